@@ -1,0 +1,104 @@
+"""Constants, and the value of an operation on constants."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpubuild_runtime._datatypes import Scalar
+
+from ._nodes import Const
+
+
+def const(scalar: Scalar, value: float) -> Const:
+    """A constant of a type: integers wrap to its width, and floats round to it once."""
+    if scalar is Scalar.BOOL:
+        return Const(scalar, bool(value))
+    if scalar.is_integer:
+        return Const(scalar, (int(value) - scalar.minimum) % (1 << scalar.bits) + scalar.minimum)
+    if isinstance(value, int | np.integer) and scalar is not Scalar.F64:
+        value = _round_to_odd(int(value))
+    with np.errstate(all="ignore"):
+        return Const(scalar, float(scalar.dtype.type(value)))
+
+
+TRUE = const(Scalar.BOOL, True)
+FALSE = const(Scalar.BOOL, False)
+
+
+def _round_to_odd(value: int) -> int:
+    """Shorten an integer so that passing through a double does not round it a second time."""
+    extra = max(abs(value).bit_length() - 52, 0)
+    kept, lost = divmod(abs(value), 1 << extra)
+    return ((kept | (lost != 0)) << extra) * (-1 if value < 0 else 1)
+
+
+def _quot(a: int, b: int) -> int:
+    return 0 if b == 0 else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
+
+
+_COMMON: dict[str, Callable[..., Any]] = {
+    name: getattr(operator, name)
+    for name in ("add", "sub", "mul", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge")
+}
+_INTEGER = _COMMON | {
+    "add_nowrap": operator.add,
+    "sub_nowrap": operator.sub,
+    "mul_nowrap": operator.mul,
+    "flat_index": lambda row, extent, column: row * extent + column,
+    "quot": _quot,
+    "rem": lambda a, b: a - b * _quot(a, b) if b else 0,
+    "min": min,
+    "max": max,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+_BY_WIDTH: dict[str, Callable[..., int]] = {
+    "not": lambda bits, a: a ^ ((1 << bits) - 1),
+    "shl": lambda bits, a, n: a << (n % bits),
+    "shr": lambda bits, a, n: a >> (n % bits),
+    "mul_high": lambda bits, a, b: a * b >> bits,
+    "popcount": lambda bits, a: (a % (1 << bits)).bit_count(),
+    "clz": lambda bits, a: bits - (a % (1 << bits)).bit_length(),
+    "ctz": lambda bits, a: (a & -a).bit_length() - 1 if a else bits,
+    "reverse_bits": lambda bits, a: int(f"{a % (1 << bits):0{bits}b}"[::-1], 2),
+}
+# Only what is exact, so that the build machine's maths library never shows in an artifact.
+_FLOAT = _COMMON | {
+    "div": operator.truediv,
+    "min": np.fmin,
+    "max": np.fmax,
+    **{n: getattr(np, n) for n in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fmod")},
+}
+
+
+def fold(operation: str, operands: Sequence[Const], result: Scalar) -> Const | None:
+    """The value of a pure operation on constants, or None if it is left for run time."""
+    if not operands:
+        return None
+    scalar = operands[0].type
+    values: list[Any] = [operand.value for operand in operands]
+    if operation == "convert":
+        if scalar.is_float and result.is_integer:
+            clamped = min(max(values[0], result.minimum), result.maximum)
+            return const(result, 0 if math.isnan(values[0]) else clamped)
+        return const(result, values[0])
+    if operation == "bitcast":
+        folded = np.array(values[0], scalar.dtype).view(result.dtype).item()
+        # A Python float does not keep every NaN's bits.
+        return None if folded != folded else const(result, folded)
+    if scalar.is_float:
+        if operation not in _FLOAT:
+            return None
+        with np.errstate(all="ignore"):
+            return const(result, _FLOAT[operation](*map(scalar.dtype.type, values)))
+    if operation in _BY_WIDTH:
+        return const(
+            result, _BY_WIDTH[operation](1 if scalar is Scalar.BOOL else scalar.bits, *values)
+        )
+    return const(result, _INTEGER[operation](*values)) if operation in _INTEGER else None

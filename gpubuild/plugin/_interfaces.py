@@ -1,0 +1,189 @@
+"""What frontends, passes and backends implement, and the data that crosses to and from them.
+
+The host imports every plugin for every build, so a plugin's module should import its heavy
+dependencies only in the methods that need them. Translating and compiling happen in worker
+processes: keep no state between calls that the result depends on.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from gpubuild.ir import Capability, Kernel, Location
+
+from ._diagnostics import Diagnostic
+
+
+@dataclass(frozen=True)
+class Option:
+    """A key of the plugin's own table, `[tool.gpubuild.<name>]`. Its type is its default's."""
+
+    name: str
+    default: bool | int | str | tuple[str, ...]
+    help: str
+    choices: tuple[str, ...] = ()
+    """If given, the strings that it, or each item of it, may be."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What one plugin is told about the build."""
+
+    root: Path
+    """The project's folder."""
+    options: Mapping[str, Any]
+    """A checked value for each of the plugin's `options`; lists come as tuples."""
+    cache: Path
+    """A private folder, perhaps not yet made, that this plugin may keep files in between builds."""
+    import_roots: tuple[Path, ...] = ()
+    """The folders that hold the project's top-level packages and modules."""
+    checked: bool = False
+    draft: bool = False
+    """The code is wanted quickly and only for this machine: in `watch`, or at a first launch."""
+
+    def relative(self, path: Path | str) -> str:
+        """The path to put in a `Location`: from the root if it is in the project."""
+        whole = Path(os.path.abspath(self.root / path))
+        return (
+            whole.relative_to(self.root) if whole.is_relative_to(self.root) else whole
+        ).as_posix()
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Source files that are translated together, and again whenever one of their inputs changes."""
+
+    files: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Translation:
+    """What a frontend made of a unit. It reports all the errors that it can find, not the first."""
+
+    kernels: tuple[Kernel, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    inputs: tuple[Path, ...] = ()
+    """Every other file that it read, or looked for and did not find, even if it then failed.
+
+    The host watches them, keys its cache on them, and puts those of the project in the sdist.
+    """
+    generated: Mapping[str, str] = field(default_factory=dict)
+    """Text files to publish beside the manifest, by file name, such as a typed module."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One file of compiled code. Equal bytes with one format are published once."""
+
+    format: str
+    """Also the file's extension: "ptx", "cubin", "so"."""
+    target: str
+    """What it runs on, in the driver's terms: "sm_90"."""
+    data: bytes
+    symbol: str
+    """The entry point."""
+    platform: str | None = None
+    """The wheel platform tag of native code, such as "manylinux_2_5_x86_64"."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON for the driver. `gpubuild inspect` shows "registers", "shared_bytes" and "spills"."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A line of `gpubuild doctor`."""
+
+    name: str
+    found: bool
+    detail: str
+    """Its version and place, or how to get it."""
+
+
+class Plugin(ABC):
+    """What every frontend, pass and backend has."""
+
+    name: ClassVar[str]
+    """Its name in the configuration and on the command line."""
+    interface_version: ClassVar[int]
+    """The `INTERFACE_VERSION` that it was written for, as a literal."""
+    options: ClassVar[tuple[Option, ...]] = ()
+
+    def version(self, context: Context) -> str:
+        """Identifies the outside tools that the output depends on. It must be quick.
+
+        The host adds the plugin's own code and options to its cache keys.
+        """
+        return ""
+
+    def prepare(self, context: Context) -> None:  # noqa: B027
+        """Import and load what the work needs, so that workers start warm. It is only a hint."""
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        """The state of the outside tools that it uses."""
+        return ()
+
+
+class Frontend(Plugin):
+    """Translates one source language into IR."""
+
+    @abstractmethod
+    def claims(self, path: Path, context: Context) -> bool:
+        """Whether a file is this frontend's to translate. It is asked about every file."""
+
+    def units(self, paths: Sequence[Path], context: Context) -> Sequence[Unit]:
+        """Group the files that it claimed in one top-level package."""
+        return [Unit((path,)) for path in paths]
+
+    @abstractmethod
+    def translate(self, unit: Unit, context: Context) -> Translation:
+        """Translate a unit, in a process that holds no project module from an earlier build."""
+
+    def translate_object(self, kernel: object, context: Context) -> Translation | None:
+        """Translate a live kernel at its first launch, or give None if it is another frontend's."""
+        return None
+
+
+class Pass(Plugin):
+    """Changes kernels between the frontend and the backends, if the project's `passes` lists it."""
+
+    @abstractmethod
+    def run(self, kernel: Kernel, context: Context) -> Kernel:
+        """The changed kernel, which the host verifies."""
+
+
+class Backend(Plugin):
+    """Compiles IR for one driver."""
+
+    capabilities: ClassVar[frozenset[Capability]]
+    """The host refuses, at its source line, whatever a kernel needs beyond these."""
+    shared_bytes: ClassVar[int] = 48 * 1024
+    """The most static shared memory that a kernel may have."""
+    runs_on_gpu: ClassVar[bool] = True
+    """Whether `forall` loops are scheduled for many light threads, or for a few cores."""
+    embeds_lines: ClassVar[bool] = False
+    """Whether its artifacts depend on where in the sources the statements are."""
+
+    @abstractmethod
+    def compile(self, kernel: Kernel, context: Context) -> Sequence[Artifact]:
+        """Compile a verified kernel, which holds no `Forall`, `Check` or `Print`.
+
+        The entry point takes `kernel.slots` in order. Equal input must give equal bytes.
+        """
+
+    def relocate(
+        self,
+        kernel: Kernel,
+        artifacts: Sequence[Artifact],
+        moves: Mapping[Location, Location],
+        context: Context,
+    ) -> Sequence[Artifact]:
+        """With `embeds_lines`: update artifacts whose kernel has only moved in its sources."""
+        return self.compile(kernel, context)
+
+    def show(self, kernel: Kernel, form: str, context: Context) -> str | None:
+        """The text of an intermediate form, such as "llvm", if it has one of that name."""
+        return None

@@ -1,0 +1,1 @@
+"""One driver for each kind of device. Each imports its own library, and only when asked."""
