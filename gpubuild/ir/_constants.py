@@ -45,7 +45,7 @@ _COMMON: dict[str, Callable[..., Any]] = {
     name: getattr(operator, name)
     for name in ("add", "sub", "mul", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge")
 }
-_INTEGER = _COMMON | {
+_INTEGER: dict[str, Callable[..., Any]] = _COMMON | {
     "add_nowrap": operator.add,
     "sub_nowrap": operator.sub,
     "mul_nowrap": operator.mul,
@@ -69,7 +69,7 @@ _BY_WIDTH: dict[str, Callable[..., int]] = {
     "reverse_bits": lambda bits, a: int(f"{a % (1 << bits):0{bits}b}"[::-1], 2),
 }
 # Only what is exact, so that the build machine's maths library never shows in an artifact.
-_FLOAT = _COMMON | {
+_FLOAT: dict[str, Callable[..., Any]] = _COMMON | {
     "div": operator.truediv,
     "min": np.fmin,
     "max": np.fmax,

@@ -74,3 +74,22 @@ def successors(block: BasicBlock) -> tuple[BasicBlock, ...]:
             return body, done
         case _:
             return ()
+
+
+def reverse_postorder(entry: BasicBlock, unseen: set[BasicBlock] | None = None) -> list[BasicBlock]:
+    """The blocks that `entry` reaches, each before its successors except along a loop's back edge.
+
+    With `unseen`, the search keeps to those blocks, and removes the ones that it finds.
+    """
+    seen, order = {entry}, []
+    path = [(entry, list(successors(entry)))]
+    while path:
+        pending = path[-1][1]
+        if not pending:
+            order.append(path.pop()[0])
+        elif (target := pending.pop()) not in seen and (unseen is None or target in unseen):
+            seen.add(target)
+            path.append((target, list(successors(target))))
+    if unseen is not None:
+        unseen -= seen
+    return order[::-1]

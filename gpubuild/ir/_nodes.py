@@ -304,7 +304,10 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Print:
-    """Write `message`, formatted as for `Check`, to the host's output. No backend sees one."""
+    """Write `message`, formatted as for `Check`, to the host's output. No backend sees one.
+
+    The message holds its own newline.
+    """
 
     message: str
     values: tuple[Value, ...]

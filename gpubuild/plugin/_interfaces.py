@@ -122,6 +122,9 @@ class Plugin(ABC):
     def prepare(self, context: Context) -> None:  # noqa: B027
         """Import and load what the work needs, so that workers start warm. It is only a hint."""
 
+    def close(self, context: Context) -> None:  # noqa: B027
+        """Stop whatever the plugin left running. It is called when a build or a watch ends."""
+
     def tools(self, context: Context) -> Sequence[Tool]:
         """The state of the outside tools that it uses."""
         return ()

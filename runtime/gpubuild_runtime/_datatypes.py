@@ -101,9 +101,10 @@ class Record:
             "itemsize": self.size,
         }
         try:
-            return np.dtype(layout, align=True)
+            dtype: np.dtype[Any] = np.dtype(layout, align=True)
         except ValueError:  # A packed struct.
-            return np.dtype(layout)
+            dtype = np.dtype(layout)
+        return dtype
 
 
 DataType: TypeAlias = Scalar | Record
