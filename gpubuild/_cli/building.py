@@ -1,0 +1,63 @@
+"""`gpubuild build`, `compile` and `clean`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from gpubuild._host import project
+from gpubuild._host.cache import Cache
+from gpubuild._host.errors import ConfigError
+from gpubuild._host.project import Result
+from gpubuild.plugin import Diagnostic
+
+from .locating import project_root
+from .reporting import ProgressBar, count, report
+
+
+def run_build(options: Namespace) -> int:
+    def work() -> Result:
+        return project.build(project_root(options.directory), progress=ProgressBar())
+
+    return _run(work, options.json)
+
+
+def run_compile(options: Namespace) -> int:
+    def work() -> Result:
+        return project.compile_files(
+            options.files, options.output, options.backend, options.kernel, ProgressBar()
+        )
+
+    return _run(work, options.json)
+
+
+def run_clean(options: Namespace) -> int:
+    # The cache is the user's, and can be emptied from outside any project.
+    anywhere = options.cache and not options.directory
+    with contextlib.suppress(*[ConfigError] * anywhere):
+        removed = project.clean(project_root(options.directory))
+        print(f"Removed {count(removed, 'file')}", file=sys.stderr)
+    if options.cache:
+        cache = Cache.default()
+        size = cache.size()
+        cache.trim(0)
+        print(f"Removed {size / 2**20:.1f} MB from {cache.folder}", file=sys.stderr)
+    return 0
+
+
+def _run(work: Callable[[], Result], as_json: bool) -> int:
+    started = time.perf_counter()
+    try:
+        result = work()
+    except ConfigError as error:
+        if not as_json:
+            raise
+        result = Result(Path(), (Diagnostic("error", str(error)),))
+        report(result, time.perf_counter() - started, as_json)
+        return 2
+    report(result, time.perf_counter() - started, as_json)
+    return 0 if result.ok else 1

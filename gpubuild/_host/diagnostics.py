@@ -1,0 +1,216 @@
+"""Showing diagnostics to people and to programs, and blaming a plugin for its own failures."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpubuild.ir import Location
+from gpubuild.plugin import Diagnostic, Plugin, SourceError, ToolMissing
+
+from .errors import ConfigError
+from .registry import Registered
+
+_COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "help": "1;32", "bold": "1"}
+_EXTRAS = {
+    **dict.fromkeys(("pluggy", "llvmlite", "dnfile", "dncil", "watchdog", "filelock"), "build"),
+    "rattler": "csharp",
+    "ziglang": "clang",
+}
+
+
+class Failure(Exception):
+    """One piece of work cannot go on, for the reasons given."""
+
+    def __init__(self, *diagnostics: Diagnostic, is_about_source: bool = False) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+        self.is_about_source = is_about_source
+        """Whether a plugin raised `SourceError`, and so would do the same again."""
+
+
+@contextlib.contextmanager
+def blaming(
+    culprit: Registered[Plugin] | str, doing: str, location: Location | None = None
+) -> Iterator[None]:
+    """Turn whatever a plugin, or a named part of gpubuild, raises into a `Failure`."""
+    try:
+        yield
+    except (Failure, ConfigError):
+        raise
+    except SourceError as error:
+        where = error.diagnostic.location or location
+        raise Failure(replace(error.diagnostic, location=where), is_about_source=True) from None
+    except ToolMissing as error:
+        raise Failure(Diagnostic("error", str(error))) from None
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
+            message = f"{culprit} needs {error.name}: install gpubuild[{extra}]"
+            raise Failure(Diagnostic("error", message)) from None
+        if os.environ.get("GPUBUILD_TRACEBACK") == "1":
+            import traceback
+
+            detail = "\n" + "".join(traceback.format_exception(error)).rstrip()
+        else:
+            detail = " GPUBUILD_TRACEBACK=1 shows where."
+        what = f"failed while {doing}: {type(error).__name__}: {error}"
+        raise Failure(bug(culprit, what, location, detail)) from error
+
+
+def bug(
+    culprit: Registered[Plugin] | str, what: str, location: Location | None, detail: str = ""
+) -> Diagnostic:
+    """An error that is not the user's fault."""
+    owner = "gpubuild" if isinstance(culprit, str) else culprit.distribution
+    remedy = f"This is a bug in {owner}, not in your code; please report it.{detail}"
+    return Diagnostic("error", f"{culprit} {what}", location, remedy)
+
+
+def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
+
+
+def settle(diagnostics: Iterable[Diagnostic], warnings: str) -> tuple[Diagnostic, ...]:
+    """Diagnostics as the user gets them: each once, in source order, as the setting asks."""
+
+    def order(diagnostic: Diagnostic) -> tuple[str, int, int]:
+        place = diagnostic.location or Location("")
+        return place.path, place.line, place.column
+
+    found = sorted(dict.fromkeys(diagnostics), key=order)
+    if warnings == "error":
+        why = ' [warnings = "error"]'
+        return tuple(
+            d if d.severity == "error" else replace(d, severity="error", message=d.message + why)
+            for d in found
+        )
+    return tuple(found)
+
+
+def render(diagnostics: Iterable[Diagnostic], root: Path, colour: bool = False) -> str:
+    """Diagnostics as text. Paths are from the current folder, so that editors can open them."""
+    renderer = _Renderer(root, colour)
+    return "\n".join(line for diagnostic in diagnostics for line in renderer.lines(diagnostic))
+
+
+def paint(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if colour else text
+
+
+class _Renderer:
+    def __init__(self, root: Path, colour: bool) -> None:
+        self.root = root
+        self.colour = colour
+        self.sources: dict[str, list[str]] = {}
+
+    def lines(self, diagnostic: Diagnostic) -> Iterator[str]:
+        place = diagnostic.location
+        yield from self.located(place, diagnostic.severity, diagnostic.message)
+        while place and place.caller:
+            callee = f"`{place.function}`" if place.function else "that"
+            place = place.caller
+            yield from self.located(place, "note", f"{callee} is called from here")
+        for other, text in diagnostic.notes:
+            yield from self.located(other, "note", text)
+        if diagnostic.remedy:
+            remedy = diagnostic.remedy.replace("\n", "\n    ")
+            yield f"  {paint('help:', 'help', self.colour)} {remedy}"
+
+    def located(self, place: Location | None, severity: str, message: str) -> Iterator[str]:
+        where = "gpubuild"
+        if place:
+            numbers = f":{place.line}:{place.column or 1}" if place.line else ""
+            where = self.shown_path(place.path) + numbers
+        label = paint(f"{severity}:", severity, self.colour)
+        yield f"{paint(f'{where}:', 'bold', self.colour)} {label} {message}"
+        if not place or not 0 < place.line <= len(source := self.source(place.path)):
+            return
+        text = source[place.line - 1].rstrip()
+        number = f"{place.line:>5}"
+        yield f"{number} | {_printable(text)}"
+        start = place.column - 1 if place.column else len(text) - len(text.lstrip())
+        before = _width(text[:start])
+        marks = "^" + "~" * (_width(text[: max(place.end_column - 1, 0)]) - before - 1)
+        yield f"{' ' * len(number)} | {' ' * before}{paint(marks, severity, self.colour)}"
+
+    def shown_path(self, path: str) -> str:
+        whole = self.root / path
+        with contextlib.suppress(OSError, ValueError):
+            if whole.exists():
+                here = Path.cwd()
+                return str(whole.relative_to(here) if whole.is_relative_to(here) else whole)
+        return path
+
+    def source(self, path: str) -> list[str]:
+        if path not in self.sources:
+            try:
+                data = (self.root / path).read_bytes()
+            except (OSError, ValueError):  # A notebook's cell, perhaps.
+                lines = linecache.getlines(path) or linecache.getlines(str(self.root / path))
+            else:
+                rows = [] if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").splitlines()
+                lines = [row.decode(errors="replace") for row in rows]
+            self.sources[path] = lines
+        return self.sources[path]
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text.expandtabs(4))
+
+
+def _width(text: str) -> int:
+    """The columns that a terminal gives to the start of a line."""
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in _printable(text)
+    )
+
+
+def location_to_json(place: Location | None) -> dict[str, Any] | None:
+    if place is None:
+        return None
+    return {
+        "path": place.path,
+        "line": place.line,
+        "column": place.column,
+        "end_column": place.end_column,
+        "function": place.function,
+        "caller": location_to_json(place.caller),
+    }
+
+
+def location_from_json(data: Mapping[str, Any]) -> Location:
+    return Location(
+        *(data[key] for key in ("path", "line", "column", "end_column", "function")),
+        caller=data["caller"] and location_from_json(data["caller"]),
+    )
+
+
+def to_json(diagnostic: Diagnostic) -> dict[str, Any]:
+    """A diagnostic as `--json` prints it, and as the cache keeps it."""
+    return {
+        "severity": diagnostic.severity,
+        "message": diagnostic.message,
+        "location": location_to_json(diagnostic.location),
+        "remedy": diagnostic.remedy,
+        "notes": [
+            {"location": location_to_json(place), "message": text}
+            for place, text in diagnostic.notes
+        ],
+    }
+
+
+def from_json(data: Mapping[str, Any]) -> Diagnostic:
+    return Diagnostic(
+        data["severity"],
+        data["message"],
+        data["location"] and location_from_json(data["location"]),
+        data["remedy"],
+        tuple((location_from_json(note["location"]), note["message"]) for note in data["notes"]),
+    )

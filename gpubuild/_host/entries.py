@@ -1,0 +1,75 @@
+"""Joining what each backend made of each variant into a kernel's manifest entry."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Diagnostic, Plugin
+from gpubuild_runtime._manifest import KernelEntry, Stage, Variant
+
+from . import lowering
+from .diagnostics import Failure, blaming
+from .lowering import Lowered
+from .registry import Registered
+
+
+@dataclass(frozen=True)
+class Translated:
+    """One verified variant. A build that finds its code in the cache never decodes its IR."""
+
+    name: str
+    location: ir.Location
+    doc: str
+    origin: Mapping[str, Any]
+    encoded: bytes
+
+    @classmethod
+    def of(cls, kernel: ir.Kernel, frontend: Registered[Plugin] | str) -> Translated:
+        lowering.verify(kernel, frontend)
+        with blaming(frontend, f"making {kernel.name}", kernel.location):
+            origin = json.loads(json.dumps(dict(kernel.origin)))
+            return cls(kernel.name, kernel.location, kernel.doc, origin, lowering.encode(kernel))
+
+
+def join(
+    variants: Sequence[tuple[Translated, Mapping[str, Lowered]]],
+    frontend: str,
+    optional: Sequence[str] = (),
+    sources: Mapping[str, str] | None = None,
+) -> KernelEntry:
+    """The entry of a kernel. Raises `Failure` if a backend that is not optional refused it."""
+    errors: list[Diagnostic] = []
+    for _, by_backend in variants:
+        refusing = [name for name, lowered in by_backend.items() if lowered.refusals]
+        for name in refusing:
+            if name not in optional or len(refusing) == len(by_backend):
+                errors += by_backend[name].refusals
+    if errors:
+        raise Failure(*errors)
+    first = variants[0][0]
+    merged = tuple(_merge(by_backend) for _, by_backend in variants)
+    place = str(first.location)
+    return KernelEntry(first.name, frontend, place, merged, first.doc, sources or {}, first.origin)
+
+
+def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
+    stages: list[Stage] = []
+    plans: dict[str, Any] = {}
+    omitted = {}
+    for name, lowered in by_backend.items():
+        if lowered.refusals:
+            omitted[name] = "; ".join(f"{d.message} ({d.location})" for d in lowered.refusals)
+        elif lowered.variant.plans or not stages:
+            # A plan counts only the stages that have code for its backend.
+            stages += lowered.variant.stages
+            plans.update(lowered.variant.plans)
+        else:
+            stages[0] = replace(
+                stages[0], code={**stages[0].code, **lowered.variant.stages[0].code}
+            )
+    first = next(iter(by_backend.values())).variant
+    return Variant(first.parameters, first.index, tuple(stages), plans, omitted)

@@ -1,0 +1,294 @@
+"""From one variant's IR to one backend's code, and to what the manifest says of it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Artifact, Backend, Diagnostic, Plugin
+from gpubuild_runtime import _manifest as manifest
+from gpubuild_runtime.driver import Slot
+
+from . import diagnostics, digests
+from .cache import Entry
+from .diagnostics import Failure, blaming
+from .registry import Registered
+from .toolchain import Toolchain
+
+_NOWHERE = ir.Location("")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """One variant, for one backend."""
+
+    variant: manifest.Variant
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    warnings: tuple[Diagnostic, ...] = ()
+    refusals: tuple[Diagnostic, ...] = ()
+    """Why the backend cannot take it. It then has no stages."""
+    is_new: bool = False
+    """Whether the backend compiled any of it just now."""
+
+
+def encode(kernel: ir.Kernel) -> bytes:
+    """A kernel's IR as the cache keeps it, without what only the manifest needs."""
+    return json.dumps(ir.kernel_to_json(replace(kernel, origin={}, doc=""))).encode()
+
+
+def decode(data: bytes) -> ir.Kernel:
+    return ir.kernel_from_json(json.loads(data))
+
+
+def verify(kernel: ir.Kernel, culprit: Registered[Plugin] | str) -> None:
+    """Refuse invalid IR, as the fault of whoever made it."""
+    if not isinstance(kernel, ir.Kernel):
+        raise Failure(diagnostics.bug(culprit, f"gave {kernel!r:.80} in place of a kernel", None))
+    with blaming(culprit, f"making {kernel.name}", kernel.location):
+        try:
+            ir.verify(kernel)
+        except ir.InvalidIR as error:
+            what = f"gave invalid IR for {kernel.name}: {error}"
+            raise Failure(diagnostics.bug(culprit, what, kernel.location)) from None
+
+
+@contextlib.contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Passes recurse once or more for each level of nesting, and a long `elif` chain is deep."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, 10_000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class Lowering:
+    """Lowers verified kernels for one backend, through the cache. Its methods raise `Failure`."""
+
+    def __init__(self, toolchain: Toolchain, backend: Registered[Backend]) -> None:
+        self.toolchain = toolchain
+        self.backend = backend
+        self.context = toolchain.context(backend)
+        self.identity = toolchain.identity(backend)
+        self.pass_identities = [toolchain.identity(found) for found in toolchain.passes]
+
+    def recall(self, encoded: bytes) -> Lowered | None:
+        """The result for exactly this IR, locations included, if the cache has it."""
+        entry = self.toolchain.recall(self._key(encoded))
+        if entry is None:
+            return None
+        variant, names, *reported = entry.record
+        warnings, refusals = (tuple(map(diagnostics.from_json, each)) for each in reported)
+        files = dict(zip(names, entry.blobs, strict=True))
+        return Lowered(manifest.Variant.from_json(variant), files, warnings, refusals)
+
+    def lower(self, encoded: bytes) -> Lowered:
+        """Lower a kernel that `recall` does not know. Code that has only moved is reused."""
+        with deep_recursion():
+            kernel = decode(encoded)
+            with blaming("gpubuild", f"lowering {kernel.name}", kernel.location):
+                lowered = self._lower(kernel)
+        reported = [[*map(diagnostics.to_json, d)] for d in (lowered.warnings, lowered.refusals)]
+        record = [lowered.variant.to_json(), list(lowered.files), *reported]
+        self.toolchain.remember(self._key(encoded), Entry(record, list(lowered.files.values())))
+        return lowered
+
+    def stages(self, encoded: bytes) -> list[ir.Kernel]:
+        """The IR that the backend is given for a kernel."""
+        with deep_recursion():
+            stages, _ = self._split(self._prepare(decode(encoded), []), [])
+            return [ir.lower_reports(stage)[0] for stage in stages]
+
+    def _key(self, encoded: bytes) -> str:
+        content = digests.of_bytes(encoded)
+        return digests.of_json("lowered", content, self.identity, self.pass_identities)
+
+    def _lower(self, kernel: ir.Kernel) -> Lowered:
+        warnings: list[Diagnostic] = []
+        kernel = self._prepare(kernel, warnings)
+        variant = manifest.Variant(_parameters(kernel), kernel.index, ())
+        pieces, plan = self._split(kernel, warnings)
+        reporting = [ir.lower_reports(piece) for piece in pieces]
+        refusals = [refusal for piece, _ in reporting for refusal in self._refusals(piece)]
+        if refusals:
+            return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(refusals)))
+        stages, files, any_new = [], {}, False
+        for piece, messages in reporting:
+            try:
+                artifacts, is_new = self._code(piece)
+            except Failure as failure:
+                if not failure.is_about_source:
+                    raise
+                return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
+            any_new |= is_new
+            code = tuple(_code_file(kernel.name, artifact) for artifact in artifacts)
+            files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
+            stages.append(_stage(piece, {self.backend.name: code}, messages))
+        plans = {} if plan is None else {self.backend.name: json.loads(json.dumps(plan))}
+        variant = replace(variant, stages=tuple(stages), plans=plans)
+        return Lowered(variant, files, tuple(warnings), is_new=any_new)
+
+    def _prepare(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> ir.Kernel:
+        for found in self.toolchain.passes:
+            with blaming(found, f"running on {kernel.name}", kernel.location):
+                changed = found.plugin.run(kernel, self.toolchain.context(found))
+            verify(changed, found)
+            kernel = changed
+        kernel = ir.simplify(kernel)
+        _report(_divergent_barriers(kernel), warnings)
+        return kernel
+
+    def _split(
+        self, kernel: ir.Kernel, warnings: list[Diagnostic]
+    ) -> tuple[Sequence[ir.Kernel], Any]:
+        if not kernel.results and not any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body)):
+            return [kernel], None
+        from gpubuild import _forall
+
+        lowered = _forall.lower(kernel, self.backend.plugin.runs_on_gpu)
+        _report(lowered.diagnostics, warnings)
+        for stage in lowered.stages:
+            verify(stage, "gpubuild's lowering of forall loops")
+        return lowered.stages, lowered.plan
+
+    def _refusals(self, kernel: ir.Kernel) -> Iterator[Diagnostic]:
+        plugin = self.backend.plugin
+        remedy = (
+            f"To build this kernel for the other backends alone, add {plugin.name!r} to "
+            "`optional-backends` in [tool.gpubuild]."
+        )
+        for capability, place in ir.needs(kernel).items():
+            if capability not in plugin.capabilities:
+                message = f"the {plugin.name} backend does not support {capability.value}"
+                yield Diagnostic("error", message, place, remedy)
+        shared = ir.shared_layout(kernel)
+        if (size := shared.static_bytes) > plugin.shared_bytes:
+            largest = max(shared.offsets, key=lambda allocation: allocation.size)
+            place = next(s.location for s in ir.walk(kernel.body) if largest in ir.operands(s))
+            message = (
+                f"the kernel needs {size:,} bytes of shared memory, and the {plugin.name} backend "
+                f"allows {plugin.shared_bytes:,}; the array used here takes {largest.size:,}"
+            )
+            yield Diagnostic("error", message, place, "Use smaller shared arrays.")
+
+    def _code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
+        """A stage's artifacts, and whether they had to be compiled."""
+        plugin = self.backend.plugin
+        # The frontend's `origin` went in `encode`. A stage's own is meant for the backend.
+        key = digests.of_json("code", ir.kernel_to_json(_unplaced(kernel)), self.identity)
+        places = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
+        if entry := self.toolchain.recall(key):
+            described, old_places = entry.record
+            artifacts: Sequence[Artifact] = [
+                Artifact(data=data, **rest)
+                for rest, data in zip(described, entry.blobs, strict=True)
+            ]
+            if not plugin.embeds_lines:
+                return artifacts, False
+            old = [diagnostics.location_from_json(place) for place in old_places]
+            if old == places:
+                return artifacts, False
+            moves = dict(zip(old, places, strict=True))
+            # Statements that shared a place may have parted, which no mapping can express.
+            if [moves[place] for place in old] == places:
+                with blaming(self.backend, f"relocating {kernel.name}", kernel.location):
+                    return _checked(plugin.relocate(kernel, artifacts, moves, self.context)), False
+        with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
+            artifacts = _checked(plugin.compile(kernel, self.context))
+        described = [{k: v for k, v in vars(a).items() if k != "data"} for a in artifacts]
+        kept = [diagnostics.location_to_json(place) for place in places if plugin.embeds_lines]
+        self.toolchain.remember(key, Entry([described, kept], [a.data for a in artifacts]))
+        return artifacts, True
+
+
+def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
+    warnings += found
+    if diagnostics.has_errors(found):
+        raise Failure(*warnings)
+
+
+def _divergent_barriers(kernel: ir.Kernel) -> list[Diagnostic]:
+    return [
+        Diagnostic(
+            "warning" if kernel.lenient_barriers else "error",
+            f"only some of a block's threads reach this barrier: the condition at {condition} "
+            "depends on the thread, and those that skip the barrier go on to another",
+            barrier,
+            "Move the barrier out of the condition, so that every thread of the block reaches it.",
+            ((condition, "this condition differs between the threads of a block"),),
+        )
+        for condition, barrier in ir.divergent_barriers(kernel)
+    ]
+
+
+def _parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
+    written = ir.written_parameters(kernel)
+    return tuple(
+        manifest.Parameter(
+            p.name,
+            p.type,
+            p.kind,
+            len(p.slots) - 1 if p.kind == "array" else 0,
+            p.name in written,
+            1 if p.kind == "value" else max(p.alignment, p.type.alignment),
+        )
+        for p in kernel.parameters
+    )
+
+
+def _stage(
+    kernel: ir.Kernel,
+    code: Mapping[str, tuple[manifest.CodeFile, ...]],
+    messages: Sequence[manifest.Message],
+) -> manifest.Stage:
+    slots = tuple(
+        Slot(slot.type) if isinstance(slot.type, ir.Scalar) else Slot(ir.U64, True)
+        for slot in kernel.slots
+    )
+    shared = ir.shared_layout(kernel)
+    return manifest.Stage(
+        slots, code, kernel.block, shared.static_bytes, shared.dynamic, tuple(messages)
+    )
+
+
+def _unplaced(kernel: ir.Kernel) -> ir.Kernel:
+    body = ir.rewrite(kernel.body, lambda statement: (replace(statement, location=_NOWHERE),))
+    return replace(kernel, body=body, location=_NOWHERE)
+
+
+def _checked(artifacts: Sequence[Artifact]) -> list[Artifact]:
+    """A backend's artifacts as they would come back from the cache."""
+    found = list(artifacts)
+    if not found or not all(isinstance(a, Artifact) and isinstance(a.data, bytes) for a in found):
+        raise TypeError("it must give at least one Artifact, whose `data` is bytes")
+    for artifact in found:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]*[A-Za-z0-9]", artifact.format):
+            raise ValueError(f"the format {artifact.format!r} cannot be a file's extension")
+    return [replace(a, details=json.loads(json.dumps(dict(a.details)))) for a in found]
+
+
+def _code_file(kernel: str, artifact: Artifact) -> manifest.CodeFile:
+    digest = digests.of_bytes(artifact.data)
+    parts = _ascii(kernel)[-64:].strip("._"), _ascii(artifact.target)[:32], digest[:12]
+    return manifest.CodeFile(
+        f"{'-'.join(filter(None, parts))}.{artifact.format}",
+        digest,
+        artifact.format,
+        artifact.target,
+        artifact.symbol,
+        artifact.platform,
+        artifact.details,
+    )
+
+
+def _ascii(text: str) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"\.{2,}", ".", re.sub(r"[^\w.]+", "_", plain)).strip("._")

@@ -1,0 +1,275 @@
+"""One build: claim the sources, translate, lower, and publish if all went well."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from gpubuild.ir import Location
+from gpubuild.plugin import Diagnostic, Plugin
+
+from . import diagnostics, digests, entries, identity, publishing, translation
+from .claims import Claim, claim
+from .diagnostics import Failure
+from .discovery import Package, Sources
+from .entries import Translated
+from .lowering import Lowered, Lowering
+from .publishing import Output
+from .registry import Registered, installed
+from .toolchain import Toolchain
+from .translation import TranslatedUnit
+
+if TYPE_CHECKING:
+    from .workers import Died
+
+T = TypeVar("T")
+
+Progress = Callable[[str, int, int], None]
+"""Told the step's name, and how many of how many jobs are done."""
+
+
+@dataclass
+class _Kernel:
+    """A kernel's variants, with the unit that they came from."""
+
+    claim: Claim
+    inputs: Mapping[str, str]
+    variants: list[Translated] = field(default_factory=list)
+
+
+@dataclass
+class Build:
+    """The steps of a build, to be called in order, and what they have found."""
+
+    toolchain: Toolchain
+    sources: Sources
+    progress: Progress | None = None
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The digest of every file that was read or looked for, by absolute path."""
+    compiled: set[str] = field(default_factory=set)
+    """The kernels that a backend compiled anew."""
+    kernels: dict[str, dict[str, _Kernel]] = field(default_factory=dict)
+    """By package, then by name."""
+    generated: dict[str, dict[str, str]] = field(default_factory=dict)
+    started_ns: int = field(default_factory=time.time_ns)
+
+    @property
+    def reported(self) -> tuple[Diagnostic, ...]:
+        return diagnostics.settle(self.diagnostics, self.toolchain.config.warnings)
+
+    @property
+    def ok(self) -> bool:
+        return not diagnostics.has_errors(self.reported)
+
+    def claim(self) -> None:
+        self.claims = claim(self.toolchain, self.sources, self.diagnostics)
+
+    def translate(self) -> None:
+        digest = functools.cache(digests.of_path)
+        environment = translation.environment()
+        units: dict[int, TranslatedUnit] = {}
+        jobs: dict[int, translation.Job] = {}
+        for number, each in enumerate(self.claims):
+            self.inputs.update((str(path), digest(str(path))) for path in each.unit.files)
+            with self._collecting():
+                name = each.frontend.name
+                job = translation.Job.of(self.toolchain, name, each.unit, environment, digest)
+                if recalled := job.recall(digest):
+                    units[number] = recalled
+                else:
+                    jobs[number] = job
+        for name, count in Counter(job.frontend for job in jobs.values()).items():
+            if count > 1:
+                self.toolchain.prepare(installed().frontend(name))
+        if jobs:
+            self.toolchain.tool_files()  # Once here, rather than in every worker.
+            # So that a file saved just before the build is not taken for one saved during it.
+            lag = self.started_ns + translation.TIMESTAMP_LAG_NS - time.time_ns()
+            time.sleep(min(max(lag, 0), translation.TIMESTAMP_LAG_NS) / 1e9)
+        for number, result in self._run("Translating", jobs, reuse=False):
+            if not isinstance(result, TranslatedUnit):
+                job = jobs[number]
+                error = self._death(result, self.claims[number].frontend, job.description, None)
+                # What it had read went with it, so any of the project's files may be the cause.
+                files = [str(path) for package in self.sources.packages for path in package.files]
+                result = TranslatedUnit((), (error,), {p: digest(p) for p in files} | job.known)
+            units[number] = result
+        for number, unit in sorted(units.items()):
+            self._add(self.claims[number], unit)
+
+    def lower(self, in_place: bool) -> dict[str, Output]:
+        """Each package's output, by its name."""
+        kernels = [kernel for found in self.kernels.values() for kernel in found.values()]
+        results = self._lower_all([variant for kernel in kernels for variant in kernel.variants])
+        config = self.toolchain.config
+        outputs = {}
+        listed: dict[int, dict[str, str]] = {}
+        for package, found in self.kernels.items():
+            made, code = [], dict[str, bytes]()
+            for kernel in found.values():
+                variants = [(variant, results[variant.encoded]) for variant in kernel.variants]
+                for lowered in (each for _, by in variants for each in by.values()):
+                    code.update(lowered.files)
+                if any(len(by_backend) < len(config.backends) for _, by_backend in variants):
+                    continue
+                if id(kernel.inputs) not in listed:
+                    listed[id(kernel.inputs)] = self.project_files(kernel.inputs, in_place)
+                with self._collecting():
+                    frontend, read = kernel.claim.frontend.name, listed[id(kernel.inputs)]
+                    made.append(entries.join(variants, frontend, config.optional_backends, read))
+            outputs[package] = Output(made, code, self.generated.get(package, {}))
+        return outputs
+
+    def publish(
+        self, outputs: Mapping[str, Output], folder: Callable[[Package], Path], in_place: bool
+    ) -> list[Path]:
+        """Publish every output, and withdraw those of packages that no longer have kernels."""
+        files = []
+        unused = {folder(package) for package in self.sources.packages}
+        unused |= self.sources.old_outputs if in_place else set()
+        project = self.toolchain.config.root if in_place else None
+        try:
+            for package in self.sources.packages:
+                if package.name in outputs:
+                    files += publishing.publish(folder(package), outputs[package.name], project)
+                    unused = {old for old in unused if not _same(old, folder(package))}
+            for old in sorted(unused):
+                publishing.withdraw(old, only_in_place=in_place)
+        except OSError as error:
+            self.diagnostics.append(Diagnostic("error", f"cannot write the artifacts: {error}"))
+        return files
+
+    def project_files(self, inputs: Mapping[str, str], outside_too: bool = False) -> dict[str, str]:
+        """Those inputs that are the project's files, by their paths from its root."""
+        root = os.path.join(self.toolchain.config.root, "")
+        tools = (*identity.installed_folders(), os.path.join(self.toolchain.cache.folder, ""))
+        found = {}
+        for path, digest in inputs.items():
+            is_file = len(digest) == 64 or digest == translation.CHANGING
+            if is_file and not path.startswith(tools) and (outside_too or path.startswith(root)):
+                with contextlib.suppress(ValueError):  # On another drive.
+                    found[os.path.relpath(path, root).replace(os.sep, "/")] = digest
+        return found
+
+    def _add(self, source: Claim, unit: TranslatedUnit) -> None:
+        self.diagnostics += unit.diagnostics
+        for path, digest in unit.inputs.items():
+            if self.inputs.setdefault(path, digest) != digest:
+                self.inputs[path] = translation.CHANGING
+        package = source.package.name
+        for name, text in unit.generated.items():
+            if self.generated.setdefault(package, {}).setdefault(name, text) != text:
+                what = f"generated two different files named {name} for {package}"
+                self.diagnostics.append(diagnostics.bug(source.frontend, what, None))
+        for variant in unit.kernels:
+            known = self.kernels.setdefault(package, {})
+            kernel = known.setdefault(variant.name, _Kernel(source, unit.inputs))
+            if any(other.encoded == variant.encoded for other in kernel.variants):
+                continue
+            if kernel.claim is source:
+                kernel.variants.append(variant)
+                continue
+            other = (kernel.variants[0].location, "the other is here")
+            message = f"two kernels are named {variant.name}"
+            error = Diagnostic("error", message, variant.location, "Rename one of them.", (other,))
+            self.diagnostics.append(error)
+
+    def _lower_all(self, variants: Sequence[Translated]) -> dict[bytes, dict[str, Lowered]]:
+        """For each variant, what each backend that did not fail made of it, in their order."""
+        lowerings = []
+        for backend in self.toolchain.backends if variants else ():
+            with self._collecting():
+                lowerings.append(Lowering(self.toolchain, backend))
+        work = [(variant, lowering) for variant in variants for lowering in lowerings]
+        done: dict[int, Lowered] = {}
+        jobs = {}
+        for number, (variant, lowering) in enumerate(work):
+            if recalled := lowering.recall(variant.encoded):
+                done[number] = recalled
+            else:
+                name = lowering.backend.name
+                jobs[number] = functools.partial(_lower, self.toolchain, name, variant.encoded)
+        for number, result in self._run("Compiling", jobs, reuse=True):
+            variant, lowering = work[number]
+            if isinstance(result, Lowered):
+                done[number] = result
+            elif isinstance(result, tuple):
+                self.diagnostics += result
+            else:
+                doing = f"compiling {variant.name}"
+                error = self._death(result, lowering.backend, doing, variant.location)
+                self.diagnostics.append(error)
+        results: dict[bytes, dict[str, Lowered]] = {variant.encoded: {} for variant in variants}
+        for number, lowered in sorted(done.items()):
+            variant, lowering = work[number]
+            results[variant.encoded][lowering.backend.name] = lowered
+            self.diagnostics += lowered.warnings
+            if lowered.is_new:
+                self.compiled.add(variant.name)
+        return results
+
+    def _run(
+        self, step: str, jobs: Mapping[int, Callable[[], T]], reuse: bool
+    ) -> list[tuple[int, T | Died]]:
+        if not jobs:
+            return []
+        from . import workers
+
+        report = self.progress or (lambda *_: None)
+        numbers, results = list(jobs), []
+        report(step, 0, len(jobs))
+        running = workers.run(list(jobs.values()), self.toolchain.config.timeout, reuse)
+        with contextlib.closing(running):
+            for position, result in running:
+                results.append((numbers[position], result))
+                report(step, len(results), len(jobs))
+        return sorted(results, key=lambda pair: pair[0])
+
+    def _death(
+        self, died: Died, plugin: Registered[Plugin], doing: str, place: Location | None
+    ) -> Diagnostic:
+        """The error for a worker's end: the project's, if its code was running."""
+        lines = died.output.splitlines()
+        ours = [k for k, line in enumerate(lines) if f"gpubuild{os.sep}_host{os.sep}" in line]
+        lines = lines[: ours[0] if ours and "most recent call first" in died.output else None]
+        detail = "".join(f"\n{line}" for line in lines[-20:] if line.strip())
+        if "did not finish" in died.how:
+            detail = f" If it only needs longer, raise `timeout` in [tool.gpubuild].{detail}"
+        context = self.toolchain.context(plugin)
+        for path, line in re.findall(r'File "(.+)", line (\d+) in <module>', "\n".join(lines)):
+            # The stack is printed in ASCII, with escapes.
+            path = path.encode("ascii", "replace").decode("unicode_escape", "replace")
+            if self.project_files({path: translation.CHANGING}):
+                message = f"importing this module {died.how}"
+                remedy = "A module that holds kernels is imported when they are built."
+                place = Location(context.relative(path), int(line))
+                return Diagnostic("error", message, place, remedy + detail)
+        return diagnostics.bug(plugin, f"{died.how} while {doing}", place, detail)
+
+    @contextlib.contextmanager
+    def _collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            self.diagnostics += failure.diagnostics
+
+
+def _same(first: Path, second: Path) -> bool:
+    return first.resolve() == second.resolve()
+
+
+def _lower(toolchain: Toolchain, backend: str, encoded: bytes) -> Lowered | tuple[Diagnostic, ...]:
+    try:
+        return Lowering(toolchain, installed().backend(backend)).lower(encoded)
+    except Failure as failure:
+        return failure.diagnostics

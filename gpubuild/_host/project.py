@@ -1,0 +1,179 @@
+"""Building a project or loose files: what the command and the packaging hooks call.
+
+Each function raises `ConfigError` for a wrong call or configuration. Errors in the sources are in
+the result, and then nothing has been published or removed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpubuild.ir import Location
+from gpubuild.plugin import Diagnostic
+
+from . import config, diagnostics, discovery, publishing
+from .errors import ConfigError
+from .pipeline import Build, Progress
+from .publishing import Output
+from .registry import installed
+from .toolchain import Toolchain
+
+__all__ = ["ConfigError", "Result", "build", "clean", "compile_files", "source_files"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a build did."""
+
+    root: Path
+    diagnostics: tuple[Diagnostic, ...] = ()
+    kernels: tuple[str, ...] = ()
+    compiled: tuple[str, ...] = ()
+    """Those of `kernels` that were compiled anew."""
+    omitted: tuple[tuple[str, str], ...] = ()
+    """Each kernel that an optional backend left out, with that backend."""
+    files: tuple[Path, ...] = ()
+    """Every file of the output folders."""
+    platforms: frozenset[str] = frozenset()
+    """The wheel platform tags of the native code. With none, the wheel is pure."""
+    inputs: tuple[Path, ...] = ()
+    """The project's files that the build read, from its root: what an sdist needs."""
+
+    @property
+    def ok(self) -> bool:
+        return not diagnostics.has_errors(self.diagnostics)
+
+    def render(self, colour: bool = False) -> str:
+        """The diagnostics as text."""
+        return diagnostics.render(self.diagnostics, self.root, colour)
+
+
+def build(
+    root: Path,
+    into: Path | None = None,
+    *,
+    packages: Mapping[str, Path] | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Build a project in place, or for a wheel whose root is the folder `into`.
+
+    `packages` gives the folder of every package and the file of every top-level module, by dotted
+    name, where the packaging tool knows better than pyproject.toml.
+    """
+    with _closing(begin(root, packages=packages, progress=progress)) as work:
+        work.claim()
+        work.translate()
+        return finish(work, into)
+
+
+def source_files(root: Path, *, packages: Mapping[str, Path] | None = None) -> Result:
+    """Only translate a project, to learn its `inputs`."""
+    with _closing(begin(root, packages=packages)) as work:
+        work.claim()
+        work.translate()
+        return _result(work, {}, [])
+
+
+def compile_files(
+    files: Sequence[Path],
+    output: Path,
+    backends: Sequence[str] = (),
+    kernels: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Result:
+    """Build loose files into one folder. `kernels` are globs, for frontends with that option."""
+    files = [Path(os.path.abspath(path)) for path in files]
+    output = Path(os.path.abspath(output))
+    if output.exists() and not output.is_dir():
+        raise ConfigError(f"{output} is a file, and the output must be a folder")
+    sources = discovery.loose(files, output)
+    settings = replace(config.load_enclosing(Path(_common_folder(files)), backends), include=())
+    choosers = [f for f in installed().frontends if "kernels" in (o.name for o in f.plugin.options)]
+    if kernels:
+        chosen = {
+            f.name: {**settings.tables.get(f.name, {}), "kernels": (*kernels,)} for f in choosers
+        }
+        settings = replace(settings, tables={**settings.tables, **chosen})
+    with _closing(Build(Toolchain(settings, (*sources.import_roots,)), sources, progress)) as work:
+        work.claim()
+        if kernels and not any(each.frontend in choosers for each in work.claims):
+            raise ConfigError("--kernel does not apply: these files mark their kernels themselves")
+        work.translate()
+        for path in files:
+            if str(path) not in work.inputs and work.ok:
+                names = ", ".join(installed().names("frontend")) or "none"
+                raise ConfigError(f"no frontend finds kernels in {path} (the frontends: {names})")
+        if work.ok and not work.kernels:
+            place = Location(os.path.relpath(files[0], settings.root)) if len(files) == 1 else None
+            work.diagnostics.append(Diagnostic("error", "no kernels were found", place))
+        return finish(work, output)
+
+
+def clean(root: Path) -> int:
+    """Remove what builds in place wrote, and give the number of files."""
+    sources = discovery.discover(config.load_layout(Path(os.path.abspath(root))))
+    return sum(publishing.withdraw(folder, only_in_place=True) for folder in sources.old_outputs)
+
+
+def begin(
+    root: Path,
+    *,
+    packages: Mapping[str, Path] | None = None,
+    draft: bool = False,
+    progress: Progress | None = None,
+) -> Build:
+    """A build that has read the configuration and found the files."""
+    settings = config.load(Path(os.path.abspath(root)))
+    sources = discovery.discover(settings, packages)
+    return Build(Toolchain(settings, tuple(sources.import_roots), draft), sources, progress)
+
+
+def finish(work: Build, into: Path | None = None) -> Result:
+    """Lower and publish what a build has translated."""
+    if work.ok and not work.kernels:
+        names = ", ".join(package.name for package in work.sources.packages)
+        message = f"no kernels were found in {names}" if names else "no packages were found"
+        remedy = "`include` in [tool.gpubuild] names the sources, wherever they are."
+        work.diagnostics.append(Diagnostic("warning", message, None, remedy))
+    outputs = work.lower(in_place=into is None)
+    files = []
+    if work.ok:
+        target = into and Path(os.path.abspath(into))
+        files = work.publish(
+            outputs, lambda p: target / p.installed_output if target else p.output, into is None
+        )
+    return _result(work, outputs, files)
+
+
+def _result(work: Build, outputs: Mapping[str, Output], files: Sequence[Path]) -> Result:
+    variants = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.variants]
+    stages = [stage for _, variant in variants for stage in variant.stages]
+    return Result(
+        work.toolchain.config.root,
+        work.reported,
+        tuple(sorted(name for found in work.kernels.values() for name in found)),
+        tuple(sorted(work.compiled)),
+        tuple(sorted({(name, backend) for name, v in variants for backend in v.omitted})),
+        tuple(files),
+        frozenset(c.platform for s in stages for cs in s.code.values() for c in cs if c.platform),
+        tuple(map(Path, sorted(work.project_files(work.inputs)))),
+    )
+
+
+def _common_folder(files: Sequence[Path]) -> str:
+    try:
+        return os.path.commonpath([path.parent for path in files])
+    except ValueError:  # They are on different drives.
+        return str(files[0].parent)
+
+
+@contextlib.contextmanager
+def _closing(work: Build) -> Iterator[Build]:
+    try:
+        yield work
+    finally:
+        work.toolchain.close()

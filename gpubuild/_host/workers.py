@@ -1,0 +1,168 @@
+"""Running plugins' work in other processes, so that a crash or a hang ends only that work."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# A fork starts warm, in a millisecond. macOS's system libraries do not survive one.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+
+@dataclass(frozen=True)
+class Died:
+    """The result of a job whose process ended, or was ended."""
+
+    how: str
+    output: str
+    """What it printed, with its Python stack if there was time for that."""
+
+
+def run(
+    jobs: Sequence[Callable[[], T]], timeout: float, reuse: bool
+) -> Generator[tuple[int, T | Died], None, None]:
+    """Give each job's number and result as it ends. Without `reuse`, each has a fresh process.
+
+    When the iterator ends or is closed, no worker is left, nor any process in a worker's group.
+    """
+    waiting = deque(enumerate(jobs))
+    busy: dict[_Worker, int] = {}
+    started: list[_Worker] = []
+    idle: list[_Worker] = []
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < min(cores, 30 if sys.platform == "win32" else cores):
+                if not idle:
+                    started.append(_Worker())
+                    idle.append(started[-1])
+                worker = idle.pop()
+                busy[worker], job = waiting.popleft()
+                worker.start(job, timeout)
+            soonest = min(worker.deadline for worker in busy) - time.monotonic()
+            handles = [handle for w in busy for handle in (w.connection, w.process.sentinel)]
+            wait(handles, min(max(soonest, 0), 1))
+            for worker in [worker for worker in busy if worker.is_done()]:
+                result = worker.result(timeout)
+                if reuse and not isinstance(result, Died):
+                    idle.append(worker)
+                else:
+                    started.remove(worker)
+                    worker.kill()
+                    worker.release()
+                yield busy.pop(worker), result
+    finally:
+        for worker in started:
+            worker.kill()
+        for worker in started:
+            worker.release()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        context: Any = multiprocessing.get_context(START_METHOD)
+        self.connection, theirs = context.Pipe()
+        descriptor, self.log_path = tempfile.mkstemp(prefix="gpubuild-", suffix=".log")
+        self.log = open(descriptor, "rb", buffering=0)  # noqa: SIM115
+        self.deadline = 0.0
+        self.process = context.Process(target=_serve, args=(theirs, self.log_path))
+        with warnings.catch_warnings():
+            # The other threads are the file watcher's, whose locks no worker takes.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self.process.start()
+        theirs.close()
+
+    def start(self, job: Callable[[], object], timeout: float) -> None:
+        self.deadline = time.monotonic() + timeout
+        with contextlib.suppress(OSError):  # If it has died, `result` says how.
+            self.connection.send(job)
+
+    def is_done(self) -> bool:
+        overdue = time.monotonic() > self.deadline
+        return bool(self.connection.poll() or not self.process.is_alive() or overdue)
+
+    def result(self, timeout: float) -> Any:
+        if self.connection.poll():
+            try:
+                result = self.connection.recv()
+            except (EOFError, OSError):
+                self.process.join(5)
+            else:
+                if printed := self.printed():
+                    print(printed, file=sys.stderr)
+                return result
+        if (code := self.process.exitcode) is None:
+            self.process.terminate()
+            self.process.join(1)
+            return Died(f"did not finish in {timeout:g} s", self.printed())
+        if code < 0:
+            return Died(f"crashed ({signal.strsignal(-code) or -code})", self.printed())
+        return Died(f"ended its process with status {code}", self.printed())
+
+    def printed(self) -> str:
+        return self.log.readall().decode(errors="replace").rstrip()
+
+    def kill(self) -> None:
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+
+    def release(self) -> None:
+        self.process.join()
+        self.process.close()
+        self.connection.close()
+        self.log.close()
+        with contextlib.suppress(OSError):
+            os.unlink(self.log_path)
+
+
+def _serve(connection: Connection[Any, Any], log_path: str) -> None:
+    """A worker's life. What it prints goes to a file, so that `--json` stays clean."""
+    log = os.open(log_path, os.O_WRONLY | os.O_APPEND)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    stream = open(log, "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
+    sys.stdout = sys.stderr = stream
+    faulthandler.enable(2, all_threads=False)
+    if sys.platform != "win32":
+        # In a group of its own it gets no Ctrl-C, and can be ended with all that it started.
+        os.setpgid(0, 0)
+        os.unlink(log_path)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        faulthandler.register(signal.SIGTERM, 2, all_threads=False, chain=True)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    while True:
+        try:
+            job = connection.recv()
+        except EOFError:
+            os._exit(0)
+        result = job()
+        with contextlib.suppress(ValueError):
+            stream.flush()
+        connection.send(result)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        if sys.platform != "win32":
+            os.killpg(0, signal.SIGKILL)
+        os._exit(1)
