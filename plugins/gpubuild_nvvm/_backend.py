@@ -1,0 +1,119 @@
+"""The backend: from IR, through NVVM IR and PTX, to a cubin for each architecture."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpubuild import ir
+from gpubuild.plugin import Artifact, Backend, Context, Option, Tool, ToolMissing
+
+from . import _ptx
+from ._toolchain import Toolchain, find_toolchain
+
+if TYPE_CHECKING:
+    from ._compilation import Compilation
+
+_ARCHITECTURES = ("sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120")
+
+
+def _toolchain(context: Context) -> Toolchain:
+    toolkit = context.options["toolkit"]
+    return find_toolchain(context.root.absolute() / toolkit if toolkit else None)
+
+
+def _architectures(context: Context) -> Sequence[str]:
+    """Those that cubins are made for. An older toolkit leaves the newest defaults to the PTX."""
+    toolchain, asked = _toolchain(context), tuple(context.options["architectures"])
+    offered = [a for a in toolchain.architectures() if int(a[3:]) >= toolchain.lowest_architecture]
+    if asked != _ARCHITECTURES and (unknown := [name for name in asked if name not in offered]):
+        raise ToolMissing(
+            f"ptxas {toolchain.release()} cannot build for {unknown[0]!r}, one of the "
+            f"`architectures` of [tool.gpubuild.nvvm]; choose from {', '.join(offered)}"
+        )
+    return () if context.draft else [name for name in offered if name in asked]
+
+
+def _symbol(name: str) -> str:
+    """A name that PTX accepts, that no library function has, and that a profiler's user knows."""
+    plain = re.sub(r"[^\x00-\x7f]", lambda match: f"u{ord(match[0]):x}", name)
+    return "gb_" + re.sub(r"\W+", "_", plain).strip("_")
+
+
+class NvvmBackend(Backend):
+    """Compiles for NVIDIA GPUs, with no GPU and no CUDA toolkit."""
+
+    name = "nvvm"
+    interface_version = 0
+    capabilities = frozenset(ir.Capability)
+    embeds_lines = True
+    options = (
+        Option(
+            "architectures",
+            _ARCHITECTURES,
+            "The GPUs to make cubins for. Any other compiles the PTX at its first launch.",
+        ),
+        Option("optimise", True, "Whether to optimise. False keeps each line's code together."),
+        Option("variants", True, "Whether to add faster versions behind checks at launch."),
+        Option("toolkit", "", "A CUDA toolkit's folder, to use in place of NVIDIA's wheel."),
+    )
+
+    def version(self, context: Context) -> str:
+        return _toolchain(context).fingerprint
+
+    def prepare(self, context: Context) -> None:
+        from . import _compilation  # noqa: F401
+
+        toolchain = _toolchain(context)
+        toolchain.load()
+        toolchain.architectures()
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        try:
+            toolchain = _toolchain(context)
+        except ToolMissing as error:
+            return [Tool("libNVVM", False, str(error))]
+        release = f"CUDA {toolchain.release()}"
+        return [
+            Tool("libNVVM", True, f"{release}, {toolchain.library}"),
+            Tool("ptxas", True, f"{release}, {toolchain.ptxas}"),
+        ]
+
+    def _compilation(self, kernel: ir.Kernel, context: Context) -> Compilation:
+        from ._compilation import Compilation
+
+        optimise = context.options["optimise"]
+        return Compilation(
+            kernel,
+            _symbol(kernel.name),
+            _toolchain(context),
+            optimise,
+            with_variants=optimise and context.options["variants"] and not context.draft,
+        )
+
+    def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:
+        return self._compilation(kernel, context).artifacts(_architectures(context))
+
+    def relocate(
+        self,
+        kernel: ir.Kernel,
+        artifacts: Sequence[Artifact],
+        moves: Mapping[ir.Location, ir.Location],
+        context: Context,
+    ) -> Sequence[Artifact]:
+        pairs = {(_ptx.place_of(old), _ptx.place_of(new)) for old, new in moves.items()}
+        if len(places := dict(pairs)) < len(pairs):  # What was one place in the PTX is now two.
+            return self.compile(kernel, context)
+        [text] = (artifact.data.decode() for artifact in artifacts if artifact.format == "ptx")
+        text = _ptx.with_moved_lines(text, places)
+        targets = [artifact.target for artifact in artifacts if artifact.format == "cubin"]
+        cubins = self._compilation(kernel, context).assemble(text, targets)
+        return [
+            replace(old, data=text.encode() if old.format == "ptx" else cubins[old.target][0])
+            for old in artifacts
+        ]
+
+    def show(self, kernel: ir.Kernel, form: str, context: Context) -> str | None:
+        return self._compilation(kernel, context).llvm() if form == "llvm" else None

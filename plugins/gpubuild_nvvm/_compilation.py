@@ -1,0 +1,102 @@
+"""One kernel's way through libNVVM and ptxas."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Artifact, SourceError
+
+from . import _ptx
+from ._emit import emit_module
+from ._toolchain import Toolchain, ToolFailure
+from ._variants import Version, general_version, special_versions
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """All versions of a kernel go into one module, so ptxas runs once for each architecture."""
+
+    kernel: ir.Kernel
+    symbol: str
+    toolchain: Toolchain
+    optimise: bool
+    with_variants: bool
+
+    def _versions(self) -> list[Version]:
+        general = general_version(self.kernel, self.symbol)
+        return [
+            general,
+            *(special_versions(self.kernel, self.symbol) if self.with_variants else ()),
+        ]
+
+    def llvm(self) -> str:
+        """What libNVVM is given."""
+        return emit_module([version.entry for version in self._versions()])[0]
+
+    def artifacts(self, architectures: Sequence[str]) -> list[Artifact]:
+        """The PTX, then the cubins."""
+        versions = self._versions()
+        ptx = self._ptx(versions)
+        target = f"sm_{self.toolchain.lowest_architecture}"
+        # With no cubin wanted, ptxas still checks that the text is valid at its declared version.
+        cubins = self.assemble(ptx, architectures or [target.replace("sm", "compute")])
+        return [
+            Artifact(
+                "ptx", target, ptx.encode("ascii"), self.symbol, details=_details(versions, {})
+            ),
+            *(
+                Artifact("cubin", name, data, self.symbol, details=_details(versions, resources))
+                for name, (data, resources) in cubins.items()
+                if architectures
+            ),
+        ]
+
+    def _ptx(self, versions: Sequence[Version]) -> str:
+        llvm, places = emit_module([version.entry for version in versions])
+        options = [
+            f"-arch=compute_{self.toolchain.lowest_architecture}",
+            f"-opt={3 if self.optimise else 0}",
+            f"-fma={int(not self.kernel.exact)}",
+            "-generate-line-info",
+        ]
+        ptx = _ptx.with_lines(self.toolchain.to_ptx(llvm, options), places)
+        return _ptx.with_version(ptx, _ptx.OLDEST_VERSION)
+
+    def assemble(
+        self, ptx: str, architectures: Sequence[str]
+    ) -> dict[str, tuple[bytes, dict[str, dict[str, int]]]]:
+        """For each architecture, the cubin and the resources of each of its entry points."""
+        options = ["-lineinfo", f"-O{3 if self.optimise else 0}"]
+
+        def one(architecture: str) -> tuple[bytes, dict[str, dict[str, int]]]:
+            try:
+                cubin, report = self.toolchain.assemble(ptx, architecture, options)
+            except ToolFailure as failure:
+                if excess := re.search(r"uses too much (.*)", str(failure)):
+                    message = f"the kernel needs more of a GPU's {excess[1].strip()}"
+                    remedy = "make its arrays smaller; a block sum takes 264 bytes of shared memory"
+                    raise SourceError(message, self.kernel.location, remedy) from None
+                raise
+            return cubin, _ptx.resources(report)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return dict(zip(architectures, pool.map(one, architectures), strict=True))
+
+
+def _details(
+    versions: Sequence[Version], resources: Mapping[str, Mapping[str, int]]
+) -> dict[str, Any]:
+    general, *special = versions
+    details: dict[str, Any] = dict(resources.get(general.entry.symbol, {}))
+    variants = [
+        {**version.to_json(), **resources.get(version.entry.symbol, {})} for version in special
+    ]
+    # What a variant saves is less than what spilling registers to memory costs.
+    kept = [variant for variant in variants if variant.get("spills", 0) <= details.get("spills", 0)]
+    return details | ({"variants": kept} if kept else {})

@@ -1,0 +1,80 @@
+"""Edits libNVVM's PTX (its version and source lines), and reads ptxas's report on it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from gpubuild import ir
+
+Place: TypeAlias = tuple[str, int, int]
+"""A path, a line and a column."""
+
+OLDEST_VERSION = "6.3"
+"""The first version of PTX that has everything which the backend writes. It came with CUDA 10."""
+
+_VERSION = re.compile(r"^\.version (\S+)$", re.MULTILINE)
+_LOC = re.compile(r"^\t\.loc\s+(\d+) (\d+) (\d+).*\n", re.MULTILINE)
+_FILE = re.compile(r'^\t\.file\s+(\d+) "(.*)".*\n', re.MULTILINE)
+_COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
+
+
+def with_version(ptx: str, version: str) -> str:
+    """A driver refuses PTX that declares a later version than its own, whatever it holds."""
+    return _VERSION.sub(f".version {version}", ptx, count=1)
+
+
+def version_of(ptx: str) -> str:
+    """The version that PTX declares."""
+    return str(_VERSION.findall(ptx)[0])
+
+
+def place_of(location: ir.Location) -> Place:
+    """A location as PTX holds it. The path is ASCII, and cannot end the string that it is in."""
+    path = "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}"
+        for byte in location.path.encode(errors="surrogateescape")
+    )
+    return path, location.line, location.column
+
+
+def with_lines(ptx: str, places: Sequence[Place]) -> str:
+    """Replace the line numbers that libNVVM wrote, which count `places` from 1, by the places."""
+    table = {(1, number): place for number, place in enumerate(places, 1)}
+    return _relabel(_COMMENT.sub("", ptx), lambda file, line, _: table.get((file, line)))
+
+
+def with_moved_lines(ptx: str, moves: Mapping[Place, Place]) -> str:
+    """PTX that `with_lines` made, as it would be if its statements were elsewhere."""
+    paths = {int(number): path for number, path in _FILE.findall(ptx)}
+    return _relabel(ptx, lambda file, *at: moves.get((paths[file], *at), (paths[file], *at)))
+
+
+def _relabel(ptx: str, find: Callable[[int, int, int], Place | None]) -> str:
+    numbers: dict[str, int] = {}
+
+    def directive(match: re.Match[str]) -> str:
+        place = find(*map(int, match.groups()))
+        if place is None:
+            return ""
+        return f"\t.loc\t{numbers.setdefault(place[0], len(numbers) + 1)} {place[1]} {place[2]}\n"
+
+    text = _LOC.sub(directive, _FILE.sub("", ptx)).rstrip() + "\n"
+    return text + "".join(f'\t.file\t{number} "{path}"\n' for path, number in numbers.items())
+
+
+def resources(report: str) -> dict[str, dict[str, int]]:
+    """Each entry point's registers, bytes of static shared memory and bytes of spills."""
+    found = {}
+    for part in report.split("Compiling entry function '")[1:]:
+        patterns = {
+            "registers": r"Used (\d+) registers",
+            "shared_bytes": r"(\d+) bytes smem",
+            "spills": r"(\d+) bytes spill stores",
+        }
+        found[part.partition("'")[0]] = {
+            name: int(match[1]) if (match := re.search(pattern, part)) else 0
+            for name, pattern in patterns.items()
+        }
+    return found

@@ -1,0 +1,61 @@
+"""Decides whether a launch may run one of a kernel's specialised versions.
+
+docs/cuda.md describes the guards. One with a key that is not known here never holds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..driver import Dim3
+
+_KEYS = {"block", "whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart"}
+
+
+class Guard:
+    """What one specialised version assumes."""
+
+    def __init__(self, variant: Mapping[str, Any]) -> None:
+        self._guard = guard = variant["guard"]
+        self.merged: Dim3 = tuple(variant["merged"])
+        """How many of the launch's blocks one real block stands for, along each axis."""
+        self._multiples = guard.get("multiples", ())
+        self._apart = guard.get("apart", ())
+        slots = {slot for slot, _ in self._multiples}
+        slots.update(slot + k for slot, rank, *_ in self._apart for k in range(rank + 1))
+        self.slots = frozenset(slots)
+        """The arguments that `allows_values` looks at."""
+
+    def allows_shape(self, grid: Dim3, block: Dim3, compute_units: int) -> bool:
+        """Whether the part of the guard that is about the launch's shape holds."""
+        guard, threads = self._guard, math.prod(block)
+        axes = list(zip(grid, self.merged, strict=True))
+        return (
+            guard.keys() <= _KEYS
+            and tuple(guard.get("block", block)) == block
+            and not (guard.get("whole_warps") and threads % 32)
+            and not (guard.get("whole_grid") and any(blocks % k for blocks, k in axes))
+            # Blocks that are left over run one after another, so they must be few.
+            and all(blocks % k == 0 or blocks >= 8 * k for blocks, k in axes)
+            and math.prod(grid) * threads >= guard.get("threads_per_unit", 0) * compute_units
+        )
+
+    def allows_values(self, values: Sequence[Any]) -> bool:
+        """Whether the part of the guard that is about the arguments holds."""
+        for slot, divisor in self._multiples:
+            if values[slot] % divisor:
+                return False
+        spans = []
+        for slot, rank, size, written in self._apart:
+            if length := size * math.prod(values[slot + 1 : slot + 1 + rank]):
+                spans.append((values[slot], length, written))
+        end_of_any = end_of_written = 0
+        for start, length, written in sorted(spans):
+            if start < (end_of_any if written else end_of_written):
+                return False
+            end_of_any = max(end_of_any, start + length)
+            if written:
+                end_of_written = start + length
+        return True
