@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import pluggy
 
 from gpubuild import ir
+from gpubuild_runtime._python_kernel import held_kernels
 from gpubuild_runtime.driver import (
     INTERFACE_VERSION,
     Code,
@@ -59,6 +60,7 @@ __all__ = [
     "ToolMissing",
     "Translation",
     "Unit",
+    "held_kernels",
     "hookimpl",
     "ir",
 ]

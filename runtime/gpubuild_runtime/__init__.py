@@ -1,6 +1,10 @@
 """What launches kernels, and the names that kernels are written with. It holds no compiler."""
 
+from ._array import DeviceArray
+from ._device import Device
+from ._devices import device, devices
 from ._errors import ArgumentError, ArtifactError, CompileError, Error, KernelError, LaunchError
+from ._kernel import Kernel, auto_reload
 from ._language import (
     WARP_SIZE,
     Array,
@@ -55,6 +59,9 @@ from ._language import (
     warp_any,
     warp_sum,
 )
+from ._load import load
+from ._python_kernel import PythonKernel, kernel
+from ._streams import CommandList, Event, Stream
 
 __all__ = [
     "WARP_SIZE",
@@ -64,10 +71,17 @@ __all__ = [
     "Array3D",
     "Array4D",
     "ArtifactError",
+    "CommandList",
     "CompileError",
+    "Device",
+    "DeviceArray",
     "Error",
+    "Event",
+    "Kernel",
     "KernelError",
     "LaunchError",
+    "PythonKernel",
+    "Stream",
     "atomic_add",
     "atomic_and",
     "atomic_cas",
@@ -76,6 +90,7 @@ __all__ = [
     "atomic_min",
     "atomic_or",
     "atomic_xor",
+    "auto_reload",
     "ballot",
     "barrier",
     "bitcast",
@@ -83,6 +98,8 @@ __all__ = [
     "block_idx",
     "block_sum",
     "clz",
+    "device",
+    "devices",
     "dtype",
     "f16",
     "f32",
@@ -98,7 +115,9 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "kernel",
     "lane",
+    "load",
     "local",
     "popcount",
     "rsqrt",

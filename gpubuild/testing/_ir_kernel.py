@@ -1,0 +1,29 @@
+"""A launchable kernel whose source is IR."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from gpubuild import ir
+from gpubuild._host.jit import compile_kernels
+from gpubuild_runtime import Kernel
+from gpubuild_runtime._bundle import Bundle
+from gpubuild_runtime._devices import DEFAULT_BACKENDS
+
+
+class IRKernel(Kernel):
+    """Compiles its variants at the first launch on each kind of device."""
+
+    def __init__(self, variants: Sequence[ir.Kernel]) -> None:
+        super().__init__()
+        self._variants = variants
+
+    @property
+    def name(self) -> str:
+        return self._variants[0].name
+
+    def _resolve(self, backend: str) -> Bundle:
+        return compile_kernels(self._variants, backend)
+
+    def _backends(self) -> Collection[str]:
+        return DEFAULT_BACKENDS

@@ -1,0 +1,59 @@
+"""The runtime's one way to the compilers, for kernels whose artifacts are missing or stale."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+from ._errors import ArtifactError
+
+WHEEL_WITHOUT_ARTIFACTS = (
+    'its wheel was built without gpubuild. Its pyproject.toml needs "gpubuild[build]" in '
+    "[build-system] requires, and a [tool.gpubuild] table"
+)
+
+
+def compilers(problem: str, project: Path | None) -> Any:
+    """The module that compiles, or an `ArtifactError` that states the problem and what to run."""
+    build = f"run `gpubuild build {project}`" if project else "build it with `gpubuild build`"
+    if os.environ.get("GPUBUILD_JIT") == "0":
+        raise ArtifactError(f"{problem}, and GPUBUILD_JIT=0 forbids compiling: {build}")
+    if not all(map(importlib.util.find_spec, ("pluggy", "llvmlite", "filelock"))):
+        raise ArtifactError(
+            f"{problem}, and the compilers are not installed: install gpubuild[build], then {build}"
+        )
+    return importlib.import_module("gpubuild._host.jit")
+
+
+def is_installed(file: str) -> bool:
+    """Whether a module's file came from a wheel, and not from a checkout, script or notebook."""
+    if file.startswith("<"):
+        return False
+    path = Path(os.path.abspath(file))
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return True
+    if not path.exists():
+        return any(parent.is_file() for parent in path.parents)
+    top = path
+    while (top.parent / "__init__.py").exists():
+        top = top.parent
+    # As `pip install --target` leaves it.
+    listed = f"\n{path.relative_to(top.parent).as_posix()},"
+    records = top.parent.glob("*.dist-info/RECORD")
+    return any(listed in "\n" + record.read_text("utf-8", "replace") for record in records)
+
+
+def project_around(file: str | Path) -> Path | None:
+    """The nearest folder above a file whose pyproject.toml has a `[tool.gpubuild]` table."""
+    import tomllib
+
+    for folder in Path(os.path.abspath(file)).parents:
+        try:
+            settings = tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))
+        except (OSError, ValueError):
+            continue
+        return folder if "gpubuild" in settings.get("tool", {}) else None
+    return None

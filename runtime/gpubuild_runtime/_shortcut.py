@@ -1,0 +1,139 @@
+"""Writes a function that repeats a launch for arguments like those that have just been checked.
+
+It tests all that the checks would, as one expression, and hands anything else to the general path.
+That makes a launch several times cheaper. Only numbers and our own names go into its source.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._arguments import FLOAT_LIMITS
+from ._array import INDEX_LIMIT, DeviceArray
+from ._datatypes import Scalar
+from ._launch import Call
+from ._manifest import Parameter
+from ._streams import recording
+
+reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else []
+"""Not empty while `auto_reload` is on, when every launch has to look for a newer build."""
+
+
+def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | None:
+    """The function, if this kind of launch has one."""
+    if call.loaded.plan is not None or not call.arrays_pick_variant or recording:
+        return None
+    writer = _Writer(call)
+    for k, parameter in enumerate(call.variant.parameters):
+        if not writer.argument(k, parameter, call.arguments[k]):
+            return None
+    if call.chose_device:
+        setting = writer.known(os.environ.get("GPUBUILD_DEVICE"))
+        writer.tests.append(f"{writer.known(os.environ.get)}('GPUBUILD_DEVICE') == {setting}")
+    count = len(call.arguments)
+    launch, fallback = writer.known(call.launch), writer.known(general)
+    busy = f"{writer.known(recording)} or {writer.known(reloading)}"
+    values = ", ".join([writer.known(call.stream.handle), *writer.values])
+    source = f"""
+def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
+    def launch(*given, **named):
+        if len(given) == {count} and not (named or {busy}):
+            [{", ".join(f"a{k}" for k in range(count))}] = given
+            if {" and ".join(writer.tests) or "True"}:
+                return {launch}({values})
+        return {fallback}(*given, **named)
+    return launch
+"""
+    made: Callable[..., Any] = _factory(source)(*writer.constants)
+    return made
+
+
+@functools.lru_cache(maxsize=512)
+def _factory(source: str) -> Any:
+    names: dict[str, Any] = {}
+    exec(compile(source, "<gpubuild launch>", "exec"), names)
+    return names["make"]
+
+
+class _Writer:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._asked_torch = False
+        self.constants: list[object] = []
+        self.tests: list[str] = []
+        self.values: list[str] = []
+
+    def known(self, constant: object) -> str:
+        """The name under which the function sees an object."""
+        self.constants.append(constant)
+        return f"k{len(self.constants) - 1}"
+
+    def argument(self, k: int, parameter: Parameter, value: Any) -> bool:
+        """Add an argument's tests and slots, or say that it cannot be done."""
+        name, operand, kind = f"a{k}", self._call.operands[k], type(value)
+        self.tests.append(f"type({name}) is {self.known(kind)}")
+        if operand is None:
+            return isinstance(parameter.type, Scalar) and self._scalar(name, parameter.type, kind)
+        rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
+        address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
+        if operand.strides is not None:
+            return False
+        if kind is DeviceArray and value._form is not None:
+            self.tests.append(f"{name}._form is {self.known(value._form)}")
+            self.tests.append(f"{name}._buffer.stream is {self.known(self._call.stream)}")
+            self.tests.append(f"(s{k} := {name}._slots)")
+            address, *extents = (f"s{k}[{slot}]" for slot in range(rank + 1))
+            if alignment > operand.dtype.alignment:
+                self.tests.append(f"not {address} % {alignment}")
+        elif kind is np.ndarray and self._call.device._processor.uses_host_memory:
+            self.tests += [
+                f"{name}.dtype == {self.known(operand.dtype)} and {name}.ndim == {rank}",
+                f"(f := {name}.flags).c_contiguous" + " and f.writeable" * parameter.written,
+                f"0 < {name}.size < {INDEX_LIMIT}",
+                f"not ({address} := {name}.ctypes.data) % {alignment}",
+            ]
+        elif operand.pooled and self._follows_torch(value):
+            self.tests += [
+                f"{name}.dtype is {self.known(value.dtype)} and {name}.is_cuda",
+                f"{name}.layout is {self.known(value.layout)} and not {name}.is_nested",
+                f"{name}.get_device() == {value.get_device()} and {name}.is_contiguous()",
+                f"not {name}.is_neg()" + f" and not {name}.requires_grad" * parameter.written,
+                f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.numel() < {INDEX_LIMIT}",
+                f"not ({address} := {name}.data_ptr()) % {alignment}",
+            ]
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+        else:
+            return False
+        self.values += [address, *extents[: parameter.rank]]
+        return True
+
+    def _follows_torch(self, tensor: Any) -> bool:
+        """Test that PyTorch's current stream is still the launch's."""
+        current = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
+        if current is None or current(tensor.get_device()) != self._call.stream.handle:
+            return False
+        if not self._asked_torch:
+            handle = self.known(self._call.stream.handle)
+            self.tests.append(f"{self.known(current)}({tensor.get_device()}) == {handle}")
+            self._asked_torch = True
+        return True
+
+    def _scalar(self, name: str, scalar: Scalar, kind: type) -> bool:
+        if kind is scalar.dtype.type or kind is bool:
+            self.values.append(f"{'float' if scalar.is_float else 'int'}({name})")
+        elif scalar.is_float and kind in (int, float):
+            limit = self.known(min(FLOAT_LIMITS[scalar], sys.float_info.max))
+            self.tests.append(f"abs({name}) < {limit}")
+            self.values.append(name if kind is float else f"float({name})")
+        elif scalar.is_integer and kind is int:
+            self.tests.append(f"{scalar.minimum} <= {name} <= {scalar.maximum}")
+            self.values.append(name)
+        else:
+            return False
+        return True
