@@ -1,0 +1,76 @@
+"""Running the build for a packaging tool, and passing on what it has to say."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpubuild._host.errors import ConfigError
+
+from .tags import platform_tag
+
+if TYPE_CHECKING:
+    from gpubuild._host.project import Result
+
+Packages = Mapping[str, Path]
+"""The folder of every package that ships, and the file of every top-level module, by name."""
+
+
+class BuildFailed(Exception):
+    """The last line to show. Any diagnostics have been printed."""
+
+
+def build_for_wheel(root: Path, packages: Packages, into: Path) -> tuple[tuple[Path, ...], str]:
+    """Build under a wheel's root. Gives the files, and the wheel's platform tag."""
+    with _host():
+        from gpubuild._host import project
+
+        result = _reported(project.build(root, into, packages=packages))
+    if (tag := platform_tag(result.platforms)) is None:
+        listed = " and ".join(sorted(result.platforms))
+        raise BuildFailed(f"one wheel cannot hold code for {listed}: leave out one of `backends`")
+    return result.files, tag
+
+
+def build_in_place(root: Path, packages: Packages) -> tuple[Path, ...]:
+    """Build for an editable install. Gives the files."""
+    with _host():
+        from gpubuild._host import project
+
+        return _reported(project.build(root, packages=packages)).files
+
+
+def source_files(root: Path, packages: Packages | None) -> list[str]:
+    """What an sdist needs to build the kernels again, from the project's root."""
+    with _host():
+        from gpubuild._host import project
+
+        result = _reported(project.source_files(root, packages=packages))
+    return [path.as_posix() for path in result.inputs]
+
+
+@contextlib.contextmanager
+def _host() -> Iterator[None]:
+    if not all(map(importlib.util.find_spec, ("pluggy", "llvmlite", "filelock"))):
+        raise BuildFailed('building kernels needs "gpubuild[build]" in [build-system] requires')
+    try:
+        yield
+    except ConfigError as error:
+        raise BuildFailed(str(error)) from None
+
+
+def _reported(result: Result) -> Result:
+    if not result.ok:
+        sys.stdout.flush()
+        print(f"\n{result.render().rstrip()}\n", file=sys.stderr, flush=True)
+        count = sum(diagnostic.severity == "error" for diagnostic in result.diagnostics)
+        raise BuildFailed(f"the kernels were not built: {count} error{'s' * (count > 1)}, above")
+    if result.diagnostics:
+        # pip hides what a successful build prints, but shows its warnings.
+        warnings.warn_explicit(f"\n{result.render().rstrip()}", UserWarning, "gpubuild", 0)
+    return result
