@@ -1,0 +1,78 @@
+"""Stand-in devices, for what the machine's own cannot show."""
+
+import pytest
+
+import gpubuild as gb
+from gpubuild.plugin import Driver, Processor
+from gpubuild_runtime import _devices
+
+
+class Discrete(Processor):
+    """Runs the CPU's code, but has memory of its own, as a GPU has. It logs each wait."""
+
+    description = "a stand-in for a GPU"
+
+    def __init__(self):
+        self.cpu = gb.device("cpu")._processor
+        self.live, self.waits, self.streams = set(), [], 0
+
+    def load(self, program):
+        return self.cpu.load(program)
+
+    def allocate(self, size):
+        self.live.add(address := self.cpu.allocate(size))
+        return address
+
+    def free(self, address):
+        self.live.remove(address)
+        self.cpu.free(address)
+
+    def upload(self, address, source, stream):
+        self.cpu.upload(address, source, 0)
+
+    def download(self, target, address, stream):
+        self.cpu.download(target, address, 0)
+
+    def create_stream(self):
+        self.streams += 1
+        return self.streams
+
+    def record_event(self, stream):
+        return stream
+
+    def wait_event(self, event, stream):
+        self.waits.append((stream, event))
+
+
+class DiscreteDriver(Driver):
+    interface_version = 0
+    backend = "cpu"
+
+    def processors(self):
+        return [Discrete(), Discrete()]
+
+
+@pytest.fixture
+def drivers(monkeypatch):
+    """A dict of driver classes by name, which take the place of the installed ones."""
+    classes, real = {}, _devices._driver_class
+    gb.device("cpu")
+    monkeypatch.setattr(_devices, "_driver_class", lambda kind: classes.get(kind) or real(kind))
+    monkeypatch.setattr(_devices, "_opened", {"cpu": _devices._opened["cpu"]})
+    monkeypatch.setattr(_devices, "_by_name", {})
+    monkeypatch.setattr(_devices, "_warned", set())
+    return classes
+
+
+@pytest.fixture
+def discrete(drivers, monkeypatch):
+    """The first of two stand-in GPUs."""
+    drivers["discrete"] = DiscreteDriver
+    monkeypatch.setenv("GPUBUILD_DEVICE", "discrete")
+    return gb.device("discrete")
+
+
+@pytest.fixture(params=["cpu", "discrete", "cuda"])
+def anywhere(request):
+    """A device that uses NumPy arrays in place, and two that copy them."""
+    return request.getfixturevalue(request.param)

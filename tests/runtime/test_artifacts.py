@@ -1,0 +1,219 @@
+"""Finding a kernel's artifact, and never running a stale or damaged one."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import gpubuild as gb
+
+KERNELS = """
+import gpubuild as gb
+from .settings import STEP
+
+@gb.kernel
+def bump(x: gb.Array[int]) -> None:
+    x[0] += STEP
+
+def make(factor):
+    @gb.kernel
+    def scale(x: gb.Array[int]) -> None:
+        x[0] *= factor
+    return scale
+
+double = make(2)
+by = {3: make(3)}
+
+class More:
+    bump = make(10)
+"""
+
+PRELUDE = """
+import pathlib, pickle, subprocess, sys, numpy as np, gpubuild as gb
+
+def run(kernel):
+    x = np.ones(1, np.int32)
+    try:
+        kernel[1, 1](x)
+    except gb.Error as error:
+        return f"{type(error).__name__}: {error}"
+    return x[0]
+"""
+
+WITHOUT_COMPILERS = "sys.modules.update(llvmlite=None, pluggy=None)\n"
+
+
+def python(folder, script, **environment):
+    finished = subprocess.run(
+        [sys.executable, "-B", "-c", PRELUDE + textwrap.dedent(script)],
+        cwd=folder,
+        env={**os.environ, "GPUBUILD_DEVICE": "cpu", **environment},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    root = tmp_path_factory.mktemp("project")
+    (root / "pkg").mkdir()
+    (root / "pyproject.toml").write_text(
+        '[project]\nname = "pkg"\nversion = "1"\n[tool.gpubuild]\nbackends = ["cpu"]\n'
+    )
+    (root / "pkg/__init__.py").write_text("")
+    (root / "pkg/settings.py").write_text("STEP = 3\n")
+    (root / "pkg/kernels.py").write_text(KERNELS)
+    subprocess.run([sys.executable, "-B", "-m", "gpubuild", "build", root], check=True)
+    return root
+
+
+@pytest.fixture
+def project(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "project")
+
+
+def edit_manifest(project, change):
+    path = project / "pkg/_gpubuild/manifest.json"
+    manifest = json.loads(path.read_text())
+    change(manifest)
+    path.write_text(json.dumps(manifest))
+
+
+def test_built_kernels_run_without_compilers(built):
+    script = """
+from pkg import kernels as k
+loaded = gb.load("pkg")
+print(*loaded)
+print(*map(run, [k.bump, k.double, k.by[3], k.More.bump, k.make(2), loaded["double"]]))
+print(*(run(pickle.loads(pickle.dumps(each))) for each in (k.by[3], loaded["kernels.bump"])))
+print(run(k.make(7)))
+"""
+    names, results, unpickled, unbuilt = python(built, WITHOUT_COMPILERS + script).splitlines()
+    assert names.split() == [f"pkg.kernels.{n}" for n in ("More.bump", "bump", "by[3]", "double")]
+    assert (results, unpickled) == ("4 2 3 10 2 2", "3 4")
+    assert "install gpubuild[build]" in unbuilt
+
+
+def test_names_in_a_loaded_folder(built):
+    kernels = gb.load(built / "pkg/_gpubuild")
+    assert kernels["double"] is kernels["pkg.kernels.double"]
+    assert kernels["double"].parameters["x"].dtype == np.int32
+    assert "ouble" not in kernels
+    with pytest.raises(KeyError, match="did you mean 'double'"):
+        kernels["duble"]
+    with pytest.raises(gb.Error, match=r"may mean any of .*More\.bump"):
+        kernels["bump"]
+    with pytest.raises(TypeError):
+        kernels["other"] = kernels["double"]
+    with pytest.raises(gb.ArtifactError, match="not an importable package"):
+        gb.load("no_such_package")
+
+
+BOTH = """
+from pkg.kernels import bump
+print(run(bump))
+print(run(gb.load("pkg")["kernels.bump"]))
+"""
+
+
+def test_a_stale_kernel_is_compiled_or_refused(project):
+    (project / "pkg/settings.py").write_text("STEP = 5\n")
+    direct, loaded = python(project, BOTH, GPUBUILD_JIT="0").splitlines()
+    assert direct.startswith("ArtifactError") and "STEP" in direct and "gpubuild build" in direct
+    assert loaded.startswith("ArtifactError") and "pkg/settings.py has changed" in loaded
+    assert python(project, BOTH).split() == ["6", "6"]
+
+
+def test_a_missing_folder_is_built(project):
+    shutil.rmtree(project / "pkg/_gpubuild")
+    assert python(project, BOTH).split() == ["4", "4"]
+
+
+def test_an_installed_wheel_never_compiles(project, tmp_path):
+    edit_manifest(project, lambda manifest: manifest.update(project=None))
+    site = tmp_path / "site-packages"
+    shutil.copytree(project / "pkg", site / "pkg")
+    (site / "pkg/settings.py").write_text("STEP = 5\n")
+    script = "from pkg.kernels import bump; print(run(bump))"
+    assert "An installed wheel never compiles" in python(site, script)
+    shutil.rmtree(site / "pkg/_gpubuild")
+    assert "[build-system] requires" in python(site, script)
+
+
+def test_a_running_program_picks_up_a_rebuild_only_if_it_asks(project):
+    script = """
+from pkg.kernels import bump
+launches = [bump[1, 1], gb.load("pkg")["kernels.bump"][1, 1]]
+
+def results():
+    x = np.zeros(1, np.int32)
+    for launch in launches * 3:
+        launch(x)
+    return x[0] // 6
+
+print(results())
+pathlib.Path("pkg/settings.py").write_text("STEP = 5")
+subprocess.run([sys.executable, "-B", "-m", "gpubuild", "build"], check=True, capture_output=True)
+print(results())
+gb.auto_reload()
+print(results())
+"""
+    assert python(project, script).split() == ["3", "3", "5"]
+
+
+def each_file(manifest):
+    for kernel in manifest["kernels"]:
+        yield from kernel["variants"][0]["stages"][0]["code"]["cpu"]
+
+
+def launch_double(project):
+    gb.load(project / "pkg")["double"][1, 1](np.ones(1, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: m.update(format=2), "format 2.*upgrade gpubuild"),
+        (lambda m: m.pop("kernels"), "is damaged"),
+        (lambda m: [k.update(variants=[]) for k in m["kernels"]], "is damaged"),
+        (lambda m: [f.update(file="../settings.py") for f in each_file(m)], "not a file of the"),
+        (lambda m: [f.update(file="gone.so") for f in each_file(m)], "cannot read"),
+        (lambda m: [f.update(sha256="0" * 64) for f in each_file(m)], "digest"),
+    ],
+)
+def test_a_damaged_folder_is_noticed(cpu, project, change, message):
+    edit_manifest(project, change)
+    with pytest.raises(gb.ArtifactError, match=message):
+        launch_double(project)
+
+
+def test_a_truncated_manifest_is_noticed(cpu, project):
+    path = project / "pkg/_gpubuild/manifest.json"
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(gb.ArtifactError, match="is damaged"):
+        launch_double(project)
+
+
+def test_a_script_compiles_at_first_launch(tmp_path):
+    script = """
+@gb.kernel
+def bump(x: gb.Array[int]) -> None:
+    x[0] += 41
+
+@gb.kernel
+def faulty(x: gb.Array[int]) -> None:
+    x[0.5] = 1
+
+print(run(bump))
+print(run(faulty))
+"""
+    good, bad = python(tmp_path, script).split("\n", 1)
+    assert good == "42"
+    assert bad.startswith("CompileError") and ": error: " in bad
