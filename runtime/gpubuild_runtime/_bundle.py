@@ -88,7 +88,9 @@ class Folder:
             if not all(isinstance(name, str) for name in self.kernels):
                 raise TypeError("a kernel's name is not a string")
             project = data["project"]
-            self.project = None if project is None else Path(os.path.normpath(path / project))
+            # A strict editable install links to the folder.
+            home = path.parent / path.readlink() if path.is_symlink() else path
+            self.project = None if project is None else Path(os.path.normpath(home / project))
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise self._damaged(error) from None
 

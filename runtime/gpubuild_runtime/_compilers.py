@@ -12,7 +12,8 @@ from ._errors import ArtifactError
 
 WHEEL_WITHOUT_ARTIFACTS = (
     'its wheel was built without gpubuild. Its pyproject.toml needs "gpubuild[build]" in '
-    "[build-system] requires, and a [tool.gpubuild] table"
+    "[build-system] requires, and a [tool.gpubuild] table (with hatchling, "
+    "[tool.hatch.build.hooks.gpubuild] too)"
 )
 
 
