@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,14 +50,14 @@ class Config:
 
 
 def find_project(start: Path) -> Path | None:
-    """The nearest folder, from `start` upwards, whose pyproject.toml has `[tool.gpubuild]`."""
+    """The folder of the nearest pyproject.toml, from `start` upwards, if it has our table."""
     for folder in (start, *start.parents):
         path = folder / "pyproject.toml"
         try:
-            if b"gpubuild" in path.read_bytes() and _table(_read(path)) is not None:
-                return folder
+            is_ours = b"gpubuild" in path.read_bytes() and _table(_read(path)) is not None
         except OSError:
             continue
+        return folder if is_ours else None
     return None
 
 
@@ -74,11 +74,14 @@ def load(root: Path, backends: Sequence[str] | None = None) -> Config:
         raise ConfigError(f"{path}: {error}") from None
 
 
+def bare(root: Path) -> Config:
+    """Settings that name no plugin, for commands that must work while those are broken."""
+    return Config(root, (), (), (), False, (), (), "show", 1)
+
+
 def load_layout(root: Path) -> Config:
-    """Enough to find a project's packages, even if its settings or its plugins are broken."""
-    return Config(
-        root, (), (), (), False, (), (), "show", 1, document=_read(root / "pyproject.toml")
-    )
+    """Enough to find a project's packages, whatever is wrong with its settings."""
+    return replace(bare(root), document=_read(root / "pyproject.toml"))
 
 
 def load_enclosing(folder: Path, backends: Sequence[str] | None = None) -> Config:
@@ -130,7 +133,7 @@ def parse(
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_bytes().decode())
+        return tomllib.loads(path.read_bytes().decode("utf-8-sig"))
     except FileNotFoundError:
         raise ConfigError(f"{path} does not exist. `gpubuild init` starts a project.") from None
     except (OSError, ValueError) as error:

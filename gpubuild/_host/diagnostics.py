@@ -187,8 +187,12 @@ def location_to_json(place: Location | None) -> dict[str, Any] | None:
 
 def location_from_json(data: Mapping[str, Any]) -> Location:
     return Location(
-        *(data[key] for key in ("path", "line", "column", "end_column", "function")),
-        caller=data["caller"] and location_from_json(data["caller"]),
+        data["path"],
+        data["line"],
+        data["column"],
+        data["end_column"],
+        data["function"],
+        data["caller"] and location_from_json(data["caller"]),
     )
 
 

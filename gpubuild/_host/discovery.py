@@ -68,13 +68,13 @@ def discover(config: Config, packages: Mapping[str, Path] | None = None) -> Sour
         # With `include`, this walk only finds the outputs of earlier builds.
         found = dict.fromkeys(_walk(top.path, sources, _shipped(top)))
         files |= {} if include else found
+    copies = (root / "build", root / "dist")
     for glob in include:
-        skipped = (root / "build", root / "dist")
-        found = dict.fromkeys(_walk(root / glob.start, sources, lambda f, s=skipped: f not in s))
+        found = dict.fromkeys(_walk(root / glob.start, sources, lambda f: f not in copies))
         files |= {path: None for path in found if matches([glob], path)}
     for folder in sources.import_roots:
         sources.old_outputs.update(folder.glob(f"?*{FOLDER}"))
-    outside = []
+    outside: list[Path] = []
     for path in sorted(files):
         if not matches(exclude, path):
             owner = owners.of(path)

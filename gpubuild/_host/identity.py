@@ -84,7 +84,7 @@ def _package(name: str, by_content: bool) -> _Package:
     own = [n for n in neighbours if n.lower().startswith(name.lower()) and n.endswith("dist-info")]
     if not by_content and (is_installed or own):
         return _Package(digests.of_json(own or neighbours))
-    contents, imports, files = [], set(), []
+    contents, imports, files = [], set[str](), []
     for place in places:
         for path in _files(place, _NEVER_COMPILES.get(name, ())):
             try:

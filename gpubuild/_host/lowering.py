@@ -101,10 +101,15 @@ class Lowering:
         self.toolchain.remember(self._key(encoded), Entry(record, list(lowered.files.values())))
         return lowered
 
+    def prepared(self, encoded: bytes) -> ir.Kernel:
+        """A kernel's IR after the project's passes, which is the same for every backend."""
+        with deep_recursion():
+            return self._prepare(decode(encoded), [])
+
     def stages(self, encoded: bytes) -> list[ir.Kernel]:
         """The IR that the backend is given for a kernel."""
         with deep_recursion():
-            stages, _ = self._split(self._prepare(decode(encoded), []), [])
+            stages, _ = self._split(self.prepared(encoded), [])
             return [ir.lower_reports(stage)[0] for stage in stages]
 
     def _key(self, encoded: bytes) -> str:
@@ -120,7 +125,7 @@ class Lowering:
         refusals = [refusal for piece, _ in reporting for refusal in self._refusals(piece)]
         if refusals:
             return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(refusals)))
-        stages, files, any_new = [], {}, False
+        stages, files, any_new = [], dict[str, bytes](), False
         for piece, messages in reporting:
             try:
                 artifacts, is_new = self._code(piece)
@@ -151,9 +156,9 @@ class Lowering:
     ) -> tuple[Sequence[ir.Kernel], Any]:
         if not kernel.results and not any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body)):
             return [kernel], None
-        from gpubuild import _forall
+        from gpubuild._forall import lower
 
-        lowered = _forall.lower(kernel, self.backend.plugin.runs_on_gpu)
+        lowered = lower(kernel, self.backend.plugin.runs_on_gpu)
         _report(lowered.diagnostics, warnings)
         for stage in lowered.stages:
             verify(stage, "gpubuild's lowering of forall loops")

@@ -22,8 +22,6 @@ from .publishing import Output
 from .registry import installed
 from .toolchain import Toolchain
 
-__all__ = ["ConfigError", "Result", "build", "clean", "compile_files", "source_files"]
-
 
 @dataclass(frozen=True)
 class Result:
@@ -64,7 +62,7 @@ def build(
     `packages` gives the folder of every package and the file of every top-level module, by dotted
     name, where the packaging tool knows better than pyproject.toml.
     """
-    with _closing(begin(root, packages=packages, progress=progress)) as work:
+    with closing(begin(root, packages=packages, progress=progress)) as work:
         work.claim()
         work.translate()
         return finish(work, into)
@@ -72,7 +70,7 @@ def build(
 
 def source_files(root: Path, *, packages: Mapping[str, Path] | None = None) -> Result:
     """Only translate a project, to learn its `inputs`."""
-    with _closing(begin(root, packages=packages)) as work:
+    with closing(begin(root, packages=packages)) as work:
         work.claim()
         work.translate()
         return _result(work, {}, [])
@@ -98,7 +96,7 @@ def compile_files(
             f.name: {**settings.tables.get(f.name, {}), "kernels": (*kernels,)} for f in choosers
         }
         settings = replace(settings, tables={**settings.tables, **chosen})
-    with _closing(Build(Toolchain(settings, (*sources.import_roots,)), sources, progress)) as work:
+    with closing(Build(Toolchain(settings, (*sources.import_roots,)), sources, progress)) as work:
         work.claim()
         if kernels and not any(each.frontend in choosers for each in work.claims):
             raise ConfigError("--kernel does not apply: these files mark their kernels themselves")
@@ -172,7 +170,8 @@ def _common_folder(files: Sequence[Path]) -> str:
 
 
 @contextlib.contextmanager
-def _closing(work: Build) -> Iterator[Build]:
+def closing(work: Build) -> Iterator[Build]:
+    """At the end of the block, stop whatever the build's plugins left running."""
     try:
         yield work
     finally:

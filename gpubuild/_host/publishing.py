@@ -37,7 +37,7 @@ class Output:
 def publish(folder: Path, output: Output, project: Path | None) -> list[Path]:
     """Make a folder hold this output, and give its files. Those that are right are not touched."""
     folder.mkdir(parents=True, exist_ok=True)
-    way_back = project and Path(os.path.relpath(project.resolve(), folder.resolve())).as_posix()
+    way_back = Path(os.path.relpath(project, folder)).as_posix() if project else None
     generated = {name: text.encode() for name, text in sorted(output.generated.items())}
     kernels, code = _sharing_files(output)
     document = manifest_json(kernels, way_back)
@@ -119,7 +119,7 @@ def _old_manifest(folder: Path) -> Mapping[str, Any]:
 
 def _sweep(folder: Path, old: Mapping[str, Any], kept: Mapping[str, bytes]) -> int:
     """Remove the files that are provably ours and no longer wanted."""
-    listed = set()
+    listed: set[str] = set()
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         listed.update(code["file"] for code in _code_files(old["kernels"]))
     removed = 0

@@ -1,0 +1,76 @@
+"""The texts that `gpubuild inspect --show` prints: artifacts, the IR, and backends' own forms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpubuild._host.errors import ConfigError
+from gpubuild_runtime._bundle import Bundle
+
+if TYPE_CHECKING:
+    from gpubuild._host.entries import Translated
+    from gpubuild._host.lowering import Lowering
+    from gpubuild._host.pipeline import Build
+
+
+@dataclass(frozen=True)
+class Form:
+    """One text, and what it is of."""
+
+    kernel: str
+    backend: str | None
+    target: str | None
+    text: str
+
+
+def artifact_forms(bundles: Sequence[Bundle], form: str, wanted: str | None) -> list[Form]:
+    """The artifacts whose format is `form`."""
+    found = []
+    for bundle in bundles:
+        for stage in (stage for variant in bundle.entry.variants for stage in variant.stages):
+            for backend, files in stage.code.items():
+                for file in (f for f in files if f.format == form and wanted in (None, backend)):
+                    data = bundle.read(file)
+                    if b"\0" in data.rstrip(b"\0"):
+                        raise ConfigError(f"{form!r} is a binary format; the file is {file.file}")
+                    text = data.rstrip(b"\0").decode(errors="replace")
+                    found.append(Form(bundle.entry.name, backend, file.target, text))
+    return found
+
+
+def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]:
+    """The IR, or a backend's own form, of a build's kernels. Errors go into the build."""
+    from gpubuild._host.diagnostics import Failure
+    from gpubuild._host.lowering import Lowering, deep_recursion
+
+    backends = [found for found in work.toolchain.backends if wanted in (None, found.name)]
+    kernels = [kernel for found in work.kernels.values() for kernel in found.values()]
+    forms: list[Form] = []
+    try:
+        with deep_recursion():
+            for variant in (variant for kernel in kernels for variant in kernel.variants):
+                for backend in backends[:1] if form == "ir" else backends:
+                    lowering = Lowering(work.toolchain, backend)
+                    forms += _forms(variant, lowering, form, for_backend=wanted is not None)
+    except Failure as failure:
+        work.diagnostics += failure.diagnostics
+    return forms
+
+
+def _forms(variant: Translated, lowering: Lowering, form: str, for_backend: bool) -> Iterator[Form]:
+    from gpubuild import ir
+    from gpubuild._host.diagnostics import blaming
+
+    backend = lowering.backend
+    if form == "ir" and not for_backend:
+        yield Form(variant.name, None, None, ir.format_kernel(lowering.prepared(variant.encoded)))
+        return
+    lowered = lowering.recall(variant.encoded)
+    for stage in () if lowered and lowered.refusals else lowering.stages(variant.encoded):
+        text: str | None = ir.format_kernel(stage) if form == "ir" else None
+        with blaming(backend, f"showing {variant.name}", variant.location):
+            text = text or backend.plugin.show(stage, form, lowering.context)
+        if text is not None:
+            yield Form(stage.name, backend.name, None, text)
