@@ -108,6 +108,8 @@ class NvvmBackend(Backend):
             return self.compile(kernel, context)
         [text] = (artifact.data.decode() for artifact in artifacts if artifact.format == "ptx")
         text = _ptx.with_moved_lines(text, places)
+        if context.draft:
+            artifacts = [artifact for artifact in artifacts if artifact.format == "ptx"]
         targets = [artifact.target for artifact in artifacts if artifact.format == "cubin"]
         cubins = self._compilation(kernel, context).assemble(text, targets)
         return [

@@ -14,8 +14,9 @@ from gpubuild.plugin import Artifact, SourceError
 
 from . import _ptx
 from ._emit import emit_module
+from ._planning import recipes
 from ._toolchain import Toolchain, ToolFailure
-from ._variants import Version, general_version, special_versions
+from ._versions import Version, general_version, prepared, special_version
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,13 @@ class Compilation:
     with_variants: bool
 
     def _versions(self) -> list[Version]:
-        general = general_version(self.kernel, self.symbol)
-        return [
-            general,
-            *(special_versions(self.kernel, self.symbol) if self.with_variants else ()),
-        ]
+        kernel = prepared(self.kernel)
+        versions = [general_version(kernel, self.symbol)]
+        for recipe in recipes(kernel) if self.with_variants else ():
+            symbol = f"{self.symbol}_v{len(versions)}"
+            if version := special_version(kernel, symbol, recipe):
+                versions.append(version)
+        return versions
 
     def llvm(self) -> str:
         """What libNVVM is given."""
