@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
-import time
 from argparse import Namespace
 
 from gpubuild._host import config, diagnostics
@@ -27,12 +27,17 @@ def run_watch(options: Namespace) -> int:
     root = project_root(options.directory)
     if not os.environ.pop(_RESTARTED, None):
         config.load(root)  # At the start a wrong configuration ends the command. Later it does not.
-    command = _Command(options.then, options.json)
+    running: list[_Command] = []
+
+    def stop_command() -> None:
+        while running:
+            running.pop().stop()
 
     def built(result: Result, seconds: float) -> None:
         report(result, seconds, options.json)
         if result.ok and options.then:
-            command.restart()
+            stop_command()
+            running.append(_Command(options.then, options.json))
 
     print(f"Watching {root}; Ctrl-C stops", file=sys.stderr)
     try:
@@ -42,7 +47,7 @@ def run_watch(options: Namespace) -> int:
     except ToolsChanged as reason:
         print(f"Restarting, because {reason}", file=sys.stderr, flush=True)
     finally:
-        command.stop()
+        stop_command()
     again = [sys.executable, "-P", "-m", "gpubuild", "watch", str(root)]
     again += ["--json"] * options.json + ["--poll"] * options.poll
     again += [f"--run={options.then}"] if options.then else []
@@ -58,53 +63,45 @@ def _warn(message: str) -> None:
 
 
 class _Command:
-    """The command of `--run`. It runs beside the watcher, so a long one holds up no build."""
+    """One run of the command of `--run`, beside the watcher, so that it holds up no build."""
 
     def __init__(self, text: str, keeps_stdout_clean: bool) -> None:
         self.text = text
-        self.stdout = 2 if keeps_stdout_clean else None
-        self.process: subprocess.Popen[bytes] | None = None
-
-    def restart(self) -> None:
-        self.stop()
+        self.is_stopped = False
+        # All that the command starts inherits one end, so the pipe closes when they have all gone.
+        self.lifeline, theirs = os.pipe()
         self.process = subprocess.Popen(
-            self.text,
+            text,
             shell=True,
             stdin=subprocess.DEVNULL,
-            stdout=self.stdout,
+            stdout=2 if keeps_stdout_clean else None,
             start_new_session=True,
+            pass_fds=() if sys.platform == "win32" else (theirs,),
         )
-        threading.Thread(target=self._tell_status, args=(self.process,), daemon=True).start()
+        os.close(theirs)
+        threading.Thread(target=self._tell_status, daemon=True).start()
 
     def stop(self) -> None:
-        """End the command and all that it started."""
-        process, self.process = self.process, None
-        if process is None:
-            return
+        """End the command and all that it started, after giving them a moment to tidy up."""
+        self.is_stopped = True
         if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-        else:
-            _end_group(process)
-        process.wait()
+            if self.process.poll() is None:
+                call = ["taskkill", "/F", "/T", "/PID", str(self.process.pid)]
+                subprocess.run(call, capture_output=True, check=False)
+        elif self.process.poll() is None or not self._has_gone(0):
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGTERM)
+                try:
+                    self._has_gone(_GRACE_SECONDS)
+                finally:
+                    os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        os.close(self.lifeline)
 
-    def _tell_status(self, process: subprocess.Popen[bytes]) -> None:
-        if (status := process.wait()) and process is self.process:
+    def _has_gone(self, seconds: float) -> bool:
+        return bool(select.select([self.lifeline], [], [], seconds)[0])
+
+    def _tell_status(self) -> None:
+        if (status := self.process.wait()) and not self.is_stopped:
             # Not `print`: a worker that was forked just then would inherit a held lock.
             os.write(2, f"`{self.text}` ended with status {status}\n".encode(errors="replace"))
-        if sys.platform != "win32" and process is self.process:
-            try:
-                os.killpg(process.pid, 0)
-            except OSError:  # The group is gone, and its number may be given to another.
-                self.process = None
-
-
-def _end_group(process: subprocess.Popen[bytes]) -> None:
-    deadline = time.monotonic() + _GRACE_SECONDS
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGTERM)
-        try:
-            while time.monotonic() < deadline:
-                time.sleep(0.01)
-                os.killpg(process.pid, 0)
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)

@@ -39,4 +39,4 @@ def of_path(path: str | os.PathLike[str]) -> str:
 
 def is_ignored(name: str) -> bool:
     """Whether a name in a folder is a tool's own: hidden, a backup, a cache or our output."""
-    return name.startswith((".", "#")) or name.endswith(("~", "_gpubuild")) or name in IGNORED_NAMES
+    return name.startswith((".", "#")) or name.endswith("~") or name in IGNORED_NAMES

@@ -73,7 +73,7 @@ def discover(config: Config, packages: Mapping[str, Path] | None = None) -> Sour
         found = dict.fromkeys(_walk(root / glob.start, sources, lambda f: f not in copies))
         files |= {path: None for path in found if matches([glob], path)}
     for folder in sources.import_roots:
-        sources.old_outputs.update(folder.glob(f"?*{FOLDER}"))
+        sources.old_outputs.update(filter(layout.is_module_output, folder.glob(f"?*{FOLDER}")))
     outside: list[Path] = []
     for path in sorted(files):
         if not matches(exclude, path):

@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from gpubuild_runtime._manifest import FILE_NAME, FOLDER
+
 from .errors import ConfigError
 
 # What stands at the root of a flat project, by convention, without being part of its wheel.
@@ -74,6 +76,13 @@ def from_mapping(packages: Mapping[str, Path]) -> list[Top]:
         if not any(name.startswith(f"{t.name}.") and path.is_relative_to(t.path) for t in found):
             found.append(Top(name, path, packages.__contains__))
     return found
+
+
+def is_module_output(path: Path) -> bool:
+    """Whether a folder is a single module's output, rather than a package with such a name."""
+    if not path.name.endswith(FOLDER) or (path / "__init__.py").exists():
+        return False
+    return (path / FILE_NAME).exists() or path.with_name(f"{path.name[: -len(FOLDER)]}.py").exists()
 
 
 def _setuptools(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
@@ -162,7 +171,7 @@ def _children(folder: Path) -> list[Top]:
         for path in paths
         if (name := path.name.removesuffix(".py")).isidentifier()
         and not name.startswith("__")
-        and not path.name.endswith("_gpubuild")
+        and not is_module_output(path)
         and (path.is_file() if path.suffix == ".py" else path.is_dir())
         and not (path / "pyvenv.cfg").exists()
     ]

@@ -32,6 +32,7 @@ class Observation:
     is_repeatable: bool = True
     """False once it has run a program or used the network, whose answers may change."""
     is_active: bool = True
+    _written: set[str] = field(default_factory=set)
 
     def start(self) -> None:
         for name, module in list(sys.modules.items()):
@@ -52,6 +53,9 @@ class Observation:
         for name, module in list(sys.modules.items()):
             if name not in self._modules_before and self._is_own(path := _file_of(module)):
                 self.paths.add(os.path.abspath(path))
+        # What it wrote itself would be a change in every build. But it may have read it first.
+        self.is_repeatable &= self.paths.isdisjoint(self._written)
+        self.paths -= self._written
         return {name: self._environment.get(name) for name in sorted(self.variables)}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
@@ -67,10 +71,10 @@ class Observation:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _READS:
-            is_write = event == "open" and arguments[2] & os.O_WRONLY
-            if not is_write and self._is_asked_by_project():
-                listed_here = arguments[0] is None and event.startswith("os.")
-                self._note_path("." if listed_here else arguments[0])
+            if self._is_asked_by_project():
+                is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+                path = "." if arguments[0] is None and event.startswith("os.") else arguments[0]
+                self._note_path(path, self._written if is_write else self.paths)
         elif event in _UNREPEATABLE and self._is_asked_by_project():
             self.is_repeatable = False
 
@@ -82,11 +86,11 @@ class Observation:
         if isinstance(name, str) and self._is_asked_by_project():
             self.variables.add(name)
 
-    def _note_path(self, path: object) -> None:
+    def _note_path(self, path: object, noted: set[str] | None = None) -> None:
         if isinstance(path, str | bytes | os.PathLike):
             whole = os.path.abspath(os.fsdecode(path))
             if self._is_own(whole) and "__pycache__" not in whole:
-                self.paths.add(whole)
+                (self.paths if noted is None else noted).add(whole)
 
     def _wrap(self, owner: object, name: str, note: Callable[..., None]) -> None:
         original = getattr(owner, name)

@@ -8,13 +8,14 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from gpubuild.ir import Location
 from gpubuild.plugin import Diagnostic, Plugin
+from gpubuild_runtime._manifest import FOLDER
 
 from . import diagnostics, digests, entries, identity, publishing, translation
 from .claims import Claim, claim
@@ -74,8 +75,9 @@ class Build:
     def claim(self) -> None:
         self.claims = claim(self.toolchain, self.sources, self.diagnostics)
 
-    def translate(self) -> None:
+    def translate(self, likely_inputs: Iterable[str] = ()) -> None:
         digest = functools.cache(digests.of_path)
+        before = {path: digest(path) for path in likely_inputs}
         environment = translation.environment()
         units: dict[int, TranslatedUnit] = {}
         jobs: dict[int, translation.Job] = {}
@@ -87,7 +89,7 @@ class Build:
                 if recalled := job.recall(digest):
                     units[number] = recalled
                 else:
-                    jobs[number] = job
+                    jobs[number] = replace(job, known=before | job.known)
         for name, count in Counter(job.frontend for job in jobs.values()).items():
             if count > 1:
                 self.toolchain.prepare(installed().frontend(name))
@@ -156,6 +158,7 @@ class Build:
         found = {}
         for path, digest in inputs.items():
             is_file = len(digest) == 64 or digest == translation.CHANGING
+            is_file = is_file and os.path.basename(os.path.dirname(path)) != FOLDER
             if is_file and not path.startswith(tools) and (outside_too or path.startswith(root)):
                 with contextlib.suppress(ValueError):  # On another drive.
                     found[os.path.relpath(path, root).replace(os.sep, "/")] = digest

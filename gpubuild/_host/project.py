@@ -40,6 +40,8 @@ class Result:
     """The wheel platform tags of the native code. With none, the wheel is pure."""
     inputs: tuple[Path, ...] = ()
     """The project's files that the build read, from its root: what an sdist needs."""
+    outside: tuple[Path, ...] = ()
+    """Those that it read outside the root, apart from installed ones: what an sdist will lack."""
 
     @property
     def ok(self) -> bool:
@@ -150,6 +152,8 @@ def finish(work: Build, into: Path | None = None) -> Result:
 def _result(work: Build, outputs: Mapping[str, Output], files: Sequence[Path]) -> Result:
     variants = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.variants]
     stages = [stage for _, variant in variants for stage in variant.stages]
+    inside = work.project_files(work.inputs)
+    outside = work.project_files(work.inputs, outside_too=True).keys() - inside.keys()
     return Result(
         work.toolchain.config.root,
         work.reported,
@@ -158,7 +162,8 @@ def _result(work: Build, outputs: Mapping[str, Output], files: Sequence[Path]) -
         tuple(sorted({(name, backend) for name, v in variants for backend in v.omitted})),
         tuple(files),
         frozenset(c.platform for s in stages for cs in s.code.values() for c in cs if c.platform),
-        tuple(map(Path, sorted(work.project_files(work.inputs)))),
+        tuple(map(Path, sorted(inside))),
+        tuple(map(Path, sorted(outside))),
     )
 
 

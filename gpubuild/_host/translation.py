@@ -109,7 +109,7 @@ class Job:
             with deep_recursion(), blaming(frontend, self.description):
                 translation = frontend.plugin.translate(self.unit, context)
                 _check(translation)
-                paths += [os.path.abspath(path) for path in translation.inputs]
+                paths += [os.path.abspath(context.root / path) for path in translation.inputs]
                 reported += translation.diagnostics
                 generated.update(translation.generated)
                 for kernel in translation.kernels:

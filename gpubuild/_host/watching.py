@@ -86,21 +86,26 @@ class Watch:
             plan = work.toolchain.config, units, [*work.diagnostics]
             if plan == self._plan and all(digests.of_path(p) == d for p, d in self._inputs.items()):
                 return False
-            self._plan = plan
-            result = self._build(work)
         except ConfigError as error:
             if self._plan == str(error):
                 return False
-            self._plan = str(error)
-            result = Result(self.root, (Diagnostic("error", str(error)),))
+            self._plan, result = str(error), self._failure(error)
+        else:
+            self._plan, result = plan, self._build(work)
         self.report(result, time.perf_counter() - started)
         return True
 
     def _build(self, work: Build) -> Result:
         self._prepare(work)
-        work.translate()
+        work.translate(likely_inputs=self._inputs)
         self._inputs = work.inputs
-        return project.finish(work)
+        try:
+            return project.finish(work)
+        except ConfigError as error:
+            return self._failure(error)
+
+    def _failure(self, error: ConfigError) -> Result:
+        return Result(self.root, (Diagnostic("error", str(error)),))
 
     def _prepare(self, work: Build) -> None:
         toolchain = work.toolchain

@@ -80,7 +80,7 @@ class _Worker:
         descriptor, self.log_path = tempfile.mkstemp(prefix="gpubuild-", suffix=".log")
         self.log = open(descriptor, "rb", buffering=0)  # noqa: SIM115
         self.deadline = 0.0
-        self.process = context.Process(target=_serve, args=(theirs, self.log_path))
+        self.process = context.Process(target=_serve, args=(theirs, self.log_path), daemon=True)
         with warnings.catch_warnings():
             # The other threads are the file watcher's, whose locks no worker takes.
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -134,6 +134,7 @@ class _Worker:
 
 def _serve(connection: Connection[Any, Any], log_path: str) -> None:
     """A worker's life. What it prints goes to a file, so that `--json` stays clean."""
+    multiprocessing.current_process().daemon = False  # Or a plugin could start no workers itself.
     log = os.open(log_path, os.O_WRONLY | os.O_APPEND)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(log, 1)
