@@ -1,0 +1,75 @@
+"""The backend as the host sees it. LLVM is imported only once there is something to compile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import metadata
+
+from gpubuild import ir
+from gpubuild.plugin import Artifact, Backend, Context, Option, Tool, ToolMissing
+
+from ._linker import find_linker
+from ._targets import (
+    INSTRUCTION_SETS,
+    PLATFORMS,
+    InstructionSet,
+    Platform,
+    find_platform,
+    runs_here,
+)
+
+
+class CpuBackend(Backend):
+    """Compiles a kernel to a native library, with an entry point for each instruction set."""
+
+    name = "cpu"
+    interface_version = 0
+    capabilities = frozenset(ir.Capability)
+    runs_on_gpu = False
+    options = (
+        Option("platform", "native", "the system that the code is for", ("native", *PLATFORMS)),
+        Option(
+            "instruction_sets",
+            INSTRUCTION_SETS,
+            "the x86-64 levels to build, besides the baseline; the best is chosen at run time",
+            INSTRUCTION_SETS,
+        ),
+        Option("optimise", True, "whether LLVM optimises the code"),
+    )
+
+    def version(self, context: Context) -> str:
+        target, levels = _targets(context)
+        names = " ".join(level.name for level in levels)
+        return f"llvmlite {metadata.version('llvmlite')} {target.name} {names}"
+
+    def prepare(self, context: Context) -> None:
+        from . import _library, _objects  # noqa: F401
+
+        _objects.pool_object(_targets(context)[0])
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        try:
+            return [Tool("linker", True, " ".join(find_linker(_targets(context)[0])))]
+        except ToolMissing as error:
+            return [Tool("linker", False, str(error))]
+
+    def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:
+        from ._library import build_library
+
+        return [build_library(kernel, *_targets(context), context.options["optimise"])]
+
+    def show(self, kernel: ir.Kernel, form: str, context: Context) -> str | None:
+        if form != "llvm":
+            return None
+        from ._library import llvm_text
+
+        target, levels = _targets(context)
+        return llvm_text(kernel, target, levels[0], context.options["optimise"])
+
+
+def _targets(context: Context) -> tuple[Platform, list[InstructionSet]]:
+    """The platform to build for, and its instruction sets, best first."""
+    target = find_platform("native" if context.draft else context.options["platform"])
+    wanted = (*context.options["instruction_sets"], "baseline")
+    levels = [level for level in target.levels if level.name in wanted]
+    return target, [next(filter(runs_here, levels))] if context.draft else levels

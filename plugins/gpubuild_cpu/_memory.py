@@ -1,0 +1,217 @@
+"""Loads and stores: one scalar, one vector, or lane by lane. Inactive lanes touch nothing."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from llvmlite import ir as ll
+
+from gpubuild import ir
+from gpubuild.ir import Scalar
+from gpubuild_llvm import llvm_type, width_of
+
+from ._gang import I8, I32, POINTER, Gang, Lanes, Value, held_as
+from ._layout import Layout
+from ._operations import add_scaled, convert
+
+
+@dataclass(frozen=True)
+class Spot:
+    """The scalar that each lane reaches: that at `origin + index * scale`."""
+
+    scalar: Scalar
+    space: ir.Space
+    origin: Value | None
+    """None if the index is a whole address."""
+    index: Lanes
+    scale: int
+    volatile: bool = False
+    is_own: bool = False
+    """Whether the lanes' scalars are adjacent, and nobody else's, whichever lanes are active."""
+
+
+class Memory:
+    """Emits a gang's accesses."""
+
+    def __init__(self, gang: Gang, layout: Layout, roots: Mapping[ir.Space, Value]) -> None:
+        """`roots` has the start of the block's shared memory, and of the gang's local memory."""
+        self._gang, self._builder = gang, gang.builder
+        self._layout, self._roots = layout, roots
+
+    def locate(
+        self, address: ir.Address, base: Lanes, index: Lanes, scalar: Scalar, volatile: bool
+    ) -> Spot:
+        """Work out an address, given its operands' values."""
+        gang, pointer = self._gang, ir.pointer_type(address.base)
+        stored = ir.U8 if scalar is ir.BOOL else held_as(scalar)
+        space, size = pointer.space, pointer.element.size
+        root = self._roots.get(space)
+        if space is not ir.Space.LOCAL and base.is_uniform:
+            if root is None:
+                origin = self._builder.inttoptr(base.first, POINTER)
+            else:
+                origin = gang.at(root, base.first)
+            origin = gang.at(origin, address.offset) if address.offset else origin
+            return Spot(stored, space, origin, index, size, volatile)
+        kind = ir.I64 if root is None else ir.I32
+        place = add_scaled(gang, convert(gang, base, kind), convert(gang, index, kind), size)
+        place = add_scaled(gang, place, Lanes.of(kind, address.offset), 1)
+        if space is not ir.Space.LOCAL:
+            return Spot(stored, space, root, place, 1, volatile)
+        if not self._layout.interleaves_locals:
+            place = add_scaled(gang, Lanes(kind, I32(0), self._layout.local_bytes), place, 1)
+            return Spot(stored, space, root, place, 1)
+        interleaved = add_scaled(gang, Lanes(kind, I32(0), stored.size), place, gang.width)
+        return Spot(stored, space, root, interleaved, 1, is_own=place.is_uniform)
+
+    def pointer(self, spot: Spot, index: Value) -> Value:
+        """The address for an index, or a vector of them for a vector."""
+        width = width_of(index)
+        datatype = POINTER if width is None else ll.VectorType(POINTER, width)
+        if spot.origin is None:
+            return self._builder.inttoptr(index, datatype)
+        pointer = self._gang.at(spot.origin, index, ll.ArrayType(I8, spot.scale))
+        pointer.type = datatype
+        return pointer
+
+    def pointer_picker(self, spot: Spot) -> Callable[[Value], Value]:
+        """A function that emits the address of one lane, given its number."""
+        index_of = self._gang.picker(spot.index)
+        return lambda lane: self.pointer(spot, index_of(lane))
+
+    def load(self, spot: Spot, scalar: Scalar) -> Lanes:
+        """Read memory."""
+        gang = self._gang
+        if spot.index.is_uniform:
+            value = self._read(spot, self.pointer(spot, spot.index.first))
+        else:
+            value = self._access(
+                spot,
+                lambda pointer: self._read(spot, pointer, gang.width),
+                lambda pointer: self._masked_load("load", spot, pointer),
+                lambda: self._gather(spot),
+            )
+        if scalar is ir.BOOL:
+            value = gang.arithmetic.convert(value, ir.U8, ir.BOOL)
+        if spot.index.is_uniform:
+            return Lanes(held_as(scalar), value)
+        return Lanes(held_as(scalar), vector=value, is_data=True)
+
+    def store(self, spot: Spot, lanes: Lanes) -> None:
+        """Write memory. Of several lanes with one address, the last wins."""
+        gang = self._gang
+        if lanes.scalar is ir.BOOL:
+            lanes = convert(gang, lanes, ir.U8)
+        if spot.index.is_uniform and lanes.is_uniform:
+            self._write(spot, self.pointer(spot, spot.index.first), lanes.first)
+        elif spot.is_own:
+            pointer = self.pointer(spot, spot.index.first)
+            old = self._read(spot, pointer, gang.width)
+            self._write(spot, pointer, gang.blend(gang.vector(lanes), old))
+        else:
+            self._access(
+                spot,
+                lambda pointer: self._write(spot, pointer, gang.vector(lanes)),
+                lambda pointer: self._masked_store("store", spot, pointer, lanes),
+                lambda: self._scatter(spot, lanes),
+            )
+
+    def _access(
+        self,
+        spot: Spot,
+        whole: Callable[[Value], Value],
+        masked: Callable[[Value], Value],
+        scattered: Callable[[], Value],
+    ) -> Value:
+        """Emit the cheapest of three ways that is right, choosing at run time if need be."""
+        gang, index = self._gang, spot.index
+        step, uneven = divmod(spot.scalar.size, spot.scale)
+        if index.first is None and not (uneven or index.is_data):
+            index = self._suspect_stride(index, step)
+        if index.first is None or uneven or index.stride != step:
+            return scattered()
+        pointer = self.pointer(spot, index.first)
+        if spot.is_own:
+            return whole(pointer)
+        can_mask = spot.scalar.size in gang.level.masked_sizes and not spot.volatile
+        if index.provided is not None or not can_mask:
+            condition = gang.both(index.provided, gang.is_whole())
+            return gang.choose(condition, lambda: whole(pointer), scattered)
+        if gang.level.free_masks and gang.mask is not gang.everybody:
+            return masked(pointer)
+        return gang.choose(gang.is_whole(), lambda: whole(pointer), lambda: masked(pointer))
+
+    def _suspect_stride(self, index: Lanes, stride: int) -> Lanes:
+        """Test for a stride at run time: clamped or wrapped indices mostly have one."""
+        gang = self._gang
+        guess = Lanes(index.scalar, self._builder.extract_element(index.vector, I32(0)), stride)
+        agree = gang.bits(self._builder.icmp_unsigned("==", gang.vector(guess), index.vector))
+        return dataclasses.replace(guess, vector=index.vector, provided=gang.all(agree))
+
+    def _read(self, spot: Spot, pointer: Value, width: int | None = None) -> Value:
+        datatype = llvm_type(spot.scalar, width)
+        load = self._builder.load(pointer, typ=datatype, align=1)
+        return _mark_volatile(load) if spot.volatile else load
+
+    def _write(self, spot: Spot, pointer: Value, value: Value) -> None:
+        store = self._builder.store(value, pointer, align=1)
+        if spot.volatile:
+            _mark_volatile(store)
+
+    def _masked_name(self, kind: str, spot: Spot, pointer: Value) -> str:
+        lanes = f"v{self._gang.width}"
+        element = llvm_type(spot.scalar).intrinsic_name
+        return f"llvm.masked.{kind}.{lanes}{element}.{lanes if width_of(pointer) else ''}p0"
+
+    def _masked_load(self, kind: str, spot: Spot, pointer: Value) -> Value:
+        gang = self._gang
+        zeros = ll.Constant(llvm_type(spot.scalar, gang.width), None)
+        operands = pointer, I32(1), gang.flags(gang.mask), zeros
+        return gang.arithmetic.call(self._masked_name(kind, spot, pointer), zeros.type, *operands)
+
+    def _masked_store(self, kind: str, spot: Spot, pointer: Value, lanes: Lanes) -> None:
+        gang = self._gang
+        operands = gang.vector(lanes), pointer, I32(1), gang.flags(gang.mask)
+        gang.arithmetic.call(self._masked_name(kind, spot, pointer), ll.VoidType(), *operands)
+
+    def _suits_hardware(self, spot: Spot) -> bool:
+        return spot.scalar.size >= 4 and self._gang.width >= 8 and not spot.volatile
+
+    def _pointers(self, spot: Spot) -> Value:
+        gang, scale = self._gang, spot.scale
+        if scale not in (1, 2, 4, 8) and spot.index.vector is None:
+            # Steps from the first lane's address are small enough for 32-bit indices.
+            step = spot.index.stride * scale
+            if abs(step) * gang.width < 1 << 31:
+                origin = self.pointer(spot, spot.index.first)
+                spot = Spot(spot.scalar, spot.space, origin, Lanes(ir.I32, I32(0), step), 1)
+        return self.pointer(spot, gang.vector(spot.index))
+
+    def _gather(self, spot: Spot) -> Value:
+        if self._gang.level.gathers and self._suits_hardware(spot):
+            return self._masked_load("gather", spot, self._pointers(spot))
+        pointer_of = self.pointer_picker(spot)
+        return self._gang.collect(spot.scalar, lambda lane: self._read(spot, pointer_of(lane)))
+
+    def _scatter(self, spot: Spot, lanes: Lanes) -> None:
+        gang = self._gang
+        if gang.level.scatters and self._suits_hardware(spot):
+            self._masked_store("scatter", spot, self._pointers(spot), lanes)
+            return
+        pointer_of, value_of = self.pointer_picker(spot), gang.picker(lanes)
+        with gang.each_lane() as lane:
+            self._write(spot, pointer_of(lane), value_of(lane))
+
+
+def _mark_volatile(instruction: Value) -> Value:
+    """Make a load or a store volatile, for which llvmlite has no flag."""
+    describe = instruction.descr
+
+    def describe_volatile(parts: list[str]) -> None:
+        describe(parts)
+        parts[-1] = parts[-1].replace(" ", " volatile ", 1)
+
+    instruction.descr = describe_volatile
+    return instruction

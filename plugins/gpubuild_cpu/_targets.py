@@ -1,0 +1,109 @@
+"""The systems that a library can be built for, and the instruction sets of each."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from dataclasses import dataclass
+
+from gpubuild.plugin import ToolMissing
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    """One level of a processor family, for which a kernel gets an entry point of its own."""
+
+    name: str
+    cpu: str
+    features: str
+    needs: tuple[str, ...]
+    """What the processor must have, by NumPy's names, since NumPy detects them for the driver."""
+    width: int
+    """The lanes of a gang, where the kernel leaves the choice open."""
+    masked_sizes: tuple[int, ...] = ()
+    """The element sizes that have masked loads and stores."""
+    free_masks: bool = False
+    """Whether those are as fast as plain ones."""
+    gathers: bool = False
+    scatters: bool = False
+    rounds: bool = True
+    """Whether it has instructions for `floor` and its like, and for conversions of f16."""
+
+
+_AVX2_NEEDS = ("AVX2", "FMA3", "F16C")
+_X86_64 = (
+    InstructionSet(
+        "avx512",
+        "x86-64-v4",
+        "-prefer-256-bit",
+        (*_AVX2_NEEDS, "AVX512F", "AVX512CD", "AVX512VL", "AVX512BW", "AVX512DQ"),
+        width=32,
+        masked_sizes=(1, 2, 4, 8),
+        free_masks=True,
+        gathers=True,
+        scatters=True,
+    ),
+    InstructionSet(
+        "avx2", "x86-64-v3", "+fast-gather", _AVX2_NEEDS, 16, masked_sizes=(4, 8), gathers=True
+    ),
+    InstructionSet("baseline", "x86-64", "", (), width=8, rounds=False),
+)
+_AARCH64 = (InstructionSet("baseline", "generic", "+neon", (), width=16),)
+
+INSTRUCTION_SETS = tuple(level.name for level in _X86_64)
+
+
+@dataclass(frozen=True)
+class Platform:
+    """An operating system on a processor family."""
+
+    system: str
+    machine: str
+    triple: str
+    format: str
+    tag: str
+    levels: tuple[InstructionSet, ...]
+    """Best first."""
+
+    @property
+    def name(self) -> str:
+        """Its name in the configuration, and in an artifact's target."""
+        return f"{self.system}-{self.machine}"
+
+
+PLATFORMS = {
+    target.name: target
+    for target in (
+        Platform("linux", "x86_64", "x86_64-linux-gnu", "so", "manylinux_2_5_x86_64", _X86_64),
+        Platform("linux", "aarch64", "aarch64-linux-gnu", "so", "manylinux_2_17_aarch64", _AARCH64),
+        Platform("macos", "x86_64", "x86_64-apple-macos11", "dylib", "macosx_11_0_x86_64", _X86_64),
+        Platform("macos", "aarch64", "arm64-apple-macos11", "dylib", "macosx_11_0_arm64", _AARCH64),
+        Platform("windows", "x86_64", "x86_64-pc-windows-msvc", "dll", "win_amd64", _X86_64),
+    )
+}
+
+
+def native_name() -> str:
+    """The name of this machine's platform, which may not be in `PLATFORMS`."""
+    system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+    machine = platform.machine().lower()
+    return f"{system}-{ {'amd64': 'x86_64', 'arm64': 'aarch64'}.get(machine, machine) }"
+
+
+def find_platform(name: str) -> Platform:
+    """The platform with a name, or this machine's for "native"."""
+    name = native_name() if name == "native" else name
+    if name not in PLATFORMS:
+        raise ToolMissing(
+            f"the cpu backend cannot build for {name}: leave it out of `backends`, or set "
+            f"`platform` in [tool.gpubuild.cpu] to one of {', '.join(PLATFORMS)}"
+        )
+    return PLATFORMS[name]
+
+
+def runs_here(level: InstructionSet) -> bool:
+    """Whether this machine's processor has an instruction set of its own family."""
+    from numpy._core import _multiarray_umath
+
+    features = getattr(_multiarray_umath, "__cpu_features__", {})
+    return all(features.get(feature) for feature in level.needs)

@@ -1,0 +1,121 @@
+"""A loaded kernel: the choice of its entry point, and the plan for each shape of launch."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import struct
+from typing import Any
+
+from ...driver import ArtifactError, Code, Dim3, Executable, Launch, Program
+from ._loader import open_library
+from ._machine import has_features, platform_name
+from ._memory import ALIGNMENT, Buffer
+from ._pool import Plan, Pool
+
+_ABI = 1
+_Entry = ctypes.CFUNCTYPE(
+    None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
+)
+
+# Work is counted in statements that threads run. A core does a few thousand in a microsecond.
+_TINY_LAUNCH = 100_000
+_WORK_BETWEEN_CHECKS = 50_000
+_LONGEST_ROW = 4096
+_UNITS_PER_THREAD = 32
+
+
+class CpuExecutable(Executable):
+    """The best entry point that this processor can run."""
+
+    def __init__(self, program: Program, pool: Pool) -> None:
+        code = _choose_code(program)
+        self._details, self._pool = code.details, pool
+        entries = code.details["entries"]
+        self._entry = next((e for e in entries if has_features(e["needs"])), None) or {}
+        if not self._entry:
+            raise ArtifactError(
+                f"{program.name} was built for another machine's processor, which has "
+                f"{', '.join(entries[-1]['needs'])}: run `gpubuild build`"
+            )
+        self._library = open_library(code, program.name)
+        self._function = _Entry((self._entry["symbol"], self._library))
+        self._layout = program.layout
+
+    def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
+        cost = self._details["cost"]
+        is_tiny = cost is not None and cost * math.prod(grid + block) <= _TINY_LAUNCH
+        merged = self._merged_blocks(grid, block, is_tiny)
+        units = -(-grid[0] // merged) * grid[1] * grid[2]
+        shape = struct.pack("8i", *grid, *block, shared_bytes, merged)
+        scratch_bytes = self._scratch_bytes(block, shared_bytes)
+        pack, function, pool = self._layout.pack, self._function, self._pool
+
+        if is_tiny or units == 1:
+
+            def launch(stream: int, *values: Any) -> None:
+                if not scratch_bytes:
+                    function(shape, pack(*values), None, 0, units)
+                    return
+                scratch = pool.borrow(scratch_bytes)
+                function(shape, pack(*values), scratch.address, 0, units)
+                pool.give_back(scratch)
+
+        else:
+            chunk = max(units // (pool.threads * _UNITS_PER_THREAD), 1)
+            step = (
+                1
+                if cost is None
+                else _WORK_BETWEEN_CHECKS // (cost * merged * math.prod(block) + 1) + 1
+            )
+            address = ctypes.cast(function, ctypes.c_void_p).value or 0
+            plan = Plan(self._library, address, shape, units, max(chunk, step), step, scratch_bytes)
+
+            def launch(stream: int, *values: Any) -> None:
+                pool.run(plan, pack(*values))
+
+        grid_bytes = self._details["grid_bytes"]
+        if not grid_bytes:
+            return launch
+        pack = struct.Struct(f"{self._layout.format}{-self._layout.size % 8}xQ").pack
+
+        def launch_with_grid_memory(stream: int, *values: Any) -> None:
+            memory = Buffer(grid_bytes)
+            launch(stream, *values, memory.address)
+
+        return launch_with_grid_memory
+
+    def _merged_blocks(self, grid: Dim3, block: Dim3, is_tiny: bool) -> int:
+        """How many neighbours along x run as one block, which fills vectors and lengthens rows."""
+        if not self._details["blocks_merge"]:
+            return 1
+        width: int = self._entry["width"]
+        filling = width // math.gcd(width, block[0]) if block[0] < 8 * width else 1
+        if self._details["cost"] is None:
+            # Threads that loop often share data with those near them, so keep the tiles compact.
+            filling = min(
+                filling, -(-2 * width // block[0]), max(math.prod(grid) // self._pool.threads, 1)
+            )
+            return min(filling, grid[0])
+        longest = max(_LONGEST_ROW // block[0], 1)
+        if not is_tiny:
+            longest = min(longest, math.prod(grid) // (self._pool.threads * _UNITS_PER_THREAD))
+        return min(max(longest // filling, 1) * filling, grid[0])
+
+    def _scratch_bytes(self, block: Dim3, dynamic_bytes: int) -> int:
+        gangs = 1
+        if self._details["barriers"]:
+            gangs = -(-block[0] // self._entry["width"]) * block[1] * block[2]
+        shared = self._details["shared_bytes"] + dynamic_bytes
+        return int(shared + -shared % ALIGNMENT + gangs * self._entry["gang_bytes"])
+
+
+def _choose_code(program: Program) -> Code:
+    here = platform_name()
+    code = next((code for code in program.code if code.target == here), None)
+    if code is None:
+        built = " and ".join(code.target for code in program.code)
+        raise ArtifactError(f"the CPU code of {program.name} is for {built}, and this is {here}")
+    if code.details.get("abi") != _ABI:
+        raise ArtifactError(f"the CPU code of {program.name} needs a newer gpubuild")
+    return code
