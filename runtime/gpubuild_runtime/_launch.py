@@ -40,7 +40,7 @@ class LoadedVariant:
         if variant.plans:
             from ._plan import Plan
 
-            self.plan = Plan(variant, variant.plans[backend], processor, self.stages)
+            self.plan = Plan(bundle.entry.name, variant, variant.plans[backend], processor, self.stages)
 
 
 class Call:

@@ -1,0 +1,105 @@
+"""Turns a kernel with `forall` loops into ordinary kernels, and a plan by which to run them.
+
+`_loops` decides which loops are parallel, `_schedules` how each is dealt out to threads, and
+`_planning` splits the code around them between the host and the device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Diagnostic
+from gpubuild_runtime._plan import VERSION
+
+from . import _flow
+from ._buffers import with_buffers
+from ._linking import UnpassablePointer
+from ._loops import Analysis, in_order
+from ._memory import Memory
+from ._planning import Planner
+from ._webs import split_variables
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """If a diagnostic is an error, there are no stages."""
+
+    stages: tuple[ir.Kernel, ...]
+    plan: Any
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def lower(kernel: ir.Kernel, runs_on_gpu: bool) -> Lowered:
+    """Lower a verified kernel that holds a `Forall` or has results."""
+    if errors := tuple(dict.fromkeys(_errors(kernel))):
+        return Lowered((), None, errors)
+    kernel = ir.simplify(kernel)
+    kernel = replace(kernel, body=split_variables(_flow.clone(kernel.body, {})))
+    loops = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
+    try:
+        return _lower(kernel, loops, runs_on_gpu)
+    except UnpassablePointer as problem:
+        message = (
+            "this kernel runs in one thread, because its data decides which array is used here"
+        )
+        remedy = "Choose the array inside the parallel loop that uses it."
+        warnings = [Diagnostic("warning", message, problem.location, remedy)] if loops else []
+        return replace(_in_one_thread(kernel, runs_on_gpu), diagnostics=tuple(warnings))
+
+
+def _lower(kernel: ir.Kernel, private: Collection[ir.Label], on_gpu: bool) -> Lowered:
+    extended, buffers = with_buffers(kernel, private)
+    memory = Memory(extended)
+    analysis = Analysis(extended, memory)
+    analysed = replace(extended, body=analysis.body)
+    # An array of a loop that turned out to run in order may be used by several stages.
+    if with_buffers(analysed, analysis.loops)[1]:
+        return _lower(kernel, {label for label in private if label in analysis.loops}, on_gpu)
+    stages, steps = Planner(analysed, analysis.loops, memory, on_gpu).finish(kernel.slots, buffers)
+    return Lowered(stages, _plan(kernel, memory, steps), tuple(analysis.warnings))
+
+
+def _in_one_thread(kernel: ir.Kernel, on_gpu: bool) -> Lowered:
+    memory, builder = Memory(kernel), ir.Builder(kernel.location)
+    with builder.loop() as label:  # The host enters no loop that lacks a parallel one.
+        builder.emit(*in_order(kernel.body))
+        builder.leave(label)
+    whole = replace(kernel, body=builder.finish())
+    stages, steps = Planner(whole, {}, memory, on_gpu).finish(kernel.slots, {})
+    return Lowered(stages, _plan(kernel, memory, steps), ())
+
+
+def _plan(kernel: ir.Kernel, memory: Memory, steps: dict[str, Any]) -> dict[str, Any]:
+    results = [str(scalar) for scalar in kernel.results]
+    returned = results if kernel.returns_tuple or len(results) > 1 else next(iter(results), None)
+    return {"version": VERSION, "returns": returned, "same": memory.same, **steps}
+
+
+def _errors(kernel: ir.Kernel) -> Iterator[Diagnostic]:
+    has_loops = _flow.holds(kernel.body, ir.Forall)
+    kind = "has parallel loops" if has_loops else "returns a value"
+    remedy = (
+        "Use the loop's indices and reductions, or write a kernel that is launched with a grid."
+        if has_loops
+        else "Store the result in an array, or write the work as a forall loop."
+    )
+    found: dict[str, ir.Location] = {}
+    for statement in ir.walk(kernel.body):
+        if any(
+            a.type.space is ir.Space.SHARED
+            for a in ir.operands(statement)
+            if isinstance(a, ir.Allocation)
+        ):
+            found.setdefault("shared memory", statement.location)
+        elif isinstance(statement, ir.Apply):
+            effect = ir.OPERATIONS[statement.operation].effect
+            if effect in (ir.Effect.WARP, ir.Effect.BARRIER):
+                found.setdefault("barriers or warp operations", statement.location)
+            elif effect is ir.Effect.PURE and not statement.operands:
+                found.setdefault("thread positions", statement.location)
+    for subject, location in found.items():
+        message = f"a kernel that {kind} is called without a grid, so it has no {subject}"
+        yield Diagnostic("error", message, location, remedy)

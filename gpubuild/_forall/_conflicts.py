@@ -1,0 +1,202 @@
+"""Looks for two iterations that reach the same element, at least one of them to write it.
+
+The loop's integer arithmetic is run for its first and last iterations, under several very
+different choices of the sizes and numbers that it is given. A conflict counts if it shows under
+every choice that runs both accesses. So guards such as a red-black sweep's are respected, and what
+depends on the arguments or on data stays the author's promise.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpubuild import ir
+
+from . import _flow
+from ._memory import Access, Memory, accesses, changes, fields_overlap
+from ._sampling import COMPARISONS, Sampler, Samples
+from ._subscripts import Ownership
+from ._updates import is_owned
+
+_SIZE = 100_002
+_CHOICES: tuple[Callable[[int], int], ...] = (
+    lambda k: _SIZE,
+    lambda k: _SIZE // 3 + 1,
+    lambda k: 5003 * (k + 1),
+    lambda k: 70_001 - 5003 * (k % 13),
+)
+"""The k-th integer that the loop is given."""
+_EDGE = {1: 2048, 2: 32, 3: 8}
+"""By the number of indices, how many values of each are tried at either end."""
+
+
+def _quot(a: Samples, b: Samples) -> Samples:
+    return np.asarray(np.abs(a) // np.abs(b) * np.sign(a) * np.sign(b))
+
+
+_OPERATIONS: Mapping[str, Callable[..., Any]] = {
+    **COMPARISONS,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "neg": np.negative,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "select": np.where,
+    "quot": _quot,
+    "rem": np.fmod,
+    "convert": np.positive,
+    "bitcast": np.positive,
+}
+
+
+@dataclass(frozen=True)
+class Conflict:
+    write: Access
+    other: Access
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """The elements that some iterations reach by one access."""
+
+    iterations: Samples
+    elements: Samples
+    is_certain: bool
+
+
+class _Addresses(Sampler):
+    """One run of a loop's integer arithmetic."""
+
+    def __init__(
+        self, loop: ir.Forall, kernel: ir.Kernel, memory: Memory, choice: Callable[[int], int]
+    ) -> None:
+        super().__init__(1)
+        self._definitions, self._choice, self._given = memory.definitions, choice, 0
+        self._sizes = {s for p in kernel.parameters if p.kind == "array" for s in p.slots}
+        self._inner = _flow.definitions(loop.body)
+        self._outside: dict[ir.Value, Samples] = {}
+        """By flat index, the samples in which it breaks its promise."""
+        self.visits: dict[int, list[_Visit]] = defaultdict(list)
+        edge, axes = _EDGE[len(loop.indices)], []
+        for extent in map(self.value, loop.extents):
+            stop = _SIZE if extent is None else int(extent[0])
+            axes.append(
+                np.union1d(np.arange(min(edge, stop)), np.arange(max(stop - edge, 0), stop))
+            )
+        for index, grid in zip(loop.indices, np.meshgrid(*axes, indexing="ij"), strict=True):
+            self.values[index], self.count = grid.ravel(), grid.size
+        self.run(loop.body, np.ones(self.count, bool))
+
+    def value(self, value: ir.Value) -> Samples | None:
+        if not isinstance(value.type, ir.Scalar) or value.type.is_float:
+            return None
+        if isinstance(value, ir.Const):
+            return np.array([value.value], value.type.dtype).astype(np.int64)
+        if value not in self.values and value not in self._inner:
+            definition = self._definitions.get(value)
+            if isinstance(definition, ir.Apply):
+                self.values[value] = self._apply(definition)
+            else:
+                number = _SIZE if value in self._sizes else self._choice(self._given)
+                self._given += value not in self._sizes
+                self.values[value] = np.array([number % 2 if value.type is ir.BOOL else number])
+        return self.values.get(value)
+
+    def _apply(self, statement: ir.Apply) -> Samples | None:
+        temp, name = statement.result, statement.operation.removesuffix("_nowrap")
+        known = [v for v in map(self.value, statement.operands) if v is not None]
+        if temp is None or len(known) < len(statement.operands) or not known:
+            return None
+        scalar = ir.scalar_type(temp)
+        if name == "flat_index":
+            row, extent, column = known
+            self._outside[temp] = (row < 0) | (column < 0) | (column >= extent)
+            found = row * extent + column
+        elif name in ("shl", "shr"):
+            found = (np.left_shift if name == "shl" else np.right_shift)(known[0], known[1] % 32)
+        elif name == "not":
+            found = known[0] ^ (1 if scalar is ir.BOOL else -1)
+        elif name in _OPERATIONS and not scalar.is_float:
+            found = _OPERATIONS[name](*known)
+        else:
+            return None
+        # The sample sizes are so large that an index would wrap where a real one does not.
+        return np.asarray(found if scalar is ir.I32 else found.astype(scalar.dtype), np.int64)
+
+    def step(self, statement: ir.Statement, active: Samples) -> Samples | None:
+        if isinstance(statement, ir.Apply):
+            return self._apply(statement)
+        if isinstance(statement, Access):
+            index = statement.address.index
+            if (elements := self.value(index)) is not None:
+                active = active & (elements >= 0) & ~self._outside.get(index, np.False_)
+                if active.any():
+                    reached = np.broadcast_to(elements, self.count)[active]
+                    visit = _Visit(np.flatnonzero(active), reached, self.is_certain)
+                    self.visits[id(statement)].append(visit)
+        return None
+
+    def meet(self, write: Access, other: Access) -> bool | None:
+        """Whether two accesses conflict, or None if this run cannot tell."""
+        # Stores under conditions on data, such as `if a[i] == key: out[0] = i`, may well never
+        # both happen; a load that waits for such a store is a dependence whenever it matters.
+        guessing = not (isinstance(write, ir.Store) and isinstance(other, ir.Store))
+        sides = [
+            [v for v in self.visits[id(a)] if guessing or v.is_certain] for a in (write, other)
+        ]
+        if not all(sides) or self.count < 2:
+            return None
+        (writers, written), (others, reached) = (
+            (np.concatenate([v.iterations for v in s]), np.concatenate([v.elements for v in s]))
+            for s in sides
+        )
+        order = np.lexsort((writers, written))
+        writers, written = writers[order], written[order]
+        first, end = (np.searchsorted(written, reached, side) for side in ("left", "right"))
+        hit = first < end
+        differs = (writers[first[hit]] != others[hit]) | (writers[end[hit] - 1] != others[hit])
+        return bool(differs.any())
+
+
+def find_conflict(loop: ir.Forall, kernel: ir.Kernel, memory: Memory) -> Conflict | None:
+    """Two accesses that make the loop's iterations depend on each other, if any are found."""
+    owners, essential = Ownership(loop, memory.definitions), _flow.essential(loop.body)
+    touching = [
+        access
+        for access in accesses(loop.body)
+        if not isinstance(access, ir.Load) or (access.result in essential and not access.volatile)
+    ]
+
+    def matters(write: Access, other: Access) -> bool:
+        if isinstance(write, ir.Store) and isinstance(other, ir.Store):
+            if write.value == other.value and write.value not in owners.varying:
+                return False
+        elif isinstance(write, ir.Atomic) and isinstance(other, ir.Atomic):
+            return False
+        return (
+            write.address.base is other.address.base
+            and write.address.base not in owners.varying
+            and fields_overlap(write, other)
+            and not is_owned(write, [other], owners, memory)
+        )
+
+    pairs = [pair for pair in itertools.product(changes(loop.body), touching) if matters(*pair)]
+    if not pairs:
+        return None
+    with np.errstate(all="ignore"):
+        runs = [_Addresses(loop, kernel, memory, choice) for choice in _CHOICES]
+    for write, other in sorted(pairs, key=lambda pair: not isinstance(pair[1], ir.Load)):
+        if {run.meet(write, other) for run in runs} - {None} == {True}:
+            return Conflict(write, other)
+    return None

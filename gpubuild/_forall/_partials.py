@@ -1,0 +1,129 @@
+"""Joins the threads' shares of a loop's reductions, in an order that is the same on every run.
+
+Each block joins its threads' states and stores the result. One block of a later stage joins those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpubuild import ir
+
+from . import _words
+from ._reductions import Reduction, State, widened
+
+MOST_BLOCKS = 4096
+
+
+class Partials:
+    """All the reductions of one loop. A state has a value for each of their variables."""
+
+    def __init__(self, reductions: Sequence[Reduction], buffer: ir.Value) -> None:
+        self._reductions, self._buffer = reductions, buffer
+        self._variables = [v for reduction in reductions for v in reduction.variables]
+        self._types = [ir.scalar_type(variable) for variable in self._variables]
+        self._initial = [value for reduction in reductions for value in reduction.initial()]
+        self._words = sum(map(_words.count, self._types))
+
+    @property
+    def size(self) -> int:
+        """The bytes that the buffer needs."""
+        return 4 * self._words * MOST_BLOCKS
+
+    def fresh(self, builder: ir.Builder) -> dict[ir.Variable, ir.Variable]:
+        """New variables in place of the reductions' own, in their initial state."""
+        own = {variable: replace(variable) for variable in self._variables}
+        for variable, value in zip(own.values(), self._initial, strict=True):
+            builder.write(variable, value)
+        return own
+
+    def _split(self, state: State) -> list[State]:
+        values = iter(state)
+        return [[next(values) for _ in reduction.variables] for reduction in self._reductions]
+
+    def join(self, builder: ir.Builder, a: State, b: State) -> list[ir.Value]:
+        parts = zip(self._reductions, self._split(a), self._split(b), strict=True)
+        return [value for reduction, p, q in parts for value in reduction.join(builder, p, q)]
+
+    def absorb(
+        self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable], state: State
+    ) -> None:
+        """Join a state into the one that some variables hold."""
+        joined = self.join(builder, [builder.read(variable) for variable in own.values()], state)
+        for variable, value in zip(own.values(), joined, strict=True):
+            builder.write(variable, value)
+
+    def _over_lanes(self, builder: ir.Builder, state: State, lanes: int) -> State:
+        """In lane 0, the join of the first lanes."""
+        while lanes := lanes // 2:
+            wide = (builder.convert(value, widened(ir.scalar_type(value))) for value in state)
+            theirs = [builder.apply("shuffle_down", value, lanes) for value in wide]
+            state = self.join(builder, state, [*map(builder.convert, theirs, self._types)])
+        return state
+
+    def _over_block(self, builder: ir.Builder, state: State, block: int) -> State:
+        """The join of a block's states, after which only its first thread goes on."""
+        state, thread = (
+            self._over_lanes(builder, state, ir.WARP_SIZE),
+            builder.apply("thread_idx.x"),
+        )
+        if (warps := block // ir.WARP_SIZE) > 1:
+            arrays = [
+                ir.Allocation("partial", ir.Pointer(widened(scalar), ir.Space.SHARED), warps)
+                for scalar in self._types
+            ]
+            warp = builder.apply("shr", thread, 5)
+            with builder.when(builder.apply("eq", builder.apply("and", thread, 31), 0)):
+                for array, value in zip(arrays, state, strict=True):
+                    wide = builder.convert(value, widened(ir.scalar_type(value)))
+                    builder.store(ir.Address(array, warp), wide)
+            builder.perform("barrier")
+            source = builder.apply("and", thread, warps - 1)
+            loaded = [builder.load(ir.Address(array, source)) for array in arrays]
+            state = self._over_lanes(builder, [*map(builder.convert, loaded, self._types)], warps)
+        with builder.when(builder.apply("ne", thread, 0)):
+            builder.return_()
+        return state
+
+    def _places(self, builder: ir.Builder, block: ir.Value) -> list[ir.Value]:
+        places = [builder.apply("mul_nowrap", block, self._words)]
+        for scalar in self._types[:-1]:
+            places.append(builder.apply("add_nowrap", places[-1], _words.count(scalar)))
+        return places
+
+    def publish(self, builder: ir.Builder, state: State, block: int) -> None:
+        """End the loop's stage."""
+        state, number = self._over_block(builder, state, block), builder.apply("block_idx.z")
+        for axis in "yx":
+            extent, column = builder.apply(f"grid_dim.{axis}"), builder.apply(f"block_idx.{axis}")
+            number = builder.apply("flat_index", number, extent, column)
+        for at, value in zip(self._places(builder, number), state, strict=True):
+            _words.store(builder, self._buffer, at, value)
+
+    def gather(self, builder: ir.Builder, blocks: ir.Value, block: int) -> State:
+        """Start the stage after the loop's. Only its first thread goes on, with the total."""
+
+        def stored(number: ir.Value) -> State:
+            pairs = zip(self._places(builder, number), self._types, strict=True)
+            return [_words.load(builder, self._buffer, at, scalar) for at, scalar in pairs]
+
+        # A state that does not start from a constant is an extreme, which may count twice.
+        own, thread = {v: replace(v) for v in self._variables}, builder.apply("thread_idx.x")
+        neutral = stored(ir.const(ir.I32, 0))
+        for reduction, some in zip(self._reductions, self._split(neutral), strict=True):
+            initial = reduction.initial()
+            start = initial if all(isinstance(value, ir.Const) for value in initial) else some
+            for variable, value in zip(reduction.variables, start, strict=True):
+                builder.write(own[variable], value)
+        turns = builder.apply("quot", builder.apply("add", blocks, block - 1), block)
+        with builder.count(turns, "turn") as turn:
+            number = builder.apply("add_nowrap", builder.apply("mul_nowrap", turn, block), thread)
+            with builder.when(builder.apply("lt", number, blocks)):
+                self.absorb(builder, own, stored(number))
+        return self._over_block(builder, [builder.read(v) for v in own.values()], block)
+
+    def deliver(self, builder: ir.Builder, total: State) -> None:
+        """Update the kernel's variables."""
+        for reduction, part in zip(self._reductions, self._split(total), strict=True):
+            reduction.deliver(builder, part)

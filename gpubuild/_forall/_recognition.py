@@ -1,0 +1,212 @@
+"""Finds out, by data flow, how a loop uses the variables that outlive an iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gpubuild import ir
+
+from . import _flow
+from ._extremes import find_policy
+from ._reductions import Accumulation, CheckedSum, Choice, Reduction
+
+# For each operation: the reduction that it belongs to, and the operands that may hold the total.
+_STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
+    "add": ("add", (0, 1)),
+    "sub": ("add", (0,)),
+    "fma": ("add", (2,)),
+    "mul": ("mul", (0, 1)),
+    "div": ("mul", (0,)),
+    "neg": ("mul", (0,)),
+    "and": ("and", (0, 1)),
+    "or": ("or", (0, 1)),
+    "xor": ("xor", (0, 1)),
+    "not": ("xor", (0,)),
+}
+
+
+class Carried(Exception):
+    """A variable takes a value from one iteration to the next, and is no reduction."""
+
+    def __init__(self, write: ir.Write, read: ir.Read | None) -> None:
+        super().__init__(write.variable.name)
+        self.write, self.read = write, read
+
+
+class NeedsOrder(Exception):
+    """A reduction has overflow checks that only running it in order can make."""
+
+
+class Recogniser:
+    """Raises `Carried` or `NeedsOrder`, or else has the reductions and a body that keeps them."""
+
+    def __init__(
+        self,
+        loop: ir.Forall,
+        read_outside: Collection[ir.Variable],
+        definitions: Mapping[ir.Value, ir.Statement],
+    ) -> None:
+        self.body = loop.body
+        self.reductions: list[Reduction] = []
+        self.before = ir.Builder(loop.location)
+        """What must run ahead of the loop."""
+        self._loop = loop
+        self._definitions = {**definitions, **_flow.definitions(loop.body)}
+        written, exposed = _flow.writes(loop.body), _flow.exposed(loop.body)
+        self._lasting = [v for v in written if v in exposed or v in read_outside]
+        left = list(self._lasting)
+        for recognise in (self._accumulation, self._extreme, self._last):
+            for variable in self._lasting:
+                if variable in left and isinstance(variable.type, ir.Scalar):
+                    for member in recognise(variable, left):
+                        left.remove(member)
+        if left:
+            variable = next((v for v in left if v in exposed), left[0])
+            raise Carried(written[variable], exposed.get(variable))
+
+    def _flow_of(self, variable: ir.Variable) -> tuple[_flow.Influence, list[ir.Statement]]:
+        """Where a variable's value goes, and the statements that work with it."""
+        influence = _flow.Influence(self._loop.body, [variable])
+        return influence, [s for s in ir.walk(self._loop.body) if influence.reaches(s)]
+
+    def _members(self, influence: _flow.Influence) -> list[ir.Variable]:
+        return [variable for variable in self._lasting if variable in influence.values]
+
+    def _accumulation(self, variable: ir.Variable, left: list[ir.Variable]) -> list[ir.Variable]:
+        influence, statements = self._flow_of(variable)
+        checks = [s for s in statements if isinstance(s, ir.Check)]
+        if self._members(influence) != [variable] or any(
+            "overflow" not in c.message for c in checks
+        ):
+            return []
+        essential, scalar = _flow.essential(self._loop.body), ir.scalar_type(variable)
+        kinds = set()
+        for statement in statements:
+            held = [k for k, v in enumerate(ir.operands(statement)) if v in influence.values]
+            match statement:
+                case ir.Read() | ir.Check():
+                    continue
+                case ir.Write() if held:
+                    continue
+                case ir.Apply(temp) if temp not in essential:
+                    continue
+                case ir.Apply(_, "select") if held == [1, 2]:
+                    continue
+                case ir.Apply(ir.Temp(ir.Scalar() as target), "convert" | "bitcast" as name):
+                    if scalar.is_float:
+                        keeps = name == "convert" and target.is_float
+                    else:
+                        keeps = scalar.is_integer and target.is_integer
+                    if keeps and target.bits >= scalar.bits:
+                        continue
+                case ir.Apply(_, name) if len(held) == 1:
+                    name = "xor" if (name, scalar) == ("ne", ir.BOOL) else name
+                    kind, places = _STEPS.get(name.removesuffix("_nowrap"), ("", ()))
+                    if held[0] in places:
+                        kinds.add(kind)
+                        continue
+            return []
+        if len(kinds) != 1:
+            return []
+
+        def wrap(statement: ir.Statement) -> Iterator[ir.Statement]:
+            # In another order, a partial result may overflow where none did before.
+            if isinstance(statement, ir.Apply) and statement.result in influence.values:
+                statement = replace(
+                    statement, operation=statement.operation.removesuffix("_nowrap")
+                )
+            yield statement
+
+        self.body = ir.rewrite(self.body, wrap)
+        if not checks:
+            self.reductions.append(Accumulation(variable, kinds.pop()))
+        elif kinds == {"add"} and scalar is ir.I32:
+            self._checked_sum(variable, checks[0])
+        else:
+            raise NeedsOrder
+        return [variable]
+
+    def _checked_sum(self, variable: ir.Variable, check: ir.Check) -> None:
+        builder, wide = ir.Builder(check.location), ir.Variable(ir.I64, variable.name)
+        builder.write(variable, 0)
+        builder.emit(*self.body)
+        share = builder.convert(builder.read(variable), ir.I64)
+        builder.write(wide, builder.apply("add", builder.read(wide), share))
+        self.body = builder.finish()
+        self.reductions.append(CheckedSum(wide, "add", variable, check))
+
+    def _is_only_passed_on(self, variable: ir.Variable) -> bool:
+        """Whether a variable's value is at most copied, and ends up nowhere but in itself."""
+        influence, statements = self._flow_of(variable)
+        return (
+            isinstance(variable.type, ir.Scalar)
+            and self._members(influence) == [variable]
+            and all(
+                isinstance(s, ir.Read | ir.Write)
+                or (
+                    isinstance(s, ir.Apply)
+                    and s.operation == "select"
+                    and s.operands[0] not in influence.values
+                )
+                for s in statements
+            )
+        )
+
+    def _extreme(self, leader: ir.Variable, left: list[ir.Variable]) -> list[ir.Variable]:
+        influence, statements = self._flow_of(leader)
+        members = self._members(influence)
+        companions = [variable for variable in members if variable is not leader]
+        effects = ir.Store, ir.Atomic, ir.Print
+        if (
+            not all(member in left for member in members)
+            or not all(map(self._is_only_passed_on, companions))
+            or any(isinstance(s, (*effects, ir.Load, ir.Check)) for s in statements)
+            or any(
+                isinstance(s, effects) and influence.controls(s) for s in ir.walk(self._loop.body)
+            )
+            or any(isinstance(holder.type, ir.Pointer) for holder in influence.values)
+        ):
+            return []
+        policy = find_policy(self._loop.body, leader, companions, self._definitions)
+        if policy is None:
+            return []
+        keys = self._track(companions[0]) if companions else ()
+        start = self.before.read(leader)
+        self.reductions.append(Choice(tuple(companions), keys, (leader, policy, start)))
+        return members
+
+    def _last(self, variable: ir.Variable, left: list[ir.Variable]) -> list[ir.Variable]:
+        if not self._is_only_passed_on(variable):
+            return []
+        self.reductions.append(Choice((variable,), self._track(variable)))
+        return [variable]
+
+    def _track(self, variable: ir.Variable) -> tuple[ir.Variable, ...]:
+        """Add variables that hold the indices of the iteration whose value a variable has."""
+        indices, (influence, _) = self._loop.indices, self._flow_of(variable)
+        shadows = {
+            holder: tuple(ir.Variable(index.type, "iteration") for index in indices)
+            for holder in ir.variables(self.body)
+            if holder in influence.values
+        }
+        keys: dict[ir.Value, Sequence[ir.Value]] = {}
+
+        def shadow(statement: ir.Statement) -> ir.Body:
+            builder = ir.Builder(statement.location)
+            match statement:
+                case ir.Read(temp, source) if source in shadows:
+                    keys[temp] = [builder.read(key) for key in shadows[source]]
+                case ir.Write(target, value) if target in shadows:
+                    for key, index in zip(shadows[target], keys.get(value, indices), strict=True):
+                        builder.write(key, index)
+                case ir.Apply(ir.Temp() as temp, "select", (condition, a, b)) if keys.keys() & {
+                    a,
+                    b,
+                }:
+                    arms = zip(keys.get(a, indices), keys.get(b, indices), strict=True)
+                    keys[temp] = [builder.apply("select", condition, *pair) for pair in arms]
+            return (statement, *builder.finish())
+
+        self.body = ir.rewrite(self.body, shadow)
+        return shadows[variable]

@@ -1,0 +1,178 @@
+"""Chooses how a loop's iterations are dealt out to threads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from gpubuild import ir
+
+from . import _flow
+from ._jam import variation
+from ._loops import ParallelLoop
+from ._memory import Memory, accessed_type, accesses, changes, is_ordered
+from ._subscripts import Ownership, Polynomial
+
+GPU_BLOCK = 256
+WIDE_BYTES = 16
+"""The widest access that a GPU has."""
+
+_SHORT_BODY = 80
+"""The most statements of a body that is limited by memory, and is worth copying."""
+_TILE_STATEMENTS = 4000
+_TILE_WORDS = 64
+"""The registers that a thread's running values may fill."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The tile of iterations that a block takes, and the part of it that each thread takes."""
+
+    axes: tuple[int, ...]
+    """Which of the loop's indices run along x, y and z."""
+    block: int
+    width: int | None = None
+    """How many threads lie along x, the rest lying along y. With None, the extents decide."""
+    run: int = 1
+    """How many adjacent iterations along x a thread takes."""
+    repeats: int = 1
+    """How many such runs it takes, a row of threads apart."""
+    rows: int = 1
+    """How many adjacent iterations along y it takes."""
+    aligned: tuple[ir.Value, ...] = ()
+    """It is used only if these pointers are multiples of `WIDE_BYTES`."""
+    needs_many: bool = False
+    """It is used only if there are enough whole tiles to occupy the device."""
+    repeats_edges: bool = False
+    """Whether a thread at an edge repeats the last iteration, in place of taking a slower path."""
+    blocks_per_unit: int = 8
+    """With reductions, how many blocks there are for each compute unit."""
+    on_gpu: bool = True
+
+    @property
+    def copies(self) -> int:
+        return self.run * self.repeats * self.rows
+
+
+def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
+    """The schedules to compile. A launch uses the first whose conditions hold, or the last."""
+    traits = _Traits(loop, memory)
+    if not on_gpu:
+        plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE, on_gpu=False)
+        if traits.can_copy and traits.shares_along(1) and not loop.reductions:
+            return [replace(plain, rows=min(4, traits.room))]
+        return [plain]
+
+    rank = len(traits.axes)
+    plain = Schedule(traits.axes, GPU_BLOCK, GPU_BLOCK if rank == 1 else None)
+    if not traits.can_copy:
+        return [plain]
+    if traits.is_short:
+        return _streaming(plain, traits) if rank == 1 else [replace(plain, rows=4)]
+    if not traits.can_repeat:
+        return [plain]
+    columns = min(4, traits.room) if traits.shares_along(0) else 1
+    rows = min(8, traits.room // columns) if traits.shares_along(1) else 1
+    if rows * columns == 1:
+        return [plain]
+    width = GPU_BLOCK if rank == 1 else ir.WARP_SIZE
+    tiled = replace(plain, width=width, repeats=columns, rows=rows)
+    return [replace(tiled, needs_many=True, repeats_edges=True), plain]
+
+
+def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
+    """Bandwidth comes from wide accesses, and from many loads under way at once."""
+    streams = traits.streams()
+    if not streams:
+        return [replace(plain, repeats=4)]
+    run = min(WIDE_BYTES // min(scalar.size for scalar in streams.values()), 8)
+    repeats = max(16 // run // len(streams), 1) if traits.loop.reductions else 1
+    repeats = 1 << repeats.bit_length() - 1
+    general = replace(plain, run=run, repeats=repeats)
+    # A float reduction must not change its order with the addresses of its arrays.
+    if not traits.loop.reductions:
+        general = replace(plain, repeats=4)
+    return [replace(plain, run=run, repeats=repeats, aligned=tuple(streams)), general]
+
+
+class _Traits:
+    """What about a loop bears on its schedule."""
+
+    def __init__(self, loop: ParallelLoop, memory: Memory) -> None:
+        self.loop, self._memory = loop, memory
+        self._body = body = loop.nest.body
+        self._owners = Ownership(loop.nest, memory.definitions)
+        self._own = [variable for reduction in loop.reductions for variable in reduction.variables]
+        size = sum(1 for _ in ir.walk(body))
+        self.axes = self._order_axes()
+        self.is_short = size <= _SHORT_BODY and not _flow.holds(body, ir.Loop)
+        self.can_copy = not (
+            is_ordered(body)
+            or _flow.holds(body, (ir.Check, ir.Print))
+            or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(body))
+        )
+        counting = variation(body, loop.nest.indices[self.axes[0]], self._own).values
+        held = [v for v in ir.variables(body) if v in counting and isinstance(v.type, ir.Scalar)]
+        words = sum(-(-ir.scalar_type(variable).size // 4) for variable in held)
+        room = max(min(_TILE_WORDS // max(words, 1), _TILE_STATEMENTS // max(size, 1)), 1)
+        self.room = 1 << room.bit_length() - 1
+        """How many copies of the body fit in a thread: a power of two."""
+
+    def _stride(self, address: ir.Address, axis: int) -> Polynomial:
+        polynomial = self._owners.subscripts.of(address.index)
+        return polynomial.coefficient(self.loop.nest.indices[axis])
+
+    def _order_axes(self) -> tuple[int, ...]:
+        """Neighbouring threads take the index along which most accesses are adjacent."""
+        axes = list(reversed(range(len(self.loop.nest.indices))))
+        if not any(reduction.needs_order for reduction in self.loop.reductions):
+            steps = Polynomial.of(1), Polynomial.of(-1)
+            touching = accesses(self._body)
+            best = max(
+                axes, key=lambda k: sum(self._stride(s.address, k) in steps for s in touching)
+            )
+            axes.sort(key=lambda axis: axis != best)
+        return tuple(axes)
+
+    def streams(self) -> dict[ir.Value, ir.Scalar]:
+        """The arrays whose element `i` iteration `i` always reaches, with their scalar types."""
+        own, inner = Polynomial.of(self.loop.nest.indices[0]), _flow.definitions(self._body)
+        return {
+            access.address.base: accessed_type(access)
+            for access in self._body
+            if isinstance(access, ir.Load | ir.Store)
+            and isinstance(access.address.base, ir.Temp)
+            and access.address.base not in inner
+            and ir.pointer_type(access.address.base).element is accessed_type(access)
+            and self._owners.subscripts.of(access.address.index) == own
+        }
+
+    def shares_along(self, direction: int) -> bool:
+        """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""
+        if direction >= len(self.axes):
+            return False
+        influence = variation(self._body, self.loop.nest.indices[self.axes[direction]], self._own)
+        return any(
+            isinstance(load, ir.Load)
+            and not influence.reaches(load)
+            and not influence.controls(load)
+            for inner in ir.walk(self._body)
+            if isinstance(inner, ir.Loop)
+            for load in ir.walk(inner.body)
+        )
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether an iteration without its stores is harmless, even while the real one runs."""
+        if self.loop.reductions or _flow.holds(self._body, ir.Atomic):
+            return False
+        written = changes(self._body)
+        racing = [
+            load.result
+            for load in accesses(self._body)
+            if isinstance(load, ir.Load) and any(self._memory.may_meet(load, w) for w in written)
+        ]
+        influence = _flow.Influence(self._body, racing)
+        return not influence.labels and not any(
+            isinstance(s, ir.Load) and (influence.reaches(s) or influence.controls(s))
+            for s in ir.walk(self._body)
+        )

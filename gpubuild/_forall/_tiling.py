@@ -1,0 +1,277 @@
+"""A loop under one schedule: the host's arithmetic for its grid, and the code of its threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from gpubuild import ir
+
+from ._jam import Copy, jam
+from ._loops import ParallelLoop
+from ._memory import Memory
+from ._partials import MOST_BLOCKS, Partials
+from ._schedules import WIDE_BYTES, Schedule
+
+_CPU_GRAIN = 512
+"""The fewest tiles of a short body that are worth a core's while."""
+
+
+@dataclass(frozen=True)
+class Device:
+    """The values that the runtime provides."""
+
+    units: ir.Temp
+    origin: tuple[ir.Temp, ir.Temp, ir.Temp]
+    """The first block of a launch, where a grid is so large that it takes several."""
+
+
+@dataclass(frozen=True)
+class _Axis:
+    index: ir.Temp
+    extent: ir.Value
+    shift: ir.Value
+    """The binary logarithm of the number of threads along it. All spans are powers of two."""
+    share: int
+    """The iterations that a thread takes along it."""
+    span: ir.Value
+    tiles: ir.Value
+
+
+def _all(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
+    return reduce(lambda a, b: builder.apply("and", a, b), [ir.TRUE, *conditions])
+
+
+class Tiling:
+    """Emits the host's arithmetic when it is made."""
+
+    def __init__(
+        self, host: ir.Builder, loop: ParallelLoop, schedule: Schedule, device: Device
+    ) -> None:
+        self._loop, self._schedule, self._device = loop, schedule, device
+        self._axes: list[_Axis] = []
+        shares = (schedule.run * schedule.repeats, schedule.rows, 1)
+        left: ir.Value = ir.const(ir.I32, schedule.block.bit_length() - 1)
+        for position, (k, share) in enumerate(zip(schedule.axes, shares, strict=False)):
+            extent = loop.nest.extents[k]
+            shift = left
+            if position == 0 and schedule.width:
+                shift = ir.const(ir.I32, schedule.width.bit_length() - 1)
+            elif position < len(schedule.axes) - 1 and not schedule.width:
+                needed = host.apply(
+                    "quot", host.apply("sub", host.apply("max", extent, 1), 1), share
+                )
+                bits = host.apply("sub", ir.scalar_type(extent).bits, host.apply("clz", needed))
+                shift = host.apply("min", bits, left)
+            left = host.apply("sub", left, shift)
+            span = host.convert(host.apply("shl", share, shift), ir.scalar_type(extent))
+            tiles = self._divide_up(host, extent, span)
+            self._axes.append(_Axis(loop.nest.indices[k], extent, shift, share, span, tiles))
+        self.suits = self._suits(host)
+        """Whether the schedule's conditions hold."""
+        self.grid = self._bounded_grid(host) if loop.reductions else [a.tiles for a in self._axes]
+
+    @staticmethod
+    def _divide_up(host: ir.Builder, count: ir.Value, size: ir.Operand) -> ir.Value:
+        """It is 0 for a count that is not positive."""
+        whole = host.apply("add", host.apply("quot", host.apply("sub", count, 1), size), 1)
+        return host.apply("select", host.apply("gt", count, 0), whole, 0)
+
+    def _suits(self, host: ir.Builder) -> ir.Value:
+        conditions = []
+        if aligned := self._schedule.aligned:
+            addresses = (host.apply("address_bits", pointer) for pointer in aligned)
+            bits = reduce(lambda a, b: host.apply("or", a, b), addresses)
+            conditions.append(host.apply("eq", host.apply("and", bits, WIDE_BYTES - 1), 0))
+        if self._schedule.needs_many:
+            counts = (host.convert(host.apply("min", a.tiles, 1024), ir.I32) for a in self._axes)
+            tiles = reduce(lambda a, b: host.apply("mul", a, b), counts)
+            conditions.append(host.apply("ge", tiles, host.apply("quot", self._device.units, 2)))
+            conditions += (host.apply("ge", axis.extent, axis.span) for axis in self._axes)
+        return _all(host, conditions)
+
+    def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
+        """At least one block, and so few that one more can join their results."""
+        schedule, grid = self._schedule, dict[int, ir.Value]()
+        if schedule.on_gpu:
+            wanted = host.apply("mul", self._device.units, schedule.blocks_per_unit)
+            room = host.apply("min", wanted, MOST_BLOCKS)
+        else:
+            # The number of cores is left out, so that it cannot change the order of a sum.
+            room = ir.const(ir.I32, MOST_BLOCKS // 8)
+            if not any(isinstance(s, ir.Loop) for s in ir.walk(self._loop.nest.body)):
+                limit = MOST_BLOCKS * _CPU_GRAIN
+                counts = (
+                    host.convert(host.apply("min", a.tiles, limit), ir.I64) for a in self._axes
+                )
+                tiles = reduce(
+                    lambda a, b: host.apply("min", host.apply("mul", a, b), limit), counts
+                )
+                worth = host.convert(host.apply("quot", tiles, _CPU_GRAIN), ir.I32)
+                room = host.apply("min", room, host.apply("max", worth, 1))
+        order = list(enumerate(self._axes))
+        for position, axis in order if schedule.on_gpu else reversed(order):
+            most = host.convert(room, ir.scalar_type(axis.tiles))
+            blocks = host.apply("max", host.apply("min", axis.tiles, most), 1)
+            grid[position] = host.convert(blocks, ir.I32)
+            room = host.apply("quot", room, grid[position])
+        return [grid[position] for position, _ in order]
+
+    def threads(self, memory: Memory, partials: Partials) -> ir.Body:
+        """The code that each thread runs."""
+        loop, schedule = self._loop, self._schedule
+        builder = ir.Builder(loop.nest.location)
+        sets = [partials.fresh(builder) for _ in range(schedule.copies)]
+        with ExitStack() as loops:
+            corners: list[ir.Value] = []
+            for position in reversed(range(len(self._axes))):
+                corners.insert(0, loops.enter_context(self._each_tile(builder, position)))
+            self._tile(builder, corners, sets, memory, partials)
+        if loop.reductions:
+            states: list[list[ir.Value]] = [
+                [builder.read(variable) for variable in own.values()] for own in sets
+            ]
+            while len(states) > 1:
+                pairs = zip(states[::2], states[1::2], strict=True)
+                states = [partials.join(builder, a, b) for a, b in pairs]
+            partials.publish(builder, states[0], schedule.block)
+        return builder.finish()
+
+    @contextmanager
+    def _each_tile(self, builder: ir.Builder, position: int) -> Iterator[ir.Value]:
+        """Code for each of a block's tiles along one axis, given the tile's first index."""
+        axis, name = self._axes[position], "xyz"[position]
+        scalar = ir.scalar_type(axis.extent)
+        block = builder.convert(builder.apply(f"block_idx.{name}"), scalar)
+        if not self._loop.reductions:
+            origin = builder.convert(self._device.origin[position], scalar)
+            yield builder.apply("mul_nowrap", builder.apply("add_nowrap", origin, block), axis.span)
+            return
+        blocks = builder.convert(builder.apply(f"grid_dim.{name}"), scalar)
+        each, extra = (builder.apply(part, axis.tiles, blocks) for part in ("quot", "rem"))
+        count = builder.apply(
+            "add", each, builder.convert(builder.apply("lt", block, extra), scalar)
+        )
+        with builder.count(count, "tile") as turn:
+            if self._schedule.on_gpu:
+                tile = builder.apply("add_nowrap", block, builder.apply("mul_nowrap", turn, blocks))
+            else:  # A core reads one stretch of memory.
+                start = builder.apply("mul_nowrap", block, each)
+                start = builder.apply("add_nowrap", start, builder.apply("min", block, extra))
+                tile = builder.apply("add_nowrap", start, turn)
+            yield builder.apply("mul_nowrap", tile, axis.span)
+
+    def _firsts(self, builder: ir.Builder, corners: Sequence[ir.Value]) -> list[ir.Value]:
+        """The thread's first index along each axis."""
+        schedule, firsts = self._schedule, []
+        rest = builder.apply("thread_idx.x")
+        for position, (axis, corner) in enumerate(zip(self._axes, corners, strict=True)):
+            scalar, place = ir.scalar_type(corner), rest
+            if position == 0 and schedule.width == schedule.block:
+                rest = ir.const(ir.I32, 0)
+                if axis.share == 1 and not self._loop.reductions:
+                    # In this form, a CPU backend can run neighbouring blocks as one.
+                    origin = builder.convert(self._device.origin[0], scalar)
+                    start = builder.apply("mul_nowrap", origin, axis.span)
+                    firsts.append(
+                        builder.apply("add_nowrap", start, builder.global_idx("x", scalar))
+                    )
+                    continue
+            elif position < len(self._axes) - 1:
+                mask = builder.apply("sub", builder.apply("shl", 1, axis.shift), 1)
+                place, rest = (
+                    builder.apply("and", rest, mask),
+                    builder.apply("shr", rest, axis.shift),
+                )
+            step = (schedule.run, schedule.rows, 1)[position]
+            offset = builder.apply("mul_nowrap", builder.convert(place, scalar), step)
+            firsts.append(builder.apply("add_nowrap", corner, offset))
+        return firsts
+
+    def _offsets(self, builder: ir.Builder, copy: ir.Value) -> list[ir.Value]:
+        """How far a copy's indices are from the thread's first. They rise with its number."""
+        schedule, along_x = self._schedule, self._axes[0]
+        column = builder.apply("and", copy, along_x.share - 1)
+        repeat = builder.apply("shr", column, schedule.run.bit_length() - 1)
+        apart = builder.apply("mul", repeat, builder.apply("shl", schedule.run, along_x.shift))
+        offsets = (
+            builder.apply("add", apart, builder.apply("and", column, schedule.run - 1)),
+            builder.apply("shr", copy, along_x.share.bit_length() - 1),
+            ir.const(ir.I32, 0),
+        )
+        pairs = zip(self._axes, offsets, strict=False)
+        return [
+            builder.convert(offset, scalar) if axis.share > 1 else ir.const(scalar, 0)
+            for axis, offset in pairs
+            if (scalar := ir.scalar_type(axis.extent))
+        ]
+
+    def _tile(
+        self,
+        builder: ir.Builder,
+        corners: Sequence[ir.Value],
+        sets: Sequence[dict[ir.Variable, ir.Variable]],
+        memory: Memory,
+        partials: Partials,
+    ) -> None:
+        loop, schedule, axes = self._loop, self._schedule, self._axes
+        firsts, indices = self._firsts(builder, corners), [axis.index for axis in axes]
+        moved: dict[tuple[ir.Value, ir.Value], ir.Value] = {}
+
+        def place(copy: ir.Value) -> list[ir.Value]:
+            pairs = list(zip(firsts, self._offsets(builder, copy), strict=True))
+            return [moved.setdefault(pair, builder.apply("add_nowrap", *pair)) for pair in pairs]
+
+        def inside(at: Sequence[ir.Value]) -> ir.Value:
+            pairs = zip(at, axes, strict=True)
+            return _all(builder, [builder.apply("lt", index, axis.extent) for index, axis in pairs])
+
+        def run(copies: Sequence[Copy]) -> None:
+            body = jam(loop.nest.body, indices, copies)
+            builder.emit(*(memory.share_loads(body, positions) if copies[1:] else body))
+
+        def copy_at(at: Sequence[ir.Value], own: dict[ir.Variable, ir.Variable]) -> Copy:
+            return Copy(dict(zip(indices, at, strict=True)), own)
+
+        places = [place(ir.const(ir.I32, number)) for number in range(schedule.copies)]
+        positions = builder.finish()
+        if schedule.repeats_edges:
+            kept = {
+                index: builder.apply("min", index, builder.apply("sub", axis.extent, 1))
+                for at in places
+                for index, axis in zip(at, axes, strict=True)
+            }
+            with builder.when(inside(firsts)):
+                run(
+                    [
+                        replace(copy_at([*map(kept.__getitem__, at)], {}), is_real=inside(at))
+                        for at in places
+                    ]
+                )
+            return
+        if schedule.copies == 1 and (schedule.on_gpu or not loop.reductions):
+            with builder.when(inside(firsts)):
+                run([copy_at(firsts, sets[0])])
+            return
+
+        last = places[-1]
+        if not schedule.on_gpu and loop.reductions:  # A test that all lanes pass needs no mask.
+            last = [
+                builder.apply("add", corner, builder.apply("sub", axis.span, 1))
+                for corner, axis in zip(corners, axes, strict=True)
+            ]
+        with builder.when(inside(last)):
+            run([copy_at(at, own) for at, own in zip(places, sets, strict=True)])
+        with (
+            builder.otherwise(),
+            builder.when(inside(firsts)),
+            builder.count(ir.const(ir.I32, schedule.copies), "copy") as number,
+        ):
+            at = place(number)
+            with builder.when(inside(at)):
+                # Joining makes no demand on the order in which a thread meets these iterations.
+                own = partials.fresh(builder)
+                run([copy_at(at, own)])
+                partials.absorb(builder, sets[0], [builder.read(v) for v in own.values()])

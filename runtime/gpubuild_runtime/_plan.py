@@ -1,0 +1,243 @@
+"""Runs the stages of a kernel that has `forall` loops. docs/forall.md is the format of its plan."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _plan_arithmetic
+from ._datatypes import Scalar, leaves
+from ._errors import ArgumentError, ArtifactError
+
+if TYPE_CHECKING:
+    from ._manifest import Variant
+    from ._operands import Operand
+    from ._stage import LoadedStage
+    from .driver import Processor
+
+VERSION = 1
+
+_Step = Callable[[list[Any], int], int | None]
+"""Takes the registers and the stream. A jump gives 2 * depth + 1 to break, or + 2 to continue."""
+_RETURN = 1 << 30
+_KEPT_STREAMS = 8
+
+
+class _Buffers:
+    """The memory of one thread's runs on one stream, which that stream's order keeps apart."""
+
+    def __init__(self, processor: Processor, sizes: Sequence[int]) -> None:
+        self.addresses: list[int] = []
+        for size in sizes:
+            self.addresses.append(address := processor.allocate(size))
+            weakref.finalize(self, processor.free, address).atexit = False
+
+
+class Plan:
+    """A plan on one device. Several threads may run it at once."""
+
+    def __init__(
+        self,
+        name: str,
+        variant: Variant,
+        plan: Mapping[str, Any],
+        processor: Processor,
+        stages: Sequence[LoadedStage],
+    ) -> None:
+        self._name, self._processor, self._stages = name, processor, stages
+        self._parameters = parameters = variant.parameters
+        self._local = threading.local()
+        types = [
+            scalar
+            for p in parameters
+            for scalar in (
+                [leaf.type for leaf in leaves(p.type)]
+                if p.kind == "value"
+                else [None] * (1 + p.rank)
+            )
+        ]
+        self._narrow = [
+            (k, _plan_arithmetic.rounding(scalar))
+            for k, scalar in enumerate(types)
+            if scalar is not None and scalar.is_float
+        ]
+        self._origin = len(types) + 1
+        self._given = [processor.limits.compute_units, 0, 0, 0]
+        try:
+            if plan["version"] != VERSION:
+                raise ArtifactError(f"{name} was built by a newer gpubuild: upgrade it")
+            self._sizes = [int(size) for size in plan["buffers"]]
+            self._initial = [
+                float.fromhex(v) if isinstance(v, str) else int(v) for v in plan["registers"]
+            ]
+            self._count = len(types) + len(self._given) + len(self._sizes) + len(self._initial)
+            returned = plan["returns"]
+            self._gives_tuple = isinstance(returned, list)
+            self._results = [
+                *map(Scalar, returned if self._gives_tuple else filter(None, [returned]))
+            ]
+            self._same = {(j, k) for j, k in plan["same"]}
+            self._steps = self._sequence(plan["steps"])
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise ArtifactError(
+                f"the plan of {name} is damaged ({error!r}): build it again"
+            ) from None
+        arrays = [k for k, parameter in enumerate(parameters) if parameter.kind != "value"]
+        self._pairs = [
+            (j, k)
+            for j, k in itertools.combinations(arrays, 2)
+            if parameters[j].written or parameters[k].written
+        ]
+        self.returns = returned is not None
+        self.waits = bool(self._sizes)
+        """Whether a run does more than queue launches that could be replayed on any stream."""
+
+    def check(self, operands: Sequence[Operand | None]) -> None:
+        """Refuse arguments whose overlap would make iterations depend on each other."""
+        for j, k in self._pairs:
+            a, b = operands[j], operands[k]
+            if a is None or b is None or not a.overlaps(b):
+                continue
+            if not a.same_view(b):
+                problem = "overlap"
+            elif (j, k) not in self._same:
+                problem = "are the same array, of which an iteration uses more than its own element"
+            else:
+                continue
+            first, second = self._parameters[j], self._parameters[k]
+            raise ArgumentError(
+                f"{self._name}: arguments {first.name!r} and {second.name!r} {problem}, and the "
+                f"kernel writes {first.name if first.written else second.name!r}: pass a copy"
+            )
+
+    def run(self, stream: int, values: Sequence[Any]) -> Any:
+        """Queue the stages, waiting only where a value is needed, and give the kernel's result."""
+        registers = [*values, *self._given, *self._buffers(stream), *self._initial]
+        for k, rounded in self._narrow:
+            registers[k] = rounded(registers[k])
+        self._steps(registers, stream)
+        if not self.returns:
+            return None
+        pairs = zip(self._results, registers[self._count :], strict=True)
+        results = tuple(scalar.dtype.type(value) for scalar, value in pairs)
+        return results if self._gives_tuple else results[0]
+
+    def _buffers(self, stream: int) -> list[int]:
+        if not self._sizes:
+            return []
+        kept: dict[int, _Buffers] = vars(self._local).setdefault("buffers", {})
+        if stream not in kept:
+            if len(kept) >= _KEPT_STREAMS:
+                kept.clear()
+            kept[stream] = _Buffers(self._processor, self._sizes)
+        return kept[stream].addresses
+
+    def _registers(self, numbers: Sequence[int]) -> Sequence[int]:
+        if not all(isinstance(number, int) and 0 <= number < self._count for number in numbers):
+            raise IndexError(f"no such registers: {numbers}")
+        return numbers
+
+    def _sequence(self, encoded: Sequence[Sequence[Any]]) -> _Step:
+        steps = [self._step(step) for step in encoded]
+
+        def sequence(registers: list[Any], stream: int) -> int | None:
+            for step in steps:
+                if jump := step(registers, stream):
+                    return jump
+            return None
+
+        return sequence
+
+    def _step(self, step: Sequence[Any]) -> _Step:
+        match step:
+            case ["set", target, name, kind, *operands]:
+                function = _plan_arithmetic.find(name, kind)
+                return _setter(function, *self._registers([target, *operands]))
+            case ["launch", number, [x, y, z], arguments]:
+                grid = self._registers([x, y, z])
+                return self._launcher(self._stages[number], grid, self._registers(arguments))
+            case ["fetch", buffer, *fields]:
+                return self._fetcher(buffer, fields)
+            case ["if", condition, first, second]:
+                then, otherwise = self._sequence(first), self._sequence(second)
+                self._registers([condition])
+                return lambda r, stream: (then if r[condition] else otherwise)(r, stream)
+            case ["block" | "loop" as kind, body]:
+                return _labelled(self._sequence(body), repeats=kind == "loop")
+            case ["break" | "continue" as kind, int(depth)]:
+                jump = 2 * depth + (1 if kind == "break" else 2)
+                return lambda registers, stream: jump
+            case ["return", *sources]:
+                self._registers(sources)
+
+                def give(registers: list[Any], stream: int) -> int:
+                    registers += [registers[source] for source in sources]
+                    return _RETURN
+
+                return give
+        raise ValueError(f"unknown step {step}")
+
+    def _launcher(self, stage: LoadedStage, grid: Sequence[int], arguments: Sequence[int]) -> _Step:
+        (x, y, z), block = grid, stage.stage.block or (1, 1, 1)
+        most_x, most_y, most_z = limits = self._processor.limits.grid
+        origin = slice(self._origin, self._origin + 3)
+
+        def launch(r: list[Any], stream: int) -> None:
+            shape = r[x], r[y], r[z]
+            if min(shape) <= 0:
+                return
+            if shape[0] <= most_x and shape[1] <= most_y and shape[2] <= most_z:
+                stage.bind(shape, block, 0)(stream, *[r[k] for k in arguments])
+                return
+            for first in itertools.product(*map(range, (0, 0, 0), shape, limits)):
+                r[origin] = first
+                i, j, k = (
+                    min(n - at, most) for n, at, most in zip(shape, first, limits, strict=True)
+                )
+                stage.bind((i, j, k), block, 0)(stream, *[r[k] for k in arguments])
+            r[origin] = 0, 0, 0
+
+        return launch
+
+    def _fetcher(self, buffer: int, encoded: Sequence[Sequence[Any]]) -> _Step:
+        fields = [(target, Scalar(kind).dtype, int(offset)) for target, kind, offset in encoded]
+        self._registers([buffer, *(target for target, _, _ in fields)])
+        size = max(offset + max(dtype.itemsize, 4) for _, dtype, offset in fields)
+
+        def fetch(registers: list[Any], stream: int) -> None:
+            data = np.empty(size, np.uint8)
+            self._processor.download(data, registers[buffer], stream)
+            for target, dtype, offset in fields:
+                registers[target] = np.frombuffer(data, dtype, 1, offset).item()
+
+        return fetch
+
+
+def _setter(function: Callable[..., Any], target: int, *operands: int) -> _Step:
+    if len(operands) == 2:
+        a, b = operands
+
+        def set_from_two(registers: list[Any], stream: int) -> None:
+            registers[target] = function(registers[a], registers[b])
+
+        return set_from_two
+
+    def set_from_any(registers: list[Any], stream: int) -> None:
+        registers[target] = function(*[registers[k] for k in operands])
+
+    return set_from_any
+
+
+def _labelled(body: _Step, repeats: bool) -> _Step:
+    def labelled(registers: list[Any], stream: int) -> int | None:
+        jump = body(registers, stream)
+        while repeats and (jump is None or jump == 2):
+            jump = body(registers, stream)
+        return jump - 2 if jump and jump > 2 else None
+
+    return labelled
