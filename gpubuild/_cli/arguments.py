@@ -111,8 +111,9 @@ def parser() -> argparse.ArgumentParser:
     command("plugins", "machine", "list the installed plugins and their options", "")
     command("doctor", "machine", "check the devices and the toolchains", "")
 
-    init = command("init", "starting", "start a new project", "blur")
+    init = command("init", "starting", "start a new project", "blur", "blur --csharp")
     init.add_argument("directory", type=Path, metavar="DIR", help="the new project's folder")
+    init.add_argument("--csharp", action="store_true", help="with a kernel in C#, not Python")
 
     clean = command("clean", "building", "remove a project's artifacts", "", "--cache")
     _add_directory(clean)

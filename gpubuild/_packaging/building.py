@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -51,6 +52,9 @@ def source_files(root: Path, packages: Packages | None) -> list[str]:
         from gpubuild._host import project
 
         result = _reported(project.source_files(root, packages=packages))
+    if result.outside:
+        listed = ", ".join(os.path.relpath(path, root) for path in result.outside)
+        _warn(f"the sdist will lack these inputs, which are outside the project: {listed}")
     return [path.as_posix() for path in result.inputs]
 
 
@@ -71,6 +75,10 @@ def _reported(result: Result) -> Result:
         count = sum(diagnostic.severity == "error" for diagnostic in result.diagnostics)
         raise BuildFailed(f"the kernels were not built: {count} error{'s' * (count > 1)}, above")
     if result.diagnostics:
-        # pip hides what a successful build prints, but shows its warnings.
-        warnings.warn_explicit(f"\n{result.render().rstrip()}", UserWarning, "gpubuild", 0)
+        _warn(f"\n{result.render().rstrip()}")
     return result
+
+
+def _warn(text: str) -> None:
+    # pip hides what a successful build prints, but shows its warnings.
+    warnings.warn_explicit(text, UserWarning, "gpubuild", 0)

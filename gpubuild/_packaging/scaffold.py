@@ -1,0 +1,117 @@
+"""The files of a new project, for `gpubuild init`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import keyword
+import os
+import re
+import sys
+from collections.abc import Mapping
+from importlib import metadata, resources
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from gpubuild._host.errors import ConfigError
+
+# Where each file goes, and the template that it comes from.
+_COMMON = {
+    "pyproject.toml": "pyproject.toml",
+    "README.md": "README.md",
+    ".gitignore": "gitignore",
+    "tests/test_@PACKAGE@.py": "test.py",
+}
+_PYTHON = {
+    "src/@PACKAGE@/__init__.py": "python_init.py",
+    "src/@PACKAGE@/kernels.py": "kernels.py",
+}
+_CSHARP = {
+    "src/@PACKAGE@/__init__.py": "csharp_init.py",
+    "src/@PACKAGE@/Kernels.cs": "Kernels.cs",
+    "src/@PACKAGE@/Kernels.csproj": "Kernels.csproj",
+}
+# A new repository often has these already, and the project does not depend on what they say.
+_OPTIONAL = ("README.md", ".gitignore")
+
+_TAKEN = frozenset({"cuda", "llvmlite", "numpy", "pip", "pluggy", "pytest", "setuptools", "tests"})
+
+
+def create(directory: Path, csharp: bool = False) -> list[Path]:
+    """Write a project that is named after its folder, and give its files. None is overwritten."""
+    package = _package_name(Path(os.path.abspath(directory)).name)
+    fields = {
+        "@NAME@": package.replace("_", "-"),
+        "@PACKAGE@": package,
+        "@EXTRA@": "csharp" if csharp else "build",
+        "@URL@": _origin(),
+    }
+    files = {}
+    for name, template in (_COMMON | (_CSHARP if csharp else _PYTHON)).items():
+        path = directory / _filled(name, fields)
+        if not os.path.lexists(path):
+            source = resources.files(__package__) / "templates" / f"{template}.template"
+            files[path] = _filled(source.read_text("utf-8"), fields)
+        elif name not in _OPTIONAL:
+            raise ConfigError(f"{path} exists already, so nothing was written")
+    _write_all(files)
+    return list(files)
+
+
+def _package_name(folder: str) -> str:
+    package = re.sub(r"[-_. ]+", "_", folder).strip("_").lower()
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", package):
+        problem = "must start with a letter, and hold only ASCII letters, digits, '-' and '_'"
+    elif keyword.iskeyword(package):
+        problem = "is a Python keyword"
+    elif package in sys.stdlib_module_names | _TAKEN or package in ("gpubuild", "gpubuild_runtime"):
+        problem = "would hide another module of that name"
+    else:
+        return package
+    raise ConfigError(f"the project is named after its folder, and {folder!r} {problem}")
+
+
+def _origin() -> str:
+    """The URL that gpubuild was installed from. On PyPI, the bare name is not this project."""
+    if given := os.environ.get("GPUBUILD_FROM"):
+        url = given if "://" in given else Path(os.path.abspath(given)).as_uri()
+        if not _may_exist(url):
+            raise ConfigError(f"GPUBUILD_FROM is {given!r}, which does not exist")
+        return url
+    for distribution in metadata.distributions(name="gpubuild"):
+        record = json.loads(distribution.read_text("direct_url.json") or "{}")
+        if (url := record.get("url")) and _may_exist(url):
+            if vcs := record.get("vcs_info"):
+                url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+            inner = record.get("subdirectory")
+            return f"{url}#subdirectory={inner}" if inner else str(url)
+    raise ConfigError(
+        "the new project must say where gpubuild comes from, and this install does not know, or "
+        "that place is gone: set GPUBUILD_FROM to the path or git URL of gpubuild, or of its wheel"
+    )
+
+
+def _may_exist(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme != "file" or os.path.exists(url2pathname(parts.path))
+
+
+def _filled(template: str, fields: Mapping[str, str]) -> str:
+    return re.sub("|".join(fields), lambda found: fields[found[0]], template)
+
+
+def _write_all(files: Mapping[Path, str]) -> None:
+    """Write every file or none, so that the command can simply be run again."""
+    written = []
+    try:
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8", newline="\n") as file:
+                written.append(path)
+                file.write(text)
+    except OSError as error:
+        for path in written:
+            with contextlib.suppress(OSError):
+                path.unlink()
+        raise ConfigError(f"cannot write {error.filename}: {error.strerror}") from None
