@@ -6,6 +6,7 @@ thread also work in plain Python, on NumPy values, so that a helper can be teste
 
 from __future__ import annotations
 
+import enum
 import itertools
 import math
 import typing
@@ -225,7 +226,9 @@ def datatype_of(kind: Any) -> DataType:
     elif isinstance(kind, type):
         if kind in (bool, float) or issubclass(kind, np.number | np.bool_):
             scalar = Scalar.of(np.dtype(kind))
-        elif issubclass(kind, int):
+        elif issubclass(kind, int) or (
+            issubclass(kind, enum.Enum) and all(isinstance(m.value, int) for m in kind)
+        ):
             scalar = Scalar.I32
     if scalar is None:
         name = kind.__name__ if isinstance(kind, type) else kind

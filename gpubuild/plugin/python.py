@@ -1,0 +1,35 @@
+"""What a frontend that reads Python functions shares with the runtime.
+
+The runtime checks artifacts against a kernel's source, so both must find the same source and read
+the same types from it.
+"""
+
+from gpubuild_runtime._fingerprint import is_library
+from gpubuild_runtime._language import Position, datatype_of, is_record_class
+from gpubuild_runtime._source import (
+    Source,
+    annotations_in,
+    annotations_of,
+    definition_in,
+    enclosed,
+    evaluate,
+    segment,
+    source_of,
+    vouch,
+)
+
+__all__ = [
+    "is_library",
+    "Position",
+    "datatype_of",
+    "is_record_class",
+    "Source",
+    "annotations_in",
+    "annotations_of",
+    "definition_in",
+    "enclosed",
+    "evaluate",
+    "segment",
+    "source_of",
+    "vouch",
+]

@@ -1,0 +1,137 @@
+"""Attributes of arrays, records, numbers and captured objects."""
+
+from __future__ import annotations
+
+import difflib
+import enum
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from gpubuild import ir
+from gpubuild.plugin.python import Position
+
+from ._annotations import element_type, make_record
+from ._arrays import as_array, extent_value, size
+from ._captures import capture
+from ._emitter import Emitter
+from ._numbers import WHOLE_ARRAY_REMEDY, kind_of, numeric, wrap
+from ._values import (
+    Array,
+    Choice,
+    Described,
+    Intrinsic,
+    Method,
+    Number,
+    Range,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    describe,
+)
+
+_POSITION_BOUNDS = {"thread_idx": (0, 1023), "block_dim": (1, 1024)}
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """A remedy for a name that may be mistyped."""
+    close = difflib.get_close_matches(name, sorted(n for n in names if not n.startswith("_")), 1)
+    return f"Did you mean `{close[0]}`?" if close else ""
+
+
+def position(out: Emitter, name: str, axis: str) -> ir.Value:
+    if name in ("global_idx", "global_dim"):
+        value = (out.global_idx if name == "global_idx" else out.global_dim)(axis, out.integer)
+        high = out.integer.maximum
+    else:
+        value, high = out.convert(out.apply(f"{name}.{axis}"), out.integer), ir.I32.maximum
+    out.positions[value] = f"{name}.{axis}"
+    bounds = (0, high - 1) if name.endswith("idx") else (1, high)
+    return out.within(value, *_POSITION_BOUNDS.get(name, bounds))
+
+
+def attribute(out: Emitter, owner: Value, name: str) -> Value:
+    if isinstance(owner, Position) and name in ("x", "y", "z"):
+        return wrap(position(out, owner.name, name))
+    if isinstance(owner, Record):
+        return _of_record(out, owner, name)
+    if isinstance(owner, np.ndarray) and name == "T":
+        return owner.T
+    if array := as_array(out, owner):
+        return _of_array(out, array, name)
+    if isinstance(owner, Number | Choice | int | float) and not isinstance(owner, enum.Enum):
+        scalar = getattr(owner, "stored", None) or kind_of(out, numeric(owner)).type
+        if name == "dtype":
+            return scalar.dtype
+        if name == "value" and scalar.is_integer:  # An enum member that was picked at run time.
+            return owner
+        raise Refusal(f"{describe(owner)} has no attribute `{name}` in a kernel")
+    if isinstance(owner, Range) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    if isinstance(owner, Described | Text | tuple | str | None):
+        remedy = "Write an f-string." if name == "format" else ""
+        raise Refusal(f"{describe(owner)} has no attribute `{name}` in a kernel", remedy)
+    if name == "type" and isinstance(owner, type) and not hasattr(owner, name):
+        return owner  # The `dtype` of an array of records.
+    try:
+        value = getattr(owner, name)
+    except AttributeError:
+        what = f"`{owner!r}`" if isinstance(owner, Position) else describe(owner)
+        raise Refusal(f"{what} has no attribute `{name}`", suggestion(name, dir(owner))) from None
+    except Exception as error:
+        raise Refusal(f"reading `{name}` raised {type(error).__name__}: {error}") from None
+    prefix = f"{owner.__name__.rpartition('.')[2]}." if isinstance(owner, ModuleType) else ""
+    return capture(out, value, prefix + name)
+
+
+def _of_array(out: Emitter, array: Array, name: str) -> Value:
+    element = array.pointer.element
+    match name:
+        case "shape":
+            return tuple(map(extent_value, array.parts[2:]))
+        case "size":
+            return extent_value(size(out, array.parts[2:]))
+        case "ndim":
+            return array.rank
+        case "itemsize":
+            return element.size
+        case "dtype":
+            return element.dtype if isinstance(element, ir.Scalar) else element_type(array)
+    remedy = suggestion(name, ("shape", "size", "ndim", "dtype"))
+    if array.record and name in array.record._fields:  # type: ignore[attr-defined]
+        remedy = f"Pick the element first: `{array.name}[i].{name}`."
+    elif name in ("sum", "min", "max", "any", "all"):
+        remedy = (
+            f"In one thread, write `{name}({array.name})`. To share the work between threads, "
+            "write a `gb.forall` loop."
+        )
+    elif hasattr(np.ndarray, name):
+        remedy = WHOLE_ARRAY_REMEDY
+    raise Refusal(f"an array in a kernel has no `{name}`", remedy)
+
+
+def _replace(out: Emitter, record: Record, /, **changes: Value) -> Record:
+    fields = record.kind._fields
+    if unknown := [name for name in changes if name not in fields]:
+        message = f"{record.kind.__name__} has no field `{unknown[0]}`"
+        raise Refusal(message, suggestion(unknown[0], fields))
+    items = (changes.get(name, item) for name, item in zip(fields, record.items, strict=True))
+    return make_record(out, record.kind, tuple(items))
+
+
+def _of_record(out: Emitter, record: Record, name: str) -> Value:
+    kind = record.kind
+    if name in kind._fields:
+        return record.items[kind._fields.index(name)]
+    if name == "_replace":
+        return Method(Intrinsic(_replace, name), record)
+    if name not in vars(kind) or name.startswith("_field"):
+        raise Refusal(f"{kind.__name__} has no field `{name}`", suggestion(name, vars(kind)))
+    member = vars(kind)[name]
+    if isinstance(member, property):
+        return out.inline(member.fget, record)
+    if isinstance(member, FunctionType):
+        return Method(member, record)
+    return capture(out, getattr(kind, name), name)

@@ -1,0 +1,109 @@
+"""Turns the Python objects that a kernel names into values."""
+
+from __future__ import annotations
+
+import functools
+import typing
+from typing import Any
+
+import numpy as np
+
+from gpubuild import ir
+from gpubuild.plugin.python import datatype_of, is_record_class
+
+from ._emitter import Emitter
+from ._importing import Absent
+from ._numbers import widen
+from ._values import Array, Range, Record, Refusal, Unusable, Value
+
+_LARGEST_TABLE = 64 << 20
+
+
+@functools.cache
+def field_types(kind: Any) -> dict[str, Any]:
+    """The annotations of a record class, if they can be evaluated."""
+    try:
+        return typing.get_type_hints(kind)
+    except Exception:
+        return {}
+
+
+def scalar_of(kind: Any) -> ir.Scalar | None:
+    """The scalar type that a Python type stands for, with `int` as i32."""
+    if not isinstance(kind, type | np.dtype) or is_record_class(kind):
+        return None
+    try:
+        datatype = datatype_of(kind)
+    except TypeError:
+        return None
+    return datatype if isinstance(datatype, ir.Scalar) else None
+
+
+def capture(out: Emitter, value: Any, name: str) -> Value:
+    """The value of an object that is found under a name."""
+    if isinstance(value, np.generic) and (scalar := ir.Scalar.of(value.dtype)):
+        return widen(out, ir.const(scalar, value.item()))
+    if isinstance(value, np.ndarray):
+        return capture(out, value[()], name) if value.ndim == 0 else _named(out, value, name)
+    if isinstance(value, tuple):
+        items = tuple(capture(out, item, name) for item in value)
+        return _record(out, type(value), items) if is_record_class(type(value)) else items
+    if isinstance(value, range):
+        return Range(value.start, value.stop, value.step)
+    if isinstance(value, Absent):
+        return Unusable(value.refusal(name))
+    if isinstance(value, list | dict | set):
+        kind = next(k.__name__ for k in (list, dict, set) if isinstance(value, k))
+        remedy = "Make it a NamedTuple." if kind == "dict" else "Make it a tuple, or a NumPy array."
+        return Unusable(Refusal(f"`{name}` is a {kind}, which a kernel cannot use", remedy))
+    if isinstance(value, complex | np.complexfloating):
+        return Unusable(complex_refusal())
+    return value
+
+
+def complex_refusal() -> Refusal:
+    return Refusal(
+        "a kernel has no complex numbers",
+        "Keep the real and imaginary parts in two variables, or in a NamedTuple.",
+    )
+
+
+def _named(out: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
+    out.findings.table_names.setdefault(id(array), name)
+    return array
+
+
+def _record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
+    """A captured record. Fields that are annotated `int` or `float` stay weak."""
+    hints, typed = field_types(kind), []
+    for field, item in zip(kind._fields, items, strict=True):
+        hint = hints.get(field)
+        scalar = scalar_of(hint) if isinstance(hint, type) and issubclass(hint, np.number) else None
+        if scalar and isinstance(item, int | float):
+            item = widen(out, ir.const(scalar, item))
+        typed.append(item)
+    return Record(kind, tuple(typed))
+
+
+def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
+    """A NumPy array as a constant table in the kernel."""
+    name = out.findings.table_names.get(id(array), "table")
+    scalar = ir.Scalar.of(array.dtype.newbyteorder("="))
+    if scalar is None:
+        raise Refusal(
+            f"`{name}` has the dtype {array.dtype}, which a table cannot have",
+            "Use numbers or bools, or pass the array as an argument.",
+        )
+    if array.nbytes > _LARGEST_TABLE:
+        raise Refusal(
+            f"`{name}` has {array.nbytes >> 20} MiB, which is too much to build into a kernel",
+            "Pass it as an argument.",
+        )
+    contents = array.astype(scalar.dtype, copy=False).tobytes() or bytes(scalar.size)
+    pointer = ir.Pointer(scalar, ir.Space.GLOBAL)
+    base = out.allocate(
+        (scalar, contents),
+        lambda: ir.Allocation(name, pointer, len(contents) // scalar.size, contents),
+    )
+    parts = (ir.const(out.integer, number) for number in (0, *array.shape))
+    return Array((base, *parts), name, is_table=True)

@@ -1,0 +1,109 @@
+"""The operations that take values from the stack and give one, with no effect on control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ._arrays import set_attribute, set_subscript, subscript
+from ._attributes import attribute
+from ._emitter import Emitter
+from ._operators import binary, compare, unary
+from ._series import all_items, iterate
+from ._text import concatenate, text_of
+from ._values import POISON, Refusal, Unusable, Value, describe, items_of, plural, usable
+
+
+def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    result = compare(out, symbol, left, right)
+    out.last_comparison = result, left, symbol, right
+    return result
+
+
+def _list(out: Emitter, items: tuple[Value, ...]) -> Unusable:
+    refusal = Refusal(
+        "a kernel cannot make a list",
+        "Use a tuple for values that stay as they are, or `gb.local(type, size)` for an array.",
+        out.location,
+    )
+    return Unusable(refusal, items)
+
+
+def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
+    """The items of something that follows a star, or is unpacked."""
+    if isinstance(value, Unusable) and value.items is not None:
+        return value.items
+    try:
+        items = all_items(out, usable(value))
+    except Refusal:
+        if isinstance(value, Unusable):
+            raise
+        raise Refusal(f"{describe(value)} cannot be unpacked") from None
+    if items is None:
+        raise Refusal(
+            f"{describe(value)} cannot be unpacked, because its length is not known at build time",
+            "Index it, as in `x, y = a[i, 0], a[i, 1]`.",
+        )
+    return items
+
+
+def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[Value]:
+    """The targets of an assignment, the first last."""
+    (before, after), items = counts, spread(out, value)
+    if len(items) != before if after is None else len(items) < before + after:
+        least = "" if after is None else "at least "
+        raise Refusal(
+            f"this needs {least}{plural(before + (after or 0), 'item')}, but is given {len(items)}"
+        )
+    if after is not None:
+        end = len(items) - after
+        items = (*items[:before], items[before:end], *items[end:])
+    return list(reversed(items))
+
+
+def _extend(out: Emitter, _: None, started: Unusable, more: Value) -> Unusable:
+    return Unusable(started.refusal, (*(started.items or ()), *spread(out, more)))
+
+
+def _append(out: Emitter, _: None, started: Unusable, item: Value) -> Unusable:
+    return Unusable(started.refusal, (*(started.items or ()), usable(item)))
+
+
+def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
+    if reason:
+        raise Refusal(*reason)
+    return POISON
+
+
+EXPRESSIONS: dict[str, Callable[..., Any]] = {
+    "binary": binary,
+    "unary": unary,
+    "compare": _compare,
+    "attribute": lambda out, name, owner: attribute(out, owner, name),
+    "subscript": lambda out, _, owner, index: subscript(out, owner, index)[0],
+    "set_attribute": set_attribute,
+    "set_subscript": lambda out, _, *operands: set_subscript(out, *operands),
+    "tuple": lambda out, _, *items: items,
+    "list": lambda out, _, *items: _list(out, items),
+    "slice": lambda out, _, *bounds: slice(*bounds),
+    "format": lambda out, conversion, *operands: text_of(out, *operands, conversion=conversion),
+    "join": lambda out, _, *parts: concatenate(text_of(out, part) for part in parts),
+    "iterate": lambda out, _, iterable: iterate(out, iterable),
+    "append": _append,
+    "extend": _extend,
+    "freeze": lambda out, _, started: started.items,
+    "refuse": _refuse,
+}
+
+TAKE_UNUSABLE = frozenset(
+    {"append", "extend", "freeze", "refuse", "unpack", "tuple", "function", "equip", "store"}
+)
+"""The operations that can be given a list, or a value that differs by path."""
+
+
+def pattern_test(operation: str, subject: Value) -> Value:
+    """What a `case` that is a tuple asks about its subject."""
+    if subject is POISON:
+        return POISON
+    items = items_of(subject)
+    return items is not None if operation == "is_sequence" else len(items or ())

@@ -1,0 +1,256 @@
+"""One call of a function: its variables, and the instructions that do not branch."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from types import CodeType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpubuild import ir
+from gpubuild.plugin.python import evaluate
+
+from ._annotations import Bindings, conform
+from ._arrays import subscript
+from ._attributes import suggestion
+from ._bytecode import NULL, Instruction, Span
+from ._calls import call
+from ._captures import capture
+from ._emitter import Emitter
+from ._expressions import EXPRESSIONS, TAKE_UNUSABLE, pattern_test, spread, unpack
+from ._functions import Function, span_of
+from ._joins import read
+from ._values import POISON, Array, Number, Record, Refusal, Unusable, Value, usable
+
+Variables = dict[Hashable, Value]
+"""Locals by name, and those that functions close over by (the frame's path, name)."""
+
+
+class Frame:
+    """The stack and the variables of a function that is being translated."""
+
+    def __init__(
+        self,
+        out: Emitter,
+        function: Function,
+        bindings: Bindings,
+        file: str | None,
+        caller: ir.Location | None,
+    ) -> None:
+        """Without a file, the function is one of ours, and takes the place of its call."""
+        self.out, self.function, self.bindings = out, function, bindings
+        self.path = self.site = out.site
+        """Name this call, and this call with the iterations of the loops that are unrolled."""
+        self.stack: list[Value] = []
+        self.variables: Variables = {}
+        self._file, self._caller, self._code = file, caller, function.body.code
+        self._span: Span | None = None
+        self._location = out.location
+        self._keys = {name: (self.path, name) for name in self._code.co_cellvars} | dict(
+            function.cells
+        )
+        self._local_types: dict[str, Any] = {}
+
+    def locate(self, span: Span) -> None:
+        """Make a place in this function the present one."""
+        if self._file is not None and span is not self._span:
+            columns, name = self.function.body.columns(span), self._code.co_name
+            self._location = ir.Location(self._file, span.line, *columns, name, self._caller)
+            self._span = span
+        self.out.location = self._location
+
+    def set(self, name: str, value: Value) -> None:
+        self.variables[self._keys.get(name, name)] = _detached(value)
+        if isinstance(value, Number):
+            self.out.names[value.value] = name
+
+    def execute(self, instruction: Instruction) -> None:
+        operation, argument, stack = instruction.operation, instruction.argument, self.stack
+        match operation:
+            case "const":
+                stack.append(argument if type(argument) is int else capture(self.out, argument, ""))
+            case "pop":
+                stack.pop()
+            case "copy":
+                stack.append(stack[-argument])
+            case "swap":
+                stack[-1], stack[-argument] = stack[-argument], stack[-1]
+            case "cell":
+                stack.append(_Cell(self._keys.get(argument)))
+            case "assertion":
+                stack.append(AssertionError)
+            case "is_sequence" | "length":
+                stack.append(pattern_test(operation, stack[-1]))
+            case "nop":
+                pass
+            case _:
+                self._compute(instruction)
+
+    def _compute(self, instruction: Instruction) -> None:
+        operation, stack = instruction.operation, self.stack
+        self.locate(instruction.span)
+        self.out.site = self.site, instruction.index
+        start = len(stack) - instruction.pops
+        operands = stack[start:]
+        del stack[start:]
+        results: Sequence[Value] = (POISON,) * instruction.pushes
+        try:
+            for operand in operands:
+                if operand is POISON and operation not in ("store", "refuse"):
+                    break
+                if type(operand) is Unusable and operation not in TAKE_UNUSABLE:
+                    raise operand.refusal
+            else:
+                results = self._results(instruction, operands)
+        except Refusal as refusal:
+            self.locate(instruction.span)
+            self.out.refuse(refusal)
+        stack += results
+
+    def _results(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+        operation, argument, out = instruction.operation, instruction.argument, self.out
+        match operation:
+            case "load":
+                return (self._load(argument, instruction.span),)
+            case "global":
+                return (self._global(argument),)
+            case "store":
+                self._store(argument, operands[0])
+                return ()
+            case "subscript" if argument:
+                value, element = subscript(out, *operands)
+                self.stack[-1] = element or self.stack[-1]
+                return (value,)
+            case "call" | "spread_call":
+                return (self._call(instruction, operands),)
+            case "unpack":
+                return unpack(out, argument, operands[0])
+            case "function":
+                return (self._define(operands[-1], dict(zip(argument, operands, strict=False))),)
+            case "equip":
+                return (_equipped(operands[1], {argument: operands[0]}),)
+            case "tuple":
+                operands = [item if _is_annotation(item) else usable(item) for item in operands]
+        result = EXPRESSIONS[operation](out, argument, *operands)
+        return (result,) * instruction.pushes
+
+    def _load(self, name: str, span: Span) -> Value:
+        key = self._keys.get(name, name)
+        if key in self.variables and not isinstance(value := self.variables[key], Unusable):
+            value = read(self.out, value)
+            if isinstance(value, Number):
+                self.out.names[value.value] = name
+            return value
+        if (
+            name in self._code.co_freevars
+            and name not in self._keys
+            and name in self.function.captured
+        ):
+            return self._captured(self.function.captured[name], name)
+        refusal = Refusal(
+            f"`{name}` is not set on every path to here",
+            "Give it a value before the `if` or the loop that sets it.",
+        )
+        if key in self.variables:
+            refusal = self.variables[key].refusal
+        elif name in self.function.namespace:
+            refusal.remedy = f"Assigning to `{name}` makes it a local, which hides the global."
+        self.locate(self.function.body.span_of_name(name, span))
+        raise Refusal(refusal.message, refusal.remedy, refusal.location or self.out.location)
+
+    def _global(self, name: str) -> Value:
+        for namespace in (self.function.namespace, vars(builtins)):
+            if name in namespace:
+                return self._captured(namespace[name], name)
+        names = [*self.function.namespace, *self._code.co_varnames, *vars(builtins)]
+        raise Refusal(f"`{name}` is not defined", suggestion(name, names))
+
+    def _captured(self, value: Any, name: str) -> Value:
+        if isinstance(value, TypeVar):
+            return self.bindings.get(value, value)
+        return usable(capture(self.out, value, name))
+
+    def _store(self, name: str, value: Value) -> None:
+        self.set(name, POISON)
+        if name in self._code.co_freevars and name not in self._keys:
+            raise Refusal(
+                f"`{name}` is captured when the kernel is built, so it cannot be assigned",
+                "Pass an array, and store the value in an element of it.",
+            )
+        if isinstance(value, Unusable) and value.items is not None:
+            raise value.refusal
+        if name in self.function.body.local_annotations and value is not POISON:
+            value = conform(
+                self.out, usable(value), self._local_type(name), self.bindings, f"`{name}`"
+            )
+        if isinstance(value, Array) and value.name.endswith("]"):
+            value = dataclasses.replace(value, name=name)
+        self.set(name, value)
+
+    def _names(self) -> dict[str, Any]:
+        """What an annotation in this function can name, besides globals."""
+        own = {
+            key[1] if isinstance(key, tuple) else str(key): value
+            for key, value in self.variables.items()
+            if isinstance(value, type | np.dtype)
+        }
+        return {**self.function.captured, **own}
+
+    def _local_type(self, name: str) -> Any:
+        written = self.function.body.local_annotations[name]
+        if name not in self._local_types:
+            self._local_types[name] = evaluate(written, self.function.namespace, self._names())
+        if isinstance(hint := self._local_types[name], Exception):
+            self.locate(span_of(written))
+            message = f"the annotation of `{name}` cannot be evaluated: {hint}"
+            raise Refusal(message, "Name a type that the module can see.", self.out.location)
+        return hint
+
+    def _call(self, instruction: Instruction, operands: list[Value]) -> Value:
+        callee, *arguments = (operand for operand in operands if operand is not NULL)
+        if callee is AssertionError:
+            return arguments[0] if arguments else None
+        keywords = {}
+        if instruction.operation == "spread_call":
+            arguments = list(spread(self.out, arguments[0]))
+        elif names := instruction.argument:
+            keywords = dict(zip(names, arguments[-len(names) :], strict=True))
+            del arguments[-len(names) :]
+        following = instruction.successors[0]
+        self.out.target = following.argument if following.operation == "store" else ""
+        return call(self.out, callee, arguments, keywords)
+
+    def _define(self, code: CodeType, parts: Mapping[str, Value]) -> Function:
+        return _equipped(self.function.child(code, self._names()), parts)
+
+
+@dataclasses.dataclass
+class _Cell:
+    """A variable on its way into a closure. It has no key if it was captured at build time."""
+
+    key: Hashable | None
+
+
+def _is_annotation(value: Value) -> bool:
+    return isinstance(value, Unusable) and all(isinstance(i, type) for i in value.items or (0,))
+
+
+def _equipped(function: Function, parts: Mapping[str, Value]) -> Function:
+    if "cells" in parts:
+        cells = zip(function.body.code.co_freevars, parts["cells"], strict=True)
+        function.cells = {name: cell.key for name, cell in cells if cell.key is not None}
+    function.defaults = parts.get("defaults", function.defaults)
+    function.keyword_defaults = parts.get("keyword_defaults", function.keyword_defaults)
+    return function
+
+
+def _detached(value: Value) -> Value:
+    """A value as a variable holds it: a record there is a copy."""
+    if isinstance(value, Record):
+        return Record(value.kind, tuple(map(_detached, value.items)))
+    if isinstance(value, tuple) and any(isinstance(item, Record | tuple) for item in value):
+        return tuple(map(_detached, value))
+    return value

@@ -1,0 +1,277 @@
+"""Translates one kernel: its signature, a variant for each choice of types, and its results."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import itertools
+import typing
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+import numpy as np
+
+import gpubuild as gb
+from gpubuild import ir
+from gpubuild.plugin import Context, Diagnostic
+from gpubuild.plugin.python import is_record_class
+
+from ._annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
+from ._bytecode import Span, is_generator
+from ._captures import field_types, scalar_of
+from ._emitter import Emitter, Findings
+from ._functions import Function, span_of
+from ._importing import Absent
+from ._interpreter import Inliner, TooLarge
+from ._numbers import is_numeric, numeric, own_value, widen
+from ._values import POISON, Array, Record, Refusal, Unusable, Value, describe, items_of
+
+_MOST_ATTEMPTS = 200
+_MOST_VARIANTS = 256
+_TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
+
+
+class KernelTranslator:
+    """Makes the variants of one kernel, and collects what there is to say about it."""
+
+    def __init__(self, kernel: gb.PythonKernel, name: str, context: Context) -> None:
+        self._kernel, self._name, self._context = kernel, name, context
+        self._files: dict[str, str] = {}
+        self._function = Function.of(kernel.function, lambda value, _: value)
+        self._code = self._function.body.code
+        self._location = self._place(None)
+        self._out: Emitter | None = None
+        self.diagnostics: list[Diagnostic] = []
+
+    @property
+    def place(self) -> ir.Location:
+        """How far the translation has got."""
+        return self._out.location if self._out else self._location
+
+    def _file_of(self, function: Function) -> str:
+        file = function.body.code.co_filename
+        if file not in self._files:
+            parts = PurePath(file).parts
+            if file.startswith("<"):
+                self._files[file] = file
+            elif "site-packages" in parts:  # Its place on this machine must not reach an artifact.
+                self._files[file] = "/".join(parts[parts.index("site-packages") + 1 :])
+            else:
+                self._files[file] = self._context.relative(file)
+        return self._files[file]
+
+    def _place(self, parameter: str | None) -> ir.Location:
+        """Where the kernel's name is, or one of its parameters."""
+        body, code = self._function.body, self._code
+        file, span = self._file_of(self._function), None
+        if body.source:
+            node, given = body.source.node, body.source.node.args
+            every = *given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg
+            span = next((span_of(each) for each in every if each and each.arg == parameter), None)
+            if span is None and isinstance(node, ast.FunctionDef):
+                start = node.col_offset + len("def ")
+                span = Span(node.lineno, start, node.lineno, start + len(node.name.encode()))
+        if span is None:
+            return ir.Location(file, code.co_firstlineno, function=code.co_name)
+        return ir.Location(file, span.line, *body.columns(span), code.co_name)
+
+    def variants(self) -> list[ir.Kernel]:
+        """The kernel for each choice of types, or none if it has errors."""
+        variants = [self._variant(bindings) for bindings in self._choices()]
+        self.diagnostics = list(
+            {(d.location, d.severity): d for d in reversed(self.diagnostics)}.values()
+        )[::-1]
+        return [] if None in variants else [variant for variant in variants if variant]
+
+    def _error(self, message: str, remedy: str, parameter: str | None = None) -> None:
+        self.diagnostics.append(Diagnostic("error", message, self._place(parameter), remedy))
+
+    def _choices(self) -> list[Bindings]:
+        code, hints = self._code, self._function.hints
+        if is_generator(code):
+            self._error(
+                "a kernel cannot be a generator or a coroutine", "Store its values in an array."
+            )
+        for name in code.co_varnames[code.co_argcount : code.co_argcount + 1]:
+            if code.co_kwonlyargcount or code.co_flags & (
+                inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+            ):
+                self._error("a kernel has only plain parameters", "Remove the `*` or `**`.", name)
+        names = code.co_varnames[: code.co_argcount]
+        for name in names[len(names) - len(self._function.defaults) :]:
+            remedy = "Pass it at every launch, or make it a constant of the module."
+            self._error(f"the kernel's parameter `{name}` cannot have a default", remedy, name)
+        variables: dict[TypeVar, str] = {}
+        for name in names:
+            for variable in type_variables(hints.get(name)):
+                variables.setdefault(variable, name)
+        for variable, name in variables.items():
+            if not variable.__constraints__:
+                self._error(
+                    f"`{variable.__name__}` does not say which types to build the kernel for",
+                    f'List them: `TypeVar("{variable.__name__}", gb.f32, gb.f64)`.',
+                    name,
+                )
+        choices = list(itertools.product(*(dict.fromkeys(v.__constraints__) for v in variables)))
+        if len(choices) > _MOST_VARIANTS:
+            self._error(f"this kernel has {len(choices)} variants", "List fewer types.")
+        return [] if self.diagnostics else [dict(zip(variables, c, strict=True)) for c in choices]
+
+    def _variant(self, bindings: Bindings) -> ir.Kernel | None:
+        findings, parameters = Findings(), None
+        for _ in range(_MOST_ATTEMPTS):
+            findings.settled = True
+            out = self._out = Emitter(
+                self._location, self._kernel.index, self._context.checked, findings
+            )
+            out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
+            parameters = self._parameters(out, bindings, parameters)
+            arguments = {
+                name: self._argument(out, name, p, bindings) for name, p in parameters.items()
+            }
+            try:
+                result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
+            except TooLarge:
+                self._error(
+                    "this kernel is too large once its calls are inlined and its tuples unrolled",
+                    "Call large helpers from a loop, and not from many places.",
+                )
+                return None
+            if findings.settled:
+                break
+        else:
+            raise AssertionError("the types of a loop's variables do not settle")
+        results = self._finish(out, result)
+        found = list(out.diagnostics.values())
+        if bindings:
+            types = ", ".join(
+                f"{v.__name__} = {scalar_of(k) or k.__name__}" for v, k in bindings.items()
+            )
+            found = [
+                Diagnostic(d.severity, f"{d.message} (with {types})", d.location, d.remedy)
+                for d in found
+            ]
+        self.diagnostics += found
+        if any(diagnostic.severity == "error" for diagnostic in found):
+            return None
+        if out.unasked_f64 and not out.names_f64:
+            self.diagnostics.append(out.unasked_f64)
+        out.location = self._location
+        return ir.Kernel(
+            self._name,
+            tuple(parameter for parameter in parameters.values() if parameter),
+            out.tree(),
+            self._location,
+            results,
+            returns_tuple=items_of(result) is not None,
+            index=self._kernel.index,
+            block=self._kernel.block,
+            exact=self._kernel.exact,
+            doc=inspect.cleandoc(self._kernel.function.__doc__ or ""),
+        )
+
+    def _parameters(
+        self, out: Emitter, bindings: Bindings, earlier: Mapping[str, ir.Parameter | None] | None
+    ) -> dict[str, ir.Parameter | None]:
+        """The parameters, which keep their slots from one attempt to the next."""
+        parameters: dict[str, ir.Parameter | None] = {}
+        for name in self._code.co_varnames[: self._code.co_argcount]:
+            try:
+                parameter = self._parameter(out, name, bindings)
+                parameters[name] = earlier[name] if earlier else parameter
+            except Refusal as refusal:
+                out.refuse(Refusal(refusal.message, refusal.remedy, self._place(name)))
+                parameters[name] = None
+        return parameters
+
+    def _parameter(self, out: Emitter, name: str, bindings: Bindings) -> ir.Parameter:
+        if name not in self._function.hints:
+            raise Refusal(f"the parameter `{name}` has no annotation", f"Give it {_TYPES}.")
+        hint = plain(self._function.hints[name], bindings)
+        if isinstance(hint, Absent):
+            raise hint.refusal(name)
+        if isinstance(hint, Exception):
+            raise Refusal(
+                f"the annotation of `{name}` cannot be evaluated: {hint}",
+                "Name a type that the module can see when it runs.",
+            )
+        if form := array_form(hint, bindings):
+            return ir.array_parameter(name, datatype(out, form[0]), form[1], out.integer)
+        if scalar_of(hint) or is_record_class(hint):
+            return ir.value_parameter(name, datatype(out, hint))
+        origin = typing.get_origin(hint) or hint
+        remedy = f"Give it {_TYPES}."
+        if any(origin is kind for kind in RANKS):
+            raise Refusal(
+                f"the annotation of `{name}` does not say what the array holds",
+                f"Write `gb.{origin.__name__}[gb.f32]`, or another type.",
+            )
+        if origin is np.ndarray or origin is list or "NDArray" in str(origin):
+            remedy = "Write `gb.Array[gb.f32]`, or `gb.Array2D[...]` for two dimensions."
+        shown = getattr(origin, "__name__", hint)
+        raise Refusal(f"a kernel's parameter cannot have the type `{shown}`", remedy)
+
+    def _argument(
+        self, out: Emitter, name: str, parameter: ir.Parameter | None, bindings: Bindings
+    ) -> Value:
+        if parameter is None:
+            return POISON
+        hint, slots = plain(self._function.hints[name], bindings), iter(parameter.slots)
+        if form := array_form(hint, bindings):
+            base, *extents = (next(slots), *(out.within(s, 0, out.integer.maximum) for s in slots))
+            record = form[0] if is_record_class(form[0]) else None
+            return Array((base, ir.const(out.integer, 0), *extents), name, record)
+
+        def value(kind: Any) -> Value:
+            if is_record_class(kind):
+                return Record(
+                    kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
+                )
+            return widen(out, next(slots))
+
+        return value(hint)
+
+    def _finish(self, out: Emitter, result: Value) -> tuple[ir.Scalar, ...]:
+        """End the kernel, and give the types of its results."""
+        values: list[ir.Value] = []
+        out.location = out.returns_at or self._location
+        try:
+            values = self._results(out, result)
+        except Refusal as refusal:
+            out.refuse(refusal)
+        if values:
+            out.return_(*values)
+        types = tuple(map(ir.scalar_type, values))
+        for node in out.ends_early:
+            with out.at(node):
+                out.return_(*(ir.const(scalar, 0) for scalar in types))
+        return types
+
+    def _results(self, out: Emitter, result: Value) -> list[ir.Value]:
+        hint = self._function.hints.get("return", ...)
+        if result is POISON or (result is None and hint in (None, ...)):
+            return []
+        if not out.has_forall and (result is not None or not out.diagnostics):
+            raise Refusal(
+                "a kernel that is launched with a grid cannot return a value",
+                "Store it in an array that you pass, or write the kernel with `gb.forall` loops.",
+            )
+        if result is None or isinstance(result, Unusable):
+            raise Refusal("this kernel does not return one kind of value on every path")
+        if hint is None:
+            raise Refusal("this kernel is annotated `-> None`, but returns a value")
+        items = items_of(result) or (result,)
+        for item in items:
+            if not is_numeric(item):
+                raise Refusal(
+                    f"a kernel can return a number or a tuple of numbers, and this is {describe(item)}",
+                    "Store it in an array that you pass.",
+                )
+        values = [own_value(out, numeric(item)) for item in items]
+        if hint is not ...:
+            values = [
+                out.convert(v, getattr(i, "stored", None) or ir.scalar_type(v))
+                for v, i in zip(values, items, strict=True)
+            ]
+        return values

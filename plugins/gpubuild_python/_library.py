@@ -1,0 +1,279 @@
+"""Parts of the kernel language that are written in it. They are inlined like any helper.
+
+They are never checked, and their statements have the place of the call. The float arguments of one
+call have one type, f32 or f64, and its integer arguments have one type.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import gpubuild as gb
+
+_select: Any = np.where
+
+
+def float_modulo(a: Any, b: Any) -> Any:
+    rest = math.fmod(a, b)
+    rest = _select((rest < 0) != (b < 0), _select(rest != 0, rest + b, rest), rest)
+    return _select(rest == 0, math.copysign(0.0, b), rest)
+
+
+def float_floor_divide(a: Any, b: Any) -> Any:
+    # The quotient of what divides exactly is within rounding of a whole number.
+    rest = math.fmod(a, b)
+    near = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    whole = np.floor(near)
+    whole = _select(near - whole > 0.5, whole + 1, whole)
+    return _select(b == 0, a / b, _select(near == 0, math.copysign(0.0, a / b), whole))
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    result = base.dtype.type((exponent >= 0) | (abs(base) == 1))
+    exponent = _select(exponent < 0, exponent & 1, exponent)
+    while exponent != 0:
+        result *= _select(exponent & 1, base, 1)
+        base *= base
+        exponent >>= 1
+    return result
+
+
+def power_overflows(base: Any, exponent: Any, limit: Any) -> Any:
+    size = abs(gb.i64(base))
+    room = gb.u64(limit) + gb.u64((base < 0) & (exponent & 1 == 1))
+    while exponent > 0 and gb.u64(size) > 1:
+        room //= gb.u64(size)
+        exponent -= 1
+        if room == 0:
+            return True
+    return False
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    size = abs(gb.i64(modulus))
+    result, factor = gb.u64(1 % size), gb.u64(gb.i64(base) % size)
+    while exponent > 0:
+        if exponent & 1:
+            result = result * factor % gb.u64(size)
+        factor = factor * factor % gb.u64(size)
+        exponent >>= 1
+    return modulus.dtype.type(gb.i64(result) % gb.i64(modulus))
+
+
+def in_range(item: Any, start: Any, stop: Any, step: Any) -> Any:
+    inside = _select(step > 0, (start <= item) & (item < stop), (stop < item) & (item <= start))
+    return inside & (item % step == start % step)
+
+
+def in_array(item: Any, array: Any) -> Any:
+    for element in array:  # noqa: SIM110
+        if element == item:
+            return True
+    return False
+
+
+def total(items: Any, start: Any) -> Any:
+    for item in items:
+        start += item
+    return start
+
+
+def product(items: Any, start: Any) -> Any:
+    for item in items:
+        start *= item
+    return start
+
+
+def sum_of_products(first: Any, second: Any) -> Any:
+    result = 0
+    for a, b in zip(first, second, strict=False):
+        result += a * b
+    return result
+
+
+def least(items: Any, result: Any) -> Any:
+    for item in items:
+        result = min(result, item)
+    return result
+
+
+def greatest(items: Any, result: Any) -> Any:
+    for item in items:
+        result = max(result, item)
+    return result
+
+
+def any_true(items: Any) -> Any:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_true(items: Any) -> Any:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def compensated_sum(items: Any) -> Any:
+    result = lost = 0.0
+    for item in items:
+        new = result + item
+        lost += _select(abs(result) >= abs(item), (result - new) + item, (item - new) + result)
+        result = new
+    return _select(math.isfinite(result), result + lost, result)
+
+
+def gcd(a: Any, b: Any) -> Any:
+    while b != 0:
+        a, b = b, a % b
+    return abs(a)
+
+
+def lcm(a: Any, b: Any) -> Any:
+    return abs(a // gcd(a, b) * b)
+
+
+def isqrt(n: Any) -> Any:
+    root, bit = n * 0, (n * 0 + 1) << (n.dtype.itemsize * 8 - 2)
+    while bit != 0:
+        if n >= root + bit:
+            n -= root + bit
+            root += 2 * bit
+        root >>= 1
+        bit >>= 2
+    return root
+
+
+def perm(n: Any, k: Any) -> Any:
+    result = n.dtype.type(k <= n)
+    while k > 0 and result != 0:
+        result *= n
+        n -= 1
+        k -= 1
+    return result
+
+
+def comb(n: Any, k: Any) -> Any:
+    result = n.dtype.type(k <= n)
+    steps, step = _select(k <= n, min(k, n - k), 0), n * 0
+    while step < steps:
+        step += 1
+        shared = gcd(result, step)  # Dividing first keeps every product within the result.
+        result = result // shared * ((n - steps + step) // (step // shared))
+    return result
+
+
+def _layout(x: Any) -> Any:
+    """The integer type of a float's bits, how many of them are fraction, and the exponent's bias."""
+    return (gb.i32, 23, 127) if x.dtype == gb.f32 else (gb.i64, 52, 1023)
+
+
+def _power_of_two(x: Any, exponent: Any) -> Any:
+    bits, fraction, bias = _layout(x)
+    return gb.bitcast(bits(exponent + bias) << fraction, x.dtype)
+
+
+def ldexp(x: Any, exponent: Any) -> Any:
+    _, fraction, bias = _layout(x)
+    mantissa, own = frexp(x)
+    wanted = min(
+        max(int(min(max(exponent, -5 * bias), 5 * bias)) + own, -bias - fraction - 8), bias + 8
+    )
+    half = wanted // 2  # Only the second product can round.
+    return mantissa * _power_of_two(x, half) * _power_of_two(x, wanted - half)
+
+
+def frexp(x: Any) -> Any:
+    bits, fraction, bias = _layout(x)
+    is_tiny = abs(x) < 2.0 ** (1 - bias)
+    word = gb.bitcast(_select(is_tiny, x * 2.0**fraction, x), bits)
+    field = (2 * bias + 1) << fraction
+    exponent = int((word & field) >> fraction) - (bias - 1) - _select(is_tiny, fraction, 0)
+    mantissa = gb.bitcast((word & ~field) | ((bias - 1) << fraction), x.dtype)
+    is_plain = math.isfinite(x) & (x != 0)
+    return _select(is_plain, mantissa, x), _select(is_plain, exponent, 0)
+
+
+def modf(x: Any) -> Any:
+    whole = np.trunc(x)
+    return math.copysign(_select(math.isinf(x), 0.0, x - whole), x), whole
+
+
+def nextafter(x: Any, towards: Any) -> Any:
+    bits = gb.i16 if x.dtype == gb.f16 else _layout(x)[0]
+    step = _select((x < towards) == (x > 0), 1, -1)
+    moved = gb.bitcast(bits(gb.bitcast(x, bits) + step), x.dtype)
+    moved = _select(x == 0, math.copysign(gb.bitcast(bits(1), x.dtype), towards), moved)
+    return _select(
+        math.isnan(x) | math.isnan(towards), x + towards, _select(x == towards, towards, moved)
+    )
+
+
+def ulp(x: Any) -> Any:
+    size = abs(x)
+    above = math.nextafter(size, math.inf)
+    gap = _select(math.isinf(above), size - math.nextafter(size, 0.0), above - size)
+    return _select(math.isfinite(x), gap, size)
+
+
+def remainder(x: Any, y: Any) -> Any:
+    size = abs(y)
+    rest = math.fmod(abs(x), size)
+    other = size - rest
+    is_odd = math.fmod(abs(x) - rest, size + size) != 0
+    return math.copysign(1.0, x) * _select(
+        (other < rest) | ((other == rest) & is_odd), -other, rest
+    )
+
+
+def isclose(a: Any, b: Any, relative: Any, absolute: Any) -> Any:
+    allowed = max(relative * max(abs(a), abs(b)), absolute)
+    return (a == b) | (math.isfinite(a) & math.isfinite(b) & (abs(a - b) <= allowed))
+
+
+def round_to(x: Any, scale: Any) -> Any:
+    scaled = x * scale
+    return _select(math.isfinite(scaled), np.rint(scaled) / scale, x)
+
+
+def round_to_multiple(x: Any, unit: Any) -> Any:
+    return np.rint(x / unit) * unit
+
+
+def round_integer(n: Any, unit: Any) -> Any:
+    count, rest = divmod(n, unit)
+    return (count + ((rest > unit - rest) | ((rest == unit - rest) & (count & 1 == 1)))) * unit
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return _select((a < b) | (a != a), a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return _select((a > b) | (a != a), a, b)
+
+
+def sign(x: Any) -> Any:
+    return _select(x > 0, 1, _select(x < 0, x.dtype.type(-1), abs(x)))
+
+
+def heaviside(x: Any, at_zero: Any) -> Any:
+    return _select(x > 0, 1.0, _select(x < 0, 0.0, _select(x == 0, at_zero, x)))
+
+
+def logaddexp(a: Any, b: Any) -> Any:
+    return _select(a == b, a + math.log(2), maximum(a, b) + math.log1p(math.exp(-abs(a - b))))
+
+
+def logaddexp2(a: Any, b: Any) -> Any:
+    return _select(a == b, a + 1, maximum(a, b) + math.log1p(math.exp2(-abs(a - b))) / math.log(2))
+
+
+def spacing(x: Any) -> Any:
+    return math.nextafter(x, _select(x < 0, -math.inf, math.inf)) - x

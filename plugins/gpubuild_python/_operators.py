@@ -1,0 +1,322 @@
+"""Python's operators, on any values."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpubuild import ir
+
+from . import _integers, _library
+from ._emitter import Emitter
+from ._numbers import (
+    BOOL,
+    Kind,
+    Numeric,
+    arithmetic_kind,
+    cast,
+    common,
+    float_kind,
+    is_numeric,
+    kind_of,
+    known,
+    numeric,
+    operands,
+    outcome,
+    own_value,
+    truth,
+    wrap,
+)
+from ._values import Array, Choice, Number, Range, Record, Refusal, Text, Value, describe, items_of
+
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+_COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+_FLOAT = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+_METHODS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "@": "matmul"}
+_LARGEST_EXPONENT = 1 << 16
+
+
+def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | None:
+    """What Python gives for weak constants, or None if it must be left to the device's rules.
+
+    A float that depends on one choice between constants stays such a choice, so needs no f64.
+    """
+    if any(isinstance(value, Number) for value in values):
+        return None
+    choices = {value for value in values if isinstance(value, Choice)}
+    try:
+        if not choices:
+            result = function(*values)
+            return None if isinstance(result, complex) else result
+        if len(choices) == 1:
+            (choice,) = choices
+            results = tuple(
+                function(*(constant if value is choice else value for value in values))
+                for constant in choice.constants
+            )
+            if all(isinstance(result, float) for result in results):
+                return Choice(results, choice.build)
+    except (ArithmeticError, ValueError, TypeError):
+        pass
+    return None
+
+
+def _as_choice(out: Emitter, value: Numeric) -> Numeric:
+    if not isinstance(value, Number) or value.type is not ir.BOOL:
+        return value
+    return Choice((1, 0), lambda constants: out.apply("select", value.value, *constants))
+
+
+def _fold_binary(symbol: str, a: Any, b: Any) -> Any:
+    if symbol in ("**", "<<") and isinstance(a, int) and abs(b) > _LARGEST_EXPONENT:
+        raise OverflowError
+    return _BINARY[symbol](a, b)
+
+
+def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    if not (is_numeric(left) and is_numeric(right)) or symbol == "@":
+        return _binary_of_others(out, symbol, left, right)
+    pair = a, b = numeric(left), numeric(right)
+    kinds = kind_of(out, a), kind_of(out, b)
+    is_float = kinds[0].type.is_float or kinds[1].type.is_float
+    if is_float and symbol in ("<<", ">>", "&", "|", "^"):
+        raise Refusal(
+            f"`{symbol}` needs integers, and this is {describe(a if kinds[0].type.is_float else b)}",
+            "For a power, write `**`."
+            if symbol == "^"
+            else "Convert it with `int(...)`, or take its bits with `gb.bitcast`.",
+        )
+    if not isinstance(a, Number) or not isinstance(b, Number):
+        choices = [_as_choice(out, value) for value in pair] if is_float else pair
+        if (result := fold(functools.partial(_fold_binary, symbol), choices)) is not None:
+            return result
+    if symbol == "**":
+        return power(out, a, b)
+    if is_float or symbol == "/":
+        kind = float_kind(out, pair)
+        x, y = operands(out, pair, kind)
+        if symbol in _FLOAT:
+            return outcome(out, out.apply(_FLOAT[symbol], x, y), kind)
+        function = _library.float_floor_divide if symbol == "//" else _library.float_modulo
+        return outcome(out, out.inline(function, wrap(x), wrap(y)).value, kind)
+    if kinds == (BOOL, BOOL) and symbol in "&|^":
+        return wrap(_integers.bitwise(out, symbol, truth(out, a), truth(out, b)))
+    kind = arithmetic_kind(out, pair)
+    x, y = operands(out, pair, kind)
+    if symbol in ("//", "%"):
+        if known(b) == 0:
+            out.warn("this divides by zero", "Test the divisor first.")
+        value = _integers.divide(out, symbol, x, y)
+    elif symbol in ("<<", ">>"):
+        value = _integers.shift(out, symbol, x, y)
+    else:
+        value = (_integers.ring if symbol in "+-*" else _integers.bitwise)(out, symbol, x, y)
+    return outcome(out, value, kind, pair)
+
+
+def _binary_of_others(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    name = _METHODS.get(symbol)
+    for owner, other, method in ((left, right, f"__{name}__"), (right, left, f"__r{name}__")):
+        if isinstance(owner, Record) and method in vars(owner.kind):
+            return out.inline(vars(owner.kind)[method], owner, other)
+    if symbol == "+" and isinstance(left, tuple) and isinstance(right, tuple):
+        return left + right
+    if symbol == "*" and {type(left), type(right)} == {tuple, int}:
+        return left * right
+    if isinstance(left, str | Text) and (symbol == "%" or isinstance(right, str | Text)):
+        raise Refusal(f"a kernel cannot apply `{symbol}` to strings", "Write one f-string.")
+    if symbol == "|" and isinstance(left, type):  # In the annotation of a nested function.
+        return object
+    numeric(left), numeric(right)
+    raise Refusal("a kernel has no `@`", "Write the sum of products as a loop.")
+
+
+def _multiply_out(out: Emitter, base: Numeric, exponent: int) -> Value:
+    result: Value = base
+    for digit in bin(exponent)[3:]:
+        result = binary(out, "*", result, result)
+        if digit == "1":
+            result = binary(out, "*", result, base)
+    return result
+
+
+def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False) -> Value:
+    """`**`. Integers give an integer, unless the exponent is known not to be positive."""
+    pair, constant = (base, exponent), known(exponent)
+    if not as_float and not any(kind_of(out, value).type.is_float for value in pair):
+        low, high = out.bounds(own_value(out, exponent))
+        if not low < 0 >= high:
+            kind = arithmetic_kind(out, pair)
+            x, y = operands(out, pair, kind)
+            if constant is not None:
+                result = _multiply_out(out, wrap(x), int(constant)) if constant else 1
+            else:
+                if out.checked and low < 0:
+                    message = "an integer has the negative power {}: make the base a float"
+                    out.check(out.apply("ge", y, 0), message, y)
+                result = out.inline(_library.integer_power, wrap(x), wrap(y))
+            return outcome(out, cast(out, result, kind.type), kind, pair)
+    kind = float_kind(out, pair)
+    x, y = operands(out, pair, kind)
+    if constant in (1, 2, 3, 4):
+        value = _multiply_out(out, wrap(x), int(constant)).value
+    elif constant == -1:
+        value = out.apply("div", 1.0, x)
+    elif constant == 0.5:
+        value = out.apply("sqrt", x)
+    else:
+        value = out.apply("pow", x, y)
+    return outcome(out, value, kind)
+
+
+def unary(out: Emitter, symbol: str, value: Value) -> Value:
+    if symbol == "not":
+        return wrap(out.apply("not", truth(out, value)))
+    if symbol == "-" and isinstance(value, Record) and "__neg__" in vars(value.kind):
+        return out.inline(value.kind.__neg__, value)
+    number = numeric(value)
+    kind = arithmetic_kind(out, [number])
+    if symbol == "~":
+        if kind.type.is_float:
+            raise Refusal(f"`~` needs an integer, and this is {describe(number)}")
+        if kind_of(out, number) == BOOL:
+            return unary(out, "not", number)
+        if isinstance(number, int):
+            return ~number
+        return outcome(out, out.apply("not", cast(out, number, kind.type)), kind, [number])
+    if (result := fold(operator.neg if symbol == "-" else operator.pos, [number])) is not None:
+        return result
+    if symbol == "+" or not kind.type.is_float:
+        return number if kind.type.is_float else binary(out, symbol, 0, number)
+    return outcome(out, out.apply("neg", *operands(out, [number], kind)), kind)
+
+
+def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    if symbol in ("is not", "not in"):
+        return unary(out, "not", compare(out, "is" if symbol == "is not" else "in", left, right))
+    if symbol == "in":
+        return _contains(out, right, left)
+    if symbol == "is":
+        return _is(out, left, right)
+    name = _COMPARISONS[symbol]
+    if _is_static(left) and _is_static(right):
+        try:
+            return bool(getattr(operator, name)(left, right))
+        except TypeError:
+            raise Refusal(
+                f"`{symbol}` cannot compare {describe(left)} with {describe(right)}"
+            ) from None
+    first, second = items_of(left), items_of(right)
+    if first is not None and second is not None:
+        return _compare_tuples(out, symbol, first, second)
+    if symbol in ("==", "!=") and (left is None or right is None):
+        return symbol == "!="
+    return wrap(_compare_numbers(out, name, numeric(left), numeric(right)))
+
+
+def _is_static(value: Value) -> bool:
+    return not isinstance(value, Number | Choice | Array | Record | Text | tuple | np.ndarray)
+
+
+def _compare_numbers(out: Emitter, name: str, a: Numeric, b: Numeric) -> ir.Value:
+    if isinstance(a, Choice) and not isinstance(b, Number | Choice):
+        return a.build([ir.const(ir.BOOL, getattr(operator, name)(c, b)) for c in a.constants])
+    kinds = kind_of(out, a), kind_of(out, b)
+    if kinds == (BOOL, BOOL) and name in ("eq", "ne"):
+        return out.apply(name, truth(out, a), truth(out, b))
+    if (
+        isinstance(a, Number)
+        and isinstance(b, Number)
+        and a.type.is_integer
+        and b.type.is_integer
+        and a.type.is_signed != b.type.is_signed
+    ):
+        return _compare_signs(out, name, a, b)
+    return out.apply(name, *operands(out, (a, b), arithmetic_kind(out, (a, b))))
+
+
+def _compare_signs(out: Emitter, name: str, a: Number, b: Number) -> ir.Value:
+    """Compare a signed with an unsigned integer by value, as NumPy does."""
+    scalar = ir.U64 if 64 in (a.type.bits, b.type.bits) else ir.U32
+    result = out.apply(name, cast(out, a, scalar), cast(out, b, scalar))
+    signed = a if a.type.is_signed else b
+    if out.bounds(signed.value)[0] >= 0:
+        return result
+    if getattr(operator, name)(*((-1, 0) if signed is a else (0, -1))):
+        return out.apply("or", out.apply("lt", signed.value, 0), result)
+    return out.apply("and", out.apply("ge", signed.value, 0), result)
+
+
+def _compare_tuples(
+    out: Emitter, symbol: str, left: Sequence[Value], right: Sequence[Value]
+) -> Value:
+    result = compare(out, symbol, len(left), len(right))
+    for a, b in reversed(list(zip(left, right, strict=False))):
+        equal = compare(out, "==", a, b)
+        decided = symbol == "!=" if symbol in ("==", "!=") else compare(out, symbol, a, b)
+        result = wrap(out.apply("select", *(truth(out, v) for v in (equal, result, decided))))
+    return result
+
+
+def _is(out: Emitter, left: Value, right: Value) -> Value:
+    if left is None or right is None or (_is_static(left) and _is_static(right)):
+        return left is right
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, enum.Enum):
+            return compare(out, "==", one, other)
+        if isinstance(one, bool):
+            is_bool = isinstance(other, Number) and other.type is ir.BOOL
+            return compare(out, "==", one, other) if is_bool else False
+        if isinstance(one, type):
+            return False
+    raise Refusal("`is` cannot compare values that are computed in a kernel", "Use `==`.")
+
+
+def _contains(out: Emitter, container: Value, item: Value) -> Value:
+    if isinstance(container, frozenset):
+        container = tuple(sorted(container, key=repr))
+    if isinstance(container, Range):
+        return out.inline(_library.in_range, item, container.start, container.stop, container.step)
+    if isinstance(container, Array | np.ndarray):
+        return out.inline(_library.in_array, item, container)
+    if isinstance(container, str) and isinstance(item, str):
+        return item in container
+    if (items := items_of(container)) is None:
+        raise Refusal(f"`in` cannot look in {describe(container)}", "Use a tuple.")
+    found: ir.Value = ir.FALSE
+    for candidate in items:
+        found = out.apply("or", found, truth(out, compare(out, "==", item, candidate)))
+    return wrap(found)
+
+
+def extreme(out: Emitter, name: str, first: Value, second: Value) -> Value:
+    """`min` or `max` of two values. As in CPython, the first stays unless the second beats it."""
+    pair = numeric(first), numeric(second)
+    if (result := fold(min if name == "min" else max, pair)) is not None:
+        return result
+    kind: Kind = common([kind_of(out, value) for value in pair])
+    a, b = operands(out, pair, kind)
+    if kind == BOOL:
+        return wrap(out.apply("and" if name == "min" else "or", a, b))
+    if kind.type.is_integer:
+        return outcome(out, _integers.extreme(out, name, a, b), kind, pair)
+    beaten = out.apply("lt" if name == "min" else "gt", b, a)
+    return outcome(out, out.apply("select", beaten, b, a), kind)

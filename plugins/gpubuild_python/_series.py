@@ -1,0 +1,287 @@
+"""What a `for` loop can run over, and how it counts."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubuild import ir
+
+from . import _integers
+from ._arrays import as_array, extent_value, subscript
+from ._captures import capture
+from ._emitter import Emitter
+from ._numbers import (
+    UNSIGNED,
+    Kind,
+    Numeric,
+    cast,
+    integer,
+    is_numeric,
+    kind_of,
+    known,
+    own_value,
+    wrap,
+)
+from ._operators import binary, extreme
+from ._values import Described, Range, Refusal, Value, describe, items_of
+
+_MOST_UNROLLED = 64
+
+
+@dataclass(eq=False)
+class Series(Described):
+    """Items that can be had by position. A loop over a tuple is unrolled, as they may differ."""
+
+    count: Numeric
+    item: Callable[[Numeric], Value]
+    is_unrolled: bool = False
+    description = "an iterator"
+
+
+@dataclass(eq=False)
+class Counter(Described):
+    """A loop that is under way. It goes on while `counter <comparison> stop`."""
+
+    variable: ir.Variable
+    comparison: str
+    stop: ir.Value
+    step: ir.Value
+    item: Callable[[ir.Value], Value]
+    description = "an iterator"
+
+    def advance(self, out: Emitter, current: ir.Value) -> None:
+        name = "add_nowrap" if ir.scalar_type(current).is_signed else "add"
+        out.write(self.variable, out.apply(name, current, self.step))
+
+
+@dataclass(eq=False)
+class Forall(Described):
+    """A call of `gb.forall`."""
+
+    series: tuple[Series, ...]
+    description = "a `gb.forall` loop"
+
+
+def make_range(out: Emitter, *bounds: Value) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        raise Refusal("`range` takes one, two or three arguments")
+    numbers = [integer(out, bound, "a bound of `range`") for bound in bounds]
+    start, stop, step = (0, *numbers, 1)[:3] if len(numbers) == 1 else (*numbers, 1)[:3]
+    if known(step) == 0:
+        raise Refusal("the step of a `range` cannot be zero")
+    if out.checked and known(step) is None:
+        low, high = out.bounds(value := own_value(out, step))
+        if low <= 0 <= high:
+            out.check(out.convert(value, ir.BOOL), "the step of a range is zero")
+    return Range(start, stop, step)
+
+
+class _Steps:
+    """A range whose three parts have one type."""
+
+    def __init__(self, out: Emitter, whole: Range) -> None:
+        self._out = out
+        parts = whole.start, whole.stop, whole.step
+        kinds = [kind_of(out, part) for part in parts]
+        spans = [out.bounds(own_value(out, part)) for part in parts]
+        low, high = min(low for low, _ in spans), max(high for _, high in spans)
+        fits = out.integer.minimum <= low and high <= out.integer.maximum
+        # Python's own `range` gives plain integers, so only a signed type is passed on.
+        strong = [kind.type for kind in kinds if kind.type.is_signed and not kind.weak]
+        scalar = out.integer if fits and ir.I64 not in strong else ir.I64
+        if high > ir.I64.maximum and min(spans[0][0], spans[1][0], spans[2][0]) >= 0:
+            scalar = ir.U64
+        self.scalar, self.kind = scalar, Kind(scalar, not strong and scalar is not ir.U64)
+        self.start, self.stop, self.step = (cast(out, part, scalar) for part in parts)
+        self.step_low, self.step_high = out.bounds(self.step)
+
+    def number(self, value: ir.Value) -> Numeric:
+        """One of the range's values."""
+        out = self._out
+        (start_low, start_high), (stop_low, stop_high) = (
+            out.bounds(self.start),
+            out.bounds(self.stop),
+        )
+        low = start_low if self.step_low >= 0 else min(start_low, stop_low + 1)
+        high = start_high if self.step_high <= 0 else stop_high - 1
+        if self.step_low < 0 < self.step_high:
+            high = max(high, start_high)
+        return wrap(out.within(value, low, max(low, high)), self.kind.weak)
+
+    def item(self, position: ir.Value) -> Numeric:
+        out = self._out
+        exact = self.scalar.is_signed and self.step_low > 0 and out.bounds(self.start)[0] >= 0
+        suffix = "_nowrap" if exact else ""
+        distance = out.apply(f"mul{suffix}", out.convert(position, self.scalar), self.step)
+        suffix = (
+            "_nowrap"
+            if exact
+            or (
+                self.scalar.is_signed
+                and self.step_low == self.step_high == 1
+                and position.type is self.scalar
+            )
+            else ""
+        )
+        return self.number(out.apply(f"add{suffix}", self.start, distance))
+
+    def count(self) -> ir.Value:
+        """How many values there are: in the range's own type if that is sure to hold it."""
+        out, scalar, unsigned = self._out, self.scalar, UNSIGNED[self.scalar]
+        start, stop, step = self.start, self.stop, self.step
+        if self.step_low == self.step_high == 1 and out.bounds(start)[0] >= 0:
+            end = _integers.extreme(out, "max", stop, start)
+            count = out.apply("sub_nowrap" if scalar.is_signed else "sub", end, start)
+            return out.within(count, 0, out.bounds(end)[1])
+        if self.step_low < 0:
+            down = ir.TRUE if self.step_high < 0 else out.apply("lt", step, 0)
+            start, stop = (
+                out.apply("select", down, stop, start),
+                out.apply("select", down, start, stop),
+            )
+            step = out.apply("abs", step)
+        some = out.apply("lt", start, stop)
+        if self.step_low <= 0 <= self.step_high:
+            some = out.apply("and", some, out.apply("ne", step, 0))
+        count = out.apply("sub", out.convert(stop, unsigned), out.convert(start, unsigned))
+        if known(wrap(step)) != 1:
+            gaps = out.apply("quot", out.apply("sub", count, 1), out.convert(step, unsigned))
+            count = out.apply("add", gaps, 1)
+        return out.apply("select", some, count, 0)
+
+    def counter(self) -> Counter:
+        out, scalar = self._out, self.scalar
+        stop_low, stop_high = out.bounds(self.stop)
+        if self.step_low > 0 and stop_high - 1 + self.step_high <= scalar.maximum:
+            return Counter(out.variable(self.start), "lt", self.stop, self.step, self.number)
+        if self.step_high < 0 and stop_low + 1 + self.step_low >= scalar.minimum:
+            return Counter(out.variable(self.start), "gt", self.stop, self.step, self.number)
+        if self.step_low > 0 and scalar.is_signed and out.bounds(self.start)[0] >= 0:
+            # The last step may pass the greatest signed integer, but not the greatest unsigned one.
+            stop = _integers.extreme(out, "max", self.stop, ir.const(scalar, 0))
+            start, stop, step = (
+                out.convert(v, UNSIGNED[scalar]) for v in (self.start, stop, self.step)
+            )
+            return Counter(
+                out.variable(start), "lt", stop, step, lambda i: self.number(out.convert(i, scalar))
+            )
+        return _count_to(out, self.count(), self.item)
+
+
+def _count_to(out: Emitter, count: ir.Value, item: Callable[[ir.Value], Value]) -> Counter:
+    zero, one = (ir.const(ir.scalar_type(count), number) for number in (0, 1))
+    high = max(out.bounds(count)[1] - 1, 0)
+    return Counter(out.variable(zero), "lt", count, one, lambda k: item(out.within(k, 0, high)))
+
+
+def series_of(out: Emitter, value: Value) -> Series:
+    """Something that can be looped over, by position."""
+    if isinstance(value, Series):
+        return value
+    if isinstance(value, Range):
+        steps = _Steps(out, value)
+        count, scalar = steps.count(), ir.I64 if steps.scalar is ir.U64 else steps.scalar
+        if not ir.scalar_type(count).is_signed:
+            most = ir.const(ir.scalar_type(count), scalar.maximum)
+            count = out.convert(_integers.extreme(out, "min", count, most), scalar)
+        return Series(
+            wrap(count, steps.kind.weak or isinstance(count, ir.Const)),
+            lambda k: steps.item(own_value(out, k)),
+        )
+    if isinstance(value, enum.EnumType):
+        value = tuple(value)
+    if isinstance(value, frozenset):
+        value = capture(out, tuple(value), "")
+    if (items := items_of(value)) is not None:
+        is_unrolled = len(items) <= _MOST_UNROLLED
+        return Series(len(items), lambda k: subscript(out, items, k)[0], is_unrolled)
+    if array := as_array(out, value):
+        owner = value if isinstance(value, np.ndarray) else array
+        return Series(extent_value(array.parts[2]), lambda k: _unchecked_item(out, owner, k))
+    remedy = "Loop over a `range`, an array or a tuple."
+    if isinstance(value, Forall):
+        remedy = "Put `gb.forall(...)` directly after `in`."
+    elif is_numeric(value):
+        remedy = "Write `range(...)` around it."
+    raise Refusal(f"a kernel cannot loop over {describe(value)} here", remedy)
+
+
+def _unchecked_item(out: Emitter, array: Value, position: Numeric) -> Value:
+    checked, out.checked = out.checked, False
+    try:
+        return subscript(out, array, position)[0]
+    finally:
+        out.checked = checked
+
+
+def iterate(out: Emitter, value: Value) -> Counter | Series | Forall:
+    """Start a loop."""
+    if isinstance(value, Forall | Counter):
+        return value
+    if isinstance(value, Range):
+        return _Steps(out, value).counter()
+    series = series_of(out, value)
+    if series.is_unrolled:
+        return series
+    weak = kind_of(out, series.count).weak
+    return _count_to(out, own_value(out, series.count), lambda k: series.item(wrap(k, weak)))
+
+
+def all_items(out: Emitter, value: Value) -> tuple[Value, ...] | None:
+    """The items of something whose length is known at build time."""
+    if (items := items_of(value)) is not None:
+        return items
+    series = series_of(out, value)
+    count = known(series.count)
+    return None if count is None or count > 1024 else tuple(map(series.item, range(int(count))))
+
+
+def enumerate_(out: Emitter, iterable: Value, start: Value = 0) -> Series:
+    series, first = series_of(out, iterable), integer(out, start, "the start of `enumerate`")
+    return Series(
+        series.count, lambda k: (binary(out, "+", first, k), series.item(k)), series.is_unrolled
+    )
+
+
+def zip_(out: Emitter, *iterables: Value, strict: Value = False) -> Series:
+    all_series = [series_of(out, iterable) for iterable in iterables]
+    counts = [series.count for series in all_series] or [0]
+    for count in counts[1:] if strict is True else ():
+        lengths = [out.convert(own_value(out, n), ir.I64) for n in (counts[0], count)]
+        if (equal := out.apply("eq", *lengths)) == ir.FALSE:
+            raise Refusal(
+                f"`zip` is strict, and is given {known(counts[0])} and {known(count)} items"
+            )
+        if out.checked:
+            out.check(equal, "zip is strict, and is given {} and {} items", *lengths)
+    count = functools.reduce(lambda a, b: extreme(out, "min", a, b), counts)
+    is_unrolled = any(series.is_unrolled for series in all_series) and known(count) is not None
+    return Series(count, lambda k: tuple(series.item(k) for series in all_series), is_unrolled)
+
+
+def reversed_(out: Emitter, sequence: Value, /) -> Series:
+    series = series_of(out, sequence)
+    last = binary(out, "-", series.count, 1)
+    return Series(
+        series.count, lambda k: series.item(binary(out, "-", last, k)), series.is_unrolled
+    )
+
+
+def forall(out: Emitter, *extents: Value) -> Forall:
+    if not 1 <= len(extents) <= 3:
+        raise Refusal("`gb.forall` takes one, two or three counts or ranges")
+    for extent in extents:
+        if not isinstance(extent, Range) and not is_numeric(extent):
+            raise Refusal(
+                f"`gb.forall` takes counts or ranges, and this is {describe(extent)}",
+                "For an array, write `gb.forall(len(a))` or `gb.forall(*a.shape)`.",
+            )
+    ranges = (
+        e if isinstance(e, Range) else Range(0, integer(out, e, "a count"), 1) for e in extents
+    )
+    return Forall(tuple(series_of(out, whole) for whole in ranges))

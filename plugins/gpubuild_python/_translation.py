@@ -1,0 +1,59 @@
+"""Translates modules and live kernels, and keeps one kernel's fault from hiding the others'."""
+
+from __future__ import annotations
+
+import dataclasses
+import platform
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import gpubuild as gb
+from gpubuild import ir
+from gpubuild.plugin import Context, Diagnostic, SourceError, Translation, held_kernels
+
+from . import _bytecode
+from ._importing import Importer
+from ._kernels import KernelTranslator
+
+
+def _require_known_python() -> None:
+    name = platform.python_implementation()
+    if name != "CPython" or _bytecode.VERSION > _bytecode.NEWEST:
+        running, newest = (".".join(map(str, v)) for v in (_bytecode.VERSION, _bytecode.NEWEST))
+        raise SourceError(
+            f"gpubuild reads the bytecode of CPython 3.11 to {newest}, and this is {name} {running}",
+            remedy="Build with one of those, or upgrade gpubuild. A wheel that is built on one "
+            "Python runs on the others, and on newer ones.",
+        )
+
+
+def translate_files(files: Sequence[Path], context: Context) -> Translation:
+    _require_known_python()
+    kernels: dict[str, gb.PythonKernel] = {}
+    failures: list[Diagnostic] = []
+    with Importer(context) as importer:
+        for file in files:
+            try:
+                kernels |= held_kernels(importer.load(file))
+            except SourceError as error:
+                failures.append(error.diagnostic)
+        translation = translate_kernels(kernels, context)
+    diagnostics = (*failures, *translation.diagnostics)
+    return Translation(translation.kernels, diagnostics, importer.inputs)
+
+
+def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) -> Translation:
+    _require_known_python()
+    translated: list[ir.Kernel] = []
+    diagnostics: list[Diagnostic] = []
+    for name, kernel in kernels.items():
+        translator = KernelTranslator(kernel, name, context)
+        try:
+            variants = translator.variants()
+            origin = kernel.fingerprint() if variants else {}
+        except Exception as error:
+            error.add_note(f"while translating the kernel {name}, near {translator.place}")
+            raise
+        translated += (dataclasses.replace(variant, origin=origin) for variant in variants)
+        diagnostics += translator.diagnostics
+    return Translation(tuple(translated), tuple(dict.fromkeys(diagnostics)))

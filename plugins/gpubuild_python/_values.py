@@ -1,0 +1,213 @@
+"""What an expression in a kernel can be while the kernel is translated.
+
+Whatever is known at build time stands for itself: a Python `int` or `float` is a weak constant, and
+modules, functions, types and strings are the objects themselves. A tuple is a tuple of values.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpubuild import ir
+
+Value: TypeAlias = Any
+
+
+class Refusal(Exception):
+    """A mistake in the kernel. Without a location, it is at the present instruction."""
+
+    def __init__(self, message: str, remedy: str = "", location: ir.Location | None = None) -> None:
+        super().__init__(message)
+        self.message, self.remedy, self.location = message, remedy, location
+
+
+POISON = object()
+"""The result of something that has been refused. Using it is not reported again."""
+
+
+@dataclass(slots=True, eq=False)
+class Number:
+    """A scalar in the IR. A weak one is held as an `int` or an f64 until it meets a type."""
+
+    value: ir.Value
+    type: ir.Scalar
+    weak: bool = False
+    stored: ir.Scalar | None = None
+    """The narrow type that it has just been widened from."""
+    counters: frozenset[Hashable] = frozenset()
+    """The loop variables that a weak integer was computed from. They widen if it must."""
+
+
+@dataclass(slots=True, eq=False)
+class Choice:
+    """One of some weak constants, picked at run time. It is built once its type is known."""
+
+    constants: tuple[int | float, ...]
+    build: Callable[[Sequence[ir.Const]], ir.Value]
+    """Gives the value, from the constants in the type that is wanted."""
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """A number that a local has in an IR variable, because several assignments reach here."""
+
+    variable: ir.Variable
+    type: ir.Scalar
+    weak: bool
+    counters: frozenset[Hashable] = frozenset()
+
+
+@dataclass(slots=True, eq=False)
+class Array:
+    """A view of memory. In a local, some of its parts may be in IR variables."""
+
+    parts: tuple[Any, ...]
+    """The base, the offset, and then the extents."""
+    name: str
+    record: type | None = None
+    """The class of its elements, if they are records."""
+    is_table: bool = False
+    made: int = -1
+    """When `gb.local` made it, in the order of the graph's nodes."""
+
+    @property
+    def view(self) -> ir.View:
+        return ir.View(self.parts[0], self.parts[1], self.parts[2:])
+
+    @property
+    def rank(self) -> int:
+        return len(self.parts) - 2
+
+    @property
+    def pointer(self) -> ir.Pointer:
+        return ir.pointer_type(self.parts[0])
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """An instance of a NamedTuple class."""
+
+    kind: Any
+    items: tuple[Value, ...]
+    place: tuple[ir.Address, ir.Record] | None = None
+    """The element that it has just been read from, whose fields may be assigned."""
+
+
+@dataclass(slots=True, eq=False)
+class Text:
+    """A string with numbers in it, as a template for `str.format` and its values."""
+
+    template: str
+    values: tuple[ir.Value, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Unusable:
+    """Something that is a mistake only if it is used, such as a local with two kinds of value."""
+
+    refusal: Refusal
+    items: tuple[Value, ...] | None = None
+    """The items of a list, which may be on its way to becoming a tuple."""
+
+
+class Described:
+    """A value that says what it is in a diagnostic."""
+
+    description = "this"
+
+
+@dataclass(eq=False)
+class Range(Described):
+    """A `range`, whose three parts are integers."""
+
+    start: Value
+    stop: Value
+    step: Value
+    description = "a range"
+
+
+@dataclass(eq=False)
+class Method(Described):
+    """A function with its first argument."""
+
+    function: Value
+    owner: Value
+    description = "a function"
+
+
+@dataclass(eq=False)
+class Intrinsic(Described):
+    """A method that the compiler provides. Its handler takes the emitter first."""
+
+    handler: Callable[..., Value]
+    name: str
+    description = "a function"
+
+
+def usable(value: Value) -> Value:
+    """A value that is about to be used."""
+    if isinstance(value, Unusable):
+        raise value.refusal
+    return value
+
+
+def items_of(value: Value) -> tuple[Value, ...] | None:
+    """The items of a tuple or a record."""
+    if isinstance(value, Record):
+        return value.items
+    return value if isinstance(value, tuple) else None
+
+
+def _article(word: object) -> str:
+    spoken_vowel = str(word)[0] in "aeioAEIO" or str(word) in ("f16", "f32", "f64")
+    return f"{'an' if spoken_vowel else 'a'} {word}"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    """A count with its noun."""
+    return f"{count} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def describe(value: Value) -> str:
+    """What a value is, as a phrase for a diagnostic."""
+    match value:
+        case Number() | Slot():
+            if value.weak:
+                return "a float" if value.type.is_float else "an integer"
+            return _article(value.type)
+        case Choice():
+            return describe(sum(value.constants))
+        case Array():
+            rank = f"{value.rank}-D " if value.rank > 1 else ""
+            space = value.pointer.space
+            where = "" if space is ir.Space.GLOBAL else f"{space.value} "
+            return _article(f"{where}{rank}array of {value.pointer.element}")
+        case Record():
+            return _article(value.kind.__name__)
+        case Described():
+            return value.description
+        case None:
+            return "None"
+        case enum.Enum():
+            return f"{type(value).__name__}.{value.name}"
+        case bool():
+            return "a bool"
+        case int():
+            return "an integer"
+        case str() | Text():
+            return "a string"
+        case tuple():
+            return f"a tuple of {plural(len(value), 'item')}"
+        case np.ndarray():
+            return "an array"
+        case ModuleType():
+            return f"the module `{value.__name__}`"
+        case type():
+            return f"the type `{value.__name__}`"
+    return "a function" if callable(value) else _article(type(value).__name__)
