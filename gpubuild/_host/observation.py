@@ -63,7 +63,11 @@ class Observation:
         frame: FrameType | None = sys._getframe(1)
         while frame and "importlib" in frame.f_code.co_filename:
             frame = frame.f_back
-        if frame and self._is_own(frame.f_code.co_filename) and self._is_asked_by_project(True):
+        is_asked = (
+            frame and self._is_own(frame.f_code.co_filename) and self._is_asked_by_project(True)
+        )
+        tops = (os.path.join(root, name.partition(".")[0]) for root in self.import_roots)
+        if self.is_active and (is_asked or any(os.access(top, os.F_OK) for top in tops)):
             for folder in self.import_roots if path is None else path:
                 stem = os.path.join(folder, name.rpartition(".")[2])
                 self._note_path(stem + ".py")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpubuild.plugin import Diagnostic, Translation, Unit
 
-from . import diagnostics, digests, identity
+from . import diagnostics, digests, identity, unbuilt
 from .cache import Entry
 from .diagnostics import Failure, blaming
 from .entries import Translated
@@ -100,6 +100,7 @@ class Job:
         started = time.time_ns()
         os.chdir(context.root)
         observation = Observation([*map(str, context.import_roots)], toolchain.tool_files())
+        unbuilt.stand_in_for(context)
         observation.start()
         kernels: list[Translated] = []
         reported: list[Diagnostic] = []

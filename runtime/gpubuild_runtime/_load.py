@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ from ._kernel import Kernel
 from ._manifest import FILE_NAME, FOLDER
 from ._shortcut import reloading
 
+stand_ins: list[Callable[[str], Mapping[str, Kernel] | None]] = []
+"""A build answers through this for the project whose modules it is importing."""
+
 
 def load(target: str | os.PathLike[str]) -> Mapping[str, Kernel]:
     """A read-only mapping of the kernels of a package, given by name, or of an output folder.
@@ -23,6 +26,8 @@ def load(target: str | os.PathLike[str]) -> Mapping[str, Kernel]:
     A key is a kernel's full name, or an ending of it, after a dot, that no other kernel has.
     """
     text, path = os.fspath(target), Path(os.path.abspath(target))
+    if stand_ins and (unbuilt := stand_ins[-1](text)) is not None:
+        return unbuilt
     is_name = isinstance(target, str) and all(map(str.isidentifier, text.split(".")))
     folder = open_folder(path) or (_package_folder(text) if is_name else open_folder(path / FOLDER))
     if folder is None:
