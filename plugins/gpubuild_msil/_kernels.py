@@ -1,0 +1,169 @@
+"""Finding the kernels of an assembly, and translating each with its parameters and results."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Diagnostic, SourceError
+
+from . import _declarations, _variants
+from ._machine import layout
+from ._machine.flow import PathEnded
+from ._machine.machine import Machine
+from ._machine.program import Program
+from ._machine.values import Array, MemoryRef, Refusal, Struct, Value, inside, number
+from ._metadata.assembly import Assembly
+from ._metadata.definitions import MethodDefinition
+from ._metadata.tables import Table
+from ._metadata.types import VOID, ArrayType, Method, PointerType, Type, arguments_of, name_of
+
+_OURS, _CUSHARP = "GpuBuild.KernelAttribute", "CuSharp.Kernel.KernelAttribute"
+_SHARED = 3
+"""CuSharp's `ArrayMemoryLocation.SHARED`."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A method that is to be a kernel."""
+
+    name: str
+    method: MethodDefinition
+    globs: frozenset[str]
+    """Those of the `kernels` option that match it."""
+
+
+def find(assembly: Assembly, globs: Sequence[str]) -> Iterator[Request]:
+    """The methods that have a kernel attribute, and the static ones that a glob names."""
+    marked = {*assembly.attributed(_OURS), *assembly.attributed(_CUSHARP)}
+    methods = [assembly.method_definition(t) for t in marked if t >> 24 == Table.METHOD_DEF]
+    if globs:
+        methods = [method for type_ in assembly.types() for method in type_.methods]
+    for method in sorted(methods, key=lambda method: method.token):
+        owner = re.sub(r"`\d+", "", method.owner.name).replace("+", ".")
+        name = f"{owner}.{method.name}"
+        made = re.search(r"[<$@]|^(GpuBuild|CuSharp\.Kernel)\.", name) or method.is_special
+        matching = frozenset(
+            glob
+            for glob in (globs if method.is_static and method.has_body and not made else ())
+            if fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(name, f"*.{glob}")
+        )
+        if matching or method.token in marked:
+            yield Request(name, method, matching)
+
+
+def translate(
+    request: Request, program: Program, lines_of: Callable[[str], list[str]]
+) -> tuple[list[ir.Kernel], list[Diagnostic]]:
+    """A kernel's variants, and its warnings."""
+    definition = request.method
+    start = next(iter(program.locations(definition.bind(), None).values()))
+    location, doc = _declarations.find(definition.name, start, lines_of(start.path))
+    attribute = definition.attribute(_OURS)
+    options = attribute.named if attribute else {}
+    kernels, warnings = [], []
+    try:
+        if not definition.is_static or not definition.has_body or "<" in request.name:
+            raise Refusal(
+                "a kernel must be a static method with a body",
+                "declare it as `public static void` in a class",
+            )
+        template = ir.Kernel(
+            request.name,
+            (),
+            (),
+            location,
+            block=_block(options.get("Block")),
+            exact=bool(options.get("Exact")),
+            doc=doc,
+        )
+        for suffix, method in _variants.of(definition, options.get("For")):
+            m = Machine(program, location)
+            kernels.append(_interpret(m, method, replace(template, name=request.name + suffix)))
+            warnings += [
+                Diagnostic("warning", warning.message, place, warning.remedy)
+                for place, warning in m.warnings.items()
+            ]
+    except Refusal as refusal:
+        raise SourceError(refusal.message, location, refusal.remedy) from None
+    return kernels, warnings
+
+
+def _block(given: Any) -> tuple[int, int, int] | None:
+    if given is None:
+        return None
+    sizes = given if isinstance(given, tuple) else ()
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(n, int) and n > 0 for n in sizes):
+        raise Refusal("`Block` must be one to three positive sizes", "write `Block = [16, 16]`")
+    x, y, z, *_ = *sizes, 1, 1
+    return x, y, z
+
+
+def _interpret(m: Machine, method: Method, template: ir.Kernel) -> ir.Kernel:
+    definition, result = method.definition, method.signature.result
+    assert definition is not None
+    if cusharp := definition.attribute(_CUSHARP):
+        m.array_space = ir.Space.SHARED if _SHARED in cusharp.positional else ir.Space.GLOBAL
+    parameters, arguments = [], []
+    for position, type_ in enumerate(method.signature.parameters):
+        name = definition.parameter_names[position]
+        try:
+            parameter, argument = _parameter(m, name, type_, definition.is_input(position))
+        except Refusal as refusal:
+            raise Refusal(f"the parameter `{name}`: {refusal.message}", refusal.remedy) from None
+        parameters.append(parameter)
+        arguments.append(argument)
+        m.joiner.arguments.update(parameter.slots)
+    if result != VOID:
+        if not layout.is_value_type(result) or name_of(result) in layout.SPANS:
+            raise Refusal(
+                f"a kernel cannot return a `{result}`",
+                "return numbers, or write to an array that is a parameter",
+            )
+        m.results = tuple(leaf.type for leaf in ir.leaves(layout.datatype_of(result)))
+    try:
+        returned = m.inline(method, arguments)
+        if m.results:
+            values = (number(v) for v in inside(returned) if not isinstance(v, Struct))
+            m.builder.return_(*map(m.convert, values, m.results))
+    except PathEnded:
+        pass
+    return replace(
+        template,
+        parameters=tuple(parameters),
+        body=ir.structurise(m.graph(), template.location),
+        results=m.results,
+        returns_tuple=result != VOID and layout.scalar_of(result) is None,
+        lenient_barriers=cusharp is not None or m.uses_cusharp,
+    )
+
+
+def _parameter(m: Machine, name: str, type_: Type, is_input: bool) -> tuple[ir.Parameter, Value]:
+    """A kernel's parameter, and the argument that the method sees for it."""
+    if isinstance(type_, PointerType):
+        if not is_input:
+            raise Refusal(
+                "a kernel cannot take a `ref`, an `out` or a pointer",
+                f"take a `{type_.target}[]`, or return the value from a kernel with `Gpu.ForAll`",
+            )
+        parameter, value = _parameter(m, name, type_.target, False)
+        return parameter, m.new_place(type_.target, value, name)
+    if isinstance(type_, ArrayType) or name_of(type_) in layout.SPANS:
+        element = type_.element if isinstance(type_, ArrayType) else arguments_of(type_)[0]
+        rank = type_.rank if isinstance(type_, ArrayType) else 1
+        parameter = ir.array_parameter(name, layout.datatype_of(element), rank)
+        base, *shape = parameter.slots
+        return parameter, Array.of(element, MemoryRef.to(base), *shape)
+    parameter = ir.value_parameter(name, layout.datatype_of(type_))
+    slots = iter(parameter.slots)
+
+    def assemble(part: Type) -> Value:
+        if layout.scalar_of(part):
+            return m.widen(next(slots))
+        return Struct(tuple(assemble(member.type) for member in layout.members(part) or ()), part)
+
+    return parameter, assemble(type_)

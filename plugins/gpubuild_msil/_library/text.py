@@ -1,0 +1,153 @@
+"""Text, which a kernel can only report: in an exception, an assertion or a line of output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from gpubuild import ir
+
+from .._machine import layout
+from .._machine.values import NULL, Boxed, Struct, Text, Value, number
+from .._metadata.types import BOOLEAN, OBJECT, STRING, Method, Signature, Type
+from .numbers import PRIMITIVES
+from .registry import Call, provides
+
+if TYPE_CHECKING:
+    from .._machine.machine import Machine
+
+_DEBUG = "System.Diagnostics.Debug"
+_HANDLERS = [
+    "System.Runtime.CompilerServices.DefaultInterpolatedStringHandler",
+    f"{_DEBUG}+AssertInterpolatedStringHandler",
+]
+_EMPTY = Text((), "")
+# fmt: off
+_GUARDS = {
+    "Zero": "Equality", "Negative": "LessThan", "NegativeOrZero": "LessThanOrEqual",
+    "Equal": "Equality", "NotEqual": "Inequality",
+    **{n: n for n in ("LessThan", "LessThanOrEqual", "GreaterThan", "GreaterThanOrEqual")},
+}
+# fmt: on
+
+
+def _join(texts: Sequence[Text]) -> Text:
+    return Text(tuple(p for text in texts for p in text.parts), "".join(t.template for t in texts))
+
+
+def _show(m: Machine, value: Value, type_: Type, style: str = "") -> Text:
+    """A value that is not a choice, as text. `style` is a .NET format such as "F2"."""
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, Boxed):
+        return _show(m, value.parts[0], value.type, style)
+    if isinstance(value, ir.Temp | ir.Const) and (scalar := layout.scalar_of(type_)):
+        digits = re.fullmatch(r"([FfEe])(\d{1,2})", style) if scalar.is_float else None
+        field = f"{{:.{digits[2]}{digits[1].lower()}}}" if digits else "{}"
+        return Text((m.convert(value, scalar),), field)
+    if isinstance(value, Struct):
+        members = layout.members(value.type) or ()
+        shown = [_show(m, v, member.type) for v, member in zip(value.parts, members, strict=True)]
+        return Text(_join(shown).parts, f"({', '.join(text.template for text in shown)})")
+    return _EMPTY if value == NULL else Text((), str(type_))
+
+
+def _with_texts(c: Call, action: Callable[[list[Text]], Value], first: int = 0) -> Value:
+    """Run an action on the arguments from some position on, as text."""
+
+    def gather(texts: list[Text]) -> Value:
+        position = first + len(texts)
+        if position == len(c.arguments):
+            return action(texts)
+        return c.m.by_kind(
+            c.value(position), lambda value: gather([*texts, _show(c.m, value, c.type(position))])
+        )
+
+    return gather([])
+
+
+def _format(texts: list[Text]) -> Text:
+    """Fill in the `{0}` fields of the first text."""
+    if len(texts) == 1:
+        return texts[0]
+    pieces = re.split(r"\{\{(\d+)[^{}]*\}\}", texts[0].template)
+    fields = dict(enumerate(texts[1:]))
+    return _join(
+        [fields.get(int(p), _EMPTY) if k % 2 else Text((), p) for k, p in enumerate(pieces)]
+    )
+
+
+@provides("System.String", "Concat Format")
+def _concatenate(c: Call) -> Value | None:
+    if any(type_ not in (STRING, OBJECT) for type_ in c.types):
+        return None
+    return _with_texts(c, _join if c.name == "Concat" else _format)
+
+
+@provides(PRIMITIVES, "ToString")
+def _to_string(c: Call) -> Value:
+    style = c.arguments[-1]
+    return _show(c.m, c.value(0), c.type(0), style.template if isinstance(style, Text) else "")
+
+
+@provides(_HANDLERS, ".ctor")
+def _start_interpolation(c: Call) -> Value:
+    if len(c.arguments) == 4:  # That of an assertion says whether the text will be needed.
+        c.m.store(c.arguments[3], ir.TRUE, c.type(3))
+    return _EMPTY
+
+
+@provides(_HANDLERS, "AppendLiteral AppendFormatted")
+def _interpolate(c: Call) -> Value:
+    m, last = c.m, c.arguments[-1]
+    style = last.template if len(c.arguments) > 2 and isinstance(last, Text) else ""
+
+    def append(text: Value, value: Value) -> Value:
+        return _join([_show(m, text, STRING), _show(m, value, c.types[1], style)])
+
+    so_far = m.load(c.arguments[0], None)
+    whole = m.by_kind(so_far, lambda text: m.by_kind(c.arguments[1], lambda v: append(text, v)))
+    return m.store(c.arguments[0], whole, None)
+
+
+@provides(_HANDLERS, "ToStringAndClear")
+def _finish_interpolation(c: Call) -> Value:
+    return c.m.load(c.arguments[0], None)
+
+
+@provides("System.Console", "WriteLine")
+def _write_line(c: Call) -> Value:
+    def write(texts: list[Text]) -> Value:
+        text = _format(texts or [_EMPTY])
+        return c.m.report(text.template + "\n", *map(number, text.parts))
+
+    return _with_texts(c, write)
+
+
+@provides([_DEBUG, "System.Diagnostics.Trace"], "Assert Fail")
+def _assert(c: Call) -> Value:
+    is_assert = c.name == "Assert"
+    holds = c.scalar(0) if is_assert else ir.FALSE
+
+    def check(texts: list[Text]) -> Value:
+        given = [text for text in texts if text.template]
+        template = ": ".join(["an assertion failed", *(text.template for text in given)])
+        c.m.check(holds, template, *map(number, _join(given).parts))
+        return NULL
+
+    return _with_texts(c, check, first=int(is_assert)) if c.m.checked else NULL
+
+
+@provides("System.ArgumentOutOfRangeException", " ".join(f"ThrowIf{name}" for name in _GUARDS))
+def _guard(c: Call) -> Value:
+    m, type_, test = c.m, c.types[0], c.name.removeprefix("ThrowIf")
+    limit = c.arguments[1] if len(c.arguments) > 2 else layout.default_of(type_)
+    operator = Method(type_, f"op_{_GUARDS[test]}", Signature(False, 0, BOOLEAN, (type_, type_)))
+    name, value = _show(m, c.arguments[-1], STRING), _show(m, c.arguments[0], type_)
+    message = f"ArgumentOutOfRangeException: {name.template} is {value.template}"
+    return m.choose(
+        m.is_set(m.call(operator, [c.arguments[0], limit])),
+        lambda: m.fail(message, *map(number, (*name.parts, *value.parts))),
+        lambda: NULL,
+    )

@@ -1,0 +1,74 @@
+"""One inlined call of a method."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from gpubuild import ir
+
+from .._metadata.blob import Damaged
+from .._metadata.code import Instruction
+from .._metadata.definitions import MethodDefinition
+from .._metadata.types import Field, Method, Type
+from .values import Site, Value
+
+
+@dataclass(frozen=True)
+class Local:
+    """A local or an argument."""
+
+    reference: Value
+    type: Type
+
+
+@dataclass(eq=False)
+class Frame:
+    """The state of a call that is not part of any one path."""
+
+    method: Method
+    definition: MethodDefinition
+    site: Site
+    identity: Hashable
+    """Equal for two calls if the inner one would go on to make another like it."""
+    locations: dict[int, ir.Location]
+    """Where the code from each of some offsets on was written."""
+    arguments: list[Local] = field(default_factory=list)
+    locals: list[Local] = field(default_factory=list)
+    stack: list[Value] = field(default_factory=list)
+    instructions: Sequence[Instruction] = ()
+    """Those of the present block."""
+    position: int = 0
+    """Which of them is being interpreted."""
+
+    def pop(self) -> Value:
+        if not self.stack:
+            raise Damaged(f"{self.method} takes a value from an empty stack")
+        return self.stack.pop()
+
+    def pop_many(self, count: int) -> list[Value]:
+        return [self.pop() for _ in range(count)][::-1]
+
+    def local(self, instruction: Instruction) -> Local:
+        """The local or the argument that an instruction names."""
+        slots = self.arguments if "arg" in instruction.name else self.locals
+        if instruction.operand >= len(slots):
+            raise Damaged(f"{self.method} uses a variable that it does not have")
+        return slots[instruction.operand]
+
+    def prefix(self, name: str) -> Instruction | None:
+        """The prefix with some name, if the present instruction has it."""
+        previous = self.instructions[self.position - 1]
+        return previous if self.position and previous.name == name else None
+
+    def following(self) -> Sequence[Instruction]:
+        return self.instructions[self.position + 1 :]
+
+    def type(self, token: int) -> Type:
+        return self.definition.assembly.type(token, self.method.generics)
+
+    def callee(self, token: int) -> Method:
+        return self.definition.assembly.method(token, self.method.generics)
+
+    def field(self, token: int) -> Field:
+        return self.definition.assembly.field(token, self.method.generics)

@@ -1,0 +1,242 @@
+"""What .NET's types are made of, and how they lie in memory."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpubuild import ir
+
+from .._metadata.blob import Damaged
+from .._metadata.types import (
+    BOOLEAN,
+    INT32,
+    SINGLE,
+    UINT32,
+    ArrayType,
+    Generics,
+    Named,
+    Type,
+    TypeParameter,
+    arguments_of,
+    definition_of,
+    name_of,
+    plain_name,
+)
+from .values import NULL, Array, Refusal, Struct, Value
+
+# fmt: off
+PRIMITIVES = {f"System.{name}": scalar for name, scalar in {
+    "Boolean": ir.BOOL, "SByte": ir.I8, "Byte": ir.U8, "Int16": ir.I16, "UInt16": ir.U16,
+    "Char": ir.U16, "Int32": ir.I32, "UInt32": ir.U32, "Int64": ir.I64, "UInt64": ir.U64,
+    "IntPtr": ir.I64, "UIntPtr": ir.U64, "Half": ir.F16, "Single": ir.F32, "Double": ir.F64,
+}.items()}
+# fmt: on
+SPANS = ("System.Span`1", "System.ReadOnlySpan`1")
+INDEX = Named("System.Index")
+_T = TypeParameter(0, of_method=False)
+_BUILT_IN_STRUCTS: dict[str, dict[str, Type]] = {
+    "GpuBuild.Dim3": dict.fromkeys("XYZ", INT32),
+    "System.Numerics.Vector2": dict.fromkeys("XY", SINGLE),
+    "System.Numerics.Vector3": dict.fromkeys("XYZ", SINGLE),
+    "System.Numerics.Vector4": dict.fromkeys("XYZW", SINGLE),
+    "System.Nullable`1": {"HasValue": BOOLEAN, "Value": _T},
+    "System.Index": {"Bits": INT32},
+    "System.Range": {"Start": INDEX, "End": INDEX},
+    **{f"{span}+Enumerator": {"Span": ArrayType(_T), "Index": INT32} for span in SPANS},
+    **{
+        f"System.ValueTuple`{count}": {
+            "Rest" if k == 7 else f"Item{k + 1}": TypeParameter(k, of_method=False)
+            for k in range(count)
+        }
+        for count in range(1, 9)
+    },
+}
+UNSIGNED_TRIPLE = Named("System.ValueTuple`3", (UINT32,) * 3)
+_LARGEST_STRUCT = 4096
+"""In scalars, each of which becomes a value of its own."""
+
+# Types compare by the identity of their definitions, so no entry serves another build.
+_remember = lru_cache(maxsize=4096)
+
+
+class Member(NamedTuple):
+    """A field of a struct, or one element of an inline array."""
+
+    name: str
+    type: Type
+
+
+@_remember
+def scalar_of(type_: Type) -> ir.Scalar | None:
+    """The scalar type of a primitive or an enum."""
+    definition = definition_of(type_)
+    if definition and definition.base == "System.Enum":
+        type_ = next((field.type for field in definition.fields if not field.is_static), INT32)
+    elif name_of(type_) == "System.MidpointRounding":
+        type_ = INT32
+    return PRIMITIVES.get(name_of(type_))
+
+
+@_remember
+def stack_type(scalar: ir.Scalar) -> ir.Scalar:
+    """The type that a scalar has on the evaluation stack, where integers have no sign."""
+    if not scalar.is_integer:
+        return scalar
+    return ir.I64 if scalar.bits == 64 else ir.I32
+
+
+@_remember
+def inline_array(type_: Type) -> tuple[Type, int] | None:
+    """The element type and the length of an `InlineArray` or of a fixed-size buffer."""
+    pattern = r"System\.Runtime\.CompilerServices\.InlineArray(\d+)`1"
+    if (built_in := re.fullmatch(pattern, name_of(type_))) and arguments_of(type_):
+        return arguments_of(type_)[0], int(built_in[1])
+    fields, definition = _fields(type_), definition_of(type_)
+    if definition is None or fields is None or len(fields) != 1:
+        return None
+    element = fields[0].type
+    attribute = definition.attribute("System.Runtime.CompilerServices.InlineArrayAttribute")
+    if attribute and attribute.positional:
+        return element, int(attribute.positional[0])
+    if fields[0].name == "FixedElementField":
+        return element, definition.packing_and_size[1] // datatype_of(element).size
+    return None
+
+
+def _fields(type_: Type) -> tuple[Member, ...] | None:
+    generics, definition = Generics(arguments_of(type_)), definition_of(type_)
+    if definition is None:
+        fields = _BUILT_IN_STRUCTS.get(name_of(type_))
+        return tuple(Member(n, generics.close(t)) for n, t in fields.items()) if fields else None
+    if definition.base != "System.ValueType":
+        return None
+    return tuple(
+        Member(f.name, generics.close(f.type)) for f in definition.fields if not f.is_static
+    )
+
+
+@_remember
+def members(type_: Type) -> tuple[Member, ...] | None:
+    """The members of a struct, or None for any other type."""
+    if repeated := inline_array(type_):
+        element, count = repeated
+        if count > _LARGEST_STRUCT:
+            raise Refusal(f"`{type_}` has {count} elements, which is too many", "use an array")
+        return (Member("", element),) * count
+    return _fields(type_)
+
+
+def is_value_type(type_: Type) -> bool:
+    return bool(scalar_of(type_)) or members(type_) is not None or name_of(type_) in SPANS
+
+
+def member_index(type_: Type, name: str) -> int:
+    """Which member of a struct a field is."""
+    if inline_array(type_):
+        return 0
+    for index, member in enumerate(members(type_) or ()):
+        if member.name == name:
+            return index
+    if members(type_) is None:
+        raise unusable(type_)
+    raise Damaged(f"{type_} has no field {name}")
+
+
+@_remember
+def needs_memory(type_: Type) -> bool:
+    """Whether a local of this type is indexed at run time or is a union, and so has an address."""
+    definition, fields = definition_of(type_), members(type_)
+    if fields is None:
+        return False
+    if inline_array(type_) or (definition and definition.has_explicit_layout):
+        return True
+    return any(needs_memory(member.type) for member in fields)
+
+
+@_remember
+def datatype_of(type_: Type) -> ir.DataType:
+    """The layout of a type in memory. Tuples, which .NET may reorder, are laid out as C would."""
+    if scalar := scalar_of(type_):
+        return scalar
+    if repeated := inline_array(type_):
+        item, count = datatype_of(repeated[0]), repeated[1]
+        only = ir.Field("items", item, 0, count)
+        return ir.Record(str(type_), (only,), item.size * count, item.alignment)
+    listed, definition = members(type_), definition_of(type_)
+    if listed is None:
+        raise unusable(type_)
+    packing, size = definition.packing_and_size if definition else (0, 0)
+    stated = []
+    if definition and definition.has_explicit_layout:
+        stated = [field.offset for field in definition.fields if not field.is_static]
+    fields, end, alignment = [], 0, 1
+    for index, (name, member_type) in enumerate(listed):
+        member = datatype_of(member_type)
+        step = min(member.alignment, packing or 8)
+        offset = stated[index] if stated else ir.align(end, step)
+        if isinstance(member, ir.Record) and inline_array(member_type):
+            only = member.fields[0]
+            fields.append(ir.Field(plain_name(name), only.type, offset, only.count))
+        else:
+            fields.append(ir.Field(plain_name(name), member, offset))
+        end, alignment = max(end, offset + member.size), max(alignment, step)
+    size = max(size, end) if size else ir.align(max(end, 1), alignment)
+    natural = max((field.type.alignment for field in fields), default=1)
+    if size % natural or any(field.offset % field.type.alignment for field in fields):
+        raise Refusal(
+            f"`{type_}` has a field that is not aligned, which a GPU cannot read",
+            "remove `Pack`, or give each field an offset that is a multiple of its size",
+        )
+    return ir.Record(str(type_), tuple(fields), size, natural)
+
+
+def offset_of(type_: Type, index: int) -> int:
+    """The byte offset of a struct's member."""
+    record = datatype_of(type_)
+    assert isinstance(record, ir.Record)
+    if inline_array(type_):
+        return index * record.fields[0].type.size
+    return record.fields[index].offset
+
+
+@_remember
+def default_of(type_: Type) -> Value:
+    """The value of `default`."""
+    if scalar := scalar_of(type_):
+        return ir.const(stack_type(scalar), 0)
+    if name_of(type_) in SPANS and arguments_of(type_):
+        return Array.of(arguments_of(type_)[0], NULL, ir.const(ir.I32, 0))
+    fields = members(type_)
+    if fields is None:
+        return NULL
+    return Struct(tuple(default_of(member.type) for member in fields), type_)
+
+
+def unusable(type_: Type) -> Refusal:
+    """The error for a type that is needed as data, and is not made of numbers."""
+    definition = definition_of(type_)
+    if isinstance(type_, Named) and type_.missing:
+        return Refusal(
+            f"`{type_}` is in the assembly {type_.missing}, which was not found or lacks it",
+            f"put {type_.missing}.dll beside the assembly that uses it",
+        )
+    if isinstance(type_, ArrayType) or name_of(type_) in SPANS:
+        return Refusal(
+            f"a `{type_}` cannot be kept in an array, or in a struct that is passed to a kernel",
+            "pass each array as a parameter of its own, and use `T[,]` for rows of one length",
+        )
+    if name_of(type_) == "System.String":
+        return Refusal("a kernel cannot hold a string", "use numbers, an enum or a byte array")
+    if definition and definition.is_interface:
+        return Refusal(
+            f"`{type_}` is an interface, and a kernel cannot make virtual calls",
+            f"use a struct, through a type parameter: `where T : struct, {type_}`",
+        )
+    if definition:
+        return Refusal(f"`{type_}` is a class, and a kernel has no heap", "make it a struct")
+    return Refusal(
+        f"a kernel cannot use the type `{type_}`",
+        "use numbers, enums, tuples, `Vector2` to `Vector4`, or structs and arrays of those",
+    )

@@ -1,0 +1,281 @@
+"""Interpreting a method's blocks, and inlining the methods that it calls."""
+
+from __future__ import annotations
+
+import bisect
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpubuild import ir
+from gpubuild.plugin import SourceError
+
+from .. import _library
+from .._metadata.blob import Damaged
+from .._metadata.code import Block, Instruction
+from .._metadata.types import VOID, Field, Method, PointerType, Type
+from . import arithmetic, calls, instructions, layout
+from .flow import Edge, PathEnded
+from .frame import Frame, Local
+from .memory import Memory, table
+from .schedule import Cycle
+from .values import NULL, Cell, CellRef, Delegate, Opaque, Refusal, Value, inside, number
+
+if TYPE_CHECKING:
+    from .program import Program
+
+_DEEPEST_CALL = 64
+_JUMPS = {
+    "ret",
+    "br",
+    "leave",
+    "brtrue",
+    "brfalse",
+    "switch",
+    "beq",
+    "bne",
+    "bge",
+    "bgt",
+    "ble",
+    "blt",
+}
+Pending = defaultdict[Block | None, list[Edge]]
+"""The edges that lead to each block. Those that return are under None."""
+
+
+class Machine(Memory):
+    """Translates one kernel."""
+
+    step_limit = 300_000
+    too_long = Refusal(
+        "the kernel is too large once every call is inlined",
+        "call large methods from fewer places, such as from one loop",
+    )
+
+    def __init__(self, program: Program, location: ir.Location) -> None:
+        super().__init__(location, program.checked)
+        self.program = program
+        self.frames: list[Frame] = []
+        self.array_space: ir.Space | None = None
+        """Where `new T[n]` is, under CuSharp's attribute."""
+        self.uses_cusharp = False
+        self.warnings: dict[ir.Location, Refusal] = {}
+        self._steps = 0
+
+    def call(self, method: Method, arguments: Sequence[Value]) -> Value:
+        """Call a method whose target is settled. One that returns nothing gives null."""
+        return calls.call(self, method, arguments)
+
+    def invoke(self, delegate: Value, *arguments: Value) -> Value:
+        """Call a delegate."""
+        return calls.invoke(self, delegate, arguments)
+
+    def inline(self, method: Method, arguments: Sequence[Value]) -> Value:
+        """Interpret a method's own instructions."""
+        definition, caller = method.definition, self.location
+        assert definition is not None
+        identity = self.identity(method, arguments)
+        self._refuse_recursion(method, identity)
+        locations = self.program.locations(method, caller if self.frames else None)
+        frame = Frame(method, definition, self.site(), identity, locations)
+        place, made = self.place, self.made
+        self.place, self.made = (*frame.site, -1), 0
+        self.frames.append(frame)
+        try:
+            self._bind(frame, arguments)
+            result = self.run(frame)
+        finally:
+            self.frames.pop()
+            self.place, self.made, self.builder.location = place, made, caller
+        for local in (*frame.arguments, *frame.locals):
+            self.forget(local.reference)
+        return result
+
+    def identity(self, method: Method, arguments: Sequence[Value]) -> Hashable:
+        """A method may run inside itself, and still end, if it is given other lambdas."""
+        parts = (part for argument in arguments for part in inside(argument))
+        targets = [part for part in parts if isinstance(part, Delegate | CellRef)]
+        return method, *(t.kind for t in targets if isinstance(t, Delegate) or t.cell.escapes)
+
+    def _refuse_recursion(self, method: Method, identity: Hashable) -> None:
+        deep = len(self.frames) >= _DEEPEST_CALL
+        for depth, frame in reversed(list(enumerate(self.frames))):
+            if frame.identity == identity or (deep and frame.definition is method.definition):
+                cycle = " -> ".join(str(f.method) for f in (*self.frames[depth:], frame))
+                raise Refusal(
+                    f"a kernel cannot use recursion: {cycle}",
+                    "write a loop, with a `stackalloc` span if it needs a stack",
+                )
+        if deep:
+            raise Refusal(f"calls are nested more than {_DEEPEST_CALL} deep", "flatten some")
+
+    def _bind(self, frame: Frame, arguments: Sequence[Value]) -> None:
+        method, definition = frame.method, frame.definition
+        types: list[Type] = list(method.signature.parameters)
+        names = list(definition.parameter_names)
+        if method.signature.has_this:
+            types.insert(0, PointerType(method.owner))
+            names.insert(0, "this")
+        if len(types) != len(arguments):
+            raise Damaged(f"{method} is called with the wrong number of arguments")
+        for name, type_, value in zip(names, types, arguments, strict=True):
+            frame.arguments.append(Local(self.new_place(type_, value, name), type_))
+        known = self.program.local_names(definition)
+        for slot, type_ in enumerate(
+            definition.assembly.locals(definition.code.locals, method.generics)
+        ):
+            reference = self.new_place(type_, layout.default_of(type_), known.get(slot, ""))
+            frame.locals.append(Local(reference, type_))
+
+    def forget(self, reference: Value) -> None:
+        """Drop a variable that has gone out of scope."""
+        if isinstance(reference, CellRef):
+            self.state.pop(reference.cell, None)
+
+    def run(self, frame: Frame) -> Value:
+        """Interpret every block that can be reached, and give what is returned."""
+        entry = frame.definition.code.blocks[0]
+        if not entry.successors:
+            self.run_instructions(frame, entry)
+            return self.result(frame)
+        pending: Pending = defaultdict(list, {entry: [self.leave()]})
+        self._run_all(frame, self.program.schedule(frame.definition), pending)
+        self.merge(pending[None], (*frame.site, 1 << 32))
+        return self.take(self.cell(frame.site, "result"))
+
+    def result(self, frame: Frame) -> Value:
+        """What a `ret` returns."""
+        type_ = frame.method.signature.result
+        return NULL if type_ == VOID else self.coerce(frame.pop(), type_)
+
+    def _run_all(self, frame: Frame, items: Sequence[Block | Cycle], pending: Pending) -> None:
+        for item in items:
+            if isinstance(item, Cycle):
+                self._run_cycle(frame, item, pending)
+            elif edges := [edge for edge in pending[item] if not edge.node.discarded]:
+                self.merge(edges, (*frame.site, item.offset))
+                self._run_block(frame, item, pending)
+
+    def _run_cycle(self, frame: Frame, cycle: Cycle, pending: Pending) -> None:
+        head = cycle.head
+        entries = [edge for edge in pending[head] if not edge.node.discarded]
+
+        def run(reached: bool) -> list[Edge]:
+            before = len(pending[head])
+            if reached:
+                self._run_block(frame, head, pending)
+            self._run_all(frame, cycle.rest, pending)
+            return pending[head][before:]
+
+        stored = (
+            local.reference for slot, local in enumerate(frame.locals) if slot in cycle.stored
+        )
+        changing = [reference.cell for reference in stored if isinstance(reference, CellRef)]
+        self.loop(entries, (*frame.site, head.offset), run, changing)
+
+    def _stack_cell(self, frame: Frame, block: Block, depth: int) -> Cell:
+        return self.cell(frame.site, (block, depth))
+
+    def _run_block(self, frame: Frame, block: Block, pending: Pending) -> None:
+        frame.stack = []
+        while (cell := self._stack_cell(frame, block, len(frame.stack))) in self.state:
+            frame.stack.append(self.take(cell))
+        try:
+            exits = self.run_instructions(frame, block)
+        except PathEnded:
+            return
+        if not block.successors:
+            self.state[self.cell(frame.site, "result")] = self.result(frame)
+            pending[None].append(self.leave())
+        for target, edges in zip(block.successors, exits, strict=False):
+            for edge in edges:
+                for depth, value in enumerate(frame.stack):
+                    edge.state[self._stack_cell(frame, target, depth)] = value
+                for slot, local in enumerate(frame.locals):
+                    if not target.live >> slot & 1 and isinstance(local.reference, CellRef):
+                        edge.state.pop(local.reference.cell, None)
+                pending[target].append(edge)
+
+    def run_instructions(self, frame: Frame, block: Block) -> Sequence[list[Edge]]:
+        """Interpret a block, and give the edges to each of its successors."""
+        locations, site = frame.locations, frame.site
+        offsets = list(locations)
+        self.builder.location = locations[offsets[max(bisect.bisect(offsets, block.offset) - 1, 0)]]
+        frame.instructions = block.instructions
+        frame.position = 0
+        try:
+            self.count_steps(len(block.instructions))
+            for frame.position, instruction in enumerate(block.instructions):
+                offset = instruction.offset
+                self.place, self.made = (*site, offset), 0
+                if offset in locations:
+                    self.builder.location = locations[offset]
+                if offset in frame.definition.code.protected:
+                    raise Refusal(
+                        "a kernel cannot use `try`, `using` or `lock`",
+                        "test for the condition with `if`; `throw` itself is allowed",
+                    )
+                if instruction.name in _JUMPS:
+                    return self._jump(frame, instruction, len(block.successors))
+                instructions.execute(self, frame, instruction)
+        except Refusal as refusal:
+            raise SourceError(refusal.message, self.location, refusal.remedy) from None
+        return [[self.leave()]]
+
+    def _jump(self, frame: Frame, instruction: Instruction, count: int) -> Sequence[list[Edge]]:
+        match instruction.name:
+            case "ret":
+                return []
+            case "br" | "leave":
+                return [[self.leave()]]
+            case "brtrue":
+                return self.branch(self.is_set(frame.pop()))
+            case "brfalse":
+                return self.branch(self.is_set(frame.pop()))[::-1]
+            case "switch":
+                value, cases = self.convert(number(frame.pop()), ir.I32), []
+                for case in range(count - 1):
+                    taken, passed = self.branch(self.op("eq", value, case))
+                    cases.append(taken)
+                    if not passed:
+                        return cases
+                    self.merge(passed, self.site())
+                return [*cases, [self.leave()]]
+            case name:
+                left, right = frame.pop_many(2)
+                unsigned = instruction.suffix == "un"
+                return self.branch(arithmetic.compare(self, name[1:], unsigned, left, right))
+
+    def count_steps(self, count: int) -> None:
+        self._steps += count
+        if self._steps > self.step_limit:
+            raise Refusal(self.too_long.message, self.too_long.remedy)
+
+    def static(self, field: Field, to_write: bool = False) -> Value:
+        """A reference to the value of a static field."""
+        definition = field.definition
+        if definition is None:
+            value = _library.static_field(field)
+        elif definition.has_data:
+            size = layout.datatype_of(field.type).size
+            return table("data", ir.U8, definition.data(size))
+        elif to_write or not definition.is_readonly:
+            raise Refusal(
+                f"`{field}` is a static field that can change, and a kernel cannot share the "
+                "host's memory",
+                "make it `const` or `static readonly`, or pass it to the kernel as an argument",
+            )
+        else:
+            value = self.program.static_value(field, self.location)
+        if isinstance(value, Opaque):
+            raise Refusal(value.message, value.remedy)
+        return self.new_place(field.type, value, field.name)
+
+    def report(self, message: str, *values: ir.Value) -> Value:
+        """Write a line to the host's output."""
+        self.builder.emit(ir.Print(message, values, self.location))
+        return NULL
+
+    def warn(self, message: str, remedy: str) -> None:
+        self.warnings.setdefault(replace(self.location, caller=None), Refusal(message, remedy))

@@ -1,0 +1,82 @@
+"""What the kernels of one build share: settings, source locations and static fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpubuild import ir
+
+from .._metadata.assembly import Assembly
+from .._metadata.blob import Damaged
+from .._metadata.definitions import MethodDefinition
+from .._metadata.pdb import SequencePoint
+from .._metadata.types import Field, Method, Type
+from .schedule import Block, Cycle, schedule
+from .statics import StaticInitialiser
+from .values import Opaque, Value
+
+
+class Program:
+    """Remembers what is worked out about methods and types."""
+
+    def __init__(self, checked: bool, source_path: Callable[[Assembly, str | None], str]) -> None:
+        self.checked = checked
+        self._source_path = source_path
+        """The path to show for a document of an assembly, or for the assembly itself."""
+        self._points: dict[MethodDefinition, list[SequencePoint]] = {}
+        self._names: dict[MethodDefinition, dict[int, str]] = {}
+        self._schedules: dict[MethodDefinition, tuple[Block | Cycle, ...]] = {}
+        self._statics: dict[Type, dict[str, Value] | None] = {}
+
+    def _read_pdb(self, method: MethodDefinition) -> None:
+        if method in self._points:
+            return
+        assembly, pdb = method.assembly, method.assembly.pdb
+        try:
+            points = pdb.sequence_points(method.token) if pdb else []
+            self._names[method] = pdb.local_names(method.token) if pdb else {}
+        except Damaged:
+            points, self._names[method] = [], {}
+        self._points[method] = [
+            point._replace(document=self._source_path(assembly, point.document)) for point in points
+        ]
+
+    def locations(self, method: Method, caller: ir.Location | None) -> dict[int, ir.Location]:
+        """Where a method's code was written, by offset. Without that, it is where it was called."""
+        definition, function = method.definition, str(method)
+        assert definition is not None
+        self._read_pdb(definition)
+        found = {
+            offset: ir.Location(document, line, column, end, function, caller)
+            for offset, document, line, column, end in self._points[definition]
+        }
+        if found or (caller and caller.line):
+            return found or {0: caller}  # type: ignore[dict-item]
+        path = self._source_path(definition.assembly, None)
+        return {0: ir.Location(path, function=function, caller=caller)}
+
+    def local_names(self, method: MethodDefinition) -> dict[int, str]:
+        self._read_pdb(method)
+        return self._names[method]
+
+    def schedule(self, method: MethodDefinition) -> tuple[Block | Cycle, ...]:
+        if method not in self._schedules:
+            self._schedules[method] = schedule(method.code.blocks[0])
+        return self._schedules[method]
+
+    def static_value(self, field: Field, location: ir.Location) -> Value:
+        """What a `static readonly` field holds once its type is initialised."""
+        if field.owner not in self._statics:
+            self._statics[field.owner] = None
+            try:
+                self._statics[field.owner] = StaticInitialiser(self, field.owner, location).values()
+            except BaseException:
+                del self._statics[field.owner]
+                raise
+        values = self._statics[field.owner]
+        if values is None:
+            return Opaque(
+                f"`{field}` is needed while `{field.owner}` is still being initialised",
+                "remove the cycle between the static fields of the two types",
+            )
+        return values[field.name]

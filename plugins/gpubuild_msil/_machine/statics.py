@@ -1,0 +1,233 @@
+"""Running a type's static initialisers at build time, for its constants and tables.
+
+This is the same interpreter with every value known: it follows one path, and its memory is bytes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, NoReturn
+
+import numpy as np
+
+from gpubuild import ir
+from gpubuild.plugin import SourceError
+
+from .._metadata.code import Block
+from .._metadata.types import Field, Generics, Method, Type, arguments_of, definition_of
+from . import layout
+from .flow import Edge
+from .frame import Frame
+from .joins import transform
+from .machine import Machine
+from .memory import byte_position, require_writable, table
+from .values import NULL, Cell, CellRef, MemoryRef, Opaque, Refusal, Site, Value
+
+if TYPE_CHECKING:
+    from .program import Program
+
+_REMEDY = "initialise it from numbers, arrays and `Math`, or pass it to the kernel as an argument"
+_LARGEST_TABLE = 64 << 20
+_NUMPY_NAMES = {"pow": "power"} | {
+    name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
+}
+
+
+class StaticInitialiser(Machine):
+    """Runs the initialisers of one type."""
+
+    step_limit = 5_000_000
+    too_long = Refusal("it takes too long to compute at build time")
+
+    def __init__(self, program: Program, owner: Type, location: ir.Location) -> None:
+        super().__init__(program, location)
+        self.checked = True
+        self._owner = owner
+        self._fields: dict[str, Value] = {}
+        self._failures: dict[str, Opaque] = {}
+        self._buffers: dict[ir.Value, bytearray] = {}
+        self._tables: dict[ir.Value, MemoryRef] = {}
+
+    def values(self) -> dict[str, Value]:
+        """The value of each static field. One that cannot be computed says why, if it is used."""
+        definition, generics = definition_of(self._owner), Generics(arguments_of(self._owner))
+        assert definition is not None
+        types = {f.name: generics.close(f.type) for f in definition.fields if f.is_static}
+        try:
+            for method in definition.methods:
+                if method.name == ".cctor":
+                    self.inline(method.bind(self._owner), [])
+        except SourceError as error:
+            return {name: self._failure(name, error) for name in types}
+        return {name: self._failures.get(name) or self._final(name, t) for name, t in types.items()}
+
+    def _failure(self, name: str, error: SourceError) -> Opaque:
+        cause = error.diagnostic
+        return Opaque(
+            f"`{Field(self._owner, name, self._owner)}` cannot be computed at build time: "
+            f"at {cause.location}, {cause.message}",
+            _REMEDY,
+        )
+
+    def _final(self, name: str, type_: Type) -> Value:
+        def freeze(value: Value) -> Value | None:
+            if isinstance(value, CellRef):
+                return Opaque(f"the static field `{name}` holds a lambda that captures", _REMEDY)
+            if not isinstance(value, MemoryRef) or value.base not in self._buffers:
+                return None
+            if value.base not in self._tables:
+                contents = bytes(self._buffers[value.base])
+                self._tables[value.base] = table(name, value.pointer.element, contents)
+            start = self._tables[value.base]
+            return start.moved(start.base, value.index, value.offset)
+
+        if name not in self._fields:
+            return layout.default_of(type_)
+        return transform(self.load(self._fields[name], type_), freeze)
+
+    def static(self, field: Field, to_write: bool = False) -> Value:
+        if field.owner != self._owner or (field.definition and field.definition.has_data):
+            return super().static(field, to_write)
+        if failure := self._failures.get(field.name):
+            raise Refusal(failure.message)
+        if field.name not in self._fields:
+            self._fields[field.name] = self.new_place(field.type, layout.default_of(field.type))
+        return self._fields[field.name]
+
+    def run(self, frame: Frame) -> Value:
+        block = frame.definition.code.blocks[0]
+        while True:
+            try:
+                exits = self.run_instructions(frame, block)
+            except SourceError as error:
+                block = self._next_initialiser(frame, error)
+                continue
+            if not block.successors:
+                return self.result(frame)
+            block = next(b for b, edges in zip(block.successors, exits, strict=False) if edges)
+
+    def _next_initialiser(self, frame: Frame, error: SourceError) -> Block:
+        """Give up on one field, so that host code beside a table does not spoil the table."""
+        if len(self.frames) > 1 or frame.definition.owner.has_static_constructor:
+            raise error
+        failed_at = frame.instructions[frame.position].offset
+        for block in frame.definition.code.blocks:
+            for position, (offset, name, _, token) in enumerate(block.instructions):
+                if offset >= failed_at and name == "stsfld":
+                    if (field := frame.field(token)).owner == self._owner:
+                        self._failures[field.name] = self._failure(field.name, error)
+                        frame.stack.clear()
+                        return Block(offset, block.instructions[position + 1 :], block.successors)
+        raise error
+
+    def identity(self, method: Method, arguments: Sequence[Value]) -> Hashable:
+        return object()  # With every value known, recursion ends by itself.
+
+    def cell(self, site: Site, slot: object, name: str = "", escapes: bool = False) -> Cell:
+        return Cell(name, escapes)
+
+    def merge(self, edges: Iterable[Edge], order: Site) -> None:
+        if not list(edges):
+            super().merge((), order)
+
+    def loop(
+        self,
+        entries: Sequence[Edge],
+        order: Site,
+        run: Callable[[bool], Sequence[Edge]],
+        changing: Iterable[Cell] = (),
+    ) -> None:
+        while run(True):
+            self.count_steps(1)
+
+    def forall(
+        self, extents: Sequence[ir.Value], body: Callable[[Sequence[ir.Value]], object]
+    ) -> None:
+        sizes = [max(int(extent.value), 0) for extent in extents if isinstance(extent, ir.Const)]
+        for indices in np.ndindex(*sizes):
+            body([ir.const(ir.scalar_type(e), k) for e, k in zip(extents, indices, strict=True)])
+
+    def op(self, name: str, *operands: ir.Operand, result: ir.Type | None = None) -> ir.Value:
+        with self.builder.collect() as emitted:
+            value = super().op(name, *operands, result=result)
+        if not emitted:
+            return value
+        (statement,) = emitted
+        given = ir.operands(statement)
+        numbers = [operand.value for operand in given if isinstance(operand, ir.Const)]
+        scalar = value.type
+        if isinstance(scalar, ir.Scalar) and given and len(numbers) == len(given):
+            if name == "bitcast":
+                return ir.const(
+                    scalar,
+                    np.array(numbers[0], ir.scalar_type(given[0]).dtype).view(scalar.dtype).item(),
+                )
+            if name == "fma" or ir.OPERATIONS[name].capability is ir.Capability.MATHS:
+                return ir.const(scalar, _maths(name, numbers))
+        raise Refusal("this has a value only while a kernel runs")
+
+    def check(self, condition: ir.Value, message: str, *values: ir.Value) -> None:
+        if condition != ir.TRUE:
+            self.fail(message, *values)
+
+    def fail(self, message: str, *values: ir.Value) -> NoReturn:
+        raise Refusal(message.format(*(v.value for v in values if isinstance(v, ir.Const))))
+
+    def allocate(self, name: str, element: Type, count: int | None, space: ir.Space) -> MemoryRef:
+        pointer = ir.Pointer(layout.datatype_of(element), ir.Space.GLOBAL)
+        if count is None or not 0 <= count * pointer.element.size <= _LARGEST_TABLE:
+            raise Refusal(f"a table must have from 0 to {_LARGEST_TABLE >> 20} MiB")
+        allocation = ir.Allocation(name, pointer, count)
+        self._buffers[allocation] = bytearray(allocation.size)
+        return MemoryRef.to(allocation)
+
+    def clear(self, start: MemoryRef) -> None:
+        pass
+
+    def initialise(self, target: MemoryRef, data: bytes) -> None:
+        require_writable(target)
+        buffer, start = self._buffers[target.base], byte_position(target) or 0
+        if not 0 <= start <= len(buffer) - len(data):
+            raise Refusal("this writes outside an array")
+        buffer[start : start + len(data)] = data
+
+    def load_scalar(
+        self, reference: MemoryRef, scalar: ir.Scalar, volatile: bool = False
+    ) -> ir.Value:
+        base, start = reference.base, byte_position(reference) or 0
+        assert isinstance(base, ir.Allocation)
+        data = (base.contents or self._buffers[base])[start : start + scalar.size]
+        if start < 0 or len(data) != scalar.size:
+            raise Refusal("this reads outside an array")
+        return ir.const(scalar, np.frombuffer(data, scalar.dtype)[0].item())
+
+    def store_scalar(
+        self, reference: MemoryRef, value: ir.Value, scalar: ir.Scalar, volatile: bool = False
+    ) -> None:
+        constant = self.convert(value, scalar)
+        assert isinstance(constant, ir.Const)
+        self.initialise(reference, np.array(constant.value, scalar.dtype).tobytes())
+
+    def atomic(self, operation: str, reference: MemoryRef, *operands: ir.Value) -> NoReturn:
+        raise Refusal("this has a value only while a kernel runs")
+
+    def report(self, message: str, *values: ir.Value) -> Value:
+        return NULL
+
+
+def _maths(name: str, numbers: Sequence[float]) -> float:
+    """A maths function in double precision."""
+    if name == "fma":
+        a, b, c = numbers
+        exact = all(map(math.isfinite, (a, b, c, a * b + c)))
+        return float(Fraction(a) * Fraction(b) + Fraction(c)) if exact else a * b + c
+    if name == "rsqrt":
+        return _maths("pow", [numbers[0], -0.5])
+    # NumPy's vector code may differ by machine in the last bit, so it only gives what `math` refuses.
+    try:
+        return float(getattr(math, "gamma" if name == "tgamma" else name)(*numbers))
+    except (ValueError, OverflowError):
+        with np.errstate(all="ignore"):
+            return float(getattr(np, _NUMPY_NAMES.get(name, name), lambda _: math.inf)(*numbers))

@@ -1,0 +1,1 @@
+"""Reading .NET assemblies and their portable PDBs (ECMA-335, partition II), lazily."""

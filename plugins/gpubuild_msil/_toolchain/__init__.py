@@ -1,0 +1,1 @@
+"""The .NET SDK, and the ways in which it compiles sources into assemblies."""

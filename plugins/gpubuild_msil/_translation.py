@@ -1,0 +1,157 @@
+"""From the .NET files of one package to its kernels."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from gpubuild import ir
+from gpubuild.plugin import Context, Diagnostic, SourceError, Translation
+
+from . import _kernels, _typed_module
+from ._frontend import PROJECTS
+from ._machine.program import Program
+from ._metadata.assembly import Assembly, Loader
+from ._metadata.blob import Damaged
+from ._toolchain import msbuild, roslyn, sdk
+
+_REFERENCE_ONLY = "System.Runtime.CompilerServices.ReferenceAssemblyAttribute"
+
+
+def translate(files: Sequence[Path], context: Context, pipe: str | None) -> Translation:
+    """Compile what needs compiling, and translate every assembly. `pipe` leads to a server."""
+    with contextlib.ExitStack() as outputs:
+        compiled = _compile(files, context, pipe, outputs)
+        ready = [path for path in files if path.suffix.lower() == ".dll"]
+        built = [result.assembly for result in compiled if result.assembly]
+        loader = Loader([*ready, *built, *(p for result in compiled for p in result.references)])
+        translator = _Translator(context, loader)
+        translator.diagnostics += [d for result in compiled for d in result.diagnostics]
+        for path in (*built, *(p for p in ready if p.name not in {b.name for b in built})):
+            translator.add(path)
+        translator.finish()
+    inputs = {*loader.tried, *(path for result in compiled for path in result.inputs)}
+    kernels = tuple(translator.kernels)
+    return Translation(
+        kernels,
+        tuple(dict.fromkeys(translator.diagnostics)),
+        tuple(sorted(path for path in inputs if not path.is_relative_to(context.cache))),
+        {_typed_module.FILE_NAME: _typed_module.write(kernels)} if kernels else {},
+    )
+
+
+def _compile(
+    files: Sequence[Path], context: Context, pipe: str | None, outputs: contextlib.ExitStack
+) -> list[roslyn.Compiled]:
+    """Build the projects, and then the C# files that belong to none."""
+    configuration = context.options["configuration"]
+    if configuration == "auto":
+        configuration = "Debug" if context.checked else "Release"
+    projects = [path for path in files if path.suffix.lower() in PROJECTS]
+    compiled = [
+        outputs.enter_context(msbuild.build(project, files, configuration, context, pipe))
+        for project in projects
+    ]
+    folders = [project.parent for project in projects if project.suffix.lower() == ".csproj"]
+    taken = {path for result in compiled for path in result.inputs}
+    loose = [
+        path
+        for path in files
+        if path.suffix.lower() == ".cs"
+        and path not in taken
+        and not any(path.is_relative_to(folder) for folder in folders)
+    ]
+    # C# that holds no kernel is no reason to need an SDK.
+    if any(context.options["kernels"] or "Kernel" in roslyn.read_source(path) for path in loose):
+        tools = sdk.require(context.cache)
+        libraries = [path for path in files if path.suffix.lower() == ".dll"]
+        libraries += [result.assembly for result in compiled if result.assembly]
+        context.cache.mkdir(parents=True, exist_ok=True)
+        folder = Path(outputs.enter_context(tempfile.TemporaryDirectory(dir=context.cache)))
+        arguments = roslyn.loose_arguments(tools, loose, libraries, configuration, folder)
+        compiled.append(roslyn.run(tools, arguments, folder, context, pipe))
+    return compiled
+
+
+class _Translator:
+    """Collects the kernels and the diagnostics of several assemblies."""
+
+    def __init__(self, context: Context, loader: Loader) -> None:
+        self.kernels: list[ir.Kernel] = []
+        self.diagnostics: list[Diagnostic] = []
+        self._context = context
+        self._loader = loader
+        self._program = Program(context.checked, cache(self._source_path))
+        self._unmatched = set(context.options["kernels"])
+        self._lines = cache(self._read_lines)
+
+    def add(self, path: Path) -> None:
+        with self._reporting(path):
+            assembly = self._loader.open(path)
+            if assembly is None:
+                return
+            found = list(_kernels.find(assembly, self._context.options["kernels"]))
+            if assembly.attributed(_REFERENCE_ONLY):
+                raise SourceError(
+                    f"{path.name} is a reference assembly, which holds no code",
+                    self._place(path),
+                    "use the assembly from `bin/`, and not the one in `ref/`",
+                )
+            for request in found:
+                self._unmatched -= request.globs
+                with self._reporting(path):
+                    kernels, diagnostics = _kernels.translate(request, self._program, self._lines)
+                    self.kernels += kernels
+                    self.diagnostics += diagnostics
+
+    def finish(self) -> None:
+        if not any(diagnostic.severity == "error" for diagnostic in self.diagnostics):
+            self.diagnostics += [
+                Diagnostic("warning", f"the `kernels` glob {glob!r} matches no static method")
+                for glob in sorted(self._unmatched)
+            ]
+
+    @contextlib.contextmanager
+    def _reporting(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except SourceError as error:
+            self.diagnostics.append(error.diagnostic)
+        except (Damaged, RecursionError) as error:
+            reason = error if isinstance(error, Damaged) else "its types or code nest without end"
+            message = f"{path.name} cannot be read: {reason}"
+            remedy = "build or copy it again; if it holds no kernels, list it in `exclude`"
+            self.diagnostics.append(Diagnostic("error", message, self._place(path), remedy))
+
+    def _place(self, path: Path) -> ir.Location:
+        return ir.Location(self._shown(path))
+
+    def _shown(self, path: Path) -> str:
+        """A path that is the same wherever the project and the cache are."""
+        if path.is_relative_to(self._context.cache) or path.drive != self._context.root.drive:
+            return path.name
+        return Path(os.path.relpath(path, self._context.root)).as_posix()
+
+    def _source_path(self, assembly: Assembly, document: str | None) -> str:
+        """Find a source file that a PDB names, perhaps as it was on another machine."""
+        if document is None:
+            return self._shown(assembly.path)
+        if os.path.isabs(document) and os.path.isfile(document):
+            return self._shown(Path(os.path.normpath(document)))
+        parts = [part for part in PureWindowsPath(document).parts if part[-1] != "\\"]
+        for start in range(len(parts)):
+            for folder in (self._context.root, assembly.path.parent):
+                if os.path.isfile(candidate := folder.joinpath(*parts[start:])):
+                    return self._shown(candidate)
+        return parts[-1] if parts else assembly.path.name
+
+    def _read_lines(self, path: str) -> list[str]:
+        whole = Path(os.path.normpath(self._context.root / path))
+        if whole.suffix.lower() == ".dll" or not os.path.isfile(whole):
+            return []
+        self._loader.tried[whole] = None
+        return roslyn.read_source(whole).splitlines()

@@ -1,0 +1,118 @@
+"""A Python module that names a package's .NET kernels, so that editors can complete them."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from gpubuild import ir
+
+FILE_NAME = "csharp.py"
+_Tree: TypeAlias = "dict[str, _Tree | list[ir.Kernel]]"
+
+_HEAD = '''"""The C# kernels of this package, with their parameters. gpubuild writes this file."""
+
+from __future__ import annotations
+
+import os as _os
+import typing as _t
+
+import gpubuild as _gb
+
+_kernels: _t.Any = _gb.load(_os.path.dirname(_os.path.abspath(__file__)))
+
+if _t.TYPE_CHECKING:
+    _Launch = _t.TypeVar("_Launch")
+
+    class _Kernel(_gb.Kernel, _t.Generic[_Launch]):
+        def __getitem__(self, shape: _t.Any) -> _Launch: ...  # type: ignore[override]
+        def over(  # type: ignore[override]
+            self, nx: int, ny: int = 1, nz: int = 1, *, stream: _t.Any = None, shared_bytes: int = 0
+        ) -> _Launch: ...
+'''
+
+
+def write(kernels: Sequence[ir.Kernel]) -> str:
+    """The module's text. Namespaces and classes become nested classes."""
+    variants: dict[str, list[ir.Kernel]] = {}
+    for kernel in sorted(kernels, key=lambda kernel: kernel.name):
+        variants.setdefault(kernel.name, []).append(kernel)
+    tree: _Tree = {}
+    lines = [_HEAD]
+    for name, each in variants.items():
+        path, bracket, arguments = name.partition("<")
+        *owners, last = path.split(".")
+        level = tree
+        for owner in map(_identifier, owners):
+            inner = level.setdefault(owner, {})
+            level = inner if isinstance(inner, dict) else {}
+        level[_identifier(last + bracket + arguments.removesuffix(">"))] = each
+        lines += _signature(each)
+    return "\n".join([*lines, *_members(tree, ""), ""])
+
+
+def _identifier(name: str) -> str:
+    cleaned = "".join(c if f"_{c}".isidentifier() else "_" for c in name)
+    cleaned = re.sub("^_+", "_", cleaned if cleaned.isidentifier() else f"_{cleaned}")
+    return f"{cleaned}_" if keyword.iskeyword(cleaned) else cleaned
+
+
+def _class_name(kernel: ir.Kernel) -> str:
+    return f"_{_identifier(kernel.name.replace('.', '__'))}_"
+
+
+def _is_called(kernel: ir.Kernel) -> bool:
+    return bool(kernel.results) or any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body))
+
+
+def _annotation(datatype: ir.DataType) -> str:
+    if isinstance(datatype, ir.Record):
+        return "_t.Any"
+    return "bool" if datatype is ir.BOOL else "float" if datatype.is_float else "int"
+
+
+def _signature(variants: list[ir.Kernel]) -> Iterator[str]:
+    first = variants[0]
+    names = [parameter.name for parameter in first.parameters]
+    listed = ["_self"]
+    for position, name in enumerate(names):
+        same = [k.parameters[position] for k in variants if position < len(k.parameters)]
+        hints = {"_t.Any" if p.kind != "value" else _annotation(p.type) for p in same}
+        listed.append(f"{_identifier(name)}: {' | '.join(sorted(hints))}")
+    renamed = [position for position, name in enumerate(names) if _identifier(name) != name]
+    listed.insert(max(renamed, default=-1) + 2, "/")
+    results = {_result(kernel) for kernel in variants}
+    # Annotations cannot give an array's type without shutting out PyTorch's, CuPy's and JAX's.
+    shown = [", ".join(map(_describe, kernel.parameters)) for kernel in variants]
+    doc = "\n\n".join(filter(None, [first.doc, *shown]))
+    called = _is_called(first)
+    yield f"    class {_class_name(first)}({'_gb.Kernel' if called else '_t.Protocol'}):"
+    head = f"        def __call__({', '.join(listed)}) -> {' | '.join(sorted(results))}:"
+    yield head + "  # type: ignore[override]" * called
+    yield f"            {doc!r}"
+    yield "            ...\n"
+
+
+def _describe(parameter: ir.Parameter) -> str:
+    rank = f"[{',' * (len(parameter.slots) - 2)}]" if parameter.kind == "array" else ""
+    return f"{parameter.type}{rank} {parameter.name}"
+
+
+def _result(kernel: ir.Kernel) -> str:
+    listed = ", ".join(map(_annotation, kernel.results))
+    return f"tuple[{listed or '()'}]" if kernel.returns_tuple else listed or "None"
+
+
+def _members(tree: _Tree, indent: str) -> Iterator[str]:
+    for name, member in tree.items():
+        if isinstance(member, dict):
+            yield f"\n{indent}class {name}:"
+            yield from _members(member, indent + "    ")
+            continue
+        kernel = member[0]
+        hint = _class_name(kernel) if _is_called(kernel) else f"_Kernel[{_class_name(kernel)}]"
+        yield f"{indent}{name}: {hint} = _kernels[{kernel.name!r}]"
+        if kernel.doc:
+            yield f"{indent}{kernel.doc!r}"
