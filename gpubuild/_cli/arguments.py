@@ -83,7 +83,9 @@ def parser() -> argparse.ArgumentParser:
         metavar="GLOB",
         help="the kernels to build, for frontends with a `kernels` option; repeatable",
     )
-    _add_json(compile_, "print the result as one line of JSON")
+    style = compile_.add_mutually_exclusive_group()
+    style.add_argument("--json", action="store_true", help="print the result as one line of JSON")
+    style.add_argument("--msbuild", action="store_true", help="print diagnostics as MSBuild's")
 
     inspect = command(
         "inspect",

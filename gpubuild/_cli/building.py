@@ -16,7 +16,7 @@ from gpubuild._host.project import Result
 from gpubuild.plugin import Diagnostic
 
 from .locating import project_root
-from .reporting import ProgressBar, count, report
+from .reporting import ProgressBar, count, report, report_to_msbuild
 
 
 def run_build(options: Namespace) -> int:
@@ -32,7 +32,7 @@ def run_compile(options: Namespace) -> int:
             options.files, options.output, options.backend, options.kernel, ProgressBar()
         )
 
-    return _run(work, options.json)
+    return _run(work, options.json, options.msbuild)
 
 
 def run_clean(options: Namespace) -> int:
@@ -49,15 +49,17 @@ def run_clean(options: Namespace) -> int:
     return 0
 
 
-def _run(work: Callable[[], Result], as_json: bool) -> int:
+def _run(work: Callable[[], Result], as_json: bool, for_msbuild: bool = False) -> int:
     started = time.perf_counter()
     try:
         result = work()
+        status = 0 if result.ok else 1
     except ConfigError as error:
-        if not as_json:
+        if not (as_json or for_msbuild):
             raise
-        result = Result(Path(), (Diagnostic("error", str(error)),))
+        result, status = Result(Path(), (Diagnostic("error", str(error)),)), 2
+    if for_msbuild:
+        report_to_msbuild(result)
+    else:
         report(result, time.perf_counter() - started, as_json)
-        return 2
-    report(result, time.perf_counter() - started, as_json)
-    return 0 if result.ok else 1
+    return status

@@ -48,6 +48,21 @@ def report(result: Result, seconds: float, as_json: bool) -> None:
         print(json.dumps(event), flush=True)
 
 
+def report_to_msbuild(result: Result) -> None:
+    """Each diagnostic as the one line that MSBuild and IDEs recognise, and nothing else."""
+    for each in result.diagnostics:
+        where, place = "gpubuild ", each.location
+        parts = [f"{each.message.removesuffix('.')}.", each.remedy]
+        parts += [f"[{other}: {text}]" for other, text in each.notes]
+        if place:
+            where = os.path.abspath(result.root / place.path)
+            where += f"({place.line},{place.column or 1})" if place.line else " "
+            if calls := place.chain()[1:]:
+                parts.append(f"[called from {', '.join(map(str, calls))}]")
+        code = "GB0001" if each.severity == "error" else "GB0002"
+        print(f"{where}: {each.severity} {code}:", *" ".join(parts).split())
+
+
 class ProgressBar:
     """Shown on a terminal, for a step that takes long enough to be seen."""
 

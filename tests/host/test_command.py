@@ -113,6 +113,20 @@ def test_compile_passes_kernel_globs_on(project, run):
     assert [*project.code(folder=project.root / "out")] == ["a", "c"]
 
 
+def test_compile_for_msbuild(project, run):
+    source = project.write("k.toy", "warning mind\nerror not so\ntranslate_lacks_tool 1")
+    assert run("compile", "k.toy", "-o", "out", "--msbuild") == (
+        1,
+        "gpubuild : error GB0001: toyc is missing: install toy[tools].\n",
+        "",
+    )
+    source.write_text("warning mind\nerror not so")
+    assert run("compile", "k.toy", "-o", "out", "--msbuild")[1].splitlines() == [
+        f"{source}(1,1): warning GB0002: mind.",
+        f"{source}(2,1): error GB0001: not so.",
+    ]
+
+
 def test_inspect(project, run, tmp_path, monkeypatch):
     project.configure('nvvm.architectures = ["sm_80"]', ["nvvm"])
     project.write("src/pkg/k.py", SAXPY)
