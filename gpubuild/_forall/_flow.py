@@ -81,6 +81,8 @@ def clone(body: ir.Body, values: dict[ir.Value, ir.Value]) -> ir.Body:
             statement = replace(statement, label=labels.get(statement.label, statement.label))
         elif isinstance(statement, ir.Apply | ir.Read | ir.Load | ir.Atomic) and statement.result:
             statement = replace(statement, result=fresh[statement.result])
+        if isinstance(statement, ir.Forall):
+            statement = replace(statement, indices=tuple(fresh[i] for i in statement.indices))
         yield statement
 
     return substitute(ir.rewrite(body, rename), values)
