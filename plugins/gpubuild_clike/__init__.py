@@ -1,0 +1,23 @@
+"""What backends share whose target is C-like source for a GPU with no warps of its own.
+
+This is a library for backends, not a plugin.
+"""
+
+from ._collectives import SHARED_BARRIER
+from ._lockstep import Lockstep, in_lockstep
+from ._names import Names
+from ._printer import Printer
+from ._storage import Storage, own_storage
+from ._text import Text, fill
+
+__all__ = [
+    "SHARED_BARRIER",
+    "Lockstep",
+    "Names",
+    "Printer",
+    "Storage",
+    "Text",
+    "fill",
+    "in_lockstep",
+    "own_storage",
+]

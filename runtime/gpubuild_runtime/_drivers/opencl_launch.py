@@ -1,0 +1,123 @@
+"""Compiles an OpenCL program for one device, and launches it."""
+
+from __future__ import annotations
+
+import math
+import struct
+import threading
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from ..driver import ArtifactError, Dim3, Executable, Launch, LaunchError, Program
+
+if TYPE_CHECKING:
+    from .opencl import Context
+
+_LACKS = {
+    "cl_khr_fp64": "f64 values",
+    "cl_khr_int64_base_atomics": "atomic operations on 64 bits",
+    "cl_khr_int64_extended_atomics": "atomic operations on 64 bits",
+}
+_OFFSET = struct.Struct("Q").pack
+
+
+def _options(cl: Any, device: Any, program: Program) -> list[str]:
+    """The compiler's options, or an error if the device lacks something that the kernel needs."""
+    details, extensions = program.code[0].details, device.extensions.split()
+
+    def refuse(need: str) -> ArtifactError:
+        return ArtifactError(
+            f"{program.name} cannot run here: {device.name.strip()} does not support {need}"
+        )
+
+    for extension in details["extensions"]:
+        if extension not in extensions:
+            raise refuse(f"{_LACKS.get(extension, 'an extension')} ({extension})")
+    options = ["-cl-std=CL1.2", "-w"]
+    floats, flags = device.single_fp_config, cl.device_fp_config
+    if details["exact"] and not floats & flags.DENORM:
+        raise refuse("subnormal f32 values, which `exact` needs")
+    if floats & flags.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    elif details["exact"]:
+        if "cl_khr_fp64" not in extensions:
+            raise refuse("correctly rounded f32 division, which `exact` needs")
+        options.append("-DGB_ROUGH_DIVISION")
+    if "cl_nv_device_attribute_query" in extensions and device.address_bits == 64:
+        capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+        options.append(f"-DGB_PTX={capability}")
+    return options
+
+
+class OpenclExecutable(Executable):
+    """A kernel on one device. The backend's `_program.py` gives the order of its arguments."""
+
+    def __init__(self, context: Context, program: Program) -> None:
+        self._context, self._name = context, program.name
+        source, *tables = program.code
+        self._details = details = source.details
+        self._lock = threading.Lock()
+        """Arguments are set on the kernel object, and are taken from it by the launch."""
+        self._packers = [
+            None if slot.is_address else struct.Struct(slot.type.dtype.char).pack
+            for slot in program.slots
+        ]
+        with context as cl, warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            device, flags = context.device, cl.mem_flags
+            options = _options(cl, device, program)
+            try:
+                built = cl.Program(context.handle, source.read().decode()).build(options)
+            except cl.Error as error:
+                raise ArtifactError(
+                    f"the OpenCL compiler of {device.name.strip()} refuses {program.name}: {error}"
+                ) from None
+            self._kernel = cl.Kernel(built, source.symbol)
+            info, ask = cl.kernel_work_group_info, self._kernel.get_work_group_info
+            self._static_bytes = max(ask(info.LOCAL_MEM_SIZE, device), program.shared_bytes)
+            # NVIDIA's answer is 256 for every kernel, and it refuses the launches that don't fit.
+            if not any(option.startswith("-DGB_PTX") for option in options):
+                self.max_threads = ask(info.WORK_GROUP_SIZE, device)
+            copied = flags.READ_ONLY | flags.COPY_HOST_PTR
+            self._buffers = [cl.Buffer(context.handle, copied, hostbuf=t.read()) for t in tables]
+            if size := details["grid_bytes"]:
+                self._buffers.append(cl.Buffer(context.handle, flags.READ_WRITE, size))
+
+    def _hidden_arguments(self, block: Dim3, shared_bytes: int) -> list[Any]:
+        local, device = self._context.cl.LocalMemory, self._context.device
+        hidden = list(self._buffers)
+        sizes = [size * math.prod(block) for size in self._details["thread_bytes"]]
+        if self._details["dynamic_shared"]:
+            hidden += [local(max(shared_bytes + -shared_bytes % 16, 16))]
+            hidden += [struct.pack("i", shared_bytes)]
+        if (total := self._static_bytes + shared_bytes + sum(sizes)) > device.local_mem_size:
+            raise LaunchError(
+                f"cannot launch {self._name}: it needs {total} bytes of shared memory, "
+                f"{sum(sizes)} of them for warp operations and sums, and the device's limit is "
+                f"{device.local_mem_size}"
+            )
+        return hidden + [local(size) for size in sizes]
+
+    def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
+        context, kernel, packers = self._context, self._kernel, self._packers
+        hidden = self._hidden_arguments(block, shared_bytes)
+        threads = tuple(blocks * width for blocks, width in zip(grid, block, strict=True))
+        find = context.addresses.find
+
+        def launch(stream: int, *values: Any) -> None:
+            arguments: list[Any] = []
+            for pack, value in zip(packers, values, strict=True):
+                if pack:
+                    arguments.append(pack(value))
+                else:
+                    # An empty array may have no buffer.
+                    buffer, offset = find(value) or (None, 0)
+                    arguments += (buffer, _OFFSET(offset))
+            with context as cl, self._lock:
+                for position, argument in enumerate(arguments + hidden):
+                    kernel.set_arg(position, argument)
+                queue = context.queues[stream]
+                cl.enqueue_nd_range_kernel(queue, kernel, threads, block)
+                queue.flush()
+
+        return launch
