@@ -66,10 +66,9 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
         into = Path(self._staging.name)
         files, platform = building.build_for_wheel(root, _packages(self.build_config.builder), into)
         build_data["force_include"].update({str(f): f.relative_to(into).as_posix() for f in files})
-        if platform != "any":
-            build_data["pure_python"] = False
-            if not build_data["infer_tag"]:  # Else another hook has built an extension module.
-                build_data.setdefault("tag", f"py3-none-{platform}")
+        build_data["pure_python"] &= platform == "any"
+        # Not `build_data["tag"]`, which would outrank a later hook that builds an extension module.
+        self.build_config.builder.get_default_tag = lambda: f"py3-none-{platform}"
 
     def _remove_staging(self) -> None:
         if self._staging:
