@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from gpubuild import ir
 
 from ._annotations import Bindings, bind_types, conform
@@ -102,13 +104,13 @@ class Inliner:
         self._refuse_recursion(identity, code.co_name)
         is_ours = function.namespace.get("__name__") in OWN_MODULES
         bindings = caller.bindings
-        if function.hints:
+        if function.hints and not is_ours:
             bindings = bind_types(out, function.hints, bound, bindings)
             for name in bound.keys() & function.hints.keys() and list(bound):
                 place = f"the parameter `{name}` of `{code.co_name}`"
                 hint = function.hints.get(name)
                 bound[name] = conform(out, bound[name], hint, bindings, place, fixes=False)
-        saved = out.location, out.site, out.checked, out.names_f64, out.unasked_f64
+        saved = out.location, out.site, out.checked, out.names_f64
         frame = Frame(
             out, function, bindings, None if is_ours else self._file_of(function), out.location
         )
@@ -118,8 +120,8 @@ class Inliner:
             result = self._run(identity, _Call(self, frame, False), bound, cells)
         finally:
             out.location, out.site, out.checked = saved[:3]
-            if is_ours:
-                out.names_f64 = saved[3]
+            if is_ours:  # Its constants are not the author's, but the type of its result is.
+                out.names_f64 = saved[3] or any(v is float or v is np.float64 for v in bound.values())
         for key in cells.keys() - frame.variables.keys():
             del caller.variables[key]
         caller.variables.update(

@@ -61,6 +61,7 @@ from ._language import (
 )
 from ._load import load
 from ._python_kernel import PythonKernel, kernel
+from ._random import random_bits, random_normal, random_uniform
 from ._streams import CommandList, Event, Stream
 
 __all__ = [
@@ -120,6 +121,9 @@ __all__ = [
     "load",
     "local",
     "popcount",
+    "random_bits",
+    "random_normal",
+    "random_uniform",
     "rsqrt",
     "shared",
     "shuffle",
