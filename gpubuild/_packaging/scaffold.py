@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import json
 import keyword
 import os
 import re
 import sys
 from collections.abc import Mapping
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from gpubuild._host.errors import ConfigError
 
-# Where each file goes, and the template that it comes from.
+# Where each file goes, and the template that it comes from. MSBuild cannot find a Python package,
+# so a C# project gets its own copy of two of the C# frontend's files.
 _COMMON = {
     "pyproject.toml": "pyproject.toml",
     "README.md": "README.md",
@@ -31,6 +33,8 @@ _CSHARP = {
     "src/@PACKAGE@/__init__.py": "csharp_init.py",
     "src/@PACKAGE@/Kernels.cs": "Kernels.cs",
     "src/@PACKAGE@/Kernels.csproj": "Kernels.csproj",
+    "src/@PACKAGE@/GpuBuild.cs": "gpubuild_msil/csharp/GpuBuild.cs",
+    "src/@PACKAGE@/GpuBuild.targets": "gpubuild_msil/csharp/GpuBuild.targets",
 }
 # A new repository often has these already, and the project does not depend on what they say.
 _OPTIONAL = ("README.md", ".gitignore")
@@ -51,8 +55,7 @@ def create(directory: Path, csharp: bool = False) -> list[Path]:
     for name, template in (_COMMON | (_CSHARP if csharp else _PYTHON)).items():
         path = directory / _filled(name, fields)
         if not os.path.lexists(path):
-            source = resources.files(__package__) / "templates" / f"{template}.template"
-            files[path] = _filled(source.read_text("utf-8"), fields)
+            files[path] = _filled(_template(template), fields)
         elif name not in _OPTIONAL:
             raise ConfigError(f"{path} exists already, so nothing was written")
     _write_all(files)
@@ -95,6 +98,14 @@ def _origin() -> str:
 def _may_exist(url: str) -> bool:
     parts = urlsplit(url)
     return parts.scheme != "file" or os.path.exists(url2pathname(parts.path))
+
+
+def _template(name: str) -> str:
+    package, _, inner = name.partition("/")
+    # Found, not imported: `init` works without the compilers.
+    if inner and (spec := importlib.util.find_spec(package)) and spec.origin:
+        return Path(spec.origin).parent.joinpath(inner).read_text("utf-8")
+    return Path(__file__).with_name("templates").joinpath(f"{name}.template").read_text("utf-8")
 
 
 def _filled(template: str, fields: Mapping[str, str]) -> str:
