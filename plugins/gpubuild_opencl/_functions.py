@@ -77,7 +77,8 @@ return seen >> shift;"""
 _PTX_ADD = """\
 #if GB_PTX >= 60
 {T} before;
-asm volatile("atom.global.add.f{BITS} %0, [%1], %2;" : "={R}"(before) : "l"(at), "{R}"(a) : "memory");
+asm volatile("atom.global.add.f{BITS} %0, [%1], %2;"
+    : "={R}"(before) : "l"(at), "{R}"(a) : "memory");
 return before;
 #else
 {portable}

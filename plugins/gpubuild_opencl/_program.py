@@ -45,7 +45,7 @@ class _Program:
         allocations = ir.allocations(kernel.body)
         self.per_thread = [a for a in allocations if a in lockstep.per_thread]
         self._arrays = [a for a in allocations if a not in lockstep.per_thread]
-        self.symbol = "gb_kernel_" + Names(lambda name: False).of(kernel, kernel.name)
+        self.symbol = "gb_kernel_" + Names(lambda name: False).of("kernel", kernel.name)
         self.has_dynamic = any(a.count is None for a in self._arrays) or any(
             isinstance(s, ir.Apply) and s.operation == "dynamic_shared_bytes"
             for s in self._statements

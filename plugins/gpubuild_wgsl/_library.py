@@ -1,4 +1,4 @@
-"""The functions of _floats.wgsl and _integers.wgsl, each made for the types that it is used with."""
+"""The functions of _floats.wgsl and _integers.wgsl, made for the types that they are used with."""
 
 from __future__ import annotations
 
