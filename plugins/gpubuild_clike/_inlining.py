@@ -38,7 +38,9 @@ def inlined_temps(body: ir.Body) -> set[ir.Temp]:
         is_free = isinstance(statement, ir.Read) or not operands
         is_single = len(uses) == 1 and uses[0].is_beside and size <= _MOST_OPERATIONS
         last = max((use.last for use in uses), default=position)
-        if (is_free or (is_single and not temp.name)) and not any(
+        # A named value gets its own line, unless it only goes into a variable of that name.
+        is_anonymous = not temp.name or temp in survey.assigned
+        if (is_free or (is_single and is_anonymous)) and not any(
             survey.changes_between(source, position, last) for source in own
         ):
             inputs[temp], sizes[temp] = own, size
@@ -50,6 +52,7 @@ class _Survey:
 
     def __init__(self) -> None:
         self.definitions: dict[ir.Temp, tuple[ir.Statement, int, object, int]] = {}
+        self.assigned: set[ir.Temp] = set()
         self._uses: dict[ir.Value, list[tuple[int, object, tuple[ir.Label, ...]]]]
         self._uses = defaultdict(list)
         self._changes: dict[object, list[int]] = defaultdict(list)
@@ -65,7 +68,9 @@ class _Survey:
             if (temp := ir.result(statement)) is not None:
                 self.definitions[temp] = statement, self._position, scope, len(loops)
             match statement:
-                case ir.Write(variable):
+                case ir.Write(variable, value):
+                    if isinstance(value, ir.Temp) and value.name == variable.name:
+                        self.assigned.add(value)
                     self._changes[variable].append(self._position)
                 case ir.Store() | ir.Atomic() | ir.Apply(None) | ir.Load(volatile=True):
                     self._changes[_MEMORY].append(self._position)

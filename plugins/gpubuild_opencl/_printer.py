@@ -83,7 +83,10 @@ class OpenclPrinter(Printer):
     def operation(self, statement: ir.Apply) -> Text:
         name, operands = statement.operation, [*map(self.text, statement.operands)]
         if statement.result is None or not operands:
-            return fill(_ANY.get(name) or f"{self.functions.fence(name)}()")
+            text = Text(_ANY.get(name) or f"{self.functions.fence(name)}()")
+            if text.text.startswith("(int)"):
+                self._unsigned[text] = Text(text.text.replace("(int)", "(uint)"))
+            return text
         source, result = statement.operands[-1 if name == "select" else 0].type, statement.result
         if name == "reinterpret":
             return Text(f"(({self.types.of(result.type)}){operands[0]:a})")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -24,14 +25,15 @@ class Buffer:
 
     __slots__ = ("_readers", "_writer", "address", "device", "stream")
 
-    def __init__(self, device: Device, size: int, stream: Stream) -> None:
+    def __init__(self, device: Device, size: int, stream: Stream, unified: bool = False) -> None:
         self.address = 0
         self.device = device
         self.stream: Stream | None = stream
         """The stream that all its unfinished work is on or is waited for by, if there is one."""
         self._writer = stream
         self._readers: frozenset[Stream] = frozenset()
-        self.address = device._processor.allocate(max(size, 1))
+        processor = device._processor
+        self.address = (processor.allocate_unified if unified else processor.allocate)(max(size, 1))
 
     def __del__(self) -> None:
         if self.address:
@@ -167,6 +169,18 @@ class DeviceArray:
             )
             submit(queue, copy, [(source._buffer, False)])
         return host
+
+    def host_view(self) -> np.ndarray[Any, Any]:
+        """The memory of an array from `Device.unified` as a NumPy array, once the device is idle.
+
+        After later launches, call `Device.synchronize` before using the view again.
+        """
+        start = self.device._processor.host_address(self._buffer.address)
+        if start is None:
+            raise ArgumentError("only an array from device.unified has a host view; use to_numpy()")
+        self.device.synchronize()
+        address = start + self._operand.address - self._buffer.address
+        return dataclasses.replace(self._operand, address=address).outline()
 
     def copy_from(self, source: Any, stream: Any = None) -> None:
         """Overwrite it with an array of the same shape and dtype, from the host or any device."""

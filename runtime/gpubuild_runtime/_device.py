@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import threading
 import weakref
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._array import DeviceArray, allocate, describe
+from ._array import Buffer, DeviceArray, allocate, describe
 from ._errors import ArgumentError
 from ._language import dtype as dtype_of
 from ._streams import CommandList, Event, Stream, as_stream, new_stream
@@ -50,15 +51,7 @@ class Device:
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
         """A new array, whose contents are undefined. `dtype` is NumPy's, or a kernel's type."""
-        try:
-            extents = tuple(
-                map(operator.index, shape if isinstance(shape, tuple | list) else [shape])
-            )
-        except TypeError:
-            raise ArgumentError(f"a shape is made of integers, not {shape!r}") from None
-        if min(extents, default=0) < 0:
-            raise ArgumentError(f"a shape cannot be negative: {shape!r}")
-        return allocate(self, extents, _storable(dtype), self._default_stream)
+        return allocate(self, _extents(shape), _storable(dtype), self._default_stream)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
         """A new array of zeros."""
@@ -66,6 +59,19 @@ class Device:
         if array.nbytes:
             self._processor.fill(array._slots[0], b"\0", array.nbytes, 0)
         return array
+
+    def pinned(self, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
+        """A new NumPy array of undefined contents, which this device copies at its full speed."""
+        extents, kind = _extents(shape), _storable(dtype)
+        memory = self._processor.allocate_pinned(max(math.prod(extents) * kind.itemsize, 1))
+        return np.ndarray(extents, kind, memory)
+
+    def unified(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
+        """As `empty`, in memory that the host can use too, through the array's `host_view`."""
+        extents, kind = _extents(shape), _storable(dtype)
+        size = math.prod(extents) * kind.itemsize
+        buffer = Buffer(self, size, self._default_stream, unified=True)
+        return DeviceArray(buffer, buffer.address, extents, None, kind)
 
     def to_device(self, array: Any, stream: Any = None) -> DeviceArray:
         """A contiguous copy of an array of any library, or of a nested list."""
@@ -100,6 +106,16 @@ class Device:
         with self._in_use_lock:
             while self._in_use and self._in_use[0][0].done:
                 self._in_use.popleft()
+
+
+def _extents(shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        raise ArgumentError(f"a shape is made of integers, not {shape!r}") from None
+    if min(extents, default=0) < 0:
+        raise ArgumentError(f"a shape cannot be negative: {shape!r}")
+    return extents
 
 
 def _storable(kind: Any) -> np.dtype[Any]:

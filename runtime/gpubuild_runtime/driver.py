@@ -162,6 +162,20 @@ class Processor(ABC):
     def allocate(self, size: int) -> int:
         """The address of `size` new bytes (at least one), aligned to 64 or more."""
 
+    def allocate_unified(self, size: int) -> int:
+        """As `allocate`, for memory that the host too can use whenever the device is idle."""
+        if not self.uses_host_memory:
+            raise LaunchError(f"{self.description} has no unified memory")
+        return self.allocate(size)
+
+    def host_address(self, address: int) -> int | None:
+        """Where the host sees the first byte of an allocation, if it does."""
+        return address if self.uses_host_memory else None
+
+    def allocate_pinned(self, size: int) -> np.ndarray[Any, Any]:
+        """`size` bytes (at least one) on the host, which are quick to copy and free themselves."""
+        return np.empty(size, np.uint8)
+
     @abstractmethod
     def free(self, address: int) -> None:
         """Release an allocation, once the work already queued on any stream is done with it."""

@@ -64,6 +64,7 @@ class OpenclProcessor(Processor):
         self._stream_numbers = itertools.count(1)
         self._retired: list[Any] = []
         """Marks at the ends of destroyed streams, which `synchronize` still has to wait for."""
+        self._unified: dict[int, Any] = {}
         self._copier: Any = None
         self.description = f"{device.name.strip()} ({device.platform.name.strip()})"
         # A simulator claims to be of every type.
@@ -82,21 +83,47 @@ class OpenclProcessor(Processor):
 
         return OpenclExecutable(self._context, program)
 
-    def allocate(self, size: int) -> int:
+    def _new_buffer(self, size: int, flags: int = 0, memory: Any = None) -> Any:
         with self._context as cl:
             if size > (most := self._context.device.max_mem_alloc_size):
                 raise LaunchError(
                     f"{self.description} is out of memory: {size:,} bytes were asked for, and its "
                     f"largest buffer has {most:,}"
                 )
-            # A narrow atomic operation updates the whole word around it.
-            size += -size % _WORD
-            return self._addresses.add(
-                cl.Buffer(self._context.handle, cl.mem_flags.READ_WRITE, size)
-            )
+            return cl.Buffer(self._context.handle, cl.mem_flags.READ_WRITE | flags, size, memory)
+
+    def allocate(self, size: int) -> int:
+        return self._addresses.add(self._new_buffer(_whole_words(size)))
+
+    def allocate_unified(self, size: int) -> int:
+        with self._context as cl:
+            device = self._context.device
+            fine = cl.device_svm_capabilities.FINE_GRAIN_BUFFER
+            if device.version.split()[1] < "2" or not device.svm_capabilities & fine:
+                return super().allocate_unified(size)
+            size = _whole_words(size)
+            memory = cl.fsvm_empty(self._context.handle, size, np.uint8, alignment=128)
+            # A buffer that is made over shared virtual memory is that memory.
+            address = self._addresses.add(self._new_buffer(size, cl.mem_flags.USE_HOST_PTR, memory))
+            self._unified[address] = memory
+            return address
+
+    def host_address(self, address: int) -> int | None:
+        return self._unified[address].ctypes.data if address in self._unified else None
+
+    def allocate_pinned(self, size: int) -> np.ndarray[Any, Any]:
+        with self._context as cl:
+            buffer = self._new_buffer(size, cl.mem_flags.ALLOC_HOST_PTR)
+            both = cl.map_flags.READ | cl.map_flags.WRITE
+            mapped: np.ndarray[Any, Any]
+            mapped, _ = cl.enqueue_map_buffer(self._queues[0], buffer, both, 0, size, np.uint8)
+            return mapped
 
     def free(self, address: int) -> None:
         with self._context:
+            if address in self._unified:  # Unlike a buffer, it does not wait for its users.
+                self.synchronize(None)
+                del self._unified[address]
             self._addresses.remove(address)
 
     def upload(self, address: int, source: np.ndarray[Any, Any], stream: int) -> None:
@@ -203,6 +230,11 @@ class OpenclDriver(Driver):
         if selector.isdecimal():
             return super().select(processors, selector)
         return next((p for p in processors if selector.lower() in p.description.lower()), None)
+
+
+def _whole_words(size: int) -> int:
+    """A narrow atomic operation updates the whole word around it."""
+    return size + -size % _WORD
 
 
 def _listed(cl: Any) -> list[Any]:
