@@ -1,6 +1,6 @@
 """Times the development loop: `python -m benchmarks.build [cold idle python csharp scale memory]`.
 
-Each measurement runs the real command, with the default backends and an empty cache, on a generated
+Each measurement runs the real command, with the default backends and a new cache, on a generated
 project. The exit status is 1 if a figure misses its goal.
 """
 
@@ -57,12 +57,14 @@ class Figure(NamedTuple):
 class Project:
     """A generated project, with a cache of its own."""
 
-    def __init__(self, folder: Path, kernels: int, language: str = "python") -> None:
+    def __init__(
+        self, folder: Path, kernels: int, language: str = "python", settings: str = ""
+    ) -> None:
         self.root, self.kernels, self.language = folder / "project", kernels, language
         self.environment = {**os.environ, "GPUBUILD_CACHE": str(folder / "cache")}
         (self.root / "src/bench").mkdir(parents=True)
         (self.root / "src/bench/__init__.py").touch()
-        (self.root / "pyproject.toml").write_text('[project]\nname = "bench"\n[tool.gpubuild]\n')
+        (self.root / "pyproject.toml").write_text(f"[tool.gpubuild]\n{settings}")
         for first in range(0, kernels, KERNELS_IN_A_FILE):
             self.save(first)
 
@@ -148,10 +150,17 @@ def csharp(folder: Path) -> Iterator[Figure]:
 
 
 def scale(folder: Path) -> Iterator[Figure]:
-    small, large = Project(folder / "small", 100), Project(folder / "large", 1000)
-    cold_small, cold_large = small.build(100), large.build(1000)
-    yield Figure("a cold build of 100 kernels", cold_small, None)
-    yield Figure("a cold build of 1,000 kernels, against 100", cold_large / cold_small, 12, "x")
+    # With one target each, the compilers' cost, which is linear, hides less of the build's own.
+    few = 'nvvm.architectures = ["sm_80"]\ncpu.instruction_sets = []'
+    small, large = (Project(folder / str(n), n, settings=few) for n in (100, 1000))
+    walls, processor = [], [sum(os.times()[2:4])]
+    for project in (small, large):
+        walls.append(project.build(project.kernels))
+        processor.append(sum(os.times()[2:4]))
+    work = (processor[2] - processor[1]) / (processor[1] - processor[0])
+    yield Figure("a cold build of 100 kernels, with one target for each backend", walls[0], None)
+    yield Figure("the same of 1,000 kernels, against 100", walls[1] / walls[0], 12, "x")
+    yield Figure("the same in processor time", work, 12, "x")
     idle_small, idle_large = (min(p.build(0) for _ in range(3)) for p in (small, large))
     yield Figure("nothing changed in 1,000 kernels, against 100", idle_large / idle_small, 12, "x")
 

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gpubuild._host.errors import ConfigError
 
 from .arguments import parser
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _BUILD_EXTRA = ("pluggy", "watchdog", "filelock", "tqdm")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. Gives 0, 1 for errors in the sources, or 2 for a wrong call."""
     options = parser().parse_args(arguments)
-    if arguments is None:
-        _own_the_process()
     module, function = options.run
     try:
-        status: int = getattr(importlib.import_module(f"{__name__}.{module}"), function)(options)
+        with _own_process() if arguments is None else contextlib.nullcontext():
+            run = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+        status: int = run(options)
         sys.stdout.flush()
     except ConfigError as error:
         print(f"gpubuild: error: {error}", file=sys.stderr)
@@ -41,7 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _own_the_process() -> None:
+@contextlib.contextmanager
+def _own_process() -> Iterator[None]:
+    """Set up a process that runs only this command. The block is for its imports."""
     # Being asked to end, in any way, must stop the workers and the plugins' servers too.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
@@ -50,8 +55,15 @@ def _own_the_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    if "OPENBLAS_NUM_THREADS" not in os.environ:
-        # NumPy would start a spinning thread for each core, of no use to a build.
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        importlib.import_module("numpy")
-        del os.environ["OPENBLAS_NUM_THREADS"]
+    # NumPy would start a spinning thread for each core, of no use to a build.
+    is_ours = os.environ.get(_BLAS_THREADS) is None
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    # Imports make no garbage, yet looking for it, here and at exit, slows an idle build.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        if is_ours:
+            del os.environ[_BLAS_THREADS]

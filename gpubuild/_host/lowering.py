@@ -82,7 +82,7 @@ class Lowering:
 
     def recall(self, encoded: bytes) -> Lowered | None:
         """The result for exactly this IR, locations included, if the cache has it."""
-        entry = self.toolchain.recall(self._key(encoded))
+        entry = self.toolchain.recall(self.key(encoded))
         if entry is None:
             return None
         variant, names, *reported = entry.record
@@ -98,7 +98,7 @@ class Lowering:
                 lowered = self._lower(kernel)
         reported = [[*map(diagnostics.to_json, d)] for d in (lowered.warnings, lowered.refusals)]
         record = [lowered.variant.to_json(), list(lowered.files), *reported]
-        self.toolchain.remember(self._key(encoded), Entry(record, list(lowered.files.values())))
+        self.toolchain.remember(self.key(encoded), Entry(record, list(lowered.files.values())))
         return lowered
 
     def prepared(self, encoded: bytes) -> ir.Kernel:
@@ -112,7 +112,8 @@ class Lowering:
             stages, _ = self._split(self.prepared(encoded), [])
             return [ir.lower_reports(stage)[0] for stage in stages]
 
-    def _key(self, encoded: bytes) -> str:
+    def key(self, encoded: bytes) -> str:
+        """The cache key of the result for this IR."""
         content = digests.of_bytes(encoded)
         return digests.of_json("lowered", content, self.identity, self.pass_identities)
 

@@ -20,10 +20,11 @@ from gpubuild_runtime._manifest import FOLDER
 from . import diagnostics, digests, entries, identity, publishing, translation
 from .claims import Claim, claim
 from .diagnostics import Failure
-from .discovery import Package, Sources
+from .discovery import Sources
 from .entries import Translated
 from .lowering import Lowered, Lowering
 from .publishing import Output
+from .receipts import Receipt
 from .registry import Registered, installed
 from .toolchain import Toolchain
 from .translation import TranslatedUnit
@@ -55,6 +56,7 @@ class Build:
     progress: Progress | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    units: list[tuple[Claim, TranslatedUnit]] = field(default_factory=list)
     inputs: dict[str, str] = field(default_factory=dict)
     """The digest of every file that was read or looked for, by absolute path."""
     compiled: set[str] = field(default_factory=set)
@@ -62,6 +64,8 @@ class Build:
     kernels: dict[str, dict[str, _Kernel]] = field(default_factory=dict)
     """By package, then by name."""
     generated: dict[str, dict[str, str]] = field(default_factory=dict)
+    lowered: dict[str, Lowered] = field(default_factory=dict)
+    """Each result by its key. One from the build before, if given, need not be read again."""
     started_ns: int = field(default_factory=time.time_ns)
 
     @property
@@ -132,24 +136,70 @@ class Build:
             outputs[package] = Output(made, code, self.generated.get(package, {}))
         return outputs
 
-    def publish(
-        self, outputs: Mapping[str, Output], folder: Callable[[Package], Path], in_place: bool
-    ) -> list[Path]:
-        """Publish every output, and withdraw those of packages that no longer have kernels."""
-        files = []
-        unused = {folder(package) for package in self.sources.packages}
-        unused |= self.sources.old_outputs if in_place else set()
-        project = self.toolchain.config.root if in_place else None
+    def deliver(self, into: Path | None) -> Receipt:
+        """Lower, and if all is well publish: in place, or under the root of a wheel."""
+        in_place, cache = into is None, self.toolchain.cache
+        folders = {
+            package.name: into / package.installed_output if into else package.output
+            for package in self.sources.packages
+        }
+        key = self._delivery_key(folders, in_place)
         try:
-            for package in self.sources.packages:
-                if package.name in outputs:
-                    files += publishing.publish(folder(package), outputs[package.name], project)
-                    unused = {old for old in unused if not _same(old, folder(package))}
-            for old in sorted(unused):
-                publishing.withdraw(old, only_in_place=in_place)
+            if key and (receipt := Receipt.recall(cache, key)):
+                self.diagnostics += receipt.warnings
+            else:
+                earlier = len(self.diagnostics)
+                outputs = self.lower(in_place)
+                if not self.ok:
+                    return Receipt()
+                receipt = self._publish(outputs, folders, in_place, self.diagnostics[earlier:])
+                if key:
+                    receipt.remember(cache, key)
+            # Packages that no longer have kernels.
+            used = {os.path.realpath(folder) for folder in receipt.files}
+            for old in sorted({*folders.values(), *(self.sources.old_outputs if in_place else ())}):
+                if os.path.realpath(old) not in used:
+                    publishing.withdraw(old, only_in_place=in_place)
         except OSError as error:
             self.diagnostics.append(Diagnostic("error", f"cannot write the artifacts: {error}"))
-        return files
+            return Receipt()
+        return receipt
+
+    def _delivery_key(self, folders: Mapping[str, Path], in_place: bool) -> str | None:
+        """A digest of all that decides what is published. None where a receipt is of no use."""
+        toolchain, config = self.toolchain, self.toolchain.config
+        if toolchain.draft or not self.ok:
+            return None
+        try:
+            plugins = [toolchain.identity(p) for p in (*toolchain.passes, *toolchain.backends)]
+        except Failure:
+            return None
+        units = [(c.package.name, c.frontend.name, unit.digest) for c, unit in self.units]
+        places = {name: str(folder) for name, folder in folders.items()}
+        settings = str(config.root), config.optional_backends, config.warnings, in_place
+        return digests.of_json("receipt", plugins, units, places, settings)
+
+    def _publish(
+        self,
+        outputs: Mapping[str, Output],
+        folders: Mapping[str, Path],
+        in_place: bool,
+        warnings: Sequence[Diagnostic],
+    ) -> Receipt:
+        project = self.toolchain.config.root if in_place else None
+        done = {
+            str(folders[name]): publishing.publish(folders[name], output, project)
+            for name, output in outputs.items()
+        }
+        variants = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.variants]
+        code = [files for _, v in variants for stage in v.stages for files in stage.code.values()]
+        return Receipt(
+            {folder: names for folder, (names, _) in done.items()},
+            {folder: stamps for folder, (_, stamps) in done.items()},
+            sorted({(name, backend) for name, variant in variants for backend in variant.omitted}),
+            sorted({file.platform for files in code for file in files if file.platform}),
+            warnings,
+        )
 
     def project_files(self, inputs: Mapping[str, str], outside_too: bool = False) -> dict[str, str]:
         """Those inputs that are the project's files, by their paths from its root."""
@@ -165,6 +215,7 @@ class Build:
         return found
 
     def _add(self, source: Claim, unit: TranslatedUnit) -> None:
+        self.units.append((source, unit))
         self.diagnostics += unit.diagnostics
         for path, digest in unit.inputs.items():
             if self.inputs.setdefault(path, digest) != digest:
@@ -195,9 +246,10 @@ class Build:
                 lowerings.append(Lowering(self.toolchain, backend))
         work = [(variant, lowering) for variant in variants for lowering in lowerings]
         done: dict[int, Lowered] = {}
+        keys = [lowering.key(variant.encoded) for variant, lowering in work]
         jobs = {}
         for number, (variant, lowering) in enumerate(work):
-            if recalled := lowering.recall(variant.encoded):
+            if recalled := self.lowered.get(keys[number]) or lowering.recall(variant.encoded):
                 done[number] = recalled
             else:
                 name = lowering.backend.name
@@ -212,6 +264,7 @@ class Build:
                 doing = f"compiling {variant.name}"
                 error = self._death(result, lowering.backend, doing, variant.location)
                 self.diagnostics.append(error)
+        self.lowered = {keys[number]: replace(each, is_new=False) for number, each in done.items()}
         results: dict[bytes, dict[str, Lowered]] = {variant.encoded: {} for variant in variants}
         for number, lowered in sorted(done.items()):
             variant, lowering = work[number]
@@ -265,10 +318,6 @@ class Build:
             yield
         except Failure as failure:
             self.diagnostics += failure.diagnostics
-
-
-def _same(first: Path, second: Path) -> bool:
-    return first.resolve() == second.resolve()
 
 
 def _lower(toolchain: Toolchain, backend: str, encoded: bytes) -> Lowered | tuple[Diagnostic, ...]:

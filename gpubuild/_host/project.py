@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpubuild.ir import Location
@@ -18,7 +18,7 @@ from gpubuild.plugin import Diagnostic
 from . import config, diagnostics, discovery, publishing
 from .errors import ConfigError
 from .pipeline import Build, Progress
-from .publishing import Output
+from .receipts import Receipt
 from .registry import installed
 from .toolchain import Toolchain
 
@@ -34,8 +34,8 @@ class Result:
     """Those of `kernels` that were compiled anew."""
     omitted: tuple[tuple[str, str], ...] = ()
     """Each kernel that an optional backend left out, with that backend."""
-    files: tuple[Path, ...] = ()
-    """Every file of the output folders."""
+    outputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names of the published files, by folder."""
     platforms: frozenset[str] = frozenset()
     """The wheel platform tags of the native code. With none, the wheel is pure."""
     inputs: tuple[Path, ...] = ()
@@ -46,6 +46,11 @@ class Result:
     @property
     def ok(self) -> bool:
         return not diagnostics.has_errors(self.diagnostics)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that was published."""
+        return tuple(Path(folder, name) for folder, names in self.outputs.items() for name in names)
 
     def render(self, colour: bool = False) -> str:
         """The diagnostics as text."""
@@ -75,7 +80,7 @@ def source_files(root: Path, *, packages: Mapping[str, Path] | None = None) -> R
     with closing(begin(root, packages=packages)) as work:
         work.claim()
         work.translate()
-        return _result(work, {}, [])
+        return _result(work, Receipt())
 
 
 def compile_files(
@@ -139,19 +144,10 @@ def finish(work: Build, into: Path | None = None) -> Result:
         message = f"no kernels were found in {names}" if names else "no packages were found"
         remedy = "`include` in [tool.gpubuild] names the sources, wherever they are."
         work.diagnostics.append(Diagnostic("warning", message, None, remedy))
-    outputs = work.lower(in_place=into is None)
-    files = []
-    if work.ok:
-        target = into and Path(os.path.abspath(into))
-        files = work.publish(
-            outputs, lambda p: target / p.installed_output if target else p.output, into is None
-        )
-    return _result(work, outputs, files)
+    return _result(work, work.deliver(into and Path(os.path.abspath(into))))
 
 
-def _result(work: Build, outputs: Mapping[str, Output], files: Sequence[Path]) -> Result:
-    variants = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.variants]
-    stages = [stage for _, variant in variants for stage in variant.stages]
+def _result(work: Build, receipt: Receipt) -> Result:
     inside = work.project_files(work.inputs)
     outside = work.project_files(work.inputs, outside_too=True).keys() - inside.keys()
     return Result(
@@ -159,9 +155,9 @@ def _result(work: Build, outputs: Mapping[str, Output], files: Sequence[Path]) -
         work.reported,
         tuple(sorted(name for found in work.kernels.values() for name in found)),
         tuple(sorted(work.compiled)),
-        tuple(sorted({(name, backend) for name, v in variants for backend in v.omitted})),
-        tuple(files),
-        frozenset(c.platform for s in stages for cs in s.code.values() for c in cs if c.platform),
+        tuple((name, backend) for name, backend in receipt.omitted),
+        receipt.files,
+        frozenset(receipt.platforms),
         tuple(map(Path, sorted(inside))),
         tuple(map(Path, sorted(outside))),
     )

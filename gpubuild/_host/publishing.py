@@ -21,6 +21,8 @@ from gpubuild_runtime._manifest import FILE_NAME, FOLDER, KernelEntry, manifest_
 from . import digests
 from .errors import ConfigError
 
+Stamps = Mapping[str, list[int]]
+
 _TEMPORARY = ".gpubuild-partial-"
 _CODE_FILE = re.compile(r"(?:.*-)?([0-9a-f]{12})\.[\w.-]+")
 
@@ -34,8 +36,11 @@ class Output:
     generated: Mapping[str, str] = field(default_factory=dict)
 
 
-def publish(folder: Path, output: Output, project: Path | None) -> list[Path]:
-    """Make a folder hold this output, and give its files. Those that are right are not touched."""
+def publish(folder: Path, output: Output, project: Path | None) -> tuple[list[str], Stamps]:
+    """Make a folder hold this output, touching no file that is right.
+
+    Gives the output's file names, and the state in which the folder was left.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     way_back = Path(os.path.relpath(project, folder)).as_posix() if project else None
     generated = {name: text.encode() for name, text in sorted(output.generated.items())}
@@ -54,7 +59,17 @@ def publish(folder: Path, output: Output, project: Path | None) -> list[Path]:
         for name, data in files.items():
             _write(folder, name, data)
         _sweep(folder, old, files)
-    return [folder / name for name in files]
+        return list(files), stamps(folder)
+
+
+def stamps(folder: Path) -> Stamps:
+    """What changes whenever a file in a folder is written, added or removed."""
+    try:
+        with os.scandir(folder) as scan:
+            found = {child.name: child.stat() for child in scan if child.is_file()}
+    except OSError:
+        return {}
+    return {name: [s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in found.items()}
 
 
 def withdraw(folder: Path, only_in_place: bool = False) -> int:

@@ -37,6 +37,12 @@ class TranslatedUnit:
     """The digest of every file that it read or looked for, by absolute path."""
     generated: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def digest(self) -> str:
+        """A digest of all in it that reaches an output folder."""
+        kernels = [(k.doc, k.origin, digests.of_bytes(k.encoded)) for k in self.kernels]
+        return digests.of_json(kernels, self.inputs, self.generated)
+
 
 @dataclass(frozen=True)
 class Job:

@@ -16,6 +16,7 @@ from . import digests, identity, project, translation
 from .changes import Changes
 from .discovery import Sources
 from .errors import ConfigError
+from .lowering import Lowered
 from .pipeline import Build, Progress
 from .project import Result
 from .toolchain import Toolchain
@@ -39,6 +40,7 @@ class Watch:
     _plan: object = None
     """What the last build was made from, apart from the files' content."""
     _inputs: dict[str, str] = field(default_factory=dict)
+    _lowered: dict[str, Lowered] = field(default_factory=dict)
     _prepared: set[str] = field(default_factory=set)
     _environment: str = field(default_factory=translation.environment)
     _tools_changed_ns: int = field(default_factory=time.time_ns)
@@ -99,10 +101,13 @@ class Watch:
         self._prepare(work)
         work.translate(likely_inputs=self._inputs)
         self._inputs = work.inputs
+        work.lowered = self._lowered
         try:
             return project.finish(work)
         except ConfigError as error:
             return self._failure(error)
+        finally:
+            self._lowered = work.lowered
 
     def _failure(self, error: ConfigError) -> Result:
         return Result(self.root, (Diagnostic("error", str(error)),))

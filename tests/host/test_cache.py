@@ -1,6 +1,7 @@
 """What makes a build compile again, and what does not."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -26,7 +27,15 @@ def test_nothing_changed_starts_no_worker_and_touches_no_file(project, monkeypat
     stamps = {path: path.stat().st_mtime_ns for path in project.output.iterdir()}
     source.write_text(source.read_text())
     monkeypatch.setattr(workers, "run", None)
-    assert project.compiled() == []
+    idle = project.build()
+    (project.output / "notes.txt").touch()  # Now the whole folder has to be checked.
+    assert project.build() == idle
+    (project.output / "notes.txt").unlink()
+    assert (idle.compiled, idle.omitted, set(idle.files)) == (
+        (),
+        (("wide", "narrow"),),
+        set(stamps),
+    )
     assert {path: path.stat().st_mtime_ns for path in project.output.iterdir()} == stamps
 
 
@@ -117,6 +126,7 @@ def test_a_damaged_entry_is_a_miss(project, damage):
     project.compiled()
     for path in Cache.default().folder.glob("entries/*/*"):
         path.write_bytes(damage(path.read_bytes()))
+    shutil.rmtree(project.output)
     assert project.compiled() == ["a"]
     assert project.code() == {"a": "a [1.0] full"}
 

@@ -55,6 +55,23 @@ def test_warnings_outlast_the_cache_and_can_be_errors(project):
     assert not project.build().ok
 
 
+def test_a_warning_from_lowering_outlasts_the_cache(project):
+    source = """\
+        import gpubuild as gb
+
+        @gb.kernel
+        def running_sum(x: gb.Array[gb.f32]) -> None:
+            for i in gb.forall(range(1, len(x))):
+                x[i] = x[i] + x[i - 1]
+    """
+    project.write("src/pkg/k.py", source)
+    first, second = project.build(), project.build()
+    assert [each.severity for each in first.diagnostics] == ["warning"]
+    assert second.diagnostics == first.diagnostics
+    project.configure('warnings = "error"')
+    assert not project.build().ok
+
+
 def test_a_divergent_barrier_names_both_lines(project):
     source = """\
         import gpubuild as gb
