@@ -56,6 +56,12 @@ def pointer_type(value: Value | n.Variable) -> n.Pointer:
     return value.type
 
 
+def suggest_name(value: Value, name: str) -> None:
+    """Give a temp that has no name that of the source's local, for those who read the output."""
+    if isinstance(value, n.Temp) and not value.name:
+        object.__setattr__(value, "name", name)  # Safe, since temps are compared by identity.
+
+
 def value_parameter(name: str, datatype: DataType) -> n.Parameter:
     """A parameter that takes a scalar or a record."""
     slots = tuple(n.Temp(leaf.type, leaf.name) for leaf in leaves(datatype, name))
@@ -198,7 +204,9 @@ class Builder:
 
     def write(self, variable: n.Variable, value: Operand) -> None:
         """Set a variable."""
-        self.emit(n.Write(variable, _typed(value, variable.type), self.location))
+        typed = _typed(value, variable.type)
+        suggest_name(typed, variable.name)
+        self.emit(n.Write(variable, typed, self.location))
 
     def element(self, view: View, indices: Sequence[Value]) -> n.Address:
         """The address of an element, from one index of the view's index type for each extent."""
