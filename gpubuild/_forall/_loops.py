@@ -127,7 +127,7 @@ class Analysis:
         read_outside = {read.variable for read in self._reads if read.result not in inside}
         body = in_order(_iteration(loop))
         if jumps := _flow.escapes(body):
-            raise _InOrder(_leaves_early(jumps[0]))
+            raise _InOrder(_leaves_early(jumps[0], body))
 
         # What the loop only reads is read once, so that it counts as fixed.
         written = _flow.writes(body)
@@ -164,26 +164,29 @@ def _warning(
     return Diagnostic("warning", message, location, f"{remedy} {_IF_MEANT}", others)
 
 
-def _leaves_early(jump: _flow.Jump) -> Diagnostic:
-    word = "return" if isinstance(jump, ir.Return) else "break"
+def _leaves_early(jump: _flow.Jump, body: ir.Body) -> Diagnostic:
+    # Bytecode keeps the place of a condition, but often not that of a jump.
+    guards = [
+        s for s in ir.walk(body) if isinstance(s, ir.If) and any(j is jump for j in ir.walk((s,)))
+    ]
     remedy = "Let every iteration run, and keep a flag or the least matching index in a variable."
-    return _warning(f"a `{word}` here leaves it early", jump.location, remedy)
+    return _warning(
+        "a `break` or `return` leaves it early", (guards[-1] if guards else jump).location, remedy
+    )
 
 
 def _carries(carried: Carried) -> Diagnostic:
-    variable = carried.write.variable
+    variable = carried.variable
     name = f"`{variable.name}`" if variable.name else "a variable"
-    if carried.read is None:
+    if not carried.is_read:
         reason = f"{name} keeps an array from one iteration for use after the loop"
-        return _warning(reason, carried.write.location, "Keep the iteration's index instead.")
+        return _warning(reason, carried.location, "Keep the iteration's index instead.")
     remedy = (
         "Set it before each use, or make it a reduction (a sum, product, minimum, maximum, and, "
         "or, xor) whose running value is used for nothing else."
     )
     reason = f"{name} carries a value from one iteration to the next"
-    return _warning(
-        reason, carried.write.location, remedy, (carried.read.location, "it is read here")
-    )
+    return _warning(reason, carried.location, remedy)
 
 
 def _conflicts(conflict: Conflict, memory: Memory) -> Diagnostic:

@@ -56,11 +56,15 @@ class Partials:
 
     def _over_lanes(self, builder: ir.Builder, state: State, lanes: int) -> State:
         """In lane 0, the join of the first lanes."""
-        while lanes := lanes // 2:
-            wide = (builder.convert(value, widened(ir.scalar_type(value))) for value in state)
-            theirs = [builder.apply("shuffle_down", value, lanes) for value in wide]
-            state = self.join(builder, state, [*map(builder.convert, theirs, self._types)])
-        return state
+        own = {v: builder.variable(value) for v, value in zip(self._variables, state, strict=True)}
+        with builder.count(ir.const(ir.I32, lanes.bit_length() - 1), "round") as turn:
+            distance = builder.apply("shr", lanes // 2, turn)
+            wide = [
+                builder.convert(builder.read(v), widened(ir.scalar_type(v))) for v in own.values()
+            ]
+            theirs = [builder.apply("shuffle_down", value, distance) for value in wide]
+            self.absorb(builder, own, [*map(builder.convert, theirs, self._types)])
+        return [builder.read(variable) for variable in own.values()]
 
     def _over_block(self, builder: ir.Builder, state: State, block: int) -> State:
         """The join of a block's states, after which only its first thread goes on."""

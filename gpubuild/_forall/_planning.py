@@ -62,7 +62,7 @@ class Planner:
     def _body(self, body: ir.Body) -> None:
         for statement in body:
             if isinstance(statement, ir.Forall):
-                self._loop(self._loops[statement.label])
+                self._loop(replace(self._loops[statement.label], nest=statement))
             elif not self._placement.runs_on_host(statement):
                 self._on_the_device(statement)
             elif isinstance(statement, ir.If | ir.Block | ir.Loop):

@@ -29,9 +29,9 @@ _STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
 class Carried(Exception):
     """A variable takes a value from one iteration to the next, and is no reduction."""
 
-    def __init__(self, write: ir.Write, read: ir.Read | None) -> None:
-        super().__init__(write.variable.name)
-        self.write, self.read = write, read
+    def __init__(self, variable: ir.Variable, location: ir.Location, is_read: bool) -> None:
+        super().__init__(variable.name)
+        self.variable, self.location, self.is_read = variable, location, is_read
 
 
 class NeedsOrder(Exception):
@@ -63,7 +63,11 @@ class Recogniser:
                         left.remove(member)
         if left:
             variable = next((v for v in left if v in exposed), left[0])
-            raise Carried(written[variable], exposed.get(variable))
+            # A frontend may put a write far from its source, but not the step that makes its value.
+            write = written[variable]
+            step = self._definitions.get(write.value, write)
+            is_near = isinstance(step, ir.Apply) and write.value in _flow.definitions(loop.body)
+            raise Carried(variable, (step if is_near else write).location, variable in exposed)
 
     def _flow_of(self, variable: ir.Variable) -> tuple[_flow.Influence, list[ir.Statement]]:
         """Where a variable's value goes, and the statements that work with it."""

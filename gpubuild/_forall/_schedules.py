@@ -85,7 +85,8 @@ def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
     if not streams:
         return [replace(plain, repeats=4)]
     run = min(WIDE_BYTES // min(scalar.size for scalar in streams.values()), 8)
-    repeats = max(16 // run // len(streams), 1) if traits.loop.reductions else 1
+    most = min(16 // len(streams), _SHORT_BODY * 2 // traits.size)
+    repeats = max(most // run, 1) if traits.loop.reductions else 1
     repeats = 1 << repeats.bit_length() - 1
     general = replace(plain, run=run, repeats=repeats)
     # A float reduction must not change its order with the addresses of its arrays.
@@ -102,7 +103,7 @@ class _Traits:
         self._body = body = loop.nest.body
         self._owners = Ownership(loop.nest, memory.definitions)
         self._own = [variable for reduction in loop.reductions for variable in reduction.variables]
-        size = sum(1 for _ in ir.walk(body))
+        self.size = size = max(sum(1 for _ in ir.walk(body)), 1)
         self.axes = self._order_axes()
         self.is_short = size <= _SHORT_BODY and not _flow.holds(body, ir.Loop)
         self.can_copy = not (
@@ -113,7 +114,7 @@ class _Traits:
         counting = variation(body, loop.nest.indices[self.axes[0]], self._own).values
         held = [v for v in ir.variables(body) if v in counting and isinstance(v.type, ir.Scalar)]
         words = sum(-(-ir.scalar_type(variable).size // 4) for variable in held)
-        room = max(min(_TILE_WORDS // max(words, 1), _TILE_STATEMENTS // max(size, 1)), 1)
+        room = max(min(_TILE_WORDS // max(words, 1), _TILE_STATEMENTS // size), 1)
         self.room = 1 << room.bit_length() - 1
         """How many copies of the body fit in a thread: a power of two."""
 

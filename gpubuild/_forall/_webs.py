@@ -1,4 +1,4 @@
-"""Gives the unrelated uses of one variable separate variables."""
+"""Untangles variables, so that each write says no more than the source did."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
 
-from ._flow import writes
+from ._flow import definitions, writes
 
 
 @dataclass(eq=False)
@@ -93,3 +93,60 @@ def split_variables(body: ir.Body) -> ir.Body:
         yield statement
 
     return ir.rewrite(body, rename)
+
+
+def lift_writes(body: ir.Body) -> ir.Body:
+    """An equal body in which a write that every way through a branch makes comes before it.
+
+    A frontend may put off a write until paths meet, where it would seem to depend on the branch.
+    """
+
+    def lift(statement: ir.Statement) -> ir.Body:
+        if not isinstance(statement, ir.If | ir.Block):
+            return (statement,)
+        inner, defined = list(ir.walk((statement,))), definitions((statement,))
+        first = writes((statement,))
+        unfit = {
+            s.variable
+            for s in inner
+            if isinstance(s, ir.Read)
+            or (
+                isinstance(s, ir.Write)
+                and (s.value in defined or s.value != first[s.variable].value)
+            )
+        }
+        lifted = {
+            v: w for v, w in first.items() if v not in unfit and not _bypasses((statement,), v)
+        }
+        if not lifted:
+            return (statement,)
+        rest = ir.rewrite(
+            (statement,), lambda s: () if isinstance(s, ir.Write) and s.variable in lifted else (s,)
+        )
+        return (*lifted.values(), *rest)
+
+    return ir.rewrite(body, lift)
+
+
+def _bypasses(body: ir.Body, variable: ir.Variable) -> set[ir.Statement | None]:
+    """The jumps by which control may leave without writing a variable, and None for the end."""
+    ways: set[ir.Statement | None] = set()
+    for statement in body:
+        if isinstance(statement, ir.Write) and statement.variable is variable:
+            return ways
+        if isinstance(statement, ir.Break | ir.Continue | ir.Return):
+            return ways | {statement}
+        if parts := ir.bodies(statement):
+            found = {way for part in parts for way in _bypasses(part, variable)}
+            if isinstance(statement, ir.Block | ir.Loop | ir.Forall):
+                own = {
+                    w
+                    for w in found
+                    if isinstance(w, ir.Break | ir.Continue) and w.label is statement.label
+                }
+                if own or not isinstance(statement, ir.Block):
+                    found = found - own | {None}
+            ways |= found - {None}
+            if None not in found:
+                return ways
+    return ways | {None}

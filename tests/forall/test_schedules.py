@@ -1,0 +1,168 @@
+"""Every iteration runs once, whatever the shape and the schedule."""
+
+import numpy as np
+import pytest
+
+import gpubuild as gb
+from forall.building import assert_as_in_python, lowered, reasons, whole
+from gpubuild import ir
+
+Floats, Matrix = gb.Array[gb.f32], gb.Array2D[gb.f64]
+
+
+def saxpy(a: gb.f32, x: Floats, y: Floats):
+    for i in gb.forall(len(x)):
+        y[i] += a * x[i]
+
+
+@pytest.mark.parametrize("index", [int, gb.i64])
+def test_one_dimension_at_every_alignment(build, device, index):
+    for size in (0, 1, 3, 255, 1024, 1027, 2_000_003):
+        for first in (0, 1, 4):
+            x, y = whole(size + 8), whole(size + 8, seed=1)
+            dx, dy, part = device.to_device(x), device.to_device(y), slice(first, first + size)
+            build(saxpy, index=index)(3, dx[part], dy[part])
+            y[part] += 3 * x[part]
+            np.testing.assert_array_equal(dy.to_numpy(), y)
+
+
+def visits(seen: gb.Array3D[gb.i32], start: int, stop: int, step: int):
+    count = 0
+    for i, j, k in gb.forall(seen.shape[0], range(start, stop, step), seen.shape[2]):
+        seen[i, j, k] += i + 100 * k + 1
+        count += j
+    for i, j, k in gb.forall(seen.shape[0], seen.shape[1], seen.shape[2]):
+        seen[i, j, k] += j
+    for i in gb.forall(seen.shape[0]):
+        for j in gb.forall(range(start, stop, step)):
+            if j == 2:
+                continue
+            seen[i, j, 0] += 5
+    for i in gb.forall(seen.shape[0]):
+        for k in gb.forall(min(i, seen.shape[2])):
+            seen[i, 0, k] += 7
+    return count
+
+
+@pytest.mark.parametrize("index", [int, gb.i64])
+def test_three_dimensions_over_any_ranges(build, index):
+    assert not reasons(visits)
+    for shape in ((0, 9, 3), (1, 9, 1), (300, 9, 2), (2, 9, 300), (3, 70, 33)):
+        for bounds in ((0, 9, 1), (8, -1, -3), (5, 2, 1), (1, shape[1], 4)):
+            assert_as_in_python(build, visits, np.zeros(shape, np.int32), *bounds, index=index)
+
+
+def stencil(u: gb.Array2D[gb.f32], out: gb.Array2D[gb.f32]):
+    for i, j in gb.forall(range(1, u.shape[0] - 1), range(1, u.shape[1] - 1)):
+        out[i, j] = 0.25 * (u[i, j - 1] + u[i, j + 1] + u[i - 1, j] + u[i + 1, j])
+
+
+@pytest.mark.parametrize(
+    "shape", [(0, 0), (2, 9), (3, 3), (7, 1001), (1001, 7), (300, 258), (70_000, 4), (300_000, 131)]
+)
+def test_a_stencil_even_past_the_limits_of_a_grid(build, shape):
+    u = np.resize(whole(100_003), shape)
+    out, expected = np.full_like(u, 7), np.full_like(u, 7)
+    build(stencil)(u, out)
+    expected[1:-1, 1:-1] = 0.25 * (u[1:-1, :-2] + u[1:-1, 2:] + u[:-2, 1:-1] + u[2:, 1:-1])
+    assert np.array_equal(out, expected)
+
+
+def product(a: Matrix, b: Matrix, c: Matrix):
+    for i, j in gb.forall(c.shape[0], c.shape[1]):
+        total = 0.0
+        for k in range(a.shape[1]):
+            total += a[i, k] * b[k, j]
+        c[i, j] += total
+
+
+def product_in_memory(a: Matrix, b: Matrix, c: Matrix):
+    for j, i in gb.forall(c.shape[1], c.shape[0]):
+        for k in range(a.shape[1]):
+            c[i, j] += a[i, k] * b[k, j]
+
+
+def sparse_product(a: Matrix, b: Matrix, c: Matrix):
+    for i, j in gb.forall(c.shape[0], c.shape[1]):
+        total = c[i, j]
+        for k in range(a.shape[1]):
+            if a[i, k] == 0:
+                continue
+            if b[k, j] != 0:
+                total += a[i, k] * b[k, j]
+        c[i, j] = total
+
+
+@pytest.mark.parametrize("function", [product, product_in_memory, sparse_product])
+def test_matrix_products_with_ragged_tiles(build, function):
+    assert not reasons(function)
+    for n, depth, m in ((1, 1, 1), (5, 0, 4), (67, 9, 131), (128, 5, 256), (1031, 3, 1101)):
+        a, b, c = (whole(shape, np.float64, -2, 3) for shape in ((n, depth), (depth, m), (n, m)))
+        expected = c + a @ b
+        build(function)(a, b, c)
+        assert np.array_equal(c, expected)
+
+
+def _innermost(stage):
+    loops = [s for s in ir.walk(stage.body) if isinstance(s, ir.Loop)]
+    return list(ir.walk(loops[-1].body))
+
+
+@pytest.mark.parametrize("function", [product, product_in_memory])
+def test_a_tile_of_a_product_shares_its_loads_and_stays_in_registers(function):
+    inner = _innermost(lowered(function).stages[0])
+    products = sum(isinstance(s, ir.Apply) and s.operation == "mul" for s in inner)
+    assert products >= 2 * sum(isinstance(s, ir.Load) for s in inner)
+    assert not any(isinstance(s, ir.Store) for s in inner)
+
+
+def pairs(x: Floats, out: Floats):
+    for i in gb.forall(len(out)):
+        near = 0.0
+        for j in range(len(x)):
+            near += abs(x[j] - out[i])
+        out[i] = near
+
+
+def uneven(x: Floats, out: Floats):
+    for i in gb.forall(len(out)):
+        counts = gb.local(gb.f32, 4)
+        for j in range(i % len(x)):
+            counts[j & 3] += x[j]
+        out[i] = counts[i & 3]
+
+
+def test_inner_loops_in_one_dimension(build):
+    x, out = whole(7), whole(150_001, seed=1)
+    expected = np.abs(x[:, None] - out).sum(axis=0)
+    build(pairs)(x, out)
+    np.testing.assert_array_equal(out, expected)
+    assert not reasons(uneven)
+    assert_as_in_python(build, uneven, x, whole(1500))
+
+
+def count_all(n: int, m: int):
+    total = gb.i64(0)
+    for i, j in gb.forall(n, m):
+        total += 1 if i >= 0 and j >= 0 else 1000
+    return total
+
+
+def test_extents_at_the_limit_of_an_int(device):
+    kernel = gb.kernel(count_all)
+    assert kernel(1, 2**31 - 1) == 2**31 - 1
+    assert kernel(-5, -7) == 0
+
+
+def gather(x: Floats, k: gb.Array[gb.i32], out: Floats):
+    for i in gb.forall(len(k)):
+        out[i] = x[k[i]]
+
+
+def test_a_checked_build_names_the_line(build):
+    x, k, out = whole(50), whole(5000, np.int32, 0, 50), np.zeros(5000, np.float32)
+    build(gather, checked=True)(x, k, out)
+    np.testing.assert_array_equal(out, x[k])
+    k[4321] = 50
+    with pytest.raises(gb.KernelError, match=f":{gather.__code__.co_firstlineno + 2}"):
+        build(gather, checked=True)(x, k, out)
