@@ -53,16 +53,18 @@ def update_atomically(
 
     if spot.index.is_uniform:
         # The lanes take their turns on a private copy, which one exchange then publishes.
-        copy, olds = gang.cell(element), []
+        copy, turns = gang.cell(element), []
 
         def take_turns(old: Value) -> Value:
             gang.put(copy, old)
-            olds.append(each(lambda k: _modify(gang, copy.place, element, lambda x: changed(x, k))))
+            turns.append(
+                each(lambda k: _modify(gang, copy.place, element, lambda x: changed(x, k)))
+            )
             return gang.get(copy)
 
         modify = _modify_contended if is_contended else _modify
         modify(gang, memory.pointer(spot, spot.index.first), element, take_turns)
-        return Lanes(spot.scalar, vector=olds[0], is_data=True)
+        return Lanes(spot.scalar, vector=turns[0], is_data=True)
 
     pointer_of = memory.pointer_picker(spot)
 
@@ -74,7 +76,9 @@ def update_atomically(
         modify = _modify_contended if is_contended else _modify
         return modify(gang, pointer, element, lambda old: changed(old, lane))
 
-    return Lanes(spot.scalar, vector=each(update), is_data=True)
+    # Without a lock to wait for, finding the next active lane would be much of the cost.
+    olds = each(update) if is_contended else gang.twice(lambda: each(update))
+    return Lanes(spot.scalar, vector=olds, is_data=True)
 
 
 def _combine(

@@ -19,8 +19,8 @@ from ._flow import Flow, Place, Region
 from ._gang import Cell, Gang, Holder, Lanes, Value, held_as
 from ._layout import accessed_scalar
 from ._memory import Memory, Spot
-from ._operations import apply
-from ._survey import Survey, has_effect
+from ._operations import apply, compare_run
+from ._survey import END_OF_TURN, Survey, has_effect
 from ._warps import apply_to_warp
 
 # Running this many pure statements for nothing costs less than a mispredicted branch.
@@ -43,6 +43,9 @@ class Surroundings(Protocol):
 
     def barrier(self, addend: Lanes | None) -> Lanes | None:
         """Wait for the other gangs. With an addend, give the block's sum."""
+
+    def end_turn(self) -> None:
+        """Let the other gangs run for a while."""
 
 
 @dataclass
@@ -131,7 +134,10 @@ class BodyEmitter:
         gang, operation, result = self._gang, statement.operation, statement.result
         operands = [self._value(operand) for operand in statement.operands]
         effect = ir.OPERATIONS[operation].effect
-        if effect is ir.Effect.BARRIER:
+        if statement.location is END_OF_TURN:
+            self._surroundings.end_turn()
+            self._phase += 1
+        elif effect is ir.Effect.BARRIER:
             total = self._surroundings.barrier(operands[0] if operands else None)
             self._phase += 1
             if result and total:
@@ -142,10 +148,15 @@ class BodyEmitter:
                 self._builder.fence("seq_cst")
         elif effect is ir.Effect.WARP:
             self._define(result, apply_to_warp(gang, operation, operands))
+        elif self._only_branches(result) and (passed := compare_run(gang, operation, operands)):
+            self._define(result, passed)
         elif operands:
             self._define(result, apply(gang, statement, operands, self._uniformity.of(result).x))
         else:
             self._define(result, self._surroundings.position(operation))
+
+    def _only_branches(self, temp: ir.Temp) -> bool:
+        return all(isinstance(user, ir.If) for user in self._survey.users[temp])
 
     def _spot(self, statement: ir.Load | ir.Store | ir.Atomic) -> Spot:
         address = statement.address
@@ -276,7 +287,17 @@ class BodyEmitter:
         gang, writes = self._gang, self._writes
         end.is_loop_exit = True
         self._joins.append(end)
-
+        temps, saved = self._temps, self._saved
+        if saved and not self._flow.region(loop).has_barrier:
+            # Fetch from the frame once, and not in every iteration.
+            used = (
+                value
+                for s in ir.walk((*writes, loop))
+                for value in ir.operands(s)
+                if value in saved
+            )
+            self._temps = temps | {value: self._value(value) for value in dict.fromkeys(used)}
+            self._saved = {}
         if end.arrived or end.waits or gang.mask is gang.everybody or not self._deserves_copy(loop):
             self._iterate(loop, end)
         else:
@@ -287,6 +308,7 @@ class BodyEmitter:
                 gang.mask, self._writes = mask, writes
                 self._iterate(loop, end)
         self._joins.pop()
+        self._temps, self._saved = temps, saved
 
     def _deserves_copy(self, loop: ir.Loop) -> bool:
         statements = list(itertools.islice(ir.walk(loop.body), _COPIED + 1))

@@ -23,7 +23,7 @@ from gpubuild.ir import Scalar
 from gpubuild_llvm import llvm_type
 
 from ._control import BodyEmitter
-from ._gang import I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
+from ._gang import I1, I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
 from ._layout import Layout
 from ._memory import Memory
 from ._survey import Grouping, Survey
@@ -31,7 +31,8 @@ from ._targets import InstructionSet
 
 # Local arrays this small go on the stack, where LLVM can turn them into registers.
 _STACK_BYTES = 2048
-_FINISHED = -1
+# A gang's state is where it resumes: positive after a barrier, and negative after a turn.
+_FINISHED = 0
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class EntryPoint:
     text: str
     width: int
     gang_bytes: int
-    """The scratch memory of a gang. Without barriers, only one gang is under way at a time."""
+    """The scratch memory of a gang. Unless gangs suspend, only one is under way at a time."""
 
 
 def emit_entry_point(
@@ -71,13 +72,10 @@ def emit_entry_point(
 
         return emit
 
-    warps_lie_in_rows = None
+    is_full = None
     if len(versions) > 1:
-        warps_lie_in_rows = builder.or_(
-            builder.icmp_unsigned("==", builder.urem(x, I32(ir.WARP_SIZE)), I32(0)),
-            builder.icmp_unsigned("==", rows, I32(1)),
-        )
-    gang.choose(warps_lie_in_rows, call(versions[0]), call(versions[-1]))
+        is_full = builder.icmp_unsigned("==", builder.urem(x, I32(gang.width)), I32(0))
+    gang.choose(is_full, call(versions[0]), call(versions[-1]))
     builder.ret_void()
     gang_bytes = max(version.frame_bytes + version.local_bytes for version in versions)
     return EntryPoint(str(module), gang.width, gang_bytes)
@@ -109,7 +107,7 @@ class _Blocks:
         self._builder = builder = gang.builder
         self.frame_bytes = 0
         self.local_bytes = ir.align(layout.local_bytes * gang.width, 64)
-        if 0 < self.local_bytes <= _STACK_BYTES and not survey.has_barriers:
+        if 0 < self.local_bytes <= _STACK_BYTES and not survey.suspends:
             self._locals = gang.reserve(ll.ArrayType(I8, self.local_bytes))
             self.local_bytes = 0
         self._positions: dict[str, Lanes] = {}
@@ -127,8 +125,8 @@ class _Blocks:
         self._positions["dynamic_shared_bytes"] = Lanes(ir.I32, dynamic_bytes)
         with gang.count(first, builder.add(first, count)) as unit:
             row_length = self._find_unit(unit, merged if survey.blocks_merge else None)
-            if survey.has_barriers:
-                self._run_phases(row_length)
+            if survey.suspends:
+                self._run_rounds(row_length)
             else:
                 with self._each_gang(row_length):
                     self._run_body(self._locals)
@@ -200,13 +198,8 @@ class _Blocks:
 
     def _admit(self, threads: Value) -> None:
         """Make the first lanes active, as many as there are threads left."""
-        gang, builder, block = self._gang, self._builder, self._survey.kernel.block
-        if gang.width == 1 or (block and block[0] % gang.width == 0):
-            gang.mask = gang.everybody
-            return
-        present = gang.arithmetic.generic("min", ir.U32, threads, I32(gang.width))
-        absent = builder.shl(I64(-1), builder.zext(present, I64))
-        gang.mask = builder.trunc(builder.not_(absent), gang.mask_type)
+        gang = self._gang
+        gang.mask = gang.everybody if self.grouping.is_full else gang.first_lanes(threads)
 
     def _run_body(self, locals_: Value) -> None:
         gang, survey = self._gang, self._survey
@@ -216,24 +209,27 @@ class _Blocks:
         BodyEmitter(gang, Memory(gang, self._layout, roots), self, survey, uniformity).emit()
         gang.resume_at(self.finish)
 
-    def _run_phases(self, row_length: Value) -> None:
-        """Take every gang from one barrier to the next, until all have finished."""
+    def _run_rounds(self, row_length: Value) -> None:
+        """Run every gang until it suspends, again and again until all have finished."""
         gang, builder = self._gang, self._builder
         frame, locals_ = gang.cell(POINTER), gang.cell(POINTER)
-        self._anyone_waits, started = gang.cell(I8), gang.cell(I8)
+        started, held, self._anyone_waits, self._anyone_pauses = (gang.cell(I1) for _ in range(4))
         self._state, self._saved_mask = gang.cell(I32, True), gang.cell(gang.mask_type, True)
-        begin, phase, done = (gang.new_block(name) for name in ("begin", "phase", "done"))
+        begin, round_, release, done = map(gang.new_block, ("begin", "round", "release", "done"))
         builder.branch(begin)
-        gang.resume_at(phase)
+        gang.resume_at(round_)
         gang.put(frame, self._frames)
         gang.put(locals_, self._locals)
-        gang.put(self._anyone_waits, I8(0))
+        gang.put(self._anyone_pauses, I1(0))
         with self._each_gang(row_length):
             gang.frame, own = gang.get(frame), gang.get(locals_)
-            start, resume, self._suspend = (gang.new_block(n) for n in ("go", "resume", "suspend"))
-            builder.cbranch(builder.icmp_unsigned("==", gang.get(started), I8(0)), start, resume)
+            start, resume, self._suspend = map(gang.new_block, ("go", "resume", "suspend"))
+            builder.cbranch(gang.get(started), resume, start)
             gang.resume_at(resume)
-            self._dispatch = builder.switch(gang.get(self._state), self._suspend)
+            state = gang.get(self._state)
+            stays = builder.and_(gang.get(held), builder.icmp_signed(">", state, I32(0)))
+            state = builder.select(stays, I32(_FINISHED), state)
+            self._dispatch = builder.switch(state, self._suspend)
             gang.resume_at(start)
             self._run_body(own)
             gang.put(self._state, I32(_FINISHED))
@@ -242,21 +238,27 @@ class _Blocks:
             self.frame_bytes = ir.align(gang.frame_size, 64)
             gang.put(frame, gang.at(gang.frame, self.frame_bytes))
             gang.put(locals_, gang.at(own, self.local_bytes))
+        # A barrier holds its gangs for as long as any other is only between two turns.
+        gang.put(started, I1(1))
+        gang.put(held, gang.get(self._anyone_pauses))
+        builder.cbranch(gang.get(held), round_, release)
+
+        gang.resume_at(release)
         for scalar, (partial, total) in self._sums.items():
             gang.put(total, gang.total(scalar, gang.get(partial)))
-        self._clear_sums()
-        gang.put(started, I8(1))
-        builder.cbranch(
-            builder.icmp_unsigned("!=", gang.get(self._anyone_waits), I8(0)), phase, done
-        )
+        anyone_waits = gang.get(self._anyone_waits)
+        self._open_barrier()
+        builder.cbranch(anyone_waits, round_, done)
 
         gang.resume_at(begin)
-        self._clear_sums()
-        gang.put(started, I8(0))
-        builder.branch(phase)
+        self._open_barrier()
+        gang.put(started, I1(0))
+        gang.put(held, I1(0))
+        builder.branch(round_)
         gang.resume_at(done)
 
-    def _clear_sums(self) -> None:
+    def _open_barrier(self) -> None:
+        self._gang.put(self._anyone_waits, I1(0))
         for scalar, (partial, _) in self._sums.items():
             self._gang.put(partial, self._gang.vector(Lanes.of(scalar, -0.0)))
 
@@ -270,16 +272,23 @@ class _Blocks:
             partial, total = self._sums[scalar]
             add = builder.fadd if scalar.is_float else builder.add
             gang.put(partial, add(gang.get(partial), gang.addend(addend)))
-        number, resumed = I32(len(self._dispatch.cases)), gang.new_block("resumed")
-        self._dispatch.add_case(number, resumed)
-        gang.put(self._state, number)
+        self._give_way(self._anyone_waits, 1)
+        return None if addend is None else Lanes(addend.scalar, gang.get(total))
+
+    def end_turn(self) -> None:
+        self._give_way(self._anyone_pauses, -1)
+
+    def _give_way(self, flag: Cell, sign: int) -> None:
+        gang = self._gang
+        state, resumed = I32(sign * (len(self._dispatch.cases) + 1)), gang.new_block("resumed")
+        self._dispatch.add_case(state, resumed)
+        gang.put(self._state, state)
         gang.put(self._saved_mask, gang.mask)
-        gang.put(self._anyone_waits, I8(1))
-        builder.branch(self._suspend)
+        gang.put(flag, I1(1))
+        self._builder.branch(self._suspend)
         gang.resume_at(resumed)
         if gang.mask is not gang.everybody:
             gang.mask = gang.get(self._saved_mask)
-        return None if addend is None else Lanes(addend.scalar, gang.get(total))
 
     def position(self, operation: str) -> Lanes:
         return self._positions[operation]

@@ -21,7 +21,7 @@ Value: TypeAlias = Any
 """An `llvmlite.ir` value."""
 
 POINTER = ll.PointerType()
-I8, I32, I64 = ll.IntType(8), ll.IntType(32), ll.IntType(64)
+I1, I8, I32, I64 = map(ll.IntType, (1, 8, 32, 64))
 
 
 def held_as(datatype: ir.Type) -> Scalar:
@@ -126,6 +126,12 @@ class Gang:
     def all(self, mask: Value) -> Value:
         """Whether a mask has every lane."""
         return self.builder.icmp_unsigned("==", mask, self.everybody)
+
+    def first_lanes(self, count: Value) -> Value:
+        """The mask of the first `count` lanes, or of all if there are fewer."""
+        builder = self.builder
+        count = self.arithmetic.generic("min", ir.U64, builder.zext(count, I64), I64(self.width))
+        return builder.trunc(builder.not_(builder.shl(I64(-1), count)), self.mask_type)
 
     def both(self, *conditions: Value | None) -> Value | None:
         """The conjunction of some conditions, where None stands for true."""
@@ -255,6 +261,10 @@ class Gang:
     def each_lane(self) -> Iterator[Value]:
         """The body of a loop over the active lanes, in order. It gets the lane's number."""
         builder = self.builder
+        if self.mask is self.everybody:
+            with self.count(I32(0), I32(self.width)) as lane:
+                yield lane
+            return
 
         def advance(left: Value) -> tuple[Value, Value]:
             rest = builder.and_(left, builder.sub(left, I64(1)))
@@ -262,6 +272,18 @@ class Gang:
 
         with self._repeat(builder.zext(self.mask, I64), advance) as left:
             yield builder.trunc(self.arithmetic.intrinsic("cttz", left, constant(ir.TRUE)), I32)
+
+    def twice(self, emit: Callable[[], Value]) -> Value:
+        """Emit some code for the case that every lane is active, and again for the rest."""
+        mask = self.mask
+
+        def whole() -> Value:
+            self.mask = self.everybody
+            value = emit()
+            self.mask = mask
+            return value
+
+        return self.choose(self.is_whole(), whole, emit)
 
     def picker(self, lanes: Lanes) -> Callable[[Value], Value]:
         """A function that emits the value of one lane, given its number."""

@@ -46,7 +46,7 @@ def build_library(
         "entries": entries,
         "shared_bytes": survey.shared.static_bytes,
         "grid_bytes": layout.grid_bytes,
-        "barriers": survey.has_barriers,
+        "suspends": survey.suspends,
         "blocks_merge": survey.blocks_merge,
         "cost": survey.cost,
     }

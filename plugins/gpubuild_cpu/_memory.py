@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from llvmlite import ir as ll
@@ -15,6 +15,11 @@ from gpubuild_llvm import llvm_type, width_of
 from ._gang import I8, I32, POINTER, Gang, Lanes, Value, held_as
 from ._layout import Layout
 from ._operations import add_scaled, convert
+
+# Up to this many elements apart, lanes are cheaper to pick out of one long vector than to fetch.
+_NEAR = 8
+# Only so many accesses are spelled out lane by lane, which is fast to run and slow to compile.
+_UNROLLINGS = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Memory:
         """`roots` has the start of the block's shared memory, and of the gang's local memory."""
         self._gang, self._builder = gang, gang.builder
         self._layout, self._roots = layout, roots
+        self._unrollings_left = _UNROLLINGS
 
     def locate(
         self, address: ir.Address, base: Lanes, index: Lanes, scalar: Scalar, volatile: bool
@@ -86,12 +92,16 @@ class Memory:
         gang = self._gang
         if spot.index.is_uniform:
             value = self._read(spot, self.pointer(spot, spot.index.first))
+        elif (step := _step(spot)) and step != 1 and abs(step) <= _NEAR:
+            value = gang.choose(
+                gang.is_whole(), lambda: self._read_spaced(spot, step), lambda: self._gather(spot)
+            )
         else:
             value = self._access(
                 spot,
                 lambda pointer: self._read(spot, pointer, gang.width),
                 lambda pointer: self._masked_load("load", spot, pointer),
-                lambda: self._gather(spot),
+                lambda: self._gather_quickly(spot),
             )
         if scalar is ir.BOOL:
             value = gang.arithmetic.convert(value, ir.U8, ir.BOOL)
@@ -115,7 +125,7 @@ class Memory:
                 spot,
                 lambda pointer: self._write(spot, pointer, gang.vector(lanes)),
                 lambda pointer: self._masked_store("store", spot, pointer, lanes),
-                lambda: self._scatter(spot, lanes),
+                lambda: self._scatter_quickly(spot, lanes),
             )
 
     def _access(
@@ -155,6 +165,14 @@ class Memory:
         load = self._builder.load(pointer, typ=datatype, align=1)
         return _mark_volatile(load) if spot.volatile else load
 
+    def _read_spaced(self, spot: Spot, step: int) -> Value:
+        """Read from the first lane's scalar to the last's, all of which is in one array."""
+        gang = self._gang
+        lowest = min(step * (gang.width - 1), 0)
+        start = gang.at(self.pointer(spot, spot.index.first), lowest * spot.scalar.size)
+        span = self._read(spot, start, abs(step) * (gang.width - 1) + 1)
+        return gang.permute(span, (lane * step - lowest for lane in range(gang.width)))
+
     def _write(self, spot: Spot, pointer: Value, value: Value) -> None:
         store = self._builder.store(value, pointer, align=1)
         if spot.volatile:
@@ -189,6 +207,51 @@ class Memory:
                 spot = Spot(spot.scalar, spot.space, origin, Lanes(ir.I32, I32(0), step), 1)
         return self.pointer(spot, gang.vector(spot.index))
 
+    def _unrolls(self, spot: Spot) -> bool:
+        """Whether to spell out an access for the case that every lane is active."""
+        if self._gang.level.scatters and self._suits_hardware(spot):
+            return False
+        # With a stride that is all but certain, this is only the way out for an odd gang.
+        if not self._unrollings_left or (
+            spot.index.first is not None and _step(spot, hopefully=True) == 1
+        ):
+            return False
+        self._unrollings_left -= 1
+        return True
+
+    def _each_pointer(self, spot: Spot) -> Iterator[tuple[Value, Value]]:
+        """Each lane's number and address."""
+        gang, index = self._gang, spot.index
+        origin = self.pointer(spot, index.first) if index.vector is None else None
+        for lane in range(gang.width):
+            if origin is None:
+                pointer = self.pointer(spot, self._builder.extract_element(index.vector, I32(lane)))
+            else:
+                pointer = gang.at(origin, lane * index.stride * spot.scale)
+            yield I32(lane), pointer
+
+    def _gather_quickly(self, spot: Spot) -> Value:
+        def unrolled() -> Value:
+            vector = ll.Constant(llvm_type(spot.scalar, self._gang.width), None)
+            for lane, pointer in self._each_pointer(spot):
+                vector = self._builder.insert_element(vector, self._read(spot, pointer), lane)
+            return vector
+
+        if not self._unrolls(spot):
+            return self._gather(spot)
+        return self._gang.choose(self._gang.is_whole(), unrolled, lambda: self._gather(spot))
+
+    def _scatter_quickly(self, spot: Spot, lanes: Lanes) -> None:
+        def unrolled() -> None:
+            vector = self._gang.vector(lanes)
+            for lane, pointer in self._each_pointer(spot):
+                self._write(spot, pointer, self._builder.extract_element(vector, lane))
+
+        if self._unrolls(spot):
+            self._gang.choose(self._gang.is_whole(), unrolled, lambda: self._scatter(spot, lanes))
+        else:
+            self._scatter(spot, lanes)
+
     def _gather(self, spot: Spot) -> Value:
         if self._gang.level.gathers and self._suits_hardware(spot):
             return self._masked_load("gather", spot, self._pointers(spot))
@@ -203,6 +266,14 @@ class Memory:
         pointer_of, value_of = self.pointer_picker(spot), gang.picker(lanes)
         with gang.each_lane() as lane:
             self._write(spot, pointer_of(lane), value_of(lane))
+
+
+def _step(spot: Spot, hopefully: bool = False) -> int | None:
+    """How many scalars apart the lanes are, if that is known. `hopefully` accepts a guess."""
+    if spot.index.first is None or spot.volatile or not (hopefully or spot.index.vector is None):
+        return None
+    step, uneven = divmod(spot.index.stride * spot.scale, spot.scalar.size)
+    return None if uneven else step
 
 
 def _mark_volatile(instruction: Value) -> Value:

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from gpubuild import ir
 from gpubuild.ir import Scalar
 
-from ._gang import Gang, Lanes, Value, held_as
+from ._gang import I64, Gang, Lanes, Value, held_as
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 def apply(gang: Gang, statement: ir.Apply, operands: Sequence[Lanes], stride: int | None) -> Lanes:
@@ -27,6 +29,30 @@ def apply(gang: Gang, statement: ir.Apply, operands: Sequence[Lanes], stride: in
         return _compute(gang, operation, operands, types, scalar)
     first = gang.arithmetic.apply(operation, [lanes.first for lanes in operands], types, scalar)
     return Lanes(held_as(scalar), first, stride)
+
+
+def compare_run(gang: Gang, operation: str, operands: Sequence[Lanes]) -> Lanes | None:
+    """A bounds test such as `i < n` as a mask, made by counting lanes. None for anything else."""
+    if operation not in _MIRRORED:
+        return None
+    run, bound = operands
+    if run.is_uniform:
+        run, bound, operation = bound, run, _MIRRORED[operation]
+    if not (run.vector is None and run.stride == 1 and bound.is_uniform and run.scalar.bits == 32):
+        return None
+    builder, arithmetic, scalar = gang.builder, gang.arithmetic, run.scalar
+
+    def counted() -> Value:
+        first, limit = (arithmetic.convert(x.first, scalar, ir.I64) for x in (run, bound))
+        below = builder.add(builder.sub(limit, first), I64(int(operation in ("le", "gt"))))
+        mask = gang.first_lanes(arithmetic.generic("max", ir.I64, below, I64(0)))
+        return mask if operation in ("lt", "le") else builder.not_(mask)
+
+    def compared() -> Value:
+        return gang.bits(arithmetic.generic(operation, scalar, *map(gang.vector, (run, bound))))
+
+    mask = gang.choose(_stays_in_range(gang, run), counted, compared)
+    return Lanes(ir.BOOL, vector=gang.flags(mask))
 
 
 def convert(gang: Gang, lanes: Lanes, scalar: Scalar) -> Lanes:

@@ -10,16 +10,17 @@ from gpubuild import ir
 
 from ._phis import to_phis
 from ._survey import has_effect
+from ._turns import add_turns
 
 
 def prepare(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel without maths functions, and with its variables as phis."""
+    """The kernel without maths functions, with turns in its loops, and with phis for variables."""
     expanded = gpubuild_maths.expand(kernel)
     if expanded is not kernel:
         kernel = ir.simplify(expanded)
     if _has_barrier(kernel.body):
         kernel = dataclasses.replace(kernel, body=ir.rewrite(kernel.body, _barriers_last))
-    return to_phis(kernel)
+    return to_phis(add_turns(kernel))
 
 
 def _has_barrier(body: ir.Body) -> bool:

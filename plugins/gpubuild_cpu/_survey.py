@@ -3,16 +3,42 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpubuild import ir
 
 from ._targets import InstructionSet
 
+END_OF_TURN = ir.Location("the end of a turn")
+"""The place of a `barrier` that gives way to the block's other gangs, but waits for none."""
+
+_SHORT = 250
+# The operations that divide, each with the divisor that a constant operand stands for.
+_DIVISORS: dict[str, Callable[[int, int], int]] = {
+    "quot": lambda number, bits: number,
+    "rem": lambda number, bits: number,
+    "shr": lambda number, bits: 1 << number % bits,
+    "and": lambda number, bits: number + 1,
+}
+
 
 def has_effect(statement: ir.Statement, effect: ir.Effect) -> bool:
     """Whether a statement is an operation with this effect."""
     return isinstance(statement, ir.Apply) and ir.OPERATIONS[statement.operation].effect is effect
+
+
+def takes_locks(kernel: ir.Kernel) -> bool:
+    """Whether a thread may spin until another thread of its block lets it go on."""
+    statements = list(ir.walk(kernel.body))
+    tries = {
+        s.result
+        for loop in statements
+        if isinstance(loop, ir.Loop)
+        for s in ir.walk(loop.body)
+        if isinstance(s, ir.Atomic) and s.operation in ("cas", "exchange")
+    }
+    return bool(tries) and any(v in tries for s in statements for v in ir.operands(s))
 
 
 @dataclass(frozen=True)
@@ -22,6 +48,8 @@ class Grouping:
     width: int
     in_rows: bool = True
     """Whether they differ only in `thread_idx.x`. If not, they are a warp that may span rows."""
+    is_full: bool = False
+    """Whether every row of a block is a whole number of gangs."""
 
 
 class Survey:
@@ -37,43 +65,43 @@ class Survey:
             for operand in ir.operands(statement):
                 self.users[operand].append(statement)
         self.shared = ir.shared_layout(kernel)
-        self.has_barriers = any(has_effect(s, ir.Effect.BARRIER) for s in statements)
+        stops = [s for s in statements if has_effect(s, ir.Effect.BARRIER)]
+        self.suspends = bool(stops)
+        """Whether a gang may have to give way to another before it has finished."""
         self.needs_warps = any(map(_needs_warp, statements))
         loops = [s for s in statements if isinstance(s, ir.Loop)]
         self.cost = None if loops else len(statements)
         """A bound on the statements that a thread runs, if there is one."""
-        self._takes_locks = any(
-            isinstance(s, ir.Atomic) and s.operation in ("cas", "exchange") and self.users[s.result]
-            for loop in loops
-            for s in ir.walk(loop.body)
-        )
         self.blocks_merge = (
-            not (self.has_barriers or self.needs_warps or self.shared.offsets)
+            all(stop.location is END_OF_TURN for stop in stops)
+            and not (self.needs_warps or self.shared.offsets)
             and "lane" not in self._operations
             and self._sees_only_global_x()
         )
         """Whether neighbouring blocks along x can run as one wider block, unnoticed."""
 
     def groupings(self, level: InstructionSet) -> list[Grouping]:
-        """The groupings to compile. Of two, the first serves blocks whose warps lie in rows."""
+        """The groupings to compile. Of two, the first serves blocks whose rows are whole warps."""
         block = self.kernel.block
         if self.needs_warps:
-            options = [Grouping(ir.WARP_SIZE), Grouping(ir.WARP_SIZE, in_rows=False)]
+            across_rows = Grouping(ir.WARP_SIZE, in_rows=False)
             if block is None:
-                return options
-            lie_in_rows = block[0] % ir.WARP_SIZE == 0 or block[1] * block[2] == 1
-            return options[:1] if lie_in_rows else options[1:]
-        if self._takes_locks:
+                return [Grouping(ir.WARP_SIZE, is_full=True), across_rows]
+            is_full = block[0] % ir.WARP_SIZE == 0
+            if is_full or block[1] * block[2] == 1:
+                return [Grouping(ir.WARP_SIZE, is_full=is_full)]
+            return [across_rows]
+        if takes_locks(self.kernel):
             # In lockstep, the lane that holds a lock would wait for ever for those that want it.
-            return [Grouping(1)]
-        if self.blocks_merge:
-            return [Grouping(level.width)]
-        if block is not None:
-            return [Grouping(min(level.width, 1 << (block[0] - 1).bit_length()))]
-        # The rows of a block with several are seldom longer than 16.
-        return [
-            Grouping(min(level.width, 16) if "thread_idx.y" in self._operations else level.width)
-        ]
+            return [Grouping(1, is_full=True)]
+        # A short loop is bound by the latency of its chains, and a wider gang has more of them.
+        is_short_loop = self.cost is None and len(self._statements) <= _SHORT
+        width = min(level.width * (1 + is_short_loop), ir.WARP_SIZE)
+        if block is not None and not self.blocks_merge:
+            width = min(width, 1 << (block[0] - 1).bit_length())
+        elif "thread_idx.y" in self._operations and not self.blocks_merge:
+            width = min(width, 16)  # The rows of a block that has several are seldom longer.
+        return [Grouping(width, is_full=block is not None and block[0] % width == 0)]
 
     def known_variations(self, grouping: Grouping) -> dict[ir.Temp, ir.Variation]:
         """Where a gang differs from a block. The stride along x stands for that between lanes."""
@@ -100,14 +128,27 @@ class Survey:
         if operation.startswith("thread_idx"):
             return consecutive if operation == "thread_idx.x" else ir.UNIFORM
         match statement.operands:
-            # A gang starts at a multiple of its width, so it straddles no multiple of that.
-            case (value, ir.Const(value=int(number))) if self._is(value, "thread_idx.x"):
-                divisor = {"shr": 1 << number % 32, "and": number + 1}.get(operation, number)
-                if divisor > 0 and divisor % grouping.width == 0:
-                    if operation in ("shr", "quot"):
-                        return ir.UNIFORM
-                    return consecutive if operation in ("and", "rem") else None
+            case (value, ir.Const(value=int(number))) if operation in _DIVISORS:
+                divisor = _DIVISORS[operation](number, ir.scalar_type(value).bits)
+                is_multiple = divisor > 0 and divisor % grouping.width == 0
+                if is_multiple and self._is_aligned(value, operation, grouping):
+                    return ir.UNIFORM if operation in ("shr", "quot") else consecutive
         return None
+
+    def _is_aligned(self, value: ir.Value, operation: str, grouping: Grouping) -> bool:
+        """Whether lanes count up from a multiple of the width, and so straddle no other."""
+        if self._is(value, "thread_idx.x"):
+            return True
+        definition = self._definitions.get(value) if isinstance(value, ir.Temp) else None
+        if not (grouping.is_full and definition and self._is_global_x(definition)):
+            return False
+        # Signed division would round a sum that has wrapped to a negative the other way.
+        may_wrap = definition.operation == "add" and ir.scalar_type(value) is ir.I32
+        return operation in ("shr", "and") or not may_wrap
+
+    def _is_global_x(self, statement: ir.Apply) -> bool:
+        roles = {self._role(operand) for operand in statement.operands}
+        return statement.operation in ("add", "add_nowrap") and roles == {"start", "thread_idx.x"}
 
     def _is(self, value: ir.Value, position: str) -> bool:
         """Whether a value is a position, perhaps as another integer type that holds it."""
@@ -140,11 +181,10 @@ class Survey:
             if temp is None or self._role(temp) in (None, "block_dim.x"):
                 continue
             for user in self.users[temp]:
-                if not isinstance(user, ir.Apply):
-                    return False
-                roles = {self._role(operand) for operand in user.operands}
-                is_sum = user.operation.removesuffix("_nowrap") == "add"
-                if not (self._role(user.result) or (is_sum and roles == {"start", "thread_idx.x"})):
+                if not (
+                    isinstance(user, ir.Apply)
+                    and (self._role(user.result) or self._is_global_x(user))
+                ):
                     return False
         return True
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cpu import harness
 
+from cpu import harness
 from gpubuild_cpu._library import build_library
 from gpubuild_cpu._targets import PLATFORMS, find_platform, runs_here
 

@@ -3,7 +3,6 @@
 import random
 
 from cpu.harness import HERE
-
 from gpubuild import ir
 
 TABLE_SIZE = 1024
@@ -48,6 +47,7 @@ class _Writer:
             tx, ty = b.apply("thread_idx.x"), b.apply("thread_idx.y")
             self.in_block = b.apply("add", b.apply("mul", ty, b.apply("block_dim.x")), tx)
             self.plain.append(b.apply("block_idx.x"))
+            self.varied += [b.apply("shr", x, 5), b.apply("and", x, 63)]
             self.varied += [
                 tx,
                 tx,
@@ -107,7 +107,8 @@ class _Writer:
         if plain:
             return a
         if kind < 0.84:
-            return b.load(ir.Address(b.read(self.cursor), rng.choice(self.varied[:2])))
+            index = b.apply("mul", rng.choice(self.varied[:2]), rng.choice([1, 1, -1, 2, -3]))
+            return b.load(ir.Address(b.read(self.cursor), b.apply("add", index, 500)))
         if kind < 0.88:
             return b.load(ir.Address(self.local, b.apply("and", a, LOCAL_SIZE - 1)))
         return self.across_warp(a) if self.warps else a
@@ -128,7 +129,14 @@ class _Writer:
         if not plain and rng.random() < 0.1:
             return b.read(self.flag)
         if rng.random() < 0.5:
-            return b.apply(rng.choice(["lt", "ge"]), self.value(plain, depth), self.value(plain, 0))
+            pair = [self.value(plain, depth), self.value(plain, 0)]
+            if not plain and rng.random() < 0.4:
+                # A bounds test, at times across the place where the index wraps.
+                shift = rng.choice([0, -20, 2**31 - 20])
+                pair = [b.apply("add", x, shift) for x in (self.varied[0], self.value(True, 0))]
+                scalar = rng.choice([ir.I32, ir.U32])
+                pair = [b.convert(x, scalar) for x in rng.sample(pair, 2)]
+            return b.apply(rng.choice(["lt", "le", "gt", "ge"]), *pair)
         return b.apply("eq", b.apply("and", self.value(plain, depth), rng.choice([1, 2, 3, 16])), 0)
 
     def body(self, depth):
@@ -176,8 +184,21 @@ class _Writer:
                 self.jumps.append((b.leave, label))
                 self.body(depth + 1)
                 self.jumps.pop()
+        elif kind < 0.88 and depth < 2:
+            self.leaping_loop(plain)
         else:
             self.loop(plain, depth + 1)
+
+    def leaping_loop(self, plain):
+        """A loop whose step is known only at run time, in which gangs take turns."""
+        b, variable = self.b, self.rng.choice(self.variables)
+        stop = b.apply("add", b.apply("and", self.value(plain), 15), 10)
+        with b.count(stop) as k:
+            index = b.apply("add", b.apply("mul", k, self.n), self.varied[0])
+            b.write(
+                variable, b.apply("add", b.read(variable), b.load(ir.Address(self.table, index)))
+            )
+            self.statement(4)
 
     def branch(self, plain, depth):
         b, rng = self.b, self.rng

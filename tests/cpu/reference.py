@@ -1,6 +1,6 @@
 """Runs the kernels of `programs` with NumPy, a whole block at a time.
 
-On the way it checks what the analyses claim: each stride, and that who skips a barrier reaches none.
+It also checks what the analyses claim: each stride, and that who skips a barrier reaches none.
 """
 
 import itertools
@@ -21,6 +21,8 @@ _FUNCTIONS = {
     "min": np.minimum,
     "eq": np.equal,
     "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
     "ge": np.greater_equal,
     "select": np.where,
     "convert": lambda a: a,

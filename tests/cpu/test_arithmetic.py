@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from cpu.harness import HERE
 
+from cpu.harness import HERE
 from gpubuild import ir
 from gpubuild.testing.conformance._support import assert_same, edge_values
 

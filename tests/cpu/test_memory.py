@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from cpu.harness import HERE
 
+from cpu.harness import HERE
 from gpubuild import ir
 
 # Each gives thread i of n its own index, in NumPy and in IR. The spans are 3n at the most.

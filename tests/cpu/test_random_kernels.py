@@ -5,9 +5,9 @@ import os
 
 import numpy as np
 import pytest
+
 from cpu.programs import OUTPUTS, TABLE_SIZE, random_kernel
 from cpu.reference import interpret
-
 from gpubuild import ir
 
 SEEDS = range(int(os.environ.get("GPUBUILD_TEST_SEEDS", "8")))

@@ -48,7 +48,7 @@ class CpuExecutable(Executable):
         merged = self._merged_blocks(grid, block, is_tiny)
         units = -(-grid[0] // merged) * grid[1] * grid[2]
         shape = struct.pack("8i", *grid, *block, shared_bytes, merged)
-        scratch_bytes = self._scratch_bytes(block, shared_bytes)
+        scratch_bytes = self._scratch_bytes((merged * block[0], block[1], block[2]), shared_bytes)
         pack, function, pool = self._layout.pack, self._function, self._pool
 
         if is_tiny or units == 1:
@@ -104,7 +104,7 @@ class CpuExecutable(Executable):
 
     def _scratch_bytes(self, block: Dim3, dynamic_bytes: int) -> int:
         gangs = 1
-        if self._details["barriers"]:
+        if self._details["suspends"]:
             gangs = -(-block[0] // self._entry["width"]) * block[1] * block[2]
         shared = self._details["shared_bytes"] + dynamic_bytes
         return int(shared + -shared % ALIGNMENT + gangs * self._entry["gang_bytes"])

@@ -1,0 +1,103 @@
+"""Makes gangs take turns in loops that leap through memory, such as grid-stride loops.
+
+A gang that ran such a loop to its end would use a cache line or two from each of many pages. If it
+gives way every few iterations, its neighbours use the lines beside those while the pages are open.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from gpubuild import ir
+
+from ._survey import END_OF_TURN, has_effect, takes_locks
+
+# Lines that lie a power of two apart compete for the few ways of one cache set.
+_LEAPS_IN_A_TURN = 12
+_FAR = 4096
+"""A distance in elements, which also stands for one that is known only at run time."""
+
+
+def add_turns(kernel: ir.Kernel) -> ir.Kernel:
+    """The kernel with turns in those innermost loops that gain by them."""
+    statements = list(ir.walk(kernel.body))
+    # Turns keep all of a block's threads under way at once, with their local arrays and locks.
+    has_locals = any(a.type.space is ir.Space.LOCAL for a in ir.allocations(kernel.body))
+    if has_locals or takes_locks(kernel) or not any(isinstance(s, ir.Loop) for s in statements):
+        return kernel
+    uniformity = ir.analyse_uniformity(kernel)
+    within_block = {
+        s.result for s in statements if isinstance(s, ir.Apply) and s.operation == "block_dim.x"
+    }
+    for s in statements:
+        if isinstance(s, ir.Apply) and s.operation == "convert" and s.operands[0] in within_block:
+            within_block.add(s.result)
+
+    def change(statement: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(statement, ir.Loop) and (
+            leaps := _leaps(statement, uniformity, within_block)
+        ):
+            yield _in_turns(statement, max(_LEAPS_IN_A_TURN // leaps, 4))
+        else:
+            yield statement
+
+    return dataclasses.replace(kernel, body=ir.rewrite(kernel.body, change))
+
+
+def _leaps(loop: ir.Loop, uniformity: ir.Uniformity, within_block: set[ir.Temp | None]) -> int:
+    """How many of a loop's accesses are adjacent across lanes, and far apart across iterations."""
+    statements = list(ir.walk(loop.body))
+    applied = {s.result: s for s in statements if isinstance(s, ir.Apply)}
+    if any(isinstance(s, ir.Loop) or has_effect(s, ir.Effect.BARRIER) for s in statements):
+        return 0
+
+    def size(value: ir.Value) -> int:
+        if isinstance(value, ir.Const):
+            return abs(int(value.value))
+        return 256 if value in within_block else _FAR
+
+    reads = {s.result: s.variable for s in statements if isinstance(s, ir.Read)}
+    moves: dict[ir.Value | None, int] = {}
+    for write in (s for s in statements if isinstance(s, ir.Write)):
+        match applied.get(write.value) if isinstance(write.value, ir.Temp) else None:
+            case ir.Apply(ir.Temp(ir.Scalar(is_integer=True)), "add" | "add_nowrap", (old, step)):
+                if isinstance(old, ir.Temp) and reads.get(old) is write.variable:
+                    moves[old] = size(step)
+    for result, statement in applied.items():
+        moved = [moves.get(operand, 0) for operand in statement.operands]
+        match statement.operation.removesuffix("_nowrap"), statement.operands:
+            case (("add" | "sub" | "convert"), _):
+                moves[result] = max(moved)
+            case (("mul" | "flat_index"), (a, b, *_)) if any(moved):
+                moves[result] = max(
+                    [moved[0] and moved[0] * size(b), moved[1] and moved[1] * size(a), *moved[2:]]
+                )
+    return len(
+        {
+            s.address
+            for s in statements
+            if isinstance(s, ir.Load | ir.Store)
+            and ir.pointer_type(s.address.base).space is ir.Space.GLOBAL
+            and uniformity.of(s.address.index).x in (1, -1)
+            and moves.get(s.address.index, 0) >= _FAR
+        }
+    )
+
+
+def _in_turns(loop: ir.Loop, iterations: int) -> ir.Loop:
+    builder = ir.Builder(loop.location)
+    left = builder.variable(ir.const(ir.I32, iterations))
+    with builder.loop() as turn:
+
+        def retarget(statement: ir.Statement) -> Iterator[ir.Statement]:
+            repeats = isinstance(statement, ir.Continue) and statement.label is loop.label
+            yield ir.Continue(turn, statement.location) if repeats else statement
+
+        count = builder.read(left)
+        with builder.when(builder.apply("eq", count, 0)):
+            builder.leave(turn)
+        builder.write(left, builder.apply("sub", count, 1))
+        builder.emit(*ir.rewrite(loop.body, retarget))
+    builder.emit(ir.Apply(None, "barrier", (), END_OF_TURN))
+    return dataclasses.replace(loop, body=builder.finish())
