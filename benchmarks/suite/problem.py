@@ -45,9 +45,13 @@ class Problem:
             for a in self.arguments
         ]
 
-    def check(self, results: Sequence[Any] | Mapping[int, Any]) -> None:
+    def check(
+        self,
+        results: Sequence[Any] | Mapping[int, Any],
+        expected: Mapping[int, Expected] | None = None,
+    ) -> None:
         """Raise `AssertionError` unless these are the arguments as one launch leaves them."""
-        for position, want in self.expected().items():
+        for position, want in (expected or self.expected()).items():
             got = results[position][want.at]
             wrong = ~np.isclose(got, want.values, rtol=want.rtol, atol=want.atol)
             if wrong.mean() > want.outliers:

@@ -93,3 +93,49 @@ def exit_test(statement: ir.Statement) -> tuple[ir.Value, bool] | None:
         if not statement.then and not ir.falls_through(statement.otherwise):
             return statement.condition, True
     return None
+
+
+def redirected(body: ir.Body, kind: type, old: ir.Label, new: ir.Label | None) -> ir.Body:
+    """Replace one kind of jump to a label by a `Break` to another, or with None by a `Return`."""
+
+    def change(s: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(s, ir.Break | ir.Continue) and type(s) is kind and s.label is old:
+            s = ir.Break(new, s.location) if new else ir.Return((), s.location)
+        yield s
+
+    return ir.rewrite(body, change)
+
+
+def narrowed(statement: ir.Statement) -> ir.Body:
+    """Take out of a `Block` what comes before its first jump, and so runs whatever that does."""
+    if not isinstance(statement, ir.Block):
+        return (statement,)
+    for first, inner in enumerate(statement.body):
+        if statement.label in escapes(inner):
+            return (*statement.body[:first], replace(statement, body=statement.body[first:]))
+    return statement.body
+
+
+def computed_from(body: ir.Body, is_source: Callable[[ir.Statement], bool]) -> set[object]:
+    """The results of some statements, and the temps and variables that those flow into."""
+    found: set[object] = {ir.result(s) for s in ir.walk(body) if is_source(s)} - {None}
+    while True:
+        count = len(found)
+        for s in ir.walk(body):
+            if not found.isdisjoint((s.variable,) if isinstance(s, ir.Read) else ir.operands(s)):
+                found.add(s.variable if isinstance(s, ir.Write) else ir.result(s))
+        if len(found) == count:
+            return found
+
+
+def without_promises(statement: ir.Statement) -> ir.Body:
+    """An operation that wraps, for running where the source would not have run it."""
+    if not isinstance(statement, ir.Apply) or statement.result is None:
+        return (statement,)
+    if statement.operation == "flat_index":
+        (row, extent, column), product = statement.operands, ir.Temp(statement.result.type)
+        return (
+            ir.Apply(product, "mul", (row, extent), statement.location),
+            ir.Apply(statement.result, "add", (product, column), statement.location),
+        )
+    return (replace(statement, operation=statement.operation.removesuffix("_nowrap")),)

@@ -6,6 +6,7 @@ operation, and no shuffle reads an absent lane.
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +18,9 @@ from gpubuild import ir
 
 from ._arithmetic import NvvmArithmetic, memory_type, register_constant, register_type
 from ._atomics import emit_atomic
-from ._indices import Indices, allocation_alignment
+from ._indices import Indices, allocation_alignment, definitions
 from ._ptx import Place, place_of
+from ._ranges import is_never_subnormal
 
 _LAYOUT = (
     "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-"
@@ -52,6 +54,8 @@ class Entry:
     """The loops that are not worth unrolling further."""
     whole_barriers: bool = True
     """Whether no lane returns while others of its warp go on to a barrier."""
+    most_threads: int | None = None
+    """With this limit on a block, ptxas no longer holds loads back in order to save registers."""
 
 
 class _VolatileLoad(ll.LoadInstr):  # type: ignore[misc]
@@ -132,6 +136,7 @@ class _Function:
         self._builder = ll.IRBuilder(self._function.append_basic_block())
         self._arithmetic = NvvmArithmetic(self._builder)
         self._indices = Indices(kernel, entry.multiples)
+        self._definitions = definitions(kernel.body)
         self._values: dict[ir.Value | ir.Variable, Any] = {}
         self._whole_arrays = {*kernel.slots, *ir.allocations(kernel.body)}
         self._accessed: ChainMap[Any, tuple[Any, int]] = ChainMap()
@@ -143,8 +148,9 @@ class _Function:
     def _describe(self) -> Any:
         module, kernel, llvm = self._module, self._entry.kernel, self._module.llvm
         notes = [self._function, "kernel", _I32(1)]
-        for axis, extent in zip("xyz", kernel.block or (), strict=False):
-            notes += [f"maxntid{axis}", _I32(extent)]
+        most = self._entry.most_threads
+        if threads := most or (kernel.block and math.prod(kernel.block)):
+            notes += ["maxntidx", _I32(threads), *(["minctasm", _I32(1)] if most else [])]
         llvm.add_named_metadata("nvvm.annotations", notes)
         subprogram = {
             "name": self._entry.symbol,
@@ -330,6 +336,8 @@ class _Function:
                 return builder.extract_value(votes, 0)
             case "warp_sum":
                 return self._butterfly(ir.scalar_type(statement.operands[0]), *values)
+            case "rsqrt" if is_never_subnormal(statement.operands[0], self._definitions):
+                return arithmetic.ptx("rsqrt.approx.ftz.f32 $0, $1;", values[0].type, *values)
             case "advance":
                 return self._advance(*statement.operands)
             case "reinterpret":

@@ -10,13 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeAlias
 
 from gpubuild import ir
 
+from ._cloning import narrowed, redirected
 from ._warps import Collectives
-
-_Goal: TypeAlias = tuple[type, ir.Label]
 
 
 def effects(*statements: ir.Statement) -> set[ir.Effect]:
@@ -34,36 +32,20 @@ def lower_collectives(kernel: ir.Kernel, whole_warps: bool) -> tuple[ir.Kernel, 
     """
     if not effects(*kernel.body):
         return kernel, True
-    kernel = replace(kernel, body=ir.rewrite(kernel.body, _narrowed))
+    kernel = replace(kernel, body=ir.rewrite(kernel.body, _without_continue))
     walker = _Walker(kernel, whole_warps)
     walker.together(walker.with_early_returns(kernel.body))
     body = ir.repair_scopes(walker.builder.finish())
     return ir.simplify(replace(kernel, body=body)), walker.whole_barriers
 
 
-def _redirected(body: ir.Body, goal: _Goal, label: ir.Label | None) -> ir.Body:
-    """Replace one kind of jump by a `Break` to a label, or with None by a `Return`."""
-
-    def change(s: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(s, ir.Break | ir.Continue) and (type(s), s.label) == goal:
-            s = ir.Break(label, s.location) if label else ir.Return((), s.location)
-        yield s
-
-    return ir.rewrite(body, change)
-
-
-def _narrowed(statement: ir.Statement) -> ir.Body:
-    """Leave what comes before the first jump out of a `Block`, and turn `Continue` into one."""
-    if not isinstance(statement, ir.Block | ir.Loop) or not effects(statement):
+def _without_continue(statement: ir.Statement) -> ir.Body:
+    """Turn a `Continue` into a `Break` from the end of the iteration, where threads meet again."""
+    if not isinstance(statement, ir.Loop) or not effects(statement):
         return (statement,)
-    kind = ir.Break if isinstance(statement, ir.Block) else ir.Continue
-    body, label = statement.body, ir.Label()
-    for first, inner in enumerate(body):
-        if any(isinstance(s, kind) and s.label is statement.label for s in ir.walk((inner,))):
-            rest = _redirected(body[first:], (kind, statement.label), label)
-            body = (*body[:first], ir.Block(label, rest, statement.location))
-            break
-    return body if isinstance(statement, ir.Block) else (replace(statement, body=body),)
+    label = ir.Label()
+    body = redirected(statement.body, ir.Continue, statement.label, label)
+    return (replace(statement, body=narrowed(ir.Block(label, body, statement.location))),)
 
 
 class _Walker:
@@ -114,7 +96,7 @@ class _Walker:
                 return (*body[:-1], replace(last, then=skip, otherwise=()), *otherwise)
             return (*body[:-1], replace(last, then=then, otherwise=otherwise))
         if isinstance(last, ir.Block | ir.Loop):
-            inner = _redirected(last.body, (ir.Break, last.label), None)
+            inner = redirected(last.body, ir.Break, last.label, None)
             if isinstance(last, ir.Block):
                 return (*body[:-1], *self.with_early_returns(inner))
             return (*body[:-1], replace(last, body=inner))

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from gpubuild import ir
 
-from ._cloning import accesses, is_global
+from ._cloning import accesses, computed_from, is_global
 from ._merge import Factors, Merger
 from ._versions import Recipe
 
@@ -41,7 +41,7 @@ def _merging(kernel: ir.Kernel) -> list[Recipe]:
         return []
     repeated = [a for a in accesses(*loops) if isinstance(a, ir.Load) and is_global(a)]
     if repeated:
-        choices, waves = _for_reuse(merger, repeated, has_x, has_y), 1
+        choices, waves = _for_reuse(kernel, merger, repeated, has_x, has_y), 1
     else:
         choices, waves = _for_latency(body, has_x), 4
     return [
@@ -51,11 +51,18 @@ def _merging(kernel: ir.Kernel) -> list[Recipe]:
     ][: 2 if repeated else 1]
 
 
-def _for_reuse(merger: Merger, loads: list[ir.Load], has_x: bool, has_y: bool) -> list[Factors]:
+def _for_reuse(
+    kernel: ir.Kernel, merger: Merger, loads: list[ir.Load], has_x: bool, has_y: bool
+) -> list[Factors]:
     """A loop that loads gains if the blocks share some of its loads."""
-    uniformity = ir.analyse_uniformity(merger.interior)
-    # Threads that each walk a row of their own rely on the cache, which more rows would overflow.
-    if any(uniformity.of(load.address.index).x not in (-1, 0, 1) for load in loads):
+    uniformity = ir.analyse_uniformity(kernel)
+
+    def scatters(s: ir.Statement) -> bool:
+        scales = isinstance(s, ir.Apply) and s.operation in ("mul", "mul_nowrap", "shl")
+        return (scales or isinstance(s, ir.Load)) and uniformity.of(s.result).x != 0
+
+    # Threads that each walk memory of their own rely on the cache, which more would overflow.
+    if not computed_from(kernel.body, scatters).isdisjoint(load.address.index for load in loads):
         return []
     differences = {merger.sharing.of(load.result) for load in loads}
     if {1, 2} <= differences:

@@ -5,9 +5,10 @@ Knowing it lets libNVVM fold constants into addresses, count loops and drop the 
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -70,6 +71,27 @@ def prove_no_wrap(kernel: ir.Kernel) -> ir.Kernel:
         yield statement
 
     return replace(kernel, body=ir.rewrite(kernel.body, change))
+
+
+def is_never_subnormal(value: ir.Value, made: Mapping[ir.Value, ir.Statement]) -> bool:
+    """Whether an `F32` is a sum of squares and a constant that keeps it normal, or else a NaN.
+
+    The hardware's `rsqrt` then needs none of its three instructions for scaling.
+    """
+
+    def least(term: ir.Value, depth: int) -> float:
+        match made.get(term, term) if depth else None:
+            case ir.Const(_, number):
+                return number if number >= 0 else -math.inf
+            case ir.Apply(_, "mul", (a, b)) if a is b:
+                return 0.0
+            case ir.Apply(_, "abs"):
+                return 0.0
+            case ir.Apply(_, "add", (a, b)):
+                return least(a, depth - 1) + least(b, depth - 1)
+        return -math.inf
+
+    return value.type is ir.F32 and least(value, 8) >= 2.0**-126
 
 
 def _limits(datatype: ir.Type) -> _Range:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpubuild import ir
 
-from ._cloning import accesses, escapes, is_global, is_pure
+from ._cloning import accesses, computed_from, escapes, is_global, is_pure
 
 AXES = {"block_idx.x": 1, "block_idx.y": 2}
 """A set of axes is the sum of these."""
@@ -103,7 +103,7 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
 
     That is done only before the thread has written anything, so that it can start again.
     """
-    loaded = _loaded(kernel.body)
+    loaded = computed_from(kernel.body, lambda s: not (is_pure(s) or isinstance(s, ir.Read)))
     likely: dict[int, bool] = {}
     _weigh(kernel.body, 0, {}, likely)
     has_written = False
@@ -148,22 +148,6 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
         return rewritten(body)
 
     return replace(kernel, body=rewritten(kernel.body))
-
-
-def _loaded(body: ir.Body) -> set[object]:
-    """The values and variables that are computed from memory's contents."""
-    loaded: set[object] = set()
-    while True:
-        count = len(loaded)
-        for s in ir.walk(body):
-            if isinstance(s, ir.Write) and s.value in loaded:
-                loaded.add(s.variable)
-            elif isinstance(s, ir.Read):
-                loaded.update((s.result,) * (s.variable in loaded))
-            elif (temp := ir.result(s)) and not (is_pure(s) and loaded.isdisjoint(ir.operands(s))):
-                loaded.add(temp)
-        if len(loaded) == count:
-            return loaded
 
 
 def _weigh(body: ir.Body, ahead: int, goals: dict[object, int], likely: dict[int, bool]) -> int:

@@ -21,11 +21,14 @@ from ._cloning import (
     is_global,
     is_pure,
     synchronises,
+    without_promises,
     written_variables,
 )
 from ._indices import definitions
+from ._webs import split_variables
 
 _MOST_STATEMENTS = 400
+_MOST_COPIES = 16
 _SHORT_LOOP = 32
 """libNVVM unrolls so short a constant loop wholly, which keeps local arrays in registers."""
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -67,7 +70,8 @@ def unroll_loads(
     body = ir.rewrite(kernel.body, unroll)
     if not made:
         return kernel, frozenset()
-    kernel = ir.simplify(replace(kernel, body=body))
+    # Splitting leaves the writes of all but the last copy unread, so that they go.
+    kernel = ir.simplify(split_variables(ir.simplify(replace(kernel, body=body))))
     memory = _Memory(kernel, apart)
     return replace(kernel, body=ir.rewrite(kernel.body, reorder)), frozenset(made)
 
@@ -134,7 +138,9 @@ class _Loop:
             and written.isdisjoint(memory.regions(s.address))
         ]
         words = sum(-(-ir.scalar_type(load.result).size // 4) for load in loads)
-        most = min(registers // words, _MOST_STATEMENTS // len(inside), 8) if loads else 1
+        most = (
+            min(registers // words, _MOST_STATEMENTS // len(inside), _MOST_COPIES) if loads else 1
+        )
         return 1 << max(most, 1).bit_length() - 1
 
     def _is_short(self, condition: ir.Value, stays: bool) -> bool:
@@ -205,23 +211,11 @@ class _Loop:
         for _ in range(count):
             cloner = Cloner(lambda thing: trial.get(thing, thing))
             for statement in cloner.body(dry_run):
-                b.emit(*_without_promises(statement))
+                b.emit(*without_promises(statement))
             for condition, wanted in tests:
                 value = cloner.of(condition)
                 stays = b.apply("and", stays, value if wanted else b.apply("not", value))
         return stays
-
-
-def _without_promises(statement: ir.Statement) -> ir.Body:
-    if not isinstance(statement, ir.Apply) or statement.result is None:
-        return (statement,)
-    if statement.operation == "flat_index":
-        (row, extent, column), product = statement.operands, ir.Temp(statement.result.type)
-        return (
-            ir.Apply(product, "mul", (row, extent), statement.location),
-            ir.Apply(statement.result, "add", (product, column), statement.location),
-        )
-    return (replace(statement, operation=statement.operation.removesuffix("_nowrap")),)
 
 
 def _last_start(b: ir.Builder, name: str, limit: ir.Value, step: ir.Value, count: int) -> ir.Value:

@@ -10,7 +10,8 @@ from typing import Any
 from gpubuild import ir
 
 from ._assumptions import arrays_apart, orders_memory, useful_multiples
-from ._cloning import accesses, synchronises
+from ._branches import join_exits
+from ._cloning import accesses, narrowed, synchronises
 from ._emit import Entry
 from ._lockstep import effects, lower_collectives
 from ._loops import hoist_invariants, promote_cells
@@ -30,6 +31,8 @@ class Recipe:
     load_registers: int = 0
     """How many words an unrolled loop may load ahead."""
     block: tuple[int, int, int] | None = None
+    most_threads: int | None = None
+    """The largest block, if ptxas is to spend all the registers that this leaves a thread."""
     assume_sizes: bool = False
     """Whether it may be only for sizes that are multiples of 2 or 4."""
 
@@ -56,6 +59,7 @@ def prepared(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel in the form that all its versions start from."""
     if kernel.block:
         kernel = _with_block(kernel, kernel.block)
+    kernel = replace(kernel, body=ir.rewrite(kernel.body, narrowed))
     return prove_no_wrap(split_variables(kernel))
 
 
@@ -91,9 +95,8 @@ def _unaliased(kernel: ir.Kernel) -> frozenset[ir.Value]:
 
 def general_version(kernel: ir.Kernel, symbol: str) -> Version:
     """The version that is right for every launch, of a `prepared` kernel."""
-    unaliased = _unaliased(kernel) if kernel.origin.get("distinct") else frozenset()
-    kernel, whole_barriers = lower_collectives(kernel, _has_whole_warps(kernel))
-    return Version(Entry(symbol, kernel, unaliased=unaliased, whole_barriers=whole_barriers))
+    kernel, whole_barriers = lower_collectives(join_exits(kernel), _has_whole_warps(kernel))
+    return Version(Entry(symbol, kernel, whole_barriers=whole_barriers))
 
 
 def special_version(kernel: ir.Kernel, symbol: str, recipe: Recipe) -> Version | None:
@@ -135,7 +138,7 @@ def special_version(kernel: ir.Kernel, symbol: str, recipe: Recipe) -> Version |
     kernel, unrolled = unroll_loads(kernel, recipe.load_registers, bool(apart), edges)
     if unrolled:
         gains.append("loads first")
-    kernel = prove_no_wrap(kernel)
+    kernel = join_exits(prove_no_wrap(kernel))
     if multiples := useful_multiples(kernel, recipe.assume_sizes):
         guard["multiples"] = [[kernel.slots.index(slot), k] for slot, k in multiples.items()]
         gains.append("wide accesses")
@@ -145,7 +148,9 @@ def special_version(kernel: ir.Kernel, symbol: str, recipe: Recipe) -> Version |
     kernel, whole_barriers = lower_collectives(
         kernel, _has_whole_warps(kernel) or "whole_warps" in guard
     )
-    entry = Entry(symbol, kernel, multiples, unaliased, unrolled | edges, whole_barriers)
+    entry = Entry(
+        symbol, kernel, multiples, unaliased, unrolled | edges, whole_barriers, recipe.most_threads
+    )
     description = f"{', '.join(gains)}; {'if ' + ', '.join(needs) if needs else 'always'}"
     return Version(entry, guard, recipe.merged, description)
 

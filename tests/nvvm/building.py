@@ -1,0 +1,25 @@
+"""Calls the backend as the host does."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gpubuild import ir
+from gpubuild.plugin import Context
+from gpubuild_nvvm import NvvmBackend
+from gpubuild_python import gpubuild_frontends
+
+BACKEND = NvvmBackend()
+
+
+def context(draft=False, **options):
+    defaults = {option.name: option.default for option in BACKEND.options}
+    return Context(Path.cwd(), defaults | options, Path("unused"), draft=draft)
+
+
+def translate(kernel, exact=False):
+    """A Python kernel's IR."""
+    [frontend] = gpubuild_frontends()
+    options = {option.name: option.default for option in frontend.options}
+    translation = frontend.translate_object(kernel, Context(Path.cwd(), options, Path("unused")))
+    [translated] = translation.kernels
+    return ir.simplify(replace(translated, exact=exact or translated.exact, origin={}))

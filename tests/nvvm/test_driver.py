@@ -1,0 +1,248 @@
+"""The CUDA driver and the real cuda-bindings on a fake libcuda, for what one GPU cannot show."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+SOURCE = """
+import gpubuild as gb
+
+@gb.kernel
+def twice(tag: int, x: gb.Array[gb.f32], y: gb.Array[gb.f32], z: gb.Array[gb.f32]) -> None:
+    i = gb.global_idx.x
+    if i < len(x):
+        y[i] = x[i] + tag
+        z[i] = x[i] * 2
+
+@gb.kernel
+def roomy(tag: int, x: gb.Array[gb.i32]) -> None:
+    room = gb.shared(gb.i32)
+    room[gb.thread_idx.x] = tag
+    gb.barrier()
+    x[0] = room[1]
+"""
+PRELUDE = """
+import ctypes, os, sys, threading, warnings
+import numpy as np
+import gpubuild as gb
+kernels = gb.load(sys.argv[1])
+twice = kernels["twice"]
+def arrays(device="cuda", n=64):
+    return [gb.device(device).zeros(n, np.float32) for _ in range(3)]
+def refusal(action):
+    try:
+        action()
+    except gb.Error as error:
+        print(type(error).__name__, error, flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Runs a program on the fake driver, and gives all that both print."""
+    if sys.platform != "linux":
+        pytest.skip("the fake driver is a Linux library")
+    folder = tmp_path_factory.mktemp("fake")
+    compiler = ["cc"] if shutil.which("cc") else [sys.executable, "-m", "ziglang", "cc"]
+    fake = Path(__file__).with_name("fake_driver.c")
+    flags = ["-shared", "-fPIC", "-w", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"]
+    subprocess.run([*compiler, *flags, fake, "-ldl"], check=True)
+    (folder / "two.py").write_text(SOURCE)
+    build = ["compile", "two.py", "-o", "built", "--backend", "nvvm", "--backend", "cpu"]
+    subprocess.run([sys.executable, "-m", "gpubuild", *build], cwd=folder, check=True)
+
+    def run(program, **settings):
+        environment = os.environ | {f"FAKE_{k.upper()}": str(v) for k, v in settings.items()}
+        environment["LD_LIBRARY_PATH"] = str(folder)
+        environment.pop("GPUBUILD_DEVICE", None)
+        command = [sys.executable, "-u", "-c", PRELUDE + textwrap.dedent(program), folder / "built"]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def launches(output):
+    return [
+        line.split()[2:] for line in output.splitlines() if line.startswith("driver: launch gb")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "loaded"),
+    [
+        ({"sm": 89}, "cubin"),
+        ({"sm": 70}, "ptx"),
+        ({"sm": 150}, "ptx"),
+        ({"version": 12000, "ptx": 80, "refuses_cubins": 1}, "ptx"),
+    ],
+    ids=["a later minor", "older than every cubin", "newer than every cubin", "an old driver"],
+)
+def test_takes_a_cubin_or_else_the_ptx(run, settings, loaded):
+    output = run("twice[1, 64](7, *arrays())", **settings)
+    assert f"load {loaded}" in output
+    assert [launch[1:] for launch in launches(output)] == [
+        ["device=0", "grid=1,1", "block=64", "stream=0", "first=7"]
+    ]
+
+
+def test_a_gpu_that_is_too_old_is_named(run):
+    output = run("refusal(lambda: twice[1, 64](7, *arrays()))", sm=61)
+    assert "ArtifactError" in output
+    assert "sm_61" in output
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [({"init": 100}, None), ({"init": 803}, "starting CUDA"), ({"version": 11040}, "CUDA 11.4")],
+    ids=["no GPU", "a broken driver", "an ancient driver"],
+)
+def test_falls_back_to_the_cpu_and_warns_only_of_a_gpu_that_fails(run, settings, warning):
+    program = """
+        x, y, z = np.ones((3, 4), np.float32)
+        twice[1, 4](7, x, y, z)
+        print(y.tolist())
+    """
+    output = run(program, **settings)
+    assert "[8.0, 8.0, 8.0, 8.0]" in output
+    assert warning in output if warning else "Warning" not in output
+
+
+def test_two_devices(run):
+    program = """
+        print([device.name for device in gb.devices() if device.kind == "cuda"])
+        twice[1, 64](7, *arrays("cuda:1"))
+        print("so far")
+        refusal(lambda: twice[1, 64](7, *arrays("cuda:1")[:2], arrays("cuda:0")[0]))
+    """
+    output = run(program, devices=2)
+    assert "['cuda:0', 'cuda:1']" in output
+    assert "retain 0" not in output.partition("so far")[0]
+    assert [launch[1] for launch in launches(output)] == ["device=1"]
+    assert "ArgumentError" in output
+
+
+def test_eight_threads_keep_their_contexts_and_their_arguments(run):
+    program = """
+        fake, data = ctypes.CDLL("libcuda.so.1"), arrays()
+        def work(number):
+            if number % 2:
+                fake.cuCtxPushCurrent_v2(number)
+            for _ in range(50):
+                twice[1, 64](number, *data)
+            current = ctypes.c_void_p()
+            fake.cuCtxGetCurrent(ctypes.byref(current))
+            kept.append(current.value == (number if number % 2 else None))
+        kept = []
+        sys.setswitchinterval(1e-6)
+        threads = [threading.Thread(target=work, args=(k,)) for k in range(8)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        print(kept)
+    """
+    output = run(program)
+    assert str([True] * 8) in output
+    assert [output.count(f"device=0 grid=1,1 block=64 stream=0 first={k}") for k in range(8)] == [
+        50
+    ] * 8
+
+
+def test_a_fork_works_before_the_first_use_and_says_to_spawn_after_it(run):
+    program = """
+        warnings.simplefilter("ignore", DeprecationWarning)
+        def in_child(action):
+            if not os.fork():
+                refusal(action)
+                os._exit(0)
+            os.wait()
+        in_child(lambda: twice[1, 64](1, *arrays()))
+        data = arrays()
+        for _ in range(3):
+            twice[1, 64](2, *data)
+        in_child(lambda: twice[1, 64](3, *data))
+        in_child(arrays)
+        twice[1, 64](4, *data)
+    """
+    output = run(program)
+    assert [launch[-1][-1] for launch in launches(output)] == list("12224")
+    assert output.count('get_context("spawn")') == 2
+
+
+def test_memory_is_reused_or_freed_only_after_the_device_is_idle(run):
+    program = """
+        gpu = gb.device("cuda")
+        gpu.empty(1000, np.uint8)
+        kept = gpu.empty(1000, np.uint8)
+        print("large")
+        gpu.empty(100 << 20, np.uint8)
+        print("full")
+        gpu.empty(30 << 20, np.uint8)
+        kept = gpu.empty(90 << 20, np.uint8)
+        refusal(lambda: gpu.empty(90 << 20, np.uint8))
+    """
+    lines = [line.removeprefix("driver: ") for line in run(program, memory=110 << 20).splitlines()]
+    assert lines[1:12] == [
+        *("allocate 1024", "synchronize"),
+        *("large", f"allocate {100 << 20}", "synchronize", f"free {100 << 20}"),
+        *("full", f"allocate {30 << 20}", "synchronize", f"free {30 << 20}"),
+        f"allocate {90 << 20}",
+    ]
+    assert any(
+        line.startswith("LaunchError the GPU is out of memory: 94,371,840") for line in lines
+    )
+
+
+def test_a_failed_launch_names_the_kernel_and_the_way_to_the_line(run):
+    output = run("refusal(lambda: twice[1, 64](7, *arrays()))", launch=700)
+    assert "launching two.twice failed: as was asked (CUDA_ERROR_FAKE)" in output
+    assert "GPUBUILD_CHECKED=1" in output
+
+
+def test_guards_choose_the_version(run):
+    program = """
+        x, y, z = arrays(n=1 << 20)
+        twice[4097, 256](1, x, y, z)
+        twice[4097, 256](2, x, x, z)
+        twice[4097, 256](3, x[:99], x[99:198], x[197:296])
+        twice[4097, 256](4, x[:99], x[99:198], x[198:297])
+        twice[4, 256](5, x, y, z)
+        twice[1025, 1024](6, x, y, z)
+    """
+    output = run(program, variant_threads=512)
+    chosen = [(name.removeprefix("gb_two_twice"), grid) for name, _, grid, *_ in launches(output)]
+    merged, general = ("_v1", "grid=1025,1"), ("", "grid=4097,1")
+    assert chosen == [merged, general, general, merged, ("_v2", "grid=4,1"), ("", "grid=1025,1")]
+
+
+def test_opts_in_to_large_shared_memory(run):
+    program = """
+        x = gb.device("cuda").zeros(1, np.int32)
+        kernels["roomy"][1, 32, None, 49152](1, x)
+        print("more")
+        kernels["roomy"][1, 32, None, 49153](2, x)
+        refusal(lambda: kernels["roomy"][1, 32, None, 100001](3, x))
+    """
+    before, after = run(program).split("more")
+    assert "set 8" not in before
+    assert "set 8 100000" in after
+    assert "LaunchError" in after
+
+
+def test_a_command_list_becomes_a_graph(run):
+    program = """
+        gpu, data = gb.device("cuda"), arrays()
+        with gpu.record() as steps:
+            twice[1, 64](7, *data)
+        start = gpu.event()
+        steps.run(), steps.run()
+        print(start.done, gpu.event().seconds_since(start))
+    """
+    output = run(program)
+    assert output.index("begin capture") < output.index("stream=77") < output.index("end capture")
+    assert (len(launches(output)), output.count("launch graph")) == (1, 2)
+    assert "False 1.5" in output
