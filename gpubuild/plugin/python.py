@@ -19,16 +19,16 @@ from gpubuild_runtime._source import (
 )
 
 __all__ = [
-    "is_library",
     "Position",
-    "datatype_of",
-    "is_record_class",
     "Source",
     "annotations_in",
     "annotations_of",
+    "datatype_of",
     "definition_in",
     "enclosed",
     "evaluate",
+    "is_library",
+    "is_record_class",
     "segment",
     "source_of",
     "vouch",

@@ -194,7 +194,7 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
     if (items := items_of(owner)) is not None:
         return _item(out, items, index), None
     if isinstance(owner, type) and hasattr(owner, "__class_getitem__"):
-        return owner, None  # In the annotation of a nested function.
+        return owner, None  # As `gb.Array[gb.f32]` in an annotation.
     remedy = "Use a tuple or an array." if isinstance(owner, str | Text | Range) else ""
     if is_numeric(owner):
         remedy = (

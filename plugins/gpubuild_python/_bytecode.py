@@ -10,8 +10,9 @@ No other file knows an opcode or a Python version.
 | copy, swap | as in CPython | the depth |
 | unary, binary, compare | operands → result | the operator as written |
 | attribute, set_attribute | [value] owner → [value] | the name |
-| subscript, set_subscript | [value] owner index → [value] | whether `owner[index] op= ...` follows |
+| subscript, set_subscript | [value] owner index → [value] | whether it is that of `+=` |
 | tuple, list, slice, join | items → value | |
+| dict | keys and values in turn, or values and then keys → dict | whether it is the latter |
 | append, extend, freeze | builds a tuple by way of a list | |
 | unpack | sequence → items, the first on top | (count before a star, count after or None) |
 | call | function, NULL in either order, arguments → result | the keywords |
@@ -21,6 +22,7 @@ No other file knows an opcode or a Python version.
 | is_sequence, length | value → value, answer | |
 | iterate | iterable → iterator | |
 | next | iterator → iterator, item; or jumps, having popped it | |
+| yield | value → None | |
 | branch | condition → | |
 | assertion, raise, return, end, nop | `end` returns None | |
 | refuse | as the instruction that it stands for | (message, remedy) |
@@ -52,6 +54,9 @@ class Span(NamedTuple):
     end_line: int
     end_column: int
 
+    def is_within(self, outer: Span) -> bool:
+        return outer[:2] <= self[:2] and self[2:] <= outer[2:]
+
 
 @dataclass(slots=True, eq=False)
 class Instruction:
@@ -70,11 +75,7 @@ _Step = tuple[str, Any, int, int]
 
 COMPREHENSION = (
     "a kernel cannot use a comprehension",
-    "Write a `for` loop, and keep the values in `gb.local(type, size)`.",
-)
-_DICT = (
-    "a kernel cannot make a dict",
-    "Use a NamedTuple for named values, or an array for a table.",
+    "Write a `for` loop, or give a generator expression to `sum`, `min`, `max` or `tuple`.",
 )
 _GLOBAL = (
     "a kernel cannot assign a global variable",
@@ -92,7 +93,6 @@ _TRY = (
     "Test for the condition with `if`. Use `assert` to report it from a checked build.",
 )
 _REFUSED = {
-    **dict.fromkeys(("BUILD_MAP", "BUILD_CONST_KEY_MAP"), _DICT),
     **dict.fromkeys(("STORE_GLOBAL", "DELETE_GLOBAL"), _GLOBAL),
     **dict.fromkeys(("DELETE_FAST", "DELETE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR"), _DELETE),
     **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), _WITH),
@@ -129,6 +129,8 @@ _PLAIN: dict[str, _Step] = {
     "GET_LEN": ("length", None, 0, 1),
     "LOAD_ASSERTION_ERROR": ("assertion", None, 0, 1),
     "RETURN_VALUE": ("return", None, 1, 0),
+    "RETURN_GENERATOR": ("const", None, 0, 1),
+    "YIELD_VALUE": ("yield", None, 1, 1),
     "RERAISE": ("raise", None, 0, 0),
 }
 _FUNCTION_PARTS = {1: "defaults", 2: "keyword_defaults", 4: "annotations", 8: "cells"}
@@ -216,6 +218,10 @@ def _steps(raw: list[dis.Instruction], at: int, code: CodeType) -> Iterator[_Ste
             yield "set_attribute", value, 2, 0
         case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SLICE":
             yield name.removeprefix("BUILD_").lower(), None, number, 1
+        case "BUILD_MAP":
+            yield "dict", False, 2 * number, 1
+        case "BUILD_CONST_KEY_MAP":
+            yield "dict", True, number + 1, 1
         case "BINARY_SLICE":
             yield from (("slice", None, 2, 1), ("subscript", False, 2, 1))
         case "STORE_SLICE":
@@ -273,8 +279,10 @@ def decode(code: CodeType) -> list[Instruction]:
             skipped = max(skipped - 1, 0)
             continue
         place = instruction.positions
-        # A branch takes the place of its condition, which only some versions give it.
-        if place and place.lineno and "_IF_" not in name:
+        # Only some versions give a branch the place of its condition, and a loop that of its
+        # iterable. But the second of two fused instructions has lost its own.
+        inherits = "_IF_" in name or name in ("GET_ITER", "FOR_ITER")
+        if place and place.lineno and (not inherits or raw[at - 1].opname.count("_FAST") == 2):
             line = place.lineno
             span = Span(
                 line, place.col_offset or 0, place.end_lineno or line, place.end_col_offset or 0

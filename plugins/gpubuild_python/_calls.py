@@ -19,13 +19,10 @@ from ._annotations import datatype, make_record
 from ._attributes import suggestion
 from ._captures import capture, complex_refusal, scalar_of
 from ._emitter import Emitter
-from ._functions import Function
+from ._functions import OWN_MODULES, Function
 from ._intrinsics import INTRINSICS
 from ._numbers import WHOLE_ARRAY_REMEDY, convert, integer, numeric, truth, wrap
 from ._values import Intrinsic, Method, Record, Refusal, Value, describe, plural
-
-OWN_MODULES = ("gpubuild_python._library", "gpubuild_runtime._random")
-"""The modules of ours that are written in the kernel language."""
 
 _MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
 

@@ -76,6 +76,7 @@ class Emitter(ir.Builder):
         """Its result, left side, operator and right side, for the message of an `assert`."""
         self.returns_at: ir.Location | None = None
         self.ends_early: list[Node] = []
+        self.must_not_branch = False
         self.steps = 0
         self._bounds: dict[ir.Value, tuple[int, int]] = {}
         self._count = 0
@@ -147,7 +148,9 @@ class Emitter(ir.Builder):
         return self.findings.allocations[key]
 
     def refuse(self, refusal: Refusal) -> None:
-        """Report an error, unless its place already has one."""
+        """Report an error, unless it has no message or its place already has one."""
+        if not refusal.message:
+            return
         place = refusal.location or self.location
         error = Diagnostic("error", refusal.message, place, refusal.remedy)
         self.diagnostics.setdefault((place.path, place.line, place.column), error)

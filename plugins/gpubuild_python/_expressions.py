@@ -9,9 +9,11 @@ from ._arrays import set_attribute, set_subscript, subscript
 from ._attributes import attribute
 from ._emitter import Emitter
 from ._operators import binary, compare, unary
-from ._series import all_items, iterate
+from ._series import all_items, generated_items, iterate
 from ._text import concatenate, text_of
-from ._values import POISON, Refusal, Unusable, Value, describe, items_of, plural, usable
+from ._values import POISON, Generator, Refusal, Unusable, Value, describe, items_of, plural, usable
+
+_LIST = "a kernel cannot make a list"
 
 
 def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
@@ -22,17 +24,26 @@ def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
 def _list(out: Emitter, items: tuple[Value, ...]) -> Unusable:
     refusal = Refusal(
-        "a kernel cannot make a list",
+        _LIST,
         "Use a tuple for values that stay as they are, or `gb.local(type, size)` for an array.",
         out.location,
     )
     return Unusable(refusal, items)
 
 
+def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Unusable:
+    if has_tuple_of_keys:
+        items = tuple(each for pair in zip(items[-1], items[:-1], strict=True) for each in pair)
+    remedy = "Use a NamedTuple for named values, or an array for a table."
+    return Unusable(Refusal("a kernel cannot make a dict", remedy, out.location), items)
+
+
 def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
     """The items of something that follows a star, or is unpacked."""
-    if isinstance(value, Unusable) and value.items is not None:
-        return value.items
+    if isinstance(value, Unusable) and value.refusal.message == _LIST:
+        return value.items or ()
+    if isinstance(value, Generator):
+        return generated_items(out, value)
     try:
         items = all_items(out, usable(value))
     except Refusal:
@@ -85,6 +96,7 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "set_subscript": lambda out, _, *operands: set_subscript(out, *operands),
     "tuple": lambda out, _, *items: items,
     "list": lambda out, _, *items: _list(out, items),
+    "dict": _dict,
     "slice": lambda out, _, *bounds: slice(*bounds),
     "format": lambda out, conversion, *operands: text_of(out, *operands, conversion=conversion),
     "join": lambda out, _, *parts: concatenate(text_of(out, part) for part in parts),
@@ -95,9 +107,10 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "refuse": _refuse,
 }
 
-TAKE_UNUSABLE = frozenset(
-    {"append", "extend", "freeze", "refuse", "unpack", "tuple", "function", "equip", "store"}
-)
+TAKE_POISON = frozenset({"store", "refuse", "function", "equip"})
+"""The operations that have work to do even if an operand has been refused."""
+
+TAKE_UNUSABLE = TAKE_POISON | {"append", "extend", "freeze", "unpack"}
 """The operations that can be given a list, or a value that differs by path."""
 
 

@@ -20,7 +20,7 @@ from ._bytecode import NULL, Instruction, Span
 from ._calls import call
 from ._captures import capture
 from ._emitter import Emitter
-from ._expressions import EXPRESSIONS, TAKE_UNUSABLE, pattern_test, spread, unpack
+from ._expressions import EXPRESSIONS, TAKE_POISON, TAKE_UNUSABLE, pattern_test, spread, unpack
 from ._functions import Function, span_of
 from ._joins import read
 from ._values import POISON, Array, Number, Record, Refusal, Unusable, Value, usable
@@ -67,6 +67,14 @@ class Frame:
         if isinstance(value, Number):
             self.out.names[value.value] = name
 
+    def cells(self) -> Variables:
+        """The variables that functions close over, which every call passes on and gives back."""
+        return {key: value for key, value in self.variables.items() if not isinstance(key, str)}
+
+    def take_cells(self, callee: Frame) -> None:
+        own = {key: value for key, value in self.variables.items() if isinstance(key, str)}
+        self.variables = own | callee.cells()
+
     def execute(self, instruction: Instruction) -> None:
         operation, argument, stack = instruction.operation, instruction.argument, self.stack
         match operation:
@@ -99,7 +107,7 @@ class Frame:
         results: Sequence[Value] = (POISON,) * instruction.pushes
         try:
             for operand in operands:
-                if operand is POISON and operation not in ("store", "refuse"):
+                if operand is POISON and operation not in TAKE_POISON:
                     break
                 if type(operand) is Unusable and operation not in TAKE_UNUSABLE:
                     raise operand.refusal
@@ -107,7 +115,9 @@ class Frame:
                 results = self._results(instruction, operands)
         except Refusal as refusal:
             self.locate(instruction.span)
-            self.out.refuse(refusal)
+            # Before 3.14, a nested function's annotations are code. They are read from the source.
+            if not self.function.body.is_in_annotation(instruction.span):
+                self.out.refuse(refusal)
         stack += results
 
     def _results(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
@@ -132,8 +142,6 @@ class Frame:
                 return (self._define(operands[-1], dict(zip(argument, operands, strict=False))),)
             case "equip":
                 return (_equipped(operands[1], {argument: operands[0]}),)
-            case "tuple":
-                operands = [item if _is_annotation(item) else usable(item) for item in operands]
         result = EXPRESSIONS[operation](out, argument, *operands)
         return (result,) * instruction.pushes
 
@@ -180,8 +188,10 @@ class Frame:
                 f"`{name}` is captured when the kernel is built, so it cannot be assigned",
                 "Pass an array, and store the value in an element of it.",
             )
-        if isinstance(value, Unusable) and value.items is not None:
-            raise value.refusal
+        if isinstance(value, Unusable):
+            if value.items is not None:
+                raise value.refusal
+            value = value.called(f"`{name}` is")
         if name in self.function.body.local_annotations and value is not POISON:
             value = conform(
                 self.out, usable(value), self._local_type(name), self.bindings, f"`{name}`"
@@ -211,8 +221,8 @@ class Frame:
 
     def _call(self, instruction: Instruction, operands: list[Value]) -> Value:
         callee, *arguments = (operand for operand in operands if operand is not NULL)
-        if callee is AssertionError:
-            return arguments[0] if arguments else None
+        if isinstance(callee, type) and issubclass(callee, BaseException):
+            return arguments[0] if arguments else None  # Only `assert` uses it, for the message.
         keywords = {}
         if instruction.operation == "spread_call":
             arguments = list(spread(self.out, arguments[0]))
@@ -223,7 +233,7 @@ class Frame:
         self.out.target = following.argument if following.operation == "store" else ""
         return call(self.out, callee, arguments, keywords)
 
-    def _define(self, code: CodeType, parts: Mapping[str, Value]) -> Function:
+    def _define(self, code: CodeType, parts: Mapping[str, Value]) -> Value:
         return _equipped(self.function.child(code, self._names()), parts)
 
 
@@ -234,16 +244,16 @@ class _Cell:
     key: Hashable | None
 
 
-def _is_annotation(value: Value) -> bool:
-    return isinstance(value, Unusable) and all(isinstance(i, type) for i in value.items or (0,))
-
-
-def _equipped(function: Function, parts: Mapping[str, Value]) -> Function:
+def _equipped(function: Function, parts: Mapping[str, Value]) -> Value:
+    if function is POISON or any(parts[name] is POISON for name in parts if name != "annotations"):
+        return POISON
     if "cells" in parts:
         cells = zip(function.body.code.co_freevars, parts["cells"], strict=True)
         function.cells = {name: cell.key for name, cell in cells if cell.key is not None}
     function.defaults = parts.get("defaults", function.defaults)
-    function.keyword_defaults = parts.get("keyword_defaults", function.keyword_defaults)
+    if "keyword_defaults" in parts:
+        pairs = parts["keyword_defaults"].items
+        function.keyword_defaults = dict(zip(pairs[::2], pairs[1::2], strict=True))
     return function
 
 

@@ -26,6 +26,9 @@ from ._bytecode import Span
 from ._flow import LoopLines, Region, analyse
 from ._values import Described, Refusal, Value, plural
 
+OWN_MODULES = ("gpubuild_python._library", "gpubuild_runtime._random")
+"""The modules of ours that are written in the kernel language."""
+
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -86,6 +89,15 @@ class Body:
         ]
         return min((s for s in spans if s.line == near.line and s >= near), default=near)
 
+    def is_in_annotation(self, span: Span) -> bool:
+        """Whether a place is in the annotations of a function that this one defines."""
+        return any(
+            span.is_within(span_of(annotation))
+            for node in self._statements
+            if isinstance(node, ast.FunctionDef)
+            for annotation in annotations_in(node).values()
+        )
+
     def assertion(self, line: int) -> str:
         """The condition of the `assert` on a line."""
         for node in self._statements:
@@ -118,18 +130,29 @@ class Function(Described):
 
     @classmethod
     def of(cls, function: FunctionType, capture: Callable[[Any, str], Value]) -> Function:
-        code = function.__code__
+        code, is_ours = function.__code__, function.__module__ in OWN_MODULES
         if id(code) not in _bodies:
-            source = source_of(code, function.__globals__)
+            source = None if is_ours else source_of(code, function.__globals__)
             _bodies[id(code)] = code, Body(source.code if source else code, source)
         return cls(
             _bodies[id(code)][1],
             function.__globals__,
             enclosed(function),
-            annotations_of(function),
+            {} if is_ours else annotations_of(function),
             capture(function.__defaults__ or (), "a default"),
             {name: capture(value, name) for name, value in (function.__kwdefaults__ or {}).items()},
         )
+
+    @property
+    def is_ours(self) -> bool:
+        return self.namespace.get("__name__") in OWN_MODULES
+
+    @property
+    def starred(self) -> str | None:
+        """The name of its `*` parameter."""
+        code = self.body.code
+        has_one = code.co_flags & inspect.CO_VARARGS
+        return code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if has_one else None
 
     def child(self, code: CodeType, names: Mapping[str, Any]) -> Function:
         body = self.body.child(code)
@@ -148,8 +171,8 @@ class Function(Described):
                 "Give it named parameters. If a decorator wraps it, call the plain function.",
             )
         bound = dict(zip(names[:count], arguments, strict=False))
-        if code.co_flags & inspect.CO_VARARGS:
-            bound[code.co_varnames[end]] = tuple(arguments[count:])
+        if self.starred:
+            bound[self.starred] = tuple(arguments[count:])
         elif len(arguments) > count:
             takes = plural(count, "positional argument" if end > count else "argument")
             raise Refusal(f"{called} takes {takes}, but is given {len(arguments)}")

@@ -33,6 +33,9 @@ _loaded: dict[str, None] = {}
 class Absent:
     """Stands for anything that comes from a missing module, until a kernel needs it."""
 
+    _stands_in = True
+    """Tells the runtime's description of a kernel that this says nothing of the real value."""
+
     def __init__(self, module: str) -> None:
         self._module = module
 
@@ -226,8 +229,8 @@ class Importer:
             return SourceError(f"syntax error: {error.msg}", where)
         what = ": ".join(filter(None, (type(error).__name__, str(error))))
         remedy = (
-            "A module that holds kernels is imported when they are built. Move work that needs more "
-            'than the sources into a function, or under `if __name__ == "__main__":`.'
+            "A module that holds kernels is imported when they are built. Move work that needs "
+            'more than the sources into a function, or under `if __name__ == "__main__":`.'
         )
         if isinstance(error, ModuleNotFoundError):
             remedy = _INSTALL

@@ -1,4 +1,4 @@
-"""Follows a function's control flow, writing a graph of IR, and inlines the functions it calls.
+"""Follows a function's control flow, and writes a graph of IR for it.
 
 Blocks are visited once each, after all that lead to them. A branch whose condition is known visits
 only one side, so code that a constant rules out is never typed.
@@ -8,38 +8,32 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any
-
-import numpy as np
 
 from gpubuild import ir
 
-from ._annotations import Bindings, bind_types, conform
-from ._bytecode import COMPREHENSION, Instruction, is_generator
-from ._calls import OWN_MODULES
-from ._captures import capture
-from ._emitter import Emitter, Node
+from ._annotations import conform
+from ._bytecode import Instruction
+from ._emitter import Node
 from ._flow import Block, Loop, Region
 from ._frame import Frame, Variables
-from ._functions import Function
 from ._joins import Join, assign, fits, read
-from ._numbers import known, own_value, truth, wrap
+from ._numbers import is_numeric, known, own_value, truth, wrap
 from ._series import Counter, Forall, Series
 from ._text import failure_message
-from ._values import POISON, Array, Refusal, Slot, Value, items_of, usable
+from ._values import POISON, Array, Fold, Refusal, Slot, Value, items_of, usable
 
 _MOST_STEPS = 400_000
-_DEEPEST_CALL = 48
+_FOLDED = "the result"
 
 
 class TooLarge(Exception):
     """Inlining and unrolling have made more code than is reasonable."""
 
 
-class _NeverReturns(Exception):
+class NeverReturns(Exception):
     """The function that was called has no way back."""
 
 
@@ -52,115 +46,12 @@ class _Edge:
     variables: Variables
 
 
-class Inliner:
-    """Translates the calls of one attempt at a kernel."""
-
-    def __init__(self, out: Emitter, file_of: Callable[[Function], str]) -> None:
-        self._out, self._file_of = out, file_of
-        self._active: list[tuple[Hashable, _Call]] = []
-        self.must_not_branch = False
-        out.inline = self.inline
-
-    def function(self, function: FunctionType) -> Function:
-        return Function.of(function, lambda value, name: capture(self._out, value, name))
-
-    def run_kernel(
-        self, function: Function, arguments: Mapping[str, Value], bindings: Bindings
-    ) -> Value:
-        call = _Call(
-            self, Frame(self._out, function, bindings, self._file_of(function), None), True
-        )
-        try:
-            return self._run(function.body, call, arguments, {})
-        except _NeverReturns:
-            return None
-
-    def inline(
-        self, callee: FunctionType | Function, /, *arguments: Value, **keywords: Value
-    ) -> Value:
-        out, caller = self._out, self._active[-1][1].frame
-        function = callee if isinstance(callee, Function) else self.function(callee)
-        code = function.body.code
-        if code.co_name.endswith(("comp>", "<genexpr>")):
-            raise Refusal(*COMPREHENSION)
-        if is_generator(code):
-            raise Refusal(
-                f"a kernel cannot call `{code.co_name}`, which is a generator or a coroutine",
-                "Write the loop where the values are used.",
-            )
-        if self.must_not_branch and len(function.body.regions) > 1:
-            raise Refusal("")
-        bound = function.bind(arguments, keywords)
-        # A helper that is given another function may well be called again by that one.
-        identity = (
-            function.body,
-            *(
-                value.body if isinstance(value, Function) else value
-                for value in (*bound.values(), *function.captured.values())
-                if isinstance(value, Function | FunctionType)
-            ),
-            *function.cells.values(),
-        )
-        self._refuse_recursion(identity, code.co_name)
-        is_ours = function.namespace.get("__name__") in OWN_MODULES
-        bindings = caller.bindings
-        if function.hints and not is_ours:
-            bindings = bind_types(out, function.hints, bound, bindings)
-            for name in bound.keys() & function.hints.keys() and list(bound):
-                place = f"the parameter `{name}` of `{code.co_name}`"
-                hint = function.hints.get(name)
-                bound[name] = conform(out, bound[name], hint, bindings, place, fixes=False)
-        saved = out.location, out.site, out.checked, out.names_f64
-        frame = Frame(
-            out, function, bindings, None if is_ours else self._file_of(function), out.location
-        )
-        out.checked &= not is_ours
-        cells = {key: value for key, value in caller.variables.items() if not isinstance(key, str)}
-        try:
-            result = self._run(identity, _Call(self, frame, False), bound, cells)
-        finally:
-            out.location, out.site, out.checked = saved[:3]
-            if is_ours:  # Its constants are not the author's, but the type of its result is.
-                out.names_f64 = saved[3] or any(v is float or v is np.float64 for v in bound.values())
-        for key in cells.keys() - frame.variables.keys():
-            del caller.variables[key]
-        caller.variables.update(
-            item for item in frame.variables.items() if not isinstance(item[0], str)
-        )
-        out.site = out.site, "again"  # One instruction may make several calls.
-        return result
-
-    def _refuse_recursion(self, identity: Hashable, name: str) -> None:
-        identities = [active for active, _ in self._active]
-        if identity in identities or len(identities) > _DEEPEST_CALL:
-            start = identities.index(identity) if identity in identities else -3
-            names = [call.frame.function.body.code.co_name for _, call in self._active[start:]]
-            cycle = " calls ".join(f"`{each}`" for each in (*names, name))
-            if identity not in identities and name not in names:
-                raise Refusal(f"calls are nested more than {_DEEPEST_CALL} deep")
-            raise Refusal(
-                f"a kernel cannot use recursion, and {cycle}",
-                "Write a loop. If it needs a stack, keep one in `gb.local(type, size)`.",
-            )
-
-    def _run(
-        self, identity: Hashable, call: _Call, arguments: Mapping[str, Value], cells: Variables
-    ) -> Value:
-        call.frame.variables = dict(cells)
-        for name, value in arguments.items():
-            call.frame.set(name, value)
-        self._active.append((identity, call))
-        try:
-            return call.run()
-        finally:
-            self._active.pop()
-
-
-class _Call:
+class Call:
     """The control flow of one call."""
 
-    def __init__(self, inliner: Inliner, frame: Frame, is_kernel: bool) -> None:
-        self.frame, self._out, self._inliner, self._is_kernel = frame, frame.out, inliner, is_kernel
+    def __init__(self, frame: Frame, is_kernel: bool = False, fold: Fold | None = None) -> None:
+        """With `fold`, the function is a generator expression, and gives its folded items."""
+        self.frame, self._out, self._is_kernel, self._fold = frame, frame.out, is_kernel, fold
         self._pending: dict[Block | None, list[_Edge]] = defaultdict(list)
         """The edges into blocks that are still to come. None stands for the function's end."""
         self._homes: Variables = {}
@@ -169,10 +60,12 @@ class _Call:
     def run(self) -> Value:
         regions = self.frame.function.body.regions
         first = regions[0]
+        if self._fold:
+            self.frame.variables[_FOLDED] = self._fold.start
         self._go(first.header if isinstance(first, Loop) else first)
         self._visit(regions)
         if not self._arrive(None):
-            raise _NeverReturns
+            raise NeverReturns
         return self.frame.stack.pop()
 
     def _go(self, target: Block | None, node: Node | None = None, *pushed: Value) -> None:
@@ -219,7 +112,7 @@ class _Call:
         frame.variables = {
             key: join(_name(key), [edge.variables[key] for edge in edges], self._homes.get(key))
             for key in edges[0].variables
-            if (key in live or not isinstance(key, str)) and all(key in e.variables for e in edges)
+            if _is_live(key, live) and all(key in e.variables for e in edges)
         }
         stack = [join("", list(column)) for column in zip(*(e.stack for e in edges), strict=False)]
         for node in nodes:
@@ -243,8 +136,11 @@ class _Call:
         ends = last.operation in ("branch", "return", "end", "raise")
         try:
             for instruction in block.instructions[:-1] if ends else block.instructions:
-                frame.execute(instruction)
-        except _NeverReturns:
+                if instruction.operation == "yield":
+                    self._yield()
+                else:
+                    frame.execute(instruction)
+        except NeverReturns:
             return
         if not ends:
             self._go(block.successors[0])
@@ -255,9 +151,28 @@ class _Call:
         else:
             self._return(last, frame.stack.pop() if last.operation == "return" else None)
 
+    def _yield(self) -> None:
+        out, frame, fold = self._out, self.frame, self._fold
+        assert fold is not None
+        item, folded, stops = frame.stack.pop(), read(out, frame.variables[_FOLDED]), False
+        frame.variables[_FOLDED] = POISON
+        try:
+            if item is not POISON and folded is not POISON:
+                frame.variables[_FOLDED] = folded = fold.step(out, usable(folded), usable(item))
+                stops = fold.stops(out, folded) if fold.stops else False
+        except Refusal as refusal:
+            out.refuse(refusal)
+        if (condition := truth(out, stops)) != ir.FALSE:
+            leaving, staying = out.fork(condition)
+            self._pending[None].append(_Edge(leaving, [folded], dict(frame.variables)))
+            out.enter(staying)
+        frame.stack.append(None)
+
     def _return(self, instruction: Instruction, value: Value) -> None:
         frame, hints = self.frame, self.frame.function.hints
-        if value is not None:
+        if self._fold:
+            value = read(self._out, frame.variables[_FOLDED])
+        elif value is not None:
             frame.locate(instruction.span)
         try:
             if self._is_kernel and value is not None:
@@ -287,7 +202,7 @@ class _Call:
         except Refusal as refusal:
             out.refuse(refusal)
         for failing, passing in ((no, yes), (yes, no)):
-            if failing.failure and _is_within(instruction, failing.failure.instructions[0]):
+            if failing.failure and instruction.span.is_within(failing.failure.instructions[0].span):
                 if out.checked:
                     holds = condition if failing is no else out.apply("not", condition)
                     self._check(holds, failing.failure, value)
@@ -303,9 +218,9 @@ class _Call:
         out, frame, compared = self._out, self.frame, self._out.last_comparison
         if holds == ir.TRUE:
             return
-        saved = frame.stack, frame.variables, out.diagnostics
-        frame.stack, frame.variables, out.diagnostics = [], dict(frame.variables), {}
-        self._inliner.must_not_branch = True
+        saved = frame.stack, frame.variables
+        frame.stack, frame.variables = [], dict(frame.variables)
+        out.must_not_branch = True
         with out.collect() as statements:
             message = None
             if failure.instructions[-1].operation == "raise" and len(failure.instructions) > 2:
@@ -315,9 +230,8 @@ class _Call:
             self._fail(
                 failure, compared[1:] if compared and compared[0] is tested else None, message
             )
-        self._inliner.must_not_branch = False
-        saved[2].update(item for item in out.diagnostics.items() if item[1].message)
-        frame.stack, frame.variables, out.diagnostics = saved
+        out.must_not_branch = False
+        frame.stack, frame.variables = saved
         if len(statements) == 1 and isinstance(check := statements[0], ir.Check):
             out.emit(dataclasses.replace(check, condition=holds))
         else:
@@ -339,15 +253,6 @@ class _Call:
         out, last = self._out, block.instructions[-1]
         if block.failure is None:
             self.frame.locate(last.span)
-            # The exception has usually been refused as a call, on the same line.
-            for key in [
-                k
-                for k, d in out.diagnostics.items()
-                if d.location
-                and d.location.line == last.span.line
-                and d.location.path == out.location.path
-            ]:
-                del out.diagnostics[key]
             out.refuse(
                 Refusal(
                     "a kernel cannot raise an exception",
@@ -372,34 +277,39 @@ class _Call:
         site = frame.site, first.index
         forms = self._enter_loop(loop, site)
         outer, self._homes = self._homes, self._homes | forms
-        head, current = out.go_on(pinned=True), None
+        head, current, exhausted = out.go_on(pinned=True), None, None
         head.location = location = out.location
-        if first.operation != "next":
-            self._block(header)
+        if first.operation == "next":
+            current, exhausted = self._next(iterator, header.successors[0])
         else:
-            current = self._next(iterator, *header.successors)
+            self._block(header)
         self._visit(loop.body)
-        if self._arrive(header):
+        is_sure_to_run = isinstance(iterator, Counter) and iterator.is_sure_to_run
+        if repeats := self._arrive(header):
             out.go_on(pinned=True)
             out.location = location
             self._close_loop(forms, site, head)
+            if exhausted and is_sure_to_run:
+                self._pass_on_new_locals(exhausted, header.successors[1])
             if isinstance(iterator, Counter) and current is not None:
                 iterator.advance(out, current)
             out.node.targets, out.node.location = (head,), location
         elif isinstance(iterator, Forall) and not out.diagnostics:
             message = "this `gb.forall` loop always ends in its first iteration"
             out.refuse(Refusal(message, "Remove the loop, or the `break` or `return`.", location))
+        if exhausted and (repeats or not is_sure_to_run):
+            self._pending[header.successors[1]].insert(0, exhausted)
         self._homes = outer
 
     def _enter_loop(self, loop: Loop, site: Hashable) -> Variables:
         """Put the variables that a loop changes in the forms that they have at its start."""
         out, forms = self._out, {}
         for key, value in self.frame.variables.items():
-            if isinstance(key, str) and key not in loop.header.live:
+            if not _is_live(key, loop.header.live):
                 continue
             samples = out.findings.samples.get((site, key), [])
             form = value
-            if samples or key in loop.assigned:
+            if samples or key in loop.assigned or key == _FOLDED:
                 form = Join(out, _name(key)).form([value, *samples], self._homes.get(key), True)
                 if isinstance(form, Slot) and form.weak and form.type.is_integer:
                     form.counters |= {(site, key)}
@@ -407,6 +317,15 @@ class _Call:
             forms[key] = form
         self.frame.variables = dict(forms)
         return forms
+
+    def _pass_on_new_locals(self, exhausted: _Edge, done: Block) -> None:
+        """At the end of a loop that is sure to run, give its exit the locals that it has set."""
+        for key, value in self.frame.variables.items():
+            is_new = key in done.live and key not in exhausted.variables
+            if is_new and (value is POISON or _is_numbers(value)):
+                form = Join(self._out, _name(key)).form([value], varies=True)
+                self._assign(form, value)
+                exhausted.variables[key] = form
 
     def _close_loop(self, forms: Variables, site: Hashable, head: Node) -> None:
         out = self._out
@@ -422,8 +341,8 @@ class _Call:
             else:
                 out.findings.add((site, key), value)
 
-    def _next(self, iterator: Value, body: Block, done: Block) -> ir.Value | None:
-        """Write the head of a `for` loop, and give its counter's value."""
+    def _next(self, iterator: Value, body: Block) -> tuple[ir.Value | None, _Edge]:
+        """Write the head of a `for` loop, and give its counter's value and its way out."""
         out, frame, current = self._out, self.frame, None
         if isinstance(iterator, Counter):
             current = out.read(iterator.variable)
@@ -440,9 +359,7 @@ class _Call:
         except Refusal as refusal:
             out.refuse(refusal)
         self._go(body, None, item)
-        frame.stack.pop()
-        self._go(done, after)
-        return current
+        return current, _Edge(after, frame.stack[:-1], dict(frame.variables))
 
     def _forall(self, iterator: Forall, head: Node, after: Node) -> Value:
         out = self._out
@@ -462,7 +379,12 @@ class _Call:
         for number in range(int(known(series.count) or 0)):
             frame.site = site, number
             frame.locate(loop.header.instructions[0].span)
-            self._go(body, None, series.item(number))
+            try:
+                item = series.item(number)
+            except Refusal as refusal:
+                self._out.refuse(refusal)
+                item = POISON
+            self._go(body, None, item)
             self._visit(loop.body)
             frame.site = site
             if not self._arrive(loop.header):
@@ -471,12 +393,17 @@ class _Call:
         self._go(done)
 
 
+def _is_live(key: Hashable, live: Container[str]) -> bool:
+    return not isinstance(key, str) or key in live or key == _FOLDED
+
+
 def _name(key: Any) -> str:
     return key if isinstance(key, str) else str(key[1])
 
 
-def _is_within(inner: Instruction, outer: Instruction) -> bool:
-    return outer.span[:2] <= inner.span[:2] and inner.span[2:] <= outer.span[2:]
+def _is_numbers(value: Value) -> bool:
+    items = items_of(value)
+    return is_numeric(value) if items is None else all(map(_is_numbers, items))
 
 
 def _made_after(value: Value, order: int) -> bool:

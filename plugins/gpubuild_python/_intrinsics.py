@@ -16,6 +16,7 @@ from . import _series
 from ._annotations import datatype, make_record
 from ._arrays import address_of, as_array, extent_value
 from ._emitter import Emitter
+from ._folds import FOLDS
 from ._maths import MATHS, Handler
 from ._numbers import (
     BOOL,
@@ -197,6 +198,7 @@ def _performer(operation: str) -> Handler:
 
 INTRINSICS: dict[Any, Handler] = {
     **MATHS,
+    **FOLDS,
     len: _len,
     range: _series.make_range,
     enumerate: _series.enumerate_,

@@ -158,7 +158,7 @@ class Join:
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"
-        message = f"{subject} is {kinds[0]} on one path to here, and {other} on another"
+        message = f"{subject} is {kinds[0]} on one path, and {other} on another"
         return Unusable(Refusal(message, remedy))
 
     def _part(self, parts: Sequence[Any]) -> Any:
@@ -184,7 +184,7 @@ class Join:
         counters: frozenset[Hashable] = frozenset()
         if kind.weak and kind.type.is_integer:
             counters = counters.union(*(getattr(number, "counters", ()) for number in numbers))
-        # A loop has variables of its own, so that what is proved of one loop is not lost to another.
+        # A loop has variables of its own, so that what is proved of one loop stays true.
         for slot in (home, *values) if self._edges else (home,):
             if isinstance(slot, Slot) and (slot.type, slot.weak) == kind:
                 return Slot(slot.variable, *kind, counters)

@@ -23,7 +23,8 @@ from ._captures import field_types, scalar_of
 from ._emitter import Emitter, Findings
 from ._functions import Function, span_of
 from ._importing import Absent
-from ._interpreter import Inliner, TooLarge
+from ._inlining import Inliner
+from ._interpreter import TooLarge
 from ._numbers import is_numeric, numeric, own_value, widen
 from ._values import POISON, Array, Record, Refusal, Unusable, Value, describe, items_of
 
@@ -265,7 +266,7 @@ class KernelTranslator:
         for item in items:
             if not is_numeric(item):
                 raise Refusal(
-                    f"a kernel can return a number or a tuple of numbers, and this is {describe(item)}",
+                    f"a kernel can return only numbers, and this is {describe(item)}",
                     "Store it in an array that you pass.",
                 )
         values = [own_value(out, numeric(item)) for item in items]

@@ -1,6 +1,6 @@
 """Parts of the kernel language that are written in it. They are inlined like any helper.
 
-They are never checked, and their statements have the place of the call. The float arguments of one
+Their statements have the place of the call. The float arguments of one
 call have one type, f32 or f64, and its integer arguments have one type.
 """
 
@@ -32,24 +32,13 @@ def float_floor_divide(a: Any, b: Any) -> Any:
 
 
 def integer_power(base: Any, exponent: Any) -> Any:
-    result = base.dtype.type((exponent >= 0) | (abs(base) == 1))
+    result = base.dtype.type((exponent >= 0) | (base == 1) | (~base == 0))
     exponent = _select(exponent < 0, exponent & 1, exponent)
     while exponent != 0:
         result *= _select(exponent & 1, base, 1)
-        base *= base
         exponent >>= 1
+        base *= _select(exponent, base, 1)
     return result
-
-
-def power_overflows(base: Any, exponent: Any, limit: Any) -> Any:
-    size = abs(gb.i64(base))
-    room = gb.u64(limit) + gb.u64((base < 0) & (exponent & 1 == 1))
-    while exponent > 0 and gb.u64(size) > 1:
-        room //= gb.u64(size)
-        exponent -= 1
-        if room == 0:
-            return True
-    return False
 
 
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
@@ -75,58 +64,21 @@ def in_array(item: Any, array: Any) -> Any:
     return False
 
 
-def total(items: Any, start: Any) -> Any:
+def fold(items: Any, result: Any, step: Any, stops: Any) -> Any:
     for item in items:
-        start += item
-    return start
-
-
-def product(items: Any, start: Any) -> Any:
-    for item in items:
-        start *= item
-    return start
-
-
-def sum_of_products(first: Any, second: Any) -> Any:
-    result = 0
-    for a, b in zip(first, second, strict=False):
-        result += a * b
+        result = step(result, item)
+        if stops is not None and stops(result):
+            break
     return result
 
 
-def least(items: Any, result: Any) -> Any:
-    for item in items:
-        result = min(result, item)
-    return result
+def add_exactly(total: Any, lost: Any, item: Any) -> Any:
+    new = total + item
+    return new, lost + _select(abs(total) >= abs(item), (total - new) + item, (item - new) + total)
 
 
-def greatest(items: Any, result: Any) -> Any:
-    for item in items:
-        result = max(result, item)
-    return result
-
-
-def any_true(items: Any) -> Any:
-    for item in items:  # noqa: SIM110
-        if item:
-            return True
-    return False
-
-
-def all_true(items: Any) -> Any:
-    for item in items:  # noqa: SIM110
-        if not item:
-            return False
-    return True
-
-
-def compensated_sum(items: Any) -> Any:
-    result = lost = 0.0
-    for item in items:
-        new = result + item
-        lost += _select(abs(result) >= abs(item), (result - new) + item, (item - new) + result)
-        result = new
-    return _select(math.isfinite(result), result + lost, result)
+def corrected(total: Any, lost: Any) -> Any:
+    return _select(math.isfinite(total), total + lost, total)
 
 
 def gcd(a: Any, b: Any) -> Any:
@@ -136,21 +88,22 @@ def gcd(a: Any, b: Any) -> Any:
 
 
 def lcm(a: Any, b: Any) -> Any:
-    return abs(a // gcd(a, b) * b)
+    return abs(a // max(gcd(a, b), 1) * b)
 
 
 def isqrt(n: Any) -> Any:
+    assert n >= 0, "isqrt() is given a negative number"
     root, bit = n * 0, (n * 0 + 1) << (n.dtype.itemsize * 8 - 2)
     while bit != 0:
-        if n >= root + bit:
-            n -= root + bit
-            root += 2 * bit
-        root >>= 1
+        taken = n >= root + bit
+        n -= _select(taken, root + bit, 0)
+        root = (root >> 1) + _select(taken, bit, 0)
         bit >>= 2
     return root
 
 
 def perm(n: Any, k: Any) -> Any:
+    assert min(n, k) >= 0, "factorial() or perm() is given a negative number"
     result = n.dtype.type(k <= n)
     while k > 0 and result != 0:
         result *= n
@@ -160,6 +113,7 @@ def perm(n: Any, k: Any) -> Any:
 
 
 def comb(n: Any, k: Any) -> Any:
+    assert min(n, k) >= 0, "comb() is given a negative number"
     result = n.dtype.type(k <= n)
     steps, step = _select(k <= n, min(k, n - k), 0), n * 0
     while step < steps:
@@ -170,7 +124,7 @@ def comb(n: Any, k: Any) -> Any:
 
 
 def _layout(x: Any) -> Any:
-    """The integer type of a float's bits, how many of them are fraction, and the exponent's bias."""
+    """A float's bits as an integer type, how many are fraction, and the exponent's bias."""
     return (gb.i32, 23, 127) if x.dtype == gb.f32 else (gb.i64, 52, 1023)
 
 
@@ -207,8 +161,8 @@ def modf(x: Any) -> Any:
 
 def nextafter(x: Any, towards: Any) -> Any:
     bits = gb.i16 if x.dtype == gb.f16 else _layout(x)[0]
-    step = _select((x < towards) == (x > 0), 1, -1)
-    moved = gb.bitcast(bits(gb.bitcast(x, bits) + step), x.dtype)
+    step = _select(_select(x > 0, x < towards, x > towards), 1, -1)
+    moved = gb.bitcast(bits(gb.bitcast(_select(x == 0, 1, x), bits) + step), x.dtype)
     moved = _select(x == 0, math.copysign(gb.bitcast(bits(1), x.dtype), towards), moved)
     return _select(
         math.isnan(x) | math.isnan(towards), x + towards, _select(x == towards, towards, moved)

@@ -34,7 +34,7 @@ from ._numbers import (
     wrap,
 )
 from ._operators import binary, compare, extreme, fold, power, unary
-from ._series import all_items, series_of
+from ._series import all_items
 from ._values import Array, Number, Refusal, Value
 
 Handler = Callable[..., Value]
@@ -188,20 +188,6 @@ def _folded(function: Handler, identity: int) -> Handler:
     )
 
 
-def _extreme(name: str, function: Handler) -> Handler:
-    def handler(out: Emitter, first: Value, /, *others: Value) -> Value:
-        if others:
-            return functools.reduce(lambda a, b: extreme(out, name, a, b), others, first)
-        series = series_of(out, first)
-        if known(series.count) == 0:
-            raise Refusal(f"`{name}` is given nothing to compare")
-        if out.checked:
-            out.check(truth(out, series.count), f"{name}() is given nothing to compare")
-        return out.inline(function, series, series.item(0))
-
-    return handler
-
-
 def _propagating(name: str, function: Handler) -> Handler:
     return lambda out, a, b, /: (
         _on_floats(function, a, b, out=out) if _is_float(out, a, b) else extreme(out, name, a, b)
@@ -326,13 +312,6 @@ _MATH: dict[str, Handler] = {
     "factorial": lambda out, n, /: _perm(out, n),
     "perm": _perm,
     "comb": lambda out, n, k, /: _on_integers(_library.comb, n, k, out=out),
-    "fsum": lambda out, items, /: out.inline(_library.compensated_sum, series_of(out, items)),
-    "prod": lambda out, items, /, start=1: out.inline(
-        _library.product, series_of(out, items), start
-    ),
-    "sumprod": lambda out, p, q, /: out.inline(
-        _library.sum_of_products, series_of(out, p), series_of(out, q)
-    ),
 }
 _SYMBOLS = {
     "+": (np.add, operator.add),
@@ -414,17 +393,15 @@ def _folding(reference: Callable[..., Any], handler: Handler) -> Handler:
 
 def _numpy_reference(function: Callable[..., Any]) -> Callable[..., Any]:
     def reference(*arguments: Value) -> Any:
-        if not any(isinstance(argument, float) for argument in arguments):
-            if function in _INTEGER_UFUNCS or not all(type(a) is int for a in arguments):
-                raise TypeError
+        kinds = set(map(type, arguments))
+        if not kinds <= {int, float} or (kinds == {int} and function is np.square):
+            raise TypeError  # The last would wrap at 64 bits.
         with np.errstate(all="ignore"):
             result = function(*arguments)
         return tuple(each.item() for each in result) if isinstance(result, tuple) else result.item()
 
     return reference
 
-
-_INTEGER_UFUNCS = (np.square, np.absolute)
 
 MATHS: dict[Any, Handler] = {
     **{
@@ -443,11 +420,6 @@ MATHS: dict[Any, Handler] = {
     round: _folding(round, _round),
     pow: _pow,
     divmod: _divmod,
-    min: _extreme("min", _library.least),
-    max: _extreme("max", _library.greatest),
-    sum: lambda out, items, /, start=0: out.inline(_library.total, series_of(out, items), start),
-    any: lambda out, items, /: out.inline(_library.any_true, series_of(out, items)),
-    all: lambda out, items, /: out.inline(_library.all_true, series_of(out, items)),
     gb.rsqrt: _folding(lambda x: 1 / math.sqrt(x), lambda out, x: _on_floats("rsqrt", x, out=out)),
     gb.fma: _float_function("fma", 3),
     gb.popcount: functools.partial(count_bits, "popcount"),

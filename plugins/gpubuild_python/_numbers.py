@@ -12,6 +12,7 @@ import numpy as np
 
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
+from gpubuild.plugin.python import Position
 
 from ._emitter import Emitter
 from ._values import Array, Choice, Number, Refusal, Slot, Text, Value, describe, items_of
@@ -61,8 +62,8 @@ def numeric(value: Value) -> Numeric:
         remedy = "Use its items one at a time."
     elif value is None:
         remedy = "If it comes from a function, make that function return a value."
-    elif hasattr(type(value), "x"):
-        remedy = f"Pick an axis: `{value!r}.x`."
+    elif isinstance(value, Position):
+        raise Refusal(f"`{value!r}` is three numbers", f"Pick an axis: `{value!r}.x`.")
     elif callable(value):
         remedy = "To call it, add parentheses."
     raise Refusal(f"a number is needed here, and this is {describe(value)}", remedy)
@@ -252,6 +253,8 @@ def integer(out: Emitter, value: Value, role: str) -> Numeric:
     if is_numeric(value) and not kind_of(out, number := numeric(value)).type.is_float:
         return number
     remedy = "To divide integers, use `//`. To truncate a float, write `int(...)`."
+    if isinstance(value, Position):
+        numeric(value)
     raise Refusal(
         f"{role} must be an integer, and this is {describe(value)}",
         remedy if is_numeric(value) else "",

@@ -98,8 +98,9 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     kinds = kind_of(out, a), kind_of(out, b)
     is_float = kinds[0].type.is_float or kinds[1].type.is_float
     if is_float and symbol in ("<<", ">>", "&", "|", "^"):
+        culprit = a if kinds[0].type.is_float else b
         raise Refusal(
-            f"`{symbol}` needs integers, and this is {describe(a if kinds[0].type.is_float else b)}",
+            f"`{symbol}` needs integers, and this is {describe(culprit)}",
             "For a power, write `**`."
             if symbol == "^"
             else "Convert it with `int(...)`, or take its bits with `gb.bitcast`.",
@@ -143,8 +144,6 @@ def _binary_of_others(out: Emitter, symbol: str, left: Value, right: Value) -> V
         return left * right
     if isinstance(left, str | Text) and (symbol == "%" or isinstance(right, str | Text)):
         raise Refusal(f"a kernel cannot apply `{symbol}` to strings", "Write one f-string.")
-    if symbol == "|" and isinstance(left, type):  # In the annotation of a nested function.
-        return object
     numeric(left), numeric(right)
     raise Refusal("a kernel has no `@`", "Write the sum of products as a loop.")
 
@@ -172,7 +171,10 @@ def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False
                 if out.checked and low < 0:
                     message = "an integer has the negative power {}: make the base a float"
                     out.check(out.apply("ge", y, 0), message, y)
-                result = out.inline(_library.integer_power, wrap(x), wrap(y))
+                if known(base) == 2:
+                    result = binary(out, "<<", 1, wrap(y))
+                else:
+                    result = out.inline(_library.integer_power, wrap(x), wrap(y))
             return outcome(out, cast(out, result, kind.type), kind, pair)
     kind = float_kind(out, pair)
     x, y = operands(out, pair, kind)
@@ -218,6 +220,8 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         return _is(out, left, right)
     name = _COMPARISONS[symbol]
     if _is_static(left) and _is_static(right):
+        if is_numeric(left) and is_numeric(right):  # As they would be at run time.
+            left, right = numeric(left), numeric(right)
         try:
             return bool(getattr(operator, name)(left, right))
         except TypeError:

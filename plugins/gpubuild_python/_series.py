@@ -28,7 +28,7 @@ from ._numbers import (
     wrap,
 )
 from ._operators import binary, extreme
-from ._values import Described, Range, Refusal, Value, describe, items_of
+from ._values import POISON, Described, Fold, Generator, Range, Refusal, Value, describe, items_of
 
 _MOST_UNROLLED = 64
 
@@ -52,6 +52,9 @@ class Counter(Described):
     stop: ir.Value
     step: ir.Value
     item: Callable[[ir.Value], Value]
+    source: Value = None
+    """What it runs over."""
+    is_sure_to_run: bool = False
     description = "an iterator"
 
     def advance(self, out: Emitter, current: ir.Value) -> None:
@@ -103,6 +106,8 @@ class _Steps:
     def number(self, value: ir.Value) -> Numeric:
         """One of the range's values."""
         out = self._out
+        if value is self.start:  # It is also used where the range is empty.
+            return wrap(value, self.kind.weak)
         (start_low, start_high), (stop_low, stop_high) = (
             out.bounds(self.start),
             out.bounds(self.stop),
@@ -153,6 +158,10 @@ class _Steps:
             gaps = out.apply("quot", out.apply("sub", count, 1), out.convert(step, unsigned))
             count = out.apply("add", gaps, 1)
         return out.apply("select", some, count, 0)
+
+    def is_never_empty(self) -> bool:
+        start, stop = self._out.bounds(self.start), self._out.bounds(self.stop)
+        return start[1] < stop[0] if self.step_low > 0 else self.step_high < 0 < start[0] - stop[1]
 
     def counter(self) -> Counter:
         out, scalar = self._out, self.scalar
@@ -224,21 +233,45 @@ def iterate(out: Emitter, value: Value) -> Counter | Series | Forall:
     if isinstance(value, Forall | Counter):
         return value
     if isinstance(value, Range):
-        return _Steps(out, value).counter()
-    series = series_of(out, value)
-    if series.is_unrolled:
+        steps = _Steps(out, value)
+        counter, is_sure_to_run = steps.counter(), steps.is_never_empty()
+    elif (series := series_of(out, value)).is_unrolled:
         return series
-    weak = kind_of(out, series.count).weak
-    return _count_to(out, own_value(out, series.count), lambda k: series.item(wrap(k, weak)))
+    else:
+        count, weak = own_value(out, series.count), kind_of(out, series.count).weak
+        counter = _count_to(out, count, lambda k: series.item(wrap(k, weak)))
+        is_sure_to_run = out.bounds(count)[0] > 0
+    counter.source, counter.is_sure_to_run = value, is_sure_to_run
+    return counter
 
 
 def all_items(out: Emitter, value: Value) -> tuple[Value, ...] | None:
     """The items of something whose length is known at build time."""
     if (items := items_of(value)) is not None:
         return items
+    if isinstance(value, Generator):
+        return generated_items(out, value)
     series = series_of(out, value)
     count = known(series.count)
     return None if count is None or count > 1024 else tuple(map(series.item, range(int(count))))
+
+
+def generated_items(out: Emitter, generator: Generator) -> tuple[Value, ...]:
+    """The items of a generator expression, whose first loop is unrolled to get them."""
+    iterator = generator.iterator
+    items = all_items(out, iterator.source if isinstance(iterator, Counter) else iterator)
+    if items is not None:
+        unrolled = Series(len(items), lambda k: items[int(known(k) or 0)], is_unrolled=True)
+        how = Fold((), lambda out, so_far, item: (*so_far, item))
+        result = out.inline(Generator(generator.function, unrolled), how)
+        if isinstance(result, tuple):
+            return result
+        if result is POISON:
+            raise Refusal("")
+    raise Refusal(
+        "the number of this generator's items is not known at build time",
+        "Write a `for` loop, and keep the values in `gb.local(type, size)`.",
+    )
 
 
 def enumerate_(out: Emitter, iterable: Value, start: Value = 0) -> Series:

@@ -21,7 +21,7 @@ def _require_known_python() -> None:
     if name != "CPython" or _bytecode.VERSION > _bytecode.NEWEST:
         running, newest = (".".join(map(str, v)) for v in (_bytecode.VERSION, _bytecode.NEWEST))
         raise SourceError(
-            f"gpubuild reads the bytecode of CPython 3.11 to {newest}, and this is {name} {running}",
+            f"gpubuild compiles on CPython 3.11 to {newest}, and this is {name} {running}",
             remedy="Build with one of those, or upgrade gpubuild. A wheel that is built on one "
             "Python runs on the others, and on newer ones.",
         )

@@ -20,7 +20,10 @@ Value: TypeAlias = Any
 
 
 class Refusal(Exception):
-    """A mistake in the kernel. Without a location, it is at the present instruction."""
+    """A mistake in the kernel. Without a location, it is at the present instruction.
+
+    One with no message abandons an expression without adding to what has been reported.
+    """
 
     def __init__(self, message: str, remedy: str = "", location: ir.Location | None = None) -> None:
         super().__init__(message)
@@ -113,7 +116,15 @@ class Unusable:
 
     refusal: Refusal
     items: tuple[Value, ...] | None = None
-    """The items of a list, which may be on its way to becoming a tuple."""
+    """The items of a list that may yet become a tuple, or a dict's keys and values in turn."""
+
+    def called(self, subject: str, location: ir.Location | None = None) -> Unusable:
+        """The same, for a value that differs by path and has just been given a name."""
+        message = self.refusal.message
+        if not message.startswith("this is "):
+            return self
+        message = subject + message.removeprefix("this is")
+        return Unusable(Refusal(message, self.refusal.remedy, location))
 
 
 class Described:
@@ -148,6 +159,26 @@ class Intrinsic(Described):
     handler: Callable[..., Value]
     name: str
     description = "a function"
+
+
+@dataclass(eq=False)
+class Generator(Described):
+    """A generator expression, which is translated where it is consumed."""
+
+    function: Value
+    iterator: Value
+    description = "a generator expression"
+
+
+@dataclass(eq=False)
+class Fold:
+    """How to reduce some items to one value. Both functions take the emitter first."""
+
+    start: Value
+    step: Callable[..., Value]
+    """Gives the next result, from the result so far and an item."""
+    stops: Callable[..., Value] | None = None
+    """Tells from the result so far whether it is the final one."""
 
 
 def usable(value: Value) -> Value:

@@ -26,6 +26,8 @@ from ._source import annotations_of, enclosed, file_lines, segment, source_of
 _STEP = " > "
 _MISSING = object()
 _SOURCE, _CODE, _TABLE = "source ", "code ", "a table "
+_ABSENT = "from a missing module"
+_COMPREHENSIONS = ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "gpubuild_runtime"}
 
 
@@ -43,16 +45,22 @@ def difference(recorded: Any, current: Mapping[str, str]) -> str | None:
         return "its artifact does not say what it was built from"
     # Without the source files, as in a frozen program, only the values can be compared.
     unread = tuple(path for path, text in current.items() if text.startswith(f"{_CODE}alone"))
+    # What the build could not import, it did not use.
+    unused = tuple(path for path, text in recorded.items() if text == _ABSENT)
     for path in dict.fromkeys([*current, *recorded]):
         old, new = recorded.get(path), current.get(path)
         if old == new or path in unread or (None in (old, new) and path.startswith(unread)):
+            continue
+        if path in unused or (old is None and path.startswith(unused)):
             continue
         *callers, name = path.removeprefix(_STEP).split(_STEP)
         subject = f"`{name}`" + (f", which `{callers[-1]}` uses," if callers else "")
         if old is None or new is None:
             return f"{subject} is {'now' if old is None else 'no longer'} defined"
         if old.startswith(_SOURCE) and new.startswith(_CODE):
-            return f"the file of {subject if path else 'its source'} changed after it was imported"
+            return (
+                f"{f'the file of {subject}' if path else 'its file'} changed after it was imported"
+            )
         if old.startswith((_SOURCE, _CODE)) or new.startswith((_SOURCE, _CODE)):
             return f"the source of {subject} changed" if path else "its source changed"
         if not (old.startswith(_TABLE) and new.startswith(_TABLE)):
@@ -87,22 +95,53 @@ def _digest(data: str | bytes) -> str:
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:24]
 
 
-def _uses(nodes: Iterable[Any]) -> tuple[set[tuple[str, ...]], set[str]]:
-    """The dotted names that some syntax reads, and the names of all the attributes that it reads."""
-    chains, attributes, pending = set(), set(), list(nodes)
-    while pending:
-        node = pending.pop()
-        chain: tuple[str, ...] = ()
-        while type(node) is ast.Attribute:
-            attributes.add(node.attr)
-            chain, node = (node.attr, *chain), node.value
-        if type(node) is ast.Name:
-            chains.add((node.id, *chain))
-        elif type(node) is list:
-            pending += node
-        elif isinstance(node, ast.AST) and type(node) is not ast.Constant:
-            pending += [getattr(node, field, None) for field in node._fields]
-    return chains, attributes
+class _Uses:
+    """The dotted names that some syntax takes from the scopes around it, and all its attributes."""
+
+    def __init__(self, *nodes: Any, parameters: ast.arguments | None = None) -> None:
+        self.chains: set[tuple[str, ...]] = set()
+        self.attributes: set[str] = set()
+        own, outer, pending = set(), set(), [*nodes]
+        if parameters:
+            own = {node.arg for node in ast.iter_child_nodes(parameters) if type(node) is ast.arg}
+        while pending:
+            node = pending.pop()
+            chain: tuple[str, ...] = ()
+            while type(node) is ast.Attribute:
+                self.attributes.add(node.attr)
+                chain, node = (node.attr, *chain), node.value
+            kind = type(node)
+            if kind is ast.Name:
+                self.chains.add((node.id, *chain))
+                if parameters and type(node.ctx) is ast.Store:
+                    own.add(node.id)
+            elif kind is list:
+                pending += node
+            elif kind is ast.FunctionDef or kind is ast.Lambda:
+                self._include(_Uses(node.body, parameters=node.args))
+                own.add(getattr(node, "name", ""))
+                pending += (
+                    node.args,
+                    getattr(node, "returns", 0),
+                    getattr(node, "decorator_list", 0),
+                )
+            elif kind in _COMPREHENSIONS:
+                inner = (getattr(node, field) for field in node._fields)
+                self._include(
+                    _Uses(*inner, parameters=ast.arguments([], [], None, [], [], None, []))
+                )
+                pending.append(node.generators[0].iter)
+            elif kind is ast.Global or kind is ast.Nonlocal:
+                outer.update(node.names)
+            elif kind is not ast.Constant and isinstance(node, ast.AST):
+                pending += [getattr(node, field, None) for field in node._fields]
+                if kind is ast.MatchAs or kind is ast.MatchStar:
+                    own.add(node.name)  # type: ignore[attr-defined]
+        self.chains = {c for c in self.chains if c[0] not in own or c[0] in outer}
+
+    def _include(self, inner: _Uses) -> None:
+        self.chains |= inner.chains
+        self.attributes |= inner.attributes
 
 
 def _code_names(code: CodeType) -> set[str]:
@@ -132,6 +171,16 @@ def _is_namespace(value: object) -> bool:
     return not isinstance(value, plain | int | float | str | range | None)
 
 
+def _may_differ(owner: object, name: str) -> bool:
+    """Whether an attribute says more about its owner than the owner's own entry does."""
+    if isinstance(owner, FunctionType):
+        return name in vars(owner)
+    if isinstance(owner, enum.Enum):
+        kind = type(owner)
+        return name not in kind.__members__ and (name in vars(owner) or name in vars(kind))
+    return True
+
+
 def _is_enum(kind: type) -> bool:
     return issubclass(kind, enum.Enum)
 
@@ -159,12 +208,18 @@ class _Description:
             done = len(self.entries)
             for path, owner in self._owners[:]:
                 for name in sorted(self._attributes) if path.count(".") < 8 else ():
-                    if (value := _attribute(owner, name)) is not _MISSING:
+                    if (
+                        _may_differ(owner, name)
+                        and (value := _attribute(owner, name)) is not _MISSING
+                    ):
                         home = (vars(owner), name) if isinstance(owner, ModuleType) else None
                         self.add(f"{path}.{name}", value, home)
 
     def _text(self, path: str, value: Any, home: tuple[Mapping[str, Any], str] | None) -> str:
+        if getattr(type(value), "_stands_in", False):
+            return _ABSENT
         if isinstance(value, enum.Enum):
+            self._own(path, value)
             return f"{type(value).__name__}.{value.name} ({self._text(path, value.value, None)})"
         if isinstance(value, np.generic):
             return f"{value.dtype}({value.item()!r})"
@@ -214,7 +269,7 @@ class _Description:
         if isinstance(value, FunctionType):
             if id(value) in self._paths:
                 return f"the function `{self._paths[id(value)][0].rpartition(_STEP)[2]}`"
-            self._paths[id(value)] = path, value
+            self._own(path, value)
             return self._function_text(path, value)
         if isinstance(value, type) and _is_enum(value):
             return self._text(path, tuple(value.__members__.values()), None)  # type: ignore[attr-defined]
@@ -254,7 +309,8 @@ class _Description:
     def _function_text(self, path: str, function: FunctionType) -> str:
         code, namespace = function.__code__, function.__globals__
         if source := source_of(code, namespace):
-            chains, attributes = _uses([source.node.body])
+            uses = _Uses(source.node.body, parameters=source.node.args)
+            chains, attributes = uses.chains, uses.attributes
             text = _SOURCE + _digest(source.text)
         else:
             attributes = _code_names(code)
@@ -262,8 +318,7 @@ class _Description:
             has_file = file_lines(code.co_filename, namespace)
             text = f"{_CODE}{'' if has_file else 'alone '}{_digest(_code_text(code))}"
         self._attributes |= attributes
-        names, own = enclosed(function), {*code.co_varnames, *code.co_cellvars}
-        self.add_chains(path, (c for c in chains if c[0] not in own), namespace, names)
+        self.add_chains(path, chains, namespace, enclosed(function))
         for name, hint in annotations_of(function).items():
             if text_of_hint := self._hint_text(f"{path}{_STEP}the type of {name}", hint):
                 self.entries[f"{path}{_STEP}the type of {name}"] = text_of_hint
@@ -330,14 +385,14 @@ def _statements(text: str) -> list[tuple[ast.stmt, set[str], set[tuple[str, ...]
         for node in ast.walk(statement):
             if isinstance(node, ast.Expr) or isinstance(getattr(node, "ctx", None), ast.Store):
                 changed.append(node)
-        names = {chain[0] for chain in _uses(changed)[0]}
+        names = {chain[0] for chain in _Uses(changed).chains}
         if isinstance(statement, ast.ImportFrom):
             names = {alias.asname or alias.name for alias in statement.names}
-        found.append((statement, names, _uses([statement])[0]))
+        found.append((statement, names, _Uses(statement).chains))
     return found
 
 
-def _definition(namespace: Mapping[str, Any], name: str, seen: tuple[object, ...] = ()) -> str:
+def _definition(namespace: Mapping[str, Any], name: str) -> str:
     """A digest of the statements that make a module's global, and of all that they use."""
     lines = file_lines(namespace.get("__file__") or "", namespace)
     here = id(namespace), name
@@ -345,7 +400,7 @@ def _definition(namespace: Mapping[str, Any], name: str, seen: tuple[object, ...
         statements = [s for s in _statements("".join(lines)) if name in s[1]]
     except SyntaxError:
         return ""
-    if here in seen or here in _defining or not statements:
+    if here in _defining or not statements:
         return ""
     texts, used = [], _Description()
     _defining.add(here)

@@ -10,6 +10,8 @@ import __future__
 import ast
 import contextlib
 import linecache
+import os
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ import numpy as np
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _TYPES = "_gpubuild_types"
+_IMPORTED = time.time()
 _NESTED = 0x10  # inspect.CO_NESTED
 _FUTURE = __future__.annotations.compiler_flag
 
@@ -90,7 +93,8 @@ def definition_in(tree: ast.AST, code: CodeType) -> Definition | None:
     for node in ast.walk(tree):
         if isinstance(node, ast.Lambda):
             if code.co_name == "<lambda>" and node.lineno == code.co_firstlineno:
-                found = node if _spans(node.body, code) else found  # The innermost comes last.
+                is_better = found is None or _spans(node.body, code)
+                found = node if is_better else found  # The innermost comes last.
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             first = node.decorator_list[0] if node.decorator_list else node
             if node.name == code.co_name and first.lineno == code.co_firstlineno:
@@ -162,15 +166,27 @@ def _anywhere(code: CodeType, lines: Sequence[str]) -> Source | None:
         tree, module = ast.parse(text), _compile(text, code)
     except (SyntaxError, ValueError):
         return None
-    # pytest compiles a module with its `assert` statements rewritten.
-    rewritten = any("@pytest_ar" in part.co_names for part in (code, *_codes(code)))
+    # The same text gives other code under an import hook, such as pytest's, and in a `.pyc` from
+    # an earlier release of this Python.
+    is_unedited = _is_older_than_this_module(code.co_filename)
+    is_unedited |= any("@pytest_ar" in part.co_names for part in (code, *_codes(code)))
     namesakes = [other for other in _codes(module) if other.co_qualname == code.co_qualname]
     for other in sorted(namesakes, key=lambda c: abs(c.co_firstlineno - code.co_firstlineno)):
         shift = code.co_firstlineno - other.co_firstlineno
-        same = shift == 0 if rewritten else _moved(other, shift) == code
-        if same and (node := definition_in(tree, other)):
+        if _moved(other, shift) == code and (node := definition_in(tree, other)):
             return Source(node, lines, other)
+    in_place = [other for other in namesakes if other.co_firstlineno == code.co_firstlineno]
+    if is_unedited and len(in_place) == 1 and (node := definition_in(tree, in_place[0])):
+        return Source(node, lines, in_place[0])
     return None
+
+
+def _is_older_than_this_module(path: str) -> bool:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return False
+    return max(status.st_mtime, status.st_ctime) < _IMPORTED - 0.05  # A file's clock lags.
 
 
 def remember_types(function: FunctionType, frame: FrameType | None) -> None:
