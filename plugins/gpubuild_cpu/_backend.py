@@ -49,7 +49,7 @@ class CpuBackend(Backend):
 
     def tools(self, context: Context) -> Sequence[Tool]:
         try:
-            return [Tool("linker", True, " ".join(find_linker(_targets(context)[0])))]
+            return [Tool("linker", True, find_linker(_targets(context)[0])[0])]
         except ToolMissing as error:
             return [Tool("linker", False, str(error))]
 

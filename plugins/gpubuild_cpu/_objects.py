@@ -8,6 +8,7 @@ from importlib import resources
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite import ir as ll
 
 from ._targets import InstructionSet, Platform
 
@@ -16,6 +17,22 @@ _SPINNING = {
     "x86_64": ("llvm.x86.sse2.pause", "", 2500),
     "aarch64": ("llvm.aarch64.hint", "i32 1", 100),
 }
+
+# What code for Windows expects of the C runtime: a mark that floats are used, and a function that
+# touches each page of a large stack frame. That has a convention of its own, so it is machine code.
+_STACK_PROBE = bytearray.fromhex(
+    "51 50"  #              push rcx; push rax
+    "48 8D 4C 24 18"  #     lea rcx, [rsp + 24]
+    "48 81 E9 00100000"  # next: sub rcx, 4096
+    "85 01"  #              test [rcx], eax
+    "48 2D 00100000"  #     sub rax, 4096
+    "7F EF"  #              jg next
+    "58 59 C3"  #           pop rax; pop rcx; ret
+)
+_WINDOWS_RUNTIME = f"""
+@_fltused = constant i32 0
+@__chkstk = constant {ll.ArrayType(ll.IntType(8), len(_STACK_PROBE))(_STACK_PROBE)}, section ".text"
+"""
 
 
 @cache
@@ -30,9 +47,8 @@ def _machine(target: Platform, level: InstructionSet, optimise: bool) -> Any:
 def optimised(text: str, target: Platform, level: InstructionSet, optimise: bool) -> Any:
     """A module that is ready for code generation."""
     machine = _machine(target, level, optimise)
-    # llvmlite knows none of these attributes. Without them, LLVM would call the C library.
-    attributes = '"no-builtins" "no-stack-arg-probe"'
-    text = re.sub(r"(?m)^(define .*nounwind)", rf"\1 {attributes}", text)
+    # llvmlite lacks this attribute, without which LLVM would turn loops into calls of `memset`.
+    text = re.sub(r"(?m)^(define .*nounwind)", r'\1 "no-builtins"', text)
     if target.system == "windows":
         text = re.sub(r"(?m)^define (?!internal|hidden)", "define dllexport ", text)
     module = llvm.parse_assembly(text, llvm.create_context())
@@ -71,7 +87,7 @@ define internal void @relax() nounwind {{
 }}
 """
     if target.system == "windows":
-        text += "@_fltused = constant i32 0\n"  # Code that uses floats refers to it.
+        text += _WINDOWS_RUNTIME
     return object_code(text, target, target.levels[-1], optimise=False)
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import platform
 import sys
-from dataclasses import dataclass
+import sysconfig
+from dataclasses import dataclass, replace
+from importlib import import_module
 
 from gpubuild.plugin import ToolMissing
 
@@ -98,12 +100,14 @@ def find_platform(name: str) -> Platform:
             f"the cpu backend cannot build for {name}: leave it out of `backends`, or set "
             f"`platform` in [tool.gpubuild.cpu] to one of {', '.join(PLATFORMS)}"
         )
-    return PLATFORMS[name]
+    target = PLATFORMS[name]
+    if name == native_name() and "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or ""):
+        # The library would run anywhere, but pip would not install a manylinux wheel here.
+        return replace(target, tag=f"musllinux_1_1_{target.machine}")
+    return target
 
 
 def runs_here(level: InstructionSet) -> bool:
     """Whether this machine's processor has an instruction set of its own family."""
-    from numpy._core import _multiarray_umath
-
-    features = getattr(_multiarray_umath, "__cpu_features__", {})
+    features = getattr(import_module("numpy._core._multiarray_umath"), "__cpu_features__", {})
     return all(features.get(feature) for feature in level.needs)

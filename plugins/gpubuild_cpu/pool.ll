@@ -117,6 +117,31 @@ define internal void @wake_children(ptr %pool, i64 %index) nounwind {
   ret void
 }
 
+; Start as many of `wanted` workers as the system allows. Here no interrupt can spoil the count.
+define void @gpubuild_hire(ptr %pool, ptr %start.thread, i64 %wanted) nounwind {
+start:
+  %pool.count = getelementptr %Pool, ptr %pool, i32 0, i32 2
+  %pool.workers = getelementptr %Pool, ptr %pool, i32 0, i32 5
+  %pool.alive = getelementptr %Pool, ptr %pool, i32 0, i32 7
+  %workers = load ptr, ptr %pool.workers
+  br label %hire
+hire:
+  %index = phi i64 [ 0, %start ], [ %count, %hired ]
+  %worker = getelementptr %Worker, ptr %workers, i64 %index
+  ; The result is a C long, whose low half is all ones on failure, and else is a thread's handle.
+  %thread = call i32 %start.thread(ptr @serve, ptr %worker)
+  %failed = icmp eq i32 %thread, -1
+  br i1 %failed, label %done, label %hired
+hired:
+  %count = add i64 %index, 1
+  store i64 %count, ptr %pool.count
+  store i64 %count, ptr %pool.alive
+  %more = icmp slt i64 %count, %wanted
+  br i1 %more, label %hire, label %done
+done:
+  ret void
+}
+
 ; Offer a job to the workers.
 define void @gpubuild_offer(ptr %pool, ptr %job) nounwind {
   store atomic ptr %job, ptr %pool seq_cst, align 8
@@ -148,7 +173,7 @@ done:
 }
 
 ; The life of a worker thread, which ends in the generation that the pool's `closing` names.
-define void @gpubuild_serve(ptr %worker) nounwind {
+define internal void @serve(ptr %worker) nounwind {
 start:
   %fixed = load { ptr, i64, ptr }, ptr %worker
   %pool = extractvalue { ptr, i64, ptr } %fixed, 0

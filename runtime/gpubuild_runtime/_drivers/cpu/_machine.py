@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable
+from importlib import import_module
 
 from ...driver import LaunchError
 
@@ -23,9 +24,7 @@ def platform_name() -> str:
 
 def has_features(names: Iterable[str]) -> bool:
     """Whether the processor and the system support some instruction sets, by NumPy's names."""
-    from numpy._core import _multiarray_umath
-
-    features = getattr(_multiarray_umath, "__cpu_features__", {})
+    features = getattr(import_module("numpy._core._multiarray_umath"), "__cpu_features__", {})
     return all(features.get(name) for name in names)
 
 

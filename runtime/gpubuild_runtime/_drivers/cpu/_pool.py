@@ -10,13 +10,15 @@ import atexit
 import ctypes
 import os
 import time
-from ctypes import addressof, c_char_p, c_int64, c_void_p
+from ctypes import CFUNCTYPE, PYFUNCTYPE, addressof, c_char_p, c_int32, c_int64, c_void_p
 from dataclasses import dataclass
 
 from ._memory import ALIGNMENT, Buffer
 
-# In microseconds: the work that pays for waking threads, and the time between looks at signals.
+# In microseconds: the work that pays for starting the threads, and for waking them.
+_WORTH_HIRING = 2000
 _WORTH_SHARING = 40
+# The time between looks at signals, and that for which to spin while the last blocks finish.
 _SLICE = 10_000
 _SPIN = 300
 _LARGEST_SPARE = 16 << 20
@@ -54,7 +56,14 @@ class _State(ctypes.Structure):
     )
 
 
-_Work = ctypes.CFUNCTYPE(ctypes.c_int32, c_void_p, c_void_p, c_int64)
+_Work = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int64)
+_Withdraw = CFUNCTYPE(c_int32, c_void_p, c_int64)
+# These return at once, so they keep the GIL.
+_Hire = PYFUNCTYPE(None, c_void_p, c_void_p, c_int64)
+_Offer = PYFUNCTYPE(None, c_void_p, c_void_p)
+_NewLock = PYFUNCTYPE(c_void_p)
+_UseLock = PYFUNCTYPE(None, c_void_p, c_int32)
+_FreeLock = PYFUNCTYPE(None, c_void_p)
 
 
 @dataclass
@@ -70,7 +79,7 @@ class Plan:
     step: int
     """How many it runs before it looks whether to stop."""
     scratch_bytes: int
-    is_long: bool = False
+    is_long: bool | None = None
     """Whether the last such launch was worth sharing."""
 
     def __post_init__(self) -> None:
@@ -81,50 +90,34 @@ class _Crew:
     """The worker threads. Python's own C API starts and blocks them, the same on every system."""
 
     def __init__(self, library: ctypes.CDLL, count: int) -> None:
-        api = ctypes.pythonapi
-        new_lock = ctypes.PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", api))
-        acquire = ctypes.PYFUNCTYPE(ctypes.c_int, c_void_p, ctypes.c_int)(
-            ("PyThread_acquire_lock", api)
-        )
-        start = ctypes.PYFUNCTYPE(ctypes.c_long, c_void_p, c_void_p)(
-            ("PyThread_start_new_thread", api)
-        )
-        self._free_lock = ctypes.PYFUNCTYPE(None, c_void_p)(("PyThread_free_lock", api))
-        # Offering keeps the GIL, since it returns at once.
-        self._offer = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(("gpubuild_offer", library))
-        self._withdraw = ctypes.CFUNCTYPE(ctypes.c_int32, c_void_p, c_int64)(
-            ("gpubuild_withdraw", library)
-        )
+        self._library, api = library, ctypes.pythonapi
+        self._offer = _Offer(("gpubuild_offer", library))
+        self._withdraw = _Withdraw(("gpubuild_withdraw", library))
         self._workers = (_Worker * count)()
         self._state = _State(
-            acquire=ctypes.cast(acquire, c_void_p),
+            acquire=ctypes.cast(api.PyThread_acquire_lock, c_void_p),
             release=ctypes.cast(api.PyThread_release_lock, c_void_p),
             workers=addressof(self._workers),
         )
         self._address = addressof(self._state)
         self._scratch: Buffer | None = None
-        self._start = lambda worker: start(
-            ctypes.cast(library.gpubuild_serve, c_void_p), addressof(worker)
-        )
         for index, worker in enumerate(self._workers):
-            worker.pool, worker.index, worker.lock = self._address, index, new_lock()
-            acquire(worker.lock, 0)
-
-    def start(self) -> None:
-        """Start as many of the threads as the system allows."""
-        for worker in self._workers:
-            if self._start(worker) == -1:
-                break
-            self._state.count += 1
-            self._state.alive += 1
+            worker.pool, worker.index = self._address, index
+            worker.lock = _NewLock(("PyThread_allocate_lock", api))()
+            _UseLock(("PyThread_acquire_lock", api))(worker.lock, 0)
 
     def offer(self, job: _Job, scratch_bytes: int) -> None:
         """Let the threads take part in a job."""
+        count = len(self._workers)
+        if not self._state.count:
+            start = ctypes.cast(ctypes.pythonapi.PyThread_start_new_thread, c_void_p)
+            _Hire(("gpubuild_hire", self._library))(self._address, start, count)
         size = scratch_bytes + -scratch_bytes % (2 * ALIGNMENT)
-        if size and (self._scratch is None or self._scratch.size < size * len(self._workers)):
-            self._scratch = Buffer(size * len(self._workers))
+        if size and (self._scratch is None or self._scratch.size < size * count):
+            self._scratch, scratch = None, Buffer(size * count)
             for worker in self._workers:
-                worker.cursor.scratch = self._scratch.address + worker.index * size
+                worker.cursor.scratch = scratch.address + worker.index * size
+            self._scratch = scratch
         self._offer(self._address, addressof(job))
 
     def withdraw(self) -> None:
@@ -143,7 +136,7 @@ class _Crew:
         while self._state.alive:
             time.sleep(1e-4)
         for worker in self._workers:
-            self._free_lock(worker.lock)
+            _FreeLock(("PyThread_free_lock", ctypes.pythonapi))(worker.lock)
 
 
 class Pool:
@@ -152,6 +145,7 @@ class Pool:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._spares: list[Buffer] = []
+        self._leaving: list[_Crew] = []
         self._forget_crew()
         atexit.register(self._dismiss_crew)
         if hasattr(os, "register_at_fork"):
@@ -161,6 +155,7 @@ class Pool:
     def _forget_crew(self) -> None:
         self._crew: _Crew | None = None
         self._owner: dict[None, _Job] = {}
+        self._patience = _WORTH_HIRING
 
     def _claim(self, job: _Job) -> bool:
         """Take the crew for a job, if it is free.
@@ -170,11 +165,14 @@ class Pool:
         return self._owner.setdefault(None, job) is job
 
     def _dismiss_crew(self) -> None:
-        if self._crew is not None and self._claim(_Job()):
-            crew, self._crew = self._crew, None
-            self._owner.clear()
-            if crew is not None:
-                crew.dismiss()
+        if not self._claim(_Job()):
+            return
+        crew, self._crew = self._crew, None
+        self._owner.clear()
+        if crew is not None:
+            self._leaving.append(crew)  # If the wait is interrupted, its memory must stay.
+            crew.dismiss()
+            self._leaving.remove(crew)
 
     def borrow(self, size: int) -> Buffer:
         """Scratch memory for the calling thread."""
@@ -194,47 +192,48 @@ class Pool:
         job = _Job(plan.entry, plan.shape, arguments, plan.units, plan.chunk, plan.step)
         scratch = self.borrow(plan.scratch_bytes)
         cursor = _Cursor(scratch.address)
-        work, addresses = plan.work, (addressof(job), addressof(cursor))
-        began = time.perf_counter()
-        if plan.is_long or not work(*addresses, _WORTH_SHARING):
+        if plan.is_long or not self._finishes_alone(plan, job, cursor):
             try:
-                while not (self.threads > 1 and self._share(plan, job)):
-                    if work(*addresses, _SLICE):
-                        break
-                else:
-                    began, cursor.run = time.perf_counter(), 0
-                    while not work(*addresses, _SLICE):
-                        pass
-                if cursor.run:
-                    seconds = (time.perf_counter() - began) * plan.units / cursor.run
-                    plan.is_long = seconds > _WORTH_SHARING / 1e6
+                self._run_together(plan, job, cursor)
                 self._release(job)
             except BaseException:
-                self._abandon(job)
+                # The blocks under way use the caller's arrays, so wait whatever else is raised.
+                while True:
+                    try:
+                        job.stop = 1
+                        self._release(job)
+                        break
+                    except BaseException:
+                        continue
                 raise
         self.give_back(scratch)
 
-    def _share(self, plan: Plan, job: _Job) -> bool:
-        if not self._claim(job):
-            return False
+    def _finishes_alone(self, plan: Plan, job: _Job, cursor: _Cursor) -> bool:
+        """Run for as long as it would take to get help."""
+        began = time.perf_counter()
+        finished = plan.work(addressof(job), addressof(cursor), self._patience)
+        if (microseconds := int((time.perf_counter() - began) * 1e6)) > _WORTH_SHARING:
+            self._patience = max(self._patience - microseconds, _WORTH_SHARING)
+            plan.is_long = self._patience == _WORTH_SHARING
+        return bool(finished)
+
+    def _run_together(self, plan: Plan, job: _Job, cursor: _Cursor) -> None:
+        work, addresses = plan.work, (addressof(job), addressof(cursor))
+        while self.threads == 1 or not self._claim(job):
+            if work(*addresses, _SLICE):
+                return
         if self._crew is None:
-            self._crew = _Crew(plan.library, self.threads - 1)
-            self._crew.start()
+            self._crew, self._patience = _Crew(plan.library, self.threads - 1), _WORTH_SHARING
         self._crew.offer(job, plan.scratch_bytes)
-        return True
+        began, cursor.run = time.perf_counter(), 0
+        while not work(*addresses, _SLICE):
+            pass
+        if cursor.run:
+            seconds = (time.perf_counter() - began) * plan.units / cursor.run
+            plan.is_long = seconds > _WORTH_SHARING / 1e6
 
     def _release(self, job: _Job) -> None:
         if self._owner.get(None) is job:
             if self._crew is not None:
                 self._crew.withdraw()
             self._owner.clear()
-
-    def _abandon(self, job: _Job) -> None:
-        """Stop after the blocks that are under way, which still use the caller's arrays."""
-        while True:
-            try:
-                job.stop = 1
-                self._release(job)
-                return
-            except KeyboardInterrupt:
-                continue
