@@ -76,6 +76,9 @@ def _reported(result: Result) -> Result:
         raise BuildFailed(f"the kernels were not built: {count} error{'s' * (count > 1)}, above")
     if result.diagnostics:
         _warn(f"\n{result.render().rstrip()}")
+    for kernel, backend in result.omitted:
+        print(f"gpubuild: the {backend} backend leaves out {kernel}")
+    print(f"gpubuild: {len(result.kernels)} kernel{'s' * (len(result.kernels) != 1)}")
     return result
 
 
