@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic, Plugin
 from gpubuild_runtime._manifest import KernelEntry, Stage, Variant
 
-from . import lowering
+from . import digests, lowering, places
 from .diagnostics import Failure, blaming
 from .lowering import Lowered
 from .registry import Registered
@@ -28,11 +29,19 @@ class Translated:
     encoded: bytes
 
     @classmethod
-    def of(cls, kernel: ir.Kernel, frontend: Registered[Plugin] | str) -> Translated:
-        lowering.verify(kernel, frontend)
+    def of(
+        cls, kernel: ir.Kernel, frontend: Registered[Plugin] | str, verified: Collection[str] = ()
+    ) -> Translated:
+        """Verify a kernel, unless the digest of its IR is among `verified`."""
+        encoded = b""
+        with contextlib.suppress(Exception):  # The verifier says better what is wrong.
+            encoded = lowering.encode(kernel)
+        if digests.of_bytes(encoded) not in verified:
+            lowering.verify(kernel, frontend)
         with blaming(frontend, f"making {kernel.name}", kernel.location):
             origin = json.loads(json.dumps(dict(kernel.origin)))
-            return cls(kernel.name, kernel.location, kernel.doc, origin, lowering.encode(kernel))
+            encoded = encoded or lowering.encode(kernel)
+            return cls(kernel.name, kernel.location, kernel.doc, origin, encoded)
 
 
 def join(
@@ -52,7 +61,7 @@ def join(
         raise Failure(*errors)
     first = variants[0][0]
     merged = tuple(_merge(by_backend) for _, by_backend in variants)
-    place = str(first.location)
+    place = places.shown(first.location)
     return KernelEntry(first.name, frontend, place, merged, first.doc, sources or {}, first.origin)
 
 
@@ -62,7 +71,10 @@ def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
     omitted = {}
     for name, lowered in by_backend.items():
         if lowered.refusals:
-            omitted[name] = "; ".join(f"{d.message} ({d.location})" for d in lowered.refusals)
+            omitted[name] = "; ".join(
+                f"{d.message} ({places.shown(d.location)})" if d.location else d.message
+                for d in lowered.refusals
+            )
         elif lowered.variant.plans or not stages:
             # A plan counts only the stages that have code for its backend.
             stages += lowered.variant.stages

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from typing import Any
 
 from gpubuild_runtime._manifest import FILE_NAME, FOLDER
 
+from . import digests
 from .errors import ConfigError
 
 # What stands at the root of a flat project, by convention, without being part of its wheel.
@@ -58,8 +60,8 @@ def tops(root: Path, document: Mapping[str, Any]) -> list[Top]:
     for reader in readers:
         if (found := reader(root, document)) is not None:
             return found
-    source = root / "src"
-    if source.is_dir() and not (source / "__init__.py").exists():
+    source = root / (_legacy_source_folder(root) or "src")
+    if source != root and source.is_dir() and not (source / "__init__.py").exists():
         return _children(source)
     children, name = _children(root), project_name(document)
     named = [top for top in children if top.name.lower() == name]
@@ -161,6 +163,19 @@ def _hatch(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
     return found or None
 
 
+def _legacy_source_folder(root: Path) -> str | None:
+    """The folder that a literal `package_dir` of setup.py or setup.cfg gives to the packages."""
+    patterns = {
+        "setup.py": r"""package_dir\s*=\s*\{\s*(?:""|'')\s*:\s*["']([^"']+)["']""",
+        "setup.cfg": r"(?m)^package[_-]dir\s*=\s*=[ \t]*(\S+)",
+    }
+    for name, pattern in patterns.items():
+        with contextlib.suppress(OSError):
+            if found := re.search(pattern, (root / name).read_text("utf-8", "replace")):
+                return found[1]
+    return None
+
+
 def _children(folder: Path) -> list[Top]:
     try:
         paths = sorted(Path(os.path.abspath(folder)).iterdir())
@@ -171,6 +186,7 @@ def _children(folder: Path) -> list[Top]:
         for path in paths
         if (name := path.name.removesuffix(".py")).isidentifier()
         and not name.startswith("__")
+        and name not in digests.IGNORED_NAMES
         and not is_module_output(path)
         and (path.is_file() if path.suffix == ".py" else path.is_dir())
         and not (path / "pyvenv.cfg").exists()

@@ -16,7 +16,7 @@ from gpubuild.plugin import Artifact, Backend, Diagnostic, Plugin
 from gpubuild_runtime import _manifest as manifest
 from gpubuild_runtime.driver import Slot
 
-from . import diagnostics, digests
+from . import diagnostics, digests, places
 from .cache import Entry
 from .diagnostics import Failure, blaming
 from .registry import Registered
@@ -93,9 +93,19 @@ class Lowering:
     def lower(self, encoded: bytes) -> Lowered:
         """Lower a kernel that `recall` does not know. Code that has only moved is reused."""
         with deep_recursion():
-            kernel = decode(encoded)
-            with blaming("gpubuild", f"lowering {kernel.name}", kernel.location):
-                lowered = self._lower(kernel)
+            kernel, originals = places.make_portable(decode(encoded))
+
+            def restored(found: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
+                return tuple(places.restore(each, originals) for each in found)
+
+            try:
+                with blaming("gpubuild", f"lowering {kernel.name}", kernel.location):
+                    lowered = self._lower(kernel)
+            except Failure as failure:
+                raise Failure(*restored(failure.diagnostics)) from failure.__cause__
+        lowered = replace(
+            lowered, warnings=restored(lowered.warnings), refusals=restored(lowered.refusals)
+        )
         reported = [[*map(diagnostics.to_json, d)] for d in (lowered.warnings, lowered.refusals)]
         record = [lowered.variant.to_json(), list(lowered.files), *reported]
         self.toolchain.remember(self.key(encoded), Entry(record, list(lowered.files.values())))
@@ -104,7 +114,7 @@ class Lowering:
     def prepared(self, encoded: bytes) -> ir.Kernel:
         """A kernel's IR after the project's passes, which is the same for every backend."""
         with deep_recursion():
-            return self._prepare(decode(encoded), [])
+            return self._prepare(places.make_portable(decode(encoded))[0], [])
 
     def stages(self, encoded: bytes) -> list[ir.Kernel]:
         """The IR that the backend is given for a kernel."""
@@ -190,27 +200,27 @@ class Lowering:
         plugin = self.backend.plugin
         # The frontend's `origin` went in `encode`. A stage's own is meant for the backend.
         key = digests.of_json("code", ir.kernel_to_json(_unplaced(kernel)), self.identity)
-        places = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
+        locations = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
         if entry := self.toolchain.recall(key):
-            described, old_places = entry.record
+            described, kept = entry.record
             artifacts: Sequence[Artifact] = [
                 Artifact(data=data, **rest)
                 for rest, data in zip(described, entry.blobs, strict=True)
             ]
             if not plugin.embeds_lines:
                 return artifacts, False
-            old = [diagnostics.location_from_json(place) for place in old_places]
-            if old == places:
+            old = [diagnostics.location_from_json(place) for place in kept]
+            if old == locations:
                 return artifacts, False
-            moves = dict(zip(old, places, strict=True))
+            moves = dict(zip(old, locations, strict=True))
             # Statements that shared a place may have parted, which no mapping can express.
-            if [moves[place] for place in old] == places:
+            if [moves[place] for place in old] == locations:
                 with blaming(self.backend, f"relocating {kernel.name}", kernel.location):
                     return _checked(plugin.relocate(kernel, artifacts, moves, self.context)), False
         with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
             artifacts = _checked(plugin.compile(kernel, self.context))
         described = [{k: v for k, v in vars(a).items() if k != "data"} for a in artifacts]
-        kept = [diagnostics.location_to_json(place) for place in places if plugin.embeds_lines]
+        kept = [diagnostics.location_to_json(place) for place in locations if plugin.embeds_lines]
         self.toolchain.remember(key, Entry([described, kept], [a.data for a in artifacts]))
         return artifacts, True
 

@@ -8,7 +8,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -48,6 +48,17 @@ class _Kernel:
 
 
 @dataclass
+class Memory:
+    """What one build of a watch leaves to the next. Each build replaces it, so it never grows."""
+
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    verified: frozenset[str] = frozenset()
+    """The digests of the kernels' IR."""
+    lowered: Mapping[str, Lowered] = field(default_factory=dict)
+    """By cache key."""
+
+
+@dataclass
 class Build:
     """The steps of a build, to be called in order, and what they have found."""
 
@@ -64,8 +75,7 @@ class Build:
     kernels: dict[str, dict[str, _Kernel]] = field(default_factory=dict)
     """By package, then by name."""
     generated: dict[str, dict[str, str]] = field(default_factory=dict)
-    lowered: dict[str, Lowered] = field(default_factory=dict)
-    """Each result by its key. One from the build before, if given, need not be read again."""
+    memory: Memory = field(default_factory=Memory)
     started_ns: int = field(default_factory=time.time_ns)
 
     @property
@@ -79,9 +89,9 @@ class Build:
     def claim(self) -> None:
         self.claims = claim(self.toolchain, self.sources, self.diagnostics)
 
-    def translate(self, likely_inputs: Iterable[str] = ()) -> None:
+    def translate(self) -> None:
         digest = functools.cache(digests.of_path)
-        before = {path: digest(path) for path in likely_inputs}
+        before = {path: digest(path) for path in self.memory.inputs}
         environment = translation.environment()
         units: dict[int, TranslatedUnit] = {}
         jobs: dict[int, translation.Job] = {}
@@ -93,7 +103,9 @@ class Build:
                 if recalled := job.recall(digest):
                     units[number] = recalled
                 else:
-                    jobs[number] = replace(job, known=before | job.known)
+                    jobs[number] = replace(
+                        job, known=before | job.known, verified=self.memory.verified
+                    )
         for name, count in Counter(job.frontend for job in jobs.values()).items():
             if count > 1:
                 self.toolchain.prepare(installed().frontend(name))
@@ -112,6 +124,9 @@ class Build:
             units[number] = result
         for number, unit in sorted(units.items()):
             self._add(self.claims[number], unit)
+        encoded = (kernel.encoded for unit in units.values() for kernel in unit.kernels)
+        self.memory.inputs = self.inputs
+        self.memory.verified = frozenset(map(digests.of_bytes, encoded))
 
     def lower(self, in_place: bool) -> dict[str, Output]:
         """Each package's output, by its name."""
@@ -249,7 +264,9 @@ class Build:
         keys = [lowering.key(variant.encoded) for variant, lowering in work]
         jobs = {}
         for number, (variant, lowering) in enumerate(work):
-            if recalled := self.lowered.get(keys[number]) or lowering.recall(variant.encoded):
+            if recalled := self.memory.lowered.get(keys[number]) or lowering.recall(
+                variant.encoded
+            ):
                 done[number] = recalled
             else:
                 name = lowering.backend.name
@@ -264,7 +281,9 @@ class Build:
                 doing = f"compiling {variant.name}"
                 error = self._death(result, lowering.backend, doing, variant.location)
                 self.diagnostics.append(error)
-        self.lowered = {keys[number]: replace(each, is_new=False) for number, each in done.items()}
+        self.memory.lowered = {
+            keys[number]: replace(each, is_new=False) for number, each in done.items()
+        }
         results: dict[bytes, dict[str, Lowered]] = {variant.encoded: {} for variant in variants}
         for number, lowered in sorted(done.items()):
             variant, lowering = work[number]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
@@ -54,6 +55,8 @@ class Job:
     key: str
     known: dict[str, str]
     """The digests that its likely inputs had before the work began."""
+    verified: frozenset[str] = frozenset()
+    """The digests of IR that is known to be valid."""
 
     @classmethod
     def of(
@@ -105,6 +108,7 @@ class Job:
         context = toolchain.context(frontend)
         started = time.time_ns()
         os.chdir(context.root)
+        gc.set_threshold(50_000)  # IR is many small objects that all stay alive.
         observation = Observation([*map(str, context.import_roots)], toolchain.tool_files())
         unbuilt.stand_in_for(context)
         observation.start()
@@ -121,7 +125,7 @@ class Job:
                 generated.update(translation.generated)
                 for kernel in translation.kernels:
                     try:
-                        kernels.append(Translated.of(kernel, frontend))
+                        kernels.append(Translated.of(kernel, frontend, self.verified))
                     except Failure as failure:
                         reported += failure.diagnostics
         except Failure as failure:

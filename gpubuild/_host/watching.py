@@ -16,8 +16,7 @@ from . import digests, identity, project, translation
 from .changes import Changes
 from .discovery import Sources
 from .errors import ConfigError
-from .lowering import Lowered
-from .pipeline import Build, Progress
+from .pipeline import Build, Memory, Progress
 from .project import Result
 from .toolchain import Toolchain
 
@@ -39,8 +38,7 @@ class Watch:
     _sources: Sources = field(default_factory=Sources)
     _plan: object = None
     """What the last build was made from, apart from the files' content."""
-    _inputs: dict[str, str] = field(default_factory=dict)
-    _lowered: dict[str, Lowered] = field(default_factory=dict)
+    _memory: Memory = field(default_factory=Memory)
     _prepared: set[str] = field(default_factory=set)
     _environment: str = field(default_factory=translation.environment)
     _tools_changed_ns: int = field(default_factory=time.time_ns)
@@ -69,10 +67,10 @@ class Watch:
         tools = self._toolchain.tool_files() if self._toolchain else {}
         read = [
             path
-            for path, digest in self._inputs.items()
+            for path, digest in self._memory.inputs.items()
             if len(digest) == 64 and not path.startswith(identity.installed_folders())
         ]
-        polled = [*self._inputs, *tools, *sys.path]
+        polled = [*self._memory.inputs, *tools, *sys.path]
         self.changes.follow([*files, *read], sources.folders, sources.trees, polled)
         return files, sources.folders
 
@@ -86,7 +84,9 @@ class Watch:
             work.claim()
             units = [(each.package.name, each.frontend.name, each.unit) for each in work.claims]
             plan = work.toolchain.config, units, [*work.diagnostics]
-            if plan == self._plan and all(digests.of_path(p) == d for p, d in self._inputs.items()):
+            if plan == self._plan and all(
+                digests.of_path(p) == d for p, d in self._memory.inputs.items()
+            ):
                 return False
         except ConfigError as error:
             if self._plan == str(error):
@@ -99,15 +99,12 @@ class Watch:
 
     def _build(self, work: Build) -> Result:
         self._prepare(work)
-        work.translate(likely_inputs=self._inputs)
-        self._inputs = work.inputs
-        work.lowered = self._lowered
+        work.memory = self._memory
+        work.translate()
         try:
             return project.finish(work)
         except ConfigError as error:
             return self._failure(error)
-        finally:
-            self._lowered = work.lowered
 
     def _failure(self, error: ConfigError) -> Result:
         return Result(self.root, (Diagnostic("error", str(error)),))

@@ -81,6 +81,18 @@ def test_layouts(project, layout):
     assert built(project, files, rest=packaging) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("setup.py", "setup(package_dir={'': 'lib'})"),
+        ("setup.cfg", "[options]\npackage_dir =\n  = lib"),
+    ],
+)
+def test_an_older_project_names_its_folder_elsewhere(project, tmp_path, name, text):
+    project.write(name, text)
+    assert built(project, "lib/a/x.toy other/y.toy") == {"lib/a": ["x"]}
+
+
 def test_include_reaches_outside_the_package_and_into_bin(project):
     files = "pkg/__init__.py pkg/no.toy cs/a.toy cs/skip/b.toy cs/bin/c.toy out/bin/d.toy"
     settings = 'include = ["cs/**/*.toy", "out/bin/d.toy"]\nexclude = ["skip"]'

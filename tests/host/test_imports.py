@@ -1,6 +1,7 @@
 """Whatever a Python kernel's value came from, a change to it rebuilds the kernel."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -16,6 +17,12 @@ VALUE = {value}
 @gb.kernel
 def put(out: gb.Array[gb.f64]) -> None:
     out[0] = {stored}
+"""
+BUILD = """
+import sys
+from gpubuild._host import project
+result = project.build(*sys.argv[1:])
+assert result.ok, result.render()
 """
 
 
@@ -182,17 +189,29 @@ def test_two_folders_and_two_hash_seeds_give_the_same_bytes(project, tmp_path):
     project.configure(
         "checked = true", ["nvvm", "cpu"], '[tool.gpubuild.nvvm]\narchitectures = ["sm_80"]'
     )
-    kernel(project, "import math; from .near import near", stored="math.exp(near(out[1]))")
-    project.write("src/pkg/near.py", "def near(x): return x * 2.0")
+    kernel(project, "import math; from theirs import far", stored="math.exp(far(out))")
     builds = []
-    for seed in "12":
+    for seed, site in (("1", tmp_path / "env/site-packages"), ("2", tmp_path / "checkout")):
+        project.write(site / "theirs/__init__.py", "def far(x): return x[1] * 2.0")
         project.root = project.root.rename(project.root.with_name(f"copy {seed}"))
         settings = {"PYTHONHASHSEED": seed, "GPUBUILD_CACHE": str(tmp_path / seed)}
-        finished = project.command("build", env=os.environ | settings)
-        assert finished.returncode == 0, finished.stderr
-        output = project.root / "src/pkg/_gpubuild"
-        builds.append(project.published(output))
-        for path in output.iterdir():
-            path.unlink()
+        settings["PYTHONPATH"] = os.pathsep.join([str(site), os.environ["PYTHONPATH"]])
+        call = [sys.executable, "-c", BUILD, project.root, tmp_path / f"wheel {seed}"]
+        subprocess.run(call, env=os.environ | settings, check=True)
+        builds.append(project.published(tmp_path / f"wheel {seed}/pkg/_gpubuild"))
     assert builds[0] == builds[1]
     assert not any(os.fsencode(tmp_path) in data for data in builds[0].values())
+    assert b"theirs/__init__.py:1" in builds[0]["manifest.json"]
+
+
+def test_an_error_in_an_outside_helper_shows_its_line(project, tmp_path, monkeypatch):
+    helper = "import gpubuild as gb\ndef far(x):\n    if gb.thread_idx.x: gb.barrier()\n"
+    path = project.write(
+        tmp_path / "library/theirs.py",
+        f"{helper}    x[1] = 0.0\n    gb.barrier()\n    return 1.0",
+    )
+    monkeypatch.syspath_prepend(path.parent)
+    kernel(project, "from theirs import far", stored="far(out)")
+    text = project.build().render()
+    assert text.startswith(f"{path}:3:")
+    assert "3 |     if gb.thread_idx.x: gb.barrier()" in text

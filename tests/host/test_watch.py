@@ -14,7 +14,12 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild._host.cache import Cache
+from gpubuild_msil._toolchain import sdk
+
 PATIENCE = 60
+SDK_CACHE = Cache.default().plugin_folder("msil")
+"""Where an SDK that had to be fetched is, so that a test's own cache need not fetch another."""
 
 INOTIFY_IS_FULL = """
 import errno
@@ -44,6 +49,17 @@ def is_running(pid):
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     return False
+
+
+def descendants(pid):
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            parents[int(path.parent.name)] = int(path.read_text().rpartition(") ")[2].split()[1])
+    found = [pid]
+    for parent in found:
+        found += [child for child in parents if parents[child] == parent]
+    return found[1:]
 
 
 class Watcher:
@@ -248,6 +264,38 @@ def test_a_python_helper_is_followed(project, watch):
     assert watcher.next()["compiled"] == ["pkg.kernels.put"]
     assert project.code()["pkg.kernels.put"] == "pkg.kernels.put [5.0] draft"
     watcher.assert_idle()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
+def test_csharp_and_an_assembly_that_it_refers_to(project, watch, tmp_path):
+    tools = sdk.require(SDK_CACHE)
+
+    def compile_library(value):
+        source = tmp_path / "Library.cs"
+        source.write_text(f"public class Library {{ public static float Value() => {value}f; }}")
+        flags = ["-noconfig", "-nostdlib", "-target:library", f"-out:{tmp_path / 'Library.dll'}"]
+        flags += [f"-r:{path}" for path in tools.framework()]
+        subprocess.run([*tools.roslyn("csc"), *flags, source], env=tools.environment(), check=True)
+        (tmp_path / "Library.dll").rename(project.root / "src/pkg/Library.dll")
+
+    source = "class K {{ [GpuBuild.Kernel] static void Put(float[] x) {{ x[0] = {}; }} }}"
+    compile_library(3)
+    project.write("src/pkg/K.cs", source.format("Library.Value()"))
+    (project.root.parent / "cache/plugins").mkdir(parents=True)
+    SDK_CACHE.mkdir(parents=True, exist_ok=True)
+    (project.root.parent / "cache/plugins/msil").symlink_to(SDK_CACHE)
+    watcher = watch()
+    assert project.code()["K.Put"] == "K.Put [3.0] draft"
+    compile_library(5)
+    assert watcher.next()["compiled"] == ["K.Put"]
+    assert project.code()["K.Put"] == "K.Put [5.0] draft"
+    save(project, "src/pkg/K.cs", source.format("2 * Library.Value()"))
+    assert watcher.next()["compiled"] == ["K.Put"]
+    assert project.code()["K.Put"] == "K.Put [10.0] draft"
+    started = descendants(watcher.process.pid)
+    assert started  # The compiler's server.
+    watcher.stop()
+    assert not any(map(is_running, started))
 
 
 def test_an_edited_plugin_restarts_the_watch(project, watch, toy):
