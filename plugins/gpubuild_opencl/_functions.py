@@ -131,6 +131,13 @@ class Functions:
         body += f"(a > {lowest} ? a : {lowest});"
         return self._define(f"{target}_from_{source}", VALUES[target], f"{VALUES[source]} a", body)
 
+    def narrowing(self, source: ir.Scalar) -> str:
+        """From a 64-bit integer to a float. Some go by way of a double, and so round twice."""
+        unsigned = "a" if source is ir.U64 else "a < 0 ? -(ulong)a : (ulong)a"
+        body = f"bool is_long = ({unsigned}) >> 53 != 0 && (a & 0x7ff) != 0;\n"
+        body += "return is_long ? (a & ~0x7ffL) | 0x800 : a;"
+        return self._define(f"f32_from_{source}", "float", f"{VALUES[source]} a", body)
+
     def fence(self, operation: str) -> str:
         """A fence that reaches beyond the block."""
         level = "gl" if operation == "fence" else "sys"

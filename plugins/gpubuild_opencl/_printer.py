@@ -136,6 +136,8 @@ class OpenclPrinter(Printer):
             return fill("{0:s} != 0", value)
         if source.is_float and target.is_integer:
             return Text(f"{self.functions.truncation(source, target)}({value})")
+        if target is ir.F32 and source in (ir.I64, ir.U64):
+            return Text(f"{self.functions.narrowing(source)}({value})")
         return value if source is target else fill(f"({VALUES[target]}){{0:a}}", value)
 
     def _place(self, address: ir.Address, scalar: ir.Scalar, volatile: bool = False) -> Text:

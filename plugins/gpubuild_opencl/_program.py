@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from gpubuild import ir
 from gpubuild.plugin import Artifact
-from gpubuild_clike import Lockstep, Names, Storage, in_lockstep, own_storage
+from gpubuild_clike import SHARED_BARRIER, Lockstep, Names, Storage, in_lockstep, own_storage
 
 from ._printer import OpenclPrinter
 from ._types import SPACES, STORED
@@ -28,6 +28,10 @@ def artifacts(kernel: ir.Kernel) -> list[Artifact]:
     details = {
         "extensions": program.extensions,
         "exact": kernel.exact and ir.F32 in program.scalars,
+        "barriers": any(
+            isinstance(statement, ir.Apply) and statement.operation in ("barrier", SHARED_BARRIER)
+            for statement in ir.walk(lockstep.kernel.body)
+        ),
         "grid_bytes": grid.size,
         "dynamic_shared": program.has_dynamic,
         "thread_bytes": [allocation.type.element.size for allocation in program.per_thread],

@@ -35,6 +35,7 @@ __kernel void copy_strided(
 _DETAILS = {
     "extensions": [],
     "exact": False,
+    "barriers": False,
     "grid_bytes": 0,
     "dynamic_shared": False,
     "thread_bytes": [],

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 import struct
 import threading
 import warnings
@@ -49,6 +51,21 @@ def _options(cl: Any, device: Any, program: Program) -> list[str]:
     return options
 
 
+def _mind_barriers(platform: Any) -> None:
+    """PoCL's usual way of compiling barriers gets some valid kernels wrong. It has a better one."""
+    if not (found := re.search(r"PoCL (\d+)", platform.version, re.IGNORECASE)):
+        return
+    if int(found[1]) >= 4:
+        os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
+    else:
+        warnings.warn(
+            f"PoCL {found[1]} miscompiles some kernels with barriers or warp operations; "
+            "use PoCL 4 or later, or the cpu device",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
 class OpenclExecutable(Executable):
     """A kernel on one device. The backend's `_program.py` gives the order of its arguments."""
 
@@ -62,6 +79,8 @@ class OpenclExecutable(Executable):
             None if slot.is_address else struct.Struct(slot.type.dtype.char).pack
             for slot in program.slots
         ]
+        if details["barriers"]:
+            _mind_barriers(context.device.platform)
         with context as cl, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             device, flags = context.device, cl.mem_flags
