@@ -59,13 +59,13 @@ def find(assembly: Assembly, globs: Sequence[str]) -> Iterator[Request]:
 def translate(
     request: Request, program: Program, lines_of: Callable[[str], list[str]]
 ) -> tuple[list[ir.Kernel], list[Diagnostic]]:
-    """A kernel's variants, and its warnings."""
+    """A kernel's variants, and what is wrong with them."""
     definition = request.method
     start = next(iter(program.locations(definition.bind(), None).values()))
     location, doc = _declarations.find(definition.name, start, lines_of(start.path))
     attribute = definition.attribute(_OURS)
     options = attribute.named if attribute else {}
-    kernels, warnings = [], []
+    kernels, diagnostics = [], []
     try:
         if not definition.is_static or not definition.has_body or "<" in request.name:
             raise Refusal(
@@ -83,14 +83,17 @@ def translate(
         )
         for suffix, method in _variants.of(definition, options.get("For")):
             m = Machine(program, location)
-            kernels.append(_interpret(m, method, replace(template, name=request.name + suffix)))
-            warnings += [
+            try:
+                kernels.append(_interpret(m, method, replace(template, name=request.name + suffix)))
+            except SourceError as error:
+                diagnostics.append(error.diagnostic)
+            diagnostics += [
                 Diagnostic("warning", warning.message, place, warning.remedy)
                 for place, warning in m.warnings.items()
             ]
     except Refusal as refusal:
         raise SourceError(refusal.message, location, refusal.remedy) from None
-    return kernels, warnings
+    return kernels, diagnostics
 
 
 def _block(given: Any) -> tuple[int, int, int] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gpubuild import ir
 
@@ -45,9 +45,19 @@ _SHUFFLES = {
 # fmt: on
 
 
+def _axes(c: Call, along: Callable[[str], ir.Value]) -> Value:
+    """A position. If the next instruction takes one axis, the others are not worth computing."""
+    frame, wanted = c.m.frames[-1], range(3)
+    for _, name, _, token in frame.following()[:1]:
+        if name == "ldfld" and (field := frame.field(token)).owner == c.result:
+            index = layout.member_index(c.result, field.name)
+            wanted = range(index, index + 1)
+    return Struct(tuple(along("xyz"[k]) if k in wanted else NULL for k in range(3)), c.result)
+
+
 @provides([GPU, _TOOLS], " ".join(_POSITIONS))
 def _position(c: Call) -> Value:
-    return Struct(tuple(c.m.op(f"{_POSITIONS[c.name]}.{axis}") for axis in "xyz"), c.result)
+    return _axes(c, lambda axis: c.m.op(f"{_POSITIONS[c.name]}.{axis}"))
 
 
 @provides(GPU, "get_GlobalIdx get_GlobalDim")
@@ -59,7 +69,7 @@ def _global_position(c: Call) -> Value:
         first = c.m.op("mul_nowrap", c.m.op(f"block_idx.{axis}"), width)
         return c.m.op("add_nowrap", first, c.m.op(f"thread_idx.{axis}"))
 
-    return Struct(tuple(map(along, "xyz")), c.result)
+    return _axes(c, along)
 
 
 @provides("GpuBuild.Dim3", "Deconstruct")

@@ -12,7 +12,7 @@ from .._machine.flow import Edge
 from .._machine.values import NULL, Query, Refusal, Value, number
 from .._metadata.types import BOOLEAN, DOUBLE, INT32, INT64, Type, arguments_of, name_of
 from .numbers import equals, promote
-from .registry import Call, provides, scalar_type
+from .registry import Call, provides, refusal, scalar_type
 from .spans import count_up, item
 
 if TYPE_CHECKING:
@@ -200,6 +200,19 @@ def _pick(c: Call) -> Value:
     if not c.name.endswith("OrDefault"):
         _require_some(c.m, count)
     return value
+
+
+@provides(_ENUMERABLE, "ToArray")
+def _to_array(c: Call) -> Value:
+    """Only a static initialiser knows how long the array is."""
+    if not c.m.knows_every_value:
+        raise refusal(c.method)
+    values: list[Value] = []
+    _run(c.m, c.arguments[0], lambda value, _: values.append(value))
+    array = c.m.new_array(c.method.arguments[0], [ir.const(ir.I32, len(values))], ir.Space.LOCAL)
+    for index, value in enumerate(values):
+        c.m.store(item(c.m, array, ir.const(ir.I32, index)), value, array.element)
+    return array
 
 
 @provides(_ENUMERABLE, "Aggregate")

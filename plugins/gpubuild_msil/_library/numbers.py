@@ -14,7 +14,7 @@ from gpubuild import ir
 
 from .._machine import arithmetic, layout
 from .._machine.emitter import Emitter
-from .._machine.values import Struct, Value
+from .._machine.values import Boxed, Struct, Value, number
 from .._metadata.types import name_of
 from .registry import Call, provides, scalar_type
 
@@ -333,7 +333,7 @@ def _clamp(c: Call, value: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
         m.check(m.negate(m.op("gt", low, high)), "`Clamp` has the limits {} and {}", low, high)
     if not own_type(c).is_float or c.name == "ClampNative":
         return m.op("min", m.op("max", value, low), high)
-    if name_of(c.method.owner) != "System.Math" and own_type(c) is not ir.F16:
+    if name_of(c.method.owner) != "System.Math":
         return extreme(m, "min", extreme(m, "max", value, low), high)
     below_high = m.op("select", m.op("gt", value, high), high, value)
     return m.op("select", m.op("lt", value, low), low, below_high)
@@ -350,6 +350,16 @@ def equals(e: Emitter, a: ir.Value, b: ir.Value) -> ir.Value:
 @formula("Equals", 2, PRIMITIVES)
 def _equals(c: Call, a: ir.Value, b: ir.Value) -> ir.Value:
     return equals(c.m, a, b)
+
+
+@provides(PRIMITIVES, "Equals")
+def _equals_object(c: Call) -> Value | None:
+    if not isinstance(other := c.arguments[-1], Boxed):
+        return None
+    if other.type != c.type(0):
+        return ir.FALSE
+    own = promote(c.m, c.scalar(0))
+    return equals(c.m, own, c.m.convert(number(other.parts[0]), ir.scalar_type(own)))
 
 
 @formula("CompareTo", 2, PRIMITIVES)

@@ -266,10 +266,8 @@ def _copy(m: Machine, source: Array, target: Array) -> Value:
         raise Refusal("a kernel can copy only between arrays of one type", "write a loop")
 
     def is_later(a: Value, b: Value) -> Value:
-        if isinstance(a, MemoryRef) and isinstance(b, MemoryRef):
-            arguments = all(isinstance(root, ir.Temp) for root in a.roots | b.roots)
-            if arguments or a.roots & b.roots:
-                return arithmetic.compare(m, "gt", False, a, b)
+        if isinstance(a, MemoryRef) and isinstance(b, MemoryRef) and arithmetic.may_overlap(a, b):
+            return arithmetic.compare(m, "gt", False, a, b)
         return ir.FALSE
 
     backwards = m.by_kind(target.start, lambda a: m.by_kind(source.start, lambda b: is_later(a, b)))

@@ -161,7 +161,7 @@ def _compare_references(m: Memory, name: str, left: Value, right: Value) -> ir.V
     if isinstance(right, Choice):
         return number(m.by_kind(right, lambda b: _compare_references(m, name, left, b)))
     if isinstance(left, MemoryRef) and isinstance(right, MemoryRef):
-        if left.pointer.space is right.pointer.space:
+        if may_overlap(left, right):
             return m.op(name, _distance(m, left, right), 0)
     elif name not in ("eq", "ne"):
         raise misuse(left, "a number")
@@ -173,6 +173,19 @@ def _compare_references(m: Memory, name: str, left: Value, right: Value) -> ir.V
     elif not all(isinstance(side, CellRef | MemoryRef | Token) for side in (left, right)):
         raise Refusal("a kernel cannot compare objects by identity", "compare numbers")
     return ir.const(ir.BOOL, (left == right) == (name == "eq"))
+
+
+def may_overlap(a: MemoryRef, b: MemoryRef) -> bool:
+    """Whether two references may lead into one piece of memory."""
+
+    def pieces(reference: MemoryRef) -> set[object]:
+        # Arguments may overlap, and all shared memory that the launch sizes is one piece.
+        return {
+            root if isinstance(root, ir.Allocation) and root.count else reference.pointer.space
+            for root in reference.roots
+        }
+
+    return not pieces(a).isdisjoint(pieces(b))
 
 
 def _distance(m: Memory, a: MemoryRef, b: MemoryRef) -> ir.Value:

@@ -206,7 +206,7 @@ def _unavailable(method: Method) -> Refusal:
         return Refusal(
             f"`{method}` is native code, which a kernel cannot call", "write it in C# instead"
         )
-    if definition_of(owner):
+    if definition_of(owner) and not layout.scalar_of(owner):
         return Refusal(
             f"the assembly that defines `{owner}` has no `{method}` with these parameters",
             "build both assemblies again from the same sources",

@@ -56,8 +56,8 @@ class Emitter:
     def op(self, name: str, *operands: ir.Operand, result: ir.Type | None = None) -> ir.Value:
         """Apply an operation."""
         value = self.node.builder.apply(name, *operands, result=result)
-        if isinstance(value, ir.Temp) and value not in operands:
-            given = tuple(o for o in operands if not isinstance(o, int | float))
+        if isinstance(value, ir.Temp) and all(value is not o for o in operands):
+            given = tuple(o for o in operands if not isinstance(o, (int, float)))
             if len(given) == len(operands):
                 self._definitions[value] = name, given
         return value

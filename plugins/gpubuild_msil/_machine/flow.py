@@ -26,6 +26,7 @@ from .values import (
 )
 
 State = dict[Cell, Value]
+_NEVER_IN_VARIABLES = (ir.Temp, ir.Const, CellRef)
 _NULL_USED = "a null reference or an empty span was used"
 _FROM_EARLIER_ITERATION = Opaque(
     "this may hold an array or a lambda that an earlier iteration of the loop made, and a kernel "
@@ -81,6 +82,8 @@ class Flow(Emitter):
     def read(self, cell: Cell, path: Sequence[int] = ()) -> Value:
         """The value of a cell, or of a member of the struct in it."""
         value = self.state.get(cell, _FROM_EARLIER_ITERATION)
+        if isinstance(value, _NEVER_IN_VARIABLES):
+            return value
         if isinstance(value, Held) and value.serial in self._in_finished_loops:
             value = value.variable  # The temp would need a second variable to leave its loop.
         if isinstance(value, ir.Variable):
@@ -91,7 +94,7 @@ class Flow(Emitter):
             if not isinstance(value, Compound) or index >= len(value.parts):
                 raise misuse(value, "a struct")
             value = value.parts[index]
-        if isinstance(value, ir.Temp | ir.Const):
+        if isinstance(value, _NEVER_IN_VARIABLES):
             return value
         return transform(
             value, lambda v: self.builder.read(v) if isinstance(v, ir.Variable) else None

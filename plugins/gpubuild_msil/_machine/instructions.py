@@ -89,6 +89,12 @@ def _nothing(m: Machine, f: Frame, i: Instruction) -> None:
     pass
 
 
+@_handles("unaligned")
+def _unaligned(m: Machine, f: Frame, i: Instruction) -> None:
+    if not any(following.name.endswith("blk") for following in f.following()[:1]):
+        raise Refusal("a GPU cannot read or write a value that is not aligned", "use its bytes")
+
+
 @_handles("dup")
 def _dup(m: Machine, f: Frame, i: Instruction) -> Value:
     f.stack.append(value := f.pop())
@@ -130,6 +136,8 @@ def _sizeof(m: Machine, f: Frame, i: Instruction) -> Value:
 @_handles("ldloc ldarg")
 def _load_local(m: Machine, f: Frame, i: Instruction) -> Value:
     local = f.local(i)
+    if isinstance(local.reference, CellRef):  # The commonest instruction takes the short way.
+        return m.read(local.reference.cell)
     return m.load(local.reference, local.type)
 
 
@@ -140,8 +148,10 @@ def _local_address(m: Machine, f: Frame, i: Instruction) -> Value:
 
 @_handles("stloc starg")
 def _store_local(m: Machine, f: Frame, i: Instruction) -> None:
-    local = f.local(i)
-    m.store(local.reference, f.pop(), local.type)
+    local, value = f.local(i), f.pop()
+    if isinstance(value, ir.Temp) and isinstance(local.reference, CellRef):
+        ir.suggest_name(value, local.reference.cell.name)
+    m.store(local.reference, value, local.type)
 
 
 @_handles("add sub mul div rem and or xor shl shr")

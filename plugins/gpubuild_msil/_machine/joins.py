@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from gpubuild import ir
 
-from .values import Cell, Choice, Compound, Held, Opaque, Roots, Struct, Value
+from .values import NULL, Cell, Choice, Compound, Held, Opaque, Roots, Struct, Value
 
 _Path = tuple[int, ...]
 _LEAVES = (ir.Temp, ir.Const, ir.Allocation, ir.Variable)
@@ -53,6 +53,7 @@ class Joiner:
             return cell.variable(path, common) if common else _MIXED
         if isinstance(a, Roots) and isinstance(b, Roots):
             return Roots(a.members | b.members)
+        a, b = _null_for_zero(a), _null_for_zero(b)
         if not isinstance(a, Compound | Choice) or not isinstance(b, Compound | Choice):
             return _MIXED
         left, right = self._options(a), self._options(b)
@@ -102,13 +103,20 @@ class Joiner:
                 if isinstance(joined.type, ir.Scalar):
                     present = builder.convert(present, joined.type)
                 builder.write(joined, present)
-        elif isinstance(joined, Compound | Choice) and isinstance(value, Compound | Choice):
+            return
+        value = _null_for_zero(value)
+        if isinstance(joined, Compound | Choice) and isinstance(value, Compound | Choice):
             if isinstance(joined, Choice):
                 self.conform(joined.selector, self.selector(value), builder)
             options = self._options(joined)
             for kind, option in self._options(value).items():
                 for whole, part in zip(options[kind].parts, option.parts, strict=True):
                     self.conform(whole, part, builder)
+
+
+def _null_for_zero(value: Value) -> Value:
+    """A null pointer starts out as the integer 0."""
+    return NULL if isinstance(value, ir.Const) and not value.value else value
 
 
 def _common_type(a: ir.Value | ir.Variable, b: ir.Value | ir.Variable) -> ir.Type | None:

@@ -47,6 +47,7 @@ Pending = defaultdict[Block | None, list[Edge]]
 class Machine(Memory):
     """Translates one kernel."""
 
+    knows_every_value = False
     step_limit = 300_000
     too_long = Refusal(
         "the kernel is too large once every call is inlined",

@@ -44,7 +44,7 @@ class Memory(Flow):
 
     def coerce(self, value: Value, type_: Type) -> Value:
         """A value from the stack, as a place of some type keeps it."""
-        if isinstance(value, ir.Temp | ir.Const):
+        if isinstance(value, (ir.Temp, ir.Const)):
             if scalar := layout.scalar_of(type_):
                 return self.fit(value, scalar)
             if isinstance(type_, PointerType) and isinstance(value, ir.Const) and not value.value:

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 
 _REMEDY = "initialise it from numbers, arrays and `Math`, or pass it to the kernel as an argument"
 _LARGEST_TABLE = 64 << 20
+_PLAIN = dict.fromkeys(
+    ("add", "add_nowrap", "sub", "mul", "and", "or", "xor", "shl", "shr")
+) | dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge"), ir.BOOL)
+"""Operations that always fold, with the type of the result if that is not the operands'."""
 _NUMPY_NAMES = {"pow": "power"} | {
     name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
 }
@@ -38,7 +42,8 @@ _NUMPY_NAMES = {"pow": "power"} | {
 class StaticInitialiser(Machine):
     """Runs the initialisers of one type."""
 
-    step_limit = 5_000_000
+    knows_every_value = True
+    step_limit = 2_000_000
     too_long = Refusal("it takes too long to compute at build time")
 
     def __init__(self, program: Program, owner: Type, location: ir.Location) -> None:
@@ -150,6 +155,10 @@ class StaticInitialiser(Machine):
             body([ir.const(ir.scalar_type(e), k) for e, k in zip(extents, indices, strict=True)])
 
     def op(self, name: str, *operands: ir.Operand, result: ir.Type | None = None) -> ir.Value:
+        constants = [operand for operand in operands if isinstance(operand, ir.Const)]
+        if name in _PLAIN and len(constants) == len(operands):  # Most are, so they go first.
+            folded = ir.fold(name, constants, _PLAIN[name] or constants[0].type)
+            return folded or super().op(name, *operands)
         with self.builder.collect() as emitted:
             value = super().op(name, *operands, result=result)
         if not emitted:

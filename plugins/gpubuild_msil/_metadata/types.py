@@ -33,6 +33,9 @@ class Named:
     missing: str = field(default="", compare=False)
     """The name of its assembly, if that was not found."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # Types key every table, and this is enough to spread them.
+
     @property
     def short_name(self) -> str:
         """As C# spells it, without its namespace or type arguments."""

@@ -61,7 +61,8 @@ class CompilerServer:
 
 
 def client_arguments(pipe: str) -> list[str]:
-    return [f"-shared:{pipe}", "-keepalive:-1"]
+    # About the longest wait that it takes. With -1, it ends after one request.
+    return [f"-shared:{pipe}", "-keepalive:2000000"]
 
 
 def socket_path(pipe: str) -> Path:
