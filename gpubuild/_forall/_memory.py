@@ -59,6 +59,9 @@ class Memory:
         self._unchecked = {p.slots[0] for p in kernel.parameters if p.kind == "pointer"}
         written = ir.written_parameters(kernel)
         arrays = [(k, p) for k, p in enumerate(kernel.parameters) if p.kind == "array"]
+        self.shapes: dict[ir.Value, tuple[ir.Value, ...]] = {
+            p.slots[0]: p.slots[1:] for _, p in arrays
+        }
         pairs = [
             (j, k, a.slots[0], b.slots[0])
             for (j, a), (k, b) in itertools.combinations(arrays, 2)

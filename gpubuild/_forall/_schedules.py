@@ -11,6 +11,7 @@ from ._jam import variation
 from ._loops import ParallelLoop
 from ._memory import Memory, accessed_type, accesses, changes, is_ordered
 from ._subscripts import Ownership, Polynomial
+from ._tallies import Tally, find_tallies
 
 GPU_BLOCK = 256
 WIDE_BYTES = 16
@@ -18,6 +19,8 @@ WIDE_BYTES = 16
 
 _SHORT_BODY = 80
 """The most statements of a body that is limited by memory, and is worth copying."""
+_TALLY_BYTES = {True: 12 * 1024, False: 32 * 1024}
+"""On a GPU, where WebGPU promises only 16 KiB of shared memory, and on a CPU."""
 _TILE_STATEMENTS = 4000
 _TILE_WORDS = 64
 """The registers that a thread's running values may fill."""
@@ -44,8 +47,10 @@ class Schedule:
     """It is used only if there are enough whole tiles to occupy the device."""
     repeats_edges: bool = False
     """Whether a thread at an edge repeats the last iteration, in place of taking a slower path."""
+    tallies: tuple[Tally, ...] = ()
+    """It is used only if these arrays fit in their copies, and are far smaller than the loop."""
     blocks_per_unit: int = 8
-    """With reductions, how many blocks there are for each compute unit."""
+    """With reductions or tallies, how many blocks there are for each compute unit."""
     on_gpu: bool = True
 
     @property
@@ -56,12 +61,22 @@ class Schedule:
 def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
     """The schedules to compile. A launch uses the first whose conditions hold, or the last."""
     traits = _Traits(loop, memory)
-    if not on_gpu:
-        plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE, on_gpu=False)
-        if traits.can_copy and traits.shares_along(1) and not loop.reductions:
-            return [replace(plain, rows=min(4, traits.room))]
-        return [plain]
+    schedules = _for_gpu(traits) if on_gpu else _for_cpu(traits)
+    if tallies := find_tallies(loop.nest.body, memory, _TALLY_BYTES[on_gpu]):
+        general = schedules[-1]
+        repeats = 8 if general.copies > 1 and general.rows == 1 else 1
+        return [replace(general, run=1, repeats=repeats, tallies=tallies), *schedules]
+    return schedules
 
+
+def _for_cpu(traits: _Traits) -> list[Schedule]:
+    plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE, on_gpu=False)
+    if traits.can_copy and traits.shares_along(1) and not traits.loop.reductions:
+        return [replace(plain, rows=min(4, traits.room))]
+    return [plain]
+
+
+def _for_gpu(traits: _Traits) -> list[Schedule]:
     rank = len(traits.axes)
     plain = Schedule(traits.axes, GPU_BLOCK, GPU_BLOCK if rank == 1 else None)
     if not traits.can_copy:

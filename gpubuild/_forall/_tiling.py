@@ -14,9 +14,12 @@ from ._loops import ParallelLoop
 from ._memory import Memory
 from ._partials import MOST_BLOCKS, Partials
 from ._schedules import WIDE_BYTES, Schedule
+from ._tallies import redirect, tallying
 
 _CPU_GRAIN = 512
 """The fewest tiles of a short body that are worth a core's while."""
+_TALLY_GRAIN = 16
+"""The fewest iterations for each element of an array that make copies of it worth their while."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ def _all(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
     return reduce(lambda a, b: builder.apply("and", a, b), [ir.TRUE, *conditions])
 
 
+def _capped_product(builder: ir.Builder, counts: Sequence[ir.Value]) -> ir.Value:
+    """An I64 that is the product, or else is large; it is 0 if any count is not positive."""
+    total: ir.Value = ir.const(ir.I64, 1)
+    for count in counts:
+        kept = builder.apply("min", builder.apply("max", count, 0), 1 << 20)
+        total = builder.apply("mul", total, builder.convert(kept, ir.I64))
+    return total
+
+
 class Tiling:
     """Emits the host's arithmetic when it is made."""
 
@@ -51,6 +63,8 @@ class Tiling:
         self, host: ir.Builder, loop: ParallelLoop, schedule: Schedule, device: Device
     ) -> None:
         self._loop, self._schedule, self._device = loop, schedule, device
+        self._strides = bool(loop.reductions or schedule.tallies)
+        """Whether a block keeps results of its own, and so takes many tiles and not one."""
         self._axes: list[_Axis] = []
         shares = (schedule.run * schedule.repeats, schedule.rows, 1)
         left: ir.Value = ir.const(ir.I32, schedule.block.bit_length() - 1)
@@ -71,7 +85,7 @@ class Tiling:
             self._axes.append(_Axis(loop.nest.indices[k], extent, shift, share, span, tiles))
         self.suits = self._suits(host)
         """Whether the schedule's conditions hold."""
-        self.grid = self._bounded_grid(host) if loop.reductions else [a.tiles for a in self._axes]
+        self.grid = self._bounded_grid(host) if self._strides else [a.tiles for a in self._axes]
 
     @staticmethod
     def _divide_up(host: ir.Builder, count: ir.Value, size: ir.Operand) -> ir.Value:
@@ -86,10 +100,15 @@ class Tiling:
             bits = reduce(lambda a, b: host.apply("or", a, b), addresses)
             conditions.append(host.apply("eq", host.apply("and", bits, WIDE_BYTES - 1), 0))
         if self._schedule.needs_many:
-            counts = (host.convert(host.apply("min", a.tiles, 1024), ir.I32) for a in self._axes)
-            tiles = reduce(lambda a, b: host.apply("mul", a, b), counts)
-            conditions.append(host.apply("ge", tiles, host.apply("quot", self._device.units, 2)))
+            tiles = _capped_product(host, [axis.tiles for axis in self._axes])
+            half = host.convert(host.apply("quot", self._device.units, 2), ir.I64)
+            conditions.append(host.apply("ge", tiles, half))
             conditions += (host.apply("ge", axis.extent, axis.span) for axis in self._axes)
+        for tally in self._schedule.tallies:
+            size = host.convert(tally.size(host), ir.I64)
+            conditions.append(host.apply("le", size, tally.copy.count or 0))
+            iterations = _capped_product(host, [axis.extent for axis in self._axes])
+            conditions.append(host.apply("ge", iterations, host.apply("mul", size, _TALLY_GRAIN)))
         return _all(host, conditions)
 
     def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
@@ -102,15 +121,9 @@ class Tiling:
             # The number of cores is left out, so that it cannot change the order of a sum.
             room = ir.const(ir.I32, MOST_BLOCKS // 8)
             if not any(isinstance(s, ir.Loop) for s in ir.walk(self._loop.nest.body)):
-                limit = MOST_BLOCKS * _CPU_GRAIN
-                counts = (
-                    host.convert(host.apply("min", a.tiles, limit), ir.I64) for a in self._axes
-                )
-                tiles = reduce(
-                    lambda a, b: host.apply("min", host.apply("mul", a, b), limit), counts
-                )
-                worth = host.convert(host.apply("quot", tiles, _CPU_GRAIN), ir.I32)
-                room = host.apply("min", room, host.apply("max", worth, 1))
+                tiles = _capped_product(host, [axis.tiles for axis in self._axes])
+                worth = host.apply("min", host.apply("quot", tiles, _CPU_GRAIN), MOST_BLOCKS // 8)
+                room = host.apply("max", host.convert(worth, ir.I32), 1)
         order = list(enumerate(self._axes))
         for position, axis in order if schedule.on_gpu else reversed(order):
             most = host.convert(room, ir.scalar_type(axis.tiles))
@@ -124,7 +137,7 @@ class Tiling:
         loop, schedule = self._loop, self._schedule
         builder = ir.Builder(loop.nest.location)
         sets = [partials.fresh(builder) for _ in range(schedule.copies)]
-        with ExitStack() as loops:
+        with tallying(builder, schedule.tallies, schedule.block), ExitStack() as loops:
             corners: list[ir.Value] = []
             for position in reversed(range(len(self._axes))):
                 corners.insert(0, loops.enter_context(self._each_tile(builder, position)))
@@ -145,7 +158,7 @@ class Tiling:
         axis, name = self._axes[position], "xyz"[position]
         scalar = ir.scalar_type(axis.extent)
         block = builder.convert(builder.apply(f"block_idx.{name}"), scalar)
-        if not self._loop.reductions:
+        if not self._strides:
             origin = builder.convert(self._device.origin[position], scalar)
             yield builder.apply("mul_nowrap", builder.apply("add_nowrap", origin, block), axis.span)
             return
@@ -171,7 +184,7 @@ class Tiling:
             scalar, place = ir.scalar_type(corner), rest
             if position == 0 and schedule.width == schedule.block:
                 rest = ir.const(ir.I32, 0)
-                if axis.share == 1 and not self._loop.reductions:
+                if axis.share == 1 and not self._strides:
                     # In this form, a CPU backend can run neighbouring blocks as one.
                     origin = builder.convert(self._device.origin[0], scalar)
                     start = builder.apply("mul_nowrap", origin, axis.span)
@@ -230,7 +243,8 @@ class Tiling:
 
         def run(copies: Sequence[Copy]) -> None:
             body = jam(loop.nest.body, indices, copies)
-            builder.emit(*(memory.share_loads(body, positions) if copies[1:] else body))
+            body = memory.share_loads(body, positions) if copies[1:] else body
+            builder.emit(*redirect(body, schedule.tallies))
 
         def copy_at(at: Sequence[ir.Value], own: dict[ir.Variable, ir.Variable]) -> Copy:
             return Copy(dict(zip(indices, at, strict=True)), own)
@@ -251,13 +265,13 @@ class Tiling:
                     ]
                 )
             return
-        if schedule.copies == 1 and (schedule.on_gpu or not loop.reductions):
+        if schedule.copies == 1 and (schedule.on_gpu or not self._strides):
             with builder.when(inside(firsts)):
                 run([copy_at(firsts, sets[0])])
             return
 
         last = places[-1]
-        if not schedule.on_gpu and loop.reductions:  # A test that all lanes pass needs no mask.
+        if not schedule.on_gpu and self._strides:  # A test that all lanes pass needs no mask.
             last = [
                 builder.apply("add", corner, builder.apply("sub", axis.span, 1))
                 for corner, axis in zip(corners, axes, strict=True)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from gpubuild import ir
 
 from . import _flow
-from ._memory import Access, Memory, accessed_type, accesses, changes
+from ._memory import Access, Memory, accessed_type, changes
 from ._reductions import combine, identity, widened
 from ._subscripts import Ownership
+from ._tallies import is_blind
 
 _RELATIONS = {"gt": "max", "ge": "max", "lt": "min", "le": "min"}
 _OPPOSITE = {"max": "min", "min": "max"}
@@ -200,23 +201,15 @@ def _without_unused(body: ir.Body) -> ir.Body:
 
 def gather_totals(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall, ir.Body]:
     """Turn the updates of one fixed element into a reduction, with the code before and after."""
-    owners, touching = Ownership(loop, memory.definitions), accesses(loop.body)
-    used = {value for statement in ir.walk(loop.body) for value in ir.operands(statement)}
+    owners = Ownership(loop, memory.definitions)
     before, after = ir.Builder(loop.location), ir.Builder(loop.location)
 
     def gather(statement: ir.Statement) -> ir.Body:
         if (
             not isinstance(statement, ir.Atomic)
-            or statement.operation not in ("add", "and", "or", "xor")
             or not owners.varying.isdisjoint(ir.operands(statement)[:2])
             or is_private(statement)
-            or not all(
-                isinstance(s, ir.Atomic)
-                and s.operation == statement.operation
-                and s.result not in used
-                for s in touching
-                if memory.may_meet(s, statement)
-            )
+            or not is_blind(statement, loop.body, memory)
         ):
             return (statement,)
         name, element = statement.operation, accessed_type(statement)

@@ -19,6 +19,7 @@ from ._manifest import Parameter
 from ._shape import Shape, count, dim3
 from ._shortcut import reloading, shortcut
 
+_NO_GRID = object()
 _REMEMBERED_SHAPES = 256
 _lock = threading.RLock()
 
@@ -111,7 +112,8 @@ class Kernel(ABC):
 
     def __call__(self, /, *given: Any, **named: Any) -> Any:
         """Run a kernel that has `forall` loops, and give its result."""
-        return Call(self, None, given, named).run()
+        launcher: Any = self._launchers.get(_NO_GRID) or _Launcher(self, None, _NO_GRID)
+        return launcher(*given, **named)
 
     def _any_bundle(self) -> Bundle:
         for bundle in self._bundles.values():
@@ -174,7 +176,7 @@ class _Launcher:
 
     __slots__ = ("_call", "_kernel", "_key", "_launches", "_shape")
 
-    def __init__(self, kernel: Kernel, shape: Shape, key: Any) -> None:
+    def __init__(self, kernel: Kernel, shape: Shape | None, key: Any) -> None:
         self._kernel, self._shape, self._key = kernel, shape, key
         self._call: Callable[..., None] | None = None
         self._launches = 0
@@ -183,15 +185,16 @@ class _Launcher:
                 kernel._launchers.clear()
             kernel._launchers[key] = self
 
-    def __call__(self, /, *given: Any, **named: Any) -> None:
-        (self._call or self._general)(*given, **named)
+    def __call__(self, /, *given: Any, **named: Any) -> Any:
+        return (self._call or self._general)(*given, **named)
 
-    def _general(self, /, *given: Any, **named: Any) -> None:
+    def _general(self, /, *given: Any, **named: Any) -> Any:
         call = Call(self._kernel, self._shape, given, named)
-        call.run()
+        result = call.run()
         self._launches += 1
         # At the 2nd, 4th, 8th...: arguments of changing kinds then waste little on shortcuts.
         if self._launches > 1 and self._launches.bit_count() == 1 and not reloading:
             self._call = shortcut(call, self._general) or self._call
             if self._call is not None and self._key in self._kernel._launchers:
                 self._kernel._launchers[self._key] = self._call
+        return result

@@ -90,7 +90,7 @@ class Call:
             plan.check(self.operands)
             if plan.returns and recorder() is not None:
                 raise LaunchError(f"a command list cannot hold {self.name}, which returns a value")
-            return lambda stream, *values: plan.run(stream, list(values))
+            return plan.run
         stage = self.loaded.stages[0]
         grid, block = shape.blocks(self.name, stage, self.device._processor.limits)
         if self.variant.index is Scalar.I32 and max(map(int.__mul__, grid, block)) >= INDEX_LIMIT:

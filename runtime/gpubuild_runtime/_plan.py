@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -52,15 +53,16 @@ class Plan:
         self._name, self._processor, self._stages = name, processor, stages
         self._parameters = parameters = variant.parameters
         self._local = threading.local()
-        types = [
-            scalar
-            for p in parameters
-            for scalar in (
-                [leaf.type for leaf in leaves(p.type)]
-                if p.kind == "value"
-                else [None] * (1 + p.rank)
-            )
-        ]
+        types: list[Scalar | None] = []
+        self._arrays: dict[int, tuple[int, slice, int]] = {}
+        """By parameter, the slot of its address, those of its shape, and its element's size."""
+        for k, p in enumerate(parameters):
+            if p.kind == "value":
+                types += (leaf.type for leaf in leaves(p.type))
+            else:
+                first = len(types)
+                types += [None] * (1 + p.rank)
+                self._arrays[k] = first, slice(first + 1, len(types)), p.type.size
         self._narrow = [
             (k, _plan_arithmetic.rounding(scalar))
             for k, scalar in enumerate(types)
@@ -87,10 +89,9 @@ class Plan:
             raise ArtifactError(
                 f"the plan of {name} is damaged ({error!r}): build it again"
             ) from None
-        arrays = [k for k, parameter in enumerate(parameters) if parameter.kind != "value"]
         self._pairs = [
             (j, k)
-            for j, k in itertools.combinations(arrays, 2)
+            for j, k in itertools.combinations(self._arrays, 2)
             if parameters[j].written or parameters[k].written
         ]
         self.returns = returned is not None
@@ -115,7 +116,20 @@ class Plan:
                 f"kernel writes {first.name if first.written else second.name!r}: pass a copy"
             )
 
-    def run(self, stream: int, values: Sequence[Any]) -> Any:
+    def are_apart(self, *values: Any) -> bool:
+        """A quick test, on the slots of contiguous arrays, that leaves `check` nothing to do."""
+        for j, k in self._pairs:
+            (a, a_shape, a_size), (b, b_shape, b_size) = self._arrays[j], self._arrays[k]
+            distance = values[b] - values[a]
+            if (
+                -b_size * math.prod(values[b_shape])
+                < distance
+                < a_size * math.prod(values[a_shape])
+            ):
+                return False
+        return True
+
+    def run(self, stream: int, *values: Any) -> Any:
         """Queue the stages, waiting only where a value is needed, and give the kernel's result."""
         registers = [*values, *self._given, *self._buffers(stream), *self._initial]
         for k, rounded in self._narrow:

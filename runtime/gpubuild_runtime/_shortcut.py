@@ -27,7 +27,7 @@ reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else 
 
 def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | None:
     """The function, if this kind of launch has one."""
-    if call.loaded.plan is not None or not call.arrays_pick_variant or recording:
+    if not call.arrays_pick_variant or recording:
         return None
     writer = _Writer(call)
     for k, parameter in enumerate(call.variant.parameters):
@@ -36,6 +36,10 @@ def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | No
     if call.chose_device:
         setting = writer.known(os.environ.get("GPUBUILD_DEVICE"))
         writer.tests.append(f"{writer.known(os.environ.get)}('GPUBUILD_DEVICE') == {setting}")
+    if call.loaded.plan is not None:
+        writer.tests.append(
+            f"{writer.known(call.loaded.plan.are_apart)}({', '.join(writer.values)})"
+        )
     count = len(call.arguments)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"

@@ -221,6 +221,24 @@ def test_updates_through_an_index_are_atomic(build):
     np.testing.assert_array_equal(cells["mass"], np.bincount(k, x, minlength=8))
 
 
+def histograms(k: Ints, x: Floats, counts: Grid, sums: Floats):
+    total = 0
+    for i in gb.forall(len(k)):
+        counts[k[i] & 1, k[i] >> 1] += 1
+        sums[k[i]] += x[i]
+        total += k[i] & 3
+    return total
+
+
+def test_histograms_of_every_size(build):
+    for size, bins in ((0, 2), (10, 300), (5001, 2), (700_001, 1000), (700_001, 30_000)):
+        k, x = whole(size, np.int32, 0, bins), whole(size)
+        counts, sums = np.full((2, bins // 2), 5, np.int32), np.ones(bins, np.float32)
+        assert build(histograms)(k, x, counts, sums) == (k & 3).sum()
+        np.testing.assert_array_equal(counts.T.ravel(), 5 + np.bincount(k, minlength=bins))
+        np.testing.assert_array_equal(sums, 1 + np.bincount(k, x, minlength=bins))
+
+
 def overlapping_updates(g: Grid, rows: Ints, edges: Ints, total: Ints):
     for i, j in gb.forall(g.shape[0], g.shape[1]):
         rows[i] += g[i, j]
@@ -282,6 +300,8 @@ def test_one_view_may_be_input_and_output_if_iterations_keep_to_their_own(build,
 def test_other_overlaps_are_refused(build, device):
     a = np.arange(100, dtype=np.int32)
     for array in (a, device.to_device(a)):
+        for _ in range(5):  # Repeated calls take a quicker path, which must refuse as well.
+            build(doubled)(array[:10], a[10:20].copy() if array is a else array[10:20])
         with pytest.raises(gb.ArgumentError, match=r"'x' and 'y' overlap.*writes 'y'"):
             build(doubled)(array[1:], array[:-1])
         with pytest.raises(gb.ArgumentError, match="'x' and 'y' are the same array"):

@@ -256,7 +256,7 @@ def _load(plan, launches):
 
 def test_a_released_plan_still_runs():
     launches = []
-    assert _load(RELEASED, launches).run(0, [4]) == 1.5
+    assert _load(RELEASED, launches).run(0, 4) == 1.5
     assert launches == [((2, 1, 1), step) for step in (0, 1, 3)]
 
 
