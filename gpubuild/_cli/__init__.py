@@ -41,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:  # A full disk, say, or no more processes.
+        print(f"gpubuild: error: {error}", file=sys.stderr)
+        return 1
     return status
 
 

@@ -177,7 +177,8 @@ def _table(code: Sequence[Mapping[str, Any]]) -> Iterator[str]:
         found.append(file)
         for version in file["versions"]:
             number = notes.setdefault(version["description"], len(notes) + 1)
-            found.append({**file, **version, "version": f"[{number}]"})
+            if any(version[key] is not None for key in _FIGURES):
+                found.append({**file, **version, "version": f"[{number}]"})
     keys = ["backend", "stage", "format", "target", "version", *_FIGURES]
     keys = [key for key in keys if any(row.get(key) is not None for row in found)]
     rows = [[key.replace("_", " ") for key in keys]]

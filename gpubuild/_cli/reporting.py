@@ -73,6 +73,8 @@ class ProgressBar:
         if not sys.stderr.isatty():
             return
         if done == 0:
+            if self.bar is not None:  # Of a build that was abandoned.
+                self.bar.close()
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # No thread, in a process that forks.

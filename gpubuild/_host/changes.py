@@ -139,14 +139,15 @@ class Changes(events.FileSystemEventHandler):
 
     def _poll(self, paths: Iterable[str]) -> dict[str, _Status]:
         started = time.thread_time()
-        statuses = {path: _status(path) for path in paths}
+        statuses = {path: status(path) for path in paths}
         self._poll_cost = time.thread_time() - started
         return statuses
 
 
-def _status(path: str) -> _Status:
+def status(path: str) -> _Status:
+    """What changes when a file is written or replaced."""
     try:
-        status = os.stat(path)
+        found = os.stat(path)
     except (OSError, ValueError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -65,6 +65,8 @@ class Build:
     toolchain: Toolchain
     sources: Sources
     progress: Progress | None = None
+    on_wait: Callable[[float], None] = lambda seconds: None
+    """Told how long a worker has been at one job. It may raise, to abandon the build."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     units: list[tuple[Claim, TranslatedUnit]] = field(default_factory=list)
@@ -303,7 +305,9 @@ class Build:
         report = self.progress or (lambda *_: None)
         numbers, results = list(jobs), []
         report(step, 0, len(jobs))
-        running = workers.run(list(jobs.values()), self.toolchain.config.timeout, reuse)
+        running = workers.run(
+            list(jobs.values()), self.toolchain.config.timeout, reuse, self.on_wait
+        )
         with contextlib.closing(running):
             for position, result in running:
                 results.append((numbers[position], result))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import sys
@@ -155,8 +156,18 @@ class Job:
 def environment() -> str:
     """A digest of the interpreter and of what it can import from outside the project."""
     folders = dict.fromkeys(os.path.abspath(entry) for entry in sys.path)
-    importable = [identity.distributions_in(folder) or folder for folder in folders]
+    importable = [_installs(folder) or folder for folder in folders]
     return digests.of_json(sys.version, sys.flags.optimize, importable)
+
+
+def _installs(folder: str) -> dict[str, int]:
+    """When each distribution was installed: a local one comes again with the same version."""
+    found = {}
+    for name in identity.distributions_in(folder):
+        with contextlib.suppress(OSError):
+            is_install = name.endswith(".dist-info")
+            found[name] = os.stat(os.path.join(folder, name)).st_mtime_ns if is_install else 0
+    return found
 
 
 def was_written_since(path: str, moment: int) -> bool:

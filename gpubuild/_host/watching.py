@@ -13,16 +13,23 @@ from pathlib import Path
 from gpubuild.plugin import Diagnostic
 
 from . import digests, identity, project, translation
-from .changes import Changes
+from .changes import Changes, status
 from .discovery import Sources
 from .errors import ConfigError
 from .pipeline import Build, Memory, Progress
 from .project import Result
 from .toolchain import Toolchain
 
+ABANDON_AFTER_SECONDS = 5.0
+"""An endless loop at import must not hold up, until the time limit, the edit that removes it."""
+
 
 class ToolsChanged(Exception):
     """gpubuild, a plugin or an installed package has changed, so this process is out of date."""
+
+
+class _Superseded(Exception):
+    """The sources have changed under a job that is slow, or that will never end."""
 
 
 @dataclass
@@ -93,13 +100,25 @@ class Watch:
                 return False
             self._plan, result = str(error), self._failure(error)
         else:
-            self._plan, result = plan, self._build(work)
+            try:
+                self._plan, result = plan, self._build(work)
+            except _Superseded:
+                self._plan = None
+                return True
         self.report(result, time.perf_counter() - started)
         return True
 
     def _build(self, work: Build) -> Result:
         self._prepare(work)
-        work.memory = self._memory
+        suffixes = {".toml", *(path.suffix for each in work.claims for path in each.unit.files)}
+        sources = {*self._memory.inputs, *(f for f in self._files() if Path(f).suffix in suffixes)}
+        before = {path: status(path) for path in sources if not os.path.isdir(path)}
+
+        def abandon_if_superseded(seconds: float) -> None:
+            if seconds > ABANDON_AFTER_SECONDS and any(status(p) != s for p, s in before.items()):
+                raise _Superseded
+
+        work.memory, work.on_wait = self._memory, abandon_if_superseded
         work.translate()
         try:
             return project.finish(work)

@@ -34,10 +34,11 @@ class Died:
 
 
 def run(
-    jobs: Sequence[Callable[[], T]], timeout: float, reuse: bool
+    jobs: Sequence[Callable[[], T]], timeout: float, reuse: bool, on_wait: Callable[[float], None]
 ) -> Generator[tuple[int, T | Died], None, None]:
     """Give each job's number and result as it ends. Without `reuse`, each has a fresh process.
 
+    `on_wait` is told, once a second or more, how long the oldest job has run, and may raise.
     When the iterator ends or is closed, no worker is left, nor any process in a worker's group.
     """
     waiting = deque(enumerate(jobs))
@@ -55,6 +56,7 @@ def run(
                 busy[worker], job = waiting.popleft()
                 worker.start(job, timeout)
             soonest = min(worker.deadline for worker in busy) - time.monotonic()
+            on_wait(timeout - soonest)
             handles = [handle for w in busy for handle in (w.connection, w.process.sentinel)]
             wait(handles, min(max(soonest, 0), 1))
             for worker in [worker for worker in busy if worker.is_done()]:

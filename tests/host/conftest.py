@@ -16,6 +16,7 @@ from gpubuild._host import project as host
 def forget_plugins():
     registry.installed.cache_clear()
     identity._package.cache_clear()
+    identity.installed_folders.cache_clear()
 
 
 @pytest.fixture

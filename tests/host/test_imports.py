@@ -125,6 +125,19 @@ def test_an_editable_library_outside_the_project(project, stored, tmp_path, monk
         assert stored() == value
 
 
+def test_a_library_that_is_installed_again_with_the_same_version(
+    project, stored, tmp_path, monkeypatch
+):
+    site = tmp_path / "site-packages"
+    (site / "theirs-1.0.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(site)
+    kernel(project, "import theirs", "theirs.N")
+    for moment, value in enumerate(("3.0", "55.0")):
+        (site / "theirs.py").write_text(f"N = {value}")
+        os.utime(site / "theirs-1.0.dist-info", (moment, moment))
+        assert stored() == value
+
+
 def test_a_module_that_the_building_process_already_holds(project, stored, monkeypatch):
     project.write("src/pkg_settings.py", "N = 3.0")
     monkeypatch.syspath_prepend(project.root / "src")

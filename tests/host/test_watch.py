@@ -188,6 +188,16 @@ def test_errors_keep_the_last_good_artifacts_and_the_watch(project, watch):
     assert "src/pkg/k.toy:1:1: error: not so" in watcher.errors.read_text()
 
 
+def test_an_edit_ends_a_build_that_hangs(project, watch):
+    watcher = watch(
+        setup="from gpubuild._host import watching; watching.ABANDON_AFTER_SECONDS = 0.5"
+    )
+    save(project, "src/pkg/k.toy", "translate_hangs 1")
+    eventually(lambda: "pid" in project.log.read_text())
+    save(project, "src/pkg/k.toy", "b 1")
+    assert watcher.next()["compiled"] == ["b"]
+
+
 def test_five_hundred_files_and_one_more_during_the_build(project, watch):
     def rewrite(value):
         for number in range(500):
