@@ -206,7 +206,9 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
 def _item(out: Emitter, items: tuple[Value, ...], index: Value) -> Value:
     if isinstance(index, slice):
         given = index.start, index.stop, index.step
-        bounds = [None if b is None else known(integer(out, b, "a slice's bound")) for b in given]
+        bounds: list[Any] = [
+            None if b is None else known(integer(out, b, "a slice's bound")) for b in given
+        ]
         if bounds.count(None) > sum(bound is None for bound in given) or bounds[2] == 0:
             raise Refusal("a slice of a tuple must have constant bounds")
         return items[slice(*bounds)]

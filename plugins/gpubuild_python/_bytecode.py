@@ -293,7 +293,7 @@ def decode(code: CodeType) -> list[Instruction]:
             decoded.append(Instruction("refuse", _TRY, 0, 0, start))
         jumps = name.startswith("JUMP") and "_IF_" not in name
         for step in [("jump", None, 0, 0)] if jumps else _steps(raw, at, code):
-            decoded.append(Instruction(*step, span))
+            decoded.append(Instruction(step[0], step[1], step[2], step[3], span))
             if step[0] in ("jump", "branch", "next"):
                 if_true = "TRUE" in name or name.endswith("IF_NONE")
                 targets[decoded[-1]] = instruction.argval, if_true

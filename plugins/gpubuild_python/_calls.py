@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -36,7 +36,7 @@ def call(
         return call(out, callee.function, (callee.owner, *arguments), keywords)
     if isinstance(callee, Intrinsic):
         return _run(out, callee.handler, callee.name, arguments, keywords)
-    if type(callee).__hash__ and not isinstance(callee, tuple) and callee in INTRINSICS:
+    if callable(callee) and isinstance(callee, Hashable) and callee in INTRINSICS:
         return _run(out, INTRINSICS[callee], callee, arguments, keywords)
     if isinstance(callee, FunctionType) and (
         callee.__module__ in OWN_MODULES or not is_library(callee.__module__)

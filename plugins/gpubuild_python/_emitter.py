@@ -63,8 +63,6 @@ class Emitter(ir.Builder):
         self.diagnostics: dict[Hashable, Diagnostic] = {}
         self.site: Hashable = ()
         """Names the present instruction and the calls that lead to it, alike in every attempt."""
-        self.names: dict[ir.Value, str] = {}
-        """The locals that values have been assigned to."""
         self.positions: dict[ir.Value, str] = {}
         """The values that are positions, or products of two, such as "block_idx.x"."""
         self.names_f64 = False

@@ -98,7 +98,7 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "list": lambda out, _, *items: _list(out, items),
     "dict": _dict,
     "slice": lambda out, _, *bounds: slice(*bounds),
-    "format": lambda out, conversion, *operands: text_of(out, *operands, conversion=conversion),
+    "format": lambda out, conversion, value, form="": text_of(out, value, form, conversion),
     "join": lambda out, _, *parts: concatenate(text_of(out, part) for part in parts),
     "iterate": lambda out, _, iterable: iterate(out, iterable),
     "append": _append,

@@ -64,8 +64,8 @@ class Frame:
 
     def set(self, name: str, value: Value) -> None:
         self.variables[self._keys.get(name, name)] = _detached(value)
-        if isinstance(value, Number):
-            self.out.names[value.value] = name
+        if isinstance(value, Number) and self._file is not None:
+            ir.suggest_name(value.value, name)
 
     def cells(self) -> Variables:
         """The variables that functions close over, which every call passes on and gives back."""
@@ -148,10 +148,7 @@ class Frame:
     def _load(self, name: str, span: Span) -> Value:
         key = self._keys.get(name, name)
         if key in self.variables and not isinstance(value := self.variables[key], Unusable):
-            value = read(self.out, value)
-            if isinstance(value, Number):
-                self.out.names[value.value] = name
-            return value
+            return read(self.out, value)
         if (
             name in self._code.co_freevars
             and name not in self._keys

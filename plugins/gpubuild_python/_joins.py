@@ -39,7 +39,7 @@ def same(a: Value, b: Value) -> bool:
     if type(a) is not type(b):
         return False
     if isinstance(a, Number):
-        return a.value == b.value and a.weak == b.weak
+        return bool(a.value == b.value and a.weak == b.weak)
     if isinstance(a, Slot):
         return a.variable is b.variable and a.counters == b.counters
     if isinstance(a, float):

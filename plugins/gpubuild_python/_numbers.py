@@ -203,7 +203,8 @@ def _notice_f64(out: Emitter, values: Sequence[Numeric], kind: Kind) -> None:
         return
     message = "this is computed in f64, which is slow on most GPUs, because "
     if kind.weak:
-        name = next((out.names[v.value] for v in varying if v.value in out.names), "...")
+        names = (getattr(value.value, "name", "") for value in varying)
+        name = next((name for name in names if name.isidentifier()), "...")
         message += "it is made only from integers and Python numbers"
         remedy = f"Write `gb.f32({name})` to compute in f32, or `gb.f64({name})` if f64 is meant."
     elif any(value.type in (ir.F32, ir.F16) for value in varying):

@@ -167,8 +167,8 @@ def _is_namespace(value: object) -> bool:
         return True
     if isinstance(value, type):
         return not (is_library(value.__module__) or is_record_class(value) or _is_enum(value))
-    plain = np.ndarray | np.generic | np.dtype | tuple | enum.Enum | FunctionType | MethodType
-    return not isinstance(value, plain | int | float | str | range | None)
+    plain = np.ndarray, np.generic, np.dtype, tuple, enum.Enum, FunctionType, MethodType
+    return value is not None and not isinstance(value, (*plain, int, float, str, range))
 
 
 def _may_differ(owner: object, name: str) -> bool:

@@ -152,7 +152,9 @@ def _in_place(code: CodeType, namespace: Mapping[str, Any], lines: Sequence[str]
 
 
 def _compile(text: str, like: CodeType) -> CodeType:
-    return compile(text, like.co_filename, "exec", like.co_flags & _FUTURE, dont_inherit=True)
+    flags = like.co_flags & _FUTURE
+    module: CodeType = compile(text, like.co_filename, "exec", flags, dont_inherit=True)
+    return module
 
 
 def _moved(code: CodeType, lines: int) -> CodeType:

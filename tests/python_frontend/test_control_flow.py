@@ -272,7 +272,7 @@ def generators(a, b):
         max(k * b % 7 - 9 for k in range(abs(a) + 1)),
         min(dx * a - dy * b for dx, dy in OFFSETS),
         any(k == b for k in range(a)),
-        all(12 // (6 - k) > 2 for k in range(a % 3 + 2, 9)),
+        all(12 // (6 - k) < 6 for k in range(a % 3 + 2, 9)),
         math.prod(k + 1 for k in range(b)),
     )
 
