@@ -7,7 +7,8 @@ returned no longer count. A load from a uniform address is uniform.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -126,7 +127,7 @@ class _Join:
     """A place where paths meet, while the statement that owns it is being visited."""
 
     place: Place | None
-    entry: _Bindings
+    written: Collection[n.Variable]
     is_loop_exit: bool = False
     edges: list[_Bindings] = field(default_factory=list)
     causes: set[_Cause] = field(default_factory=set)
@@ -157,6 +158,7 @@ class Analysis:
         self._rivals: list[_Rival] = []
         self._thread_indices: set[n.Value] = set()
         self._carried: dict[n.Label, dict[n.Variable, Variation | None]] = {}
+        self._written: dict[int, set[n.Variable]] = {}
         self._exits: dict[int, frozenset[Place | None]] = {}
         # All local arrays count as one variable, which no store ever makes uniform again.
         self._local = UNIFORM
@@ -191,7 +193,7 @@ class Analysis:
                 case n.If():
                     state = self._branch(statement, state)
                 case n.Block():
-                    join = _Join((statement.label, False), state)
+                    join = _Join((statement.label, False), self._written_in(statement))
                     self._enter(join, statement.body, dict(state))
                     state = self._merge(join)
                 case n.Loop() | n.Forall():
@@ -297,7 +299,7 @@ class Analysis:
         return variation if keeps or value in self._thread_indices else _mixed([variation])
 
     def _branch(self, branch: n.If, bindings: _Bindings) -> _Bindings | None:
-        join = _Join(None, bindings)
+        join = _Join(None, self._written_in(branch))
         varies = not self._of(branch.condition).is_uniform
         for arm, other in ((branch.then, branch.otherwise), (branch.otherwise, branch.then)):
             if varies:
@@ -310,11 +312,9 @@ class Analysis:
 
     def _loop(self, loop: n.Loop | n.Forall, bindings: _Bindings) -> _Bindings | None:
         # What earlier visits found still holds, which keeps a nest from costing exponentially.
-        carried = self._carried.get(loop.label)
-        if carried is None:
-            written = (s.variable for s in walk(loop.body) if isinstance(s, n.Write))
-            carried = self._carried[loop.label] = dict.fromkeys(written)
-        end = _Join((loop.label, False), bindings, is_loop_exit=True)
+        written = self._written_in(loop)
+        carried = self._carried.setdefault(loop.label, dict.fromkeys(written))
+        end = _Join((loop.label, False), written, is_loop_exit=True)
         self._joins.append(end)
         _absorb(carried, bindings)
         while True:
@@ -324,7 +324,7 @@ class Analysis:
             if isinstance(loop, n.Forall):
                 self.temps.update(dict.fromkeys(loop.indices, VARYING))
                 end.edges.append(head)
-            repeat = _Join((loop.label, True), head)
+            repeat = _Join((loop.label, True), written)
             self._enter(repeat, loop.body, dict(head))
             changed = _absorb(carried, self._merge(repeat) or {})
             if not changed and waiting == [len(join.causes) for join in self._joins]:
@@ -362,17 +362,25 @@ class Analysis:
             return None
         parting = _mixed(self._of(condition) for condition, _ in join.causes)
         merged = dict(join.edges[0])
-        for edge in join.edges[1:]:
-            for variable, held in edge.items():
-                other = merged.setdefault(variable, held)
-                if other is not held and other.source != held.source:
-                    variation = _plus(_either(other.variation, held.variation), parting)
-                    merged[variable] = _Binding(object(), variation)
-        if join.spans_iterations:
-            for variable, held in merged.items():
-                if held is not join.entry.get(variable) and not isinstance(held.source, n.Const):
-                    merged[variable] = _Binding(object(), _plus(held.variation, parting))
+        for variable in join.written:
+            found = [edge[variable] for edge in join.edges if variable in edge]
+            if not found:
+                continue
+            source = found[0].source
+            # What one statement wrote in different iterations is not one value.
+            may_repeat = join.spans_iterations and not isinstance(source, n.Const)
+            if may_repeat or any(held.source != source for held in found):
+                variation = functools.reduce(_either, (held.variation for held in found))
+                merged[variable] = _Binding(object(), _plus(variation, parting))
+            else:
+                merged[variable] = found[0]
         return merged
+
+    def _written_in(self, statement: n.Statement) -> Collection[n.Variable]:
+        if id(statement) not in self._written:
+            inside = walk((statement,))
+            self._written[id(statement)] = {s.variable for s in inside if isinstance(s, n.Write)}
+        return self._written[id(statement)]
 
     def _exits_of(self, body: n.Body) -> frozenset[Place | None]:
         """The places outside a body that it jumps to, and None if control may reach its end."""

@@ -40,7 +40,10 @@ class CpuBackend(Backend):
     def version(self, context: Context) -> str:
         target, levels = _targets(context)
         names = " ".join(level.name for level in levels)
-        return f"llvmlite {metadata.version('llvmlite')} {target.name} {names}"
+        try:
+            return f"llvmlite {metadata.version('llvmlite')} {target.tag} {names}"
+        except metadata.PackageNotFoundError:
+            raise ToolMissing("the cpu backend needs llvmlite: install gpubuild[build]") from None
 
     def prepare(self, context: Context) -> None:
         from . import _library, _objects  # noqa: F401

@@ -57,11 +57,14 @@ def emit_entry_point(
     shape, arguments, scratch, first, count = function.args
     gang = Gang(function, versions[0].grouping.width, level, exact=True)
     builder = gang.builder
-    *_, x, y, z, dynamic_bytes, _ = _read_shape(gang, shape)
+    *_, x, y, z, dynamic_bytes, merged = _read_shape(gang, shape)
     rows = builder.mul(y, z)
     shared_bytes = builder.add(dynamic_bytes, I32(survey.shared.static_bytes + 63))
     frames = gang.at(scratch, builder.and_(shared_bytes, I32(-64)))
-    gangs = builder.mul(builder.udiv(builder.add(x, I32(gang.width - 1)), I32(gang.width)), rows)
+    gangs = builder.mul(
+        builder.udiv(builder.add(builder.mul(x, merged), I32(gang.width - 1)), I32(gang.width)),
+        rows,
+    )
 
     def call(version: _Blocks) -> Callable[[], None]:
         def emit() -> None:

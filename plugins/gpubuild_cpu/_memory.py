@@ -202,7 +202,7 @@ class Memory:
         if scale not in (1, 2, 4, 8) and spot.index.vector is None:
             # Steps from the first lane's address are small enough for 32-bit indices.
             step = spot.index.stride * scale
-            if abs(step) * gang.width < 1 << 31:
+            if 0 < step * gang.width < 1 << 31:
                 origin = self.pointer(spot, spot.index.first)
                 spot = Spot(spot.scalar, spot.space, origin, Lanes(ir.I32, I32(0), step), 1)
         return self.pointer(spot, gang.vector(spot.index))

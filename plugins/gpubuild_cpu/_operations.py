@@ -10,6 +10,8 @@ from gpubuild.ir import Scalar
 
 from ._gang import I64, Gang, Lanes, Value, held_as
 
+# Added to offsets, so that a pointer equals neither null nor one into another space.
+_ORIGINS = {ir.Space.GLOBAL: 0, ir.Space.SHARED: 1 << 60, ir.Space.LOCAL: 1 << 61}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -17,8 +19,11 @@ def apply(gang: Gang, statement: ir.Apply, operands: Sequence[Lanes], stride: in
     """Emit a pure operation with operands, whose result has this stride if that is not None."""
     assert statement.result is not None
     result, operation = statement.result.type, statement.operation
-    if operation in ("reinterpret", "address_bits"):
+    if operation == "reinterpret":
         return operands[0]
+    if operation == "address_bits":
+        origin = _ORIGINS[ir.pointer_type(statement.operands[0]).space]
+        return add_scaled(gang, operands[0], Lanes.of(ir.I64, origin), 1)
     if operation == "advance":
         size = ir.pointer_type(statement.result).element.size
         moved = add_scaled(gang, operands[0], convert(gang, operands[1], ir.I64), size)

@@ -28,17 +28,34 @@ def has_effect(statement: ir.Statement, effect: ir.Effect) -> bool:
     return isinstance(statement, ir.Apply) and ir.OPERATIONS[statement.operation].effect is effect
 
 
-def takes_locks(kernel: ir.Kernel) -> bool:
-    """Whether a thread may spin until another thread of its block lets it go on."""
-    statements = list(ir.walk(kernel.body))
-    tries = {
-        s.result
-        for loop in statements
-        if isinstance(loop, ir.Loop)
-        for s in ir.walk(loop.body)
-        if isinstance(s, ir.Atomic) and s.operation in ("cas", "exchange")
-    }
-    return bool(tries) and any(v in tries for s in statements for v in ir.operands(s))
+def may_spin(loop: ir.Loop) -> bool:
+    """Whether a loop may be waiting for another thread: it branches on a lock or on a flag."""
+    statements = list(ir.walk(loop.body))
+    polled: set[object] = {ir.result(s) for s in statements if _polls(s)}
+    if not polled or any(map(_is_barrier, statements)):
+        return False
+    for statement in statements * 2:  # The second time round carries variables to the top.
+        if isinstance(statement, ir.Read):
+            polled.update([statement.result] if statement.variable in polled else [])
+        elif not polled.isdisjoint(ir.operands(statement)):
+            if isinstance(statement, ir.If):
+                return True
+            polled.add(
+                statement.variable if isinstance(statement, ir.Write) else ir.result(statement)
+            )
+    return False
+
+
+def _is_barrier(statement: ir.Statement) -> bool:
+    return has_effect(statement, ir.Effect.BARRIER) and statement.location is not END_OF_TURN
+
+
+def _polls(statement: ir.Statement) -> bool:
+    if isinstance(statement, ir.Atomic):
+        operand = statement.operands[0]
+        only_reads = isinstance(operand, ir.Const) and operand.value == 0
+        return only_reads or statement.operation in ("cas", "exchange", "or")
+    return isinstance(statement, ir.Load) and statement.volatile
 
 
 @dataclass(frozen=True)
@@ -70,10 +87,11 @@ class Survey:
         """Whether a gang may have to give way to another before it has finished."""
         self.needs_warps = any(map(_needs_warp, statements))
         loops = [s for s in statements if isinstance(s, ir.Loop)]
+        self._may_spin = any(map(may_spin, loops))
         self.cost = None if loops else len(statements)
         """A bound on the statements that a thread runs, if there is one."""
         self.blocks_merge = (
-            all(stop.location is END_OF_TURN for stop in stops)
+            not any(map(_is_barrier, stops))
             and not (self.needs_warps or self.shared.offsets)
             and "lane" not in self._operations
             and self._sees_only_global_x()
@@ -91,7 +109,7 @@ class Survey:
             if is_full or block[1] * block[2] == 1:
                 return [Grouping(ir.WARP_SIZE, is_full=is_full)]
             return [across_rows]
-        if takes_locks(self.kernel):
+        if self._may_spin:
             # In lockstep, the lane that holds a lock would wait for ever for those that want it.
             return [Grouping(1, is_full=True)]
         # A short loop is bound by the latency of its chains, and a wider gang has more of them.

@@ -1,7 +1,8 @@
-"""Makes gangs take turns in loops that leap through memory, such as grid-stride loops.
+"""Makes gangs take turns in loops that leap through memory, or that may wait for another thread.
 
-A gang that ran such a loop to its end would use a cache line or two from each of many pages. If it
-gives way every few iterations, its neighbours use the lines beside those while the pages are open.
+A gang that ran a grid-stride loop to its end would use a cache line or two from each of many pages.
+If it gives way every few iterations, its neighbours use the lines beside those while the pages are
+open. And a gang that spins on a flag must let the one that will set it run.
 """
 
 from __future__ import annotations
@@ -11,41 +12,43 @@ from collections.abc import Iterator
 
 from gpubuild import ir
 
-from ._survey import END_OF_TURN, has_effect, takes_locks
+from ._survey import END_OF_TURN, has_effect, may_spin
 
 # Lines that lie a power of two apart compete for the few ways of one cache set.
 _LEAPS_IN_A_TURN = 12
+_SPINS_IN_A_TURN = 16
 _FAR = 4096
 """A distance in elements, which also stands for one that is known only at run time."""
 
 
 def add_turns(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel with turns in those innermost loops that gain by them."""
+    """The kernel with turns in the loops that need them or gain by them."""
     statements = list(ir.walk(kernel.body))
-    # Turns keep all of a block's threads under way at once, with their local arrays and locks.
-    has_locals = any(a.type.space is ir.Space.LOCAL for a in ir.allocations(kernel.body))
-    if has_locals or takes_locks(kernel) or not any(isinstance(s, ir.Loop) for s in statements):
+    if not any(isinstance(statement, ir.Loop) for statement in statements):
         return kernel
     uniformity = ir.analyse_uniformity(kernel)
-    within_block = {
-        s.result for s in statements if isinstance(s, ir.Apply) and s.operation == "block_dim.x"
-    }
+    # Turns keep all of a block's threads under way at once, each with its local arrays.
+    has_locals = any(a.type.space is ir.Space.LOCAL for a in ir.allocations(kernel.body))
+    block_widths: set[ir.Value | None] = set()
     for s in statements:
-        if isinstance(s, ir.Apply) and s.operation == "convert" and s.operands[0] in within_block:
-            within_block.add(s.result)
+        if isinstance(s, ir.Apply) and (
+            s.operation == "block_dim.x"
+            or (s.operation == "convert" and s.operands[0] in block_widths)
+        ):
+            block_widths.add(s.result)
 
     def change(statement: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(statement, ir.Loop) and (
-            leaps := _leaps(statement, uniformity, within_block)
-        ):
-            yield _in_turns(statement, max(_LEAPS_IN_A_TURN // leaps, 4))
-        else:
-            yield statement
+        if isinstance(statement, ir.Loop):
+            if may_spin(statement):
+                statement = _in_turns(statement, _SPINS_IN_A_TURN)
+            elif not has_locals and (leaps := _leaps(statement, uniformity, block_widths)):
+                statement = _in_turns(statement, max(_LEAPS_IN_A_TURN // leaps, 4))
+        yield statement
 
     return dataclasses.replace(kernel, body=ir.rewrite(kernel.body, change))
 
 
-def _leaps(loop: ir.Loop, uniformity: ir.Uniformity, within_block: set[ir.Temp | None]) -> int:
+def _leaps(loop: ir.Loop, uniformity: ir.Uniformity, block_widths: set[ir.Value | None]) -> int:
     """How many of a loop's accesses are adjacent across lanes, and far apart across iterations."""
     statements = list(ir.walk(loop.body))
     applied = {s.result: s for s in statements if isinstance(s, ir.Apply)}
@@ -55,7 +58,7 @@ def _leaps(loop: ir.Loop, uniformity: ir.Uniformity, within_block: set[ir.Temp |
     def size(value: ir.Value) -> int:
         if isinstance(value, ir.Const):
             return abs(int(value.value))
-        return 256 if value in within_block else _FAR
+        return 256 if value in block_widths else _FAR
 
     reads = {s.result: s.variable for s in statements if isinstance(s, ir.Read)}
     moves: dict[ir.Value | None, int] = {}

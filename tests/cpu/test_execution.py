@@ -43,6 +43,21 @@ def test_a_block_may_wait_for_an_earlier_one():
 
 
 @gb.kernel
+def relay(baton: gb.Array[gb.i32], order: gb.Array[gb.i32]) -> None:
+    place = gb.block_dim.x - 1 - gb.thread_idx.x
+    while gb.atomic_add(baton, 0, 0) != place:
+        pass
+    order[place] = gb.thread_idx.x
+    gb.atomic_add(baton, 0, 1)
+
+
+def test_a_thread_may_wait_for_a_later_one_of_its_block():
+    order = np.zeros(70, np.int32)
+    relay[1, 70](np.zeros(1, np.int32), order)
+    np.testing.assert_array_equal(order, np.arange(70)[::-1])
+
+
+@gb.kernel
 def hand_over(out: gb.Array[gb.i32]) -> None:
     gifts = gb.shared(gb.i32, 64)
     t = gb.thread_idx.x
