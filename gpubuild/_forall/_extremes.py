@@ -69,6 +69,7 @@ def find_policy(
     leader: ir.Variable,
     companions: Sequence[ir.Variable],
     definitions: Mapping[ir.Value, ir.Statement],
+    same: Mapping[ir.Value, ir.Value],
 ) -> Policy | None:
     """The extreme that `leader` keeps, if the companions change exactly when it takes a value."""
     influence = _flow.Influence(body, [leader, *companions])
@@ -76,7 +77,7 @@ def find_policy(
     for region in _regions(body, influence):
         if region is None or not {leader, *companions}.issuperset(_flow.exposed(region)):
             return None
-        policies = _Trial(region, leader, companions, influence, definitions).passed(policies)
+        policies = _Trial(region, leader, companions, influence, definitions, same).passed(policies)
         if not policies:
             return None
     return policies[0]
@@ -126,10 +127,11 @@ class _Trial(Sampler):
         companions: Sequence[ir.Variable],
         influence: _flow.Influence,
         definitions: Mapping[ir.Value, ir.Statement],
+        same: Mapping[ir.Value, ir.Value],
     ) -> None:
         super().__init__(1)
         self._region, self._leader, self._companions = region, leader, companions
-        self._influence, self._definitions = influence, definitions
+        self._influence, self._definitions, self._same = influence, definitions, same
         self._is_flag = leader.type is ir.BOOL
         self._inputs: dict[ir.Value, Samples] = {}
         self._opaque = self._find_opaque()
@@ -184,7 +186,7 @@ class _Trial(Sampler):
             ):
                 break
             value = step.operands[0]
-        return value
+        return self._same.get(value, value)
 
     def _derivation(self, value: ir.Value) -> ir.Apply | None:
         """The operation of a condition that says something about the candidates."""

@@ -146,7 +146,7 @@ class Analysis:
         before, loop, after = gather_totals(loop, memory)
         loop = replace(loop, body=memory.share_loads(memory.keep_in_registers(loop.body)))
         try:
-            found = Recogniser(loop, read_outside, memory.definitions)
+            found = Recogniser(loop, read_outside, memory)
         except Carried as carried:
             raise _InOrder(_carries(carried)) from None
         except NeedsOrder:

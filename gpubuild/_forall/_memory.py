@@ -162,6 +162,24 @@ class Memory:
 
         return tuple(visit(body, {}, {}))
 
+    def equal_values(self, body: ir.Body) -> dict[ir.Value, ir.Value]:
+        """For each temp that repeats an earlier one's work, even in another branch, that one."""
+        written, same = changes(body), dict[ir.Value, ir.Value]()
+        first: dict[Hashable, ir.Value] = {}
+        for statement in () if is_ordered(body) else ir.walk(body):
+            if isinstance(statement, ir.Apply):
+                work: Hashable = statement.operation
+            elif isinstance(statement, ir.Load) and not any(
+                self.may_meet(statement, w) for w in written
+            ):
+                work = statement.address.offset
+            else:
+                continue
+            if temp := statement.result:
+                operands = (same.get(value, value) for value in ir.operands(statement))
+                same[temp] = first.setdefault((work, temp.type, *operands), temp)
+        return same
+
     def keep_in_registers(self, body: ir.Body) -> ir.Body:
         """Hold in a variable each element that an inner loop updates again and again."""
         if is_ordered(body):

@@ -9,6 +9,7 @@ from gpubuild import ir
 
 from . import _flow
 from ._extremes import find_policy
+from ._memory import Memory
 from ._reductions import Accumulation, CheckedSum, Choice, Reduction
 
 # For each operation: the reduction that it belongs to, and the operands that may hold the total.
@@ -45,14 +46,14 @@ class Recogniser:
         self,
         loop: ir.Forall,
         read_outside: Collection[ir.Variable],
-        definitions: Mapping[ir.Value, ir.Statement],
+        memory: Memory,
     ) -> None:
         self.body = loop.body
         self.reductions: list[Reduction] = []
         self.before = ir.Builder(loop.location)
         """What must run ahead of the loop."""
-        self._loop = loop
-        self._definitions = {**definitions, **_flow.definitions(loop.body)}
+        self._loop, self._memory = loop, memory
+        self._definitions = {**memory.definitions, **_flow.definitions(loop.body)}
         written, exposed = _flow.writes(loop.body), _flow.exposed(loop.body)
         self._lasting = [v for v in written if v in exposed or v in read_outside]
         left = list(self._lasting)
@@ -172,7 +173,8 @@ class Recogniser:
             or any(isinstance(holder.type, ir.Pointer) for holder in influence.values)
         ):
             return []
-        policy = find_policy(self._loop.body, leader, companions, self._definitions)
+        same = self._memory.equal_values(self._loop.body)
+        policy = find_policy(self._loop.body, leader, companions, self._definitions, same)
         if policy is None:
             return []
         keys = self._track(companions[0]) if companions else ()

@@ -150,3 +150,45 @@ def _bypasses(body: ir.Body, variable: ir.Variable) -> set[ir.Statement | None]:
             if None not in found:
                 return ways
     return ways | {None}
+
+
+def narrow_variables(body: ir.Body) -> ir.Body:
+    """An equal body in which a variable that only ever holds widened integers has their type.
+
+    A sum that wraps at 8 bits is then one of its variable's own width.
+    """
+    defined, written = definitions(body), defaultdict(list)
+    for statement in ir.walk(body):
+        if isinstance(statement, ir.Write) and statement.variable.type is ir.I32:
+            written[statement.variable].append(statement.value)
+
+    def source(value: ir.Value) -> ir.Value:
+        step = defined.get(value)
+        return (
+            step.operands[0]
+            if isinstance(step, ir.Apply) and step.operation == "convert"
+            else value
+        )
+
+    narrow: dict[ir.Variable, ir.Variable] = {}
+    for variable, values in written.items():
+        types = {ir.scalar_type(source(v)) for v in values if not isinstance(v, ir.Const)}
+        if len(types) == 1 and (scalar := types.pop()).is_integer and scalar.bits < 32:
+            constants = (value.value for value in values if isinstance(value, ir.Const))
+            if all(scalar.minimum <= constant <= scalar.maximum for constant in constants):
+                narrow[variable] = ir.Variable(scalar, variable.name)
+
+    def retype(statement: ir.Statement) -> ir.Body:
+        if not isinstance(statement, ir.Read | ir.Write) or statement.variable not in narrow:
+            return (statement,)
+        builder, variable = ir.Builder(statement.location), narrow[statement.variable]
+        if isinstance(statement, ir.Read):
+            held = builder.read(variable)
+            builder.emit(ir.Apply(statement.result, "convert", (held,), statement.location))
+        else:
+            builder.write(
+                variable, builder.convert(source(statement.value), ir.scalar_type(variable))
+            )
+        return builder.finish()
+
+    return ir.rewrite(body, retype)

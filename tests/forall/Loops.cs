@@ -1,0 +1,65 @@
+using System;
+using System.Threading;
+using System.Threading.Tasks;
+using GpuBuild;
+
+public static class Loops
+{
+    [Kernel]
+    public static (float, float, double, int, byte) Extremes(float[] x, int[] k)
+    {
+        float high = float.NegativeInfinity, low = 0;
+        double size = 0;
+        int least = int.MaxValue;
+        byte brightest = 0;
+        Gpu.ForAll(x.Length, i =>
+        {
+            high = Math.Max(high, x[i]);
+            low = MathF.Min(x[i], low);
+            size = double.MaxNumber(size, Math.Abs(x[i]));
+            least = Math.Min(least, k[i]);
+            if ((byte)k[i] > brightest) brightest = (byte)k[i];
+        });
+        return (high, low, size, least, brightest);
+    }
+
+    [Kernel]
+    public static (int, bool, bool, bool, bool, byte, long, int) Others(float[] x, int[] k)
+    {
+        float best = -100;
+        int where = -1, count = 0;
+        bool all = true, any = false, some = false, odd = false;
+        byte checksum = 0;
+        long total = 0;
+        Parallel.For(0, x.Length, i =>
+        {
+            total += k[i];
+            checksum += (byte)k[i];
+            if (k[i] != 0 && x[i] > best) { best = x[i]; where = i; }
+            all = all && k[i] > -9;
+            any |= k[i] == 9;
+            some = some || k[i] == 100;
+            odd ^= k[i] == 3;
+            if (k[i] < 0) return;
+            Interlocked.Increment(ref count);
+        });
+        return (where, all, any, some, odd, checksum, total, count);
+    }
+
+    [Kernel]
+    public static void Product(float[] a, float[] b, float[] c, int n) =>
+        Parallel.For(0, n, i => Parallel.For(0, n, j =>
+        {
+            for (int k = 0; k < n; k++) c[i * n + j] += a[i * n + k] * b[k * n + j];
+        }));
+
+    [Kernel]
+    public static void Histograms(int[] k, int[] counts, short[] small) => Gpu.ForAll(k.Length, i =>
+    {
+        counts[k[i] & 7]++;
+        small[k[i] & 3] -= 2;
+    });
+
+    [Kernel]
+    public static void Recurrence(int[] k) => Parallel.For(1, k.Length, i => k[i] += k[i - 1]);
+}

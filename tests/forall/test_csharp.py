@@ -1,0 +1,58 @@
+"""C# gives the same loops other shapes: `Math.Max`, bools as integers, updates by reference."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from forall.building import assert_same, whole
+from gpubuild import _forall, ir
+from msil import dotnet
+
+
+@functools.cache
+def _kernels(configuration):
+    source = Path(__file__).with_name("Loops.cs")
+    return dotnet.Kernels(
+        dotnet.assembly("Loops", [source], configuration, [dotnet.declarations()])
+    )
+
+
+@pytest.fixture(params=dotnet.CONFIGURATIONS)
+def kernels(request):
+    return _kernels(request.param)
+
+
+def test_only_the_recurrence_runs_in_order(kernels):
+    lowered = {k.name: _forall.lower(k, False) for k in kernels.translation.kernels}
+    warned = {name: found.diagnostics for name, found in lowered.items() if found.diagnostics}
+    assert list(warned) == ["Loops.Recurrence"], warned
+    stages = lowered["Loops.Product"].stages
+    assert not any(isinstance(s, ir.Atomic) for stage in stages for s in ir.walk(stage.body))
+
+
+def test_extremes(kernels, device):
+    x, k = whole(5001), whole(5001, np.int32)
+    assert_same(kernels["Extremes"](x, k), (9, -9, 9, -9, 255))
+    x[777] = np.nan
+    assert_same(kernels["Extremes"](x, k), (np.nan, np.nan, 9, -9, 255))
+    zeros = np.full(5001, -0.0, np.float32)
+    zeros[4000] = 0
+    assert np.signbit(kernels["Extremes"](zeros, k)[:2]).tolist() == [False, True]
+
+
+def test_other_reductions(kernels, device):
+    x, k = whole(5001), whole(5001, np.int32, seed=1)
+    where, odd = np.where(k != 0, x, -100).argmax(), (k == 3).sum() % 2
+    expected = where, False, True, False, odd, k.sum() % 256, k.sum(), (k >= 0).sum()
+    assert_same(kernels["Others"](x, k), expected)
+
+
+def test_updates(kernels, device):
+    a, b, c = (whole((70, 70), seed=seed) for seed in range(3))
+    expected = c + a @ b
+    kernels["Product"](a.ravel(), b.ravel(), c.ravel(), 70)
+    k, counts, small = whole(50_000, np.int32), np.zeros(8, np.int32), np.zeros(4, np.int16)
+    kernels["Histograms"](k, counts, small)
+    assert_same((c, counts, small), (expected, np.bincount(k & 7), -2 * np.bincount(k & 3)))
