@@ -65,10 +65,10 @@ def _contenders(gpu: Any, folder: Path) -> dict[str, Callable[[], Any]]:
         found["gpubuild on PyTorch tensors"] = lambda: saxpy[1, N](2.0, tx, ty, N)
         found["Triton"] = lambda: gpu_triton.saxpy[(1,)](2.0, tx, ty, N, BLOCK=N)
     if installed("numba", "numba_cuda"):
+        jitted, two = numba_kernels()["saxpy"], np.float32(2)
         from numba import cuda
 
         nx, ny = cuda.as_cuda_array(x, sync=False), cuda.as_cuda_array(y, sync=False)
-        jitted, two = numba_kernels()["saxpy"], np.float32(2)
         found["numba-cuda"] = lambda: jitted[1, N](two, nx, ny, N)
     for name, launch in found.items():
         y.fill(1)

@@ -21,6 +21,7 @@ def installed(*modules: str) -> bool:
 
 @cache
 def numba_kernels() -> dict[str, Any]:
+    vars(np).setdefault("row_stack", np.vstack)  # numba-cuda needs it, and NumPy 2.5 dropped it.
     from numba import cuda
 
     @cuda.jit
@@ -60,10 +61,11 @@ def numba_kernels() -> dict[str, Any]:
 
 
 def _numba(name: str, problem: Problem, arguments: Sequence[Any]) -> Callable[[], Any]:
+    kernel = numba_kernels()[name]
     from numba import cuda
 
     values = [a if np.isscalar(a) else cuda.as_cuda_array(a, sync=False) for a in arguments]
-    return partial(numba_kernels()[name][problem.grid, problem.block], *values)
+    return partial(kernel[problem.grid, problem.block], *values)
 
 
 def _triton(name: str, problem: Problem, arguments: Sequence[Any]) -> Callable[[], Any]:

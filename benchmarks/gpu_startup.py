@@ -38,6 +38,7 @@ import gpubuild as gb
 gb.load({folder!r})["saxpy"][1, 256](2.0, x, y, 256)
 """
 _NUMBA = """
+vars(np).setdefault("row_stack", np.vstack)
 from numba import cuda
 @cuda.jit
 def saxpy(a, x, y, n):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpubuild import ir
 
-from ._cloning import Access, accesses, is_global
-from ._indices import WIDEST, Indices
+from ._cloning import accesses, is_global
+from ._indices import WIDEST, Indices, definitions
+from ._unroll import Unrolled
 
 _MOST_CANDIDATES = 16
 
@@ -25,14 +26,24 @@ def arrays_apart(kernel: ir.Kernel) -> list[ir.Parameter]:
     parameters = [p for p in kernel.parameters if p.kind != "value" and p.slots[0] in used]
     if any(p.kind == "pointer" for p in parameters) or orders_memory(kernel):
         return []
-    arguments, stored = set(kernel.slots), set()
-    for access in _in_any_order(kernel.body):
-        own = arguments.intersection(roots[access.address.base])
-        if not isinstance(access, ir.Load):
-            stored |= own
-        elif own and stored - own:
-            return parameters
-    return []
+    arguments, found = set(kernel.slots), False
+
+    def visit(body: ir.Body, stored: frozenset[ir.Value]) -> frozenset[ir.Value]:
+        nonlocal found
+        for statement in body:
+            if isinstance(statement, ir.Load):
+                own = arguments.intersection(roots[statement.address.base])
+                found |= bool(own and stored - own)
+            elif isinstance(statement, ir.Store | ir.Atomic):
+                stored |= arguments.intersection(roots[statement.address.base])
+            elif isinstance(statement, ir.Loop):
+                writes = (a for a in accesses(statement) if not isinstance(a, ir.Load))
+                stored |= arguments & {root for a in writes for root in roots[a.address.base]}
+            stored = stored.union(*(visit(inner, stored) for inner in ir.bodies(statement)))
+        return stored
+
+    visit(kernel.body, frozenset())
+    return parameters if found else []
 
 
 def orders_memory(kernel: ir.Kernel) -> bool:
@@ -45,16 +56,41 @@ def orders_memory(kernel: ir.Kernel) -> bool:
     )
 
 
-def _in_any_order(body: ir.Body) -> Iterator[Access]:
-    """The accesses, so that each comes at least once after all that may run before it."""
-    for statement in body:
-        if isinstance(statement, ir.Loop):
-            yield from 2 * list(accesses(statement))
-        elif isinstance(statement, Access):
-            yield statement
+def least_lengths(kernel: ir.Kernel, loops: Iterable[Unrolled]) -> list[list[int]]:
+    """For each unrolled loop: an argument, and the least value at which the loop runs at all.
+
+    A last 1 says that the value is for each thread along x. If any loop's length is not so plain,
+    the list is empty.
+    """
+    made = definitions(kernel.body)
+
+    def origin(value: ir.Value) -> ir.Value:
+        match made.get(value):
+            case ir.Apply(_, "convert", (inner,)) | ir.Apply(_, "max", (inner, ir.Const())):
+                return origin(inner)
+        return value
+
+    def is_grid_width(value: ir.Value) -> bool:
+        match made.get(origin(value)):
+            case ir.Apply(_, "mul" | "mul_nowrap", factors):
+                names = {getattr(made.get(origin(factor)), "operation", "") for factor in factors}
+                return "grid_dim.x" in names and (
+                    "block_dim.x" in names or any(isinstance(f, ir.Const) for f in factors)
+                )
+        return False
+
+    lengths: dict[tuple[int, int], int] = {}
+    for loop in loops:
+        for limit, step in loop.counters:
+            known = isinstance(step, ir.Const)
+            if origin(limit) in kernel.slots and (known or is_grid_width(step)):
+                least = loop.copies * (int(step.value) if isinstance(step, ir.Const) else 1)
+                key = kernel.slots.index(origin(limit)), int(not known)
+                lengths[key] = min(least, lengths.get(key, least))
+                break
         else:
-            for inner in ir.bodies(statement):
-                yield from _in_any_order(inner)
+            return []
+    return [[slot, least, per_thread] for (slot, per_thread), least in lengths.items()]
 
 
 def useful_multiples(kernel: ir.Kernel, with_sizes: bool) -> dict[ir.Value, int]:

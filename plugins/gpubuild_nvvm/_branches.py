@@ -1,4 +1,4 @@
-"""Joins the branches that `and` and `or` make, where testing both costs less than branching twice."""
+"""Joins the exits that `while a and b` makes: testing both costs less than branching twice."""
 
 from __future__ import annotations
 

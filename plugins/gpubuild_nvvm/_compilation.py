@@ -16,7 +16,7 @@ from . import _ptx
 from ._emit import emit_module
 from ._planning import recipes
 from ._toolchain import Toolchain, ToolFailure
-from ._versions import Version, general_version, prepared, special_version
+from ._versions import Version, general_version, prepared, special_versions
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,10 @@ class Compilation:
 
     def _versions(self) -> list[Version]:
         kernel = prepared(self.kernel)
-        versions = [general_version(kernel, self.symbol)]
-        for recipe in recipes(kernel) if self.with_variants else ():
-            symbol = f"{self.symbol}_v{len(versions)}"
-            if version := special_version(kernel, symbol, recipe):
-                versions.append(version)
-        return versions
+        special = special_versions(
+            kernel, self.symbol, recipes(kernel) if self.with_variants else ()
+        )
+        return [general_version(kernel, self.symbol), *special]
 
     def llvm(self) -> str:
         """What libNVVM is given."""

@@ -20,7 +20,7 @@ _Range: TypeAlias = tuple[int, int]
 _Known: TypeAlias = ChainMap[ir.Value, _Range]
 
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 _MOST_THREADS = {"x": 1024, "y": 1024, "z": 64}
 _MOST_BLOCKS = {"x": 2**31 - 1, "y": 65535, "z": 65535}
 _POSITIONS: dict[str, _Range] = {
@@ -169,8 +169,8 @@ class _Ranges:
         elif test.operation == ("and" if holds else "or"):
             for operand in test.operands:
                 self._assume(operand, holds, known)
-        elif test.operation in _NEGATED and _is_integer(test.operands[0].type):
-            name = test.operation if holds else _NEGATED[test.operation]
+        elif test.operation in NEGATED and _is_integer(test.operands[0].type):
+            name = test.operation if holds else NEGATED[test.operation]
             lower, upper = test.operands if name in ("lt", "le") else test.operands[::-1]
             low, high, gap = self.of(lower, known), self.of(upper, known), name in ("lt", "gt")
             if low[0] + gap <= high[1]:

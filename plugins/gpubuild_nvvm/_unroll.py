@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from gpubuild import ir
 
@@ -25,71 +27,79 @@ from ._cloning import (
     written_variables,
 )
 from ._indices import definitions
+from ._ordering import Aliases, loads_first
+from ._ranges import NEGATED
 from ._webs import split_variables
 
-_MOST_STATEMENTS = 400
+_REGISTERS = 32
+"""How many words a loop may load ahead."""
+_MOST_STATEMENTS = 480
+_FEWEST_COPIES = 4
+"""libNVVM makes this many by itself. An inner loop gets no more, since it is often short."""
 _MOST_COPIES = 16
 _SHORT_LOOP = 32
 """libNVVM unrolls so short a constant loop wholly, which keeps local arrays in registers."""
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+_MIRRORED = {"gt": "lt", "ge": "le"}
+
+
+class Unrolled(NamedTuple):
+    """What is known of a new loop."""
+
+    copies: int
+    counters: list[tuple[ir.Value, ir.Value]]
+    """Each counter's limit and step. In the loop the step is positive, and does not wrap."""
 
 
 def unroll_loads(
-    kernel: ir.Kernel, registers: int, apart: bool, spared: frozenset[ir.Label] = frozenset()
-) -> tuple[ir.Kernel, frozenset[ir.Label]]:
-    """The kernel, and the labels of its new loops.
+    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label]
+) -> tuple[ir.Kernel, dict[ir.Label, Unrolled]]:
+    """The kernel, and its new loops.
 
-    An unrolled loop loads up to `registers` words ahead. With `apart`, arguments do not overlap.
-    The loops in `spared`, and those inside them, are left alone.
+    With `apart`, no two arguments overlap. Loops inside those of `spared` are left alone.
     """
-    left = {
-        inner.label
-        for outer in ir.walk(kernel.body)
-        if isinstance(outer, ir.Loop) and outer.label in spared
-        for inner in ir.walk((outer,))
-        if isinstance(inner, ir.Loop)
-    }
-    made: set[ir.Label] = set()
-    memory = _Memory(kernel, apart)
+    made: dict[ir.Label, Unrolled] = {}
+    aliases = Aliases(kernel, apart)
 
-    def unroll(statement: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(statement, ir.Loop) and statement.label not in left:
-            loop = _Loop(statement)
-            if (count := loop.best_count(registers, memory)) > 1:
-                label, statements = loop.unrolled(count)
-                made.add(label)
-                yield from statements
-        yield statement
+    def unroll(body: ir.Body, most: int) -> ir.Body:
+        done: list[ir.Statement] = []
+        for statement in body:
+            if not isinstance(statement, ir.Loop):
+                statement = ir.map_bodies(statement, partial(unroll, most=most))
+            elif statement.label not in spared:
+                loop = _Loop(statement)
+                for count in loop.counts(aliases, most):
+                    label, before = loop.unrolled(count)
+                    made[label] = Unrolled(count, loop.counters())
+                    done += before
+                statement = ir.map_bodies(statement, partial(unroll, most=_FEWEST_COPIES))
+            done.append(statement)
+        return tuple(done)
 
     def reorder(statement: ir.Statement) -> Iterator[ir.Statement]:
         if isinstance(statement, ir.Loop) and statement.label in made:
-            statement = replace(statement, body=_loads_first(statement.body, memory))
+            count, counters = made[statement.label]
+            steps = [step for _, step in counters]
+            conflict = partial(aliases.same_element, steps=steps, count=count)
+            statement = replace(statement, body=loads_first(statement.body, conflict))
         yield statement
 
-    body = ir.rewrite(kernel.body, unroll)
+    body = unroll(kernel.body, _MOST_COPIES)
     if not made:
-        return kernel, frozenset()
+        return kernel, made
     # Splitting leaves the writes of all but the last copy unread, so that they go.
     kernel = ir.simplify(split_variables(ir.simplify(replace(kernel, body=body))))
-    memory = _Memory(kernel, apart)
-    return replace(kernel, body=ir.rewrite(kernel.body, reorder)), frozenset(made)
+    aliases = Aliases(kernel, apart)
+    return replace(kernel, body=ir.rewrite(kernel.body, reorder)), made
 
 
-class _Memory:
-    """Which loads may pass which stores."""
+def short_length(loop: ir.Loop) -> int | None:
+    """About how many times a loop runs, if it is so short and constant that it will vanish."""
+    return _Loop(loop).short_length()
 
-    def __init__(self, kernel: ir.Kernel, apart: bool) -> None:
-        self._roots = ir.pointer_roots(kernel)
-        self._same = {} if apart else dict.fromkeys(kernel.slots)
 
-    def regions(self, address: ir.Address) -> set[ir.Value | None]:
-        """The pieces of memory that an address may be in. Arguments that may overlap are one."""
-        return {self._same.get(root, root) for root in self._roots[address.base]}  # type: ignore[call-overload]
-
-    def written(self, *statements: ir.Statement) -> set[ir.Value | None]:
-        writes = (a for a in accesses(*statements) if not isinstance(a, ir.Load))
-        return {region for write in writes for region in self.regions(write.address)}
+def load_words(load: ir.Load) -> int:
+    """The registers that a load fills."""
+    return -(-ir.scalar_type(load.result).size // 4)
 
 
 class _Loop:
@@ -116,8 +126,16 @@ class _Loop:
                 return None
         return tuple(statement for statement in self._work if id(statement) in needed)
 
-    def best_count(self, registers: int, memory: _Memory) -> int:
-        """How many iterations to run as one."""
+    def counts(self, aliases: Aliases, most: int) -> list[int]:
+        """How many iterations to run as one, in each new loop."""
+        count = min(self._best_count(aliases), most)
+        # libNVVM unrolls what is left over only if it knows the step.
+        knows_step = any(isinstance(step, ir.Const) for _, step in self.counters())
+        if count > _FEWEST_COPIES and not knows_step:
+            return [count, _FEWEST_COPIES]
+        return [count] if count >= _FEWEST_COPIES else []
+
+    def _best_count(self, aliases: Aliases) -> int:
         inside = list(ir.walk(self._work))
         if (
             not self._tests
@@ -125,38 +143,40 @@ class _Loop:
             or escapes(*self._work)
             or synchronises(*self._work)
             or self._slice([condition for condition, _ in self._tests]) is None
-            or any(self._is_short(*test) for test in self._tests)
+            or self.short_length()
         ):
             return 1
-        written = memory.written(*self._work)
-        loads = [
-            s
+        writes = [a.address for a in accesses(*self._work) if not isinstance(a, ir.Load)]
+        words = sum(
+            load_words(s)
             for s in self._work
             if isinstance(s, ir.Load)
             and is_global(s)
             and not self._made.keys().isdisjoint(ir.operands(s))
-            and written.isdisjoint(memory.regions(s.address))
-        ]
-        words = sum(-(-ir.scalar_type(load.result).size // 4) for load in loads)
-        most = (
-            min(registers // words, _MOST_STATEMENTS // len(inside), _MOST_COPIES) if loads else 1
+            and all(w == s.address or not aliases.same_memory(w, s.address) for w in writes)
         )
+        most = words and min(_REGISTERS // words, _MOST_STATEMENTS // len(inside))
         return 1 << max(most, 1).bit_length() - 1
 
-    def _is_short(self, condition: ir.Value, stays: bool) -> bool:
-        counted = self._counted(condition, stays)
-        if counted is None or not isinstance(limit := counted[2], ir.Const):
-            return False
-        return isinstance(step := counted[3], ir.Const) and limit.value <= _SHORT_LOOP * step.value
+    def counters(self) -> list[tuple[ir.Value, ir.Value]]:
+        return [counted[2:] for test in self._tests if (counted := self._counted(*test))]
+
+    def short_length(self) -> int | None:
+        for test in self._tests:
+            match self._counted(*test):
+                case (_, _, ir.Const(_, limit), ir.Const(_, step)) if step > 0:
+                    if (length := max(int(limit // step), 1)) <= _SHORT_LOOP:
+                        return length
+        return None
 
     def _counted(
         self, condition: ir.Value, stays: bool
     ) -> tuple[ir.Variable, str, ir.Value, ir.Value] | None:
         """If the loop goes on while `counter < limit` or `<=`: those three, and the step."""
         test = self._made.get(condition)
-        if not isinstance(test, ir.Apply) or test.operation not in _NEGATED:
+        if not isinstance(test, ir.Apply) or test.operation not in NEGATED:
             return None
-        name = test.operation if stays else _NEGATED[test.operation]
+        name = test.operation if stays else NEGATED[test.operation]
         counter, limit = test.operands
         if name in ("gt", "ge"):
             name, counter, limit = _MIRRORED[name], limit, counter
@@ -225,35 +245,3 @@ def _last_start(b: ir.Builder, name: str, limit: ir.Value, step: ir.Value, count
     usable = b.apply("and", b.apply("gt", step, 0), b.apply("le", step, scalar.maximum // count))
     usable = b.apply("and", usable, b.apply("ge", limit, b.apply("add", span, scalar.minimum)))
     return b.apply("select", usable, b.apply("sub", limit, span), scalar.minimum)
-
-
-def _loads_first(body: ir.Body, memory: _Memory) -> ir.Body:
-    """Move up the global loads after the loop's test, with what their addresses need."""
-    start = max((k + 1 for k, statement in enumerate(body) if escapes(statement)), default=0)
-    wanted: set[ir.Value | None] = set()
-    for statement in reversed(body[start:]):
-        if isinstance(statement, ir.Load) and is_global(statement):
-            wanted.add(statement.result)
-        if (temp := ir.result(statement)) and temp in wanted:
-            wanted.update(ir.operands(statement))
-    early: list[tuple[int, ir.Statement]] = []
-    late: list[ir.Statement] = []
-    loads_before: dict[ir.Value | None, int] = {}
-    held_back: set[object] = set()
-    for statement in body[start:]:
-        needs: set[object] = set(ir.operands(statement))
-        if isinstance(statement, ir.Load):
-            needs |= {("memory", region) for region in memory.regions(statement.address)}
-        elif isinstance(statement, ir.Read):
-            needs.add(statement.variable)
-        temp = ir.result(statement)
-        if temp in wanted and not isinstance(statement, ir.Atomic) and held_back.isdisjoint(needs):
-            depth = max((loads_before.get(value, 0) for value in ir.operands(statement)), default=0)
-            loads_before[temp] = depth + isinstance(statement, ir.Load)
-            early.append((depth, statement))
-        else:
-            late.append(statement)
-            held_back |= {temp, *written_variables(statement)}
-            held_back |= {("memory", region) for region in memory.written(statement)}
-    early.sort(key=lambda pair: pair[0])
-    return (*body[:start], *(statement for _, statement in early), *late)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
 
-from ._assumptions import arrays_apart, orders_memory, useful_multiples
+from ._assumptions import arrays_apart, least_lengths, orders_memory, useful_multiples
 from ._branches import join_exits
 from ._cloning import accesses, narrowed, synchronises
 from ._emit import Entry
@@ -28,11 +28,8 @@ class Recipe:
     merged: Factors = (1, 1)
     threads_per_unit: int = 0
     """The least threads for each multiprocessor at which enough are left after merging."""
-    load_registers: int = 0
-    """How many words an unrolled loop may load ahead."""
-    block: tuple[int, int, int] | None = None
-    most_threads: int | None = None
-    """The largest block, if ptxas is to spend all the registers that this leaves a thread."""
+    most_threads: int = 1024
+    """The largest block. Loops that load first get all the registers that this leaves a thread."""
     assume_sizes: bool = False
     """Whether it may be only for sizes that are multiples of 2 or 4."""
 
@@ -74,7 +71,7 @@ def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
         yield statement
 
     body = ir.rewrite(prove_no_wrap(kernel).body, change)
-    return ir.simplify(replace(kernel, block=block, body=body))
+    return ir.simplify(replace(kernel, body=body))
 
 
 def _has_whole_warps(kernel: ir.Kernel) -> bool:
@@ -99,60 +96,111 @@ def general_version(kernel: ir.Kernel, symbol: str) -> Version:
     return Version(Entry(symbol, kernel, whole_barriers=whole_barriers))
 
 
-def special_version(kernel: ir.Kernel, symbol: str, recipe: Recipe) -> Version | None:
-    """The version that a recipe makes of a `prepared` kernel, unless it gains nothing."""
-    guard: dict[str, Any] = {}
-    gains, needs = [], []
-    if recipe.block:
-        kernel = _with_block(kernel, recipe.block)
-        guard["block"] = list(recipe.block)
-        needs.append(f"the block is {recipe.block}")
-    if _counts_lanes(kernel) and kernel.block is None:
-        guard["whole_warps"] = True
-        gains.append("no absent lanes")
-        needs.append("the block is whole warps")
-    kernel = ir.simplify(hoist_invariants(kernel))
-    if apart := arrays_apart(kernel):
-        kernel = ir.simplify(promote_cells(kernel))
+def special_versions(kernel: ir.Kernel, symbol: str, recipes: Iterable[Recipe]) -> list[Version]:
+    """The versions that recipes make of a `prepared` kernel, but for those that gain nothing."""
+    versions: list[Version] = []
+
+    def add(recipe: Recipe, unrolls: bool) -> Version | None:
+        version = _Specialiser(kernel).run(f"{symbol}_v{len(versions) + 1}", recipe, unrolls)
+        versions.extend([version] if version else [])
+        return version
+
+    for recipe in recipes:
+        if (version := add(recipe, True)) and "lengths" in version.guard:
+            add(recipe, False)  # Launches with short loops keep the other gains.
+    return versions
+
+
+class _Specialiser:
+    """Changes a kernel step by step, and notes what each step gains and needs."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._kernel = ir.simplify(hoist_invariants(kernel))
+        self._guard: dict[str, Any] = {}
+        self._gains: list[str] = []
+        self._needs: list[str] = []
+
+    def _note(self, gain: str, need: str, **guard: Any) -> None:
+        self._gains += [gain] if gain else []
+        self._needs += [need] if need else []
+        self._guard |= guard
+
+    def run(self, symbol: str, recipe: Recipe, unrolls: bool) -> Version | None:
+        if _counts_lanes(self._kernel) and self._kernel.block is None:
+            self._note("no absent lanes", "the block is whole warps", whole_warps=True)
+        unaliased = self._set_apart()
+        if not (unrolls or self._gains):
+            return None
+        if "apart" in self._guard:
+            self._note("loads pass stores", "")
+        edges = self._merge(recipe) if recipe.merged != (1, 1) else frozenset()
+        if edges is None:
+            return None
+        unrolled = self._unroll(edges, recipe) if unrolls else frozenset()
+        self._kernel = join_exits(prove_no_wrap(self._kernel))
+        multiples = self._widen(recipe)
+        if not self._gains:
+            return None
+        whole_warps = _has_whole_warps(self._kernel) or "whole_warps" in self._guard
+        kernel, whole_barriers = lower_collectives(self._kernel, whole_warps)
+        most = math.prod(kernel.block) if kernel.block else recipe.most_threads
+        rolled = unrolled | edges
+        entry = Entry(
+            symbol, kernel, multiples, unaliased, rolled, whole_barriers, most if unrolled else None
+        )
+        condition = f"if {', '.join(self._needs)}" if self._needs else "always"
+        return Version(entry, self._guard, recipe.merged, f"{', '.join(self._gains)}; {condition}")
+
+    def _set_apart(self) -> frozenset[ir.Value]:
+        kernel = self._kernel
+        if not (arrays := arrays_apart(kernel)):
+            return frozenset()
+        self._kernel = ir.simplify(promoted := promote_cells(kernel))
         written = ir.written_parameters(kernel)
-        guard["apart"] = [
+        spans = [
             [kernel.slots.index(p.slots[0]), len(p.slots) - 1, p.type.size, p.name in written]
-            for p in apart
+            for p in arrays
         ]
-        gains.append("loads pass stores")
-        needs.append(f"no array overlaps {' or '.join(p.name for p in apart if p.name in written)}")
-    unaliased = _unaliased(kernel) if apart else frozenset()
-    edges: frozenset[ir.Label] = frozenset()
-    if recipe.merged != (1, 1):
-        merger = Merger(kernel, recipe.merged)
+        names = " or ".join(p.name for p in arrays if p.name in written)
+        gain = "totals in registers" if promoted.body != kernel.body else ""
+        self._note(gain, f"no array overlaps {names}", apart=spans)
+        return _unaliased(kernel)
+
+    def _merge(self, recipe: Recipe) -> frozenset[ir.Label] | None:
+        merger = Merger(self._kernel, recipe.merged)
         if not merger.is_possible:
             return None
-        kernel, edges = hoist_invariants(merger.merged()), frozenset({merger.edge_loop})
+        self._kernel = hoist_invariants(merger.merged())
         shape = "{} by {}".format(*recipe.merged)
-        guard |= {
-            "threads_per_unit": recipe.threads_per_unit,
-            "whole_grid": merger.needs_whole_grid,
-        }
-        gains.append(f"{shape} blocks in one")
-        needs.append("the grid is large" + f" and divides by {shape}" * merger.needs_whole_grid)
-    kernel, unrolled = unroll_loads(kernel, recipe.load_registers, bool(apart), edges)
-    if unrolled:
-        gains.append("loads first")
-    kernel = join_exits(prove_no_wrap(kernel))
-    if multiples := useful_multiples(kernel, recipe.assume_sizes):
-        guard["multiples"] = [[kernel.slots.index(slot), k] for slot, k in multiples.items()]
-        gains.append("wide accesses")
-        needs += [_describe_multiple(slot, k) for slot, k in multiples.items()]
-    if not gains:
-        return None
-    kernel, whole_barriers = lower_collectives(
-        kernel, _has_whole_warps(kernel) or "whole_warps" in guard
-    )
-    entry = Entry(
-        symbol, kernel, multiples, unaliased, unrolled | edges, whole_barriers, recipe.most_threads
-    )
-    description = f"{', '.join(gains)}; {'if ' + ', '.join(needs) if needs else 'always'}"
-    return Version(entry, guard, recipe.merged, description)
+        self._note(
+            f"{shape} blocks in one",
+            "the grid is large" + f" and divides by {shape}" * merger.needs_whole_grid,
+            threads_per_unit=recipe.threads_per_unit,
+            whole_grid=merger.needs_whole_grid,
+        )
+        return frozenset({merger.edge_loop})
+
+    def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> frozenset[ir.Label]:
+        before = self._kernel
+        self._kernel, loops = unroll_loads(before, "apart" in self._guard, edges)
+        if loops:
+            self._note("loads first", "")
+        # The registers that such a loop holds would only cost a launch that never enters it.
+        if recipe.merged == (1, 1) and (lengths := least_lengths(before, loops.values())):
+            bounds = (
+                f"{before.slots[slot].name} is at least {least}" + " a thread" * per_thread
+                for slot, least, per_thread in lengths
+            )
+            self._note("", " or ".join(bounds), lengths=lengths)
+        return frozenset(loops)
+
+    def _widen(self, recipe: Recipe) -> dict[ir.Value, int]:
+        slots = self._kernel.slots
+        if multiples := useful_multiples(self._kernel, recipe.assume_sizes):
+            needs = ", ".join(_describe_multiple(slot, k) for slot, k in multiples.items())
+            pairs = [[slots.index(slot), k] for slot, k in multiples.items()]
+            self._note("wide accesses", needs, multiples=pairs)
+        return multiples
 
 
 def _counts_lanes(kernel: ir.Kernel) -> bool:

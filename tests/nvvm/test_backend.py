@@ -107,7 +107,8 @@ def test_options():
     kernel = translate(kernels.saxpy)
     assert len(entry_points(kernel)[0]) == 2
     assert len(entry_points(kernel, variants=False)[0]) == 1
-    assert ".local" in entry_points(translate(kernels.fir), optimise=False)[0][0]
+    [plain] = entry_points(translate(kernels.fir), optimise=False)[0]
+    assert plain.count("ld.global") == 3  # The loop is not unrolled.
     assert [a.details for a in BACKEND.compile(kernel, context(draft=True))] == [{}]
     assert 'define void @"gb_' in BACKEND.show(kernel, "llvm", context())
     assert BACKEND.show(kernel, "wgsl", context()) is None

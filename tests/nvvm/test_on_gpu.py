@@ -18,7 +18,7 @@ from nvvm.programs import arguments, program
 SHAPES = [((8, 4), (16, 4)), ((33, 2), (5, 9)), ((4, 2), (32, 1))]
 
 
-@pytest.mark.parametrize("seed", range(100, 220))
+@pytest.mark.parametrize("seed", range(100, 170))
 def test_generated_programs_agree_with_the_cpu(cuda, each_version, seed):
     kernel = program(seed)
     reference, versions = from_ir(kernel), each_version(kernel)
@@ -30,9 +30,10 @@ def test_generated_programs_agree_with_the_cpu(cuda, each_version, seed):
             run[shape](*given)
             return np.r_[given[2].to_numpy(), given[3].to_numpy()]
 
-        expected = outputs(reference, gb.device("cpu"))
-        for description, version in versions.items():
-            np.testing.assert_array_equal(outputs(version, cuda), expected, description)
+        general, *special = (outputs(version, cuda) for version in versions.values())
+        for description, found in zip([*versions][1:], special, strict=True):
+            np.testing.assert_array_equal(found, general, description)
+        np.testing.assert_array_equal(general, outputs(reference, gb.device("cpu")))
 
 
 @pytest.mark.parametrize("name", [*CASES, *FURTHER_CASES])

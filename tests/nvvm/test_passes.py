@@ -7,11 +7,11 @@ import numpy as np
 
 from gpubuild import ir
 from gpubuild.testing import from_ir
-from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_version
+from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_versions
 from nvvm.programs import arguments, program
 
 SHAPES = [((8, 4), (16, 4)), ((7, 3), (5, 9)), ((4, 2), (32, 1))]
-RECIPES = [Recipe((2, 2), load_registers=16), Recipe((4, 1)), Recipe(load_registers=32)]
+RECIPES = [Recipe((2, 2)), Recipe((4, 1)), Recipe()]
 
 
 def outputs(kernel, seed, grid, block, merged=(1, 1)):
@@ -26,7 +26,7 @@ def check_versions(seed):
     original = program(seed)
     kernel, reference = prepared(original), from_ir(original)
     recipe = RECIPES[seed % len(RECIPES)]
-    version = special_version(kernel, "special", recipe) or general_version(kernel, "general")
+    version = [*special_versions(kernel, "k", [recipe]), general_version(kernel, "k")][0]
     ir.verify(version.entry.kernel)
     changed = from_ir(version.entry.kernel)
     for number, (grid, block) in enumerate(SHAPES * 2):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from .cuda_memory import Allocator
 
 _DLPACK_CUDA = 2
 _NOT_READY = 600
-_NON_BLOCKING = 1
+_NON_BLOCKING = _PORTABLE = 1
 _MOST_UNUSED_MODULES = 64
 _COPY_BLOCK = 256
 
@@ -79,6 +80,18 @@ class CudaProcessor(Processor):
 
     def allocate(self, size: int) -> int:
         return self._allocator.allocate(size)
+
+    def allocate_unified(self, size: int) -> int:
+        return self._allocator.allocate_unified(size)
+
+    def host_address(self, address: int) -> int | None:
+        return address if address in self._allocator.unified else None
+
+    def allocate_pinned(self, size: int) -> np.ndarray[Any, Any]:
+        address = int(self._call("cuMemHostAlloc", size, _PORTABLE))
+        memory = (ctypes.c_uint8 * size).from_address(address)
+        weakref.finalize(memory, self._context.release, "cuMemFreeHost", address).atexit = False
+        return np.frombuffer(memory, np.uint8)
 
     def free(self, address: int) -> None:
         self._allocator.free(address)

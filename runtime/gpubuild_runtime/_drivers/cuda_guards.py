@@ -11,7 +11,7 @@ from typing import Any
 
 from ..driver import Dim3
 
-_KEYS = {"block", "whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart"}
+_KEYS = {"whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart", "lengths"}
 
 
 class Guard:
@@ -23,7 +23,8 @@ class Guard:
         """How many of the launch's blocks one real block stands for, along each axis."""
         self._multiples = guard.get("multiples", ())
         self._apart = guard.get("apart", ())
-        slots = {slot for slot, _ in self._multiples}
+        self._lengths = guard.get("lengths", ())
+        slots = {slot for slot, *_ in (*self._multiples, *self._lengths)}
         slots.update(slot + k for slot, rank, *_ in self._apart for k in range(rank + 1))
         self.slots = frozenset(slots)
         """The arguments that `allows_values` looks at."""
@@ -34,7 +35,6 @@ class Guard:
         axes = list(zip(grid, self.merged, strict=True))
         return (
             guard.keys() <= _KEYS
-            and tuple(guard.get("block", block)) == block
             and not (guard.get("whole_warps") and threads % 32)
             and not (guard.get("whole_grid") and any(blocks % k for blocks, k in axes))
             # Blocks that are left over run one after another, so they must be few.
@@ -42,8 +42,13 @@ class Guard:
             and math.prod(grid) * threads >= guard.get("threads_per_unit", 0) * compute_units
         )
 
-    def allows_values(self, values: Sequence[Any]) -> bool:
-        """Whether the part of the guard that is about the arguments holds."""
+    def allows_values(self, values: Sequence[Any], width: int) -> bool:
+        """Whether the part that is about the arguments holds, for `width` threads along x."""
+        if self._lengths and not any(
+            values[slot] >= least * (width if per_thread else 1)
+            for slot, least, per_thread in self._lengths
+        ):
+            return False
         for slot, divisor in self._multiples:
             if values[slot] % divisor:
                 return False

@@ -6,10 +6,12 @@ import contextlib
 import threading
 from collections import defaultdict, deque
 
+from .._datatypes import align
 from ..driver import LaunchError
 from .cuda_context import Context, DriverError
 
 _GRANULE = 512
+_ATTACH_GLOBAL = 1
 _MOST_KEPT = 64 << 20
 """The bytes that are kept for reuse. It is little, since other libraries share the device."""
 
@@ -26,35 +28,49 @@ class Allocator:
         self._idle: defaultdict[int, list[int]] = defaultdict(list)
         self._kept_bytes = 0
         self._freed_sizes: set[int] = set()
+        self.unified: set[int] = set()
+        """The blocks that the host can use too. They are never kept for reuse."""
         self.paused = False
         """Set while a graph is captured."""
 
     def allocate(self, size: int) -> int:
         self._context.api.check_process()
-        rounded = -(-size // _GRANULE) * _GRANULE
+        rounded = align(size, _GRANULE)
         with self._context.capture_lock, self._lock:
             if not self._idle.get(rounded) and rounded in self._freed_sizes:
                 self._collect(_MOST_KEPT)
             if blocks := self._idle.get(rounded):
                 self._kept_bytes -= rounded
                 return blocks.pop()
-            address = self._request(rounded)
-            if address is None:
-                self._collect(0)
-                address = self._request(rounded)
-            if address is None:
-                with self._context as api:
-                    _, free, total = api.bindings.cuMemGetInfo()
-                raise LaunchError(
-                    f"the GPU is out of memory: {size:,} bytes were asked for, and {free:,} of "
-                    f"{total:,} are free"
-                )
+            address = self._obtain("cuMemAlloc", rounded)
             self._sizes[address] = rounded
             return address
 
-    def _request(self, size: int) -> int | None:
+    def allocate_unified(self, size: int) -> int:
+        self._context.api.check_process()
+        with self._context.capture_lock, self._lock:
+            address = self._obtain("cuMemAllocManaged", align(size, _GRANULE), _ATTACH_GLOBAL)
+            self._sizes[address] = align(size, _GRANULE)
+            self.unified.add(address)
+            return address
+
+    def _obtain(self, function: str, size: int, *flags: int) -> int:
+        address = self._request(function, size, *flags)
+        if address is None:
+            self._collect(0)
+            address = self._request(function, size, *flags)
+        if address is None:
+            with self._context as api:
+                _, free, total = api.bindings.cuMemGetInfo()
+            raise LaunchError(
+                f"the GPU is out of memory: {size:,} bytes were asked for, and {free:,} of "
+                f"{total:,} are free"
+            )
+        return address
+
+    def _request(self, function: str, size: int, *flags: int) -> int | None:
         try:
-            return int(self._context.call("cuMemAlloc", size)) if size < 2**63 else None
+            return int(self._context.call(function, size, *flags)) if size < 2**63 else None
         except DriverError as error:
             if error.out_of_memory:
                 return None
@@ -82,15 +98,21 @@ class Allocator:
         self._context.synchronize()
         for _ in range(count):
             address = self._freed.popleft()
-            self._idle[self._sizes[address]].append(address)
+            if address in self.unified:
+                self.unified.remove(address)
+                self._release(address)
+            else:
+                self._idle[self._sizes[address]].append(address)
         total = sum(size * len(blocks) for size, blocks in self._idle.items())
         for size in sorted(self._idle, reverse=True):
             blocks = self._idle[size]
             while blocks and total > kept:
-                address = blocks.pop()
-                del self._sizes[address]
                 total -= size
-                self._context.call("cuMemFree", address)
+                self._release(blocks.pop())
             if not blocks:
                 del self._idle[size]
         self._kept_bytes = total
+
+    def _release(self, address: int) -> None:
+        del self._sizes[address]
+        self._context.call("cuMemFree", address)
