@@ -1,4 +1,4 @@
-"""The frontend for C#, and for other languages that compile to .NET. docs/csharp.md describes it."""
+"""The frontend for C# and the other languages of .NET. docs/csharp.md describes it."""
 
 from collections.abc import Sequence
 

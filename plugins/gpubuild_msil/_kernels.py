@@ -44,8 +44,10 @@ def find(assembly: Assembly, globs: Sequence[str]) -> Iterator[Request]:
     if globs:
         methods = [method for type_ in assembly.types() for method in type_.methods]
     for method in sorted(methods, key=lambda method: method.token):
-        owner = re.sub(r"`\d+", "", method.owner.name).replace("+", ".")
-        name = f"{owner}.{method.name}"
+        # Without what the compiler adds to a generic type, a `file` type and a local function.
+        owner = re.sub(r"`\d+|<\w*>F[0-9A-F]+__", "", method.owner.name).replace("+", ".")
+        own = re.sub(r"<.+>g__(.+)\|.*", r"\1", method.name)
+        name = f"{owner}.{own if method.token in marked else method.name}"
         made = re.search(r"[<$@]|^(GpuBuild|CuSharp\.Kernel)\.", name) or method.is_special
         matching = frozenset(
             glob
@@ -62,7 +64,7 @@ def translate(
     """A kernel's variants, and what is wrong with them."""
     definition = request.method
     start = next(iter(program.locations(definition.bind(), None).values()))
-    location, doc = _declarations.find(definition.name, start, lines_of(start.path))
+    location, doc = _declarations.find(request.name.rpartition(".")[2], start, lines_of(start.path))
     attribute = definition.attribute(_OURS)
     options = attribute.named if attribute else {}
     kernels, diagnostics = [], []

@@ -19,6 +19,8 @@ from ._metadata.assembly import Assembly, Loader
 from ._metadata.blob import Damaged
 from ._toolchain import msbuild, roslyn, sdk
 
+_NEEDS_PROGRAM = "[CS8805]"
+"""Ends the error for top-level statements in a library."""
 _REFERENCE_ONLY = "System.Runtime.CompilerServices.ReferenceAssemblyAttribute"
 
 
@@ -73,7 +75,10 @@ def _compile(
         context.cache.mkdir(parents=True, exist_ok=True)
         folder = Path(outputs.enter_context(tempfile.TemporaryDirectory(dir=context.cache)))
         arguments = roslyn.loose_arguments(tools, loose, libraries, configuration, folder)
-        compiled.append(roslyn.run(tools, arguments, folder, context, pipe))
+        result = roslyn.run(tools, arguments, folder, context, pipe)
+        if any(each.message.endswith(_NEEDS_PROGRAM) for each in result.diagnostics):
+            result = roslyn.run(tools, [*arguments, "/target:exe"], folder, context, pipe)
+        compiled.append(result)
     return compiled
 
 
@@ -140,14 +145,17 @@ class _Translator:
         """Find a source file that a PDB names, perhaps as it was on another machine."""
         if document is None:
             return self._shown(assembly.path)
-        if os.path.isabs(document) and os.path.isfile(document):
-            return self._shown(Path(os.path.normpath(document)))
+        named = Path(os.path.normpath(document))
+        is_there = named.is_absolute() and os.path.isfile(named)
+        is_fresh = assembly.path.is_relative_to(self._context.cache)
+        if is_there and (is_fresh or named.is_relative_to(self._context.root)):
+            return self._shown(named)
         parts = [part for part in PureWindowsPath(document).parts if part[-1] != "\\"]
         for start in range(len(parts)):
             for folder in (self._context.root, assembly.path.parent):
                 if os.path.isfile(candidate := folder.joinpath(*parts[start:])):
                     return self._shown(candidate)
-        return parts[-1] if parts else assembly.path.name
+        return self._shown(named) if is_there else parts[-1] if parts else assembly.path.name
 
     def _read_lines(self, path: str) -> list[str]:
         whole = Path(os.path.normpath(self._context.root / path))

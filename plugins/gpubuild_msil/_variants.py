@@ -61,8 +61,9 @@ def of(definition: MethodDefinition, names: Sequence[str] | None) -> Iterator[tu
     ]
     unused = [type_ for type_ in candidates if not any(type_ in types for types in chosen)]
     if not chosen or (names is not None and unused):
+        listed = ", ".join(f"`{type_}`" for type_ in unused)
         raise Refusal(
-            f"the kernel's constraints are not met by {', '.join(f'`{t}`' for t in unused) or 'any'}",
+            f"the kernel's constraints are not met by {listed}",
             "list the types to build it for: `[Kernel(For = [typeof(Half), typeof(MyStruct)])]`",
         )
     if len(chosen) > _MOST:

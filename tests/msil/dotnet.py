@@ -68,7 +68,7 @@ def _kept(parts, make):
 
 
 def assembly(name, files, configuration="Release", references=(), options=()):
-    """Compile some files of `sources`, in the language of the first. References are put beside it."""
+    """Compile files of `sources`, in the language of the first, with references beside them."""
     paths = [SOURCES / file for file in files]
     release = configuration == "Release"
 

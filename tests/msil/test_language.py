@@ -1,4 +1,4 @@
-"""The language and the library, against .NET. Each case of `sources/language` runs on many inputs."""
+"""The language and the library against .NET: each case of `sources/language`, on many inputs."""
 
 import functools
 import re
@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from gpubuild import ir
 from msil import dotnet
 
 FILES = sorted((dotnet.SOURCES / "language").glob("*.cs"))
@@ -63,10 +64,8 @@ def disagreements(case, inputs, got, expected, tags):
             (a if kinds[row, slot] == EXACT else a.view(np.float64))[row, slot]
             for a in (got, expected)
         ]
-        found.setdefault(
-            tags[row, slot] >> 2,
-            f"{CASES[case]}:{tags[row, slot] >> 2}: {pair[0]}, and .NET gives {pair[1]}, for {inputs[row]}",
-        )
+        place = f"{CASES[case]}:{tags[row, slot] >> 2}"
+        found.setdefault(place, f"{place}: {pair[0]}, and .NET gives {pair[1]}, for {inputs[row]}")
     return "\n".join(found.values())
 
 
@@ -84,8 +83,6 @@ def test_a_kernel_gives_what_dotnet_does(device, case, configuration):
 @pytest.mark.parametrize("case", CASES)
 def test_a_static_initialiser_gives_what_dotnet_does(case):
     """The same code at build time, where every value is a constant."""
-    from gpubuild import ir
-
     kernels, explained, folded = built("Release")
     (kernel,) = kernels.variants(f"Initialised<{case}>")
     (table,) = ir.allocations(kernel.body)

@@ -47,15 +47,26 @@ def make_calls():
     cube = np.arange(24, dtype="i4").reshape(2, 3, 4)
     return {
         "Parameters.Cells": [cells, cells[2:].copy()[0]],
-        "Parameters.Mixed": [np.uint8(250), np.int64(-(2**62) - 1), np.True_, np.float64(0.1), np.zeros(4, "i8")],
+        "Parameters.Mixed": [
+            np.uint8(250),
+            np.int64(-(2**62) - 1),
+            np.True_,
+            np.float64(0.1),
+            np.zeros(4, "i8"),
+        ],
         "Parameters.Narrow": narrow,
         "Parameters.Records": [nested, np.int32(2)],
-        "Parameters.Ranks": [floats(3, 4), cube, np.array([True, False]), np.array([0.1, 300], "f2")],
+        "Parameters.Ranks": [
+            floats(3, 4),
+            cube,
+            np.array([True, False]),
+            np.array([0.1, 300], "f2"),
+        ],
         "Parameters+Inner.Exact": [np.array([4097, 16785408, 9], "f4")],
         "Parallels.Dot": [floats(1000), floats(1000)[::-1].copy()],
         "Parallels.Product": [floats(9, 7), floats(7, 33), floats(9, 33)],
         "Parallels.Histogram": [floats(1000), np.ones(8, "i4")],
-    }  # fmt: skip
+    }
 
 
 CALLS = make_calls()

@@ -371,8 +371,8 @@ def _range_end(c: Call) -> Value:
 
 
 @provides(_UNSAFE, "As AsRef AsPointer")
-def _same_reference(c: Call) -> Value:
-    return c.arguments[0]
+def _same_reference(c: Call) -> Value | None:
+    return c.arguments[0] if isinstance(c.types[0], PointerType) else None
 
 
 @provides(_UNSAFE, "SkipInit")

@@ -57,9 +57,10 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value:
         return result
     definition = method.definition
     if definition and definition.has_body and not (has_this and definition.owner.is_interface):
-        if has_this and definition.is_virtual and definition.owner.base != "System.ValueType":
-            if not _CLOSURE.fullmatch(definition.owner.name):
-                raise virtual_call(method)
+        owner = definition.owner
+        is_final = owner.base == "System.ValueType" or _CLOSURE.fullmatch(owner.name)
+        if has_this and definition.is_virtual and not is_final:
+            raise virtual_call(method)
         return m.inline(method, arguments)
     if has_this and method.name == "Invoke":
         return invoke(m, arguments[0], arguments[1:])

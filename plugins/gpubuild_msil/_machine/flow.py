@@ -45,6 +45,11 @@ class Edge(NamedTuple):
     """Integers that are known to be less than some other, so that adding 1 cannot overflow."""
 
 
+def _common_facts(edges: Sequence[Edge]) -> frozenset[ir.Value]:
+    facts = [edge.not_greatest for edge in edges]
+    return frozenset.intersection(*facts) if facts else frozenset()
+
+
 class PathEnded(Exception):
     """Control never goes on from here: the code throws, or loops for ever."""
 
@@ -146,8 +151,7 @@ class Flow(Emitter):
     def _enter(self, edges: Sequence[Edge], state: State, order: Site) -> None:
         self._attach(edges, state, self.open_node(order))
         self.state = state
-        facts = [edge.not_greatest for edge in edges]
-        self.not_greatest = frozenset.intersection(*facts) if facts else frozenset()
+        self.not_greatest = _common_facts(edges)
 
     def _attach(self, edges: Sequence[Edge], state: State, node: Node) -> None:
         for edge in edges:
@@ -180,22 +184,23 @@ class Flow(Emitter):
                 if cell in start:
                     start[cell] = self.joiner.join(start[cell], value, cell)
         mark, place, made = len(self.nodes), self.place, self.made
+        facts = _common_facts(entries)
         while True:
             self.place, self.made = place, made
             self._enter(entries, dict(start or {}), order)
-            head = self.node
+            head, self.not_greatest = self.node, facts
             back = [edge for edge in run(start is not None) if not edge.node.discarded]
             if not back:
                 return
             ends = [self._carried(edge.state, start, head) for edge in back]
             widened = self._joined(ends if start is None else [start, *ends])
-            if widened == start:
+            if widened == start and facts <= _common_facts(back):
                 self._attach(back, start, head)
                 self._in_finished_loops.update(node.serial for node in self.nodes[mark:])
                 return
             changed = {c: v for c, v in widened.items() if start and start.get(c) != v}
             self._loop_values.setdefault(order, {}).update(changed)
-            start = widened
+            start, facts = widened, facts & _common_facts(back)
             for node in self.nodes[mark:]:
                 node.discarded = True
             del self.nodes[mark:]

@@ -52,9 +52,10 @@ class Frame:
     def local(self, instruction: Instruction) -> Local:
         """The local or the argument that an instruction names."""
         slots = self.arguments if "arg" in instruction.name else self.locals
-        if instruction.operand >= len(slots):
+        slot: int = instruction.operand
+        if slot >= len(slots):
             raise Damaged(f"{self.method} uses a variable that it does not have")
-        return slots[instruction.operand]
+        return slots[slot]
 
     def prefix(self, name: str) -> Instruction | None:
         """The prefix with some name, if the present instruction has it."""

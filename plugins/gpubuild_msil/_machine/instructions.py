@@ -13,6 +13,7 @@ from .._metadata.types import (
     BYTE,
     OBJECT,
     VOID,
+    ArrayType,
     Field,
     Named,
     PointerType,
@@ -25,11 +26,11 @@ from . import arithmetic, calls, layout
 from .frame import Frame
 from .values import (
     NULL,
+    Array,
     Boxed,
     CellRef,
     Choice,
     Closure,
-    Compound,
     Delegate,
     MemoryRef,
     Null,
@@ -267,7 +268,7 @@ def _block_operation(m: Machine, f: Frame, i: Instruction) -> None:
     if i.name == "initblk":
         data = bytes([known_integer(source, "the byte to fill with") & 255]) * min(size, 1 << 20)
     else:
-        data = isinstance(source, MemoryRef) and m.known_bytes(source, size) or b""
+        data = (isinstance(source, MemoryRef) and m.known_bytes(source, size)) or b""
     if not isinstance(target, MemoryRef) or len(data) != size:
         raise Refusal("a kernel cannot copy untyped blocks of memory", "use `Span<T>.CopyTo`")
     m.initialise(target, data)
@@ -344,36 +345,50 @@ def _box(m: Machine, f: Frame, i: Instruction) -> Value:
     return Boxed((m.coerce(value, type_),), type_) if layout.is_value_type(type_) else value
 
 
-@_handles("unbox castclass isinst")
+@_handles("isinst")
+def _isinst(m: Machine, f: Frame, i: Instruction) -> Value:
+    type_ = f.type(i.operand)
+    return m.by_kind(f.pop(), lambda value: value if _is_instance(value, type_) else NULL)
+
+
+@_handles("unbox castclass")
 def _cast(m: Machine, f: Frame, i: Instruction) -> Value:
     type_ = f.type(i.operand)
 
     def cast(value: Value) -> Value:
-        if not isinstance(value, Compound):
-            raise misuse(value, "an object")
         if not layout.is_value_type(type_):
-            definition = definition_of(type_)
-            if i.name == "isinst" and value != NULL and type_ != OBJECT:
-                if not (isinstance(value, Boxed) and definition and definition.is_interface):
-                    raise Refusal(f"a kernel cannot test for `{type_}`", "compare with `typeof`")
-                return value if type_ in calls.interfaces_of(value.type) else NULL
+            if isinstance(value, Array) and isinstance(type_, ArrayType):
+                return value if _is_instance(value, type_) else m.fail(f"an array is no {type_}")
             return value
-        if name_of(type_) == "System.Nullable`1":
-            raise Refusal("a kernel cannot cast an object to a nullable type", "use `is`")
-        matches = isinstance(value, Boxed) and (
-            value.type == type_ if i.name == "isinst" else _unboxes_to(value.type, type_)
-        )
-        if i.name == "isinst":
-            return value if matches else NULL
-        if not matches:
-            m.fail(f"an object is not a {type_}")
+        if not isinstance(value, Boxed | Null) or name_of(type_) == "System.Nullable`1":
+            raise Refusal(f"a kernel cannot cast this to `{type_}`", "test for it with `is`")
+        # An enum unboxes as its integer type, and that as the enum.
+        if not isinstance(value, Boxed) or _plain(value.type) != _plain(type_):
+            m.fail(f"an object is no {type_}")
         return value.parts[0] if i.suffix else m.new_place(type_, value.parts[0])
 
     return m.by_kind(f.pop(), cast)
 
 
-def _unboxes_to(boxed: Type, wanted: Type) -> bool:
-    return (layout.scalar_of(boxed) or boxed) == (layout.scalar_of(wanted) or wanted)
+def _plain(type_: Type) -> Type | ir.Scalar:
+    return layout.scalar_of(type_) or type_
+
+
+def _is_instance(value: Value, type_: Type) -> bool:
+    if value == NULL or type_ == OBJECT:
+        return value != NULL
+    definition = definition_of(type_)
+    if isinstance(value, Boxed) and definition and definition.is_interface:
+        return type_ in calls.interfaces_of(value.type)
+    if isinstance(value, Boxed | Array) and layout.is_value_type(type_):
+        return isinstance(value, Boxed) and value.type == type_
+    if isinstance(value, Array) and isinstance(type_, ArrayType):
+        a, b = layout.scalar_of(value.element), layout.scalar_of(type_.element)
+        # .NET also lets an array of integers pass for one of another sign.
+        is_alike = a and b and a.is_integer and b.is_integer and a.size == b.size
+        if value.element == type_.element or not is_alike:
+            return ArrayType(value.element, value.rank) == type_
+    raise Refusal(f"a kernel cannot tell whether this is a `{type_}`", "compare with `typeof`")
 
 
 @_handles("throw")

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._metadata.types import PointerType, Type
+from .._metadata.types import ArrayType, PointerType, Type
 from . import layout
 from .flow import Flow
 from .values import (
@@ -159,6 +159,8 @@ class Memory(Flow):
         """The bits of a value as another type, which is no larger."""
         if source is target or source == target:
             return value
+        if isinstance(source, ArrayType) or isinstance(target, ArrayType):
+            raise Refusal(f"a `{source}` is used as a `{target}`", "use `MemoryMarshal.Cast`")
         old, new = layout.scalar_of(source), layout.scalar_of(target)
         if old and new and old.size == new.size:
             if not isinstance(value, ir.Temp | ir.Const) or (old is ir.BOOL and not new.is_float):

@@ -8,10 +8,11 @@ from gpubuild import ir
 
 from .._metadata.assembly import Assembly
 from .._metadata.blob import Damaged
+from .._metadata.code import Block
 from .._metadata.definitions import MethodDefinition
 from .._metadata.pdb import SequencePoint
 from .._metadata.types import Field, Method, Type
-from .schedule import Block, Cycle, schedule
+from .schedule import Cycle, schedule
 from .statics import StaticInitialiser
 from .values import Opaque, Value
 
@@ -50,8 +51,10 @@ class Program:
             offset: ir.Location(document, line, column, end, function, caller)
             for offset, document, line, column, end in self._points[definition]
         }
-        if found or (caller and caller.line):
-            return found or {0: caller}  # type: ignore[dict-item]
+        if found:
+            return found
+        if caller and caller.line:
+            return {0: caller}
         path = self._source_path(definition.assembly, None)
         return {0: ir.Location(path, function=function, caller=caller)}
 

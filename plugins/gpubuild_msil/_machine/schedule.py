@@ -29,7 +29,7 @@ def _reverse_postorder(entry: Block) -> list[Block]:
 
     order, seen, pending = [], {entry}, [(entry, later_first(entry))]
     while pending:
-        block, successors = pending[-1]
+        successors = pending[-1][1]
         if not successors:
             order.append(pending.pop()[0])
         elif (successor := successors.pop()) not in seen:

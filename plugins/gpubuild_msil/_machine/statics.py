@@ -120,11 +120,11 @@ class StaticInitialiser(Machine):
         failed_at = frame.instructions[frame.position].offset
         for block in frame.definition.code.blocks:
             for position, (offset, name, _, token) in enumerate(block.instructions):
-                if offset >= failed_at and name == "stsfld":
-                    if (field := frame.field(token)).owner == self._owner:
-                        self._failures[field.name] = self._failure(field.name, error)
-                        frame.stack.clear()
-                        return Block(offset, block.instructions[position + 1 :], block.successors)
+                field = frame.field(token) if offset >= failed_at and name == "stsfld" else None
+                if field and field.owner == self._owner:
+                    self._failures[field.name] = self._failure(field.name, error)
+                    frame.stack.clear()
+                    return Block(offset, block.instructions[position + 1 :], block.successors)
         raise error
 
     def identity(self, method: Method, arguments: Sequence[Value]) -> Hashable:
@@ -234,7 +234,7 @@ def _maths(name: str, numbers: Sequence[float]) -> float:
         return float(Fraction(a) * Fraction(b) + Fraction(c)) if exact else a * b + c
     if name == "rsqrt":
         return _maths("pow", [numbers[0], -0.5])
-    # NumPy's vector code may differ by machine in the last bit, so it only gives what `math` refuses.
+    # NumPy's last bit differs by machine, so it gives only the special values that `math` refuses.
     try:
         return float(getattr(math, "gamma" if name == "tgamma" else name)(*numbers))
     except (ValueError, OverflowError):

@@ -64,7 +64,9 @@ class Compound:
 
     @property
     def kind(self) -> Hashable:
-        return type(self), *(getattr(self, name) for name in self.__match_args__[1:])
+        names: tuple[str, ...] = self.__match_args__
+        fixed: list[object] = [type(self), *(getattr(self, name) for name in names[1:])]
+        return tuple(fixed)
 
 
 @dataclass(frozen=True, slots=True)

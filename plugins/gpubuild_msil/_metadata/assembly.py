@@ -68,7 +68,7 @@ class Assembly:
 
     @cached_property
     def pdb(self) -> Pdb | None:
-        """Its debug information. A PDB from another build, or in the Windows format, is not used."""
+        """Its PDB, unless that is from another build or in the Windows format."""
         try:
             data = self.image.embedded_pdb() or self._loader.read(self.path.with_suffix(".pdb"))
             pdb = Pdb(data) if data else None

@@ -153,6 +153,7 @@ class _Builder:
         command = [
             *(self.tools.dotnet, "msbuild", str(self.project), "-restore", "-nologo", "-tl:off"),
             *("-nodeReuse:false", "-maxCpuCount:1", "-verbosity:quiet", "-clp:NoSummary"),
+            "-warnAsMessage:NETSDK1187;NETSDK1188",  # About locales, of which it knows none here.
             f'-flp:LogFile="{self.folder / "build.log"}";Verbosity=detailed;Encoding=UTF-8',
             *(f"-p:{name}={_escape(value)}" for name, value in properties.items()),
         ]

@@ -21,7 +21,8 @@ _ASSEMBLY = "gpubuild.kernels.dll"
 _IMPLICIT_USINGS = ("", ".Collections.Generic", ".IO", ".Linq", ".Threading", ".Threading.Tasks")
 _MESSAGE = re.compile(
     r"\s*(?:(?P<path>.+?)(?:\((?P<place>[\d,]+)\))?\s*:\s*)??(?:[a-z]+ )?"
-    r"(?P<severity>error|warning) ?(?P<code>[A-Z]+\d+)?\s*:\s*(?P<text>.*?)(?: \[[^\[\]]*proj[^\[\]]*\])?"
+    r"(?P<severity>error|warning) ?(?P<code>[A-Z]+\d+)?\s*:\s*(?P<text>.*?)"
+    r"(?: \[[^\[\]]*proj[^\[\]]*\])?"
 )
 _SERVER_START_SECONDS = 3
 
@@ -85,7 +86,7 @@ def run(
     pipe: str | None,
     cwd: Path | None = None,
 ) -> Compiled:
-    """Run the compiler, on arguments that are quoted as in a response file, which goes in `folder`."""
+    """Run the compiler. The arguments are quoted for a response file, which goes in `folder`."""
     response = folder / "csc.rsp"
     lines = [*arguments, "/fullpaths", "/errorendlocation"]
     response.write_text("\n".join(line for line in lines if line != "/noconfig"), encoding="utf-8")

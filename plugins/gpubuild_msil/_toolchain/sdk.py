@@ -18,6 +18,7 @@ MISSING = (
     f'C# needs a .NET SDK, {_OLDEST} or later: install one, or "gpubuild[csharp]", which fetches it'
 )
 DECLARATIONS = Path(__file__).parent.parent / "csharp"
+_LANGUAGES = ("DOTNET_CLI_UI_LANGUAGE", "VSLANG", "PreferredUILang")
 _PROGRAM = "dotnet.exe" if os.name == "nt" else "dotnet"
 
 
@@ -51,11 +52,10 @@ class Sdk:
         """The environment in which its tools are quick, speak English and leave nothing running."""
         return {
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
-            **os.environ,
+            **{name: value for name, value in os.environ.items() if name not in _LANGUAGES},
             "DOTNET_ROOT": str(self.root),
             "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",  # So that ICU need not be installed.
             "DOTNET_SYSTEM_GLOBALIZATION_PREDEFINED_CULTURES_ONLY": "0",
-            "DOTNET_CLI_UI_LANGUAGE": "en",
             "DOTNET_CLI_USE_MSBUILD_SERVER": "0",
             "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1",
             "DOTNET_GENERATE_ASPNET_CERTIFICATE": "0",

@@ -116,6 +116,7 @@ struct Generics : ICase
     {
         if (typeof(T) == typeof(float)) return (float)(object)value * 2;
         if (value is int whole) return whole + 0.5;
+        if (new T[1] is long[] longs) return longs.Length + ((long[])(object)longs)[0];
         return value == null ? -2 : default(T) is IShape ? 1 : -1;
     }
 
