@@ -1,4 +1,4 @@
-"""Barriers and warp operations under random control flow. GPUBUILD_TEST_SEEDS makes a longer run."""
+"""Barriers and warp operations under random control flow. GPUBUILD_TEST_SEEDS runs more."""
 
 import math
 import os

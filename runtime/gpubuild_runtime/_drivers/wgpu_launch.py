@@ -21,14 +21,14 @@ _LARGEST_BINDING = 2**31 - 8
 _CELL = 8
 
 # Mesa's software devices silently end every loop once a thread has made 65,535 iterations in all.
-# After the kernel, a loop that should run twice finds out.
+# After the kernel, a loop that should run 50 times finds out.
 _LOOP_WATCH = """
     var turns = 0u;
     loop {
         turns += 1u;
-        if turns * turns >= gb_arguments.gb_zero + 4u { break; }
+        if turns * turns >= gb_arguments.gb_zero + 2500u { break; }
     }
-    if turns != gb_arguments.gb_zero + 2u { gb_cut_short = 1u; }
+    if turns != gb_arguments.gb_zero + 50u { gb_cut_short = 1u; }
 }
 
 @group(0) @binding(NUMBER) var<storage, read_write> gb_cut_short: u32;
@@ -70,9 +70,11 @@ class WgpuExecutable(Executable):
         self._layout = _layout(program.slots)
         self._pipeline = cache(self._compile)
         self._limits = limits = queue.adapter.limits
-        self._watches_loops = details["loops"] and "llvmpipe" in queue.name
+        self._is_llvmpipe = "llvmpipe" in queue.name
+        self._watches_loops = details["loops"] and self._is_llvmpipe
         self._require(details["features"])
-        most = limits["max-storage-buffers-per-shader-stage"] - self._watches_loops
+        most = limits["max-storage-buffers-per-shader-stage"]
+        most -= self._is_llvmpipe + self._watches_loops
         if len(details["bindings"]) > most:
             raise ArtifactError(
                 f"{program.name} uses {len(details['bindings'])} arrays, and {queue.name} can "
@@ -107,6 +109,8 @@ class WgpuExecutable(Executable):
                 constants[f"flushes_{scalar}"] = str(self._queue.flushes(scalar)).lower()
         for name, value in constants.items():
             source = re.sub(rf"(?m)^(const gb_{name}: \w+ = )\w+", rf"\g<1>{value}", source)
+        if self._is_llvmpipe:  # It would compile uniforms in, and see through the shader's zero.
+            source = source.replace("var<uniform>", "var<storage, read>")
         if self._watches_loops:
             watch = _LOOP_WATCH.replace("NUMBER", str(len(owners) + 1))
             source = source.rstrip().removesuffix("}") + watch
@@ -159,7 +163,7 @@ class WgpuExecutable(Executable):
         for first in range(0, grid[0], widest):
             data = self._layout.pack(0, first, *grid, *fields)
             uniform = device.create_buffer_with_data(
-                data=data, usage=queue.wgpu.BufferUsage.UNIFORM
+                data=data, usage="UNIFORM|STORAGE"
             )
             part = min(grid[0] - first, widest), *grid[1:]
             commands.append(
