@@ -166,10 +166,12 @@ class _Editable(editable_wheel):  # type: ignore[misc]
 
     def _link_outputs(self, tree: Path) -> None:
         """Link whole folders, since setuptools links files, whose names change with each build."""
-        names = {path: name for name, path in _packages(self).items()}
+        places: dict[Path, list[str]] = {}
+        for name, path in _packages(self).items():
+            places.setdefault(path.parent, name.split(".")[:-1])
+            places[path] = name.split(".")
         for folder in {path.parent for path in self.get_finalized_command(_COMMAND).files}:
-            parts = names[folder.parent].split(".") if folder.parent in names else []
-            link = tree.joinpath(*parts, folder.name)
+            link = tree.joinpath(*places[folder.parent], folder.name)
             shutil.rmtree(link, ignore_errors=True)
             link.parent.mkdir(parents=True, exist_ok=True)
             try:

@@ -31,7 +31,7 @@ def escape(left: gb.f32, top: gb.f32, pixel: gb.f32, limit: int, times: gb.Array
     times[row, column] = INSIDE
 
 
-def brightness(time, phase):
+def brightness(time: gb.f32, phase: gb.f32) -> gb.f32:
     """A plain function, which is compiled into the kernel that calls it."""
     if time == INSIDE:
         return 0.0
