@@ -72,10 +72,7 @@ def invoke(m: Machine, delegate: Value, arguments: Sequence[Value]) -> Value:
 
     def call_target(target: Value) -> Value:
         if isinstance(target, Delegate):
-            first = list(target.parts)
-            if first and isinstance(first[0], Boxed):
-                first[0] = m.new_place(first[0].type, first[0].parts[0])
-            return m.call(target.method, [*first, *arguments])
+            return m.call(target.method, [*target.parts, *arguments])
         if isinstance(target, Closure) and (definition := definition_of(target.type)):
             for method in definition.methods:  # A function value of F#.
                 if method.name == "Invoke" and len(method.signature.parameters) == len(arguments):
@@ -93,6 +90,8 @@ def construct(m: Machine, constructor: Method, arguments: Sequence[Value]) -> Va
     if len(arguments) == 2 and name_of(constructor.signature.parameters[1]) == "System.IntPtr":
         target, pointer = arguments
         if isinstance(pointer, Delegate):
+            if isinstance(target, Boxed) and pointer.method.signature.has_this:
+                target = m.new_place(target.type, target.parts[0], escapes=True)
             return Delegate(() if target == NULL else (target,), pointer.method)
     if (value := _library.call(m, constructor, arguments)) is not None:
         return value

@@ -4,6 +4,8 @@ struct Lambdas : ICase
 {
     delegate void Changer(ref int value);
 
+    struct Counter(int from) { public int Next() => from++; }
+
     static int Twice(Func<int, int> f, int x) => f(f(x));
     static int Increment(int x) => x + 1;
     static Func<int, int> Adder(int by) => x => x + by;
@@ -35,6 +37,8 @@ struct Lambdas : ICase
         Changer halve = (ref int value) => value /= 2;
         halve(ref calls);
         p.Put(calls);
+        Func<int> next = new Counter(i).Next;
+        p.Put(next() + 100 * next());
         p.Put(Local(i, j)); p.Put(new { Sum = i + j, Real = p.X }.Sum);
     }
 
