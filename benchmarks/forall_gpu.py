@@ -5,6 +5,7 @@
 It needs nvcc, CuPy and PyTorch. docs/forall.md has the figures.
 """
 
+import itertools
 import statistics
 from functools import partial
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ from . import forall_kernels as ours
 from .gpu_kernels import nvcc_launch
 
 N = 2**27
-ROUNDS = 21
+ROUNDS = 51
 
 
 def milliseconds(gpu, contenders, busy):
@@ -40,80 +41,87 @@ def milliseconds(gpu, contenders, busy):
     }
 
 
-def views(gpu, values):
-    """The same memory as an array of ours, of CuPy's and of PyTorch's."""
-    mine = gpu.empty(values.shape, values.dtype)
-    theirs = cupy.asarray(mine)
-    theirs[...] = values
-    return mine, theirs, torch.from_dlpack(theirs)
+def views(gpu, tensor):
+    """An array of ours with a tensor's values, and the same memory as CuPy's and as PyTorch's."""
+    mine = gpu.empty(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+    return mine, cupy.asarray(mine), torch.from_dlpack(cupy.asarray(mine)).copy_(tensor)
+
+
+def random(*shape, dtype=torch.float32):
+    return torch.rand(shape, dtype=dtype, device="cuda") + 0.5
+
+
+def check(found, expected):
+    found = torch.as_tensor(found, device="cuda")
+    assert torch.allclose(found.double(), expected.double(), 1e-5, 0), (found, expected)
 
 
 def fetched(function, *arrays):
     return function(*arrays).item()
 
 
-def cases(gpu):
-    """A name, the bytes that it must move, and its contenders, once ours has been checked."""
-    rng = cupy.random.default_rng(0)
-    (x, cx, tx), (y, cy, ty) = (views(gpu, rng.random(N, np.float32) + 0.5) for _ in "xy")
+def baseline(gpu, name, grid, block, *arguments):
+    return {"nvcc": nvcc_launch(gpu, name, SimpleNamespace(grid=grid, block=block), arguments)}
 
-    def check(found, expected):
-        assert cupy.allclose(cupy.asarray(found), cupy.asarray(expected), 1e-5, 0)
 
-    def baseline(name, grid, block, *arguments):
-        return nvcc_launch(gpu, name, SimpleNamespace(grid=grid, block=block), arguments)
+def streams(gpu):
+    """A name, the bytes that it must move, our call, and its peers, once ours has been checked."""
+    (x, cx, tx), (y, cy, ty) = views(gpu, random(N)), views(gpu, random(N))
+    out = gpu.zeros(1, np.float32)
+    for name, kernel, count, exact in (
+        ("sum", "total", 1, tx.double().sum()),
+        ("dot", "dot", 2, (tx.double() * ty).sum()),
+        ("max", "largest", 1, tx.max()),
+        ("argmax", "position_of_largest", 1, tx.argmax()),
+    ):
+        libraries = ("CuPy", cupy, (cx, cy)[:count]), ("PyTorch", torch, (tx, ty)[:count])
+        peers = {label: partial(getattr(lib, name), *arrays) for label, lib, arrays in libraries}
+        storing = partial(getattr(ours, f"{kernel}_into"), *(x, y)[:count], out)
+        returning = partial(getattr(ours, kernel), *(x, y)[:count])
+        storing()
+        check(out.to_numpy()[0].item(), exact)
+        check(returning().item(), exact)
+        yield name, 4 * N * count, storing, peers
+        yield f"{name}, returned", 0, returning, {k: partial(fetched, f) for k, f in peers.items()}
 
-    expected = 2 * cx + cy
+    expected = 2 * tx + ty
     ours.saxpy(2, x, y)
-    check(cy, expected)
+    check(ty, expected)
     yield "saxpy", 12 * N, partial(ours.saxpy, 2, x, y), {"PyTorch": lambda: ty.add_(tx, alpha=2)}
 
-    # Ours give their results to Python, so the others' are fetched too.
-    for name, kernel, arrays, exact in (
-        ("sum", ours.total, 1, cx.sum(dtype=float)),
-        ("dot", ours.dot, 2, (cx * cy).sum(dtype=float)),
-        ("max", ours.largest, 1, cx.max()),
-        ("argmax", ours.position_of_largest, 1, cx.argmax()),
-    ):
-        call = partial(kernel, *(x, y)[:arrays])
-        check(call(), exact)
-        peers = {
-            label: partial(fetched, getattr(library, name), *given[:arrays])
-            for label, library, given in (("CuPy", cupy, (cx, cy)), ("PyTorch", torch, (tx, ty)))
-        }
-        yield name, 4 * N * arrays, call, peers
 
-    data, bytes_, _ = views(gpu, rng.integers(0, 256, 2 * N, np.uint8))
-    counts = gpu.zeros(256, np.int32)
-    ours.histogram(data, counts)
-    check(counts, cupy.bincount(bytes_))
-    peer = baseline("histogram", (1056, 1, 1), (256, 1, 1), data, counts, 2 * N)
-    yield "histogram", 2 * N, partial(ours.histogram, data, counts), {"nvcc": peer}
+def baselines(gpu):
+    for n in (2048, 2001):
+        (a, _, ta), (b, _, tb), (c, _, tc) = (
+            views(gpu, random(n, n, dtype=torch.float64)) for _ in "abc"
+        )
+        ours.product(a, b, c)
+        check(tc, ta @ tb)
+        peer = baseline(gpu, "matmul", (-(-n // 16), -(-n // 16), 1), (16, 16, 1), a, b, c, n)
+        yield f"product, n = {n}", 0, partial(ours.product, a, b, c), peer
 
     n = 8192
-    (u, cu, _), out = views(gpu, cx[: n * n].reshape(n, n)), gpu.zeros((n, n), np.float32)
+    (u, _, tu), (out, _, smooth) = views(gpu, random(n, n)), views(gpu, random(n, n))
     ours.stencil(u, out)
-    check(out, cupy.pad(0.25 * (cu[1:-1, :-2] + cu[1:-1, 2:] + cu[:-2, 1:-1] + cu[2:, 1:-1]), 1))
-    peer = baseline("jacobi", (n // 16, n // 16, 1), (16, 16, 1), u, out, n)
-    yield "stencil", 8 * n * n, partial(ours.stencil, u, out), {"nvcc": peer}
+    check(smooth[1:-1, 1:-1], 0.25 * (tu[1:-1, :-2] + tu[1:-1, 2:] + tu[:-2, 1:-1] + tu[2:, 1:-1]))
+    peer = baseline(gpu, "jacobi", (n // 16, n // 16, 1), (16, 16, 1), u, out, n)
+    yield "stencil", 8 * n * n, partial(ours.stencil, u, out), peer
 
-    for n in (2048, 2001):
-        (a, ca, _), (b, cb, _) = (views(gpu, rng.random((n, n)) + 0.5) for _ in "ab")
-        c, blocks = gpu.zeros((n, n), np.float64), -(-n // 16)
-        ours.product(a, b, c)
-        check(c, ca @ cb)
-        peer = baseline("matmul", (blocks, blocks, 1), (16, 16, 1), a, b, c, n)
-        yield f"product, n = {n}", 0, partial(ours.product, a, b, c), {"nvcc": peer}
+    data, _, values = views(gpu, torch.randint(256, (2 * N,), dtype=torch.uint8, device="cuda"))
+    counts = gpu.zeros(256, np.int32)
+    ours.histogram(data, counts)
+    assert np.array_equal(counts.to_numpy(), torch.bincount(values).cpu().numpy())
+    peer = baseline(gpu, "histogram", (1056, 1, 1), (256, 1, 1), data, counts, 2 * N)
+    yield "histogram", 2 * N, partial(ours.histogram, data, counts), peer
 
 
 def main():
     gpu = gb.device("cuda")
-    source, target = cupy.random.default_rng(1).random((2, N), np.float32)
-    copy = partial(cupy.copyto, target, source)
+    copy = partial(random(N).copy_, random(N))
     bandwidth = 8 * N / milliseconds(gpu, {"copy": copy}, copy)["copy"]
     print(f"{gpu.description}; a copy moves {bandwidth / 1e9:.2f} TB/s\n")
     print("| Loop | ms | Share of the copy's bandwidth | Speed over |\n|---|---|---|---|")
-    for name, size, call, peers in cases(gpu):
+    for name, size, call, peers in itertools.chain(baselines(gpu), streams(gpu)):
         times = milliseconds(gpu, {"ours": call, **peers}, copy)
         share = f"{size / times['ours'] / bandwidth:.0%}" if size else ""
         speeds = ", ".join(f"{peer} {times[peer] / times['ours']:.2f}" for peer in peers)

@@ -44,6 +44,23 @@ def position_of_largest(x: Floats) -> int:
     return where
 
 
+def storing(kernel):
+    """A reduction that leaves its result on the device, so that a call need not wait for it."""
+    function = kernel.function
+
+    def of_one(x: Floats, out: Floats) -> None:
+        out[0] = function(x)
+
+    def of_two(x: Floats, y: Floats, out: Floats) -> None:
+        out[0] = function(x, y)
+
+    return gb.kernel(of_two if kernel is dot else of_one)
+
+
+total_into, dot_into = storing(total), storing(dot)
+largest_into, position_of_largest_into = storing(largest), storing(position_of_largest)
+
+
 @gb.kernel
 def histogram(data: gb.Array[gb.u8], counts: gb.Array[gb.i32]) -> None:
     for i in gb.forall(len(data)):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from gpubuild import ir
@@ -202,3 +203,36 @@ class Influence:
         if isinstance(statement, Labelled):
             return statement.label in self.labels
         return not self.values.isdisjoint(ir.operands(statement))
+
+
+@dataclass(frozen=True)
+class Counting:
+    """A loop that starts by leaving unless a variable is below a fixed bound."""
+
+    loop: ir.Loop
+    variable: ir.Variable
+    counter: ir.Temp
+    """The variable's value at the start of a round."""
+    bound: ir.Value
+    header: ir.Body
+    """The read of the counter, and the operations before the test."""
+    rest: ir.Body
+    """What follows the test."""
+
+
+def counting(loop: ir.Statement) -> Counting | None:
+    match loop:
+        case ir.Loop(label, (ir.Read(counter, variable), *others)):
+            header = (loop.body[0], *itertools.takewhile(is_pure, others))
+        case _:
+            return None
+    match loop.body[len(header) - 1 :]:
+        case (
+            ir.Apply(test, "lt" | "ge" as relation, (tested, bound)),
+            ir.If(condition, then, otherwise),
+            *rest,
+        ) if tested is counter and condition is test and counter not in needed(header, [bound]):
+            match (then, otherwise) if relation == "ge" else (otherwise, then):
+                case (ir.Break(target),), () if target is label:
+                    return Counting(loop, variable, counter, bound, header, tuple(rest))
+    return None

@@ -30,6 +30,13 @@ def variation(body: ir.Body, index: ir.Value, own: Sequence[ir.Variable]) -> _fl
     return _flow.Influence(body, [index, *own, *olds])
 
 
+def _is_effect(statement: ir.Statement) -> bool:
+    """Shared memory is the schedule's, and so a store to it is the thread's and no iteration's."""
+    if isinstance(statement, ir.Store):
+        return ir.pointer_type(statement.address.base).space is not ir.Space.SHARED
+    return isinstance(statement, ir.Atomic | ir.Print)
+
+
 def jam(body: ir.Body, indices: Sequence[ir.Value], copies: Sequence[Copy]) -> ir.Body:
     """The body of all the copies. Loads come out side by side, and those that agree only once.
 
@@ -41,7 +48,7 @@ def jam(body: ir.Body, indices: Sequence[ir.Value], copies: Sequence[Copy]) -> i
 
     def kind(statement: ir.Statement, copy: Copy) -> tuple[ir.Value, ...]:
         """Equal for the copies that can share a statement."""
-        is_effect = isinstance(statement, ir.Store | ir.Atomic | ir.Print)
+        is_effect = _is_effect(statement)
         return tuple(
             copy.values[i] for i in varied if is_effect or influences[i].reaches(statement)
         )
@@ -64,7 +71,7 @@ def jam(body: ir.Body, indices: Sequence[ir.Value], copies: Sequence[Copy]) -> i
             for copy in group:
                 copy.values[made.result] = temp
             made = replace(made, result=temp)
-        if isinstance(made, ir.Store) and first.is_real != ir.TRUE:
+        if _is_effect(made) and first.is_real != ir.TRUE:
             return ir.If(first.is_real, (made,), (), made.location)
         return ir.map_bodies(made, lambda inner: visit(inner, group))
 

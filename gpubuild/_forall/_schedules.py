@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from . import _flow
+from . import _flow, _words
 from ._jam import variation
 from ._loops import ParallelLoop
 from ._memory import Memory, accessed_type, accesses, changes, is_ordered
+from ._staging import Staging, find_staging
 from ._subscripts import Ownership, Polynomial
 from ._tallies import Tally, find_tallies
 
@@ -47,6 +48,8 @@ class Schedule:
     """It is used only if there are enough whole tiles to occupy the device."""
     repeats_edges: bool = False
     """Whether a thread at an edge repeats the last iteration, in place of taking a slower path."""
+    staging: Staging | None = None
+    """With `repeats_edges`, the inner loop whose shared loads go through shared memory."""
     tallies: tuple[Tally, ...] = ()
     """It is used only if these arrays fit in their copies, and are far smaller than the loop."""
     blocks_per_unit: int = 8
@@ -91,7 +94,9 @@ def _for_gpu(traits: _Traits) -> list[Schedule]:
         return [plain]
     width = GPU_BLOCK if rank == 1 else ir.WARP_SIZE
     tiled = replace(plain, width=width, repeats=columns, rows=rows)
-    return [replace(tiled, needs_many=True, repeats_edges=True), plain]
+    staging = traits.staging() if rank > 1 else None
+    staging = staging and staging.fitted((width * columns, GPU_BLOCK // width * rows), GPU_BLOCK)
+    return [replace(tiled, needs_many=True, repeats_edges=True, staging=staging), plain]
 
 
 def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
@@ -100,7 +105,7 @@ def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
     if not streams:
         return [replace(plain, repeats=4)]
     run = min(WIDE_BYTES // min(scalar.size for scalar in streams.values()), 8)
-    most = min(16 // len(streams), _SHORT_BODY * 2 // traits.size)
+    most = min(16 // max(len(streams), traits.kept_words), _SHORT_BODY * 2 // traits.size)
     repeats = max(most // run, 1) if traits.loop.reductions else 1
     repeats = 1 << repeats.bit_length() - 1
     general = replace(plain, run=run, repeats=repeats)
@@ -119,6 +124,7 @@ class _Traits:
         self._owners = Ownership(loop.nest, memory.definitions)
         self._own = [variable for reduction in loop.reductions for variable in reduction.variables]
         self.size = size = max(sum(1 for _ in ir.walk(body)), 1)
+        self.kept_words = sum(_words.count(ir.scalar_type(variable)) for variable in self._own)
         self.axes = self._order_axes()
         self.is_short = size <= _SHORT_BODY and not _flow.holds(body, ir.Loop)
         self.can_copy = not (
@@ -128,7 +134,7 @@ class _Traits:
         )
         counting = variation(body, loop.nest.indices[self.axes[0]], self._own).values
         held = [v for v in ir.variables(body) if v in counting and isinstance(v.type, ir.Scalar)]
-        words = sum(-(-ir.scalar_type(variable).size // 4) for variable in held)
+        words = sum(_words.count(ir.scalar_type(variable)) for variable in held)
         room = max(min(_TILE_WORDS // max(words, 1), _TILE_STATEMENTS // size), 1)
         self.room = 1 << room.bit_length() - 1
         """How many copies of the body fit in a thread: a power of two."""
@@ -161,6 +167,10 @@ class _Traits:
             and ir.pointer_type(access.address.base).element is accessed_type(access)
             and self._owners.subscripts.of(access.address.index) == own
         }
+
+    def staging(self) -> Staging | None:
+        nest = self.loop.nest
+        return find_staging(nest, [nest.indices[axis] for axis in self.axes[:2]], self._memory)
 
     def shares_along(self, direction: int) -> bool:
         """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""

@@ -166,27 +166,11 @@ class Ownership:
         """The counters of inner loops that go from zero, one at a time, and their bounds."""
         counters: dict[ir.Value, Polynomial] = {}
         written = [s for s in ir.walk(body) if isinstance(s, ir.Write)]
-        for loop in ir.walk(body):
-            match loop:
-                case ir.Loop(
-                    label,
-                    (
-                        ir.Read(counter, variable),
-                        ir.Apply(test, "lt" | "ge" as relation, (tested, bound)),
-                        ir.If(condition, then, otherwise),
-                        *_,
-                    ),
-                ) if tested is counter and condition is test:
-                    leaving = then if relation == "ge" else otherwise
-                    steps = Polynomial(), Polynomial.of(counter) + Polynomial.of(1)
-                    values = (w.value for w in written if w.variable is variable)
-                    if (
-                        len(leaving) == 1
-                        and isinstance(leaving[0], ir.Break)
-                        and leaving[0].label is label
-                        and all(self.subscripts.of(value) in steps for value in values)
-                    ):
-                        counters[counter] = self._bound(bound)
+        for loop in filter(None, map(_flow.counting, ir.walk(body))):
+            steps = Polynomial(), Polynomial.of(loop.counter) + Polynomial.of(1)
+            values = (write.value for write in written if write.variable is loop.variable)
+            if all(self.subscripts.of(value) in steps for value in values):
+                counters[loop.counter] = self._bound(loop.bound)
         return counters
 
     def region(self, index: ir.Value) -> Hashable | None:

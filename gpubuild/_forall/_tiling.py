@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
+from functools import partial, reduce
 
 from gpubuild import ir
 
@@ -14,6 +14,7 @@ from ._loops import ParallelLoop
 from ._memory import Memory
 from ._partials import MOST_BLOCKS, Partials
 from ._schedules import WIDE_BYTES, Schedule
+from ._staging import Side
 from ._tallies import redirect, tallying
 
 _CPU_GRAIN = 512
@@ -237,9 +238,7 @@ class Tiling:
             pairs = list(zip(firsts, self._offsets(builder, copy), strict=True))
             return [moved.setdefault(pair, builder.apply("add_nowrap", *pair)) for pair in pairs]
 
-        def inside(at: Sequence[ir.Value]) -> ir.Value:
-            pairs = zip(at, axes, strict=True)
-            return _all(builder, [builder.apply("lt", index, axis.extent) for index, axis in pairs])
+        inside = partial(self._inside, builder)
 
         def run(copies: Sequence[Copy]) -> None:
             body = jam(loop.nest.body, indices, copies)
@@ -252,18 +251,7 @@ class Tiling:
         places = [place(ir.const(ir.I32, number)) for number in range(schedule.copies)]
         positions = builder.finish()
         if schedule.repeats_edges:
-            kept = {
-                index: builder.apply("min", index, builder.apply("sub", axis.extent, 1))
-                for at in places
-                for index, axis in zip(at, axes, strict=True)
-            }
-            with builder.when(inside(firsts)):
-                run(
-                    [
-                        replace(copy_at([*map(kept.__getitem__, at)], {}), is_real=inside(at))
-                        for at in places
-                    ]
-                )
+            self._repeating_edges(builder, corners, places, memory)
             return
         if schedule.copies == 1 and (schedule.on_gpu or not self._strides):
             with builder.when(inside(firsts)):
@@ -289,3 +277,39 @@ class Tiling:
                 own = partials.fresh(builder)
                 run([copy_at(at, own)])
                 partials.absorb(builder, sets[0], [builder.read(v) for v in own.values()])
+
+    def _inside(self, builder: ir.Builder, at: Sequence[ir.Value]) -> ir.Value:
+        pairs = zip(at, self._axes, strict=True)
+        return _all(builder, [builder.apply("lt", index, axis.extent) for index, axis in pairs])
+
+    def _repeating_edges(
+        self,
+        builder: ir.Builder,
+        corners: Sequence[ir.Value],
+        places: Sequence[Sequence[ir.Value]],
+        memory: Memory,
+    ) -> None:
+        """All of a thread's iterations together, those past an edge being the last one again."""
+        body, staging = self._loop.nest.body, self._schedule.staging
+        copies = [Copy({}, {}, self._inside(builder, at)) for at in places]
+        sides = []
+        for position, (axis, corner) in enumerate(zip(self._axes, corners, strict=True)):
+            last, slot = builder.apply("sub", axis.extent, 1), ir.Temp(ir.I32, "slot")
+            values = {
+                index: {
+                    axis.index: builder.apply("min", index, last),
+                    slot: builder.convert(builder.apply("sub_nowrap", index, corner), ir.I32),
+                }
+                for index in dict.fromkeys(at[position] for at in places)
+            }
+            for copy, at in zip(copies, places, strict=True):
+                copy.values.update(values[at[position]].items())
+            assert isinstance(axis.span, ir.Const)
+            sides.append(Side(axis.index, axis.extent, corner, int(axis.span.value), slot))
+        indices = [temp for side in sides for temp in (side.index, side.slot)]
+        if staging:
+            builder.emit(*jam(staging.apply(body, sides, self._schedule.block), indices, copies))
+            return
+        body = memory.share_loads(jam(body, indices, copies), builder.finish())
+        with builder.when(copies[0].is_real):
+            builder.emit(*body)

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _plan_arithmetic
-from ._datatypes import Scalar, leaves
+from ._datatypes import Scalar, align, leaves
 from ._errors import ArgumentError, ArtifactError
+from .driver import Processor, Program, Slot
 
 if TYPE_CHECKING:
     from ._manifest import Variant
     from ._operands import Operand
     from ._stage import LoadedStage
-    from .driver import Processor
 
 VERSION = 1
 
@@ -137,9 +137,10 @@ class Plan:
         self._steps(registers, stream)
         if not self.returns:
             return None
+        if not self._gives_tuple:
+            return self._results[0].dtype.type(registers[-1])
         pairs = zip(self._results, registers[self._count :], strict=True)
-        results = tuple(scalar.dtype.type(value) for scalar, value in pairs)
-        return results if self._gives_tuple else results[0]
+        return tuple(scalar.dtype.type(value) for scalar, value in pairs)
 
     def _buffers(self, stream: int) -> list[int]:
         if not self._sizes:
@@ -219,15 +220,18 @@ class Plan:
         return launch
 
     def _fetcher(self, buffer: int, encoded: Sequence[Sequence[Any]]) -> _Step:
-        fields = [(target, Scalar(kind).dtype, int(offset)) for target, kind, offset in encoded]
+        fields = [
+            (target, Program("", (Slot(Scalar(kind)),), ()).layout, int(offset))
+            for target, kind, offset in encoded
+        ]
         self._registers([buffer, *(target for target, _, _ in fields)])
-        size = max(offset + max(dtype.itemsize, 4) for _, dtype, offset in fields)
+        size = max(offset + align(layout.size, 4) for _, layout, offset in fields)
 
         def fetch(registers: list[Any], stream: int) -> None:
             data = np.empty(size, np.uint8)
             self._processor.download(data, registers[buffer], stream)
-            for target, dtype, offset in fields:
-                registers[target] = np.frombuffer(data, dtype, 1, offset).item()
+            for target, layout, offset in fields:
+                (registers[target],) = layout.unpack_from(data, offset)
 
         return fetch
 

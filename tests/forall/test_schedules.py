@@ -96,16 +96,39 @@ def sparse_product(a: Matrix, b: Matrix, c: Matrix):
 @pytest.mark.parametrize("function", [product, product_in_memory, sparse_product])
 def test_matrix_products_with_ragged_tiles(build, function):
     assert not reasons(function)
-    for n, depth, m in ((1, 1, 1), (5, 0, 4), (67, 9, 131), (128, 5, 256), (1031, 3, 1101)):
+    for n, depth, m in ((1, 1, 1), (5, 0, 4), (67, 9, 131), (128, 32, 256), (1031, 43, 1101)):
         a, b, c = (whole(shape, np.float64, -2, 3) for shape in ((n, depth), (depth, m), (n, m)))
         expected = c + a @ b
         build(function)(a, b, c)
         assert np.array_equal(c, expected)
 
 
+def distances(a: gb.Array3D[gb.f32], b: gb.Array2D[gb.f32], out: gb.Array3D[gb.f32], first: int):
+    for batch, i, j in gb.forall(out.shape[0], out.shape[1], out.shape[2]):
+        total = 0.0
+        for k in range(first, b.shape[1] - 1):
+            if a[batch, i, k] != b[j, k + 1]:
+                total += abs(a[batch, i, k] - b[j, k + 1]) * gb.f32(k)
+        out[batch, i, j] = total
+
+
+@pytest.mark.parametrize("index", [int, gb.i64])
+def test_tiles_of_a_batch_with_both_operands_in_rows(build, index):
+    a, b, out = whole((15, 130, 40)), whole((260, 41), seed=1), np.zeros((15, 130, 260), "f4")
+    for first in (0, 3, 39, 50):
+        build(distances, index=index)(a, b, out, first)
+        terms = (np.abs(a[:, :, None, k] - b[:, k + 1]) * k for k in range(first, 40))
+        assert np.array_equal(out, sum(terms, np.zeros_like(out)))
+
+
 def _innermost(stage):
     loops = [s for s in ir.walk(stage.body) if isinstance(s, ir.Loop)]
     return list(ir.walk(loops[-1].body))
+
+
+@pytest.mark.parametrize("function", [product, product_in_memory, distances])
+def test_a_gpus_tile_passes_both_operands_through_shared_memory(function):
+    assert len(ir.shared_layout(lowered(function).stages[0]).offsets) == 2
 
 
 @pytest.mark.parametrize("function", [product, product_in_memory])
