@@ -20,7 +20,7 @@ from ._gang import Cell, Gang, Holder, Lanes, Value, held_as
 from ._layout import accessed_scalar
 from ._memory import Memory, Spot
 from ._operations import apply, compare_run
-from ._survey import END_OF_TURN, Survey, has_effect
+from ._survey import END_OF_TURN, Survey, always_returns, has_effect
 from ._warps import apply_to_warp
 
 # Running this many pure statements for nothing costs less than a mispredicted branch.
@@ -221,10 +221,12 @@ class BodyEmitter:
             self._unless_idle(self._next_waiting())
         return True
 
-    def _unless_idle(self, elsewhere: Any) -> None:
+    def _unless_idle(self, elsewhere: Any, is_rare: bool = False) -> None:
         """Go elsewhere if no lane is active."""
         busy = self._gang.new_block("active")
-        self._builder.cbranch(self._gang.any(self._gang.mask), busy, elsewhere)
+        branch = self._builder.cbranch(self._gang.any(self._gang.mask), busy, elsewhere)
+        if is_rare:
+            branch.set_weights([1, 1000])
         self._gang.resume_at(busy)
 
     def _next_waiting(self) -> Any:
@@ -276,7 +278,9 @@ class BodyEmitter:
         def run(arm: ir.Body, mask: Value, landing: Any) -> None:
             gang.mask, end.landing = mask, landing
             if not _is_cheap(arm):
-                self._unless_idle(landing)
+                # A lane returns only once, however many iterations it runs.
+                in_loop = any(join.is_loop_exit for join in self._joins)
+                self._unless_idle(landing, in_loop and always_returns(arm))
             self._enter(end, arm)
 
         run(branch.then, taken, between)

@@ -133,6 +133,11 @@ class Gang:
         count = self.arithmetic.generic("min", ir.U64, builder.zext(count, I64), I64(self.width))
         return builder.trunc(builder.not_(builder.shl(I64(-1), count)), self.mask_type)
 
+    def last_lane(self) -> Value:
+        """The number of the last active lane."""
+        zeros = self.arithmetic.op_clz(ir.U32, self.builder.zext(self.mask, I32))
+        return self.builder.sub(I32(31), zeros)
+
     def both(self, *conditions: Value | None) -> Value | None:
         """The conjunction of some conditions, where None stands for true."""
         result = None

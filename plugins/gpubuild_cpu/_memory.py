@@ -114,8 +114,9 @@ class Memory:
         gang = self._gang
         if lanes.scalar is ir.BOOL:
             lanes = convert(gang, lanes, ir.U8)
-        if spot.index.is_uniform and lanes.is_uniform:
-            self._write(spot, self.pointer(spot, spot.index.first), lanes.first)
+        if spot.index.is_uniform:
+            value = lanes.first if lanes.is_uniform else gang.picker(lanes)(gang.last_lane())
+            self._write(spot, self.pointer(spot, spot.index.first), value)
         elif spot.is_own:
             pointer = self.pointer(spot, spot.index.first)
             old = self._read(spot, pointer, gang.width)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gpubuild import ir
@@ -30,7 +30,7 @@ def has_effect(statement: ir.Statement, effect: ir.Effect) -> bool:
 
 def may_spin(loop: ir.Loop) -> bool:
     """Whether a loop may be waiting for another thread: it branches on a lock or on a flag."""
-    statements = list(ir.walk(loop.body))
+    statements = list(_recurring(loop.body))
     polled: set[object] = {ir.result(s) for s in statements if _polls(s)}
     if not polled or any(map(_is_barrier, statements)):
         return False
@@ -44,6 +44,21 @@ def may_spin(loop: ir.Loop) -> bool:
                 statement.variable if isinstance(statement, ir.Write) else ir.result(statement)
             )
     return False
+
+
+def always_returns(body: ir.Body) -> bool:
+    """Whether a body is a way out of the kernel and nothing else, as after a failed check."""
+    if not (body and isinstance(body[-1], ir.Return)):
+        return False
+    return not any(isinstance(s, ir.Break | ir.Continue) for s in ir.walk(body))
+
+
+def _recurring(body: ir.Body) -> Iterator[ir.Statement]:
+    """The statements after which a thread may go round again."""
+    for statement in () if always_returns(body) else body:
+        yield statement
+        for inner in ir.bodies(statement):
+            yield from _recurring(inner)
 
 
 def _is_barrier(statement: ir.Statement) -> bool:

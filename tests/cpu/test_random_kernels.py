@@ -1,14 +1,17 @@
 """Random divergent kernels, against an interpreter. GPUBUILD_TEST_SEEDS=1000 makes a longer run."""
 
+import dataclasses
 import math
 import os
 
 import numpy as np
 import pytest
 
+from cpu import harness
 from cpu.programs import OUTPUTS, TABLE_SIZE, random_kernel
 from cpu.reference import interpret
 from gpubuild import ir
+from gpubuild_cpu import CpuBackend
 
 SEEDS = range(int(os.environ.get("GPUBUILD_TEST_SEEDS", "8")))
 TABLE = np.random.default_rng(0).integers(-50, 50, TABLE_SIZE).astype(np.int32)
@@ -34,6 +37,22 @@ def test_compiled_code_agrees_with_the_interpreter(load, seed, request):
         interpret(kernel, grid, block, TABLE, wanted, seed % 13)
         launch(grid, block, TABLE, found, seed % 13)
         np.testing.assert_array_equal(found, wanted, ir.format_kernel(kernel))
+
+
+@pytest.mark.parametrize(
+    "block", [(1, 9, 1), (2, 3, 1), (3, 1, 1), (16, 4, 1), (40, 1, 1)], ids=str
+)
+@pytest.mark.parametrize("seed", SEEDS[::8])
+def test_a_fixed_block_shapes_the_gangs(block, seed):
+    seed += 1000 * sum(block)
+    kernel = random_kernel(seed, warps=block[0] >= 16, barriers=seed % 16 < 8)
+    kernel = dataclasses.replace(kernel, block=block)
+    (artifact,) = CpuBackend().compile(ir.simplify(kernel), harness.context(draft=True))
+    grid = (3, 2, 1)
+    wanted, found = outputs(grid, block), outputs(grid, block)
+    interpret(kernel, grid, block, TABLE, wanted, 7)
+    harness.load(kernel, artifact)(grid, block, TABLE, found, 7)
+    np.testing.assert_array_equal(found, wanted, ir.format_kernel(kernel))
 
 
 def test_what_the_analyses_claim_is_true():
