@@ -1,0 +1,54 @@
+"""A seeded slice of the generated programs, and proof that they notice a faulty compiler."""
+
+from dataclasses import replace
+
+import pytest
+
+from generated import csharp_check, csharp_programs, python_check, python_programs
+from generated.tree import shrink
+from gpubuild import ir
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_python_kernels_agree_with_cpython(device, seed):
+    assert not python_check.disagreement(python_programs.generate(seed), [device])
+
+
+def test_csharp_kernels_agree_with_dotnet(device):
+    programs = [csharp_programs.generate(seed) for seed in range(6)]
+    assert csharp_check.disagreements(programs, [device]) == [""] * len(programs)
+
+
+@pytest.fixture
+def plant(monkeypatch, tmp_path):
+    """Makes the compiler turn one operation into another."""
+    monkeypatch.setenv("GPUBUILD_CACHE", str(tmp_path))
+    simplify = ir.simplify
+
+    def plant(right, wrong):
+        def spoil(statement):
+            is_it = isinstance(statement, ir.Apply) and statement.operation == right
+            return [replace(statement, operation=wrong) if is_it else statement]
+
+        monkeypatch.setattr(
+            ir, "simplify", lambda k: simplify(replace(k, body=ir.rewrite(k.body, spoil)))
+        )
+
+    return plant
+
+
+@pytest.mark.parametrize(
+    ("sign", "right", "wrong"),
+    [("^", "xor", "or"), ("<<", "shl", "shr"), ("shuffle_up", "shuffle_up", "shuffle_down")],
+)
+def test_a_planted_fault_is_found(cpu, plant, sign, right, wrong):
+    plant(right, wrong)
+    programs = map(python_programs.generate, range(200))
+    suspects = sorted((p for p in programs if sign in p.text()), key=lambda p: len(p.text()))
+    assert any(python_check.disagreement(program, [cpu]) for program in suspects)
+
+
+def test_shrinking_keeps_only_what_fails():
+    program = next(p for p in map(python_programs.generate, range(50)) if "warp_sum" in p.text())
+    small = shrink(program, lambda less: "warp_sum" in less.text())
+    assert [node.kind for node in small.body if node.kind != "needed"] == ["collective"]
