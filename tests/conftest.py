@@ -1,8 +1,18 @@
 """Fixtures for the whole suite. `device` comes from gpubuild's own pytest plugin."""
 
+import contextlib
+
 import pytest
 
 import gpubuild as gb
+
+
+def pytest_configure(config):
+    """tests/vendors covers the other devices, unless `--gpubuild-device` asks for them."""
+    if not config.option.gpubuild_device:
+        config.option.gpubuild_device = ["cpu"]
+        with contextlib.suppress(gb.LaunchError):
+            config.option.gpubuild_device.append(gb.device("cuda").name)
 
 
 @pytest.fixture

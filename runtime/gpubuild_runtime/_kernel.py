@@ -54,6 +54,8 @@ class Kernel(ABC):
         self._bundles: dict[str, Bundle] = {}
         self._loaded: dict[tuple[Device, int], LoadedVariant] = {}
         self._default: Device | None = None
+        self._takes_newest = False
+        """Set once it has been reloaded, when the process's own sources no longer count."""
 
     @property
     @abstractmethod
@@ -125,6 +127,7 @@ class Kernel(ABC):
         if reloading and self._was_rebuilt():
             with _lock:
                 self._launchers, self._bundles, self._loaded = {}, {}, {}
+                self._takes_newest = True
         if not self._bundles:
             # So that the default device is not started, and compiled for, without need.
             for array in (value for value in given if isinstance(value, DeviceArray)):

@@ -14,7 +14,6 @@ from ._compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, projec
 from ._errors import ArtifactError
 from ._kernel import Kernel
 from ._manifest import FILE_NAME, FOLDER
-from ._shortcut import reloading
 
 stand_ins: list[Callable[[str], Mapping[str, Kernel] | None]] = []
 """A build answers through this for the project whose modules it is importing."""
@@ -147,19 +146,25 @@ class _BuiltKernel(Kernel):
         return frozenset().union(*(v.backends for v in self._any_bundle().entry.variants))
 
     def _was_rebuilt(self) -> bool:
-        return not self._folder.is_current
+        return bool(self._bundles) and not self._folder.is_current
 
     def _resolve(self, backend: str) -> Bundle:
         bundle = self._stored()
         project = self._folder.project
-        if project is None or reloading:
+        if project is None or self._takes_newest:
             return bundle
+        if problem := self._staleness(bundle, project):
+            compilers(problem, project).rebuild_project(project)
+            bundle = self._stored()
+            if problem := self._staleness(bundle, project):
+                raise ArtifactError(f"{problem}, even after a build: install the project again")
+        return bundle
+
+    def _staleness(self, bundle: Bundle, project: Path) -> str:
         for path, digest in bundle.entry.sources.items():
             if _digest(project / path) != digest:
-                problem = f"{self._name} is stale, since {path} has changed"
-                compilers(problem, project).rebuild_project(project)
-                return self._stored()
-        return bundle
+                return f"{self._name} is stale, since {path} has changed"
+        return ""
 
 
 def _digest(path: Path) -> str | None:

@@ -18,7 +18,6 @@ from ._kernel import Kernel
 from ._language import datatype_of
 from ._shape import dim3
 from ._source import remember_types
-from ._shortcut import reloading
 from .driver import Dim3
 
 
@@ -35,7 +34,6 @@ class PythonKernel(Kernel):
         self.exact, self.index, self.block = exact, index, block
         self._name: str | None = None
         self._seen: Folder | None = None
-        self._takes_newest = False
         # A factory's kernel belongs to the module whose import called the factory.
         self._home: dict[str, Any] = function.__globals__
         self._makers = {function.__code__.co_filename}
@@ -111,15 +109,13 @@ class PythonKernel(Kernel):
         return frozenset().union(*(v.backends for v in folder.bundle(self.name).entry.variants))
 
     def _was_rebuilt(self) -> bool:
-        rebuilt = bool(self._bundles) and self._folder() is not self._seen
-        self._takes_newest |= rebuilt
-        return rebuilt
+        return bool(self._bundles) and self._folder() is not self._seen
 
     def _resolve(self, backend: str) -> Bundle:
-        self._takes_newest &= bool(reloading)
         folder = self._seen = self._folder()
         bundle, problem = self._stored(folder)
-        if bundle is not None and any(backend in v.backends for v in bundle.entry.variants):
+        variants = bundle.entry.variants if bundle else ()
+        if bundle and any(backend in v.backends or backend in v.omitted for v in variants):
             return bundle
         if self._is_from_a_wheel(folder):
             if bundle is not None:

@@ -6,6 +6,7 @@ That makes a launch several times cheaper. Only numbers and our own names go int
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import sys
@@ -100,7 +101,7 @@ class _Writer:
                 f"{name}.dtype == {self.known(operand.dtype)} and {name}.ndim == {rank}",
                 f"(f := {name}.flags).c_contiguous" + " and f.writeable" * parameter.written,
                 f"0 < {name}.size < {INDEX_LIMIT}",
-                f"not ({address} := {name}.ctypes.data) % {alignment}",
+                f"not ({address} := {self._data_of(name, value)}) % {alignment}",
             ]
         elif operand.pooled and self._follows_torch(value):
             self.tests += [
@@ -116,6 +117,16 @@ class _Writer:
             return False
         self.values += [address, *extents[: parameter.rank]]
         return True
+
+    def _data_of(self, name: str, array: np.ndarray[Any, Any]) -> str:
+        """A NumPy array's address. NumPy's C interface keeps it just after the object's header."""
+        read, header = ctypes.c_size_t.from_address, object.__basicsize__
+        if (
+            sys.implementation.name == "cpython"
+            and read(id(array) + header).value == array.ctypes.data
+        ):
+            return f"{self.known(read)}(id({name}) + {header}).value"
+        return f"{name}.ctypes.data"  # Six times as slow.
 
     def _follows_torch(self, tensor: Any) -> bool:
         """Test that PyTorch's current stream is still the launch's."""
