@@ -59,7 +59,7 @@ def emit_entry_point(
     builder = gang.builder
     *_, x, y, z, dynamic_bytes, merged = _read_shape(gang, shape)
     rows = builder.mul(y, z)
-    shared_bytes = builder.add(dynamic_bytes, I32(survey.shared.static_bytes + 63))
+    shared_bytes = builder.add(dynamic_bytes, I32(layout.block_bytes + 63))
     frames = gang.at(scratch, builder.and_(shared_bytes, I32(-64)))
     gangs = builder.mul(
         builder.udiv(builder.add(builder.mul(x, merged), I32(gang.width - 1)), I32(gang.width)),
@@ -159,8 +159,8 @@ class _Blocks:
             per_row = builder.udiv(builder.add(per_row, builder.sub(merged, I32(1))), merged)
         row = builder.udiv(unit, builder.zext(per_row, I64))
         x = builder.trunc(builder.urem(unit, builder.zext(per_row, I64)), I32)
-        row = builder.trunc(row, I32)
-        y, z = builder.urem(row, self._grid[1]), builder.udiv(row, self._grid[1])
+        height = builder.zext(self._grid[1], I64)
+        y, z = (builder.trunc(divide(row, height), I32) for divide in (builder.urem, builder.udiv))
         x = x if merged is None else builder.mul(x, merged)
         self._set_position("block_idx", [x, y, z])
         if merged is None:

@@ -9,6 +9,8 @@ from gpubuild.plugin import SourceError
 
 # Offsets into a gang's local memory have 32 bits.
 _LOCAL_LIMIT = 32 << 20
+# Shared memory has a vector's length to spare on each side, so that inactive lanes need no mask.
+_MARGIN = ir.WARP_SIZE * 8
 
 
 class Layout:
@@ -16,7 +18,9 @@ class Layout:
 
     def __init__(self, kernel: ir.Kernel, shared: ir.SharedLayout) -> None:
         allocations = [a for a in ir.allocations(kernel.body) if a.contents is None]
-        self.offsets = dict(shared.offsets)
+        self.offsets = {array: _MARGIN + offset for array, offset in shared.offsets.items()}
+        self.block_bytes = shared.static_bytes + 2 * _MARGIN if shared.offsets else 0
+        """The room that shared memory takes, besides the part that the launch sizes."""
         self.local_bytes = self._place(a for a in allocations if a.type.space is ir.Space.LOCAL)
         self.grid_bytes = self._place(a for a in allocations if a.type.space is ir.Space.GLOBAL)
         self.interleaves_locals = all(map(_keeps_to_fields, ir.walk(kernel.body)))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from gpubuild import ir
 from gpubuild.plugin import Artifact
 
+from ._axes import choose_axis, swap_axes
 from ._entry import emit_entry_point
 from ._layout import Layout
 from ._linker import link
@@ -24,7 +25,8 @@ def build_library(
     kernel: ir.Kernel, target: Platform, levels: Sequence[InstructionSet], optimise: bool
 ) -> Artifact:
     """A library with an entry point for each instruction set. They are given best first."""
-    survey = Survey(prepare(kernel))
+    axis = choose_axis(kernel)
+    survey = Survey(prepare(swap_axes(kernel, axis)))
     layout = Layout(survey.kernel, survey.shared)
     objects, entries = [pool_object(target)], []
     for level in levels:
@@ -45,7 +47,9 @@ def build_library(
         "abi": _ABI,
         "entries": entries,
         "shared_bytes": survey.shared.static_bytes,
+        "block_bytes": layout.block_bytes,
         "grid_bytes": layout.grid_bytes,
+        "lane_axis": axis,
         "suspends": survey.suspends,
         "blocks_merge": survey.blocks_merge,
         "cost": survey.cost,
@@ -55,7 +59,7 @@ def build_library(
 
 def llvm_text(kernel: ir.Kernel, target: Platform, level: InstructionSet, optimise: bool) -> str:
     """What code generation is given for one instruction set."""
-    survey = Survey(prepare(kernel))
+    survey = Survey(prepare(swap_axes(kernel, choose_axis(kernel))))
     layout = Layout(survey.kernel, survey.shared)
     entry = emit_entry_point(survey, layout, level, _symbol(kernel, level))
     return str(optimised(entry.text, target, level, optimise))

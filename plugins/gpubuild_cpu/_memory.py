@@ -1,4 +1,4 @@
-"""Loads and stores: one scalar, one vector, or lane by lane. Inactive lanes touch nothing."""
+"""Loads and stores: one scalar, one vector, or lane by lane. Inactive lanes leave no trace."""
 
 from __future__ import annotations
 
@@ -33,8 +33,6 @@ class Spot:
     index: Lanes
     scale: int
     volatile: bool = False
-    is_own: bool = False
-    """Whether the lanes' scalars are adjacent, and nobody else's, whichever lanes are active."""
 
 
 class Memory:
@@ -70,7 +68,7 @@ class Memory:
             place = add_scaled(gang, Lanes(kind, I32(0), self._layout.local_bytes), place, 1)
             return Spot(stored, space, root, place, 1)
         interleaved = add_scaled(gang, Lanes(kind, I32(0), stored.size), place, gang.width)
-        return Spot(stored, space, root, interleaved, 1, is_own=place.is_uniform)
+        return Spot(stored, space, root, interleaved, 1)
 
     def pointer(self, spot: Spot, index: Value) -> Value:
         """The address for an index, or a vector of them for a vector."""
@@ -117,10 +115,13 @@ class Memory:
         if spot.index.is_uniform:
             value = lanes.first if lanes.is_uniform else gang.picker(lanes)(gang.last_lane())
             self._write(spot, self.pointer(spot, spot.index.first), value)
-        elif spot.is_own:
-            pointer = self.pointer(spot, spot.index.first)
-            old = self._read(spot, pointer, gang.width)
-            self._write(spot, pointer, gang.blend(gang.vector(lanes), old))
+        elif _needs_no_mask(spot):
+            pointer, new = self.pointer(spot, spot.index.first), gang.vector(lanes)
+
+            def merged() -> Value:
+                return gang.blend(new, self._read(spot, pointer, gang.width))
+
+            self._write(spot, pointer, gang.choose(gang.is_whole(), lambda: new, merged))
         else:
             self._access(
                 spot,
@@ -144,7 +145,7 @@ class Memory:
         if index.first is None or uneven or index.stride != step:
             return scattered()
         pointer = self.pointer(spot, index.first)
-        if spot.is_own:
+        if _needs_no_mask(spot):
             return whole(pointer)
         can_mask = spot.scalar.size in gang.level.masked_sizes and not spot.volatile
         if index.provided is not None or not can_mask:
@@ -275,6 +276,11 @@ def _step(spot: Spot, hopefully: bool = False) -> int | None:
         return None
     step, uneven = divmod(spot.index.stride * spot.scale, spot.scalar.size)
     return None if uneven else step
+
+
+def _needs_no_mask(spot: Spot) -> bool:
+    """Whether lanes are adjacent in memory that no other core sees, and that has room for all."""
+    return spot.space is not ir.Space.GLOBAL and _step(spot) == 1
 
 
 def _mark_volatile(instruction: Value) -> Value:

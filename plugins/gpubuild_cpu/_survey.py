@@ -100,7 +100,7 @@ class Survey:
         stops = [s for s in statements if has_effect(s, ir.Effect.BARRIER)]
         self.suspends = bool(stops)
         """Whether a gang may have to give way to another before it has finished."""
-        self.needs_warps = any(map(_needs_warp, statements))
+        self.needs_warps = any(map(needs_warp, statements))
         loops = [s for s in statements if isinstance(s, ir.Loop)]
         self._may_spin = any(map(may_spin, loops))
         self.cost = None if loops else len(statements)
@@ -222,7 +222,8 @@ class Survey:
         return True
 
 
-def _needs_warp(statement: ir.Statement) -> bool:
+def needs_warp(statement: ir.Statement) -> bool:
+    """Whether a statement depends on which threads make up a warp."""
     if isinstance(statement, ir.Load | ir.Store):
         # Older CUDA code counts on a warp's lockstep, and marks its shared memory volatile for it.
         space = ir.pointer_type(statement.address.base).space

@@ -108,6 +108,29 @@ def test_blocks_that_merge_still_run_each_thread_once(grid, block):
 
 
 @gb.kernel
+def along_y(out: gb.Array3D[gb.i32]) -> None:
+    x, y, z = gb.global_idx.x, gb.global_idx.y, gb.global_idx.z
+    out[z, x, y] += 100 * gb.thread_idx.x + gb.block_idx.y + gb.grid_dim.x * gb.block_dim.y
+
+
+@gb.kernel(block=(2, 3, 5))
+def along_z(out: gb.Array3D[gb.i32]) -> None:
+    x, y, z = gb.global_idx.x, gb.global_idx.y, gb.global_idx.z
+    out[x, y, z] += gb.block_sum(z) + gb.thread_idx.x + gb.block_idx.y
+
+
+def test_lanes_may_lie_along_another_axis():
+    out = np.zeros((4, 6, 60), np.int32)
+    along_y[(3, 3, 2), (2, 20, 2)](out)
+    _, x, y = np.indices(out.shape)
+    np.testing.assert_array_equal(out, 100 * (x % 2) + y // 20 + 60)
+    out.fill(0)
+    along_z[(2, 2, 12), (2, 3, 5)](out)
+    x, y, z = np.indices(out.shape)
+    np.testing.assert_array_equal(out, 6 * (z // 5 * 25 + 10) + x % 2 + y // 3)
+
+
+@gb.kernel
 def roomy(out: gb.Array[gb.i64], step: int) -> None:
     mine = gb.local(gb.i64, 60_000)
     for k in range(0, 60_000, step):

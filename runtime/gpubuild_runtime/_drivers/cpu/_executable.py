@@ -51,6 +51,7 @@ class CpuExecutable(Executable):
         ]
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
+        grid, block = (_swapped(extents, self._details["lane_axis"]) for extents in (grid, block))
         cost = self._details["cost"]
         is_tiny = cost is not None and cost * math.prod(grid + block) <= _TINY_LAUNCH
         merged = self._merged_blocks(grid, block, is_tiny) if self._details["blocks_merge"] else 1
@@ -116,8 +117,14 @@ class CpuExecutable(Executable):
         gangs = 1
         if self._details["suspends"]:
             gangs = -(-block[0] // self._entry["width"]) * block[1] * block[2]
-        shared = self._details["shared_bytes"] + dynamic_bytes
+        shared = self._details["block_bytes"] + dynamic_bytes
         return int(shared + -shared % ALIGNMENT + gangs * self._entry["gang_bytes"])
+
+
+def _swapped(extents: Dim3, axis: int) -> Dim3:
+    """The extents as the code sees them, with the axis of its vectors' lanes first."""
+    x, y, z = extents
+    return (extents, (y, x, z), (z, y, x))[axis]
 
 
 def _choose_code(program: Program) -> Code:
