@@ -71,7 +71,7 @@ def _racing_loads(kernel: ir.Kernel) -> Iterator[ir.Temp]:
 
 
 def _place(jump: _Jump) -> Hashable:
-    return ir.Return if isinstance(jump, ir.Return) else (type(jump), jump.label)
+    return type(jump), None if isinstance(jump, ir.Return) else jump.label
 
 
 def _escapes(body: Sequence[ir.Statement]) -> set[Hashable]:

@@ -13,6 +13,11 @@ _Buffer = TypeVar("_Buffer")
 _OFFSET_BITS = 40
 
 
+def buffer_number(address: int) -> int:
+    """What the addresses of one buffer have in common."""
+    return address >> _OFFSET_BITS
+
+
 class Addresses(Generic[_Buffer]):
     """Gives each buffer a range of addresses. It takes no lock, since finalizers call it."""
 
@@ -32,12 +37,12 @@ class Addresses(Generic[_Buffer]):
 
     def remove(self, address: int) -> None:
         """Forget a buffer."""
-        del self._buffers[address >> _OFFSET_BITS]
-        self._unused.append(address >> _OFFSET_BITS)
+        del self._buffers[buffer_number(address)]
+        self._unused.append(buffer_number(address))
 
     def find(self, address: int) -> tuple[_Buffer, int] | None:
         """The buffer that holds an address, and the offset in it."""
-        buffer = self._buffers.get(address >> _OFFSET_BITS)
+        buffer = self._buffers.get(buffer_number(address))
         return None if buffer is None else (buffer, address & (1 << _OFFSET_BITS) - 1)
 
     def __getitem__(self, address: int) -> tuple[_Buffer, int]:

@@ -115,9 +115,8 @@ class OpenclProcessor(Processor):
         with self._context as cl:
             buffer = self._new_buffer(size, cl.mem_flags.ALLOC_HOST_PTR)
             both = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped: np.ndarray[Any, Any]
             mapped, _ = cl.enqueue_map_buffer(self._queues[0], buffer, both, 0, size, np.uint8)
-            return mapped
+            return np.asarray(mapped)
 
     def free(self, address: int) -> None:
         with self._context:

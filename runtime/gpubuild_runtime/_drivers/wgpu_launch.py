@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..driver import ArtifactError, Code, Dim3, Executable, Launch, LaunchError, Program, Slot
+from .opaque import buffer_number
 from .wgpu_queue import FEATURES, Command, Queue
 
 _BINDING_ALIGNMENT = 256
@@ -195,12 +196,12 @@ class WgpuExecutable(Executable):
 
     def _fields(self, values: Sequence[Any], starts: Mapping[int, int]) -> list[Any]:
         """The slots' part of the uniform buffer. `starts` has the offset of each one's binding."""
-        fields = []
+        fields: list[Any] = []
         for number, (slot, value) in enumerate(zip(self._slots, values, strict=True)):
             if slot.is_address:
                 _, offset = self._queue.addresses.find(value) or (None, 0)
                 start = starts.get(number, offset - offset % _BINDING_ALIGNMENT)
-                fields += offset - start, (value - offset) >> 40
+                fields += offset - start, buffer_number(value)
             else:
                 fields.append(value)
         return fields
