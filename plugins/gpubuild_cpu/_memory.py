@@ -214,9 +214,7 @@ class Memory:
         if self._gang.level.scatters and self._suits_hardware(spot):
             return False
         # With a stride that is all but certain, this is only the way out for an odd gang.
-        if not self._unrollings_left or (
-            spot.index.first is not None and _step(spot, hopefully=True) == 1
-        ):
+        if not self._unrollings_left or _step(spot, hopefully=True) == 1:
             return False
         self._unrollings_left -= 1
         return True

@@ -17,8 +17,10 @@ from ._survey import END_OF_TURN, has_effect, may_spin
 # Lines that lie a power of two apart compete for the few ways of one cache set.
 _LEAPS_IN_A_TURN = 12
 _SPINS_IN_A_TURN = 16
+# A distance in elements, which also stands for one that is known only at run time.
 _FAR = 4096
-"""A distance in elements, which also stands for one that is known only at run time."""
+_USUAL_BLOCK = 256
+_INDEX_TYPES = (ir.I32, ir.U32, ir.I64, ir.U64)
 
 
 def add_turns(kernel: ir.Kernel) -> ir.Kernel:
@@ -51,41 +53,46 @@ def add_turns(kernel: ir.Kernel) -> ir.Kernel:
 def _leaps(loop: ir.Loop, uniformity: ir.Uniformity, block_widths: set[ir.Value | None]) -> int:
     """How many of a loop's accesses are adjacent across lanes, and far apart across iterations."""
     statements = list(ir.walk(loop.body))
-    applied = {s.result: s for s in statements if isinstance(s, ir.Apply)}
     if any(isinstance(s, ir.Loop) or has_effect(s, ir.Effect.BARRIER) for s in statements):
         return 0
+    moves = _movements(statements, block_widths)
+    return sum(
+        ir.pointer_type(address.base).space is ir.Space.GLOBAL
+        and uniformity.of(address.index).x in (1, -1)
+        and moves.get(address.index, 0) >= _FAR
+        for address in {s.address for s in statements if isinstance(s, ir.Load | ir.Store)}
+    )
+
+
+def _movements(
+    statements: list[ir.Statement], block_widths: set[ir.Value | None]
+) -> dict[ir.Value | None, int]:
+    """Roughly how far a loop's counters, and their sums and multiples, move in one iteration."""
 
     def size(value: ir.Value) -> int:
         if isinstance(value, ir.Const):
             return abs(int(value.value))
-        return 256 if value in block_widths else _FAR
+        return _USUAL_BLOCK if value in block_widths else _FAR
 
-    reads = {s.result: s.variable for s in statements if isinstance(s, ir.Read)}
+    reads = {ir.result(s): s.variable for s in statements if isinstance(s, ir.Read)}
+    writes = {(s.variable, s.value) for s in statements if isinstance(s, ir.Write)}
+    arithmetic = [
+        (s.result, s.operation.removesuffix("_nowrap"), s.operands)
+        for s in statements
+        if isinstance(s, ir.Apply) and s.result and s.result.type in _INDEX_TYPES
+    ]
     moves: dict[ir.Value | None, int] = {}
-    for write in (s for s in statements if isinstance(s, ir.Write)):
-        match applied.get(write.value) if isinstance(write.value, ir.Temp) else None:
-            case ir.Apply(ir.Temp(ir.Scalar(is_integer=True)), "add" | "add_nowrap", (old, step)):
-                if isinstance(old, ir.Temp) and reads.get(old) is write.variable:
-                    moves[old] = size(step)
-    for result, statement in applied.items():
-        moved = [moves.get(operand, 0) for operand in statement.operands]
-        match statement.operation.removesuffix("_nowrap"), statement.operands:
-            case (("add" | "sub" | "convert"), _):
-                moves[result] = max(moved)
-            case (("mul" | "flat_index"), (a, b, *_)) if any(moved):
-                moves[result] = max(
-                    [moved[0] and moved[0] * size(b), moved[1] and moved[1] * size(a), *moved[2:]]
-                )
-    return len(
-        {
-            s.address
-            for s in statements
-            if isinstance(s, ir.Load | ir.Store)
-            and ir.pointer_type(s.address.base).space is ir.Space.GLOBAL
-            and uniformity.of(s.address.index).x in (1, -1)
-            and moves.get(s.address.index, 0) >= _FAR
-        }
-    )
+    for result, operation, operands in arithmetic:
+        old = operands[0] if operation == "add" else None
+        if isinstance(old, ir.Temp) and (reads.get(old), result) in writes:
+            moves[old] = size(operands[1])
+    for result, operation, operands in arithmetic:
+        moved = [moves.get(operand, 0) for operand in operands]
+        if operation in ("mul", "flat_index"):
+            moved[:2] = moved[0] * size(operands[1]), moved[1] * size(operands[0])
+        if operation in ("add", "sub", "convert", "mul", "flat_index"):
+            moves[result] = max(moved)
+    return moves
 
 
 def _in_turns(loop: ir.Loop, iterations: int) -> ir.Loop:
