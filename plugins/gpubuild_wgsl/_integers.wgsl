@@ -57,3 +57,8 @@ fn gb_reverse_bits_u32(a: u32) -> u32 {
 fn gb_reverse_bits_u64(a: u64) -> u64 {
     return (u64(reverseBits(u32(a))) << 32u) | u64(reverseBits(u32(a >> 32u)));
 }
+
+// Mesa 22 gets a comparison with a constant wrong if it can see that the number was widened.
+fn gb_i64_from_i32(a: i32) -> i64 {
+    return i64(a) | i64(gb_arguments.gb_zero);
+}

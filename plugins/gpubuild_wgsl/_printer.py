@@ -200,6 +200,8 @@ class WgslPrinter(Printer):
 def _wrapped(value: Text, source: ir.Scalar, target: ir.Scalar) -> Text:
     """From an integer of 32 or 64 bits to any integer."""
     held = held_as(target)
+    if source is ir.I32 and held.bits == 64:
+        value, source = Text(f"gb_i64_from_i32({value})"), ir.I64
     if source.bits != held.bits and source.is_signed != held.is_signed:
         value = Text(f"{source.value[0]}{held.bits}({value})")
     if source is not held:

@@ -90,3 +90,24 @@ def test_the_source_is_reproducible_and_reads_like_the_kernel(tmp_path):
     for line in ("int row = ", "int col = ", " < n) {", "dot = dot + a["):
         assert line in matmul
     assert "goto" not in matmul
+
+
+@gb.kernel
+def _widening(x: gb.Array[int], out: gb.Array2D[gb.i64]) -> None:
+    i = gb.global_idx.x
+    wide, unsigned = gb.i64(x[i]), gb.i64(gb.u32(x[i]))
+    out[0, i] = wide // unsigned + wide % 7
+    out[1, i] = (wide < 0) + 2 * (wide >= -3) + 4 * (wide > 5) + 8 * (wide == -1)
+    out[2, i] = (unsigned < 7) + 2 * (unsigned >= 2**31) + 4 * (gb.u64(unsigned) > 2**32 - 2)
+
+
+def test_comparisons_of_widened_integers(each_backend):
+    x = np.array([-(2**31), -5, -3, -1, 1, 6, 7, 2**31 - 1], np.int32)
+    out = np.zeros((3, len(x)), np.int64)
+    _widening[1, len(x)](x, out)
+    wide, unsigned = x.astype(np.int64), x.astype(np.uint32).astype(np.int64)
+    assert out.tolist() == [
+        (wide // unsigned + wide % 7).tolist(),
+        ((wide < 0) + 2 * (wide >= -3) + 4 * (wide > 5) + 8 * (wide == -1)).tolist(),
+        ((unsigned < 7) + 2 * (unsigned >= 2**31) + 4 * (unsigned > 2**32 - 2)).tolist(),
+    ]
