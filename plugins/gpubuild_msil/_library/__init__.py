@@ -4,7 +4,7 @@ The base library's own code is never read: it is large, and leans on the runtime
 """
 
 # Each of these adds its methods to the registry.
-from . import gpu, linq, maths, numbers, spans, system, text, vectors  # noqa: F401
+from . import complexes, gpu, linq, maths, numbers, spans, system, text, vectors  # noqa: F401
 from .registry import call, refusal
 from .system import static_field
 

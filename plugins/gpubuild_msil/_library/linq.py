@@ -3,90 +3,170 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
 
 from .._machine import arithmetic, layout
 from .._machine.flow import Edge
-from .._machine.values import NULL, Query, Refusal, Value, number
-from .._metadata.types import BOOLEAN, DOUBLE, INT32, INT64, Type, arguments_of, name_of
+from .._machine.values import NULL, CellRef, Query, Refusal, Struct, Token, Value, misuse, number
+from .._metadata.types import BOOLEAN, DOUBLE, INT32, INT64, Named, Type, arguments_of, name_of
 from .numbers import equals, promote
 from .registry import Call, provides, refusal, scalar_type
-from .spans import count_up, item
+from .spans import item
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
 
 _ENUMERABLE = "System.Linq.Enumerable"
+_SOURCES = ("Array", "Range", "Repeat")
 _Sink = Callable[[Value, list[Edge]], object]
 """Takes an element. It may add edges that end the whole query to the list."""
 _EMPTY = "InvalidOperationException: the sequence has no such element"
 
 
-@provides(_ENUMERABLE, "Where Select TakeWhile Take Skip Range Repeat")
+@provides(_ENUMERABLE, "Where Select TakeWhile Take Skip Range Repeat Zip")
 def _note(c: Call) -> Value | None:
     if c.name in ("Take", "Skip") and c.types[1] != INT32:
         return None
+    if c.name == "Zip":
+        has_lambda = name_of(c.types[-1]) == "System.Func`3"
+        if len(c.arguments) > 2 and not has_lambda:
+            return None
+        last = c.arguments[2] if has_lambda else Token((), arguments_of(c.result)[0])
+        return Query((*c.arguments[:2], last), c.name, c.method.arguments[1])
     indexed = name_of(c.types[1]) == "System.Func`3" and c.name != "Repeat"
     return Query(tuple(c.arguments), c.name + "Indexed" * indexed)
 
 
+def _open(m: Machine, source: Value) -> Value:
+    """A sequence that is about to run. Each stage gains a last part, which counts its elements."""
+
+    def open_one(option: Value) -> Value:
+        query = option if isinstance(option, Query) else Query((m.array(option),), "Array")
+        parts = list(query.parts)
+        if query.operator not in _SOURCES:
+            parts[0] = _open(m, parts[0])
+        if query.operator == "Zip":
+            parts[1] = _open(m, parts[1])
+        position = m.new_place(INT32, ir.const(ir.I32, 0), "position", escapes=True)
+        return replace(query, parts=(*parts, position))
+
+    return m.with_each(source, open_one)
+
+
 def _run(m: Machine, source: Value, sink: _Sink) -> Value:
     """Give each element of a sequence to a sink."""
-    return m.with_each(source, lambda option: _run_one(m, option, sink))
+    return _resume(m, _open(m, source), sink)
 
 
-def _run_one(m: Machine, source: Value, sink: _Sink) -> Value:
-    if not isinstance(source, Query):
-        array = m.array(source)
-        count_up(
-            m,
-            m.length(array),
-            lambda k, exits: sink(m.load(item(m, array, k), array.element), exits),
-        )
+def _resume(m: Machine, opened: Value, sink: _Sink) -> Value:
+    """Give a sink those elements of an open sequence that no sink has had."""
+
+    def resume(query: Value) -> Value:
+        if not isinstance(query, Query):
+            raise misuse(query, "a sequence")
+        (_generate if query.operator in _SOURCES else _filter)(m, query, sink)
         return NULL
-    operator, (first, second) = source.operator.removesuffix("Indexed"), source.parts
-    if operator in ("Range", "Repeat"):
 
-        def generate(k: ir.Value, exits: list[Edge]) -> None:
-            sink(
-                m.op("add", m.convert(number(first), ir.I32), k) if operator == "Range" else first,
-                exits,
-            )
+    return m.with_each(opened, resume)
 
-        count_up(m, m.convert(number(second), ir.I32), generate)
-        return NULL
-    seen = m.new_place(INT32, ir.const(ir.I32, 0), "position")
+
+def _generate(m: Machine, query: Query, sink: _Sink) -> None:
+    first, place = query.parts[0], query.parts[-1]
+    array = m.array(first) if query.operator == "Array" else None
+    stop = m.length(array) if array else m.convert(number(query.parts[1]), ir.I32)
+
+    def iterate(exits: list[Edge]) -> None:
+        index = number(m.load(place, INT32))
+        m.exit_unless(m.op("lt", index, stop), exits)
+        m.store(place, m.op("add_nowrap", index, 1), INT32)
+        if array:
+            sink(m.load(item(m, array, index), array.element), exits)
+        elif query.operator == "Range":
+            sink(m.op("add", m.convert(number(first), ir.I32), index), exits)
+        else:
+            sink(first, exits)
+
+    m.repeat(iterate, [place.cell] if isinstance(place, CellRef) else [])
+
+
+def _filter(m: Machine, query: Query, sink: _Sink) -> None:
+    operator, (source, argument, *_, place) = query.operator.removesuffix("Indexed"), query.parts
+
+    def is_below_count() -> ir.Value:
+        return m.op("lt", number(m.load(place, INT32)), m.convert(number(argument), ir.I32))
 
     def stage(value: Value, exits: list[Edge]) -> None:
         def pass_on() -> Value:
             sink(value, exits)
             return NULL
 
-        position = number(m.load(seen, INT32))
-        m.store(seen, following := m.op("add", position, 1), INT32)
-        if operator in ("Take", "Skip"):
-            count = m.convert(number(second), ir.I32)
-            if operator == "Skip":
-                m.choose(m.op("ge", position, count), pass_on, lambda: NULL)
+        passes = m.negate(is_below_count()) if operator == "Skip" else ir.TRUE
+        position = number(m.load(place, INT32))
+        m.store(place, m.op("add", position, 1), INT32)
+        if operator == "Zip":
+            value = _pair(m, query, value, exits)
+        elif operator not in ("Take", "Skip"):
+            result = m.invoke(argument, value, *[position] * (operator != query.operator))
+            if operator == "Select":
+                value = result
+            elif operator == "Where":
+                passes = m.is_set(result)
             else:
-                pass_on()
-                m.exit_unless(m.op("lt", following, count), exits)
-            return
-        result = m.invoke(second, value, *[position] * (operator != source.operator))
-        if operator == "Select":
-            sink(result, exits)
-        elif operator == "Where":
-            m.choose(m.is_set(result), pass_on, lambda: NULL)
-        else:
-            m.exit_unless(m.is_set(result), exits)
-            pass_on()
+                m.exit_unless(m.is_set(result), exits)
+        m.choose(passes, pass_on, lambda: NULL)
+        if operator == "Take":
+            m.exit_unless(is_below_count(), exits)
 
-    wanted = m.op("gt", m.convert(number(second), ir.I32), 0) if operator == "Take" else ir.TRUE
-    m.choose(wanted, lambda: _run(m, first, stage), lambda: NULL)
-    m.forget(seen)
-    return NULL
+    wanted = is_below_count() if operator == "Take" else ir.TRUE
+    m.choose(wanted, lambda: _resume(m, source, stage), lambda: NULL)
+
+
+def _pair(m: Machine, query: Query, value: Value, exits: list[Edge]) -> Value:
+    """Join an element with the next of `Zip`'s second sequence, or end the query."""
+    _, others, combine, _ = query.parts
+    place = m.new_place(query.element, layout.default_of(query.element))
+    m.exit_unless(_advance(m, others, place, query.element), exits)
+    other = m.load(place, query.element)
+    if isinstance(combine, Token) and isinstance(combine.member, Named):
+        return Struct((value, other), combine.member)
+    return m.invoke(combine, value, other)
+
+
+def _advance(m: Machine, opened: Value, place: Value, type_: Type) -> ir.Value:
+    """Store the next element of an open sequence, and give whether there was one."""
+    found = m.new_place(BOOLEAN, ir.FALSE, "found")
+
+    def take(value: Value, exits: list[Edge]) -> None:
+        m.store(place, value, type_)
+        m.store(found, ir.TRUE, BOOLEAN)
+        m.exit_unless(ir.FALSE, exits)
+
+    _resume(m, opened, take)
+    return m.is_set(m.load(found, BOOLEAN))
+
+
+@provides("System.Collections.Generic.IEnumerable`1", "GetEnumerator")
+def _enumerate(c: Call) -> Value:
+    (element,) = arguments_of(c.method.owner)
+    current = c.m.new_place(element, layout.default_of(element), "current", escapes=True)
+    return Query((_open(c.m, c.arguments[0]), current), "Enumerator", element)
+
+
+@provides("System.Collections.IEnumerator", "MoveNext")
+@provides("System.Collections.Generic.IEnumerator`1", "get_Current")
+def _enumerator(c: Call) -> Value:
+    def act(enumerator: Value) -> Value:
+        if not isinstance(enumerator, Query) or enumerator.operator != "Enumerator":
+            raise misuse(enumerator, "an enumerator")
+        opened, current = enumerator.parts
+        if c.name == "MoveNext":
+            return _advance(c.m, opened, current, enumerator.element)
+        return c.m.load(current, enumerator.element)
+
+    return c.m.with_each(c.arguments[0], act)
 
 
 def _source(c: Call, operator: str) -> Value:

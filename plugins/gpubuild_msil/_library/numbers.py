@@ -91,7 +91,7 @@ _OPERATORS = {
 _CONSTANTS = {
     "Zero": 0, "One": 1, "NegativeOne": -1, "AdditiveIdentity": 0, "MultiplicativeIdentity": 1,
     "E": math.e, "Pi": math.pi, "Tau": math.tau, "NaN": math.nan, "NegativeZero": -0.0,
-    "PositiveInfinity": math.inf, "NegativeInfinity": -math.inf, "Radix": 2,
+    "PositiveInfinity": math.inf, "NegativeInfinity": -math.inf, "Radix": 2, "Size": 8,
 }
 # fmt: on
 

@@ -104,9 +104,9 @@ _ADVICE = {
         "a kernel cannot compute with strings",
         "use numbers or an enum; text can only be thrown, asserted or written to Console",
     ),
-    r"System\.Collections\.(Generic\.)?IEnumera.*": (
-        "a kernel cannot enumerate through an interface",
-        "use `foreach` on the array itself, or end the query with `Sum`, `Count` or the like",
+    r"System\.Collections\.(Generic\.)?I[A-Z].*": (
+        "it is a virtual call",
+        "use an array or a span",
     ),
     r"System\.Collections\..*": (
         "a kernel has no heap for a collection",

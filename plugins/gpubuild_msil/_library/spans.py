@@ -27,7 +27,9 @@ from .._metadata.types import (
     INT32,
     ArrayType,
     Field,
+    Method,
     PointerType,
+    Signature,
     Type,
     arguments_of,
     name_of,
@@ -309,6 +311,31 @@ def _reverse(c: Call) -> Value:
             m.store(place, value, span.element)
 
     count_up(m, m.op("shr", span.shape[0], 1), swap)
+    return NULL
+
+
+@provides([_ARRAY, _EXTENSIONS], "Sort")
+def _sort(c: Call) -> Value | None:
+    """An insertion sort, which suits a few elements, such as those of a median filter."""
+    if c.types[1:] not in ((), (INT32, INT32)):
+        return None
+    m, span = c.m, _part(c, _flat(c), 1)
+    scalar_type(element := span.element)
+    compare = Method(element, "CompareTo", Signature(True, 0, INT32, (element,)))
+
+    def insert(k: ir.Value, _: list[Edge]) -> None:
+        value = m.load(item(m, span, k), element)
+
+        def sink(steps: ir.Value, exits: list[Edge]) -> None:
+            at = m.op("sub_nowrap", k, steps)
+            before = item(m, span, m.op("sub_nowrap", at, 1))
+            m.exit_unless(m.op("gt", number(m.call(compare, [before, value])), 0), exits)
+            m.store(item(m, span, at), m.load(before, element), element)
+            m.store(before, value, element)
+
+        count_up(m, k, sink)
+
+    count_up(m, span.shape[0], insert)
     return NULL
 
 

@@ -17,6 +17,7 @@ from .._metadata.types import (
     definition_of,
     name_of,
 )
+from . import complexes
 from .registry import Call, provides
 
 _NULLABLE = "System.Nullable`1"
@@ -29,6 +30,10 @@ def static_field(field: Field) -> Value:
             return ir.const(ir.I64, 0)
         case "System.BitConverter", "IsLittleEndian":
             return ir.TRUE
+        case "System.Numerics.Complex", "Zero" | "One" | "ImaginaryOne":
+            return complexes.make(
+                *(ir.const(ir.F64, field.name == n) for n in ("One", "ImaginaryOne"))
+            )
         case "System.String", "Empty":
             return Text((), "")
     if isinstance(field.owner, Named) and field.owner.missing:

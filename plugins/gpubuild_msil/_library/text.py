@@ -116,11 +116,11 @@ def _finish_interpolation(c: Call) -> Value:
     return c.m.load(c.arguments[0], None)
 
 
-@provides("System.Console", "WriteLine")
-def _write_line(c: Call) -> Value:
+@provides("System.Console", "Write WriteLine")
+def _write(c: Call) -> Value:
     def write(texts: list[Text]) -> Value:
         text = _format(texts or [_EMPTY])
-        return c.m.report(text.template + "\n", *map(number, text.parts))
+        return c.m.report(text.template + "\n" * c.name.endswith("Line"), *map(number, text.parts))
 
     return _with_texts(c, write)
 
@@ -137,6 +137,11 @@ def _assert(c: Call) -> Value:
         return NULL
 
     return _with_texts(c, check, first=int(is_assert)) if c.m.checked else NULL
+
+
+@provides("System.ArgumentNullException", "ThrowIfNull")
+def _null_guard(c: Call) -> Value:
+    return c.m.with_each(c.arguments[0], lambda _: NULL)
 
 
 @provides("System.ArgumentOutOfRangeException", " ".join(f"ThrowIf{name}" for name in _GUARDS))

@@ -9,7 +9,7 @@ from functools import reduce
 from gpubuild import ir
 
 from .._machine import layout
-from .._machine.values import Struct, Value, misuse, number
+from .._machine.values import NULL, Struct, Value, misuse, number
 from .._metadata.types import SINGLE, Method, Signature, name_of
 from .numbers import equals
 from .registry import Call, provides
@@ -131,6 +131,15 @@ def _reflect(c: Call) -> Value:
     vector, normal = _components(c, 0), _components(c, 1)
     factor = c.m.op("mul", _dot(c, vector, normal), -2.0)
     return _vector(c, [c.m.op("fma", factor, n, v) for v, n in zip(vector, normal, strict=True)])
+
+
+@provides(_VECTORS, "CopyTo")
+def _copy_to(c: Call) -> Value:
+    target, start = c.m.array(c.arguments[1]), (*c.arguments[2:], ir.const(ir.I32, 0))[0]
+    for k, component in enumerate(_components(c, 0)):
+        index = c.m.op("add", c.m.convert(number(start), ir.I32), k)
+        c.m.store(c.m.element(target, [index]), component, SINGLE)
+    return NULL
 
 
 @provides(_VECTORS, "get_Item set_Item")

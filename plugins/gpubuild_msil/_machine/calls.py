@@ -30,6 +30,7 @@ from .values import (
     Closure,
     Delegate,
     MemoryRef,
+    Receiver,
     Refusal,
     Text,
     Value,
@@ -51,6 +52,11 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value:
             return NULL  # That of its base class.
         if method.definition is None:
             return m.store(arguments[0], construct(m, method, arguments[1:]), method.owner)
+    if has_this and isinstance(this := arguments[0], Receiver):
+        method = implementation(this.type, method) if _is_overridable(method) else method
+        if is_default_method(method):
+            return m.inline(method, arguments)
+        arguments = [*this.parts, *arguments[1:]]
     if has_this and isinstance(method.owner, ArrayType):
         return _array_method(m, method, arguments)
     if (result := _library.call(m, method, arguments)) is not None:
@@ -187,6 +193,16 @@ def _explicit(type_: Type, wanted: Method) -> Iterator[Method]:
     ):
         if body.definition and replace(wanted, arguments=()) == declaration:
             yield body.definition.bind(type_)
+
+
+def is_default_method(method: Method) -> bool:
+    """Whether a method is an interface's, and has a body."""
+    definition = method.definition
+    return definition is not None and definition.owner.is_interface and definition.has_body
+
+
+def _is_overridable(method: Method) -> bool:
+    return method.definition is None or method.definition.is_virtual
 
 
 def virtual_call(method: Method) -> Refusal:

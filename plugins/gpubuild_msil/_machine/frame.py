@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from gpubuild import ir
 
 from .._metadata.blob import Damaged
 from .._metadata.code import Instruction
 from .._metadata.definitions import MethodDefinition
-from .._metadata.types import Field, Method, Type
+from .._metadata.types import Field, Method, Type, name_of
 from .values import Site, Value
+
+_ENUMERATOR = "System.Collections.Generic.IEnumerator`1"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,23 @@ class Frame:
         if slot >= len(slots):
             raise Damaged(f"{self.method} uses a variable that it does not have")
         return slots[slot]
+
+    def only_disposes_enumerators(self, start: int) -> bool:
+        """Whether a `try` is that of a `foreach` over a query, whose `finally` does nothing."""
+        code = self.definition.code
+        for handler in code.protected[start]:
+            after = (
+                i for b in code.blocks for i in b.instructions if handler and i.offset >= handler
+            )
+            body = [
+                i for i in takewhile(lambda i: i.name != "endfinally", after) if i.name != "nop"
+            ]
+            if [i.name for i in body] != ["ldloc", "brfalse", "ldloc", "callvirt"]:
+                return False
+            is_enumerator = name_of(self.local(body[2]).type) == _ENUMERATOR
+            if not is_enumerator or self.callee(body[3].operand).name != "Dispose":
+                return False
+        return True
 
     def prefix(self, name: str) -> Instruction | None:
         """The prefix with some name, if the present instruction has it."""

@@ -34,6 +34,7 @@ from .values import (
     Delegate,
     MemoryRef,
     Null,
+    Receiver,
     Refusal,
     Struct,
     Text,
@@ -424,12 +425,13 @@ def _call(m: Machine, f: Frame, i: Instruction) -> Value | None:
     arguments = f.pop_many(len(signature.parameters) + signature.has_this)
     if constraint := f.prefix("constrained"):
         receiver = f.type(constraint.operand)
-        if layout.is_value_type(receiver):
-            method = calls.implementation(receiver, method)
-        elif signature.has_this:
+        if signature.has_this and not layout.is_value_type(receiver):
             arguments[0] = m.load(arguments[0], None)
         else:
             method = calls.implementation(receiver, method)
+            if signature.has_this and calls.is_default_method(method):
+                copy = m.new_place(receiver, m.load(arguments[0], receiver))
+                arguments[0] = Receiver((copy,), receiver)
     result = m.call(method, arguments)
     return None if signature.result == VOID else result
 

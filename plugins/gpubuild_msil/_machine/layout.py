@@ -11,6 +11,7 @@ from gpubuild import ir
 from .._metadata.blob import Damaged
 from .._metadata.types import (
     BOOLEAN,
+    DOUBLE,
     INT32,
     SINGLE,
     UINT32,
@@ -41,6 +42,7 @@ _BUILT_IN_STRUCTS: dict[str, dict[str, Type]] = {
     "System.Numerics.Vector2": dict.fromkeys("XY", SINGLE),
     "System.Numerics.Vector3": dict.fromkeys("XYZ", SINGLE),
     "System.Numerics.Vector4": dict.fromkeys("XYZW", SINGLE),
+    "System.Numerics.Complex": dict.fromkeys(("Real", "Imaginary"), DOUBLE),
     "System.Nullable`1": {"HasValue": BOOLEAN, "Value": _T},
     "System.Index": {"Bits": INT32},
     "System.Range": {"Start": INDEX, "End": INDEX},

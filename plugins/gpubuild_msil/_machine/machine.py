@@ -200,7 +200,7 @@ class Machine(Memory):
 
     def run_instructions(self, frame: Frame, block: Block) -> Sequence[list[Edge]]:
         """Interpret a block, and give the edges to each of its successors."""
-        locations, site = frame.locations, frame.site
+        locations, site, protected = frame.locations, frame.site, frame.definition.code.protected
         offsets = list(locations)
         self.builder.location = locations[offsets[max(bisect.bisect(offsets, block.offset) - 1, 0)]]
         frame.instructions = block.instructions
@@ -212,7 +212,7 @@ class Machine(Memory):
                 self.place, self.made = (*site, offset), 0
                 if offset in locations:
                     self.builder.location = locations[offset]
-                if offset in frame.definition.code.protected:
+                if offset in protected and not frame.only_disposes_enumerators(offset):
                     raise Refusal(
                         "a kernel cannot use `try`, `using` or `lock`",
                         "test for the condition with `if`; `throw` itself is allowed",
@@ -274,7 +274,7 @@ class Machine(Memory):
         return self.new_place(field.type, value, field.name)
 
     def report(self, message: str, *values: ir.Value) -> Value:
-        """Write a line to the host's output."""
+        """Write to the host's output."""
         self.builder.emit(ir.Print(message, values, self.location))
         return NULL
 

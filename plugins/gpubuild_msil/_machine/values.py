@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from gpubuild import ir
 
-from .._metadata.types import Field, Method, Type
+from .._metadata.types import VOID, Field, Method, Type
 
 Site: TypeAlias = tuple[int, ...]
 """A place in the inlined code. It is the same each time that a loop is interpreted."""
@@ -189,6 +189,15 @@ class Query(Compound):
     """A LINQ operator that has not run. Its parts are its arguments, the source first."""
 
     operator: str
+    element: Type = VOID
+    """The type of the elements that it has to hold, if it holds any."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receiver(Compound):
+    """`this` in an interface's default method. Its part refers to a copy of the struct."""
+
+    type: Type
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from dncil.cil.opcode import OpCodes
 
 from .blob import Blob, Damaged
 
+_FINALLY = 2
 # fmt: off
 _OPERANDS = {
     "InlineNone": "", "InlinePhi": "", "InlineI": "i", "InlineI8": "q", "InlineR": "d",
@@ -57,8 +59,8 @@ class Code:
     blocks: list[Block]
     locals: int
     """The token of the signature of its locals, or 0."""
-    protected: frozenset[int]
-    """The offsets at which a `try` starts."""
+    protected: Mapping[int, list[int | None]]
+    """For each offset at which a `try` starts, that of each `finally`, and None for a `catch`."""
 
 
 @cache
@@ -80,18 +82,20 @@ def read_code(blob: Blob) -> Code:
     """Decode the body that starts at a cursor."""
     start, first = blob.position, blob.byte()
     if first & 3 == 2:
-        return Code(_blocks(blob.take(first >> 2)), 0, frozenset())
+        return Code(_blocks(blob.take(first >> 2)), 0, {})
     if first & 3 != 3:
         raise Damaged("a method has no valid header")
     size, locals_ = blob.unpack("3xII")
     data = blob.take(size)
-    protected = set()
+    protected: dict[int, list[int | None]] = {}
     if first & 8:
         blob.take(-(blob.position - start) % 4)
         kind, length = blob.byte(), blob.integer(3)
-        layout, each = ("4xI16x", 24) if kind & 0x40 else ("2xH8x", 12)
-        protected = {blob.unpack(layout)[0] for _ in range(length // each)}
-    return Code(_blocks(data), locals_, frozenset(protected))
+        layout, each = ("II4xI8x", 24) if kind & 0x40 else ("HHxH5x", 12)
+        for _ in range(length // each):
+            flags, offset, handler = blob.unpack(layout)
+            protected.setdefault(offset, []).append(handler if flags == _FINALLY else None)
+    return Code(_blocks(data), locals_, protected)
 
 
 def _blocks(data: bytes) -> list[Block]:

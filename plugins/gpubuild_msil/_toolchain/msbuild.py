@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -71,6 +72,10 @@ def _digests(paths: Iterable[str]) -> dict[str, str]:
     return {path: of(path) for path in paths}
 
 
+def _is_newer(path: str, moment: float) -> bool:
+    return os.path.isfile(path) and max(os.path.getmtime(path), os.path.getctime(path)) >= moment
+
+
 def _escape(value: object) -> str:
     """A property's value, as MSBuild's command line needs it."""
     return re.sub(r"[%;,$@'\"?*]", lambda found: f"%{ord(found[0]):02X}", str(value))
@@ -107,7 +112,7 @@ class _Builder:
 
     def build(self) -> Compiled:
         """Build from nothing, since MSBuild goes by times, and would miss some changes."""
-        empty = self.folder / "no-packages"
+        empty, started = self.folder / "no-packages", time.time()
         # Most projects need no feed, and asking one that cannot be reached is slow and fails.
         ok, diagnostics = self._run(RestoreSources=empty)
         if not ok and any(_PACKAGE_NOT_FOUND.search(each.message) for each in diagnostics):
@@ -128,7 +133,8 @@ class _Builder:
             [path for path in report["source"] if path in known],
             report["argument"],
             [*map(str, self.claimed)],
-            _digests(sorted(known)),
+            # A file that was saved meanwhile may have been read first, so it counts as changed.
+            _digests(sorted(known)) | {p: "?" for p in known if _is_newer(p, started)},
         )
         (self.folder / "record.json").write_text(json.dumps(asdict(record)))
         return Compiled(Path(record.assembly), diagnostics, [*map(Path, record.references)], inputs)

@@ -173,6 +173,8 @@ struct Spans : ICase
         span.Slice(i, 4).CopyTo(span[j..]);
         foreach (ref int value in span[..j]) value = -value;
         p.Put(Total(span)); p.Put(span[^(i + 1)]); p.Put(span.Contains(-p.I));
+        span[1..].Sort();
+        p.Put(Total(span));
         Span<short> listed = stackalloc short[] { 1, -2, 3, (short)p.J };
         Span<byte> same = stackalloc byte[] { 9, 9, 9, 9 };
         Span<long> gathered = [p.A, p.B, 3, 4];

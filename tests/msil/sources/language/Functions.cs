@@ -73,6 +73,16 @@ struct Queries : ICase
         var query = from n in numbers let square = n * n where square > i select square - n;
         numbers[2] = 30;
         p.Put(query.Sum() + query.Count());
+        long walked = 0;
+        foreach (int n in numbers.Where(n => n != j).Skip(i & 1).Take(3))
+            foreach (int k in Enumerable.Range(n, 3))
+            {
+                if (k % 7 == 0) break;
+                walked = walked * 3 + k;
+            }
+        foreach (var (n, q) in numbers.Zip(points)) walked += n * q.Y;
+        p.Put(walked); p.Put(numbers.Zip(numbers.Where(n => n > 5), (a, b) => a - 2 * b).Sum());
+        p.Put((j > 0 ? numbers : numbers.Select(n => -n)).First(n => n > 7));
         p.Put(numbers.Sum(a => numbers.Count(b => b < a)));
     }
 }
@@ -83,6 +93,7 @@ struct Generics : ICase
     {
         int Area();
         void Grow(int by);
+        int Doubled() { Grow(2); return Area(); }
         static virtual int Sides => 0;
     }
 
@@ -114,6 +125,7 @@ struct Generics : ICase
     struct Holder<T> where T : IShape { public T Shape; public int Grown(int by) { Shape.Grow(by); return Shape.Area(); } }
 
     static int Measure<T>(int by) where T : IShape, new() => new Holder<T> { Shape = new T() }.Grown(by) * 10 + T.Sides;
+    static int OnACopy<T>(T shape) where T : IShape => shape.Doubled() * 100 + shape.Area();
     static T Fold<TFold, T>(T start, Square shape) where TFold : IFold<T> => TFold.Combine(start, shape);
 
     static double Special<T>(T value)
@@ -128,6 +140,7 @@ struct Generics : ICase
     {
         p.Put(Measure<Square>(p.I)); p.Put(Measure<Triangle>(p.I)); p.Put(Measure<Dot>(p.I));
         p.Put(Fold<Adds, long>(p.A, new Square(p.J))); p.Put(Fold<Adds, int>(p.I, new Square(p.J)));
+        p.Put(OnACopy(new Square(p.I))); p.Put(OnACopy(new Triangle()));
         p.Put(Special(p.F)); p.Put(Special(p.I)); p.Put(Special(p.A)); p.Put(Special(new Dot()));
     }
 }

@@ -132,6 +132,17 @@ struct Vectors : ICase
         Put(ref p, new Vector4(Vector3.Cross(u, v) + Vector3.One, Vector3.Dot(u, v)));
         Put(ref p, new Vector4(Vector3.Reflect(u, v) + Vector3.One, Vector3.DistanceSquared(u, v)));
         Put(ref p, new Vector4(Vector3.Normalize(u), u.Length())); Put(ref p, new Vector4(Vector3.Lerp(u, v, 0.25f), 0));
+        float[] stored = new float[5];
+        u.CopyTo(stored, p.I & 1);
+        p.Put(stored[1] + new Vector2(stored.AsSpan(2)).Y);
+        Complex z = new(p.X, p.Y), w = new Complex(p.G, 3) - Complex.ImaginaryOne;
+        var d = new Digest();
+        foreach (Complex each in (ReadOnlySpan<Complex>)[z * w + 1, 2 - z / w, z * p.Y, -z / p.X, 3 / z, Complex.Conjugate(z)])
+        {
+            d.Add(each.Real); d.Add(each.Imaginary);
+            p.Put(d.Value);
+        }
+        p.Near(z.Magnitude); p.Put(z == w);
         p.Put(Vector2.Distance(new Vector2(u.X, u.Y), Vector2.UnitY)); p.Put(new Vector4(u, 2).LengthSquared());
     }
 }
