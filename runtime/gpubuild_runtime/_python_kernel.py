@@ -17,7 +17,7 @@ from ._errors import ArgumentError, ArtifactError, LaunchError
 from ._kernel import Kernel
 from ._language import datatype_of
 from ._shape import dim3
-from ._source import remember_types
+from ._source import remember
 from .driver import Dim3
 
 
@@ -38,7 +38,7 @@ class PythonKernel(Kernel):
         self._home: dict[str, Any] = function.__globals__
         self._makers = {function.__code__.co_filename}
         frame: FrameType | None = sys._getframe()
-        remember_types(function, frame)
+        remember(function, frame)
         while frame is not None:
             if frame.f_globals is not globals():
                 self._makers.add(frame.f_code.co_filename)

@@ -11,6 +11,7 @@ import ast
 import contextlib
 import linecache
 import os
+import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,6 +60,7 @@ def segment(lines: Sequence[str], node: ast.expr | ast.stmt) -> str:
 # By identity, because equal code objects may come from different text. Each entry keeps its key
 # alive.
 _found: dict[int, tuple[CodeType, Source | None]] = {}
+_as_imported: dict[str, Sequence[str]] = {}
 _loaded: dict[str, tuple[list[str], set[int], CodeType]] = {}
 
 
@@ -72,6 +74,13 @@ def file_lines(path: str, namespace: Mapping[str, Any]) -> Sequence[str]:
     """The text of a module's file, or nothing if it has none."""
     if path in _loaded:
         return _loaded[path][0]
+    if (
+        path == "<string>"
+        and sys.argv[:1] == ["-c"]
+        and len(sys.argv) < len(sys.orig_argv)
+        and namespace.get("__name__") == "__main__"
+    ):
+        return f"{sys.orig_argv[-len(sys.argv)]}\n".splitlines(keepends=True)
     linecache.checkcache(path)
     return linecache.getlines(path, namespace if isinstance(namespace, dict) else None)
 
@@ -81,8 +90,10 @@ def source_of(code: CodeType, namespace: Mapping[str, Any]) -> Source | None:
     if id(code) not in _found:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The import has already given them.
-            lines = file_lines(code.co_filename, namespace)
-            source = _in_place(code, namespace, lines) or _anywhere(code, lines)
+            source = _in_place(code, namespace, _as_imported.get(code.co_filename, ()))
+            if source is None:
+                lines = file_lines(code.co_filename, namespace)
+                source = _in_place(code, namespace, lines) or _anywhere(code, lines)
         _found[id(code)] = code, source
     return _found[id(code)][1]
 
@@ -191,11 +202,14 @@ def _is_older_than_this_module(path: str) -> bool:
     return max(status.st_mtime, status.st_ctime) < _IMPORTED - 0.05  # A file's clock lags.
 
 
-def remember_types(function: FunctionType, frame: FrameType | None) -> None:
-    """Keep the types that the function which defines this one has in its locals.
+def remember(function: FunctionType, frame: FrameType | None) -> None:
+    """As a function is defined, keep what may be gone when it is compiled.
 
-    Under `from __future__ import annotations`, a name that only annotations use is not closed over.
+    That is its file's text, and the types in the locals of the function that defines it. Under
+    `from __future__ import annotations`, a name that only annotations use is not closed over.
     """
+    path = function.__code__.co_filename
+    _as_imported[path] = file_lines(path, function.__globals__)
     while frame is not None and "<locals>" in function.__code__.co_qualname:
         if any(constant is function.__code__ for constant in frame.f_code.co_consts):
             vars(function)[_TYPES] = {
