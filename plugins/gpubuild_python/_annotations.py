@@ -111,6 +111,8 @@ def conform(
     if is_record_class(hint):
         if isinstance(value, Record) and value.kind is hint:
             return value
+        if isinstance(value, Record) and value.kind._fields == hint._fields:  # From a table.
+            return make_record(out, hint, value.items)
         if isinstance(value, tuple) and len(value) == len(hint._fields):
             return make_record(out, hint, value)
         raise Refusal(f"{place} is annotated as {hint.__name__}, and is given {describe(value)}")
@@ -138,7 +140,11 @@ def _check_array(out: Emitter, value: Value, element: Any, rank: int, place: str
     array = as_array(out, value)
     is_stated = bool(scalar_of(element)) or is_record_class(element)
     wanted = datatype(out, element) if is_stated else None
-    if array is None or array.rank != rank or wanted not in (None, array.pointer.element):
+    if (
+        array is None
+        or array.rank != rank
+        or (wanted and wanted.dtype != array.pointer.element.dtype)
+    ):
         name = f"gb.Array{f'{rank}D' if rank > 1 else ''}[{wanted or element}]"
         raise Refusal(
             f"{place} is annotated as {name}, and is given {describe(value)}",

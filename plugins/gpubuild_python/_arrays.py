@@ -122,15 +122,15 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
     return out.element(array.view, _indices(out, array, parts))
 
 
-def _load(out: Emitter, address: ir.Address, kind: Any, datatype: Any) -> Value:
+def _load(out: Emitter, address: ir.Address, kind: Any, datatype: Any, is_writable: bool) -> Value:
     if isinstance(datatype, ir.Scalar):
         return widen(out, out.load(address, datatype))
     hints = field_types(kind)
     items = tuple(
-        _load(out, _field_address(address, field), hints[field.name], field.type)
+        _load(out, _field_address(address, field), hints[field.name], field.type, is_writable)
         for field in datatype.fields
     )
-    return Record(kind, items, (address, datatype))
+    return Record(kind, items, (address, datatype) if is_writable else None)
 
 
 def _field_address(address: ir.Address, field: ir.Field) -> ir.Address:
@@ -144,7 +144,8 @@ def _store(
         out.store(address, storable(out, value, datatype, place))
         return
     items = items_of(value)
-    is_another = isinstance(value, Record) and value.kind.__name__ != datatype.name
+    names = tuple(field.name for field in datatype.fields)
+    is_another = isinstance(value, Record) and value.kind._fields != names
     if items is None or len(items) != len(datatype.fields) or is_another:
         raise Refusal(f"{describe(value)} cannot be put in {place}, whose type is {datatype}")
     for field, item in zip(datatype.fields, items, strict=True):
@@ -169,7 +170,7 @@ def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
         raise Refusal(f"{owner.kind.__name__} has no field `{name}`")
     if owner.place is None:
         raise Refusal(
-            "a record in a variable is a copy, whose fields cannot be assigned",
+            "a record from a variable or a table is a copy, whose fields cannot be assigned",
             f"Assign the element's field, as in `a[i].{name} = ...`, or make a changed copy with "
             f"`p._replace({name}=...)`.",
         )
@@ -188,7 +189,8 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
         if len(parts) != array.rank or any(isinstance(p, slice) or p is ... for p in parts):
             return _part_of(out, array, parts), None
         address = out.element(array.view, _indices(out, array, parts))
-        return _load(out, address, array.record, array.pointer.element), Element(address)
+        value = _load(out, address, array.record, array.pointer.element, not array.is_table)
+        return value, Element(address)
     if isinstance(owner, Record) and isinstance(index, str) and index in owner.kind._fields:
         return owner.items[owner.kind._fields.index(index)], None
     if (items := items_of(owner)) is not None:

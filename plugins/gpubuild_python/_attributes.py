@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
+import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import Position
 
@@ -32,6 +33,7 @@ from ._values import (
     describe,
 )
 
+_CUDA_NAMES = {"syncthreads": "barrier", "threadfence": "fence", "grid": "global_idx"}
 _POSITION_BOUNDS = {"thread_idx": (0, 1023), "block_dim": (1, 1024)}
 
 
@@ -79,7 +81,8 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         value = getattr(owner, name)
     except AttributeError:
         what = f"`{owner!r}`" if isinstance(owner, Position) else describe(owner)
-        raise Refusal(f"{what} has no attribute `{name}`", suggestion(name, dir(owner))) from None
+        remedy = suggestion(_CUDA_NAMES.get(name, name) if owner is gb else name, dir(owner))
+        raise Refusal(f"{what} has no attribute `{name}`", remedy) from None
     except Exception as error:
         raise Refusal(f"reading `{name}` raised {type(error).__name__}: {error}") from None
     prefix = f"{owner.__name__.rpartition('.')[2]}." if isinstance(owner, ModuleType) else ""

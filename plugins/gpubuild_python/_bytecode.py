@@ -83,6 +83,7 @@ _GLOBAL = (
 )
 _IMPORT = "a kernel cannot import", "Move the import to the top of the module."
 _DELETE = "a kernel cannot use `del`", "Remove it: nothing in a kernel needs to be freed."
+_DOUBLE_STAR = "a kernel cannot unpack with `**`", "Name each argument."
 _WITH = "a kernel cannot use `with`", "Write the body without it."
 _PATTERN = (
     "a kernel can match only constants and tuples",
@@ -97,6 +98,7 @@ _REFUSED = {
     **dict.fromkeys(("DELETE_FAST", "DELETE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR"), _DELETE),
     **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), _WITH),
     **dict.fromkeys(("MATCH_CLASS", "MATCH_MAPPING"), _PATTERN),
+    **dict.fromkeys(("DICT_MERGE", "DICT_UPDATE"), _DOUBLE_STAR),
     "IMPORT_NAME": _IMPORT,
     "LOAD_FAST_AND_CLEAR": COMPREHENSION,
     "BUILD_SET": ("a kernel cannot make a set", "Use a tuple."),
@@ -104,7 +106,7 @@ _REFUSED = {
 }
 _UNKNOWN = "a kernel cannot use this part of Python", "Write it with simpler statements."
 # These only ever follow an instruction that has been refused.
-_AFTER_REFUSAL = {"IMPORT_FROM", "MAP_ADD", "SET_ADD", "SET_UPDATE", "DICT_MERGE", "DICT_UPDATE"}
+_AFTER_REFUSAL = {"IMPORT_FROM", "MAP_ADD", "SET_ADD", "SET_UPDATE"}
 
 _IGNORED = {
     *("RESUME", "PRECALL", "EXTENDED_ARG", "TO_BOOL", "NOT_TAKEN", "MAKE_CELL", "COPY_FREE_VARS"),
@@ -243,8 +245,8 @@ def _steps(raw: list[dis.Instruction], at: int, code: CodeType) -> Iterator[_Ste
             yield "format", "", 1 if name == "FORMAT_SIMPLE" else 2, 1
         case "BUILD_STRING":
             yield "join", None, number, 1
-        case "LOAD_COMMON_CONSTANT":
-            yield ("assertion", None, 0, 1) if number == 0 else ("const", object(), 0, 1)
+        case "LOAD_COMMON_CONSTANT" if number == 0:
+            yield _PLAIN["LOAD_ASSERTION_ERROR"]
         case "RAISE_VARARGS":
             yield "raise", None, number, 0
         case _:
@@ -291,6 +293,11 @@ def decode(code: CodeType) -> list[Instruction]:
             keyword = decoded[-1].span if decoded and decoded[-1].operation == "nop" else span
             start = Span(keyword.line, keyword.column, keyword.line, keyword.column + 3)
             decoded.append(Instruction("refuse", _TRY, 0, 0, start))
+        if name == "LOAD_COMMON_CONSTANT" and raw[at + 1].opname == "IS_OP":
+            # 3.14 has a second copy of `any(...)`, `all(...)` or `tuple(...)`, with the loop
+            # written out. Jump to the plain call.
+            decoded.append(Instruction("pop", None, 1, 0, span))
+            instruction, name = next(i for i in raw[at:] if "_IF_" in i.opname), "JUMP"
         jumps = name.startswith("JUMP") and "_IF_" not in name
         for step in [("jump", None, 0, 0)] if jumps else _steps(raw, at, code):
             decoded.append(Instruction(step[0], step[1], step[2], step[3], span))

@@ -60,14 +60,14 @@ def _name(callee: Any) -> str:
     if isinstance(callee, str):
         return callee
     name = getattr(callee, "__name__", type(callee).__name__)
-    if getattr(gb, name, None) is callee:
-        return f"gb.{name}"
+    if own := next((own for own in gb.__all__ if getattr(gb, own) is callee), None):
+        return f"gb.{own}"
     owner = type(getattr(callee, "__self__", None)).__module__
-    module = (
-        "numpy" if isinstance(callee, np.ufunc) else getattr(callee, "__module__", None) or owner
-    )
-    module = "numpy.random" if module.startswith("numpy.random") else module.partition(".")[0]
-    return name if module == "builtins" else f"{module.lstrip('_').replace('numpy', 'np')}.{name}"
+    module = getattr(callee, "__module__", None) or owner
+    if isinstance(callee, np.ufunc) or module.startswith("numpy"):
+        return ".".join(("np", *[p for p in module.split(".") if p in ("random", "linalg")], name))
+    is_plain = module == "builtins" or callee is open or not is_library(module)
+    return name if is_plain else f"{module.partition('.')[0].lstrip('_')}.{name}"
 
 
 def _run(

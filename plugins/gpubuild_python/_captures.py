@@ -43,6 +43,9 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
     """The value of an object that is found under a name."""
     if isinstance(value, np.generic) and (scalar := ir.Scalar.of(value.dtype)):
         return widen(out, ir.const(scalar, value.item()))
+    if isinstance(value, np.void) and value.dtype.names:
+        items = tuple(capture(out, value[field], name) for field in value.dtype.names)
+        return Record(_element_type(value.dtype), items)
     if isinstance(value, np.ndarray):
         return capture(out, value[()], name) if value.ndim == 0 else _named(out, value, name)
     if isinstance(value, tuple):
@@ -85,25 +88,38 @@ def _record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
     return Record(kind, tuple(typed))
 
 
+@functools.cache
+def _element_type(dtype: np.dtype[Any]) -> Any:
+    """The scalar type of a dtype, or a record class with its fields. Raises `TypeError`."""
+    if not dtype.names:
+        return dtype.newbyteorder("=").type
+    fields = [(name, _element_type(dtype[name])) for name in dtype.names]
+    return typing.NamedTuple("record", fields)  # type: ignore[operator]
+
+
 def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
     """A NumPy array as a constant table in the kernel."""
     name = out.findings.table_names.get(id(array), "table")
-    scalar = ir.Scalar.of(array.dtype.newbyteorder("="))
-    if scalar is None:
+    try:
+        kind = _element_type(array.dtype)
+        element = datatype_of(kind)
+    except (TypeError, ValueError):
         raise Refusal(
             f"`{name}` has the dtype {array.dtype}, which a table cannot have",
-            "Use numbers or bools, or pass the array as an argument.",
-        )
+            "Use numbers, bools, or records of them.",
+        ) from None
     if array.nbytes > _LARGEST_TABLE:
         raise Refusal(
             f"`{name}` has {array.nbytes >> 20} MiB, which is too much to build into a kernel",
             "Pass it as an argument.",
         )
-    contents = array.astype(scalar.dtype, copy=False).tobytes() or bytes(scalar.size)
-    pointer = ir.Pointer(scalar, ir.Space.GLOBAL)
+    packed = np.zeros(array.shape, element.dtype)  # So that any padding is zero.
+    packed[...] = array
+    contents = packed.tobytes() or bytes(element.size)
+    pointer = ir.Pointer(element, ir.Space.GLOBAL)
     base = out.allocate(
-        (scalar, contents),
-        lambda: ir.Allocation(name, pointer, len(contents) // scalar.size, contents),
+        (element, contents),
+        lambda: ir.Allocation(name, pointer, len(contents) // element.size, contents),
     )
     parts = (ir.const(out.integer, number) for number in (0, *array.shape))
-    return Array((base, *parts), name, is_table=True)
+    return Array((base, *parts), name, kind if is_record_class(kind) else None, is_table=True)

@@ -65,6 +65,8 @@ class Emitter(ir.Builder):
         """Names the present instruction and the calls that lead to it, alike in every attempt."""
         self.positions: dict[ir.Value, str] = {}
         """The values that are positions, or products of two, such as "block_idx.x"."""
+        self.cell_types: dict[Hashable, Value] = {}
+        """The annotations of the locals that nested functions can assign."""
         self.names_f64 = False
         self.unasked_f64: Diagnostic | None = None
         self.has_forall = False

@@ -11,9 +11,18 @@ from ._emitter import Emitter
 from ._operators import binary, compare, unary
 from ._series import all_items, generated_items, iterate
 from ._text import concatenate, text_of
-from ._values import POISON, Generator, Refusal, Unusable, Value, describe, items_of, plural, usable
-
-_LIST = "a kernel cannot make a list"
+from ._values import (
+    POISON,
+    Generator,
+    Literal,
+    Refusal,
+    Unusable,
+    Value,
+    describe,
+    items_of,
+    plural,
+    usable,
+)
 
 
 def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
@@ -22,26 +31,31 @@ def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     return result
 
 
-def _list(out: Emitter, items: tuple[Value, ...]) -> Unusable:
+def _list(out: Emitter, items: tuple[Value, ...]) -> Literal:
     refusal = Refusal(
-        _LIST,
+        "a kernel cannot make a list",
         "Use a tuple for values that stay as they are, or `gb.local(type, size)` for an array.",
         out.location,
     )
-    return Unusable(refusal, items)
+    return Literal(refusal, items)
 
 
-def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Unusable:
+def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Literal:
     if has_tuple_of_keys:
         items = tuple(each for pair in zip(items[-1], items[:-1], strict=True) for each in pair)
     remedy = "Use a NamedTuple for named values, or an array for a table."
-    return Unusable(Refusal("a kernel cannot make a dict", remedy, out.location), items)
+    return Literal(Refusal("a kernel cannot make a dict", remedy, out.location), items, True)
+
+
+def passed(value: Value) -> Value:
+    """An argument. A list that is written in the call is as good as a tuple."""
+    return value.items if isinstance(value, Literal) and not value.is_dict else usable(value)
 
 
 def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
     """The items of something that follows a star, or is unpacked."""
-    if isinstance(value, Unusable) and value.refusal.message == _LIST:
-        return value.items or ()
+    if isinstance(value, Literal) and not value.is_dict:
+        return value.items
     if isinstance(value, Generator):
         return generated_items(out, value)
     try:
@@ -72,12 +86,12 @@ def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[V
     return list(reversed(items))
 
 
-def _extend(out: Emitter, _: None, started: Unusable, more: Value) -> Unusable:
-    return Unusable(started.refusal, (*(started.items or ()), *spread(out, more)))
+def _extend(out: Emitter, _: None, started: Literal, more: Value) -> Literal:
+    return Literal(started.refusal, (*started.items, *spread(out, more)))
 
 
-def _append(out: Emitter, _: None, started: Unusable, item: Value) -> Unusable:
-    return Unusable(started.refusal, (*(started.items or ()), usable(item)))
+def _append(out: Emitter, _: None, started: Literal, item: Value) -> Literal:
+    return Literal(started.refusal, (*started.items, usable(item)))
 
 
 def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
@@ -110,7 +124,7 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
 TAKE_POISON = frozenset({"store", "refuse", "function", "equip"})
 """The operations that have work to do even if an operand has been refused."""
 
-TAKE_UNUSABLE = TAKE_POISON | {"append", "extend", "freeze", "unpack"}
+TAKE_UNUSABLE = TAKE_POISON | {"append", "extend", "freeze", "unpack", "call", "spread_call"}
 """The operations that can be given a list, or a value that differs by path."""
 
 

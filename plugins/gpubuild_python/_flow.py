@@ -61,9 +61,9 @@ def analyse(code: CodeType, loops: Sequence[LoopLines]) -> list[Region]:
     entry = _bypass_jumps(instructions)
     entry = _merge_copies(entry)
     blocks = _form_blocks(entry, loops)
-    if len(blocks) > 1:
+    if blocks[0].successors:
         _find_live_locals(blocks)
-        _find_failures(blocks)
+    _find_failures(blocks)
     return _nest(blocks, loops)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
@@ -10,20 +11,29 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import evaluate
 
-from ._annotations import Bindings, conform
+from ._annotations import Bindings, conform, plain
 from ._arrays import subscript
 from ._attributes import suggestion
 from ._bytecode import NULL, Instruction, Span
 from ._calls import call
 from ._captures import capture
 from ._emitter import Emitter
-from ._expressions import EXPRESSIONS, TAKE_POISON, TAKE_UNUSABLE, pattern_test, spread, unpack
+from ._expressions import (
+    EXPRESSIONS,
+    TAKE_POISON,
+    TAKE_UNUSABLE,
+    passed,
+    pattern_test,
+    spread,
+    unpack,
+)
 from ._functions import Function, span_of
 from ._joins import read
-from ._values import POISON, Array, Number, Record, Refusal, Unusable, Value, usable
+from ._values import POISON, Array, Literal, Number, Record, Refusal, Unusable, Value, usable
 
 Variables = dict[Hashable, Value]
 """Locals by name, and those that functions close over by (the frame's path, name)."""
@@ -52,7 +62,7 @@ class Frame:
         self._keys = {name: (self.path, name) for name in self._code.co_cellvars} | dict(
             function.cells
         )
-        self._local_types: dict[str, Any] = {}
+        self._local_types: dict[ast.expr, Any] = {}
 
     def locate(self, span: Span) -> None:
         """Make a place in this function the present one."""
@@ -92,7 +102,7 @@ class Frame:
                 stack.append(AssertionError)
             case "is_sequence" | "length":
                 stack.append(pattern_test(operation, stack[-1]))
-            case "nop":
+            case "nop" | "jump":
                 pass
             case _:
                 self._compute(instruction)
@@ -109,10 +119,12 @@ class Frame:
             for operand in operands:
                 if operand is POISON and operation not in TAKE_POISON:
                     break
-                if type(operand) is Unusable and operation not in TAKE_UNUSABLE:
+                if isinstance(operand, Unusable) and operation not in TAKE_UNUSABLE:
                     raise operand.refusal
             else:
                 results = self._results(instruction, operands)
+                if operation in ("attribute", "global"):
+                    _require_call(results[0], instruction.successors[0])
         except Refusal as refusal:
             self.locate(instruction.span)
             # Before 3.14, a nested function's annotations are code. They are read from the source.
@@ -128,7 +140,7 @@ class Frame:
             case "global":
                 return (self._global(argument),)
             case "store":
-                self._store(argument, operands[0])
+                self._store(argument, operands[0], instruction.span.line)
                 return ()
             case "subscript" if argument:
                 value, element = subscript(out, *operands)
@@ -160,7 +172,7 @@ class Frame:
             "Give it a value before the `if` or the loop that sets it.",
         )
         if key in self.variables:
-            refusal = self.variables[key].refusal
+            refusal, self.variables[key] = self.variables[key].refusal, POISON
         elif name in self.function.namespace:
             refusal.remedy = f"Assigning to `{name}` makes it a local, which hides the global."
         self.locate(self.function.body.span_of_name(name, span))
@@ -178,7 +190,7 @@ class Frame:
             return self.bindings.get(value, value)
         return usable(capture(self.out, value, name))
 
-    def _store(self, name: str, value: Value) -> None:
+    def _store(self, name: str, value: Value, line: int) -> None:
         self.set(name, POISON)
         if name in self._code.co_freevars and name not in self._keys:
             raise Refusal(
@@ -186,13 +198,18 @@ class Frame:
                 "Pass an array, and store the value in an element of it.",
             )
         if isinstance(value, Unusable):
-            if value.items is not None:
+            if isinstance(value, Literal):
                 raise value.refusal
             value = value.called(f"`{name}` is")
-        if name in self.function.body.local_annotations and value is not POISON:
-            value = conform(
-                self.out, usable(value), self._local_type(name), self.bindings, f"`{name}`"
-            )
+        key = self._keys.get(name)
+        if written := self.function.body.annotation_of(name, line):
+            hint = plain(self._local_type(name, written), self.bindings)
+            if key:
+                self.out.cell_types[key] = hint
+        else:
+            hint = self.out.cell_types.get(key)
+        if hint is not None and value is not POISON:
+            value = conform(self.out, usable(value), hint, self.bindings, f"`{name}`")
         if isinstance(value, Array) and value.name.endswith("]"):
             value = dataclasses.replace(value, name=name)
         self.set(name, value)
@@ -206,21 +223,23 @@ class Frame:
         }
         return {**self.function.captured, **own}
 
-    def _local_type(self, name: str) -> Any:
-        written = self.function.body.local_annotations[name]
-        if name not in self._local_types:
-            self._local_types[name] = evaluate(written, self.function.namespace, self._names())
-        if isinstance(hint := self._local_types[name], Exception):
+    def _local_type(self, name: str, written: ast.expr) -> Any:
+        if written not in self._local_types:
+            self._local_types[written] = evaluate(written, self.function.namespace, self._names())
+        if isinstance(hint := self._local_types[written], Exception):
             self.locate(span_of(written))
             message = f"the annotation of `{name}` cannot be evaluated: {hint}"
             raise Refusal(message, "Name a type that the module can see.", self.out.location)
         return hint
 
     def _call(self, instruction: Instruction, operands: list[Value]) -> Value:
-        callee, *arguments = (operand for operand in operands if operand is not NULL)
+        keywords = {}
+        last = operands[-1]
+        if instruction.operation == "spread_call" and isinstance(last, Literal) and last.is_dict:
+            keywords = operands.pop().entries
+        callee, *arguments = (passed(operand) for operand in operands if operand is not NULL)
         if isinstance(callee, type) and issubclass(callee, BaseException):
             return arguments[0] if arguments else None  # Only `assert` uses it, for the message.
-        keywords = {}
         if instruction.operation == "spread_call":
             arguments = list(spread(self.out, arguments[0]))
         elif names := instruction.argument:
@@ -241,6 +260,12 @@ class _Cell:
     key: Hashable | None
 
 
+def _require_call(value: Value, following: Instruction) -> None:
+    """Refuse a barrier without its parentheses, which would be a race that nothing else shows."""
+    if following.operation == "pop" and (value is gb.barrier or value is gb.fence):
+        raise Refusal(f"`gb.{value.__name__}` is not called", "Add `()`.")
+
+
 def _equipped(function: Function, parts: Mapping[str, Value]) -> Value:
     if function is POISON or any(parts[name] is POISON for name in parts if name != "annotations"):
         return POISON
@@ -249,8 +274,7 @@ def _equipped(function: Function, parts: Mapping[str, Value]) -> Value:
         function.cells = {name: cell.key for name, cell in cells if cell.key is not None}
     function.defaults = parts.get("defaults", function.defaults)
     if "keyword_defaults" in parts:
-        pairs = parts["keyword_defaults"].items
-        function.keyword_defaults = dict(zip(pairs[::2], pairs[1::2], strict=True))
+        function.keyword_defaults = parts["keyword_defaults"].entries
     return function
 
 

@@ -17,13 +17,14 @@ from gpubuild.plugin.python import (
     definition_in,
     enclosed,
     evaluate,
+    file_lines,
     segment,
     source_of,
 )
 
 from ._attributes import suggestion
 from ._bytecode import Span
-from ._flow import LoopLines, Region, analyse
+from ._flow import Block, LoopLines, Region, analyse
 from ._values import Described, Refusal, Value, plural
 
 OWN_MODULES = ("gpubuild_python._library", "gpubuild_runtime._random")
@@ -47,11 +48,10 @@ class Body:
     def __init__(self, code: CodeType, source: Source | None) -> None:
         self.code, self.source = code, source
         self._statements = list(_statements(source.node)) if source else []
-        self.local_annotations = {
-            node.target.id: node.annotation
-            for node in self._statements
-            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
-        }
+        self._annotations: dict[str, list[ast.expr]] = {}
+        for node in self._statements:
+            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+                self._annotations.setdefault(node.target.id, []).append(node.annotation)
         self._children: dict[int, Body] = {}
 
     @functools.cached_property
@@ -62,6 +62,21 @@ class Body:
             if isinstance(node, ast.For | ast.While)
         ]
         return analyse(self.code, loops)
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether it has no branch and no loop."""
+        first = self.regions[0]
+        return isinstance(first, Block) and not first.successors
+
+    def annotation_of(self, name: str, line: int) -> ast.expr | None:
+        """The annotation that an assignment to a local on some line is under."""
+        written = self._annotations.get(name)
+        return (
+            next((a for a in reversed(written) if a.lineno <= line), written[0])
+            if written
+            else None
+        )
 
     def child(self, code: CodeType) -> Body:
         """A function that is defined in this one."""
@@ -146,6 +161,14 @@ class Function(Described):
     @property
     def is_ours(self) -> bool:
         return self.namespace.get("__name__") in OWN_MODULES
+
+    @property
+    def was_edited(self) -> bool:
+        """Whether its file is there, but no longer holds it."""
+        file = self.body.code.co_filename
+        if self.body.source or self.is_ours or file.startswith("<"):
+            return False
+        return bool(file_lines(file, self.namespace))
 
     @property
     def starred(self) -> str | None:

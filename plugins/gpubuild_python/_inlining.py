@@ -53,7 +53,7 @@ class Inliner:
                 f"a kernel cannot call `{code.co_name}`, which is a generator or a coroutine",
                 "Write the loop where the values are used.",
             )
-        if out.must_not_branch and len(callee.body.regions) > 1:
+        if out.must_not_branch and not callee.body.is_straight:
             raise Refusal("")
         return self._call(callee, callee.bind(arguments, keywords), fold)
 
@@ -100,6 +100,13 @@ class Inliner:
             raise Refusal(f"calls are nested more than {_DEEPEST_CALL} deep", "Write a loop.")
 
     def _run(self, identity: Hashable, call: Call, arguments: Mapping[str, Value]) -> Value:
+        code = call.frame.function.body.code
+        if len(code.co_varnames) > len(arguments) and call.frame.function.was_edited:
+            self._out.warn(
+                f"the file of `{code.co_name}` changed after it was imported, so any annotations "
+                "of its locals are not applied",
+                "Import it again.",
+            )
         for name, value in arguments.items():
             call.frame.set(name, value)
         self._active.append((identity, call.frame))

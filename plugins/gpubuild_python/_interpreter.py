@@ -89,17 +89,11 @@ class Call:
         if len(edges) == 1:
             frame.stack, frame.variables = edges[0].stack, edges[0].variables
             out.enter(edges[0].node)
-            if (
-                block is not self.frame.function.body.regions[0]
-                and len(frame.function.body.regions) > 1
-            ):
+            if not frame.function.body.is_straight:
                 out.go_on()
             return True
-        nodes, joined, live = (
-            [edge.node for edge in edges],
-            out.new_node(),
-            block.live if block else (),
-        )
+        nodes, joined = [edge.node for edge in edges], out.new_node()
+        live = block.live if block else ()
 
         def join(name: str, values: list[Value], home: Value = None) -> Value:
             form = Join(out, name, nodes).form(values, home)

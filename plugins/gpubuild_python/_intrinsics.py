@@ -35,7 +35,7 @@ from ._numbers import (
     wrap,
 )
 from ._text import print_, text_of
-from ._values import Array, Number, Record, Refusal, Value, describe, items_of
+from ._values import Array, Choice, Number, Record, Refusal, Value, describe, items_of
 
 _LARGEST_LOCAL = 512 * 1024
 
@@ -55,16 +55,21 @@ def _tuple(out: Emitter, items: Value = (), /) -> Value:
     return found
 
 
+def _type(out: Emitter, value: Value, /) -> Any:
+    if isinstance(value, Number | Choice):
+        kind = kind_of(out, value)
+        if kind.weak or kind == BOOL:
+            return float if kind.type.is_float else bool if kind == BOOL else int
+        return kind.type.dtype.type
+    if isinstance(value, Record):
+        return value.kind
+    return np.ndarray if isinstance(value, Array) else type(value)
+
+
 def _isinstance(out: Emitter, value: Value, kinds: Value, /) -> bool:
-    own: Any = value.kind if isinstance(value, Record) else type(value)
-    if isinstance(value, Array):
-        own = np.ndarray
-    elif is_numeric(value) and not isinstance(value, int | float):
-        kind = kind_of(out, numeric(value))
-        own = (float if kind.type.is_float else int) if kind.weak else kind.type.dtype.type
-        own = bool if kind == BOOL else own
-        if kind.type is out.integer and int in (items_of(kinds) or (kinds,)):
-            return True
+    own = _type(out, value)
+    if own is out.integer.dtype.type and int in (items_of(kinds) or (kinds,)):
+        return True
     try:
         return issubclass(own, kinds)
     except TypeError:
@@ -205,6 +210,7 @@ INTRINSICS: dict[Any, Handler] = {
     zip: _series.zip_,
     reversed: _series.reversed_,
     tuple: _tuple,
+    type: _type,
     isinstance: _isinstance,
     print: print_,
     str: lambda out, value, /: text_of(out, value),

@@ -155,6 +155,10 @@ class Join:
         remedy = "Give it one kind of value on every path, or use two names."
         if "None" in kinds and not self._name:
             remedy = "Make the function return a value on every path."
+        elif "None" in kinds:
+            remedy = (
+                "In place of None, start from a number, such as 0 or `math.inf`, or keep a flag."
+            )
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"

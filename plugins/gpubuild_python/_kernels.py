@@ -6,15 +6,14 @@ import ast
 import inspect
 import itertools
 import typing
-from collections.abc import Mapping
-from pathlib import PurePath
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild.plugin import Context, Diagnostic
+from gpubuild.plugin import Diagnostic
 from gpubuild.plugin.python import is_record_class
 
 from ._annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
@@ -36,9 +35,12 @@ _TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a Name
 class KernelTranslator:
     """Makes the variants of one kernel, and collects what there is to say about it."""
 
-    def __init__(self, kernel: gb.PythonKernel, name: str, context: Context) -> None:
-        self._kernel, self._name, self._context = kernel, name, context
-        self._files: dict[str, str] = {}
+    def __init__(
+        self, kernel: gb.PythonKernel, name: str, checked: bool, relative: Callable[[str], str]
+    ) -> None:
+        """`relative` gives the path that a `Location` has for a file."""
+        self._kernel, self._name, self._checked = kernel, name, checked
+        self._relative = relative
         self._function = Function.of(kernel.function, lambda value, _: value)
         self._code = self._function.body.code
         self._location = self._place(None)
@@ -51,16 +53,7 @@ class KernelTranslator:
         return self._out.location if self._out else self._location
 
     def _file_of(self, function: Function) -> str:
-        file = function.body.code.co_filename
-        if file not in self._files:
-            parts = PurePath(file).parts
-            if file.startswith("<"):
-                self._files[file] = file
-            elif "site-packages" in parts:  # Its place on this machine must not reach an artifact.
-                self._files[file] = "/".join(parts[parts.index("site-packages") + 1 :])
-            else:
-                self._files[file] = self._context.relative(file)
-        return self._files[file]
+        return self._relative(function.body.code.co_filename)
 
     def _place(self, parameter: str | None) -> ir.Location:
         """Where the kernel's name is, or one of its parameters."""
@@ -123,9 +116,7 @@ class KernelTranslator:
         findings, parameters = Findings(), None
         for _ in range(_MOST_ATTEMPTS):
             findings.settled = True
-            out = self._out = Emitter(
-                self._location, self._kernel.index, self._context.checked, findings
-            )
+            out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
             parameters = self._parameters(out, bindings, parameters)
             arguments = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -49,6 +50,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "^": operator.xor,
 }
 _COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _FLOAT = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
 _METHODS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "@": "matmul"}
 _LARGEST_EXPONENT = 1 << 16
@@ -244,6 +246,7 @@ def _compare_numbers(out: Emitter, name: str, a: Numeric, b: Numeric) -> ir.Valu
     if isinstance(a, Choice) and not isinstance(b, Number | Choice):
         return a.build([ir.const(ir.BOOL, getattr(operator, name)(c, b)) for c in a.constants])
     kinds = kind_of(out, a), kind_of(out, b)
+    a, b = _bound_for(a, b, _MIRRORED.get(name, name)), _bound_for(b, a, name)
     if kinds == (BOOL, BOOL) and name in ("eq", "ne"):
         return out.apply(name, truth(out, a), truth(out, b))
     if (
@@ -255,6 +258,17 @@ def _compare_numbers(out: Emitter, name: str, a: Numeric, b: Numeric) -> ir.Valu
     ):
         return _compare_signs(out, name, a, b)
     return out.apply(name, *operands(out, (a, b), arithmetic_kind(out, (a, b))))
+
+
+def _bound_for(bound: Numeric, other: Numeric, name: str) -> Numeric:
+    """An integer in place of a weak float that an integer is compared with, which spares f64."""
+    if not (isinstance(bound, float) and isinstance(other, Number) and other.type.is_integer):
+        return bound
+    if not other.type.minimum <= bound <= other.type.maximum or (
+        name in ("eq", "ne") and bound % 1
+    ):
+        return bound
+    return math.ceil(bound) if name in ("lt", "ge") else math.floor(bound)
 
 
 def _compare_signs(out: Emitter, name: str, a: Number, b: Number) -> ir.Value:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import gc
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import gpubuild as gb
@@ -27,6 +30,18 @@ def _require_known_python() -> None:
         )
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Translating makes many objects and little garbage, so looking for it only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def translate_files(files: Sequence[Path], context: Context) -> Translation:
     _require_known_python()
     kernels: dict[str, gb.PythonKernel] = {}
@@ -37,7 +52,8 @@ def translate_files(files: Sequence[Path], context: Context) -> Translation:
                 kernels |= held_kernels(importer.load(file))
             except SourceError as error:
                 failures.append(error.diagnostic)
-        translation = translate_kernels(kernels, context)
+        with _without_collecting():
+            translation = translate_kernels(kernels, context)
     diagnostics = (*failures, *translation.diagnostics)
     return Translation(translation.kernels, diagnostics, importer.inputs)
 
@@ -46,8 +62,9 @@ def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) 
     _require_known_python()
     translated: list[ir.Kernel] = []
     diagnostics: list[Diagnostic] = []
+    relative = functools.cache(lambda file: file if file[:1] == "<" else context.relative(file))
     for name, kernel in kernels.items():
-        translator = KernelTranslator(kernel, name, context)
+        translator = KernelTranslator(kernel, name, context.checked, relative)
         try:
             variants = translator.variants()
             origin = kernel.fingerprint() if variants else {}

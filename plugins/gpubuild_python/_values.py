@@ -115,8 +115,6 @@ class Unusable:
     """Something that is a mistake only if it is used, such as a local with two kinds of value."""
 
     refusal: Refusal
-    items: tuple[Value, ...] | None = None
-    """The items of a list that may yet become a tuple, or a dict's keys and values in turn."""
 
     def called(self, subject: str, location: ir.Location | None = None) -> Unusable:
         """The same, for a value that differs by path and has just been given a name."""
@@ -125,6 +123,19 @@ class Unusable:
             return self
         message = subject + message.removeprefix("this is")
         return Unusable(Refusal(message, self.refusal.remedy, location))
+
+
+@dataclass(slots=True, eq=False)
+class Literal(Unusable):
+    """A list or a dict. CPython also makes them on the way to a tuple, a call or a function."""
+
+    items: tuple[Value, ...]
+    """For a dict, its keys and values in turn."""
+    is_dict: bool = False
+
+    @property
+    def entries(self) -> dict[Any, Value]:
+        return dict(zip(self.items[::2], self.items[1::2], strict=True))
 
 
 class Described:
@@ -241,4 +252,8 @@ def describe(value: Value) -> str:
             return f"the module `{value.__name__}`"
         case type():
             return f"the type `{value.__name__}`"
-    return "a function" if callable(value) else _article(type(value).__name__)
+    return (
+        "a function"
+        if hasattr(value, "__name__") and callable(value)
+        else _article(type(value).__name__)
+    )

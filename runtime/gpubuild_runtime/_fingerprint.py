@@ -188,7 +188,9 @@ def _is_enum(kind: type) -> bool:
 class _Description:
     """Collects the entries of one description."""
 
-    def __init__(self) -> None:
+    def __init__(self, defining: tuple[object, ...] = ()) -> None:
+        """`defining` are the tables whose definitions this is part of."""
+        self._defining = defining
         self.entries: dict[str, str] = {}
         self._paths: dict[int, tuple[str, object]] = {}
         self._attributes: set[str] = set()
@@ -229,7 +231,7 @@ class _Description:
             return repr(value)
         if isinstance(value, np.ndarray):
             contents = "" if value.dtype.hasobject else _table_digest(value)
-            definition = _definition(*home) if home else ""
+            definition = _definition(*home, self._defining) if home else ""
             return f"{_TABLE}{_digest(f'{value.dtype}{value.shape}')};{contents};{definition}"
         if isinstance(value, tuple | frozenset):
             if is_record_class(type(value)):
@@ -392,7 +394,7 @@ def _statements(text: str) -> list[tuple[ast.stmt, set[str], set[tuple[str, ...]
     return found
 
 
-def _definition(namespace: Mapping[str, Any], name: str) -> str:
+def _definition(namespace: Mapping[str, Any], name: str, defining: tuple[object, ...]) -> str:
     """A digest of the statements that make a module's global, and of all that they use."""
     lines = file_lines(namespace.get("__file__") or "", namespace)
     here = id(namespace), name
@@ -400,27 +402,20 @@ def _definition(namespace: Mapping[str, Any], name: str) -> str:
         statements = [s for s in _statements("".join(lines)) if name in s[1]]
     except SyntaxError:
         return ""
-    if here in _defining or not statements:
+    if here in defining or not statements:
         return ""
-    texts, used = [], _Description()
-    _defining.add(here)
-    try:
-        for statement, _, chains in statements:
-            if isinstance(statement, ast.ImportFrom):
-                relative = "." * statement.level + (statement.module or "")
-                module = importlib.util.resolve_name(relative, namespace.get("__package__"))
-                alias = next(a for a in statement.names if (a.asname or a.name) == name)
-                other = sys.modules.get(module)
-                texts.append(_definition(vars(other), alias.name) if other else "")
-            else:
-                texts.append(segment(lines, statement))
-                used.add_chains("", (c for c in chains if c[0] != name), namespace, {})
-    finally:
-        _defining.discard(here)
+    texts, used = [], _Description(defining := (*defining, here))
+    for statement, _, chains in statements:
+        if isinstance(statement, ast.ImportFrom):
+            relative = "." * statement.level + (statement.module or "")
+            module = importlib.util.resolve_name(relative, namespace.get("__package__"))
+            alias = next(a for a in statement.names if (a.asname or a.name) == name)
+            other = sys.modules.get(module)
+            texts.append(_definition(vars(other), alias.name, defining) if other else "")
+        else:
+            texts.append(segment(lines, statement))
+            used.add_chains("", (c for c in chains if c[0] != name), namespace, {})
     for text in used.entries.values():
         is_defined = text.startswith(_TABLE) and not text.endswith(";")
         texts.append(text.rpartition(";")[2] if is_defined else text)
     return _digest("\n".join(texts)) if all(texts) else ""
-
-
-_defining: set[tuple[int, str]] = set()

@@ -70,7 +70,7 @@ class _AnyArray(Generic[_T]):
     if TYPE_CHECKING:
 
         def __len__(self) -> int: ...
-        def __setitem__(self, index: _Index, value: _T) -> None: ...
+        def __setitem__(self, index: _Index, value: _T | float) -> None: ...
 
 
 # A record in an array is `Any` to checkers, because a kernel may assign its fields.
@@ -207,6 +207,10 @@ def lane() -> int:
     _needs_a_launch("lane")
 
 
+_SCALARS: dict[type, Scalar] = {scalar.dtype.type: scalar for scalar in Scalar}
+_SCALARS |= {bool: Scalar.BOOL, int: Scalar.I32, float: Scalar.F64}
+
+
 def is_record_class(kind: object) -> bool:
     """Whether something is a class made by `typing.NamedTuple`."""
     return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
@@ -214,6 +218,8 @@ def is_record_class(kind: object) -> bool:
 
 def datatype_of(kind: Any) -> DataType:
     """The layout in memory of a scalar type or a record class. Raises `TypeError` for others."""
+    if isinstance(kind, type) and kind in _SCALARS:
+        return _SCALARS[kind]
     if is_record_class(kind):
         hints = typing.get_type_hints(kind)
         if missing := [name for name in kind._fields if name not in hints]:
@@ -224,7 +230,7 @@ def datatype_of(kind: Any) -> DataType:
     if isinstance(kind, np.dtype):
         scalar = Scalar.of(kind)
     elif isinstance(kind, type):
-        if kind in (bool, float) or issubclass(kind, np.number | np.bool_):
+        if issubclass(kind, np.number):
             scalar = Scalar.of(np.dtype(kind))
         elif issubclass(kind, int) or (
             issubclass(kind, enum.Enum) and all(isinstance(m.value, int) for m in kind)
@@ -338,17 +344,17 @@ def _update(array: Any, index: _Index, change: Callable[[Any, Any], Any], value:
     return old
 
 
-def atomic_add(array: _AnyArray[_T], index: _Index, value: _T) -> _T:
+def atomic_add(array: _AnyArray[_T], index: _Index, value: float) -> _T:
     """Add to an element indivisibly, and give its old value."""
     return typing.cast("_T", _update(array, index, np.add, value))
 
 
-def atomic_min(array: _AnyArray[_T], index: _Index, value: _T) -> _T:
+def atomic_min(array: _AnyArray[_T], index: _Index, value: float) -> _T:
     """Lower an element to `value` indivisibly, and give its old value. A NaN loses."""
     return typing.cast("_T", _update(array, index, np.fmin, value))
 
 
-def atomic_max(array: _AnyArray[_T], index: _Index, value: _T) -> _T:
+def atomic_max(array: _AnyArray[_T], index: _Index, value: float) -> _T:
     """Raise an element to `value` indivisibly, and give its old value. A NaN loses."""
     return typing.cast("_T", _update(array, index, np.fmax, value))
 
@@ -368,12 +374,12 @@ def atomic_xor(array: _AnyArray[int], index: _Index, value: int) -> int:
     return typing.cast("int", _update(array, index, np.bitwise_xor, value))
 
 
-def atomic_exchange(array: _AnyArray[_T], index: _Index, value: _T) -> _T:
+def atomic_exchange(array: _AnyArray[_T], index: _Index, value: float) -> _T:
     """Replace an element indivisibly, and give its old value."""
     return typing.cast("_T", _update(array, index, lambda old, new: new, value))
 
 
-def atomic_cas(array: _AnyArray[_T], index: _Index, expected: _T, value: _T) -> _T:
+def atomic_cas(array: _AnyArray[_T], index: _Index, expected: float, value: float) -> _T:
     """Replace an element indivisibly if it has the bits of `expected`, and give its old value."""
 
     def swap(old: Any, new: Any) -> Any:

@@ -54,6 +54,18 @@ def test_signed_and_unsigned_integers_meet_by_value(device):
     compare(functions, *pairs([-5, 0, 7, -1], [1, 7, 2**32 - 1], np.int32, np.uint32))
 
 
+def test_an_integer_is_compared_with_a_weak_float_without_f64(device):
+    def bounds(a, _):
+        return a < 2.5, a <= 2.5, a > -2.5, a >= -2.5, -2.5 > a, 2.5 <= a, a == 2.0, a < 1e6  # noqa: SIM300
+
+    @gb.kernel
+    def kernel(x: gb.Array[int]):
+        x[0] = sum(bounds(x[0], 0))
+
+    assert ir.F64 not in types(simplified(kernel))
+    compare([bounds], *pairs(range(-4, 5), [0], np.int32))
+
+
 def test_narrow_integers_widen_when_read_and_wrap_when_stored(device):
     @gb.kernel
     def narrow(pixels: gb.Array[gb.u8], step: gb.i8, out: gb.Array[int]):
@@ -61,7 +73,12 @@ def test_narrow_integers_widen_when_read_and_wrap_when_stored(device):
         for pixel in pixels:
             total += pixel
         wrapped: gb.u8 = pixels[0]
-        wrapped += 100
+
+        def bump():
+            nonlocal wrapped
+            wrapped += 100
+
+        bump()
         out[0], out[1], out[2], out[3] = total, pixels[0] * step, gb.u8(total) + 250, wrapped
         pixels[0] = total
 

@@ -120,6 +120,24 @@ def test_tables(device):
     np.testing.assert_array_equal(out, wanted)
 
 
+WINDS = np.array([(1, 2), (3, 4), (5, 6)], gb.dtype(Vector))
+
+
+def test_a_table_of_records(device):
+    def along(v: Vector):
+        return v.x - v.y
+
+    @gb.kernel
+    def blow(out: gb.Array[Vector]):
+        i = gb.global_idx.x
+        out[i] = WINDS[2 - i]
+        out[i].x += WINDS[0].y * along(WINDS[i]) + WINDS[i]["y"]
+
+    out = np.zeros_like(WINDS)
+    blow[1, 3](out)
+    assert out.tolist() == [(5, 6), (5, 4), (5, 2)]
+
+
 def make_stencil(kind, weights, combine=None):
     @gb.kernel
     def stencil(x: "gb.Array[kind]", out: "gb.Array[kind]"):

@@ -185,6 +185,13 @@ TRIPLE = functools.partial(scaled, factor=3)
 ADD_TEN = adder(10)
 
 
+def first_multiple(a, b):
+    while True:
+        a += 1
+        if a % 5 == 0:
+            return a + b
+
+
 def helpers(a, b):
     return (
         scaled(a),
@@ -194,6 +201,8 @@ def helpers(a, b):
         TRIPLE(a),
         ADD_TEN(b),
         operator.sub(a, b),
+        scaled(*(a, 4), offset=max([a, b])),
+        first_multiple(a, b),
     )
 
 
@@ -291,29 +300,28 @@ def set_by_a_loop_that_is_sure_to_run(a, b):
     return i, j, *last, once, shifted(abs)
 
 
+STATEMENTS = (
+    loop_variable_survives,
+    ranges,
+    changing_the_counter_changes_nothing,
+    swaps,
+    loop_else,
+    nested_forever,
+    short_circuits,
+    walrus_and_membership,
+    matches,
+    enums,
+    set_by_a_loop_that_is_sure_to_run,
+)
+CALLS = tuples, iteration, helpers, closures, constant_branches, records, local_arrays, generators
+
+
 def test_statements(device):
-    compare(
-        [
-            loop_variable_survives,
-            ranges,
-            changing_the_counter_changes_nothing,
-            swaps,
-            loop_else,
-            nested_forever,
-            short_circuits,
-            walrus_and_membership,
-            matches,
-            enums,
-            generators,
-            set_by_a_loop_that_is_sure_to_run,
-        ],
-        *INPUTS,
-    )
+    compare(STATEMENTS, *INPUTS)
 
 
 def test_tuples_helpers_and_records(device):
-    functions = tuples, iteration, helpers, closures, constant_branches, records, local_arrays
-    compare(functions, *INPUTS)
+    compare(CALLS, *INPUTS)
 
 
 def test_ranges_at_the_limits_of_int_do_not_overflow(device):

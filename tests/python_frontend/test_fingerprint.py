@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpubuild_runtime._fingerprint import describe, difference
-from python_frontend.translating import load, simplified
+from python_frontend.translating import Project, load, simplified, translate
 
 MODULE = '''\
 import dataclasses, enum, math, typing
@@ -123,6 +123,27 @@ def test_old_code_is_never_described_by_new_source(tmp_path):
     changed = difference(describe(new.function), describe(old.function))
     assert changed == "its file changed after it was imported"
     assert [simplified(kernel).body[0].value.value for kernel in (old, new)] == [3, 5]
+
+
+ANNOTATED = SHORT.replace("x[0] = 3", "y: gb.u8 = gb.i32(259)\n    x[0] = y")
+
+
+def test_a_kernel_keeps_the_source_that_it_was_imported_from(tmp_path):
+    kernel = load(tmp_path / "kept.py", ANNOTATED).kernel
+    (tmp_path / "kept.py").write_text(ANNOTATED.replace("gb.u8", "gb.i16"))
+    assert simplified(kernel).body[0].value.value == 3
+
+
+def test_annotations_that_can_no_longer_be_read_draw_a_warning(tmp_path):
+    old = load(tmp_path / "lost.py", ANNOTATED).kernel
+    load(tmp_path / "lost.py", SHORT)
+    (warning,) = translate(old).diagnostics
+    assert "changed after it was imported" in warning.message
+
+
+def test_the_source_of_a_command_line_is_found(tmp_path):
+    script = ANNOTATED + "import numpy\nx = numpy.zeros(1, 'i4')\nkernel[1, 1](x)\nprint(x)"
+    assert Project(tmp_path).python("-c", script, "more").stdout == "[3]\n"
 
 
 def test_a_function_that_has_only_moved_since_its_import_is_found(tmp_path):
