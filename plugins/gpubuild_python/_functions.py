@@ -165,8 +165,8 @@ class Function(Described):
     @property
     def was_edited(self) -> bool:
         """Whether its file is there, but no longer holds it."""
-        file = self.body.code.co_filename
-        if self.body.source or self.is_ours or file.startswith("<"):
+        file, name = self.body.code.co_filename, self.body.code.co_name
+        if self.body.source or self.is_ours or "<" in file[:1] + name:
             return False
         return bool(file_lines(file, self.namespace))
 
