@@ -6,6 +6,7 @@ import ctypes
 import statistics
 import struct
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ def _bare(gpu: Any, x: Any, y: Any) -> Callable[[], Any]:
 
 
 def _contenders(gpu: Any, folder: Path) -> dict[str, Callable[[], Any]]:
+    warnings.filterwarnings("ignore", ".*Grid size 1 ")
     saxpy = gb.load(folder)["saxpy"]
     x, y = gpu.to_device(np.ones(N, np.float32)), gpu.zeros(N, np.float32)
     found = {
@@ -62,7 +64,8 @@ def _contenders(gpu: Any, folder: Path) -> dict[str, Callable[[], Any]]:
         from . import gpu_triton
 
         tx, ty = torch.from_dlpack(x), torch.from_dlpack(y)
-        found["gpubuild on PyTorch tensors"] = lambda: saxpy[1, N](2.0, tx, ty, N)
+        # A shape keeps its quick path for one kind of array, so this one is spelled differently.
+        found["gpubuild on PyTorch tensors"] = lambda: saxpy[(1,), N](2.0, tx, ty, N)
         found["Triton"] = lambda: gpu_triton.saxpy[(1,)](2.0, tx, ty, N, BLOCK=N)
     if installed("numba", "numba_cuda"):
         jitted, two = numba_kernels()["saxpy"], np.float32(2)

@@ -74,7 +74,8 @@ def measure(gpu: Any, folder: Path) -> dict[str, float]:
         for turn in range(ROUNDS + 1):
             for name, program in programs.items():
                 if name != "numba-cuda" or turn < 2:
-                    command, start = [sys.executable, "-c", _START + program + _END], time.time()
+                    command = [sys.executable, "-Wignore", "-c", _START + program + _END]
+                    start = time.time()
                     ended = subprocess.check_output(command, env=environment)
                     times[name].append(float(ended) - start)
     medians = {name: statistics.median(values[1:]) for name, values in times.items()}

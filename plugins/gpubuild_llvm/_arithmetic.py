@@ -78,7 +78,7 @@ class Arithmetic:
     def __init__(self, builder: Any, contract: bool) -> None:
         """With `contract`, float multiplies and adds are marked as free to fuse."""
         self.builder = builder
-        self._float_flags = ("contract",) if contract else ()
+        self._float_flags: tuple[str, ...] = ("contract",) if contract else ()
 
     def apply(
         self, operation: str, operands: Sequence[Value], types: Sequence[Scalar], result: Scalar

@@ -118,7 +118,7 @@ def narrowed(statement: ir.Statement) -> ir.Body:
 
 def computed_from(body: ir.Body, is_source: Callable[[ir.Statement], bool]) -> set[object]:
     """The results of some statements, and the temps and variables that those flow into."""
-    found: set[object] = {ir.result(s) for s in ir.walk(body) if is_source(s)} - {None}
+    found: set[object] = {temp for s in ir.walk(body) if is_source(s) and (temp := ir.result(s))}
     while True:
         count = len(found)
         for s in ir.walk(body):

@@ -46,7 +46,13 @@ class Compilation:
         ptx = self._ptx(versions)
         target = f"sm_{self.toolchain.lowest_architecture}"
         # With no cubin wanted, ptxas still checks that the text is valid at its declared version.
-        cubins = self.assemble(ptx, architectures or [target.replace("sm", "compute")])
+        checked = architectures or [target.replace("sm", "compute")]
+        try:
+            cubins = self.assemble(ptx, checked)
+        except ToolFailure as failure:
+            if not (version := _ptx.needed_version(str(failure))):
+                raise
+            cubins = self.assemble(ptx := _ptx.with_version(ptx, version), checked)
         return [
             Artifact(
                 "ptx", target, ptx.encode("ascii"), self.symbol, details=_details(versions, {})
@@ -66,7 +72,7 @@ class Compilation:
             f"-fma={int(not self.kernel.exact)}",
             "-generate-line-info",
         ]
-        ptx = _ptx.with_lines(self.toolchain.to_ptx(llvm, options), places)
+        ptx = _ptx.with_lines(_ptx.portable(self.toolchain.to_ptx(llvm, options)), places)
         return _ptx.with_version(ptx, _ptx.OLDEST_VERSION)
 
     def assemble(

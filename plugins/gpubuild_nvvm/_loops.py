@@ -22,7 +22,10 @@ from ._cloning import (
 
 
 def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
-    """Compute before a loop the integers that are the same in all its iterations."""
+    """Compute before a loop the integers that are the same in all its iterations.
+
+    That includes what its first test loads, as in `k < starts[row + 1]`, if it writes no memory.
+    """
 
     def change(loop: ir.Statement) -> ir.Body:
         if not isinstance(loop, ir.Loop):
@@ -30,12 +33,15 @@ def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
         written = written_variables(loop)
         changing: set[ir.Value | None] = set()
         before, kept = [], []
+        may_load = not synchronises(loop) and all(isinstance(a, ir.Load) for a in accesses(loop))
         for statement in loop.body:
             temp = ir.result(statement)
             if isinstance(statement, ir.Read):
                 moves = statement.variable not in written
             else:
-                moves = is_pure(statement) and changing.isdisjoint(ir.operands(statement))
+                may_load = may_load and not ir.bodies(statement)
+                moves = is_pure(statement) or (may_load and isinstance(statement, ir.Load))
+                moves = moves and changing.isdisjoint(ir.operands(statement))
             if moves and temp is not None and temp.type not in (ir.F16, ir.F32, ir.F64):
                 before.append(statement)
             else:

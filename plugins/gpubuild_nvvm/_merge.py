@@ -6,7 +6,7 @@ the GPU could have chosen itself; warps and barriers stay as they were launched.
 have in common is done once, and their loads are in flight together.
 
 At the edges of the data the blocks part ways. A thread that finds so before it has written anything
-starts again, and does them one after another.
+starts again, and does them one after another. So does a whole block at the edge of the grid.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 
 from gpubuild import ir
 
-from ._cloning import Cloner, escapes, is_global, synchronises
+from ._cloning import Cloner, escapes, is_global, is_pure, synchronises
 from ._lockstep import effects
 from ._sharing import AXES, Sharing, assume_interior
 
@@ -55,15 +55,15 @@ class Merger:
         self._bail = ir.Label("edge")
         self.edge_loop = ir.Label("blocks")
         """The loop over blocks that threads at an edge run."""
-        self.needs_whole_grid = synchronises(*kernel.body) or any(
+        self.cooperates = synchronises(*kernel.body) or any(
             allocation.type.space is ir.Space.SHARED for allocation in ir.allocations(kernel.body)
         )
-        """Threads that work together cannot start again alone, so no block may be left over."""
+        """Whether its threads work together, so that none can start again alone."""
         axes = sum(bit for bit, k in zip(AXES.values(), factors, strict=True) if k > 1)
         self.interior = replace(kernel, body=_without_last_returns(kernel.body))
         """The kernel as threads away from the edges run it."""
         self.sharing = Sharing(self.interior, axes, self._bail)
-        if not self.needs_whole_grid:
+        if not self.cooperates:
             self.interior = assume_interior(self.interior, self.sharing, self._bail)
             self.sharing = Sharing(self.interior, axes, self._bail)
         self._copies: dict[tuple[Any, Factors], Any] = {}
@@ -91,23 +91,30 @@ class Merger:
         )
         return [(x, y) for y, x in itertools.product(range(ys), range(xs))]
 
-    def merged(self) -> ir.Kernel:
-        """The kernel for a grid that is smaller by the factors, rounded up.
+    def merged(self) -> tuple[ir.Kernel, bool]:
+        """The kernel for a grid that is smaller by the factors, and whether they must divide it.
 
-        Two more parameters take the x and y of the grid that its author asked for.
+        Otherwise it is rounded up. Two more parameters take the x and y of the original grid.
         """
-        b = self._builder
+        kernel = self._merged(with_edges=True)
+        # A thread that skips one block's barriers must not go on to those of the next.
+        if self.cooperates and ir.divergent_barriers(kernel):
+            return self._merged(with_edges=False), True
+        return kernel, False
+
+    def _merged(self, with_edges: bool) -> ir.Kernel:
+        b = self._builder = ir.Builder(self._original.location)
         first = [
             b.apply("mul_nowrap", b.apply(name), k)
             for name, k in zip(AXES, self._factors, strict=True)
         ]
         with b.collect() as interior:
-            if not self.needs_whole_grid:
+            if with_edges:
                 self._bail_if_outside(first, [k - 1 for k in self._factors], self._bail)
             self._body(self.interior.body, first)
             b.return_()
         b.emit(ir.Block(self._bail, tuple(interior), b.location))
-        if not self.needs_whole_grid:
+        if with_edges:
             self._one_by_one(first)
         parameters = (*self._original.parameters, *self._grid)
         return ir.simplify(replace(self._original, parameters=parameters, body=b.finish()))
@@ -143,6 +150,22 @@ class Merger:
             self._copies[key] = replace(thing)
         return self._copies.get(key, thing)
 
+    def _steps(self, body: ir.Body) -> list[list[ir.Statement]]:
+        """Each statement alone, except that a block's stores stay together, to become wide ones."""
+        steps: list[list[ir.Statement]] = []
+        for statement in body:
+            # Arithmetic between two stores may as well come before the first.
+            at = len(steps)
+            last = steps[-1][0] if steps else None
+            if isinstance(last, ir.Store):
+                repeats = self.sharing.repeats
+                if isinstance(statement, ir.Store) and repeats(statement) == repeats(last):
+                    steps[-1].append(statement)
+                    continue
+                at -= is_pure(statement)
+            steps.insert(at, [statement])
+        return steps
+
     def _body(self, body: ir.Body, first: list[ir.Value]) -> None:
         b, sharing = self._builder, self.sharing
 
@@ -151,7 +174,7 @@ class Merger:
                 self._body(inner, first)
             return tuple(statements)
 
-        for statement in body:
+        for statement, *rest in self._steps(body):
             b.location = statement.location
             if isinstance(statement, ir.If) and sharing.is_guard(statement):
                 blocks = self.blocks(sharing.of(statement.condition))
@@ -165,7 +188,7 @@ class Merger:
             else:
                 for block in self.blocks(sharing.repeats(statement)):
                     cloner = Cloner(partial(self._copy, block=block))
-                    b.emit(*self._placed(cloner.body((statement,)), first, block))
+                    b.emit(*self._placed(cloner.body((statement, *rest)), first, block))
                     if (temp := ir.result(statement)) is not None:
                         self._copies[temp, block] = cloner.of(temp)
 
@@ -177,6 +200,9 @@ class Merger:
             is_return = isinstance(statement, ir.Return)
             yield ir.Break(done, statement.location) if is_return else statement
 
+        def memory(thing: Any) -> Any:
+            return self._copy(thing, (0, 0)) if isinstance(thing, ir.Allocation) else thing
+
         counter = b.variable(ir.const(ir.I32, 0))
         with b.collect() as body:
             number = b.read(counter)
@@ -185,7 +211,9 @@ class Merger:
             steps = [b.apply("rem", number, across), b.apply("quot", number, across)]
             with b.block() as done:
                 self._bail_if_outside(first, steps, done)
-                copy = self._placed(Cloner().body(self._original.body), first, steps)
+                copy = self._placed(Cloner(memory).body(self._original.body), first, steps)
                 b.emit(*ir.rewrite(copy, next_block))
+            if any(a.type.space is ir.Space.SHARED for a in ir.allocations(copy)):
+                b.perform("barrier")
             b.write(counter, b.apply("add_nowrap", number, 1))
         b.emit(ir.Loop(self.edge_loop, tuple(body), b.location))

@@ -6,19 +6,20 @@ addresses differ, and how much would be held in registers.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpubuild import ir
 
-from ._cloning import accesses, computed_from, is_global
+from ._cloning import Access, accesses, computed_from, is_global
 from ._merge import Factors, Merger
+from ._sharing import AXES
 from ._unroll import load_words, short_length
 from ._versions import Recipe
 
 _MOST_STATEMENTS = 1500
 """In a kernel that gets special versions, and in the merged part of one."""
-_THREADS_PER_UNIT = 1024
-"""Merging leaves at least this many for each multiprocessor, and more if threads end soon."""
+_THREADS_PER_UNIT = 384
+"""Merging leaves at least this many for each multiprocessor. Threads that end soon need more."""
 _MOST_SHARED_BYTES = 32 * 1024
 _MOST_LOCAL_BYTES = 256
 _MOST_LOADED_WORDS = 40
@@ -32,59 +33,91 @@ def recipes(kernel: ir.Kernel) -> list[Recipe]:
 
 
 def _merging(kernel: ir.Kernel) -> list[Recipe]:
-    used = {s.operation for s in ir.walk(kernel.body) if isinstance(s, ir.Apply)}
-    has_x, has_y = ("block_idx.x" in used), ("block_idx.y" in used)
-    if not (has_x or has_y):
+    applied = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Apply)]
+    has_x, has_y = (any(s.operation == name for s in applied) for name in AXES)
+    # Maths functions of doubles keep a multiprocessor busy as it is.
+    if not (has_x or has_y) or any(map(_is_double_maths, applied)):
         return []
     merger = Merger(kernel, (1 + has_x, 1 + has_y))
-    body = merger.interior.body
-    loops = [s for s in ir.walk(body) if isinstance(s, ir.Loop)]
+    loops = [s for s in ir.walk(merger.interior.body) if isinstance(s, ir.Loop)]
     if not merger.is_possible or any(map(merger.sharing.repeats, loops)):
         return []
+    model = _Model(kernel, merger, has_x, has_y)
     looping = _global_loads(*(loop for loop in loops if not short_length(loop)))
-    choices, most, waves = [] if looping else _for_latency(body, has_x, has_y), 1, 2
-    if not choices and (loads := looping or _global_loads(*loops)):
-        choices, most, waves = _for_reuse(kernel, merger, loads, has_x, has_y), 2, 1
-    fitting = [factors for factors in choices if _fits(kernel, factors)][:most]
-    return [Recipe((x, y), x * y * waves * _THREADS_PER_UNIT) for x, y in fitting]
+    if looping:
+        return model.for_reuse(looping) or model.for_latency(looping)
+    return model.for_latency([]) or model.for_reuse(_global_loads(*loops))
+
+
+def _is_double_maths(statement: ir.Apply) -> bool:
+    is_maths = ir.OPERATIONS[statement.operation].capability is ir.Capability.MATHS
+    return is_maths and statement.operands[0].type is ir.F64
 
 
 def _global_loads(*statements: ir.Statement) -> list[ir.Load]:
     return [a for a in accesses(*statements) if isinstance(a, ir.Load) and is_global(a)]
 
 
-def _for_reuse(
-    kernel: ir.Kernel, merger: Merger, loads: list[ir.Load], has_x: bool, has_y: bool
-) -> list[Factors]:
-    """A loop that loads gains if the blocks share some of its loads."""
-    uniformity = ir.analyse_uniformity(kernel)
+class _Model:
+    """The two reasons for merging blocks."""
 
-    def scatters(s: ir.Statement) -> bool:
-        scales = isinstance(s, ir.Apply) and s.operation in ("mul", "mul_nowrap", "shl")
-        temp = ir.result(s) if scales or isinstance(s, ir.Load) else None
-        return temp is not None and uniformity.of(temp).x != 0
+    def __init__(self, kernel: ir.Kernel, merger: Merger, has_x: bool, has_y: bool) -> None:
+        self._kernel, self._merger, self._has_x, self._has_y = kernel, merger, has_x, has_y
+        self._uniformity = ir.analyse_uniformity(kernel)
 
-    # Threads that each walk memory of their own rely on the cache, which more would overflow.
-    if not computed_from(kernel.body, scatters).isdisjoint(load.address.index for load in loads):
-        return []
-    differences = {merger.sharing.of(load.result) for load in loads}
-    if {1, 2} <= differences:
-        # Straight from global memory, the registers do more good holding loads that are under way.
-        return [(4, 4), (2, 2)] if merger.needs_whole_grid else [(2, 2)]
-    if has_y and differences & {0, 1}:
-        return [(1, 4)]
-    return [(4, 1)] if has_x and differences & {0, 2} else []
+    def _recipes(self, choices: list[Factors], waves: int) -> list[Recipe]:
+        return [
+            Recipe((x, y), x * y * waves * _THREADS_PER_UNIT, 512 if x * y > 4 else 1024)
+            for x, y in choices
+            if _fits(self._kernel, (x, y))
+        ]
 
+    def _scatter(self, some: Iterable[Access], at_all: bool) -> bool:
+        """Whether a warp's addresses are a row apart in any of these, or apart `at_all`."""
 
-def _for_latency(body: ir.Body, has_x: bool, has_y: bool) -> list[Factors]:
-    """Without such a loop a thread has few loads in flight, and a block too little to do."""
-    if not any(map(is_global, accesses(*body))):
-        return []
-    words = sum(_loaded_words(body))
-    choices = (
-        [(2, 2), (1, 2)] if has_x and has_y else [(4, 1), (2, 1)] if has_x else [(1, 4), (1, 2)]
-    )
-    return [(x, y) for x, y in choices if x * y * words <= _MOST_LOADED_WORDS]
+        def spreads(s: ir.Statement) -> bool:
+            if isinstance(s, ir.Apply) and s.operation in ("mul", "mul_nowrap", "shl"):
+                counts = at_all or not any(isinstance(value, ir.Const) for value in s.operands)
+            else:
+                counts = at_all and isinstance(s, ir.Load)
+            temp = ir.result(s)
+            return counts and temp is not None and self._uniformity.of(temp).x != 0
+
+        spread = computed_from(self._kernel.body, spreads)
+        return any(access.address.index in spread for access in some)
+
+    def for_reuse(self, loads: list[ir.Load]) -> list[Recipe]:
+        """A loop that loads gains if the blocks share some of its loads."""
+        # Threads that each walk memory of their own rely on the cache, which more would overflow.
+        if self._scatter(loads, at_all=True):
+            return []
+        differences = {self._merger.sharing.of(load.result) for load in loads}
+        if {1, 2} <= differences:
+            # Straight from global memory, wide values need the registers for loads under way.
+            roomy = self._merger.cooperates or sum(map(load_words, loads)) <= 2
+            return self._recipes([(4, 4)] * roomy + [(2, 2)], 1)
+        if self._has_y and differences & {0, 1}:
+            return self._recipes([(1, 4)], 1)
+        return self._recipes([(4, 1)] if self._has_x and differences & {0, 2} else [], 1)
+
+    def for_latency(self, looping: list[ir.Load]) -> list[Recipe]:
+        """A thread has few loads in flight, and a block little to do, unless a loop is unrolled."""
+        body = self._merger.interior.body
+        touched = [access for access in accesses(*body) if is_global(access)]
+        loops = (s for s in ir.walk(self._kernel.body) if isinstance(s, ir.Loop))
+        unconditional = {ir.result(statement) for loop in loops for statement in loop.body}
+        if (
+            not touched
+            or self._scatter(touched, at_all=False)
+            or self._scatter(looping, at_all=True)
+            or any(load.result in unconditional for load in looping)
+        ):
+            return []
+        # A warp lies along x, so along y whole warps meet an edge, and far fewer of them do.
+        choices = [(1, 4), (1, 2)] if self._has_y else [(4, 1), (2, 1)]
+        words = sum(_loaded_words(body))
+        choices = [(x, y) for x, y in choices if x * y * words <= _MOST_LOADED_WORDS]
+        return self._recipes(choices, 4 if self._merger.cooperates else 8)[:1]
 
 
 def _loaded_words(body: ir.Body) -> Iterator[int]:

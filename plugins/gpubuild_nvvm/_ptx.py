@@ -1,4 +1,4 @@
-"""Edits libNVVM's PTX (its version and source lines), and reads ptxas's report on it."""
+"""Edits the PTX that libNVVM writes, and reads ptxas's report on it."""
 
 from __future__ import annotations
 
@@ -18,6 +18,12 @@ _VERSION = re.compile(r"^\.version (\S+)$", re.MULTILINE)
 _LOC = re.compile(r"^\t\.loc\s+(\d+) (\d+) (\d+).*\n", re.MULTILINE)
 _FILE = re.compile(r'^\t\.file\s+(\d+) "(.*)".*\n', re.MULTILINE)
 _COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
+_NEWER_HINT = re.compile(r'^\s*\.pragma "used_bytes_mask.*\n', re.MULTILINE)
+_SIGNED_EXTREME = re.compile(r"\t(min|max)\.s(16|32)\b")
+_NEGATIONS = [
+    re.compile(rf"\t{name}\.s(16|32)\s+(%\w+), {operands};")
+    for name, operands in (("neg", r"(%\w+)"), ("sub", r"0, (%\w+)"), (r"mul\.lo", r"(%\w+), -1"))
+]
 
 
 def with_version(ptx: str, version: str) -> str:
@@ -25,9 +31,16 @@ def with_version(ptx: str, version: str) -> str:
     return _VERSION.sub(f".version {version}", ptx, count=1)
 
 
-def version_of(ptx: str) -> str:
-    """The version that PTX declares."""
-    return str(_VERSION.findall(ptx)[0])
+def portable(ptx: str) -> str:
+    """libNVVM's text without its comments, and without what some versions of ptxas get wrong."""
+    ptx = _NEWER_HINT.sub("", _COMMENT.sub("", ptx))
+    if not _SIGNED_EXTREME.search(ptx):
+        return ptx
+    # For sm_90 and sm_100, ptxas 12.9 and 13.0 fuse min(min(a, -b), c) into one instruction and
+    # lose the sign. They do not see that ~(b - 1) is a negation.
+    for pattern in _NEGATIONS:
+        ptx = pattern.sub(r"\tadd.s\1 \t\2, \3, -1;\n\tnot.b\1 \t\2, \2;", ptx)
+    return ptx
 
 
 def place_of(location: ir.Location) -> Place:
@@ -42,7 +55,7 @@ def place_of(location: ir.Location) -> Place:
 def with_lines(ptx: str, places: Sequence[Place]) -> str:
     """Replace the line numbers that libNVVM wrote, which count `places` from 1, by the places."""
     table = {(1, number): place for number, place in enumerate(places, 1)}
-    return _relabel(_COMMENT.sub("", ptx), lambda file, line, _: table.get((file, line)))
+    return _relabel(ptx, lambda file, line, _: table.get((file, line)))
 
 
 def with_moved_lines(ptx: str, moves: Mapping[Place, Place]) -> str:
@@ -62,6 +75,12 @@ def _relabel(ptx: str, find: Callable[[int, int, int], Place | None]) -> str:
 
     text = _LOC.sub(directive, _FILE.sub("", ptx)).rstrip() + "\n"
     return text + "".join(f'\t.file\t{number} "{path}"\n' for path, number in numbers.items())
+
+
+def needed_version(report: str) -> str | None:
+    """The version that ptxas asks for, if it has refused PTX for declaring too old a one."""
+    found = re.findall(r"requires PTX ISA \.version (\d+)\.(\d+)", report)
+    return "{}.{}".format(*max((int(a), int(b)) for a, b in found)) if found else None
 
 
 def resources(report: str) -> dict[str, dict[str, int]]:

@@ -131,7 +131,7 @@ def _in_folder(root: Path) -> Toolchain | None:
     if not (ptxas.is_file() and libdevice.is_file()):
         return None
     library = next((path for pattern in _LIBRARIES for path in sorted(root.glob(pattern))), None)
-    return library and Toolchain(library, libdevice, ptxas)
+    return Toolchain(library, libdevice, ptxas) if library else None
 
 
 def _usual_folders() -> Iterator[Path]:

@@ -32,7 +32,8 @@ from ._ranges import NEGATED
 from ._webs import split_variables
 
 _REGISTERS = 32
-"""How many words a loop may load ahead."""
+"""How many words a loop may load ahead. One whose step is unknown gets half: that is the shape of
+a loop over a grid which just fills the GPU, so that more registers would leave blocks waiting."""
 _MOST_STATEMENTS = 480
 _FEWEST_COPIES = 4
 """libNVVM makes this many by itself. An inner loop gets no more, since it is often short."""
@@ -48,6 +49,11 @@ class Unrolled(NamedTuple):
     copies: int
     counters: list[tuple[ir.Value, ir.Value]]
     """Each counter's limit and step. In the loop the step is positive, and does not wrap."""
+    is_inner: bool
+
+    @property
+    def knows_step(self) -> bool:
+        return any(isinstance(step, ir.Const) for _, step in self.counters)
 
 
 def unroll_loads(
@@ -69,7 +75,7 @@ def unroll_loads(
                 loop = _Loop(statement)
                 for count in loop.counts(aliases, most):
                     label, before = loop.unrolled(count)
-                    made[label] = Unrolled(count, loop.counters())
+                    made[label] = Unrolled(count, loop.counters(), most < _MOST_COPIES)
                     done += before
                 statement = ir.map_bodies(statement, partial(unroll, most=_FEWEST_COPIES))
             done.append(statement)
@@ -77,7 +83,7 @@ def unroll_loads(
 
     def reorder(statement: ir.Statement) -> Iterator[ir.Statement]:
         if isinstance(statement, ir.Loop) and statement.label in made:
-            count, counters = made[statement.label]
+            count, counters, _ = made[statement.label]
             steps = [step for _, step in counters]
             conflict = partial(aliases.same_element, steps=steps, count=count)
             statement = replace(statement, body=loads_first(statement.body, conflict))
@@ -128,14 +134,14 @@ class _Loop:
 
     def counts(self, aliases: Aliases, most: int) -> list[int]:
         """How many iterations to run as one, in each new loop."""
-        count = min(self._best_count(aliases), most)
-        # libNVVM unrolls what is left over only if it knows the step.
         knows_step = any(isinstance(step, ir.Const) for _, step in self.counters())
+        count = min(self._best_count(aliases, _REGISTERS if knows_step else _REGISTERS // 2), most)
+        # libNVVM unrolls what is left over only if it knows the step.
         if count > _FEWEST_COPIES and not knows_step:
             return [count, _FEWEST_COPIES]
         return [count] if count >= _FEWEST_COPIES else []
 
-    def _best_count(self, aliases: Aliases) -> int:
+    def _best_count(self, aliases: Aliases, registers: int) -> int:
         inside = list(ir.walk(self._work))
         if (
             not self._tests
@@ -155,7 +161,7 @@ class _Loop:
             and not self._made.keys().isdisjoint(ir.operands(s))
             and all(w == s.address or not aliases.same_memory(w, s.address) for w in writes)
         )
-        most = words and min(_REGISTERS // words, _MOST_STATEMENTS // len(inside))
+        most = words and min(registers // words, _MOST_STATEMENTS // len(inside))
         return 1 << max(most, 1).bit_length() - 1
 
     def counters(self) -> list[tuple[ir.Value, ir.Value]]:

@@ -17,7 +17,7 @@ from ._lockstep import effects, lower_collectives
 from ._loops import hoist_invariants, promote_cells
 from ._merge import Factors, Merger
 from ._ranges import prove_no_wrap
-from ._unroll import unroll_loads
+from ._unroll import Unrolled, unroll_loads
 from ._webs import split_variables
 
 
@@ -136,7 +136,7 @@ class _Specialiser:
         edges = self._merge(recipe) if recipe.merged != (1, 1) else frozenset()
         if edges is None:
             return None
-        unrolled = self._unroll(edges, recipe) if unrolls else frozenset()
+        unrolled = self._unroll(edges, recipe) if unrolls else {}
         self._kernel = join_exits(prove_no_wrap(self._kernel))
         multiples = self._widen(recipe)
         if not self._gains:
@@ -144,9 +144,10 @@ class _Specialiser:
         whole_warps = _has_whole_warps(self._kernel) or "whole_warps" in self._guard
         kernel, whole_barriers = lower_collectives(self._kernel, whole_warps)
         most = math.prod(kernel.block) if kernel.block else recipe.most_threads
-        rolled = unrolled | edges
+        roomy = unrolled and all(loop.knows_step for loop in unrolled.values())
+        rolled = edges.union(unrolled)
         entry = Entry(
-            symbol, kernel, multiples, unaliased, rolled, whole_barriers, most if unrolled else None
+            symbol, kernel, multiples, unaliased, rolled, whole_barriers, most if roomy else None
         )
         condition = f"if {', '.join(self._needs)}" if self._needs else "always"
         return Version(entry, self._guard, recipe.merged, f"{', '.join(self._gains)}; {condition}")
@@ -170,20 +171,22 @@ class _Specialiser:
         merger = Merger(self._kernel, recipe.merged)
         if not merger.is_possible:
             return None
-        self._kernel = hoist_invariants(merger.merged())
+        merged, whole_grid = merger.merged()
+        self._kernel = hoist_invariants(merged)
         shape = "{} by {}".format(*recipe.merged)
         self._note(
             f"{shape} blocks in one",
-            "the grid is large" + f" and divides by {shape}" * merger.needs_whole_grid,
+            "the grid is large" + f" and divides by {shape}" * whole_grid,
             threads_per_unit=recipe.threads_per_unit,
-            whole_grid=merger.needs_whole_grid,
+            whole_grid=whole_grid,
         )
         return frozenset({merger.edge_loop})
 
-    def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> frozenset[ir.Label]:
+    def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> dict[ir.Label, Unrolled]:
         before = self._kernel
         self._kernel, loops = unroll_loads(before, "apart" in self._guard, edges)
-        if loops:
+        # An inner loop is unrolled no further than libNVVM would, and gains only by wide accesses.
+        if any(not loop.is_inner for loop in loops.values()):
             self._note("loads first", "")
         # The registers that such a loop holds would only cost a launch that never enters it.
         if recipe.merged == (1, 1) and (lengths := least_lengths(before, loops.values())):
@@ -192,7 +195,7 @@ class _Specialiser:
                 for slot, least, per_thread in lengths
             )
             self._note("", " or ".join(bounds), lengths=lengths)
-        return frozenset(loops)
+        return loops
 
     def _widen(self, recipe: Recipe) -> dict[ir.Value, int]:
         slots = self._kernel.slots

@@ -6,6 +6,7 @@ import pytest
 
 from gpubuild.testing import from_ir
 from gpubuild_nvvm import NvvmBackend, _planning
+from gpubuild_runtime._drivers import cuda_guards
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +26,7 @@ def with_variants(monkeypatch, separate_cache):
     monkeypatch.setenv("GPUBUILD_CACHE", str(separate_cache))
     monkeypatch.setattr(NvvmBackend, "compile", compile_whole)
     monkeypatch.setattr(_planning, "_THREADS_PER_UNIT", 0)
+    monkeypatch.setattr(cuda_guards, "_WHOLE_PER_LEFTOVER", 0)
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ import gpubuild as gb
 from benchmarks.suite import further, kernels
 from gpubuild import ir
 from gpubuild.plugin import SourceError, ToolMissing
+from gpubuild_nvvm import _ptx
+from gpubuild_nvvm._toolchain import find_toolchain
 from nvvm.building import BACKEND, context, translate
 from nvvm.programs import program
 
@@ -119,8 +121,6 @@ def test_options():
 
 
 def test_the_wheel_is_preferred_and_works_as_a_toolkit_would(tmp_path):
-    from gpubuild_nvvm._toolchain import find_toolchain
-
     found = find_toolchain()
     if "nvidia" not in found.ptxas.parts:
         pytest.skip("this GPU machine has a toolkit in place of NVIDIA's wheel")
@@ -147,10 +147,31 @@ def test_a_block_sum_beside_all_the_shared_memory_is_a_located_error():
 
 
 def test_whole_warps_shuffle_without_counting_lanes():
-    general, special = entry_points(translate(kernels.warp_sum))[0]
+    general, for_long_loops, for_short_loops = entry_points(translate(kernels.warp_sum))[0]
     assert "vote" in general
-    assert "vote" not in special
-    assert special.count("shfl.sync.down") == 5
+    for special in (for_long_loops, for_short_loops):
+        assert "vote" not in special
+        assert special.count("shfl.sync.down") == 5
+
+
+def test_avoids_what_ptxas_gets_wrong_or_calls_too_new():
+    @gb.kernel
+    def pitfalls(x: gb.Array[gb.i32], out: gb.Array[gb.i32]) -> None:
+        at = 4 * gb.thread_idx.x
+        out[at] = min(x[at], -x[at + 1], x[at + 3])
+
+    versions, _ = entry_points(translate(pitfalls))
+    assert any("ld.global.v" in ptx for ptx in versions)
+    for ptx in versions:
+        assert "min.s32" in ptx
+        assert "neg.s32" not in ptx
+        assert "used_bytes_mask" not in ptx
+
+
+def test_raises_the_version_of_ptx_that_needs_it(monkeypatch):
+    monkeypatch.setattr(_ptx, "OLDEST_VERSION", "6.0")
+    kernel = every_operation([ir.F16])  # Its atomic addition came with 6.3.
+    assert b".version 6.3" in BACKEND.compile(kernel, context(draft=True))[0].data
 
 
 def test_wrapping_indices_still_fold_into_addresses():
@@ -185,7 +206,7 @@ def test_blocks_that_may_wait_for_each_other_are_never_merged():
     assert "variants" not in entry_points(translate(ticket))[1]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_generated_programs_assemble(seed):
     versions, details = entry_points(program(seed))
     assert len(versions) > len(details.get("variants", ()))

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild_runtime._drivers.cuda_guards import Guard
+
 SOURCE = """
 import gpubuild as gb
 
@@ -186,7 +188,7 @@ def test_memory_is_reused_or_freed_only_after_the_device_is_idle(run):
         refusal(lambda: gpu.empty(90 << 20, np.uint8))
     """
     lines = [line.removeprefix("driver: ") for line in run(program, memory=110 << 20).splitlines()]
-    assert lines[1:12] == [
+    assert [line for line in lines if line != "retain 0"][:11] == [
         *("allocate 1024", "synchronize"),
         *("large", f"allocate {100 << 20}", "synchronize", f"free {100 << 20}"),
         *("full", f"allocate {30 << 20}", "synchronize", f"free {30 << 20}"),
@@ -217,6 +219,25 @@ def test_guards_choose_the_version(run):
     chosen = [(name.removeprefix("gb_two_twice"), grid) for name, _, grid, *_ in launches(output)]
     merged, general = ("_v1", "grid=1025,1"), ("", "grid=4097,1")
     assert chosen == [merged, general, general, merged, ("_v2", "grid=4,1"), ("", "grid=1025,1")]
+
+
+def test_guards_on_alignment_sizes_lengths_and_shapes():
+    def holds(guard, values=(), grid=(64, 1, 1), block=(32, 1, 1), merged=(1, 1, 1)):
+        made = Guard({"guard": guard, "merged": merged})
+        return made.allows_shape(grid, block, 2) and made.allows_values(values, grid[0] * block[0])
+
+    multiples = {"multiples": [[0, 16], [1, 4]]}
+    assert [holds(multiples, v) for v in ((32, -8), (36, 8), (32, 6))] == [True, False, False]
+    assert [holds({"lengths": [[0, 4, 1]]}, [n]) for n in (8191, 8192)] == [False, True]
+    assert [holds({"whole_warps": True}, block=(8, y, 1)) for y in (4, 5)] == [True, False]
+    for whole, expected in ((True, [True, False, False]), (False, [True, False, True])):
+        found = [holds({"whole_grid": whole}, grid=(x, 1, 1), merged=(4, 1, 1)) for x in (4, 5, 33)]
+        assert found == expected
+    apart = {"apart": [[0, 2, 4, False], [3, 1, 1, False], [5, 1, 8, True]]}
+    assert holds(apart, (0, 2, 5, 0, 9, 40, 1))
+    assert not holds(apart, (0, 2, 5, 8, 1, 32, 1))
+    assert holds(apart, (0, 2, 5, 8, 1, 32, 0))
+    assert not holds({"of a later release": 1})
 
 
 def test_opts_in_to_large_shared_memory(run):

@@ -10,16 +10,22 @@ import gpubuild as gb
 from benchmarks.suite import further, kernels
 from benchmarks.suite.cases import CASES
 from benchmarks.suite.further_cases import FURTHER_CASES
+from generated import python_check, python_programs
 from gpubuild.testing import from_ir
+from gpubuild_nvvm import _compilation
+from gpubuild_nvvm._versions import Recipe
 from gpubuild_runtime.driver import Strided
 from nvvm.building import translate
 from nvvm.programs import arguments, program
 
-SHAPES = [((8, 4), (16, 4)), ((33, 2), (5, 9)), ((4, 2), (32, 1))]
+SHAPES = [((8, 4), (16, 4)), ((7, 3), (5, 9)), ((5, 3), (16, 4)), ((4, 2), (32, 1))]
 
 
 @pytest.mark.parametrize("seed", range(100, 170))
-def test_generated_programs_agree_with_the_cpu(cuda, each_version, seed):
+def test_generated_programs_agree_with_the_cpu(cuda, each_version, monkeypatch, seed):
+    # Whatever is legal, and not only what the cost model would choose.
+    recipes = [Recipe((2, 2)), Recipe((4, 1)), Recipe(assume_sizes=True)]
+    monkeypatch.setattr(_compilation, "recipes", lambda _: recipes)
     kernel = program(seed)
     reference, versions = from_ir(kernel), each_version(kernel)
     for number, (grid, block) in enumerate(SHAPES):
@@ -36,9 +42,15 @@ def test_generated_programs_agree_with_the_cpu(cuda, each_version, seed):
         np.testing.assert_array_equal(general, outputs(reference, gb.device("cpu")))
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_special_versions_of_generated_python_agree_with_cpython(cuda, with_variants, seed):
+    assert not any(python_check.disagreements([python_programs.generate(seed)], [cuda]))
+
+
 @pytest.mark.parametrize("name", [*CASES, *FURTHER_CASES])
-def test_every_version_of_a_benchmark_gives_the_same_bits(cuda, each_version, name):
-    problem = (CASES | FURTHER_CASES)[name]("cpu")
+@pytest.mark.parametrize("scale", ["test", "cpu"])
+def test_every_version_of_a_benchmark_gives_the_same_bits(cuda, each_version, name, scale):
+    problem = (CASES | FURTHER_CASES)[name](scale)
     kernel = getattr(kernels if name in CASES else further, name)
     results = {}
     for description, version in each_version(translate(kernel, exact=True)).items():
@@ -81,6 +93,22 @@ def test_fills_and_strided_copies(cuda, dtype):
         assert target.to_numpy()[: 1002 * size].tobytes() == bytes(size) + element * 1000 + bytes(
             size
         )
+
+
+def test_nested_extremes_keep_a_negated_operand(cuda):
+    @gb.kernel
+    def extremes(x: gb.Array2D[gb.i32], out: gb.Array2D[gb.i32]) -> None:
+        i = gb.thread_idx.x
+        a, b, c = x[i, 0], x[i, 1], x[i, 2]
+        out[i, 0] = min(a, -b, c)
+        out[i, 1] = max(abs(a), abs(b), c)
+        out[i, 2] = max(a * -1, 0 - c, b)
+
+    x = np.random.default_rng(0).integers(-99, 99, (64, 3), np.int32)
+    extremes[1, 64](x, out := np.zeros_like(x))
+    assert out.tolist() == [
+        [min(a, -b, c), max(abs(a), abs(b), c), max(-a, -c, b)] for a, b, c in x.tolist()
+    ]
 
 
 def test_a_command_list_holds_fills_and_strided_copies(cuda):

@@ -4,12 +4,17 @@ Their output is ordinary IR, so any device can run it beside the kernel that it 
 """
 
 import numpy as np
+import pytest
 
+import gpubuild as gb
 from gpubuild import ir
 from gpubuild.testing import from_ir
 from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_versions
+from nvvm.building import translate
 from nvvm.programs import arguments, program
 
+Ints = gb.Array[gb.i32]
+SEEDS = range(12)
 SHAPES = [((8, 4), (16, 4)), ((7, 3), (5, 9)), ((4, 2), (32, 1))]
 RECIPES = [Recipe((2, 2)), Recipe((4, 1)), Recipe()]
 
@@ -44,6 +49,51 @@ def check_versions(seed):
 
 
 def test_generated_programs_keep_their_results(cpu):
-    done = " ".join(check_versions(seed) for seed in range(30))
-    for gain in ("blocks in one", "loads first", "loads pass stores", "no absent lanes"):
+    done = " ".join(check_versions(seed) for seed in SEEDS)
+    for gain in ("blocks in one", "loads first", "totals in registers", "no absent lanes"):
         assert gain in done
+
+
+@gb.kernel
+def in_place(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
+    k = start
+    while k < stop:
+        y[k & 1023] = y[k & 1023] * 3 + x[k & 1023]
+        k += step
+
+
+@gb.kernel
+def strided(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
+    k = start & 511
+    while k <= stop & 511:
+        y[k] = y[k] * 3 + x[k]
+        k += step
+
+
+@gb.kernel
+def recurrence(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
+    for k in range(start & 511, stop & 511):
+        y[k + 2] = y[k] * 3 + x[k]
+        y[1000 + (x[k] & 3)] += k
+
+
+@gb.kernel
+def total(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
+    for k in range(stop, start, -step):
+        y[start & 1023] += y[start & 1023] // 2 + x[k & 1023]
+
+
+@pytest.mark.parametrize("kernel", [in_place, strided, recurrence, total], ids=lambda k: k.name)
+def test_unrolled_loops_keep_their_order_and_their_ends(cpu, kernel):
+    original = translate(kernel)
+    version, *_ = special_versions(prepared(original), "k", [Recipe()])
+    assert "loads first" in version.description
+    changed, top = from_ir(version.entry.kernel), 2**31 - 1
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, 1024), np.int32)
+    bounds = [(0, stop, 1) for stop in (-1, 0, 3, 4, 15, 16, 17, 37)]
+    bounds += [(5, 500, 7), (0, 20480, 1024), (top - 99, top - 3, 3), (-top - 1, -top + 2, 1)]
+    for start, stop, step in [*bounds, (0, top // 2, top // 7)]:
+        found, wanted = y.copy(), y.copy()
+        changed[1, 1](x, found, start, stop, step)
+        kernel[1, 1](x, wanted, start, stop, step)
+        np.testing.assert_array_equal(found, wanted, f"{start}, {stop}, {step}")

@@ -59,8 +59,7 @@ class Api:
                 f"NVIDIA's driver supports CUDA {self.version}, and gpubuild needs 12.0 or later "
                 "(driver 525); update the driver"
             )
-        # Starting the driver and importing its bindings each take about a tenth of a second.
-        starter = threading.Thread(target=self.library.cuInit, args=(0,))
+        starter = threading.Thread(target=self._warm_up)
         starter.start()
         try:
             from cuda.bindings import driver
@@ -82,6 +81,16 @@ class Api:
             raise self.error("starting CUDA", status)
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=self._disown)
+
+    def _warm_up(self) -> None:
+        """Start the driver while its bindings are imported, since each takes a while.
+
+        An only GPU is about to be used, so its context is made too. Errors show at the real calls.
+        """
+        library, count, device = self.library, ctypes.c_int(), ctypes.c_int()
+        failed = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+        if not failed and count.value == 1 and not library.cuDeviceGet(ctypes.byref(device), 0):
+            library.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
 
     def _disown(self) -> None:
         self.forked = True

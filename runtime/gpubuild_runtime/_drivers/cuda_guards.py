@@ -12,6 +12,8 @@ from typing import Any
 from ..driver import Dim3
 
 _KEYS = {"whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart", "lengths"}
+_WHOLE_PER_LEFTOVER = 8
+"""Blocks that are left over from merging run one after another, so they must be few."""
 
 
 class Guard:
@@ -37,8 +39,7 @@ class Guard:
             guard.keys() <= _KEYS
             and not (guard.get("whole_warps") and threads % 32)
             and not (guard.get("whole_grid") and any(blocks % k for blocks, k in axes))
-            # Blocks that are left over run one after another, so they must be few.
-            and all(blocks % k == 0 or blocks >= 8 * k for blocks, k in axes)
+            and all(blocks % k == 0 or blocks >= _WHOLE_PER_LEFTOVER * k for blocks, k in axes)
             and math.prod(grid) * threads >= guard.get("threads_per_unit", 0) * compute_units
         )
 
