@@ -119,6 +119,16 @@ class Gang:
         """A mask as a vector of truth values."""
         return self.builder.bitcast(mask, llvm_type(ir.BOOL, self.width))
 
+    def active(self) -> Value:
+        """The active lanes as a vector of truth values, to blend or to mask an access with."""
+        if self.level.free_masks:
+            return self.flags(self.mask)
+        # Without mask registers, LLVM builds the result of `flags` a lane at a time.
+        builder = self.builder
+        places = self.numbers(ir.U32, (1 << lane for lane in range(self.width)))
+        spread = self.vector(Lanes(ir.U32, builder.zext(self.mask, I32)))
+        return builder.icmp_unsigned("==", builder.and_(spread, places), places)
+
     def any(self, mask: Value) -> Value:
         """Whether a mask has a lane."""
         return self.builder.icmp_unsigned("!=", mask, self.nobody)
@@ -150,11 +160,11 @@ class Gang:
         """Whether every lane is active, or None if that is certain."""
         return None if self.mask is self.everybody else self.all(self.mask)
 
-    def blend(self, active: Value, inactive: Value) -> Value:
+    def blend(self, new: Value, old: Value) -> Value:
         """One vector in the active lanes, and another in the rest."""
         if self.mask is self.everybody:
-            return active
-        return self.builder.select(self.flags(self.mask), active, inactive)
+            return new
+        return self.builder.select(self.active(), new, old)
 
     def total(self, scalar: Scalar, vector: Value) -> Value:
         """The sum of a vector's elements, by halves, as a GPU's shuffles would add them."""

@@ -188,12 +188,12 @@ class Memory:
     def _masked_load(self, kind: str, spot: Spot, pointer: Value) -> Value:
         gang = self._gang
         zeros = ll.Constant(llvm_type(spot.scalar, gang.width), None)
-        operands = pointer, I32(1), gang.flags(gang.mask), zeros
+        operands = pointer, I32(1), gang.active(), zeros
         return gang.arithmetic.call(self._masked_name(kind, spot, pointer), zeros.type, *operands)
 
     def _masked_store(self, kind: str, spot: Spot, pointer: Value, lanes: Lanes) -> None:
         gang = self._gang
-        operands = gang.vector(lanes), pointer, I32(1), gang.flags(gang.mask)
+        operands = gang.vector(lanes), pointer, I32(1), gang.active()
         gang.arithmetic.call(self._masked_name(kind, spot, pointer), ll.VoidType(), *operands)
 
     def _suits_hardware(self, spot: Spot) -> bool:

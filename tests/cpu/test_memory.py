@@ -95,3 +95,51 @@ def test_atomics_on_one_address_hand_out_every_ticket(load):
     assert arrays[0].tolist() == [takers.size, takers.sum(), takers.max()]
     assert arrays[1][0] == takers.size / 2
     np.testing.assert_array_equal(np.sort(arrays[2]), takers)
+
+
+def test_values_of_every_type_outlast_barriers_and_meet_at_joins(load):
+    b = ir.Builder(HERE)
+    scalars = [ir.BOOL, ir.I8, ir.U16, ir.F16, ir.F64]
+    parameters = tuple(ir.pointer_parameter(str(scalar), scalar) for scalar in scalars)
+    t, threads = b.apply("thread_idx.x"), 45
+    for scalar, parameter in zip(scalars, parameters, strict=True):
+        shared = ir.Allocation("shared", ir.Pointer(scalar, ir.Space.SHARED), threads)
+        local = ir.Allocation("local", ir.Pointer(scalar, ir.Space.LOCAL), 2)
+        place, odd = ir.Address(parameter.slots[0], t), b.apply("and", t, 1)
+        own = b.load(place)
+        value = b.variable(own)
+        b.store(ir.Address(shared, t), own)
+        b.store(ir.Address(local, odd), ir.const(scalar, 1))
+        b.perform("barrier")
+        with b.when(b.apply("lt", t, 20)):
+            b.write(value, b.load(ir.Address(shared, b.apply("mul", t, 2))))
+        with b.when(b.apply("gt", t, 35)):
+            b.write(value, b.load(ir.Address(local, odd)))
+        b.store(place, b.read(value))
+    start = np.arange(threads) % 3 * np.arange(threads)
+    arrays = [start.astype(scalar.dtype) for scalar in scalars]
+    load(ir.Kernel("types", parameters, b.finish(), HERE))((1, 1, 1), (threads, 1, 1), *arrays)
+    wanted = np.concatenate([start[:40:2], start[20:36], np.ones(9)])
+    for found in arrays:
+        np.testing.assert_array_equal(found, wanted.astype(found.dtype))
+
+
+def test_volatile_shared_memory_keeps_a_warp_in_lockstep(load):
+    b = ir.Builder(HERE)
+    x = ir.pointer_parameter("x", ir.I32)
+    parts = ir.Allocation("parts", ir.Pointer(ir.I32, ir.Space.SHARED), 64)
+    t = b.apply("thread_idx.x")
+    b.store(ir.Address(parts, t), b.load(ir.Address(x.slots[0], t)))
+    b.perform("barrier")
+    with b.when(b.apply("lt", t, 32)):
+        for step in (32, 16, 8, 4, 2, 1):
+            pair = ir.Temp(ir.I32), ir.Temp(ir.I32)
+            for temp, index in zip(pair, (t, b.apply("add", t, step)), strict=True):
+                b.emit(ir.Load(temp, ir.Address(parts, index), HERE, volatile=True))
+            total = b.apply("add", *pair)
+            b.emit(ir.Store(ir.Address(parts, t), total, HERE, volatile=True))
+        b.emit(ir.Store(ir.Address(x.slots[0], t), total, HERE, volatile=True))
+    values = np.arange(64, dtype=np.int32) ** 2
+    found = values.copy()
+    load(ir.Kernel("reduce", (x,), b.finish(), HERE))((1, 1, 1), (64, 1, 1), found)
+    assert found[0] == values.sum()

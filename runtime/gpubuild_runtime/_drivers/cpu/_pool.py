@@ -19,7 +19,7 @@ from ._memory import ALIGNMENT, Buffer
 _WORTH_HIRING = 2000
 _WORTH_SHARING = 40
 # The time between looks at signals, and that for which to spin while the last blocks finish.
-_SLICE = 10_000
+_SLICE = 25_000
 _SPIN = 300
 _LARGEST_SPARE = 16 << 20
 
