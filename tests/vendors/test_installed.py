@@ -150,3 +150,11 @@ def test_map_blocks_on_a_dask_cluster(run, opencl):
             blocks = da.from_array(x, chunks=(5, 10))
             assert (blocks.map_blocks(scaled, scale, dtype=x.dtype).compute() == 3 * x).all()
     """)
+
+
+def test_an_opengl_that_is_too_old_is_not_offered(run, gl, monkeypatch):
+    if "llvmpipe" not in gl.description:
+        pytest.skip("needs Mesa, which can pretend to be older")
+    monkeypatch.setenv("MESA_GL_VERSION_OVERRIDE", "3.3")
+    monkeypatch.setenv("MESA_GLES_VERSION_OVERRIDE", "3.0")
+    assert "OpenGL" not in run("\nprint(gb.devices())")

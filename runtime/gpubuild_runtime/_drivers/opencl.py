@@ -215,8 +215,9 @@ class OpenclDriver(Driver):
     def processors(self) -> Sequence[Processor]:
         try:
             import pyopencl as cl
-        except ImportError:
-            raise NoDevice("pyopencl is not installed; install gpubuild[opencl]") from None
+        except ImportError as error:
+            reason = f"pyopencl cannot be imported ({error}); install gpubuild[opencl]"
+            raise NoDevice(reason) from None
         process = Process("OpenCL")
         devices = [d for d in _listed(cl) if _is_usable(d)]
         if not devices:

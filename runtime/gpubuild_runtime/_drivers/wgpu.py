@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -145,6 +146,15 @@ class WgpuProcessor(Processor):
         return replay
 
 
+def _can_compute(adapter: Any) -> bool:
+    """An old OpenGL context may claim compute shaders by an extension, and then fail to start."""
+    api, description = _APIS.get(adapter.info["backend_type"]), adapter.info["description"]
+    version = re.search(r"(ES )?(\d\.\d)", description) if api == "gl" else None
+    if version and version[2] < ("3.1" if version[1] else "4.3"):
+        return False
+    return bool(api and adapter.limits["max-compute-invocations-per-workgroup"])
+
+
 class WgpuDriver(Driver):
     """wgpu's adapters: discrete GPUs first, and OpenGL after each device's newer API."""
 
@@ -154,15 +164,10 @@ class WgpuDriver(Driver):
     def processors(self) -> Sequence[Processor]:
         try:
             import wgpu
-        except ImportError:
-            raise NoDevice("wgpu is not installed; install gpubuild[wgpu]") from None
+        except ImportError as error:
+            raise NoDevice(f"wgpu cannot be imported ({error}); install gpubuild[wgpu]") from None
         process = Process("wgpu")
-        adapters = [
-            adapter
-            for adapter in wgpu.gpu.enumerate_adapters_sync()
-            if adapter.info["backend_type"] in _APIS
-            and adapter.limits["max-compute-invocations-per-workgroup"]
-        ]
+        adapters = list(filter(_can_compute, wgpu.gpu.enumerate_adapters_sync()))
         if not adapters:
             raise NoDevice("wgpu finds no Vulkan, OpenGL 4.3, Direct3D 12 or Metal device")
 

@@ -163,9 +163,7 @@ class WgpuExecutable(Executable):
         widest = self._limits["max-compute-workgroups-per-dimension"]
         for first in range(0, grid[0], widest):
             data = self._layout.pack(0, first, *grid, *fields)
-            uniform = device.create_buffer_with_data(
-                data=data, usage="UNIFORM|STORAGE"
-            )
+            uniform = device.create_buffer_with_data(data=data, usage="UNIFORM|STORAGE")
             part = min(grid[0] - first, widest), *grid[1:]
             commands.append(
                 Command(queue.dispatch(pipeline, {0: (uniform, 0, len(data)), **bindings}, part))
