@@ -4,6 +4,7 @@ Both are kept, by content, in the folder that GPUBUILD_TEST_DOTNET_CACHE names. 
 the kernel tests also run on a machine that has no .NET.
 """
 
+import atexit
 import base64
 import functools
 import hashlib
@@ -23,6 +24,7 @@ from gpubuild._host.cache import Cache
 from gpubuild.plugin import Context, Unit
 from gpubuild.testing import from_ir
 from gpubuild_msil._frontend import MsilFrontend
+from gpubuild_msil._toolchain import roslyn, server
 from gpubuild_msil._toolchain import sdk as sdks
 
 HERE = Path(__file__).parent
@@ -39,6 +41,15 @@ def sdk():
     if _GIVEN and not sdks.find(_SDK_CACHE):
         pytest.skip("needs a .NET SDK: GPUBUILD_TEST_DOTNET_CACHE cannot stand in for it here")
     return sdks.require(_SDK_CACHE)
+
+
+@functools.cache
+def _shared():
+    """The arguments that send a compile to one server, which saves a second each time."""
+    compiler = server.CompilerServer()
+    compiler.start(sdk())
+    atexit.register(compiler.stop)
+    return roslyn.server_arguments(compiler.pipe)
 
 
 def run(command, cwd=None, **variables):
@@ -89,7 +100,7 @@ def assembly(name, files, configuration="Release", references=(), options=()):
                 "-noconfig",
                 "-nostdlib",
             ]
-            command += ["-target:library", "-debug:portable", "-deterministic"]
+            command += [*_shared(), "-target:library", "-debug:portable", "-deterministic"]
             command += [f"-optimize{'-+'[release]}", f"-pathmap:{HERE}=/_/"]
             if language == ".cs":
                 command += ["-unsafe", f"-define:{configuration.upper()}"]

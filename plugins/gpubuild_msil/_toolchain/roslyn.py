@@ -90,19 +90,21 @@ def run(
     response = folder / "csc.rsp"
     lines = [*arguments, "/fullpaths", "/errorendlocation"]
     response.write_text("\n".join(line for line in lines if line != "/noconfig"), encoding="utf-8")
-    shared = server.client_arguments(pipe) if pipe and _listens(pipe) else []
+    shared = server_arguments(pipe)
     command = [*sdk.roslyn("csc"), *shared, "-noconfig", "-nologo", "-utf8output", f"@{response}"]
     ok, diagnostics = report(command, cwd or folder, sdk.environment(), context)
     output = next(line for line in arguments if line.startswith("/out:"))[5:].strip('"')
     return Compiled((cwd or folder) / output if ok else None, diagnostics)
 
 
-def _listens(pipe: str) -> bool:
-    """Wait for the server, since a client that finds none starts one that nobody stops."""
+def server_arguments(pipe: str | None) -> list[str]:
+    """Those that use a server once it listens: a client that finds none starts its own."""
+    if pipe is None:
+        return []
     deadline = time.monotonic() + _SERVER_START_SECONDS
     while not (found := server.socket_path(pipe).exists()) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return found
+    return server.client_arguments(pipe) if found else []
 
 
 def report(
