@@ -60,7 +60,7 @@ def _name(callee: Any) -> str:
     if isinstance(callee, str):
         return callee
     name = getattr(callee, "__name__", type(callee).__name__)
-    if own := next((own for own in gb.__all__ if getattr(gb, own) is callee), None):
+    if own := next((own for own in dir(gb) if getattr(gb, own) is callee), None):
         return f"gb.{own}"
     owner = type(getattr(callee, "__self__", None)).__module__
     module = getattr(callee, "__module__", None) or owner

@@ -94,7 +94,7 @@ def _element_type(dtype: np.dtype[Any]) -> Any:
     if not dtype.names:
         return dtype.newbyteorder("=").type
     fields = [(name, _element_type(dtype[name])) for name in dtype.names]
-    return typing.NamedTuple("record", fields)  # type: ignore[operator]
+    return typing.NamedTuple("record", fields)
 
 
 def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:

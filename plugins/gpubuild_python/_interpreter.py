@@ -25,7 +25,8 @@ from ._series import Counter, Forall, Series
 from ._text import failure_message
 from ._values import POISON, Array, Fold, Refusal, Slot, Value, items_of, usable
 
-_MOST_STEPS = 400_000
+_MOST_STEPS = 150_000
+_STEPS_OF_A_CALL = 12
 _FOLDED = "the result"
 
 
@@ -60,6 +61,7 @@ class Call:
     def run(self) -> Value:
         regions = self.frame.function.body.regions
         first = regions[0]
+        self._out.steps += _STEPS_OF_A_CALL
         if self._fold:
             self.frame.variables[_FOLDED] = self._fold.start
         self._go(first.header if isinstance(first, Loop) else first)

@@ -72,10 +72,18 @@ class KernelTranslator:
 
     def variants(self) -> list[ir.Kernel]:
         """The kernel for each choice of types, or none if it has errors."""
-        variants = [self._variant(bindings) for bindings in self._choices()]
-        self.diagnostics = list(
-            {(d.location, d.severity): d for d in reversed(self.diagnostics)}.values()
-        )[::-1]
+        try:
+            variants = [self._variant(bindings) for bindings in self._choices()]
+        except TooLarge:
+            self._error(
+                "this kernel is too large once its calls are inlined and its tuples unrolled",
+                "Call large helpers from a loop, and not from many places.",
+            )
+            return []
+        firsts: dict[object, Diagnostic] = {}
+        for found in self.diagnostics:  # Variants tend to share their mistakes.
+            firsts.setdefault((found.location, found.severity), found)
+        self.diagnostics = list(firsts.values())
         return [] if None in variants else [variant for variant in variants if variant]
 
     def _error(self, message: str, remedy: str, parameter: str | None = None) -> None:
@@ -122,14 +130,7 @@ class KernelTranslator:
             arguments = {
                 name: self._argument(out, name, p, bindings) for name, p in parameters.items()
             }
-            try:
-                result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
-            except TooLarge:
-                self._error(
-                    "this kernel is too large once its calls are inlined and its tuples unrolled",
-                    "Call large helpers from a loop, and not from many places.",
-                )
-                return None
+            result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
             if findings.settled:
                 break
         else:

@@ -39,7 +39,8 @@ def pairs(first, second, first_type, second_type=None):
 def run(functions, a, b, result, width=12, **options):
     kernel = table_kernel(tuple(functions), a.dtype.type, b.dtype.type, result, **options)
     out = np.zeros((len(a), len(functions), width), result)
-    kernel.over(len(a))(a, b, out)
+    with warnings.catch_warnings(action="error"):
+        kernel.over(len(a))(a, b, out)
     return out
 
 
