@@ -281,9 +281,9 @@ def decode(code: CodeType) -> list[Instruction]:
             skipped = max(skipped - 1, 0)
             continue
         place = instruction.positions
-        # Only some versions give a branch the place of its condition, and a loop that of its
-        # iterable. But the second of two fused instructions has lost its own.
-        inherits = "_IF_" in name or name in ("GET_ITER", "FOR_ITER")
+        # Only some versions give a branch the place of its condition, and a `for` or a `with` that
+        # of its operand. But the second of two fused instructions has lost its own.
+        inherits = "_IF_" in name or name in ("GET_ITER", "FOR_ITER", "BEFORE_WITH")
         if place and place.lineno and (not inherits or raw[at - 1].opname.count("_FAST") == 2):
             line = place.lineno
             span = Span(
