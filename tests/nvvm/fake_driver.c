@@ -23,6 +23,7 @@ int cuGetProcAddress_v2(const char *name, void **found, int version, uint64_t fl
     Dl_info self;
     dladdr((void *)setting, &self);
     *found = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
+    if (!strcmp(name, "cuGetProcAddress")) *found = cuGetProcAddress_v2;
     return 0;
 }
 int cuDriverGetVersion(int *version) { *version = setting("FAKE_VERSION", 13000); return 0; }

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
+from benchmarks.suite import further, kernels
+from benchmarks.suite.cases import CASES
+from benchmarks.suite.further_cases import FURTHER_CASES
 from gpubuild import ir
 from gpubuild.testing import from_ir
 from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_versions
@@ -97,3 +100,24 @@ def test_unrolled_loops_keep_their_order_and_their_ends(cpu, kernel):
         changed[1, 1](x, found, start, stop, step)
         kernel[1, 1](x, wanted, start, stop, step)
         np.testing.assert_array_equal(found, wanted, f"{start}, {stop}, {step}")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "factors"),
+    [
+        (kernels.matmul_tiled, (2, 2)),
+        (kernels.jacobi, (1, 4)),
+        (further.transpose, (3, 2)),
+        (further.scan, (3, 1)),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
+    problem = (CASES | FURTHER_CASES)[kernel.name.rpartition(".")[2]]("test")
+    [version] = special_versions(prepared(translate(kernel)), "k", [Recipe(factors)])
+    assert not version.guard["whole_grid"]
+    grid, given = problem.grid[:2], problem.fresh()
+    assert any(blocks % k for blocks, k in zip(grid, factors, strict=True))
+    real = tuple(-(-blocks // k) for blocks, k in zip(grid, factors, strict=True))
+    from_ir(version.entry.kernel)[real, problem.block](*given, *grid)
+    problem.check(given)
