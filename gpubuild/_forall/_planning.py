@@ -176,7 +176,7 @@ class Planner:
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
         schedules = _schedules.choose(loop, self._memory, self._on_gpu)
-        schedules = [s for s in schedules if self._on_device.isdisjoint(s.aligned)]
+        schedules = [s for s in schedules if self._on_device.isdisjoint(s.tested)]
         host, stages = ir.Builder(location), []
         is_left: ir.Value = ir.TRUE
         blocks: ir.Value = ir.const(ir.I32, 0)

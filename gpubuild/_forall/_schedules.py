@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from gpubuild import ir
 
 from . import _flow, _words
+from ._flattening import Flattening, flatten
 from ._jam import variation
 from ._loops import ParallelLoop
 from ._memory import Memory, accessed_type, accesses, changes, is_ordered
@@ -44,6 +45,10 @@ class Schedule:
     """How many adjacent iterations along y it takes."""
     aligned: tuple[ir.Value, ...] = ()
     """It is used only if these pointers are multiples of `WIDE_BYTES`."""
+    flattening: Flattening | None = None
+    """The loop to run in place of the given one. It is used only if that is the same."""
+    folded: int | None = None
+    """An index that each thread runs through by itself. It is used only if that index is short."""
     needs_many: bool = False
     """It is used only if there are enough whole tiles to occupy the device."""
     repeats_edges: bool = False
@@ -57,6 +62,12 @@ class Schedule:
     on_gpu: bool = True
 
     @property
+    def tested(self) -> list[ir.Value]:
+        """The values, beside extents and shapes, that the host needs in order to choose it."""
+        pairs = self.flattening.equal if self.flattening else ()
+        return [*self.aligned, *(value for pair in pairs for value in pair)]
+
+    @property
     def copies(self) -> int:
         return self.run * self.repeats * self.rows
 
@@ -65,6 +76,9 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
     """The schedules to compile. A launch uses the first whose conditions hold, or the last."""
     traits = _Traits(loop, memory)
     schedules = _for_gpu(traits) if on_gpu else _for_cpu(traits)
+    if traits.is_short and (flattening := flatten(loop.nest)):
+        flat = choose(replace(loop, nest=flattening.nest), memory, on_gpu)
+        return [*(replace(schedule, flattening=flattening) for schedule in flat), schedules[-1]]
     if tallies := find_tallies(loop.nest.body, memory, _TALLY_BYTES[on_gpu]):
         general = schedules[-1]
         repeats = 8 if general.copies > 1 and general.rows == 1 else 1
@@ -75,8 +89,10 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
 def _for_cpu(traits: _Traits) -> list[Schedule]:
     plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE, on_gpu=False)
     if traits.can_copy and traits.shares_along(1) and not traits.loop.reductions:
-        return [replace(plain, rows=min(4, traits.room))]
-    return [plain]
+        plain = replace(plain, rows=min(4, traits.room))
+    if len(traits.axes) == 1:
+        return [plain]
+    return [replace(plain, axes=traits.axes[1:], folded=traits.axes[0], rows=1), plain]
 
 
 def _for_gpu(traits: _Traits) -> list[Schedule]:

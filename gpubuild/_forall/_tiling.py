@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from gpubuild import ir
 
 from ._jam import Copy, jam
-from ._loops import ParallelLoop
+from ._loops import ParallelLoop, in_order
 from ._memory import Memory
 from ._partials import MOST_BLOCKS, Partials
 from ._schedules import WIDE_BYTES, Schedule
@@ -19,6 +19,8 @@ from ._tallies import redirect, tallying
 
 _CPU_GRAIN = 512
 """The fewest tiles of a short body that are worth a core's while."""
+_SHORT_ROW = 32
+"""Below this, starting a row costs a core more than gathering its elements does."""
 _TALLY_GRAIN = 16
 """The fewest iterations for each element of an array that make copies of it worth their while."""
 
@@ -63,6 +65,16 @@ class Tiling:
     def __init__(
         self, host: ir.Builder, loop: ParallelLoop, schedule: Schedule, device: Device
     ) -> None:
+        conditions: list[ir.Value] = []
+        if schedule.flattening:
+            nest, conditions = schedule.flattening.on_host(host, loop.nest)
+            loop = replace(loop, nest=nest)
+        if schedule.folded is not None:
+            nest, one = loop.nest, slice(schedule.folded, schedule.folded + 1)
+            inner = ir.Forall(
+                ir.Label(), nest.indices[one], nest.extents[one], nest.body, nest.location
+            )
+            loop = replace(loop, nest=replace(nest, body=in_order((inner,))))
         self._loop, self._schedule, self._device = loop, schedule, device
         self._strides = bool(loop.reductions or schedule.tallies)
         """Whether a block keeps results of its own, and so takes many tiles and not one."""
@@ -84,7 +96,7 @@ class Tiling:
             span = host.convert(host.apply("shl", share, shift), ir.scalar_type(extent))
             tiles = self._divide_up(host, extent, span)
             self._axes.append(_Axis(loop.nest.indices[k], extent, shift, share, span, tiles))
-        self.suits = self._suits(host)
+        self.suits = _all(host, conditions + self._conditions(host))
         """Whether the schedule's conditions hold."""
         self.grid = self._bounded_grid(host) if self._strides else [a.tiles for a in self._axes]
 
@@ -94,12 +106,15 @@ class Tiling:
         whole = host.apply("add", host.apply("quot", host.apply("sub", count, 1), size), 1)
         return host.apply("select", host.apply("gt", count, 0), whole, 0)
 
-    def _suits(self, host: ir.Builder) -> ir.Value:
+    def _conditions(self, host: ir.Builder) -> list[ir.Value]:
         conditions = []
         if aligned := self._schedule.aligned:
             addresses = (host.apply("address_bits", pointer) for pointer in aligned)
             bits = reduce(lambda a, b: host.apply("or", a, b), addresses)
             conditions.append(host.apply("eq", host.apply("and", bits, WIDE_BYTES - 1), 0))
+        if (folded := self._schedule.folded) is not None:
+            conditions.append(host.apply("lt", self._loop.nest.extents[folded], _SHORT_ROW))
+            conditions.append(host.apply("ge", self._axes[0].extent, _SHORT_ROW))
         if self._schedule.needs_many:
             tiles = _capped_product(host, [axis.tiles for axis in self._axes])
             half = host.convert(host.apply("quot", self._device.units, 2), ir.I64)
@@ -110,7 +125,7 @@ class Tiling:
             conditions.append(host.apply("le", size, tally.copy.count or 0))
             iterations = _capped_product(host, [axis.extent for axis in self._axes])
             conditions.append(host.apply("ge", iterations, host.apply("mul", size, _TALLY_GRAIN)))
-        return _all(host, conditions)
+        return conditions
 
     def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
         """At least one block, and so few that one more can join their results."""

@@ -132,6 +132,8 @@ def _match(
             name = "select" if accessed_type(store).is_float else name
     if operand is None:
         return None
+    if accessed_type(store) is plain(operand).type is ir.F16:
+        operand = plain(operand)
     wanted = _flow.needed((*loop.body, *extra), [new]) & derived
     steps = tuple(s for temp, s in definitions.items() if temp in wanted and _flow.is_pure(s))
     return _Update(load, steps, new, name, operand)
@@ -142,11 +144,13 @@ def _indivisibly(update: _Update, location: ir.Location) -> ir.Body:
     element, operand = accessed_type(update.load), update.operand
     name = "add" if update.operation == "sub" else update.operation
     fits = operand.type is element or (element.is_integer and name not in ("min", "max"))
-    if (fits or (element is ir.F16 and name == "add")) and element in ir.ATOMICS.get(name, ()):
+    if fits and element in ir.ATOMICS.get(name, ()):
         if update.operation == "sub":
-            is_float = ir.scalar_type(operand).is_float
+            operand = builder.convert(operand, widened(ir.scalar_type(operand)))
             operand = (
-                builder.apply("neg", operand) if is_float else builder.apply("sub", 0, operand)
+                builder.apply("neg", operand)
+                if element.is_float
+                else builder.apply("sub", 0, operand)
             )
         builder.atomic(name, address, builder.convert(operand, element))
     elif element is ir.BOOL:

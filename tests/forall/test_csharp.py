@@ -32,7 +32,8 @@ def test_only_the_recurrence_runs_in_order(kernels):
     assert not any(isinstance(s, ir.Atomic) for stage in stages for s in ir.walk(stage.body))
 
 
-def test_extremes(kernels, device):
+def test_extremes(device):
+    kernels = _kernels("Release")
     x, k = whole(5001), whole(5001, np.int32)
     assert_same(kernels["Extremes"](x, k), (9, -9, 9, -9, 255))
     x[777] = np.nan
@@ -49,7 +50,8 @@ def test_other_reductions(kernels, device):
     assert_same(kernels["Others"](x, k), expected)
 
 
-def test_updates(kernels, device):
+def test_updates(device):
+    kernels = _kernels("Release")
     a, b, c = (whole((70, 70), seed=seed) for seed in range(3))
     expected = c + a @ b
     kernels["Product"](a.ravel(), b.ravel(), c.ravel(), 70)

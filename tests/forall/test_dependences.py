@@ -221,6 +221,21 @@ def test_updates_through_an_index_are_atomic(build):
     np.testing.assert_array_equal(cells["mass"], np.bincount(k, x, minlength=8))
 
 
+def small_updates(
+    k: Ints, h: gb.Array[gb.f16], halves: gb.Array2D[gb.f16], flags: gb.Array2D[bool]
+):
+    for i in gb.forall(len(k)):
+        halves[0, k[i]] -= h[i]
+        halves[1, k[i]] += gb.f32(i & 1)
+        flags[0, k[i]] |= h[i] > 0 and k[i] > 3
+        flags[1, k[i]] ^= h[i] > 0
+
+
+def test_updates_of_halves_and_flags(build):
+    k, h = whole(3000, np.int32, 0, 8), whole(3000, np.float16, -1, 2)
+    assert_as_in_python(build, small_updates, k, h, np.ones((2, 8), "f2"), np.zeros((2, 8), bool))
+
+
 def histograms(k: Ints, x: Floats, counts: Grid, sums: Floats):
     total = 0
     for i in gb.forall(len(k)):
@@ -274,7 +289,7 @@ def own_elements(a: Ints, g: Grid, total: Ints, n: int, m: int):
 def test_only_shared_elements_get_atomics():
     stages = lowered(own_elements, on_gpu=False).stages
     atomics = [sum(isinstance(s, ir.Atomic) for s in ir.walk(stage.body)) for stage in stages]
-    assert atomics == [0, 0, 0, 0, 1]
+    assert atomics[-1] == sum(atomics) == 1
 
 
 def doubled(x: Ints, y: Ints):

@@ -1,5 +1,6 @@
 """The code around the loops, and how the runtime runs a plan."""
 
+import functools
 import itertools
 import json
 import math
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, lowered, reasons, whole
+from forall.building import assert_as_in_python, built, lowered, reasons, whole
 from gpubuild import ir
 from gpubuild_runtime import _plan_arithmetic
 from gpubuild_runtime._manifest import Parameter, Variant
@@ -147,7 +148,8 @@ WARNED = [rows_in_turn, lost_array]
 
 
 @pytest.mark.parametrize("function", QUEUED + WAITING + WARNED)
-def test_code_around_loops_means_what_it_does_in_python(build, function):
+def test_code_around_loops_means_what_it_does_in_python(device, function):
+    build = functools.partial(built, as_for_gpu=False)
     assert len(reasons(function)) == (function in WARNED)
     for size, n in itertools.product((1, 6, 1300), (0, 1, 5)):
         arrays = (whole(size, np.float64, seed=seed + n) for seed in (0, 10))

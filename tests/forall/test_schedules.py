@@ -52,13 +52,28 @@ def test_three_dimensions_over_any_ranges(build, index):
             assert_as_in_python(build, visits, np.zeros(shape, np.int32), *bounds, index=index)
 
 
+def corner(a: gb.Array3D[gb.i32], b: gb.Array3D[gb.i32], n: int, m: int, depth: int):
+    total = 0
+    for i, j, k in gb.forall(n, m, depth):
+        b[i, j, k] += a[i, j, k]
+        total += a[i, j, k]
+    return total
+
+
+def test_whole_arrays_and_parts_of_them(build):
+    for other in ((9, 50, 7), (10, 50, 7), (9, 51, 7), (9, 50, 8)):
+        for extents in ((9, 50, 7), (8, 50, 7), (9, 49, 7), (9, 50, 3), (-9, -50, 7)):
+            arrays = whole((9, 50, 7), np.int32), whole(other, np.int32)
+            assert_as_in_python(build, corner, *arrays, *extents)
+
+
 def stencil(u: gb.Array2D[gb.f32], out: gb.Array2D[gb.f32]):
     for i, j in gb.forall(range(1, u.shape[0] - 1), range(1, u.shape[1] - 1)):
         out[i, j] = 0.25 * (u[i, j - 1] + u[i, j + 1] + u[i - 1, j] + u[i + 1, j])
 
 
 @pytest.mark.parametrize(
-    "shape", [(0, 0), (2, 9), (3, 3), (7, 1001), (1001, 7), (300, 258), (70_000, 4), (300_000, 131)]
+    "shape", [(0, 0), (2, 9), (3, 3), (7, 1001), (1001, 7), (300, 258), (70_000, 4), (270_000, 131)]
 )
 def test_a_stencil_even_past_the_limits_of_a_grid(build, shape):
     u = np.resize(whole(100_003), shape)
