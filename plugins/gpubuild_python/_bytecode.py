@@ -96,7 +96,6 @@ _TRY = (
 _REFUSED = {
     **dict.fromkeys(("STORE_GLOBAL", "DELETE_GLOBAL"), _GLOBAL),
     **dict.fromkeys(("DELETE_FAST", "DELETE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR"), _DELETE),
-    **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), _WITH),
     **dict.fromkeys(("MATCH_CLASS", "MATCH_MAPPING"), _PATTERN),
     **dict.fromkeys(("DICT_MERGE", "DICT_UPDATE"), _DOUBLE_STAR),
     "IMPORT_NAME": _IMPORT,
@@ -133,6 +132,8 @@ _PLAIN: dict[str, _Step] = {
     "RETURN_VALUE": ("return", None, 1, 0),
     "RETURN_GENERATOR": ("const", None, 0, 1),
     "YIELD_VALUE": ("yield", None, 1, 1),
+    "BEFORE_WITH": ("refuse", _WITH, 1, 2),
+    "LOAD_SPECIAL": ("refuse", _WITH, 1, 2),
     "RERAISE": ("raise", None, 0, 0),
 }
 _FUNCTION_PARTS = {1: "defaults", 2: "keyword_defaults", 4: "annotations", 8: "cells"}
