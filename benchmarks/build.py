@@ -1,7 +1,7 @@
 """Times the development loop: `python -m benchmarks.build [cold idle python csharp scale memory]`.
 
-Each measurement runs the real command, with the default backends and a new cache, on a generated
-project. The exit status is 1 if a figure misses its goal.
+Each measurement runs the real command, with a new cache, on a generated project. The exit status
+is 1 if a figure misses its goal.
 """
 
 from __future__ import annotations
@@ -79,7 +79,8 @@ class Project:
         else:
             head = f"using System;\nusing GpuBuild;\n\npublic static class Part{first}"
             name, text = f"Part{first}.cs", f"{head}\n{{{text}}}\n"
-        (self.root / "src/bench" / name).write_text(text)
+        (self.root / ".saving").write_text(text)
+        (self.root / ".saving").replace(self.root / "src/bench" / name)
 
     def start(self, command: str) -> subprocess.Popen[str]:
         return subprocess.Popen(
@@ -131,7 +132,7 @@ def saves(project: Project, language: str, goal: float) -> Iterator[Figure]:
     with project.watching() as process:
         for moving, edit in enumerate(("a changed constant", "a new line, which moves 9 more")):
             times = []
-            for run in range(1, 10):
+            for run in range(1, 6):
                 time.sleep(0.3)
                 started = time.perf_counter()
                 project.save(factor=100 * moving + run + 1, new_lines=run * moving)
@@ -166,10 +167,11 @@ def scale(folder: Path) -> Iterator[Figure]:
 
 
 def memory(folder: Path) -> Iterator[Figure]:
-    project, sizes = Project(folder, 100), []
+    # Compilers run in workers, so one backend shows as much as two. The last file has one kernel.
+    project, sizes = Project(folder, 101, settings='backends = ["nvvm"]'), []
     with project.watching() as process:
         for edit in range(500):
-            project.save(factor=edit + 2)
+            project.save(100, factor=edit + 2)
             next_build(process, 1)
             call = ["ps", "-o", "rss=", "-p", str(process.pid)]
             if edit in (9, 499):

@@ -100,12 +100,12 @@ class Changes(events.FileSystemEventHandler):
         while time.monotonic() < deadline:
             if self._observer:
                 self._hint.clear()
-                if not self._hint.wait(QUIET_SECONDS):
+                if not self._hint.wait(QUIET_SECONDS) and not self._is_half_saved():
                     return
             else:
                 before = self._poll(self._statuses)
                 time.sleep(QUIET_SECONDS)
-                if self._poll(self._statuses) == before:
+                if self._poll(self._statuses) == before and not self._is_half_saved():
                     return
 
     def close(self) -> None:
@@ -119,6 +119,11 @@ class Changes(events.FileSystemEventHandler):
         for path in map(os.fsdecode, filter(None, (event.src_path, event.dest_path))):
             if path in self._statuses or not any(map(digests.is_ignored, path.split(os.sep)[-2:])):
                 self._hint.set()
+
+    def _is_half_saved(self) -> bool:
+        """Whether a file has just been emptied, which is how a save in place begins."""
+        filled = (p for p in self._watched_files if (old := self._statuses[p]) and old[1])
+        return any((new := status(path)) and not new[1] for path in filled)
 
     def _schedule(self, observer: BaseObserver, wanted: set[tuple[str, bool]]) -> None:
         # The watch of a folder ends when the folder is deleted, even if another takes its name.

@@ -255,6 +255,7 @@ def _parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
             len(p.slots) - 1 if p.kind == "array" else 0,
             p.name in written,
             1 if p.kind == "value" else max(p.alignment, p.type.alignment),
+            p.state,
         )
         for p in kernel.parameters
     )

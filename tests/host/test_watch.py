@@ -152,6 +152,15 @@ def test_saves_and_what_is_no_save(project, watch):
     assert project.code()["a"] == "a [12.0] draft"
 
 
+def test_a_slow_save_in_place_is_not_built_half_way(project, watch):
+    watcher = watch(setup=f"{ONLY_EVENTS}changes.PATIENCE_SECONDS = {PATIENCE}")
+    time.sleep(2)  # For the look that follows each build to be over.
+    with (project.root / "src/pkg/k.toy").open("w") as file:
+        time.sleep(0.3)
+        file.write("b 1")
+    assert watcher.next()["compiled"] == ["b"]
+
+
 def test_files_and_folders_that_appear_and_vanish(project, watch):
     watcher = watch()
     project.write("src/pkg/new/deep/b.toy", "b 1")
