@@ -77,7 +77,7 @@ return seen >> shift;"""
 _PTX_ADD = """\
 #if GB_PTX >= 60
 {T} before;
-asm volatile("atom.global.add.f{BITS} %0, [%1], %2;"
+__asm__ volatile("atom.global.add.f{BITS} %0, [%1], %2;"
     : "={R}"(before) : "l"(at), "{R}"(a) : "memory");
 return before;
 #else
@@ -86,7 +86,7 @@ return before;
 
 _FENCE = """\
 #if GB_PTX
-asm volatile("membar.{level};" ::: "memory");
+__asm__ volatile("membar.{level};" ::: "memory");
 #else
 mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 #endif"""

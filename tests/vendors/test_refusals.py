@@ -45,6 +45,21 @@ def test_an_opencl_device_without_doubles_runs_the_other_kernels(opencl, monkeyp
     assert _doubled(ir.F32) == [0, 2, 4]
 
 
+@gb.kernel
+def _totalling(total: gb.Array[gb.f32]) -> None:
+    gb.atomic_add(total, 0, 0.5)
+    gb.fence()
+
+
+def test_a_compiler_that_refuses_inline_ptx_gets_the_portable_code(opencl, monkeypatch):
+    from gpubuild_runtime._drivers import opencl_launch
+
+    real = opencl_launch._options
+    monkeypatch.setattr(opencl_launch, "_options", lambda *given: [*real(*given), "-DGB_PTX=90"])
+    _totalling[3, 20](total := np.zeros(1, np.float32))
+    assert total[0] == 30
+
+
 def test_opengl_refuses_64_bits_and_runs_the_other_kernels(gl):
     with pytest.raises(gb.ArtifactError, match=r"doubling_f64 .* does not support f64 values"):
         _doubled(ir.F64)

@@ -51,6 +51,20 @@ def _options(cl: Any, device: Any, program: Program) -> list[str]:
     return options
 
 
+def _built(context: Context, program: Program, options: list[str]) -> Any:
+    source = program.code[0].read().decode()
+    try:
+        return context.cl.Program(context.handle, source).build(options)
+    except context.cl.Error as error:
+        # Inline PTX is only a faster way, which NVIDIA's compiler does not promise to take.
+        portable = [option for option in options if not option.startswith("-DGB_PTX")]
+        if portable != options and "GB_PTX" in source:
+            return _built(context, program, portable)
+        raise ArtifactError(
+            f"the OpenCL compiler of {context.device.name.strip()} refuses {program.name}: {error}"
+        ) from None
+
+
 def _mind_barriers(platform: Any) -> None:
     """PoCL's usual way of compiling barriers gets some valid kernels wrong. It has a better one."""
     if not (found := re.search(r"PoCL (\d+)", platform.version, re.IGNORECASE)):
@@ -85,12 +99,7 @@ class OpenclExecutable(Executable):
             warnings.simplefilter("ignore", cl.CompilerWarning)
             device, flags = context.device, cl.mem_flags
             options = _options(cl, device, program)
-            try:
-                built = cl.Program(context.handle, source.read().decode()).build(options)
-            except cl.Error as error:
-                raise ArtifactError(
-                    f"the OpenCL compiler of {device.name.strip()} refuses {program.name}: {error}"
-                ) from None
+            built = _built(context, program, options)
             self._kernel = cl.Kernel(built, source.symbol)
             info, ask = cl.kernel_work_group_info, self._kernel.get_work_group_info
             self._static_bytes = max(ask(info.LOCAL_MEM_SIZE, device), program.shared_bytes)
