@@ -98,6 +98,18 @@ def test_loose_files_build_alike_anywhere_and_get_a_typed_module(tmp_path, cpu):
     ]
 
 
+def test_a_change_in_a_referenced_assembly_rebuilds_the_kernel(tmp_path, cpu):
+    sources = write(tmp_path, {"Filters.cs": SCALE, "2.cs": factor(2), "3.cs": factor(3)})
+    libraries = [dotnet.assembly("Factor", [source]) for source in sources[1:]]
+    references = [dotnet.declarations(), libraries[0]]
+    dll = shutil.copy(dotnet.assembly("Filters", sources[:1], "Release", references), tmp_path)
+    for value, library in enumerate(libraries, 2):
+        shutil.copy(library, tmp_path)
+        assert project.compile_files([dll], tmp_path / f"out{value}", ["cpu"]).ok
+        gb.load(tmp_path / f"out{value}")["Scale"][1, 1](x := np.ones(1, "i4"), 1)
+        assert x[0] == value
+
+
 def test_roslyns_errors_have_our_form(tmp_path):
     files = write(tmp_path, {"a (1)/Bad.cs": SCALE.replace("@in * ", "")})
     (error,) = dotnet.translate(*files, root=tmp_path).diagnostics
