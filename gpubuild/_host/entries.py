@@ -57,12 +57,27 @@ def join(
         for name in refusing:
             if name not in optional or len(refusing) == len(by_backend):
                 errors += by_backend[name].refusals
+    errors += _ambiguities(variants)
     if errors:
         raise Failure(*errors)
     first = variants[0][0]
     merged = tuple(_merge(by_backend) for _, by_backend in variants)
     place = places.shown(first.location)
     return KernelEntry(first.name, frontend, place, merged, first.doc, sources or {}, first.origin)
+
+
+def _ambiguities(variants: Sequence[tuple[Translated, Mapping[str, Lowered]]]) -> list[Diagnostic]:
+    """Errors for definitions that share a name and that no launch could tell apart."""
+    seen: dict[object, ir.Location] = {}
+    errors = []
+    for source, by_backend in variants if len(variants) > 1 else ():
+        variant = next(iter(by_backend.values())).variant
+        signature = variant.index, *((p.type, p.kind, p.rank) for p in variant.parameters)
+        if (first := seen.setdefault(signature, source.location)) != source.location:
+            message = f"two kernels are named {source.name}, and take the same types"
+            notes = ((first, "the other is here"),)
+            errors.append(Diagnostic("error", message, source.location, "Rename one.", notes))
+    return errors
 
 
 def _merge(by_backend: Mapping[str, Lowered]) -> Variant:

@@ -43,6 +43,8 @@ def test_two_kernels_cannot_share_a_name(project):
     text = project.build().render()
     assert "b.toy:1:1: error: two kernels are named k" in text
     assert "a.toy:1:1: note: the other is here" in text
+    project.write("src/pkg/b.toy", "twice 1\ntwice 2")
+    assert "b.toy:2:1: error: two kernels are named twice, and take" in project.build().render()
 
 
 def test_warnings_outlast_the_cache_and_can_be_errors(project):
