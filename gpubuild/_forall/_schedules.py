@@ -57,6 +57,8 @@ class Schedule:
     """With `repeats_edges`, the inner loop whose shared loads go through shared memory."""
     tallies: tuple[Tally, ...] = ()
     """It is used only if these arrays fit in their copies, and are far smaller than the loop."""
+    strides: bool = False
+    """Whether a block takes many tiles even if the loop has no reductions or tallies."""
     blocks_per_unit: int = 8
     """With reductions or tallies, how many blocks there are for each compute unit."""
     on_gpu: bool = True
@@ -88,6 +90,8 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
 
 def _for_cpu(traits: _Traits) -> list[Schedule]:
     plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE, on_gpu=False)
+    # Then only the last tile of a row needs a mask, which would cost as much as a short body.
+    plain = replace(plain, strides=traits.is_short)
     if traits.can_copy and traits.shares_along(1) and not traits.loop.reductions:
         plain = replace(plain, rows=min(4, traits.room))
     if len(traits.axes) == 1:

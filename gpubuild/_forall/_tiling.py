@@ -50,6 +50,12 @@ def _all(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
     return reduce(lambda a, b: builder.apply("and", a, b), [ir.TRUE, *conditions])
 
 
+def _is_slow(statement: ir.Statement) -> bool:
+    if isinstance(statement, ir.Apply):
+        return ir.OPERATIONS[statement.operation].capability is ir.Capability.MATHS
+    return isinstance(statement, ir.Loop)
+
+
 def _capped_product(builder: ir.Builder, counts: Sequence[ir.Value]) -> ir.Value:
     """An I64 that is the product, or else is large; it is 0 if any count is not positive."""
     total: ir.Value = ir.const(ir.I64, 1)
@@ -76,8 +82,8 @@ class Tiling:
             )
             loop = replace(loop, nest=replace(nest, body=in_order((inner,))))
         self._loop, self._schedule, self._device = loop, schedule, device
-        self._strides = bool(loop.reductions or schedule.tallies)
-        """Whether a block keeps results of its own, and so takes many tiles and not one."""
+        self._strides = bool(loop.reductions or schedule.tallies or schedule.strides)
+        """Whether a block takes many tiles, and not one."""
         self._axes: list[_Axis] = []
         shares = (schedule.run * schedule.repeats, schedule.rows, 1)
         left: ir.Value = ir.const(ir.I32, schedule.block.bit_length() - 1)
@@ -136,7 +142,7 @@ class Tiling:
         else:
             # The number of cores is left out, so that it cannot change the order of a sum.
             room = ir.const(ir.I32, MOST_BLOCKS // 8)
-            if not any(isinstance(s, ir.Loop) for s in ir.walk(self._loop.nest.body)):
+            if not any(map(_is_slow, ir.walk(self._loop.nest.body))):
                 tiles = _capped_product(host, [axis.tiles for axis in self._axes])
                 worth = host.apply("min", host.apply("quot", tiles, _CPU_GRAIN), MOST_BLOCKS // 8)
                 room = host.apply("max", host.convert(worth, ir.I32), 1)
@@ -152,6 +158,8 @@ class Tiling:
         """The code that each thread runs."""
         loop, schedule = self._loop, self._schedule
         builder = ir.Builder(loop.nest.location)
+        if schedule.strides:  # Without it, parts of the warp might each make their own pass.
+            builder.perform("warp_barrier")
         sets = [partials.fresh(builder) for _ in range(schedule.copies)]
         with tallying(builder, schedule.tallies, schedule.block), ExitStack() as loops:
             corners: list[ir.Value] = []
