@@ -19,13 +19,17 @@ import gpubuild as gb
 from . import gpu_chart, gpu_kernels, gpu_launches, gpu_startup
 
 SUITE = Path(__file__).parent / "suite"
-SOURCES = {"Python": ("kernels.py", "further.py"), "C#": ("Kernels.cs", "Further.cs")}
-FOLDERS = {"Python": "python", "C#": "csharp"}
+SOURCES = {
+    "Python": ("kernels.py", "further.py"),
+    "C#": ("Kernels.cs", "Further.cs"),
+    "CUDA C++": ("baseline.cu", "further.cu"),
+}
+FOLDERS = {"Python": "python", "C#": "csharp", "CUDA C++": "cuda"}
 PARTS = ("kernels", "launches", "startup")
 
 
 def build(folder: Path) -> None:
-    """Compile the suite in both languages, as a user would. It needs no GPU."""
+    """Compile the suite in each language, as a user would. It needs no GPU."""
     for language, files in SOURCES.items():
         sources = [str(SUITE / name) for name in files]
         command = ["compile", *sources, "-o", str(folder / FOLDERS[language]), "--backend", "nvvm"]

@@ -157,7 +157,7 @@ def mean_speed(rows: Iterable[Row], contender: str) -> float:
 
 def measure(gpu: Any, built: Mapping[str, Path], names: Sequence[str]) -> list[Row]:
     """Print a table in Markdown, and give its rows."""
-    print(f"\n| Kernel | nvcc, ms | {' | '.join(built)} | Peers |\n|---|---|---|---|---|")
+    print(f"\n| Kernel | nvcc, ms | {' | '.join(built)} | Peers |\n{'|---' * (len(built) + 3)}|")
     rows = []
     with ThreadPoolExecutor(4) as pool:
         problems = {name: pool.submit(ALL_CASES[name], "gpu") for name in names or ALL_CASES}

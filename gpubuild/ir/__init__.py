@@ -4,6 +4,7 @@
 """
 
 from gpubuild_runtime._datatypes import DataType, Field, Leaf, Record, Scalar, align, leaves
+from gpubuild_runtime._manifest import State
 
 from ._barriers import divergent_barriers
 from ._builder import (
@@ -137,6 +138,7 @@ __all__ = [
     "Scalar",
     "SharedLayout",
     "Space",
+    "State",
     "Statement",
     "Store",
     "Temp",

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpubuild_runtime._datatypes import Scalar, datatype_from_json, datatype_to_json
+from gpubuild_runtime._manifest import State
 
 from . import _nodes as n
 
@@ -90,6 +91,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
         "name": kernel.name,
         "parameters": [
             [p.name, datatype_to_json(p.type), p.kind, encoders["O"](p.slots), p.alignment]
+            + ([p.state.to_json()] if p.state else [])
             for p in kernel.parameters
         ],
         "body": body(kernel.body),
@@ -141,8 +143,15 @@ def kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         location=next(places),
         name=code["name"],
         parameters=tuple(
-            n.Parameter(name, datatype_from_json(datatype), kind, decoders["O"](slots), alignment)
-            for name, datatype, kind, slots, alignment in code["parameters"]
+            n.Parameter(
+                name,
+                datatype_from_json(datatype),
+                kind,
+                decoders["O"](slots),
+                alignment,
+                *map(State.from_json, state),
+            )
+            for name, datatype, kind, slots, alignment, *state in code["parameters"]
         ),
         body=body(code["body"]),
         results=tuple(map(Scalar, code["results"])),

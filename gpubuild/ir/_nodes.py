@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from gpubuild_runtime._datatypes import DataType, Scalar
+from gpubuild_runtime._manifest import State
 
 WARP_SIZE = 32
 
@@ -350,6 +351,8 @@ class Parameter:
     slots: tuple[Temp, ...]
     alignment: int = 1
     """Asks the launch to check for more alignment than the element type has."""
+    state: State | None = None
+    """For a `pointer` after all the others: the runtime keeps its array, and passes it."""
 
 
 @dataclass(frozen=True, slots=True)

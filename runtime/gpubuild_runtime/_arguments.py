@@ -81,14 +81,14 @@ def pick_variant(
         return 0
     costs = []
     for number in variants_for_arrays(variants, operands):
-        pairs = zip(variants[number].parameters, arguments, strict=True)
+        pairs = zip(variants[number].declared, arguments, strict=True)
         costs.append((sum(_cost(p.type, value) for p, value in pairs if p.kind == "value"), number))
     if not costs:
         got = ", ".join(
             f"{operand.dtype} array" if operand else type(argument).__name__
             for argument, operand in zip(arguments, operands, strict=True)
         )
-        built = "".join(f"\n  {signature(name, variant.parameters)}" for variant in variants)
+        built = "".join(f"\n  {signature(name, variant.declared)}" for variant in variants)
         raise ArgumentError(f"{name} has no variant for ({got}). It is built for:{built}")
     return min(costs)[1]
 
@@ -102,7 +102,7 @@ def variants_for_arrays(
         for number, variant in enumerate(variants)
         if all(
             operand is None or operand.dtype == parameter.dtype
-            for parameter, operand in zip(variant.parameters, operands, strict=True)
+            for parameter, operand in zip(variant.declared, operands, strict=True)
         )
     ]
 

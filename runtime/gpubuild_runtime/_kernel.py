@@ -9,11 +9,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from ._array import DeviceArray
 from ._bundle import Bundle, DamagedArtifact
 from ._device import Device
+from ._devices import device as find_device
 from ._devices import named_device, preferred_devices, warn_of_fallback
-from ._errors import ArtifactError, LaunchError
+from ._errors import ArgumentError, ArtifactError, LaunchError
 from ._launch import Call, LoadedVariant
 from ._manifest import Parameter
 from ._shape import Shape, count, dim3
@@ -53,6 +56,7 @@ class Kernel(ABC):
         self._launchers: dict[Any, Callable[..., None]] = {}
         self._bundles: dict[str, Bundle] = {}
         self._loaded: dict[tuple[Device, int], LoadedVariant] = {}
+        self._states: dict[object, DeviceArray] = {}
         self._default: Device | None = None
         self._takes_newest = False
         """Set once it has been reloaded, when the process's own sources no longer count."""
@@ -83,7 +87,33 @@ class Kernel(ABC):
     def variants(self) -> Sequence[Mapping[str, Parameter]]:
         """The parameters of each variant that it is built for."""
         variants = self._any_bundle().entry.variants
-        return [MappingProxyType({p.name: p for p in variant.parameters}) for variant in variants]
+        return [MappingProxyType({p.name: p for p in variant.declared}) for variant in variants]
+
+    def variable(self, name: str, device: Device | str | None = None) -> DeviceArray:
+        """A `__device__` or `__constant__` variable that the kernel uses, to set or to read.
+
+        It is the array on this device, by default the one that the kernel would run on.
+        """
+        chosen = self._default_device() if device is None else find_device(device)
+        variants = self._bundle_for(chosen).entry.variants
+        kept = {p.name.lstrip(":"): p for v in variants for p in v.parameters if p.state}
+        matches = [name] if name in kept else [full for full in kept if full.endswith(f".{name}")]
+        if len(matches) != 1:
+            known = ", ".join(kept) or "none"
+            raise ArgumentError(f"{name!r} is not one of the variables of {self.name}: {known}")
+        return self._state(kept[matches[0]], chosen)
+
+    def _state(self, parameter: Parameter, device: Device) -> DeviceArray:
+        assert parameter.state is not None
+        key = device, parameter.dtype, parameter.state
+        with _lock:
+            if key not in self._states:
+                _, shape, contents = parameter.state
+                array = device.zeros(shape, parameter.dtype)
+                if contents:
+                    device._processor.upload(array._slots[0], np.frombuffer(contents, np.uint8), 0)
+                self._states[key] = array
+            return self._states[key]
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
@@ -132,7 +162,7 @@ class Kernel(ABC):
             # So that the default device is not started, and compiled for, without need.
             for array in (value for value in given if isinstance(value, DeviceArray)):
                 self._bundle_for(array.device)
-        return self._any_bundle().entry.variants[0].parameters
+        return self._any_bundle().entry.variants[0].declared
 
     def _bundle_for(self, device: Device) -> Bundle:
         if (bundle := self._bundles.get(device._backend)) is None:
@@ -197,7 +227,7 @@ class _Launcher:
         self._launches += 1
         # At the 2nd, 4th, 8th...: arguments of changing kinds then waste little on shortcuts.
         if self._launches > 1 and self._launches.bit_count() == 1 and not reloading:
-            self._call = shortcut(call, self._general) or self._call
+            self._call = shortcut(call, self._call or self._general) or self._call
             if self._call is not None and self._key in self._kernel._launchers:
                 self._kernel._launchers[self._key] = self._call
         return result

@@ -40,7 +40,9 @@ class LoadedVariant:
         if variant.plans:
             from ._plan import Plan
 
-            self.plan = Plan(bundle.entry.name, variant, variant.plans[backend], processor, self.stages)
+            self.plan = Plan(
+                bundle.entry.name, variant, variant.plans[backend], processor, self.stages
+            )
 
 
 class Call:
@@ -63,6 +65,9 @@ class Call:
             len(variants) == 1 or len(arguments_.variants_for_arrays(variants, operands)) == 1
         )
         self.variant = variant = variants[number]
+        for parameter in variant.parameters[len(declared) :]:
+            arguments.append(kernel._state(parameter, self.device))
+            operands.append(arguments[-1]._operand)
         _check_manner(name, shape, bool(variant.plans))
         self._scalars: dict[int, list[Any]] = {}
         for k, (parameter, operand) in enumerate(zip(variant.parameters, operands, strict=True)):

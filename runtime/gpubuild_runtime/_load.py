@@ -78,6 +78,7 @@ class _Package(Mapping[str, Kernel]):
     def __init__(self, source: str, path: Path) -> None:
         self._source, self._path = source, path
         self._kernels: dict[str, Kernel] = {}
+        self._states: dict[object, Any] = {}
 
     def __iter__(self) -> Iterator[str]:
         return iter(_reopen(self._path).kernels)
@@ -122,7 +123,7 @@ class _BuiltKernel(Kernel):
 
     def __init__(self, package: _Package, name: str) -> None:
         super().__init__()
-        self._package, self._name = package, name
+        self._package, self._name, self._states = package, name, package._states
         self._folder = _reopen(package._path)
         self.__doc__ = self._folder.kernels[name].get("doc")
 

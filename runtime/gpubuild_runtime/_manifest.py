@@ -6,9 +6,9 @@ it always did; a key that an older runtime must not ignore needs a new format nu
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,23 @@ from .driver import Dim3, Slot
 FORMAT = 1
 FOLDER = "_gpubuild"
 FILE_NAME = "manifest.json"
+
+
+class State(NamedTuple):
+    """An array that outlasts launches, such as a `__device__` variable. Each device has its own."""
+
+    key: str
+    """The kernels of a package that give one key share one array."""
+    shape: tuple[int, ...]
+    contents: bytes
+    """What it starts as, or nothing for zeros."""
+
+    def to_json(self) -> list[Any]:
+        return [self.key, list(self.shape), self.contents.hex()]
+
+    @classmethod
+    def from_json(cls, data: Sequence[Any]) -> Self:
+        return cls(data[0], tuple(data[1]), bytes.fromhex(data[2]))
 
 
 @dataclass(frozen=True)
@@ -36,6 +53,8 @@ class Parameter:
     written: bool = False
     alignment: int = 1
     """What the address must be a multiple of."""
+    state: State | None = None
+    """If set, the runtime gives the argument, and the caller does not. Such parameters come last."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -48,7 +67,8 @@ class Parameter:
         return f"{self.name}: {self.type}{'*' if self.kind == 'pointer' else ''}"
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "type": datatype_to_json(self.type)}
+        state = self.state and self.state.to_json()
+        return {**vars(self), "type": datatype_to_json(self.type), "state": state}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -59,6 +79,7 @@ class Parameter:
             data["rank"],
             data["written"],
             data["alignment"],
+            State.from_json(data["state"]) if data.get("state") else None,
         )
 
 
@@ -155,6 +176,11 @@ class Variant:
     plans: Mapping[str, Any] = field(default_factory=dict)
     omitted: Mapping[str, str] = field(default_factory=dict)
     """For each backend that the build left out for this kernel, the reason."""
+
+    @property
+    def declared(self) -> tuple[Parameter, ...]:
+        """The parameters whose arguments the caller gives."""
+        return tuple(parameter for parameter in self.parameters if parameter.state is None)
 
     @property
     def backends(self) -> frozenset[str]:

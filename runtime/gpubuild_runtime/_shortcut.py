@@ -41,7 +41,7 @@ def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | No
         writer.tests.append(
             f"{writer.known(call.loaded.plan.are_apart)}({', '.join(writer.values)})"
         )
-    count = len(call.arguments)
+    count = len(call.variant.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"
     values = ", ".join([writer.known(call.stream.handle), *writer.values])
@@ -82,6 +82,7 @@ class _Writer:
     def argument(self, k: int, parameter: Parameter, value: Any) -> bool:
         """Add an argument's tests and slots, or say that it cannot be done."""
         name, operand, kind = f"a{k}", self._call.operands[k], type(value)
+        name = name if parameter.state is None else self.known(value)
         self.tests.append(f"type({name}) is {self.known(kind)}")
         if operand is None:
             return isinstance(parameter.type, Scalar) and self._scalar(name, parameter.type, kind)

@@ -1,0 +1,137 @@
+"""Finds clang, and has it turn a file's device code into unoptimised LLVM IR."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild.ir import Location
+from gpubuild.plugin import Context, Diagnostic
+
+MISSING = "building .cu files needs clang: install gpubuild[clang], or put clang on PATH"
+
+HEADERS = Path(__file__).parent / "include"
+
+_DEVICE_ONLY = (
+    "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_70 -std=gnu++17 "
+    "--cuda-feature=+ptx80 -Wno-everything "
+    "-fno-color-diagnostics -fno-caret-diagnostics -fno-discard-value-names "
+    # Unoptimised, the control flow is the source's, and so says where threads reconverge.
+    "-S -emit-llvm -O0 -Xclang -disable-O0-optnone -g -fstandalone-debug"
+)
+_ZIG_FOLDERS = (
+    "libcxx/include libcxxabi/include include libc/include/x86_64-linux-musl "
+    "libc/include/generic-musl libc/include/x86-linux-any libc/include/any-linux-any"
+)
+# The libc++ that comes with it has no configuration file.
+_ZIG_LIBCPP = (
+    "ABI_VERSION=1 ABI_NAMESPACE=__1 HAS_THREADS=1 HAS_MONOTONIC_CLOCK HAS_TERMINAL HAS_MUSL_LIBC "
+    "HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0 HAS_FILESYSTEM HAS_RANDOM_DEVICE HAS_LOCALIZATION "
+    "HAS_UNICODE HAS_WIDE_CHARACTERS HAS_TIME_ZONE_DATABASE PSTL_BACKEND_SERIAL "
+    "HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE "
+    "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE"
+)
+_MESSAGE = re.compile(r"(?:(.+?):(\d+):(\d+)|[\w.+-]+): (?:fatal )?(error|note): (.*)")
+_DEPENDENCY = re.compile(r"(?:\\.|[^\s\\])+")
+
+
+@dataclass(frozen=True)
+class Clang:
+    """The command that runs clang, with the standard headers that it is to use."""
+
+    command: tuple[str, ...]
+
+    @property
+    def identity(self) -> str:
+        status = os.stat(self.command[0])
+        return f"{os.path.realpath(self.command[0])} {status.st_size} {status.st_mtime_ns}"
+
+
+def find_clang() -> Clang | None:
+    """The one from the `ziglang` package, whose headers are the same everywhere, or else PATH's."""
+    spec = importlib.util.find_spec("ziglang")
+    if spec and spec.origin and (zig := shutil.which("zig", path=Path(spec.origin).parent)):
+        library = Path(zig).parent / "lib"
+        return Clang(
+            (
+                *(zig, "clang", "--target=x86_64-linux-musl", "-nostdinc"),
+                *(f"-idirafter{library / folder}" for folder in _ZIG_FOLDERS.split()),
+                *(f"-D_LIBCPP_{setting}" for setting in _ZIG_LIBCPP.split()),
+            )
+        )
+    found = shutil.which("clang")
+    return Clang((found,)) if found else None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What clang made of one file."""
+
+    text: str
+    """Empty if there are errors."""
+    errors: tuple[Diagnostic, ...]
+    inputs: tuple[Path, ...]
+    """The file and its headers, apart from the system's."""
+
+
+def compile_file(clang: Clang, path: Path, context: Context, wanted: Sequence[str]) -> Compiled:
+    """Compile a file, with these template kernels instantiated."""
+    with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
+        # Naming a kernel in host code instantiates it.
+        lines = [f"auto __gb_wanted_{k} = &{name};" for k, name in enumerate(wanted)]
+        main, listing = Path(scratch, "main.cu"), Path(scratch, "inputs")
+        main.write_text('#line 1 "pyproject.toml"\n' + " ".join(lines), "utf-8")
+        command = [
+            *clang.command,
+            *_DEVICE_ONLY.split(),
+            f"--cuda-path={scratch}",  # So that a toolkit on the machine plays no part.
+            *("-isystem", str(HEADERS), "-include", "cuda_runtime.h"),
+            *(f"-I{context.root / folder}" for folder in context.options["include-dirs"]),
+            *(f"-D{macro}" for macro in context.options["defines"]),
+            *(() if context.checked else ("-DNDEBUG",)),
+            f"-fmacro-prefix-map={os.path.join(context.root, '')}=",
+            *("-MMD", "-MT", "inputs", "-MF", str(listing), "-o", "-"),
+            *(("-include", str(path), str(main)) if wanted else (str(path),)),
+        ]
+        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+        errors = _errors(done.stderr.decode(errors="replace"), path, context)
+        if done.returncode and not errors:
+            message = f"clang failed: {done.stderr.decode(errors='replace').strip()[:2000]}"
+            errors = [Diagnostic("error", message, Location(context.relative(path)))]
+        inputs = [path, *(file for file in _listed(listing) if file != main)]
+    inputs += [context.root / d.location.path for d in errors if d.location]
+    text = "" if errors else done.stdout.decode(errors="replace")
+    return Compiled(text, tuple(errors), tuple(dict.fromkeys(inputs)))
+
+
+def _listed(listing: Path) -> list[Path]:
+    if not listing.exists():
+        return []
+    rule = os.fsdecode(listing.read_bytes()).replace("\\\n", " ").replace("$$", "$")
+    words = (re.sub(r"\\([ #])", r"\1", word) for word in _DEPENDENCY.findall(rule)[1:])
+    return [Path(os.path.abspath(word)) for word in words]
+
+
+def _errors(output: str, source: Path, context: Context) -> list[Diagnostic]:
+    errors: list[Diagnostic] = []
+    for match in filter(None, map(_MESSAGE.fullmatch, output.splitlines())):
+        path, line, column, kind, message = match.groups()
+        place = Location(context.relative(path or source), int(line or 0), int(column or 0))
+        if kind == "error" and not message.startswith("too many errors"):
+            remedy = ""
+            if message.endswith("file not found"):
+                remedy = "Add its folder to `include-dirs` in [tool.gpubuild.cuda]. NVIDIA's "
+                remedy += "libraries, such as Thrust and CUB, are not available."
+            errors.append(Diagnostic("error", message, place, remedy))
+        elif errors and not os.path.isabs(place.path) and len(errors[-1].notes) < 3:
+            last = errors.pop()
+            notes = (*last.notes, (place, message))
+            errors.append(Diagnostic("error", last.message, last.location, last.remedy, notes))
+    return errors

@@ -1,0 +1,160 @@
+"""Reads the debug information: places in the source, names, and the types of C++."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpubuild import ir
+from gpubuild.plugin import Context
+
+from ._syntax import Module, Unsupported, unescape
+
+_FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
+_VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double)[1-4]")
+_ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type")
+
+
+@dataclass(frozen=True)
+class CType:
+    """A type, with its typedefs and qualifiers resolved."""
+
+    element: ir.DataType | None
+    """None for `void`."""
+    shape: tuple[int, ...] = ()
+    is_const: bool = False
+    target: CType | None = None
+    """What a pointer points to. Its own element is its 64 bits."""
+    holds_pointer: bool = False
+
+    def as_numbers(self) -> CType:
+        """With a vector type, such as `float4`, as one more dimension."""
+        element = self.element
+        if isinstance(element, ir.Record) and _VECTOR.fullmatch(element.name):
+            return CType(element.fields[0].type, (*self.shape, len(element.fields)), self.is_const)
+        return self
+
+
+class DebugInformation:
+    """A module's metadata nodes, which are named as `!12`."""
+
+    def __init__(self, module: Module, context: Context, own_files: Collection[Path]) -> None:
+        self._definitions, self._context, self._own_files = module.definitions, context, own_files
+        self._nodes: dict[str, dict[str, str]] = {}
+        self._places: dict[str, ir.Location | None] = {}
+
+    def node(self, name: str) -> dict[str, str]:
+        """A node's fields. A missing node has none."""
+        if name not in self._nodes:
+            self._nodes[name] = {
+                key: os.fsdecode(unescape(value[1:-1])) if value.startswith('"') else value
+                for key, value in _FIELD.findall(self._definitions.get(name, ""))
+            }
+        return self._nodes[name]
+
+    def items(self, name: str) -> list[str]:
+        """The nodes of a list."""
+        return re.findall(r"!\d+|null", self._definitions.get(name, ""))
+
+    def _path(self, node: dict[str, str]) -> Path:
+        file = self.node(node.get("file", ""))
+        return Path(os.path.abspath(Path(file.get("directory", ""), file.get("filename", ""))))
+
+    def place_of(self, name: str) -> ir.Location:
+        """Where a function or a variable is declared."""
+        node = self.node(name)
+        return ir.Location(self._context.relative(self._path(node)), int(node.get("line", 0)))
+
+    def location(self, name: str) -> ir.Location | None:
+        """A statement's place and its calls. Those inside the system's headers are left out."""
+        if name not in self._places and (node := self.node(name)):
+            scope = function = self.node(node["scope"])
+            while "spFlags" not in function:
+                function = self.node(function["scope"])
+            path, line, column = self._path(scope), int(node["line"]), int(node.get("column", 0))
+            place = caller = self.location(node.get("inlinedAt", ""))
+            if path in self._own_files and line:
+                relative = self._context.relative(path)
+                place = ir.Location(relative, line, column, 0, function.get("name", ""), caller)
+            self._places[name] = place
+        return self._places.get(name)
+
+    def full_name(self, name: str) -> str:
+        """A function's or a variable's name, after those of the scopes around it."""
+        names = []
+        while node := self.node(name):
+            names += [node["name"]] if "name" in node else []
+            name = node.get("scope", "")
+        return ".".join(reversed(names))
+
+    def parameter_types(self, function: str) -> list[CType]:
+        signature = self.node(self.node(function)["type"])
+        return [self.type(each) for each in self.items(signature["types"])[1:]]
+
+    def type(self, name: str, alias: str = "", is_inside: bool = False) -> CType:
+        """A type. Inside a struct, pointers are not followed, since they may lead back to it."""
+        node = self.node(name)
+        tag, base = node.get("tag", "").removeprefix("DW_TAG_"), node.get("baseType", "")
+        if not node:
+            return CType(None)
+        if "encoding" in node:
+            return CType(_scalar(node))
+        if tag in _ALIASES:
+            inner = self.type(base, node.get("name", alias), is_inside)
+            is_const = inner.is_const or tag == "const_type"
+            return CType(inner.element, inner.shape, is_const, inner.target, inner.holds_pointer)
+        if tag == "array_type":
+            inner = self.type(base, alias, is_inside)
+            counts = [int(self.node(e).get("count", 0)) for e in self.items(node["elements"])]
+            shape = (*counts, *inner.shape)
+            return CType(inner.element, shape, inner.is_const, None, inner.holds_pointer)
+        if tag in ("structure_type", "class_type", "union_type"):
+            return self._record(node, node.get("name", alias or "struct"))
+        target = None if is_inside else self.type(base, is_inside=True)
+        return CType(ir.U64, target=target, holds_pointer=True)
+
+    def _record(self, node: dict[str, str], name: str) -> CType:
+        fields: list[ir.Field] = []
+        holds_pointer, end = False, 0
+        for member in map(self.node, self.items(node.get("elements", ""))):
+            flags, offset = member.get("flags", ""), int(member.get("offset", 0)) // 8
+            if (
+                member.get("tag") not in ("DW_TAG_member", "DW_TAG_inheritance")
+                or "Static" in flags
+            ):
+                continue
+            inner = self.type(member["baseType"], is_inside=True)
+            holds_pointer |= inner.holds_pointer
+            if "BitField" in flags:
+                raise Unsupported(f"the bit fields of {name} in an argument", "Use whole integers.")
+            if inner.element is None or offset < end:  # A union is seen as its first member.
+                continue
+            if isinstance(inner.element, ir.Record) and "name" not in member:
+                fields += [
+                    ir.Field(f.name, f.type, offset + f.offset, f.count)
+                    for f in inner.element.fields
+                ]
+            else:
+                count = math.prod(inner.shape) if inner.shape else None
+                fields.append(ir.Field(member["name"], inner.element, offset, count))
+            end = max((f.offset + f.type.size * (f.count or 1) for f in fields), default=0)
+        size = max(int(node.get("size", 0)) // 8, 1)
+        natural = [f.type.alignment for f in fields]
+        is_packed = any(size % a or f.offset % a for f, a in zip(fields, natural, strict=True))
+        alignment = max([int(node.get("align", 8)) // 8, *([] if is_packed else natural)])
+        return CType(ir.Record(name, tuple(fields), size, alignment), holds_pointer=holds_pointer)
+
+
+def _scalar(node: dict[str, str]) -> ir.Scalar:
+    encoding = node["encoding"].removeprefix("DW_ATE_")
+    if encoding == "boolean":
+        return ir.BOOL
+    kind = "f" if encoding == "float" else "i" if encoding.startswith("signed") else "u"
+    try:
+        return ir.Scalar(kind + node["size"])
+    except ValueError:
+        raise Unsupported(f"the type {node['name']}") from None

@@ -1,0 +1,73 @@
+"""Which arrays each pointer of a function may point into, and in what steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from ._pointers import steps
+from ._syntax import Instruction, Operand, Plain
+
+_CARRIERS = ("getelementptr", "addrspacecast", "bitcast", "phi", "select", "freeze")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    roots: frozenset[str] = frozenset()
+    """The parameters, allocations and globals."""
+    step: int = 0
+    """Divides its offset in bytes."""
+    is_fixed: bool = True
+    """Whether that offset is known at build time."""
+    may_be_null: bool = False
+
+
+class Provenances:
+    """The provenance of every pointer. A name that no instruction carries is a root."""
+
+    def __init__(self, instructions: Sequence[Instruction]) -> None:
+        self._instructions = instructions
+        carriers = [i for i in instructions if i.opcode in _CARRIERS and _pointers(i)]
+        self._known = {instruction.result: Provenance() for instruction in carriers}
+        while sum(map(self._update, carriers)):
+            pass
+
+    def _update(self, instruction: Instruction) -> bool:
+        old, self._known[instruction.result] = (
+            self._known[instruction.result],
+            self._of(instruction),
+        )
+        return old != self._known[instruction.result]
+
+    def of(self, operand: Operand) -> Provenance:
+        value = operand.value
+        if isinstance(value, str):
+            return self._known.get(value) or Provenance(frozenset({value}))
+        if isinstance(value, Instruction):
+            return self._of(value)
+        return Provenance(may_be_null=value is Plain.ZERO)
+
+    def _of(self, instruction: Instruction) -> Provenance:
+        sources = [self.of(operand) for operand in _pointers(instruction)]
+        moves = list(steps(instruction)) if instruction.opcode == "getelementptr" else []
+        sizes = (size * index if isinstance(index, int) else size for index, size in moves)
+        return Provenance(
+            frozenset().union(*(source.roots for source in sources)),
+            math.gcd(*(source.step for source in sources), *sizes),
+            len(sources) == 1 and sources[0].is_fixed and all(isinstance(i, int) for i, _ in moves),
+            any(source.may_be_null for source in sources),
+        )
+
+    def only_read_in_parts(self, roots: Iterable[str]) -> Collection[str]:
+        """Those of these roots that are only loaded from, at offsets known at build time."""
+        simple = set(roots)
+        for instruction in self._instructions:
+            for source in map(self.of, _pointers(instruction)):
+                if not source.is_fixed or instruction.opcode not in ("load", *_CARRIERS):
+                    simple -= source.roots
+        return simple
+
+
+def _pointers(instruction: Instruction) -> list[Operand]:
+    return [operand for operand in instruction.operands if operand.type is Plain.POINTER]

@@ -1,0 +1,346 @@
+"""Reads the part of LLVM's text form that device code uses."""
+
+from __future__ import annotations
+
+import enum
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from gpubuild import ir
+
+
+class Unsupported(Exception):
+    """The source does something that kernels cannot. The arguments are what, and the remedy."""
+
+
+class Plain(enum.Enum):
+    """The types with no parts, and the constants with no digits."""
+
+    VOID = "void"
+    POINTER = "ptr"
+    UNDEFINED = "undef"
+    ZERO = "zeroinitializer"
+
+
+@dataclass(frozen=True)
+class Array:
+    count: int
+    element: Type
+
+
+@dataclass(frozen=True)
+class Struct:
+    members: tuple[Type, ...]
+    packed: bool = False
+
+
+Type: TypeAlias = ir.Scalar | Plain | Array | Struct
+"""LLVM's integers have no sign, and are read as the signed types."""
+
+
+def alignment_of(datatype: Type) -> int:
+    if isinstance(datatype, Struct):
+        return 1 if datatype.packed else max(map(alignment_of, datatype.members), default=1)
+    return alignment_of(datatype.element) if isinstance(datatype, Array) else size_of(datatype)
+
+
+def size_of(datatype: Type) -> int:
+    if isinstance(datatype, Array):
+        return datatype.count * size_of(datatype.element)
+    if isinstance(datatype, Struct):
+        end = max((offset + size_of(member) for member, offset in parts(datatype)), default=0)
+        return ir.align(end, alignment_of(datatype))
+    return 8 if isinstance(datatype, Plain) else datatype.size
+
+
+def parts(datatype: Array | Struct) -> Iterator[tuple[Type, int]]:
+    """Each member or element, with its offset."""
+    if isinstance(datatype, Array):
+        size = size_of(datatype.element)
+        yield from ((datatype.element, k * size) for k in range(datatype.count))
+        return
+    end = 0
+    for member in datatype.members:
+        offset = end if datatype.packed else ir.align(end, alignment_of(member))
+        end = offset + size_of(member)
+        yield member, offset
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A name with its sigil, a number, the items of an aggregate, or a constant expression."""
+
+    type: Type
+    value: str | int | float | bytes | Plain | tuple[Operand, ...] | Instruction
+    alignment: int = 1
+
+
+@dataclass(eq=False)
+class Instruction:
+    opcode: str
+    result: str = ""
+    flags: list[str] = field(default_factory=list)
+    """Such as `nsw`, `volatile`, or a comparison's predicate."""
+    type: Type = Plain.VOID
+    """The type that it states: of the result, or of what it allocates or steps over."""
+    operands: list[Operand] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    indices: list[int] = field(default_factory=list)
+    """The members that it names, or its alignment."""
+    place: str = ""
+    """The metadata node of its source location."""
+
+
+@dataclass(frozen=True)
+class Global:
+    space: int
+    type: Type
+    initial: Operand | None
+    alignment: int
+    is_fixed: bool
+    """Whether neither kernels nor the host may write it."""
+    is_private: bool
+    description: str
+
+
+_TOKEN = re.compile(r'[%@!c]?"[^"]*"|[%@!#]?[\w.$+-]+|<\{|\}>|\S')
+_SCALARS = {"i1": ir.BOOL, "half": ir.F16, "float": ir.F32, "double": ir.F64}
+_SCALARS |= {str(scalar): scalar for scalar in (ir.I8, ir.I16, ir.I32, ir.I64)}
+_CONSTANTS: dict[str, int | Plain] = {"true": 1, "false": 0, "null": Plain.ZERO}
+_CONSTANTS |= {"undef": Plain.UNDEFINED, "poison": Plain.UNDEFINED, "zeroinitializer": Plain.ZERO}
+CASTS = frozenset(
+    "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint inttoptr bitcast "
+    "addrspacecast".split()
+)
+_EXPRESSIONS = CASTS | {"getelementptr", "add", "sub"}
+_TYPE_START = re.compile(r"i\d+$|(half|bfloat|float|double|fp128|ptr|void|label)$|[%[{<]")
+_CLOSERS = {"[": "]", "{": "}", "<{": "}>"}
+
+
+def unescape(text: str) -> bytes:
+    """The bytes of a string's body."""
+    return re.sub(
+        rb"\\(\\|\w\w)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode()
+    )
+
+
+class Module:
+    """A module's text, whose parts are read when they are needed."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.definitions = dict(re.findall(r'^([%@!](?:"[^"]*"|[\w.$-]+)) = (.*)', text, re.M))
+
+    @cached_property
+    def kernels(self) -> dict[str, tuple[str, str]]:
+        """Each kernel's header line and body, by its symbol."""
+        found = re.findall(
+            r"^(define .*?ptx_kernel void (\S+?)\(.*)\n((?:.*\n)*?)\}", self._text, re.M
+        )
+        return {symbol: (header, body) for header, symbol, body in found}
+
+    def defines(self, function: str) -> bool:
+        return bool(re.search(rf"^define .*{re.escape(function)}\(", self._text, re.M))
+
+    def parameters(self, header: str) -> list[str]:
+        """The names of a function's parameters."""
+        return re.findall(
+            r'(%(?:"[^"]*"|[\w.$-]+))(?=, |\) (?!align|%))', re.sub(r"byval\([^)]*\)", "", header)
+        )
+
+    def variable(self, name: str) -> Global:
+        line = self.definitions[name]
+        cursor, words = _Cursor(self, line), []
+        while words[-1:] not in (["global"], ["constant"]):
+            words.append(cursor.take())
+        datatype = cursor.type()
+        initial = None if "external" in words else cursor.value(datatype)
+        return Global(
+            int(_search(r"addrspace\((\d+)\)", " ".join(words).replace(" ", "")) or 0),
+            datatype,
+            initial,
+            int(_search(r", align (\d+)", line[-200:]) or 1),
+            words[-1] == "constant" and "externally_initialized" not in words,
+            "internal" in words,
+            _search(r"!dbg (!\d+)", line[-200:]),
+        )
+
+    def blocks(self, body: str) -> dict[str, list[str]]:
+        """The instructions of each basic block, by its label."""
+        blocks: dict[str, list[str]] = {}
+        for line in re.sub(r"\n    (?=i\d)|\n  (?=\])", " ", body).splitlines():
+            if label := re.match(r'("[^"]*"|[\w.$-]+):', line):
+                current = blocks[f"%{label[1]}"] = []
+            elif line.strip() and not line.lstrip().startswith(("#dbg", ";")):
+                current.append(line)
+        return blocks
+
+    def instruction(self, line: str) -> Instruction:
+        """Read one. What cannot be read becomes an `unsupported`, in case it is never reached."""
+        cursor = _Cursor(self, re.sub(r", ![\w.]+ !\d+", "", line))
+        name = cursor.take() if cursor.peek().startswith("%") else ""
+        cursor.skip("=")
+        try:
+            instruction = cursor.instruction()
+        except Unsupported as error:
+            instruction = Instruction("unsupported", flags=list(error.args))
+        instruction.result, instruction.place = name, _search(r", !dbg (!\d+)", line)
+        return instruction
+
+
+def _search(pattern: str, text: str) -> str:
+    return found[1] if (found := re.search(pattern, text)) else ""
+
+
+class _Cursor:
+    def __init__(self, module: Module, text: str) -> None:
+        self._module, self._tokens = module, _TOKEN.findall(text)[::-1]
+
+    def peek(self) -> str:
+        return str(self._tokens[-1]) if self._tokens else ""
+
+    def take(self) -> str:
+        if not self._tokens:
+            raise Unsupported("a construct that gpubuild cannot read")
+        return str(self._tokens.pop())
+
+    def skip(self, token: str) -> bool:
+        return self._tokens[-1:] == [token] and bool(self.take())
+
+    def _word(self) -> str:
+        """An attribute or a flag, with its bracketed or numeric argument left out."""
+        word = self.take()
+        if self.skip("("):
+            while self.take() != ")":
+                pass
+        elif word == "align":
+            return self.take()
+        return word
+
+    def type(self) -> Type:
+        token = self.take()
+        if token in _SCALARS:
+            return _SCALARS[token]
+        if token in ("ptr", "void"):
+            if self.peek() == "addrspace":
+                self._word()
+            return Plain(token)
+        if token == "[":
+            count, _, element, _ = int(self.take()), self.take(), self.type(), self.take()
+            return Array(count, element)
+        if token in _CLOSERS:
+            members = []
+            while not self.skip(_CLOSERS[token]):
+                members.append(self.type())
+                self.skip(",")
+            return Struct(tuple(members), token == "<{")
+        if token in self._module.definitions:
+            return _Cursor(
+                self._module, self._module.definitions[token].removeprefix("type")
+            ).type()
+        if token[0] == "i":
+            raise Unsupported(f"a {token[1:]}-bit integer", "Use 8, 16, 32 or 64 bits.")
+        raise Unsupported("clang's own vector and float types", "Use float4 and its like.")
+
+    def operand(self) -> Operand:
+        return self.value(self.type())
+
+    def value(self, datatype: Type) -> Operand:
+        alignment = 1
+        while self.peek()[:1].isalpha() and not self.peek().startswith('c"'):
+            if self.peek() in _CONSTANTS:
+                return Operand(datatype, _CONSTANTS[self.take()])
+            if self.peek() in _EXPRESSIONS:
+                return Operand(datatype, self.instruction(), alignment)
+            if (word := self._word()).isdecimal():
+                alignment = int(word)
+        token = self.take()
+        if token in _CLOSERS:
+            return Operand(datatype, tuple(self._operands(_CLOSERS[token])))
+        if token[0] in "%@":
+            return Operand(datatype, token, alignment)
+        if token[0] == "c":
+            return Operand(datatype, unescape(token[2:-1]))
+        if token.startswith("0x"):
+            code, digits = (">e", token[3:]) if token[2] == "H" else (">d", token[2:].zfill(16))
+            return Operand(datatype, struct.unpack(code, bytes.fromhex(digits))[0])
+        return Operand(datatype, float(token) if "." in token else int(token))
+
+    def _operands(self, closer: str) -> list[Operand]:
+        operands = []
+        while not self.skip(closer):
+            operands.append(self.operand())
+            self.skip(",")
+        return operands
+
+    def instruction(self) -> Instruction:
+        made = Instruction(self.take())
+        if made.opcode in ("tail", "musttail", "notail"):
+            made.opcode = self.take()
+        while self.peek() not in ("", "(") and not _TYPE_START.match(self.peek()):
+            made.flags.append(self._word())
+        bracketed = self.skip("(")
+        if made.opcode == "call":
+            self._call(made)
+        elif made.opcode == "phi":
+            made.type = self.type()
+            while self.skip("["):
+                made.operands.append(self.value(made.type))
+                made.labels.append([self.take() for _ in range(3)][1])
+                self.skip(",")
+        else:
+            if made.opcode in ("load", "alloca", "getelementptr"):
+                made.type = self.type()
+            self._arguments(made, ")" if bracketed else "")
+        return made
+
+    def _call(self, made: Instruction) -> None:
+        made.type = self.type()
+        if self.skip("("):  # The type of a variadic function.
+            while self.take() != ")":
+                pass
+        if self.peek() == "asm":
+            raise Unsupported(
+                "inline PTX", "Write it in C++, or guard it with #ifndef __GPUBUILD__."
+            )
+        callee = self.value(Plain.POINTER)
+        self.take()
+        made.operands = [callee, *self._operands(")")]
+
+    def _arguments(self, made: Instruction, closer: str) -> None:
+        while self.peek() != closer:
+            if self.peek() in (",", "[", "]") and not (
+                self.peek() == "[" and made.opcode != "switch"
+            ):
+                self.take()
+            elif self.skip("label"):
+                made.labels.append(self.take())
+            elif self.skip("to"):
+                made.type = self.type()
+            elif self.skip("align") or (self.peek().isdecimal() and made.opcode.endswith("value")):
+                made.indices.append(int(self.take()))
+            elif made.opcode == "ret" and self.skip("void"):
+                break
+            elif _TYPE_START.match(self.peek()) and not self._is_second(made):
+                made.operands.append(self.operand())
+            elif made.operands and self._is_second(made):
+                made.operands.append(self.value(made.operands[0].type))
+            else:
+                raise Unsupported(
+                    "C++'s atomic types or clang's builtins", "Use atomicAdd and its like."
+                )
+        self.skip(closer)
+
+    def _is_second(self, made: Instruction) -> bool:
+        """Whether the next operand is the one of a binary operation that repeats no type."""
+        return len(made.operands) == 1 and made.opcode in _BINARY and self.peek() not in _SCALARS
+
+
+_BINARY = frozenset(
+    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem icmp "
+    "fcmp".split()
+)

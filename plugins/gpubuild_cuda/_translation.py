@@ -1,0 +1,141 @@
+"""Translates a package's `.cu` files: compiles them, finds their kernels, and names those."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from gpubuild import ir
+from gpubuild.plugin import Context, Diagnostic, SourceError, ToolMissing, Translation
+
+from ._clang import MISSING, Clang, Compiled, compile_file, find_clang
+from ._debug import CType, DebugInformation
+from ._flattening import flatten
+from ._function import Function
+from ._syntax import Module, Unsupported
+
+
+def translate(files: Sequence[Path], context: Context) -> Translation:
+    if (clang := find_clang()) is None:
+        raise ToolMissing(MISSING)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        compiled = dict(
+            zip(files, pool.map(lambda f: _compile(clang, f, context), files), strict=True)
+        )
+    inputs = tuple(dict.fromkeys(path for each in compiled.values() for path in each.inputs))
+    # A file that another includes is a header, and may not compile alone.
+    included = {path for each in compiled.values() for path in each.inputs[1:]}
+    compiled = {file: each for file, each in compiled.items() if file not in included}
+    diagnostics = [error for each in compiled.values() for error in each.errors]
+    kernels: list[ir.Kernel] = []
+    for file, each in compiled.items():
+        if "ptx_kernel" not in each.text and '!"kernel"' not in each.text:
+            continue
+        try:
+            others = [other.text for other in compiled.values() if other is not each]
+            module = Module(flatten(each.text, others))
+        except RuntimeError as error:
+            message = f"this file's device code cannot be read or linked: {str(error).strip()}"
+            diagnostics.append(Diagnostic("error", message, ir.Location(context.relative(file))))
+            continue
+        debug = DebugInformation(module, context, set(inputs))
+        for symbol in module.kernels:
+            if re.search(rf"^define .*{re.escape(symbol)}\(", each.text, re.MULTILINE):
+                try:
+                    kernels += _kernel(module, debug, symbol, context)
+                except SourceError as error:
+                    diagnostics.append(error.diagnostic)
+    return Translation(tuple(_named_apart(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
+
+
+def _compile(clang: Clang, file: Path, context: Context) -> Compiled:
+    """Compile a file, and again if it or its headers define a template that is asked for."""
+    compiled = compile_file(clang, file, context, ())
+    if compiled.errors or not context.options["instantiate"]:
+        return compiled
+    text = "".join(path.read_text("utf-8", "replace") for path in compiled.inputs)
+    wanted = []
+    for name in context.options["instantiate"]:
+        scopes, bracket, arguments = name.partition("<")
+        *outer, stem = re.split(r"::|\.", scopes.strip())
+        if re.search(rf"__global__[^;{{]*\b{re.escape(stem)}\s*\(", text):
+            wanted.append("::".join([*outer, stem]) + bracket + arguments)
+    return compile_file(clang, file, context, wanted) if wanted else compiled
+
+
+def _kernel(
+    module: Module, debug: DebugInformation, symbol: str, context: Context
+) -> Iterator[ir.Kernel]:
+    header, body = module.kernels[symbol]
+    described = re.findall(r"!dbg (!\d+)", header)[-1]
+    name, place = debug.full_name(described), debug.place_of(described)
+    if any(
+        fnmatch.fnmatchcase(name, glob.replace("::", ".")) for glob in context.options["exclude"]
+    ):
+        return
+    try:
+        declared = zip(module.parameters(header), debug.parameter_types(described), strict=True)
+        parameters = {
+            own: _parameter(own, k, datatype) for k, (own, datatype) in enumerate(declared)
+        }
+    except Unsupported as error:
+        raise SourceError(f"{name} cannot take {error.args[0]}", place, *error.args[1:]) from None
+    function = Function(module, debug, body, place)
+    translated = function.translate(parameters)
+    yield ir.Kernel(
+        name,
+        (*parameters.values(), *function.globals.parameters),
+        translated,
+        place,
+        index=ir.I64,
+        exact=context.options["exact"],
+        lenient_barriers=True,
+    )
+
+
+def _parameter(own: str, position: int, declared: CType) -> ir.Parameter:
+    name = own[1:].strip('"')
+    name = f"argument{position}" if name.isdecimal() else name
+    held = declared.target or declared
+    if held.holds_pointer and (declared.target is None or not isinstance(held.element, ir.Record)):
+        remedy = "Pass each array as an argument of its own."
+        raise Unsupported(f"`{name}`, since it holds a pointer", remedy)
+    element = held.element or ir.U8
+    if declared.target is None:
+        return ir.value_parameter(name, element)
+    return ir.pointer_parameter(name, held.as_numbers().element or element, element.alignment)
+
+
+def _named_apart(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:
+    """Overloads with parameters alike are variants. Other namesakes get longer names."""
+    by_name: Mapping[str, dict[str, ir.Kernel]] = defaultdict(dict)
+    for kernel in kernels:
+        # A header's kernel is in every file that includes it.
+        by_name[kernel.name].setdefault(ir.format_kernel(kernel), kernel)
+    for namesakes in by_name.values():
+        group = list(namesakes.values())
+        in_one_file = len({kernel.location.path for kernel in group}) == 1
+        forms = {tuple((p.name, p.kind) for p in kernel.parameters) for kernel in group}
+        signatures = [
+            ", ".join(f"{p.type}{'*' * (p.kind == 'pointer')}" for p in k.parameters if not p.state)
+            for k in group
+        ]
+        for kernel, signature in zip(group, signatures, strict=True):
+            name, path = kernel.name, PurePosixPath(kernel.location.path)
+            if not in_one_file:
+                name = f"{'.'.join(path.with_suffix('').parts)}.{name}"
+            elif signatures.count(signature) > 1:
+                raise SourceError(
+                    f"two different kernels are named {name}, and take the same arrays",
+                    kernel.location,
+                    "Rename one of them.",
+                )
+            elif len(forms) > 1:
+                name = f"{name}({signature})"
+            yield replace(kernel, name=name)

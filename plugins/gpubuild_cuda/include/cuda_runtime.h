@@ -1,0 +1,39 @@
+// What nvcc declares in every file, in gpubuild's terms. It is included before the file itself.
+#pragma once
+
+#define __CUDACC__ 1
+#define __GPUBUILD__ 1
+#define CUDART_VERSION 12000
+#define CUDA_VERSION 12000
+
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global, used))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __managed__ __device__
+#define __forceinline__ inline
+#define __align__(n) __attribute__((aligned(n)))
+#define __launch_bounds__(...)
+#define __grid_constant__
+
+// With no debug information of its own, such a function's code is placed at its caller's line.
+#define __GB_DEVICE static inline __device__ __attribute__((nodebug))
+#define __GB_BOTH static inline __host__ __device__ __attribute__((nodebug))
+#define __GB_OPERATION extern "C" __device__
+
+// Device overloads must come before the standard library's, for `std::` to take them in.
+#include "gpubuild/vectors.h"
+#include "gpubuild/threads.h"
+#include "gpubuild/maths.h"
+#include "gpubuild/atomics.h"
+#include "gpubuild/library.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "gpubuild/host.h"

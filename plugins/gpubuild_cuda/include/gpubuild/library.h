@@ -1,0 +1,55 @@
+// The part of the C library that kernels have, and what gets a diagnostic when a kernel uses it.
+
+typedef __SIZE_TYPE__ size_t;
+
+// The frontend collects a printf's arguments, the format first, until `__gb_print`.
+__GB_OPERATION void __gb_format_text(const void*);
+__GB_OPERATION void __gb_format_whole(long long);
+__GB_OPERATION void __gb_format_real(double);
+__GB_OPERATION void __gb_print();
+__GB_OPERATION void __gb_fail(const char*, const char*);
+
+template <class T> __GB_DEVICE void __gb_collect(T v) {
+    if constexpr (__is_pointer(T)) __gb_format_text(v);
+    else if constexpr (__is_floating_point(T)) __gb_format_real(v);
+    else __gb_format_whole((long long)v);
+}
+
+template <class... T> __GB_DEVICE int printf(const char* format, T... values) {
+    __gb_format_text(format);
+    (__gb_collect(values), ...);
+    __gb_print();
+    return sizeof...(values);
+}
+
+__GB_DEVICE void __trap() { __builtin_trap(); }
+__GB_DEVICE void __assert_fail(const char* test, const char*, unsigned, const char*) {
+    __gb_fail("assertion failed: ", test);
+}
+
+__GB_DEVICE void* memcpy(void* to, const void* from, size_t n) { return __builtin_memcpy(to, from, n); }
+__GB_DEVICE void* memset(void* to, int byte, size_t n) { return __builtin_memset(to, byte, n); }
+template <class T> __GB_DEVICE T __ldg(const T* at) { return *at; }
+
+__GB_OPERATION void* __gb_heap();
+__GB_OPERATION long long __gb_clock();
+__GB_OPERATION void __gb_texture();
+__GB_DEVICE void* malloc(size_t) { return __gb_heap(); }
+__GB_DEVICE void free(void*) { __gb_heap(); }
+__GB_DEVICE long clock() { return __gb_clock(); }
+__GB_DEVICE long long clock64() { return __gb_clock(); }
+
+typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t;
+template <class T, int dimensions = 1, int mode = 0> struct __attribute__((device_builtin_texture_type)) texture {
+    int normalized, filterMode, addressMode[3];
+};
+
+#define __GB_FETCH(name)                                                                          \
+    template <class T, class... A> __GB_DEVICE T name(cudaTextureObject_t, A...) {                \
+        return __gb_texture(), T();                                                               \
+    }                                                                                             \
+    template <class T, int d, int m, class... A> __GB_DEVICE T name(const texture<T, d, m>&, A...) { \
+        return __gb_texture(), T();                                                               \
+    }
+__GB_FETCH(tex1Dfetch) __GB_FETCH(tex1D) __GB_FETCH(tex2D) __GB_FETCH(tex3D) __GB_FETCH(surf2Dread)
+template <class... A> __GB_DEVICE void surf2Dwrite(A...) { __gb_texture(); }
