@@ -2,11 +2,10 @@
 
     python -m benchmarks.forall_cpu
 
-It needs numba. docs/forall.md has the figures.
+It needs numba. Each time is the best of its rounds. docs/forall.md has the figures.
 """
 
 import os
-import statistics
 import sys
 import time
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from . import forall_kernels as ours
 
-ROUNDS = 9
+ROUNDS = 15
 parallel = numba.njit(parallel=True)
 
 
@@ -109,7 +108,7 @@ def main():
                 start = time.perf_counter()
                 function(*arguments)
                 seconds.append(time.perf_counter() - start)
-        first, second = (1000 * statistics.median(seconds) for seconds in times)
+        first, second = (1000 * min(seconds) for seconds in times)
         print(f"| {name} | {first:.2f} | {second:.2f} | {second / first:.2f} |", flush=True)
 
 
