@@ -26,6 +26,16 @@ def test_python_inputs_reach_the_sdist(project, tool):
     assert unpacked.wheel().manifest() == project.wheel().manifest()
 
 
+def test_headers_reach_the_sdist(project):
+    pytest.importorskip("ziglang")
+    project.write("src/blur/__init__.py")
+    project.write("include/inner.h", "#define ONE 1\n")
+    project.write("include/outer.cuh", '#include "inner.h"\n')
+    source = '#include "../../include/outer.cuh"\n__global__ void one(int *x) { x[0] = ONE; }\n'
+    project.write("src/blur/one.cu", source)
+    assert project.sdist().wheel().kernels() == ["one"]
+
+
 def test_a_faulty_kernel_fails_the_sdist(project, tool):
     project.configure(tool).kernel(factor="missing")
     assert "src/blur/kernels.py:5:" in project.failure("build_sdist")

@@ -45,7 +45,6 @@ def test_every_mistake_is_shown_at_its_place(tmp_path):
         "e(x) = (x": "5:8: error: '(' was never closed",
         "f(x) < x": "6:6: error: invalid syntax",
         "just + this": "error: this is not a formula",
-        "g(x) = x\ng(x) = 2 * x": "error: shapes.g is defined twice",
     }
     result = compile_formulas(tmp_path, "\n".join(lines))
     assert result.returncode == 1

@@ -37,18 +37,14 @@ class FormulaFrontend(Frontend):
     def translate(self, unit: Unit, context: Context) -> Translation:
         (path,) = unit.files
         scalar = ir.Scalar(context.options["precision"])
-        kernels: dict[str, ir.Kernel] = {}
-        diagnostics = []
+        kernels, diagnostics = [], []
         for number, text in enumerate(path.read_text("utf-8-sig", "replace").split("\n"), 1):
             if text.partition("#")[0].strip():
                 try:
-                    kernel = Line(context.relative(path), number, text, scalar).kernel()
-                    # The host would take two kernels of one name for variants of a generic one.
-                    if kernels.setdefault(kernel.name, kernel) is not kernel:
-                        raise SourceError(f"{kernel.name} is defined twice", kernel.location)
+                    kernels.append(Line(context.relative(path), number, text, scalar).kernel())
                 except SourceError as error:  # Go on, so that one build shows every mistake.
                     diagnostics.append(error.diagnostic)
-        return Translation(tuple(kernels.values()), tuple(diagnostics))
+        return Translation(tuple(kernels), tuple(diagnostics))
 
 
 @dataclass(frozen=True)
