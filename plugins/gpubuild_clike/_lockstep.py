@@ -8,7 +8,7 @@ Control flow that the whole block follows together, or that leads to no barrier,
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from gpubuild import ir
 
 from ._collectives import Collectives, thread_number
 
-_Absent: TypeAlias = frozenset[Hashable]
+_Absent: TypeAlias = frozenset[object]
 """The places where threads may be waiting. If there are none, the whole block is together."""
 
 _Jump: TypeAlias = ir.Break | ir.Continue | ir.Return
@@ -70,11 +70,11 @@ def _racing_loads(kernel: ir.Kernel) -> Iterator[ir.Temp]:
             yield statement.result
 
 
-def _place(jump: _Jump) -> Hashable:
+def _place(jump: _Jump) -> object:
     return type(jump), None if isinstance(jump, ir.Return) else jump.label
 
 
-def _escapes(body: Sequence[ir.Statement]) -> set[Hashable]:
+def _escapes(body: Sequence[ir.Statement]) -> set[object]:
     """The places outside some statements that they jump to."""
     statements = list(ir.walk(tuple(body)))
     inner = {s.label for s in statements if isinstance(s, ir.Block | ir.Loop)}
@@ -99,7 +99,7 @@ class _Rewriter:
         self._b = ir.Builder(kernel.location)
         self.collectives = Collectives(self._b, widest)
         self._state = self._b.variable(ir.const(ir.I32, _AWAKE), "waiting_at")
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[int] = {}
         self._votes = False
         self._holders: set[int] = set()
         self._find_holders(kernel.body)
@@ -124,17 +124,17 @@ class _Rewriter:
             self.collectives.prepare_votes()
         return (*self._b.finish(), *body)
 
-    def _number(self, place: Hashable) -> ir.Const:
+    def _number(self, place: object) -> ir.Const:
         return ir.const(ir.I32, self._numbers.setdefault(place, len(self._numbers) + 1))
 
     def _awake(self, absent: _Absent) -> ir.Value:
         return self._b.apply("eq", self._b.read(self._state), _AWAKE) if absent else ir.TRUE
 
-    def _park(self, condition: ir.Value, place: Hashable) -> None:
+    def _park(self, condition: ir.Value, place: object) -> None:
         b = self._b
         b.write(self._state, b.apply("select", condition, self._number(place), b.read(self._state)))
 
-    def _wake(self, place: Hashable, absent: _Absent) -> _Absent:
+    def _wake(self, place: absent: _Absent) -> _Absent:
         if place in absent:
             b = self._b
             state = b.read(self._state)
