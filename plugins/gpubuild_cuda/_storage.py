@@ -10,8 +10,19 @@ import numpy as np
 from gpubuild import ir
 
 from ._debug import DebugInformation
-from ._syntax import Array, Module, Operand, Plain, Struct, Type, Unsupported
-from ._syntax import alignment_of, parts, size_of, Instruction  # fmt: skip
+from ._syntax import (
+    Array,
+    Instruction,
+    Module,
+    Operand,
+    Plain,
+    Struct,
+    Type,
+    Unsupported,
+    alignment_of,
+    parts,
+    size_of,
+)
 
 _SHARED = 3
 

@@ -113,8 +113,21 @@ _SCALARS |= {str(scalar): scalar for scalar in (ir.I8, ir.I16, ir.I32, ir.I64)}
 _CONSTANTS: dict[str, int | Plain] = {"true": 1, "false": 0, "null": Plain.ZERO}
 _CONSTANTS |= {"undef": Plain.UNDEFINED, "poison": Plain.UNDEFINED, "zeroinitializer": Plain.ZERO}
 CASTS = frozenset(
-    "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint inttoptr bitcast "
-    "addrspacecast".split()
+    [
+        "trunc",
+        "zext",
+        "sext",
+        "fptrunc",
+        "fpext",
+        "fptoui",
+        "fptosi",
+        "uitofp",
+        "sitofp",
+        "ptrtoint",
+        "inttoptr",
+        "bitcast",
+        "addrspacecast",
+    ]
 )
 _EXPRESSIONS = CASTS | {"getelementptr", "add", "sub"}
 _TYPE_START = re.compile(r"i\d+$|(half|bfloat|float|double|fp128|ptr|void|label)$|[%[{<]")
@@ -341,6 +354,26 @@ class _Cursor:
 
 
 _BINARY = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem icmp "
-    "fcmp".split()
+    [
+        "add",
+        "sub",
+        "mul",
+        "udiv",
+        "sdiv",
+        "urem",
+        "srem",
+        "shl",
+        "lshr",
+        "ashr",
+        "and",
+        "or",
+        "xor",
+        "fadd",
+        "fsub",
+        "fmul",
+        "fdiv",
+        "frem",
+        "icmp",
+        "fcmp",
+    ]
 )

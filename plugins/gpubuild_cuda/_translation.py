@@ -51,22 +51,29 @@ def translate(files: Sequence[Path], context: Context) -> Translation:
                     kernels += _kernel(module, debug, symbol, context)
                 except SourceError as error:
                     diagnostics.append(error.diagnostic)
+    for name in context.options["instantiate"] if not diagnostics else ():
+        if not any(_defines_template(each, name) for each in compiled.values()):
+            message = f"no .cu file of the package defines the template {name}"
+            remedy = "Correct `instantiate` in [tool.gpubuild.cuda]."
+            diagnostics.append(Diagnostic("error", message, ir.Location("pyproject.toml"), remedy))
     return Translation(tuple(_named_apart(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
 
 
 def _compile(clang: Clang, file: Path, context: Context) -> Compiled:
     """Compile a file, and again if it or its headers define a template that is asked for."""
     compiled = compile_file(clang, file, context, ())
-    if compiled.errors or not context.options["instantiate"]:
-        return compiled
-    text = "".join(path.read_text("utf-8", "replace") for path in compiled.inputs)
-    wanted = []
-    for name in context.options["instantiate"]:
-        scopes, bracket, arguments = name.partition("<")
-        *outer, stem = re.split(r"::|\.", scopes.strip())
-        if re.search(rf"__global__[^;{{]*\b{re.escape(stem)}\s*\(", text):
-            wanted.append("::".join([*outer, stem]) + bracket + arguments)
+    wanted = [
+        re.sub(r"\.(?=[A-Za-z_])", "::", name)
+        for name in context.options["instantiate"]
+        if not compiled.errors and _defines_template(compiled, name)
+    ]
     return compile_file(clang, file, context, wanted) if wanted else compiled
+
+
+def _defines_template(compiled: Compiled, name: str) -> bool:
+    stem = re.split(r"::|\.", name.partition("<")[0].strip())[-1]
+    pattern = re.compile(rf"__global__[^;{{]*\b{re.escape(stem)}\s*\(")
+    return any(pattern.search(path.read_text("utf-8", "replace")) for path in compiled.inputs)
 
 
 def _kernel(

@@ -33,7 +33,10 @@ def load(target: str | os.PathLike[str]) -> Mapping[str, Kernel]:
         kind = "an importable package, nor " if is_name else ""
         raise ArtifactError(f"{text!r} is not {kind}a folder with a {FILE_NAME}")
     source = text if is_name and folder.path != path else str(folder.path)
-    return _packages.setdefault((source, folder.path), _Package(source, folder.path))
+    known = _packages.get((source, folder.path))
+    if known is None or known._loaded_from is not folder:  # Its kernels would keep their old code.
+        known = _packages[source, folder.path] = _Package(source, folder)
+    return known
 
 
 def _package_folder(name: str) -> Folder | None:
@@ -75,10 +78,10 @@ class UnknownKernel(ArtifactError, KeyError):
 
 
 class _Package(Mapping[str, Kernel]):
-    def __init__(self, source: str, path: Path) -> None:
-        self._source, self._path = source, path
+    def __init__(self, source: str, folder: Folder) -> None:
+        self._source, self._path, self._loaded_from = source, folder.path, folder
         self._kernels: dict[str, Kernel] = {}
-        self._states: dict[object, Any] = {}
+        self._states = _states.setdefault(folder.path, {})
 
     def __iter__(self) -> Iterator[str]:
         return iter(_reopen(self._path).kernels)
@@ -116,6 +119,7 @@ class _Package(Mapping[str, Kernel]):
 
 
 _packages: dict[tuple[str, Path], _Package] = {}
+_states: dict[Path, dict[object, Any]] = {}
 
 
 class _BuiltKernel(Kernel):

@@ -54,7 +54,7 @@ class Parameter:
     alignment: int = 1
     """What the address must be a multiple of."""
     state: State | None = None
-    """If set, the runtime gives the argument, and the caller does not. Such parameters come last."""
+    """If set, the runtime gives the argument, and not the caller. Such parameters come last."""
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -103,7 +103,12 @@ def test_integers(kernel):
         u, half = v % 2**32, math.fmod(v, 8) / 2
         assert row == [
             *(int(v / 7), math.fmod(v, 7), u // 7, u % 7, v >> 3, u >> 3),
-            *((v + 228) % 256 - 128, (250 + v) % 256, u < 5, {1: 22, 2: 2, 5: 2, 6: 0}.get(v & 7, -2)),
+            *(
+                (v + 228) % 256 - 128,
+                (250 + v) % 256,
+                u < 5,
+                {1: 22, 2: 2, 5: 2, 6: 0}.get(v & 7, -2),
+            ),
             *([3, 1, 4, 1, 5][u % 5] + 9 * (u % 40 == 7), u.bit_count(), 32 - u.bit_length()),
             *((u & -u).bit_length(), u * u >> 32, abs(int(v / 2)), int(np.float32(u)), min(u, 9)),
             *(round(half), math.trunc(half + math.copysign(0.5, half))),
@@ -137,7 +142,11 @@ def test_variables_are_shared_by_kernels_and_the_host(ours):
     weigh.variable("weights").copy_from([10, 20, 30])
     weigh[1, 4](out)
     ours["count_calls"][1, 1](count)
-    assert (out.tolist(), count[0], weigh.variable("calls").to_numpy()) == ([10, 21, 34, 19], 16, 16)
+    assert (out.tolist(), count[0], weigh.variable("calls").to_numpy()) == (
+        [10, 21, 34, 19],
+        16,
+        16,
+    )
     with pytest.raises(gb.ArgumentError, match=r"'squares' is not one of .*weights"):
         weigh.variable("squares")
 
@@ -150,7 +159,12 @@ def test_printf(ours, capsys):
 def test_arguments_are_checked(ours):
     x = np.ones(4, np.float32)
     x.flags.writeable = False
-    assert [str(p) for p in ours["saxpy"].parameters.values()] == ["a: f32", "x: f32*", "y: f32*", "n: i32"]
+    assert [str(p) for p in ours["saxpy"].parameters.values()] == [
+        "a: f32",
+        "x: f32*",
+        "y: f32*",
+        "n: i32",
+    ]
     with pytest.raises(gb.ArgumentError, match="'x': expected an array of float32"):
         ours["saxpy"][1, 4](1.0, np.ones(4), x.copy(), 4)
     ours["saxpy"][1, 4](1.0, x, y := np.ones((2, 2), np.float32), 4)

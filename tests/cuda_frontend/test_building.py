@@ -1,0 +1,123 @@
+"""A project's `.cu` files: settings, several files, and what is refused where it is written."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gpubuild as gb
+
+
+def build(root, files, settings=""):
+    (root / "pyproject.toml").write_text(
+        f'[project]\nname = "pkg"\nversion = "1"\n[tool.gpubuild]\nbackends = ["cpu"]\n{settings}'
+    )
+    for name, text in {"pkg/__init__.py": "", **files}.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text)
+    command = [sys.executable, "-m", "gpubuild", "build", root]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=root)
+    assert "Traceback" not in done.stderr
+    return done.returncode, done.stdout + done.stderr
+
+
+def result(kernel, dtype=np.int32):
+    kernel[1, 1](out := np.ones(1, dtype))
+    return out[0]
+
+
+FILES = {
+    "my headers/base.h": "#define BASE 100",
+    "pkg/first.cu": """
+#include "base.h"
+#include "part.cu"
+__device__ int triple(int);
+extern __device__ int offset;
+namespace ns { template <class T, int N> __global__ void add(T* x) { *x += N; } }
+__global__ void run(int* x) { *x = BASE + STEP + triple(*x) + offset; }
+__global__ void half(int* x) { *x = 0; }
+__global__ void half(float* x) { *x /= 2; }
+__global__ void faulty(int* x) { asm("exit;"); }
+""",
+    "pkg/part.cu": "__global__ void included(int* x) { *x = BASE; }",
+    "pkg/second.cu": """
+__device__ int offset = 1000;
+__device__ int triple(int x) { return 3 * x; }
+static __global__ void half(int* x, int) { *x = 2; }
+""",
+}
+SETTINGS = """
+[tool.gpubuild.cuda]
+include-dirs = ["my headers"]
+defines = ["STEP=20"]
+instantiate = ["ns::add<float, 2>", "ns.add<int, 7>"]
+exclude = ["fault*"]
+"""
+
+
+def test_settings_and_several_files(cpu, tmp_path):
+    status, output = build(tmp_path, FILES, SETTINGS)
+    assert status == 0, output
+    kernels = gb.load(tmp_path / "pkg")
+    assert set(kernels) == {
+        *("run", "included", "ns.add<float, 2>", "ns.add<int, 7>"),
+        *("pkg.first.half", "pkg.second.half"),
+    }
+    assert [result(kernels[name]) for name in ("run", "included", "add<int, 7>")] == [1123, 100, 8]
+    assert [result(kernels["first.half"], dtype) for dtype in (np.int32, np.float32)] == [0, 0.5]
+    assert "Built" in build(tmp_path, {"my headers/base.h": "#define BASE 200"}, SETTINGS)[1]
+    assert result(gb.load(tmp_path / "pkg/_gpubuild")["included"]) == 200
+
+
+REFUSED = {
+    'void k{n}(int* x) {{ asm("exit;"); }}': "inline PTX",
+    "void k{n}(float* x, cudaTextureObject_t t) {{ *x = tex2D<float>(t, 0, 0); }}": "a texture",
+    "void k{n}(float* x) {{ *x = tex1Dfetch(old_style, 0); }}": "a texture",
+    "void k{n}(int* x) {{ *x = (*x ? down : twice)(*x); }}": "a function pointer",
+    "void k{n}(int* x) {{ *x = down(*x); }}": "recursion",
+    "void k{n}(int* x) {{ *x = nowhere(); }}": "the function nowhere",
+    "void k{n}(int** x) {{ **x = 1; }}": "`x`, since it holds a pointer",
+    "void k{n}(List list) {{ *list.items = 1; }}": "`list`, since it holds a pointer",
+    "void k{n}(List* lists) {{ *lists->items = 1; }}": "a pointer that is kept in memory",
+    "void k{n}(int* x) {{ *x = *(int*)malloc(4); }}": "memory that it allocates",
+    'void k{n}(int* x) {{ printf("%d", 1.5); }}': "the printf conversion %d",
+    "void k{n}(int* x) {{ __shared__ int s[1]; *(*x ? s : x) = 1; }}": "two kinds of memory",
+}
+PRELUDE = """texture<float> old_style; struct List { int* items; }; __device__ int nowhere();
+__device__ int twice(int n) { return 2 * n; }
+__device__ int down(int n) { return n ? down(n - 1) + down(n / 2) : 1; }
+"""
+
+
+def test_each_refusal_is_at_its_line(tmp_path):
+    lines = [f"__global__ {text.format(n=n)}" for n, text in enumerate(REFUSED)]
+    status, output = build(tmp_path, {"pkg/k.cu": PRELUDE + "\n".join(lines)})
+    errors = dict(re.findall(r"^pkg/k\.cu:(\d+)\S* error: (.*)", output, re.MULTILINE))
+    assert status == 1
+    for line, wanted in enumerate(REFUSED.values(), 4):
+        assert wanted in errors.get(str(line), ""), output
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("__global__ void k(int* x) {\n  *x = y;\n}", r"k\.cu:2:8: error: .*undeclared .*'y'"),
+        ("#include <cub/cub.cuh>", r"k\.cu:1:10: error: .*not found(.|\n)*include-dirs"),
+        ("__global__ void a() {}\n__global__ void b() { a<<<1, 1>>>(); }", r"k\.cu:2:\d+: error"),
+        ("__global__ void a() {}", r"no \.cu file .* defines the template b<int>"),
+    ],
+)
+def test_errors_of_a_whole_file(tmp_path, text, wanted):
+    settings = '[tool.gpubuild.cuda]\ninstantiate = ["b<int>"]' * ("template" in wanted)
+    status, output = build(tmp_path, {"pkg/k.cu": text}, settings)
+    assert status == 1
+    assert re.search(wanted, output), output
+
+
+def test_assert_in_a_checked_build(cpu, tmp_path):
+    text = "#include <assert.h>\n__global__ void k(int* x) {\n  assert(*x > 1);\n}"
+    assert build(tmp_path, {"pkg/k.cu": text}, "checked = true")[0] == 0
+    with pytest.raises(gb.KernelError, match=r"pkg/k\.cu:3.*assertion failed: \*x > 1"):
+        result(gb.load(tmp_path / "pkg")["k"])
