@@ -134,7 +134,7 @@ class _Rewriter:
         b = self._b
         b.write(self._state, b.apply("select", condition, self._number(place), b.read(self._state)))
 
-    def _wake(self, place: absent: _Absent) -> _Absent:
+    def _wake(self, place: object, absent: _Absent) -> _Absent:
         if place in absent:
             b = self._b
             state = b.read(self._state)
