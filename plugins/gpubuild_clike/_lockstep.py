@@ -99,7 +99,7 @@ class _Rewriter:
         self._b = ir.Builder(kernel.location)
         self.collectives = Collectives(self._b, widest)
         self._state = self._b.variable(ir.const(ir.I32, _AWAKE), "waiting_at")
-        self._numbers: dict[int] = {}
+        self._numbers: dict[object, int] = {}
         self._votes = False
         self._holders: set[int] = set()
         self._find_holders(kernel.body)

@@ -167,7 +167,7 @@ class Module:
 
     def variable(self, name: str) -> Global:
         line = self.definitions[name]
-        cursor, words = _Cursor(self, line), []
+        cursor, words = _Cursor(self, line), list[str]()
         while words[-1:] not in (["global"], ["constant"]):
             words.append(cursor.take())
         datatype = cursor.type()

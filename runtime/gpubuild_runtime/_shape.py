@@ -29,7 +29,8 @@ class Shape(NamedTuple):
                 f"launch {name} as kernel[grid, block](...) or "
                 "kernel[grid, block, stream, shared_bytes](...)"
             )
-        grid, block, stream, shared_bytes = [*key, *[None, 0][len(key) - 2 :]]
+        whole: list[Any] = [*key, *[None, 0][len(key) - 2 :]]
+        grid, block, stream, shared_bytes = whole
         return cls(
             dim3(name, "the grid", grid),
             dim3(name, "the block", block),
