@@ -19,9 +19,11 @@ def main() -> None:
     parser.add_argument("kernels", nargs="*", default=list(CASES))
     parser.add_argument("--pocl", metavar="PYTHON", help="a Python with pyopencl and PoCL")
     parser.add_argument("--rounds", type=int, default=3, help="how often the contenders take turns")
+    parser.add_argument("--cuda", action="store_true", help="also gpubuild's build of baseline.cu")
     options = parser.parse_args()
     peers = {"pocl": options.pocl} if options.pocl else {}
     peers["gcc"] = sys.executable
+    peers |= {"baseline.cu": sys.executable} if options.cuda else {}
     pythons = {"gpubuild": sys.executable, **peers}
     rounds = [
         {name: measure(name, options.kernels, python=python) for name, python in pythons.items()}

@@ -6,9 +6,11 @@ other. PoCL's process needs only NumPy and pyopencl.
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -32,10 +34,24 @@ Binder: TypeAlias = Callable[[str, Problem, list[Any]], Callable[[], object]]
 def _gpubuild() -> Binder:
     from .suite import kernels
 
+    return _launching(vars(kernels))
+
+
+def _cuda_cpp() -> Binder:
+    import gpubuild as gb
+
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    command = ["compile", str(HERE / "suite/baseline.cu"), "-o", folder, "--backend", "cpu"]
+    subprocess.run([sys.executable, "-m", "gpubuild", *command], check=True, stdout=sys.stderr)
+    return _launching(gb.load(folder))
+
+
+def _launching(kernels: Mapping[str, Any]) -> Binder:
     os.environ["GPUBUILD_DEVICE"] = "cpu"
 
     def bind(name: str, problem: Problem, arguments: list[Any]) -> Callable[[], object]:
-        launch = getattr(kernels, name)[problem.grid, problem.block]
+        launch = kernels[name][problem.grid, problem.block]
         return lambda: launch(*arguments)
 
     return bind
@@ -108,7 +124,9 @@ def measure(
 
 
 def main(contender: str, scale: Any, *names: str) -> None:
-    bind = {"gpubuild": _gpubuild, "gcc": _gcc, "pocl": _pocl}[contender]()
+    bind = {"gpubuild": _gpubuild, "baseline.cu": _cuda_cpp, "gcc": _gcc, "pocl": _pocl}[
+        contender
+    ]()
     seconds = {}
     for name in names:
         problem = CASES[name](scale)

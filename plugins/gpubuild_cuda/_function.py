@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +56,9 @@ class Function:
             label: [module.instruction(line) for line in lines]
             for label, lines in module.blocks(body).items()
         }
+        described = re.findall(r"#dbg_value\(\w+ (%[\w.]+), (!\d+)", body)
+        self._names = {value: debug.node(local).get("name", "") for value, local in described[::-1]}
+        """The name of the first of the source's locals that holds each value."""
         self._provenances = Provenances([each for block in self._code.values() for each in block])
         self._builder = ir.Builder(place)
         self._narrower: dict[ir.Value, ir.Value] = {}
@@ -108,7 +112,8 @@ class Function:
         with b.collect() as statements:
             for instruction in code:
                 b.location = self._debug.location(instruction.place) or b.location
-                self._values[instruction.result] = self._instruction(instruction)
+                value = self._values[instruction.result] = self._instruction(instruction)
+                ir.suggest_name(value, self._names.get(instruction.result, ""))
             b.location = self._debug.location(last.place) or b.location
             choices = self._choices(last)
         block = self._blocks[label]
@@ -162,10 +167,8 @@ class Function:
 
     def _phi(self, phi: Instruction) -> tuple[_Carrier, list[ir.Variable]]:
         if phi.result not in self._phis:
-            carrier, name = self._carrier(phi, phi.type), phi.result[1:].split(".")[0]
-            variables = [
-                ir.Variable(each, "" if name.isdecimal() else name) for each in carrier.types
-            ]
+            carrier, name = self._carrier(phi, phi.type), self._names.get(phi.result, "")
+            variables = [ir.Variable(each, name) for each in carrier.types]
             self._phis[phi.result] = carrier, variables
         return self._phis[phi.result]
 

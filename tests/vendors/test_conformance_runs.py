@@ -45,6 +45,11 @@ def test_vulkan(vulkan, part):
     assert not _conformance(vulkan.name, part)
 
 
+def test_cuda_cpp_on_opencl(opencl):
+    kernels = TESTS / "cuda_frontend/test_kernels.py"
+    _python("-m", "pytest", kernels, "-p", "no:cacheprovider", "--gpubuild-device", opencl.name)
+
+
 def test_opengl(gl):
     # Mesa takes long to compile for each block shape, and Vulkan has run them all.
     chosen = "not (conversions or positions or lanes_that_are_together) or 45 or narrow"
