@@ -96,7 +96,9 @@ def test_results_that_a_float_can_hold_are_exact(name, dtype):
 def test_the_float_that_is_nearest_a_multiple_of_half_pi(x):
     found = compute("cos", np.array([x]), np.array([x]), exact=False)[0]
     assert abs(found) < 1e-8
-    assert found == pytest.approx(float(mpmath.cos(float(x))), rel=2 * float(np.finfo(x).eps), abs=0)
+    assert found == pytest.approx(
+        float(mpmath.cos(float(x))), rel=2 * float(np.finfo(x).eps), abs=0
+    )
 
 
 def _kernel(*calls):
