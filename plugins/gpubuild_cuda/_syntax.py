@@ -295,7 +295,9 @@ class _Cursor:
         if made.opcode in ("tail", "musttail", "notail"):
             made.opcode = self.take()
         while self.peek() not in ("", "(") and not _TYPE_START.match(self.peek()):
-            made.flags.append(self._word())
+            # The bracket after one of these is the expression's own.
+            is_plain = self.peek() in ("inbounds", "nusw", "nuw", "nsw")
+            made.flags.append(self.take() if is_plain else self._word())
         bracketed = self.skip("(")
         if made.opcode == "call":
             self._call(made)
