@@ -29,7 +29,18 @@ from ._numbers import (
     widen,
     wrap,
 )
-from ._values import Array, Range, Record, Refusal, Text, Value, describe, items_of, plural
+from ._values import (
+    Array,
+    Range,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    describe,
+    items_of,
+    plural,
+    special_method,
+)
 
 
 @dataclass(eq=False)
@@ -191,6 +202,8 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
         address = out.element(array.view, _indices(out, array, parts))
         value = _load(out, address, array.record, array.pointer.element, not array.is_table)
         return value, Element(address)
+    if method := special_method(owner, "__getitem__"):
+        return out.inline(method, owner, index), None
     if isinstance(owner, Record) and isinstance(index, str) and index in owner.kind._fields:
         return owner.items[owner.kind._fields.index(index)], None
     if (items := items_of(owner)) is not None:

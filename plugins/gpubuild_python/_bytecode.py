@@ -173,7 +173,7 @@ def _steps(raw: list[dis.Instruction], at: int, code: CodeType) -> Iterator[_Ste
         case "STORE_FAST" | "STORE_DEREF":
             yield "store", value, 1, 0
         case "BINARY_OP":
-            yield "binary", instruction.argrepr.removesuffix("="), 2, 1
+            yield "binary", instruction.argrepr, 2, 1
         case "LOAD_GLOBAL":
             steps = [_NULL] * (number & 1) + [("global", value, 0, 1)]
             yield from steps if VERSION < (3, 13) else reversed(steps)

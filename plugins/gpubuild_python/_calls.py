@@ -131,6 +131,10 @@ def _construct(
     out: Emitter, kind: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Record:
     name, fields = kind.__name__, kind._fields
+    if any("__new__" in vars(base) and "_fields" not in vars(base) for base in kind.__mro__[:-2]):
+        raise Refusal(
+            f"a kernel cannot use the `__new__` of {name}", "Make the record in a plain function."
+        )
     if len(arguments) > len(fields):
         raise Refusal(f"{name} has {plural(len(fields), 'field')}, but is given {len(arguments)}")
     given = dict(zip(fields, arguments, strict=False))

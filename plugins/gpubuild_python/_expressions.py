@@ -8,7 +8,7 @@ from typing import Any
 from ._arrays import set_attribute, set_subscript, subscript
 from ._attributes import attribute
 from ._emitter import Emitter
-from ._operators import binary, compare, unary
+from ._operators import compare, unary, written_binary
 from ._series import all_items, generated_items, iterate
 from ._text import concatenate, text_of
 from ._values import (
@@ -20,6 +20,7 @@ from ._values import (
     Value,
     describe,
     items_of,
+    iterated_items,
     plural,
     usable,
 )
@@ -58,6 +59,8 @@ def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
         return value.items
     if isinstance(value, Generator):
         return generated_items(out, value)
+    if (items := iterated_items(value)) is not None:
+        return items
     try:
         items = all_items(out, usable(value))
     except Refusal:
@@ -101,7 +104,7 @@ def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
 
 
 EXPRESSIONS: dict[str, Callable[..., Any]] = {
-    "binary": binary,
+    "binary": written_binary,
     "unary": unary,
     "compare": _compare,
     "attribute": lambda out, name, owner: attribute(out, owner, name),

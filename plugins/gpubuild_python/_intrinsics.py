@@ -35,7 +35,17 @@ from ._numbers import (
     wrap,
 )
 from ._text import print_, text_of
-from ._values import Array, Choice, Number, Record, Refusal, Value, describe, items_of
+from ._values import (
+    Array,
+    Choice,
+    Number,
+    Record,
+    Refusal,
+    Value,
+    describe,
+    items_of,
+    special_method,
+)
 
 _LARGEST_LOCAL = 512 * 1024
 
@@ -43,6 +53,8 @@ _LARGEST_LOCAL = 512 * 1024
 def _len(out: Emitter, value: Value, /) -> Value:
     if array := as_array(out, value):
         return extent_value(array.parts[2])
+    if method := special_method(value, "__len__"):
+        return out.inline(method, value)
     if is_numeric(value) or value is None:
         remedy = "If it is meant to be an array, annotate it `gb.Array[...]`."
         raise Refusal(f"{describe(value)} has no length", remedy)

@@ -15,7 +15,18 @@ from gpubuild.plugin import Diagnostic
 from gpubuild.plugin.python import Position
 
 from ._emitter import Emitter
-from ._values import Array, Choice, Number, Refusal, Slot, Text, Value, describe, items_of
+from ._values import (
+    Array,
+    Choice,
+    Number,
+    Refusal,
+    Slot,
+    Text,
+    Value,
+    describe,
+    items_of,
+    special_method,
+)
 
 Numeric: TypeAlias = Number | Choice | int | float
 
@@ -277,5 +288,7 @@ def truth(out: Emitter, value: Value) -> ir.Value:
         return value.build([ir.const(ir.BOOL, constant) for constant in value.constants])
     if isinstance(value, Array | np.ndarray):
         raise Refusal("an array is neither true nor false", "Test an element, or `len(...) > 0`.")
+    if method := special_method(value, "__bool__") or special_method(value, "__len__"):
+        return truth(out, out.inline(method, value))
     items = items_of(value)
     return ir.TRUE if (value if items is None else items) else ir.FALSE

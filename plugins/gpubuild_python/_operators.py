@@ -33,7 +33,19 @@ from ._numbers import (
     truth,
     wrap,
 )
-from ._values import Array, Choice, Number, Range, Record, Refusal, Text, Value, describe, items_of
+from ._values import (
+    Array,
+    Choice,
+    Number,
+    Range,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    describe,
+    items_of,
+    special_method,
+)
 
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -135,11 +147,19 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     return outcome(out, value, kind, pair)
 
 
+def written_binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    """An operator as the source has it, which may be one such as `+=`."""
+    plain = symbol.removesuffix("=")
+    if symbol != plain and (method := special_method(left, f"__i{_METHODS.get(plain)}__")):
+        return out.inline(method, left, right)
+    return binary(out, plain, left, right)
+
+
 def _binary_of_others(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     name = _METHODS.get(symbol)
     for owner, other, method in ((left, right, f"__{name}__"), (right, left, f"__r{name}__")):
-        if isinstance(owner, Record) and method in vars(owner.kind):
-            return out.inline(vars(owner.kind)[method], owner, other)
+        if function := special_method(owner, method):
+            return out.inline(function, owner, other)
     if symbol == "+" and isinstance(left, tuple) and isinstance(right, tuple):
         return left + right
     if symbol == "*" and {type(left), type(right)} == {tuple, int}:
@@ -194,8 +214,8 @@ def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False
 def unary(out: Emitter, symbol: str, value: Value) -> Value:
     if symbol == "not":
         return wrap(out.apply("not", truth(out, value)))
-    if symbol == "-" and isinstance(value, Record) and "__neg__" in vars(value.kind):
-        return out.inline(value.kind.__neg__, value)
+    if symbol == "-" and (method := special_method(value, "__neg__")):
+        return out.inline(method, value)
     number = numeric(value)
     kind = arithmetic_kind(out, [number])
     if symbol == "~":
@@ -221,6 +241,12 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if symbol == "is":
         return _is(out, left, right)
     name = _COMPARISONS[symbol]
+    if method := special_method(left, f"__{name}__"):
+        return out.inline(method, left, right)
+    if not isinstance(left, Record) and (
+        method := special_method(right, f"__{_MIRRORED.get(name, name)}__")
+    ):
+        return out.inline(method, right, left)
     if _is_static(left) and _is_static(right):
         if is_numeric(left) and is_numeric(right):  # As they would be at run time.
             left, right = numeric(left), numeric(right)
@@ -309,6 +335,8 @@ def _is(out: Emitter, left: Value, right: Value) -> Value:
 
 
 def _contains(out: Emitter, container: Value, item: Value) -> Value:
+    if method := special_method(container, "__contains__"):
+        return wrap(truth(out, out.inline(method, container, item)))
     if isinstance(container, frozenset):
         container = tuple(sorted(container, key=repr))
     if isinstance(container, Range):

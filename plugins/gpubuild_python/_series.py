@@ -28,7 +28,17 @@ from ._numbers import (
     wrap,
 )
 from ._operators import binary, extreme
-from ._values import POISON, Described, Fold, Generator, Range, Refusal, Value, describe, items_of
+from ._values import (
+    POISON,
+    Described,
+    Fold,
+    Generator,
+    Range,
+    Refusal,
+    Value,
+    describe,
+    iterated_items,
+)
 
 _MOST_UNROLLED = 64
 
@@ -206,7 +216,7 @@ def series_of(out: Emitter, value: Value) -> Series:
         value = tuple(value)
     if isinstance(value, frozenset):
         value = capture(out, tuple(value), "")
-    if (items := items_of(value)) is not None:
+    if (items := iterated_items(value)) is not None:
         is_unrolled = len(items) <= _MOST_UNROLLED
         return Series(len(items), lambda k: subscript(out, items, k)[0], is_unrolled)
     if array := as_array(out, value):
@@ -247,7 +257,7 @@ def iterate(out: Emitter, value: Value) -> Counter | Series | Forall:
 
 def all_items(out: Emitter, value: Value) -> tuple[Value, ...] | None:
     """The items of something whose length is known at build time."""
-    if (items := items_of(value)) is not None:
+    if (items := iterated_items(value)) is not None:
         return items
     if isinstance(value, Generator):
         return generated_items(out, value)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -204,6 +204,32 @@ def items_of(value: Value) -> tuple[Value, ...] | None:
     if isinstance(value, Record):
         return value.items
     return value if isinstance(value, tuple) else None
+
+
+def special_method(value: Value, name: str) -> Any:
+    """A method such as `__lt__` that a record's class has in place of a tuple's, or None."""
+    if not isinstance(value, Record):
+        return None
+    owner = next((kind for kind in value.kind.__mro__ if name in vars(kind)), object)
+    if owner in (tuple, object):
+        return None
+    if owner is not value.kind or not isinstance(vars(owner)[name], FunctionType):
+        # A launch would not notice that an inherited method has changed.
+        raise Refusal(
+            f"a kernel cannot use the `{name}` of {owner.__name__} here",
+            f"Define it with `def`, in {value.kind.__name__} itself.",
+        )
+    return vars(owner)[name]
+
+
+def iterated_items(value: Value) -> tuple[Value, ...] | None:
+    """The items of a tuple or a record that is looped over or unpacked."""
+    for name in ("__iter__", "__reversed__"):
+        if special_method(value, name):
+            raise Refusal(
+                f"a kernel cannot use the `{name}` of {value.kind.__name__}", "Name the fields."
+            )
+    return items_of(value)
 
 
 def _article(word: object) -> str:

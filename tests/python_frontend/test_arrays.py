@@ -7,7 +7,8 @@ import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
-from python_frontend.translating import simplified
+from python_frontend.oracle import compare, pairs
+from python_frontend.translating import simplified, translate
 
 
 def last_of(row):
@@ -182,3 +183,75 @@ def test_an_update_in_place_has_one_address():
 
     *_, load, _, store = ir.walk(simplified(scatter).body)
     assert load.address == store.address
+
+
+class Span(NamedTuple):
+    low: int
+    high: int
+
+    def __lt__(self, other):
+        return self.high < other.high
+
+    def __eq__(self, other):
+        return self.low == other.low
+
+    def __ge__(self, number):
+        return self.low >= number
+
+    def __len__(self):
+        return max(self.high - self.low, 0)
+
+    def __getitem__(self, k):
+        return self.low + k
+
+    def __contains__(self, number):
+        return self.low <= number < self.high
+
+    def __add__(self, number):
+        return Span(self.low + number, self.high + number)
+
+    def __iadd__(self, number):
+        return Span(self.low, self.high + number)
+
+
+def uses_of_spans(a, b):
+    p, q = Span(a, b), Span(b, 3)
+    grown = p
+    grown += 2
+    tests = p < q, p > q, p == Span(a, 9), 2 <= p, not p, 3 in p  # noqa: SIM300
+    return *tests, len(p), p[1], (p + 2).low, grown.low, grown.high
+
+
+def test_a_record_s_special_methods_replace_those_of_a_tuple(device):
+    compare([uses_of_spans], *pairs(range(6), range(6), np.int32))
+
+
+class Backwards(NamedTuple):
+    a: int
+    b: int
+
+    def __iter__(self):
+        return iter((self.b, self.a))
+
+
+class Doubled(Backwards):
+    def __new__(cls, a, b):
+        return super().__new__(cls, 2 * a, 2 * b)
+
+
+class LongSpan(Span):
+    pass
+
+
+def test_special_methods_that_a_kernel_cannot_follow_are_refused():
+    @gb.kernel
+    def faulty(n: int, out: gb.Array[int]):
+        out[0], out[1] = Backwards(n, 1)
+        out[2] = Doubled(n, 1).a
+        out[3] = len(LongSpan(n, 1))
+
+    assert [found.message for found in translate(faulty).diagnostics] == [
+        "a kernel cannot use the `__iter__` of Backwards",
+        "a kernel cannot use the `__new__` of Doubled",
+        "a kernel cannot use the `__len__` of Span here",
+    ]
