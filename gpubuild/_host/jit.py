@@ -13,10 +13,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpubuild_runtime._bundle import Bundle
-
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic, Plugin, Translation
+from gpubuild_runtime._bundle import Bundle
 from gpubuild_runtime._errors import CompileError
 
 from . import config, diagnostics, entries
