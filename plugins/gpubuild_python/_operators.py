@@ -72,6 +72,7 @@ def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | Non
     """What Python gives for weak constants, or None if it must be left to the device's rules.
 
     A float that depends on one choice between constants stays such a choice, so needs no f64.
+    So does an integer that would wrap as an `int`.
     """
     if any(isinstance(value, Number) for value in values):
         return None
@@ -86,7 +87,10 @@ def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | Non
                 function(*(constant if value is choice else value for value in values))
                 for constant in choice.constants
             )
-            if all(isinstance(result, float) for result in results):
+            if all(isinstance(result, float) for result in results) or (
+                all(type(result) is int for result in results)
+                and not ir.I32.minimum <= min(results) <= max(results) <= ir.I32.maximum
+            ):
                 return Choice(results, choice.build)
     except (ArithmeticError, ValueError, TypeError):
         pass
@@ -135,6 +139,8 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if kinds == (BOOL, BOOL) and symbol in "&|^":
         return wrap(_integers.bitwise(out, symbol, truth(out, a), truth(out, b)))
     kind = arithmetic_kind(out, pair)
+    if symbol in ("//", "%"):
+        kind = _keeping_signs(out, kind, pair)
     x, y = operands(out, pair, kind)
     if symbol in ("//", "%"):
         if known(b) == 0:
@@ -145,6 +151,18 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     else:
         value = (_integers.ring if symbol in "+-*" else _integers.bitwise)(out, symbol, x, y)
     return outcome(out, value, kind, pair)
+
+
+def _keeping_signs(out: Emitter, kind: Kind, values: Sequence[Numeric]) -> Kind:
+    """The type for an operation that a wrapped operand would spoil.
+
+    A weak integer that is seen to go below zero, as in `range(-1, 2)`, cannot become unsigned.
+    """
+    if kind.type in (ir.U32, ir.U64):
+        for value in values:
+            if isinstance(value, Number) and value.type.minimum < out.bounds(value.value)[0] < 0:
+                return common([kind, Kind(value.type)])
+    return kind
 
 
 def written_binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
@@ -358,7 +376,7 @@ def extreme(out: Emitter, name: str, first: Value, second: Value) -> Value:
     pair = numeric(first), numeric(second)
     if (result := fold(min if name == "min" else max, pair)) is not None:
         return result
-    kind: Kind = common([kind_of(out, value) for value in pair])
+    kind = _keeping_signs(out, common([kind_of(out, value) for value in pair]), pair)
     a, b = operands(out, pair, kind)
     if kind == BOOL:
         return wrap(out.apply("and" if name == "min" else "or", a, b))

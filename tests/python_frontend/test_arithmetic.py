@@ -255,3 +255,26 @@ def test_what_is_known_of_an_integer_makes_its_arithmetic_cheaper():
             x[k + 1] = i // 3 % 5 ^ x[k] // 8 % 16 ^ x[k] >> (k & 7)
 
     assert not {"add", "sub", "mul", "select"} & set(operations(simplified(lean)))
+
+
+def picked_constants(a, _):
+    bits, side = (40, 100_000) if a else (3, 7)
+    return 1 << bits, 2**bits, side * side
+
+
+def test_arithmetic_on_a_picked_constant_does_not_wrap(device):
+    compare([picked_constants], *pairs([0, 1], [0], np.int32))
+
+
+def offsets_with_unsigned(a, _):
+    low = high = quotients = remainders = gb.i64(0)
+    for k in range(-3, 3):
+        low += min(k, a)
+        high += max(a, k)
+        quotients += k // a
+        remainders += k % a
+    return low, high, quotients, remainders
+
+
+def test_a_negative_loop_variable_keeps_its_sign_beside_an_unsigned_integer(device):
+    compare([offsets_with_unsigned], *pairs([1, 2, 7, 2**32 - 1], [0], np.uint32))
