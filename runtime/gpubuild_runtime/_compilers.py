@@ -17,15 +17,24 @@ WHEEL_WITHOUT_ARTIFACTS = (
 )
 
 
+def _obstacle() -> str | None:
+    if os.environ.get("GPUBUILD_JIT") == "0":
+        return "GPUBUILD_JIT=0 forbids compiling:"
+    if not all(map(importlib.util.find_spec, ("pluggy", "llvmlite", "filelock"))):
+        return "the compilers are not installed: install gpubuild[build], then"
+    return None
+
+
+def may_compile() -> bool:
+    """Whether the compilers are installed and allowed."""
+    return _obstacle() is None
+
+
 def compilers(problem: str, project: Path | None) -> Any:
     """The module that compiles, or an `ArtifactError` that states the problem and what to run."""
     build = f"run `gpubuild build {project}`" if project else "build it with `gpubuild build`"
-    if os.environ.get("GPUBUILD_JIT") == "0":
-        raise ArtifactError(f"{problem}, and GPUBUILD_JIT=0 forbids compiling: {build}")
-    if not all(map(importlib.util.find_spec, ("pluggy", "llvmlite", "filelock"))):
-        raise ArtifactError(
-            f"{problem}, and the compilers are not installed: install gpubuild[build], then {build}"
-        )
+    if obstacle := _obstacle():
+        raise ArtifactError(f"{problem}, and {obstacle} {build}")
     return importlib.import_module("gpubuild._host.jit")
 
 

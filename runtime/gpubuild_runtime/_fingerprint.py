@@ -39,8 +39,11 @@ def describe(function: FunctionType) -> dict[str, str]:
     return description.entries
 
 
-def difference(recorded: Any, current: Mapping[str, str]) -> str | None:
-    """What has changed between two descriptions, if anything has."""
+def difference(recorded: Any, current: Mapping[str, str], *, exact: bool = False) -> str | None:
+    """What has changed between two descriptions, if anything has.
+
+    With `exact`, a table must have the same contents, even if its definition is the same.
+    """
     if not isinstance(recorded, Mapping):
         return "its artifact does not say what it was built from"
     # Without the source files, as in a frozen program, only the values can be compared.
@@ -70,7 +73,8 @@ def difference(recorded: Any, current: Mapping[str, str]) -> str | None:
             old.split(";"),
             new.split(";"),
         )
-        if old_form != form or (old_bytes != new_bytes and (old_from != new_from or not new_from)):
+        is_excused = not exact and new_from and old_from == new_from
+        if old_form != form or (old_bytes != new_bytes and not is_excused):
             return f"the table {subject} changed"
     return None
 

@@ -10,7 +10,13 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any, overload
 
 from ._bundle import Bundle, Folder, folder_of_module
-from ._compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, project_around
+from ._compilers import (
+    WHEEL_WITHOUT_ARTIFACTS,
+    compilers,
+    is_installed,
+    may_compile,
+    project_around,
+)
 from ._datatypes import Scalar
 from ._devices import DEFAULT_BACKENDS
 from ._errors import ArgumentError, ArtifactError, LaunchError
@@ -98,7 +104,12 @@ class PythonKernel(Kernel):
         bundle = folder.bundle(self.name)
         built = bundle.entry.origin
         change = "its options changed" if built.get("options") != mine["options"] else None
-        if change := change or difference(built.get("code"), mine["code"]):
+        change = change or difference(built.get("code"), mine["code"])
+        if not change and not self._is_from_a_wheel(folder):
+            # A table's definition does not show every change, such as one to a file that it loads.
+            inexact = difference(built.get("code"), mine["code"], exact=True)
+            change = inexact if inexact and may_compile() else None
+        if change:
             return None, f"{self.name} is stale: {change}"
         return bundle, ""
 

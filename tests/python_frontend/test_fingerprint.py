@@ -161,3 +161,25 @@ def test_without_source_files_only_values_are_compared(tmp_path):
         exec(text.replace("3", value), names)
         assert difference(built, describe(names["kernel"].function)) == wanted
         assert simplified(names["kernel"]).body[0].value.value == int(value)
+
+
+FROM_A_LIST = """
+    import numpy as np
+    import gpubuild as gb
+
+    WEIGHTS = [1, {}]
+    TABLE = np.array(WEIGHTS)
+
+    @gb.kernel
+    def kernel(x: gb.Array[int]):
+        x[0] = TABLE[1]
+"""
+
+
+def test_a_checkout_never_runs_with_a_table_s_old_contents(tmp_path):
+    project = Project(tmp_path)
+    project.write("listed.py", FROM_A_LIST.format(2))
+    assert project.build().returncode == 0
+    project.write("listed.py", FROM_A_LIST.format(30))
+    script = "from pkg.listed import *\nx = np.zeros(1, 'i4')\nkernel[1, 1](x)\nprint(x)"
+    assert project.python("-c", script).stdout == "[30]\n"
