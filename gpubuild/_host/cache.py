@@ -139,5 +139,10 @@ def _temporary_folder() -> Path:
     import tempfile
 
     folder, owner = tempfile.mkdtemp(prefix="gpubuild-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)

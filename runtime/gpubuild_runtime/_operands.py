@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from ._device import Device
     from ._streams import Stream
 
+_MOST_WORK: Any = 10**6
+"""The steps that NumPy may spend on deciding whether two views overlap."""
+
 
 def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     """The strides of a C-contiguous array."""
@@ -106,7 +109,7 @@ class Operand:
         if self.strides is None and other.strides is None:
             return -other.nbytes < other.address - self.address < self.nbytes
         try:
-            return bool(np.shares_memory(self.outline(), other.outline(), max_work=10**6))
+            return bool(np.shares_memory(self.outline(), other.outline(), max_work=_MOST_WORK))
         except np.exceptions.TooHardError:
             return True
 

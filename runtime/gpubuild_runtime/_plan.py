@@ -231,7 +231,7 @@ class Plan:
             data = np.empty(size, np.uint8)
             self._processor.download(data, registers[buffer], stream)
             for target, layout, offset in fields:
-                (registers[target],) = layout.unpack_from(data, offset)
+                (registers[target],) = layout.unpack_from(data.data, offset)
 
         return fetch
 

@@ -10,7 +10,8 @@ that needs a capability which the backend does not claim is skipped.
 
 import pytest
 
-pytest.register_assert_rewrite(__name__)
+_PARTS = "_blocks _control _memory _operations _support _warps"
+pytest.register_assert_rewrite(*(f"{__name__}.{part}" for part in _PARTS.split()))
 
 from ._blocks import *  # noqa: E402, F403
 from ._control import *  # noqa: E402, F403

@@ -91,7 +91,7 @@ class CudaProcessor(Processor):
         address = int(self._call("cuMemHostAlloc", size, _PORTABLE))
         memory = (ctypes.c_uint8 * size).from_address(address)
         weakref.finalize(memory, self._context.release, "cuMemFreeHost", address).atexit = False
-        return np.frombuffer(memory, np.uint8)
+        return np.frombuffer(memoryview(memory), np.uint8)
 
     def free(self, address: int) -> None:
         self._allocator.free(address)
