@@ -14,7 +14,7 @@ from gpubuild.plugin import SourceError
 from . import _arithmetic as arithmetic
 from ._calls import Calls
 from ._debug import DebugInformation
-from ._pointers import NULL, Memory, Pointer, index_type, steps
+from ._pointers import NULL, Memory, Mixed, Pointer, index_type, steps
 from ._provenance import Provenance, Provenances
 from ._storage import Globals, allocation
 from ._syntax import (
@@ -46,7 +46,7 @@ class _Carrier:
 
 
 class Function:
-    """A value is an `ir.Value`, a `Pointer`, a tuple of values, or None where it is undefined."""
+    """A value is an `ir.Value`, a `Pointer`, a `Mixed`, a tuple of values, or None if undefined."""
 
     def __init__(
         self, module: Module, debug: DebugInformation, body: str, place: ir.Location
@@ -189,13 +189,34 @@ class Function:
         )
 
     def _pointer_carrier(self, provenance: Provenance) -> _Carrier:
+        """A pointer into several kinds of memory goes as a tag, and a pointer for each kind."""
+        groups: dict[ir.Space, list[ir.Value]] = {}
+        for base in map(self._root, sorted(provenance.roots)):
+            groups.setdefault(ir.pointer_type(base).space, []).append(base)
+        carriers = [self._space_carrier(bases, provenance) for bases in groups.values()]
+        if len(carriers) < 2:
+            return carriers[0] if carriers else _Carrier([], lambda _: [], lambda _: NULL)
+        b, spaces = self._builder, list(groups)
+
+        def split(given: Pointer | Mixed) -> list[ir.Value | None]:
+            mixed = given if isinstance(given, Mixed) else Mixed(ir.const(ir.I32, 0), (given,))
+            tag: ir.Value = ir.const(ir.I32, 0)
+            values: list[Sequence[ir.Value | None]] = [[None] * len(c.types) for c in carriers]
+            for k, option in enumerate(mixed.options):
+                own = spaces.index(ir.pointer_type(option.base).space) if option.base else 0
+                tag = b.apply("select", b.apply("eq", mixed.tag, k), ir.const(ir.I32, own), tag)
+                values[own] = carriers[own].split(option)
+            return [tag, *(value for group in values for value in group)]
+
+        return _Carrier(
+            [ir.I32, *(each for carrier in carriers for each in carrier.types)],
+            split,
+            lambda values: Mixed(next(values), tuple(carrier.join(values) for carrier in carriers)),
+        )
+
+    def _space_carrier(self, bases: Sequence[ir.Value], provenance: Provenance) -> _Carrier:
         """A pointer goes as its offset, whether it is null, and its array if that can vary."""
-        b, bases = self._builder, [self._root(root) for root in sorted(provenance.roots)]
-        if not bases:
-            return _Carrier([], lambda _: [], lambda _: NULL)
-        common = ir.pointer_type(bases[0])
-        if any(ir.pointer_type(base).space is not common.space for base in bases):
-            raise Unsupported("one pointer for two kinds of memory, such as shared and global")
+        b, common = self._builder, ir.pointer_type(bases[0])
         unit = math.gcd(provenance.step, common.element.size)
         scalar = max(map(index_type, bases), key=lambda each: each.bits)
         varies = len(bases) > 1
@@ -238,17 +259,38 @@ class Function:
         return tuple(self._value(Operand(member, value)) for member, _ in parts(datatype))
 
     def _instruction(self, instruction: Instruction) -> Any:
-        b, opcode, flags = self._builder, instruction.opcode, instruction.flags
-        if opcode == "unsupported":
-            raise Unsupported(*flags)
-        if opcode == "phi":
+        if instruction.opcode == "unsupported":
+            raise Unsupported(*instruction.flags)
+        if instruction.opcode == "phi":
             carrier, variables = self._phi(instruction)
-            return carrier.join(map(b.read, variables))
-        if opcode == "call":
-            given = [self._value(operand) for operand in instruction.operands[1:]]
-            return self._calls.emit(instruction, given)
-        values = [self._value(operand) for operand in instruction.operands]
+            return carrier.join(map(self._builder.read, variables))
+        operands = instruction.operands[instruction.opcode == "call" :]
+        return self._for_each_space(instruction, [self._value(operand) for operand in operands])
+
+    def _for_each_space(self, instruction: Instruction, values: Sequence[Any]) -> Any:
+        """What uses a `Mixed` becomes a branch for each kind of memory."""
+        b, opcode = self._builder, instruction.opcode
+        at = next((k for k, value in enumerate(values) if isinstance(value, Mixed)), None)
+        if at is None or opcode not in ("load", "store", "call", "icmp", "ptrtoint"):
+            return self._operate(instruction, values)
+        datatype = ir.BOOL if opcode == "icmp" else instruction.type
+        carrier = self._carrier(None, Struct(()) if datatype is Plain.VOID else datatype)
+        variables = [ir.Variable(each, "") for each in carrier.types]
+        for k, option in enumerate(values[at].options):
+            with b.when(b.apply("eq", values[at].tag, k)):
+                result = self._for_each_space(
+                    instruction, [*values[:at], option, *values[at + 1 :]]
+                )
+                for variable, value in zip(variables, carrier.split(result or ()), strict=True):
+                    assert value is not None
+                    b.write(variable, value)
+        return carrier.join(map(b.read, variables))
+
+    def _operate(self, instruction: Instruction, values: Sequence[Any]) -> Any:
+        b, opcode, flags = self._builder, instruction.opcode, instruction.flags
         match opcode:
+            case "call":
+                return self._calls.emit(instruction, values)
             case "alloca":
                 if values:
                     raise Unsupported("an array whose size is not known at build time")
@@ -329,7 +371,7 @@ class Function:
         if isinstance(datatype, Plain):
             raise Unsupported(*_IN_MEMORY)
         field = self._fields.get(pointer.array, {}).get(pointer.offset)
-        if field is not None and ir.scalar_type(field).size == datatype.size:
+        if field and not pointer.terms and ir.scalar_type(field).size == datatype.size:
             return self._memory.retyped(field, datatype)
         return self._memory.load(pointer, datatype, volatile)
 

@@ -44,6 +44,17 @@ class Pointer:
 NULL = Pointer(None, is_null=ir.TRUE)
 
 
+@dataclass(frozen=True)
+class Mixed:
+    """A pointer whose kind of memory is known only at run time. `tag` numbers the one it is."""
+
+    tag: ir.Value
+    options: tuple[Pointer, ...]
+
+    def moved(self, index: ir.Value | int, size: int = 1) -> Mixed:
+        return Mixed(self.tag, tuple(option.moved(index, size) for option in self.options))
+
+
 def steps(gep: Instruction) -> Iterator[tuple[Operand | int, int]]:
     """The moves that a `getelementptr` makes, each as an index and the bytes of one step."""
     datatype: Type = Array(0, gep.type)

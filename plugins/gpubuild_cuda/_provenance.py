@@ -28,6 +28,7 @@ class Provenances:
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self._instructions = instructions
+        _forward_members(instructions)
         carriers = [i for i in instructions if i.opcode in _CARRIERS and _pointers(i)]
         self._known = {instruction.result: Provenance() for instruction in carriers}
         while sum(map(self._update, carriers)):
@@ -67,6 +68,20 @@ class Provenances:
                 if not source.is_fixed or instruction.opcode not in ("load", *_CARRIERS):
                     simple -= source.roots
         return simple
+
+
+def _forward_members(instructions: Sequence[Instruction]) -> None:
+    """Make each pointer that is taken from a returned struct a copy of the one that was put in."""
+    insertions = {each.result: each for each in instructions if each.opcode == "insertvalue"}
+    for taken in (each for each in instructions if each.opcode == "extractvalue"):
+        source = taken
+        while put := insertions.get(str(source.operands[0].value)):
+            shared = min(len(put.indices), len(taken.indices))
+            if put.indices[:shared] == taken.indices[:shared]:
+                if put.indices == taken.indices and put.operands[1].type is Plain.POINTER:
+                    taken.opcode, taken.operands = "freeze", [put.operands[1]]
+                break
+            source = put
 
 
 def _pointers(instruction: Instruction) -> list[Operand]:

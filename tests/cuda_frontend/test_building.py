@@ -83,7 +83,6 @@ REFUSED = {
     "void k{n}(List* lists) {{ *lists->items = 1; }}": "a pointer that is kept in memory",
     "void k{n}(int* x) {{ *x = *(int*)malloc(4); }}": "memory that it allocates",
     'void k{n}(int* x) {{ printf("%d", 1.5); }}': "the printf conversion %d",
-    "void k{n}(int* x) {{ __shared__ int s[1]; *(*x ? s : x) = 1; }}": "two kinds of memory",
 }
 PRELUDE = """texture<float> old_style; struct List { int* items; }; __device__ int nowhere();
 __device__ int twice(int n) { return 2 * n; }
