@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from gpubuild import ir
@@ -89,7 +91,22 @@ class DebugInformation:
         while node := self.node(name):
             names += [node["name"]] if "name" in node else []
             name = node.get("scope", "")
-        return ".".join(reversed(names))
+        # A template's argument is as people write it: `256`, and not `256U`.
+        return re.sub(r"\b(\d+)U?L{0,2}\b", r"\1", ".".join(reversed(names)))
+
+    def parameter_names(self, function: str) -> dict[int, str]:
+        """By position. LLVM's own names are escaped, and changed where they clash."""
+        names = {
+            int(node["arg"]) - 1: node["name"]
+            for node in self._arguments
+            if node["scope"] == function and "name" in node
+        }
+        counts = Counter(names.values())  # The members of a pack have one name.
+        return {k: f"{name}{k}" if counts[name] > 1 else name for k, name in names.items()}
+
+    @cached_property
+    def _arguments(self) -> list[dict[str, str]]:
+        return [self.node(name) for name, text in self._definitions.items() if ", arg: " in text]
 
     def parameter_types(self, function: str) -> list[CType]:
         signature = self.node(self.node(function)["type"])

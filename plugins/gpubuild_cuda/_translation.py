@@ -88,8 +88,10 @@ def _kernel(
         return
     try:
         declared = zip(module.parameters(header), debug.parameter_types(described), strict=True)
+        names = debug.parameter_names(described)
         parameters = {
-            own: _parameter(own, k, datatype) for k, (own, datatype) in enumerate(declared)
+            own: _parameter(names.get(k, f"argument{k}"), datatype)
+            for k, (own, datatype) in enumerate(declared)
         }
     except Unsupported as error:
         raise SourceError(f"{name} cannot take {error.args[0]}", place, *error.args[1:]) from None
@@ -106,9 +108,7 @@ def _kernel(
     )
 
 
-def _parameter(own: str, position: int, declared: CType) -> ir.Parameter:
-    name = own[1:].strip('"')
-    name = f"argument{position}" if name.isdecimal() else name
+def _parameter(name: str, declared: CType) -> ir.Parameter:
     held = declared.target or declared
     if held.holds_pointer and (declared.target is None or not isinstance(held.element, ir.Record)):
         remedy = "Pass each array as an argument of its own."
