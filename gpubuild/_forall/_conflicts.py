@@ -94,6 +94,11 @@ class _Addresses(Sampler):
             axes.append(
                 np.union1d(np.arange(min(edge, stop)), np.arange(max(stop - edge, 0), stop))
             )
+        self._is_thin = any(
+            len(axis) < 2 and not isinstance(extent, ir.Const)
+            for axis, extent in zip(axes, loop.extents, strict=True)
+        )
+        """Whether these sizes leave an index too few values to show a conflict along it."""
         for index, grid in zip(loop.indices, np.meshgrid(*axes, indexing="ij"), strict=True):
             self.values[index], self.count = grid.ravel(), grid.size
         self.run(loop.body, np.ones(self.count, bool))
@@ -166,7 +171,7 @@ class _Addresses(Sampler):
         first, end = (np.searchsorted(written, reached, side) for side in ("left", "right"))
         hit = first < end
         differs = (writers[first[hit]] != others[hit]) | (writers[end[hit] - 1] != others[hit])
-        return bool(differs.any())
+        return True if differs.any() else None if self._is_thin else False
 
 
 def find_conflict(loop: ir.Forall, kernel: ir.Kernel, memory: Memory) -> Conflict | None:

@@ -131,6 +131,17 @@ def test_a_dependent_loop_is_reported_at_its_line_and_runs_in_order(device, func
         assert_as_in_python(lambda f: built(f, False), function, *arrays)
 
 
+def flat_rows(a: Ints, width: int):
+    for i, j in gb.forall(range(1, len(a) // width), width):
+        a[i * width + j] = a[(i - 1) * width + j] + 1
+
+
+def test_a_dependence_is_found_where_some_sample_sizes_give_one_row(build):
+    ((message, _),) = reasons(flat_rows)
+    assert "writes an element of `a` that another reads" in message
+    assert_as_in_python(build, flat_rows, whole(5003, np.int32), 77)
+
+
 def test_the_warning_reaches_the_user(cpu):
     with pytest.warns(UserWarning, match=r"test_dependences.py:\d+:\d+: warning: .* runs in order"):
         gb.kernel(recurrence)(np.zeros(4, np.int32), np.zeros(4, np.int32))
