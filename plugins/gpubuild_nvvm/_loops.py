@@ -8,6 +8,7 @@ from typing import Any
 
 from gpubuild import ir
 
+from . import _trials
 from ._cloning import (
     Access,
     Cloner,
@@ -33,7 +34,8 @@ def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
         written = written_variables(loop)
         changing: set[ir.Value | None] = set()
         before, kept = [], []
-        may_load = not synchronises(loop) and all(isinstance(a, ir.Load) for a in accesses(loop))
+        only_loads = all(isinstance(access, ir.Load) for access in accesses(loop))
+        may_load = _trials.ENABLED and only_loads and not synchronises(loop)
         for statement in loop.body:
             temp = ir.result(statement)
             if isinstance(statement, ir.Read):

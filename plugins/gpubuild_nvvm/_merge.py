@@ -19,6 +19,7 @@ from typing import Any, TypeAlias
 
 from gpubuild import ir
 
+from . import _trials
 from ._cloning import Cloner, escapes, is_global, is_pure, synchronises
 from ._lockstep import effects
 from ._sharing import AXES, Sharing, assume_interior
@@ -98,7 +99,7 @@ class Merger:
         """
         kernel = self._merged(with_edges=True)
         # A thread that skips one block's barriers must not go on to those of the next.
-        if self.cooperates and ir.divergent_barriers(kernel):
+        if self.cooperates and (not _trials.ENABLED or ir.divergent_barriers(kernel)):
             return self._merged(with_edges=False), True
         return kernel, False
 
@@ -157,7 +158,7 @@ class Merger:
             # Arithmetic between two stores may as well come before the first.
             at = len(steps)
             last = steps[-1][0] if steps else None
-            if isinstance(last, ir.Store):
+            if isinstance(last, ir.Store) and _trials.ENABLED:
                 repeats = self.sharing.repeats
                 if isinstance(statement, ir.Store) and repeats(statement) == repeats(last):
                     steps[-1].append(statement)

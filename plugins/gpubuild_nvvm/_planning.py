@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from gpubuild import ir
 
+from . import _trials
 from ._cloning import Access, accesses, computed_from, is_global
 from ._merge import Factors, Merger
 from ._sharing import AXES
@@ -108,6 +109,11 @@ class _Model:
         unconditional = {ir.result(statement) for loop in loops for statement in loop.body}
         if (
             not touched
+            # Taken in turns, the blocks' stores of a record's fields could not become wide ones.
+            or (
+                not _trials.ENABLED
+                and any(isinstance(a, ir.Store) and a.address.offset for a in touched)
+            )
             or self._scatter(touched, at_all=False)
             or self._scatter(looping, at_all=True)
             or any(load.result in unconditional for load in looping)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gpubuild.testing import from_ir
-from gpubuild_nvvm import NvvmBackend, _planning
+from gpubuild_nvvm import NvvmBackend, _planning, _trials
 from gpubuild_runtime._drivers import cuda_guards
 
 
@@ -15,7 +15,12 @@ def separate_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def with_variants(monkeypatch, separate_cache):
+def with_trials(monkeypatch):
+    monkeypatch.setattr(_trials, "ENABLED", True)
+
+
+@pytest.fixture
+def with_variants(monkeypatch, separate_cache, with_trials):
     """A first launch compiles the special versions too, and every grid counts as large."""
     compile_ = NvvmBackend.compile
 

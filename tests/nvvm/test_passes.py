@@ -16,6 +16,8 @@ from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_v
 from nvvm.building import translate
 from nvvm.programs import arguments, program
 
+pytestmark = pytest.mark.usefixtures("with_trials")
+
 Ints = gb.Array[gb.i32]
 SEEDS = range(12)
 SHAPES = [((8, 4), (16, 4)), ((7, 3), (5, 9)), ((4, 2), (32, 1))]
