@@ -13,7 +13,7 @@ from gpubuild import ir
 
 from ._captures import table
 from ._emitter import Emitter, Node
-from ._numbers import Kind, cast, common, is_numeric, kind_of, numeric, wrap
+from ._numbers import Kind, cast, is_numeric, kind_of, meeting, numeric, wrap
 from ._values import (
     POISON,
     Array,
@@ -179,7 +179,7 @@ class Join:
         numbers = [value if isinstance(value, Slot) else numeric(value) for value in values]
         kinds = [kind_of(self._out, number) for number in numbers]
         try:
-            kind = common(kinds)
+            kind = meeting(self._out, numbers)
         except Refusal as refusal:
             subject = f"`{self._name}`" if self._name else "this"
             return Unusable(Refusal(f"{subject} has two types: {refusal.message}", refusal.remedy))
@@ -264,7 +264,7 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
         return _choice(items, lambda built: select([*map(_built, built)]))
     if all(map(is_numeric, items)):
         numbers = [*map(numeric, items)]
-        kind = common([kind_of(out, number) for number in numbers])
+        kind = meeting(out, numbers)
         return wrap(select([cast(out, n, kind.type) for n in numbers]), kind.weak, numbers)
     if (columns := _columns(items)) is not None:
         return _like(items[0], [pick(out, index, column) for column in columns])

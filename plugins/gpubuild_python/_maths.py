@@ -20,12 +20,12 @@ from ._numbers import (
     Numeric,
     arithmetic_kind,
     cast,
-    common,
     convert,
     float_kind,
     integer,
     kind_of,
     known,
+    meeting,
     numeric,
     operands,
     outcome,
@@ -215,7 +215,7 @@ def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
     chosen = truth(out, condition)
     if isinstance(chosen, ir.Const):
         pair = numeric(x), numeric(y)
-        kind = common([kind_of(out, value) for value in pair])
+        kind = meeting(out, pair)
         picked = pair[not chosen.value]
         return (
             picked

@@ -122,9 +122,24 @@ def common(kinds: Sequence[Kind]) -> Kind:
     return functools.reduce(_combine, sorted(kinds, key=lambda kind: not kind.type.is_float))
 
 
+def meeting(out: Emitter, values: Sequence[Numeric | Slot]) -> Kind:
+    """The type in which some values meet.
+
+    A weak constant that is too wide for an i32 is an error. One that is computed at run time cannot
+    be tested here, so it keeps its width.
+    """
+    kind = common([kind_of(out, value) for value in values])
+    for value in values if kind == Kind(ir.I32) else ():
+        if isinstance(value, Number | Slot) and value.type.bits == 64:
+            low, high = out.bounds(value.value) if isinstance(value, Number) else (0, math.inf)
+            if low < ir.I32.minimum or high > ir.I32.maximum:
+                kind = _combine(kind, Kind(value.type))
+    return kind
+
+
 def arithmetic_kind(out: Emitter, values: Iterable[Numeric]) -> Kind:
     """The type in which arithmetic on some numbers is done. A bool counts as 0 or 1."""
-    kind = common([kind_of(out, value) for value in values])
+    kind = meeting(out, [*values])
     return Kind(out.integer, True) if kind == BOOL else kind
 
 

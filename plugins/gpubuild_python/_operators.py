@@ -26,6 +26,7 @@ from ._numbers import (
     is_numeric,
     kind_of,
     known,
+    meeting,
     numeric,
     operands,
     outcome,
@@ -376,7 +377,7 @@ def extreme(out: Emitter, name: str, first: Value, second: Value) -> Value:
     pair = numeric(first), numeric(second)
     if (result := fold(min if name == "min" else max, pair)) is not None:
         return result
-    kind = _keeping_signs(out, common([kind_of(out, value) for value in pair]), pair)
+    kind = _keeping_signs(out, meeting(out, pair), pair)
     a, b = operands(out, pair, kind)
     if kind == BOOL:
         return wrap(out.apply("and" if name == "min" else "or", a, b))

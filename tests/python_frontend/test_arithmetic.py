@@ -278,3 +278,16 @@ def offsets_with_unsigned(a, _):
 
 def test_a_negative_loop_variable_keeps_its_sign_beside_an_unsigned_integer(device):
     compare([offsets_with_unsigned], *pairs([1, 2, 7, 2**32 - 1], [0], np.uint32))
+
+
+def beyond_32_bits(a, _):
+    state = 12345
+    for _ in range(a):
+        state = (state * 1664525 + 1013904223) % 2**32
+    for k in range(10**10, 10**10 + 1):
+        wide = k % a, k + a, max(k, a), np.maximum(k, a), k if a > 3 else a, (a, k)[a % 2]
+    return state % a, state // a, state > a, *wide
+
+
+def test_a_wide_weak_integer_is_not_cut_down_to_an_int(device):
+    compare([beyond_32_bits], *pairs(range(1, 12), [0], np.int32))
