@@ -15,6 +15,7 @@ from gpubuild import ir
 
 from . import _integers, _library
 from ._emitter import Emitter
+from ._joins import pick
 from ._numbers import (
     BOOL,
     Kind,
@@ -374,6 +375,9 @@ def _contains(out: Emitter, container: Value, item: Value) -> Value:
 
 def extreme(out: Emitter, name: str, first: Value, second: Value) -> Value:
     """`min` or `max` of two values. As in CPython, the first stays unless the second beats it."""
+    if items_of(first) is not None and items_of(second) is not None:
+        wins = truth(out, compare(out, "<" if name == "min" else ">", second, first))
+        return pick(out, wins, (first, second))
     pair = numeric(first), numeric(second)
     if (result := fold(min if name == "min" else max, pair)) is not None:
         return result

@@ -291,3 +291,14 @@ def beyond_32_bits(a, _):
 
 def test_a_wide_weak_integer_is_not_cut_down_to_an_int(device):
     compare([beyond_32_bits], *pairs(range(1, 12), [0], np.int32))
+
+
+def extremes_of_tuples(a, b):
+    nearest = 99, -1
+    for k in range(a % 4 + 1):
+        nearest = min(nearest, (abs(a - k * b), k))
+    return *min((a, 1), (b, 0)), *max((a, 1), (b, 2), (2, b)), *nearest
+
+
+def test_min_and_max_compare_tuples(device):
+    compare([extremes_of_tuples], *pairs(range(-3, 8), range(-2, 4), np.int32))
