@@ -34,6 +34,13 @@ from ._values import (
 )
 
 _CUDA_NAMES = {"syncthreads": "barrier", "threadfence": "fence", "grid": "global_idx"}
+_NUMBER_METHODS = {
+    "astype": "Call the type, as in `gb.i32(v)`.",
+    "view": "Write `gb.bitcast(v, type)`.",
+    "item": "Use the number as it is.",
+    "bit_count": "Write `gb.popcount(n)`.",
+    "bit_length": "Subtract `gb.clz(n)` from the type's width.",
+}
 _POSITION_BOUNDS = {"thread_idx": (0, 1023), "block_dim": (1, 1024)}
 
 
@@ -69,7 +76,8 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
             return scalar.dtype
         if name == "value" and scalar.is_integer:  # An enum member that was picked at run time.
             return owner
-        raise Refusal(f"{describe(owner)} has no attribute `{name}` in a kernel")
+        message = f"{describe(owner)} has no attribute `{name}` in a kernel"
+        raise Refusal(message, _NUMBER_METHODS.get(name, ""))
     if isinstance(owner, Range) and name in ("start", "stop", "step"):
         return getattr(owner, name)
     if isinstance(owner, Described | Text | tuple | str | None):

@@ -169,6 +169,11 @@ def _not_callable(callee: Value) -> Refusal:
         )
     elif "random." in name:
         remedy = "Use `gb.random_uniform(seed, index)` or `gb.random_normal(seed, index)`."
+    elif name in ("np.sum", "np.min", "np.max", "np.any", "np.all"):
+        remedy = (
+            f"In one thread, write `{name.removeprefix('np.')}(...)`. To share the work between "
+            "threads, write a `gb.forall` loop."
+        )
     elif name.startswith("np."):
         remedy = WHOLE_ARRAY_REMEDY
     elif isinstance(callee, type) and not is_library(callee.__module__):
