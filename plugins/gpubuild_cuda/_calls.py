@@ -26,6 +26,7 @@ _REFUSED = {
     "texture": ("a texture or a surface", "Read an ordinary array."),
     "heap": ("memory that it allocates", "Use an argument, or an array of a fixed size."),
     "clock": ("the GPU's clock", "Time the launch with events."),
+    "grid_barrier": ("a barrier for the whole grid", "Make it two kernels."),
 }
 
 
@@ -48,6 +49,8 @@ class Calls:
             return self._intrinsic(name, call, arguments)
         if self._module.defines(callee):
             raise Unsupported("recursion", "Write it as a loop.")
+        if name.startswith(("_Znw", "_Zna")):  # The operator `new`.
+            raise Unsupported(*_REFUSED["heap"])
         plain = re.match(r"_Z\D*(\d+)", name)
         shown = name[plain.end() :][: int(plain[1])] if plain else name
         raise Unsupported(f"the function {shown}, which no .cu file of the package defines")

@@ -39,6 +39,7 @@ _ZIG_LIBCPP = (
     "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE"
 )
 _MESSAGE = re.compile(r"(?:(.+?):(\d+):(\d+)|[\w.+-]+): (?:fatal )?(error|note): (.*)")
+_UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(cuda[A-Z]\w+)'")
 _DEPENDENCY = re.compile(r"(?:\\.|[^\s\\])+")
 
 
@@ -83,16 +84,43 @@ class Compiled:
 
 def compile_file(clang: Clang, path: Path, context: Context, wanted: Sequence[str]) -> Compiled:
     """Compile a file, with these template kernels instantiated."""
+    declared: dict[str, str] = {}
+    while True:
+        compiled = _compile_once(clang, path, context, wanted, "".join(declared.values()))
+        found = (_UNDECLARED.match(error.message) for error in compiled.errors)
+        missing = sorted({each[1] for each in found if each} - declared.keys())
+        if not missing:
+            return compiled
+        text = "".join(p.read_text("utf-8", "replace") for p in compiled.inputs if p.is_file())
+        for name in missing:
+            declared[name] = _declaration(name, text, len(declared))
+
+
+def _declaration(name: str, text: str, serial: int) -> str:
+    """A name of the CUDA runtime that our headers lack. It gives a kernel no value to use."""
+    if name.endswith("_t"):
+        return f"typedef struct __gb_{name}* {name};\n"
+    if re.search(rf"\b{name}\s*\(", text):
+        return f"__GB_HOST({name.removeprefix('cuda')})\n"
+    if re.search(rf"\bcase\s+{name}\b", text) and name.startswith("cudaError"):
+        return f"constexpr cudaError_t {name} = cudaError_t({1000 + serial});\n"
+    return f"extern {'cudaError_t' if name.startswith('cudaError') else 'int'} {name};\n"
+
+
+def _compile_once(
+    clang: Clang, path: Path, context: Context, wanted: Sequence[str], declarations: str
+) -> Compiled:
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
         # Naming a kernel in host code instantiates it.
         lines = [f"auto __gb_wanted_{k} = &{name};" for k, name in enumerate(wanted)]
         main, listing = Path(scratch, "main.cu"), Path(scratch, "inputs")
         main.write_text('#line 1 "pyproject.toml"\n' + " ".join(lines), "utf-8")
+        (runtime := Path(scratch, "runtime.h")).write_text(declarations, "utf-8")
         command = [
             *clang.command,
             *_DEVICE_ONLY.split(),
             f"--cuda-path={scratch}",  # So that a toolkit on the machine plays no part.
-            *("-isystem", str(HEADERS), "-include", "cuda_runtime.h"),
+            *("-isystem", str(HEADERS), "-include", "cuda_runtime.h", "-include", str(runtime)),
             *(f"-I{context.root / folder}" for folder in context.options["include-dirs"]),
             *(f"-D{macro}" for macro in context.options["defines"]),
             *(() if context.checked else ("-DNDEBUG",)),
@@ -105,7 +133,7 @@ def compile_file(clang: Clang, path: Path, context: Context, wanted: Sequence[st
         if done.returncode and not errors:
             message = f"clang failed: {done.stderr.decode(errors='replace').strip()[:2000]}"
             errors = [Diagnostic("error", message, Location(context.relative(path)))]
-        inputs = [path, *(file for file in _listed(listing) if file != main)]
+        inputs = [path, *(file for file in _listed(listing) if file not in (main, runtime))]
     inputs += [context.root / d.location.path for d in errors if d.location]
     text = "" if errors else done.stdout.decode(errors="replace")
     return Compiled(text, tuple(errors), tuple(dict.fromkeys(inputs)))
@@ -130,7 +158,9 @@ def _errors(output: str, source: Path, context: Context) -> list[Diagnostic]:
                 remedy = "Add its folder to `include-dirs` in [tool.gpubuild.cuda]. NVIDIA's "
                 remedy += "libraries, such as Thrust and CUB, are not available."
             errors.append(Diagnostic("error", message, place, remedy))
-        elif errors and not os.path.isabs(place.path) and len(errors[-1].notes) < 3:
+        elif errors and (path or "")[:1] != "<" and not os.path.isabs(place.path):
+            if len(errors[-1].notes) == 3:
+                continue
             last = errors.pop()
             notes = (*last.notes, (place, message))
             errors.append(Diagnostic("error", last.message, last.location, last.remedy, notes))

@@ -82,6 +82,7 @@ REFUSED = {
     "void k{n}(List list) {{ *list.items = 1; }}": "`list`, since it holds a pointer",
     "void k{n}(List* lists) {{ *lists->items = 1; }}": "a pointer that is kept in memory",
     "void k{n}(int* x) {{ *x = *(int*)malloc(4); }}": "memory that it allocates",
+    "void k{n}(int* x) {{ *x = *new int; }}": "memory that it allocates",
     'void k{n}(int* x) {{ printf("%d", 1.5); }}': "the printf conversion %d",
 }
 PRELUDE = """texture<float> old_style; struct List { int* items; }; __device__ int nowhere();
@@ -103,6 +104,7 @@ def test_each_refusal_is_at_its_line(tmp_path):
     ("text", "wanted"),
     [
         ("__global__ void k(int* x) {\n  *x = y;\n}", r"k\.cu:2:8: error: .*undeclared .*'y'"),
+        ("__global__ void k(int* x) { *x = cudaWidth; }", r"k\.cu:1:34: error: .*'cudaWidth'"),
         ("#include <cub/cub.cuh>", r"k\.cu:1:10: error: .*not found(.|\n)*include-dirs"),
         ("__global__ void a() {}\n__global__ void b() { a<<<1, 1>>>(); }", r"k\.cu:2:\d+: error"),
         ("__global__ void a() {}", r"no \.cu file .* defines the template b<int>"),

@@ -54,3 +54,30 @@ def test_names_are_those_of_the_source(cpu, kernels):
     assert out[0] == 262
     kernels["total<int, short>"][1, 1](out, 2, 3)
     assert out[0] == 5
+
+
+def test_cooperative_groups(cpu, kernels):
+    kernels["groups"][2, (16, 4)](out := np.zeros((128, 7), np.int32))
+    i = np.arange(128)
+    votes = np.packbits(i % 3 == 0, bitorder="little")
+    expected = [i.reshape(-1, 8).sum(1).repeat(8), i + (i % 8 < 7), votes.repeat(8), i % 64 // 8]
+    assert out.T[:5].tolist() == np.array([*expected, i ^ 1]).tolist()
+    assert out[::64, 5].tolist() == i.reshape(-1, 64).sum(1).tolist()
+    assert out[::16, 6].tolist() == i.reshape(-1, 16).sum(1).tolist()
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_the_functions_of_exponents(cpu, kernels, name, dtype):
+    limits = np.finfo(dtype)
+    values = [0, -0.0, 1, -1.7, 3 * limits.smallest_subnormal, limits.max, -np.inf, np.nan]
+    powers = [0, 1, -1, 130, -149, -150, 270, -270, 1030, -1074, -1075, 2090, -2090, -(2**31)]
+    x, n = (a.ravel() for a in np.meshgrid(np.array(values, dtype), np.array(powers, np.int32)))
+    kernels[f"exponents<{name}>"][len(x), 1](x, n, out := np.zeros((len(x), 4), dtype))
+    with np.errstate(all="ignore"):
+        expected = [np.ldexp(x, n), *np.frexp(x), np.nextafter(x, n.astype(dtype))]
+    np.testing.assert_array_equal(out.T, expected)
+
+
+def test_the_intrinsics_that_rearrange_bits(cpu, kernels):
+    kernels["rearranged"][1, 1](0x33221100, 0x77665544, out := np.zeros(7, np.uint32))
+    assert out.tolist() == [0x00552277, 0x66554433, 0x44332211, 8, 7, 0x40000000, 314]

@@ -16,6 +16,7 @@
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(...)
 #define __grid_constant__
+#define CUDART_CB
 
 // With no debug information of its own, such a function's code is placed at its caller's line.
 #define __GB_DEVICE static inline __device__ __attribute__((nodebug))
@@ -26,14 +27,25 @@
 #include "gpubuild/vectors.h"
 #include "gpubuild/threads.h"
 #include "gpubuild/maths.h"
+#include "gpubuild/bits.h"
 #include "gpubuild/atomics.h"
 #include "gpubuild/library.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <math.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#include <cmath>
+#include <cstdlib>
+
+// nvcc's programs get these from the GNU C library without asking.
+typedef unsigned short ushort;
+typedef unsigned uint;
+typedef unsigned long ulong;
 
 #include "gpubuild/host.h"

@@ -1,6 +1,6 @@
 // Enough of the CUDA runtime for host code to parse. It is never compiled, so nothing is defined.
 
-enum cudaError {
+enum cudaError : int {
     cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation, cudaErrorInvalidDevice,
     cudaErrorNoDevice, cudaErrorNotReady, cudaErrorUnknown
 };
@@ -39,6 +39,20 @@ struct cudaDeviceProp {
         concurrentKernels, canMapHostMemory, computeMode, integrated, kernelExecTimeoutEnabled,
         managedMemory, unifiedAddressing, ECCEnabled, pciBusID, pciDeviceID;
 };
+struct cudaFuncAttributes {
+    size_t sharedSizeBytes, constSizeBytes, localSizeBytes;
+    int maxThreadsPerBlock, numRegs, ptxVersion, binaryVersion, maxDynamicSharedSizeBytes;
+};
+struct cudaExtent { size_t width, height, depth; };
+struct cudaPos { size_t x, y, z; };
+struct cudaPitchedPtr { void* ptr; size_t pitch, xsize, ysize; };
+struct cudaMemcpy3DParms {
+    cudaArray_t srcArray, dstArray;
+    cudaPos srcPos, dstPos;
+    cudaPitchedPtr srcPtr, dstPtr;
+    cudaExtent extent;
+    cudaMemcpyKind kind;
+};
 struct cudaChannelFormatDesc { int x, y, z, w, f; };
 struct cudaResourceDesc {
     int resType;
@@ -50,6 +64,12 @@ struct cudaResourceDesc {
 struct cudaTextureDesc { int addressMode[3], filterMode, readMode, normalizedCoords; };
 
 template <class T = void, class... A> cudaChannelFormatDesc cudaCreateChannelDesc(A...);
+cudaExtent make_cudaExtent(size_t, size_t, size_t);
+cudaPos make_cudaPos(size_t, size_t, size_t);
+cudaPitchedPtr make_cudaPitchedPtr(void*, size_t, size_t, size_t);
+extern cudaStream_t cudaStreamLegacy, cudaStreamPerThread;
+template <class T> T rsqrt(T);
+template <class T> float rsqrtf(T);
 const char* cudaGetErrorString(cudaError_t);
 const char* cudaGetErrorName(cudaError_t);
 
@@ -57,6 +77,7 @@ const char* cudaGetErrorName(cudaError_t);
 extern "C" int cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 0);
 extern "C" int __cudaPushCallConfiguration(dim3, dim3, size_t = 0, cudaStream_t = 0);
 
+// The frontend declares the runtime's other functions and constants when a file names them.
 #define __GB_HOST(name) template <class... A> cudaError_t cuda##name(const A&...) { return {}; }
 __GB_HOST(BindTexture) __GB_HOST(BindTexture2D) __GB_HOST(BindTextureToArray)
 __GB_HOST(CreateTextureObject) __GB_HOST(DestroyTextureObject) __GB_HOST(DeviceGetAttribute)

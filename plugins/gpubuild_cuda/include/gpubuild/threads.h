@@ -81,3 +81,13 @@ __GB_SHUFFLES(i64, long long)
 __GB_SHUFFLES(i64, unsigned long long)
 __GB_SHUFFLES(f32, float)
 __GB_SHUFFLES(f64, double)
+
+// The forms without a mask, from before CUDA 9.
+#define __GB_UNMASKED(name)                                                                       \
+    template <class T> __GB_DEVICE T name(T v, int n, int width = 32) {                           \
+        return name##_sync(~0u, v, n, width);                                                     \
+    }
+__GB_UNMASKED(__shfl) __GB_UNMASKED(__shfl_up) __GB_UNMASKED(__shfl_down) __GB_UNMASKED(__shfl_xor)
+__GB_DEVICE unsigned __ballot(int vote) { return __gb_ballot(vote); }
+__GB_DEVICE int __any(int vote) { return __any_sync(~0u, vote); }
+__GB_DEVICE int __all(int vote) { return __all_sync(~0u, vote); }

@@ -1,0 +1,90 @@
+// The groups that need no special launch: a block, its tiles of up to a warp, and the grid's ranks.
+#pragma once
+
+#define __GB_MEMBER __device__ __attribute__((nodebug))
+
+__GB_OPERATION void __gb_grid_barrier();
+
+namespace cooperative_groups {
+
+class thread_group {
+    unsigned rank, count;
+    bool is_block;
+
+public:
+    __GB_MEMBER thread_group(unsigned rank, unsigned count, bool is_block)
+        : rank(rank), count(count), is_block(is_block) {}
+    __GB_MEMBER unsigned thread_rank() const { return rank; }
+    __GB_MEMBER unsigned num_threads() const { return count; }
+    __GB_MEMBER unsigned size() const { return count; }
+    __GB_MEMBER void sync() const {
+        if (is_block) __syncthreads();
+        else __syncwarp();
+    }
+};
+
+struct thread_block : thread_group {
+    __GB_MEMBER thread_block() : thread_group(thread_rank(), size(), true) {}
+    __GB_MEMBER static unsigned thread_rank() {
+        return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    }
+    __GB_MEMBER static unsigned num_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+    __GB_MEMBER static unsigned size() { return num_threads(); }
+    __GB_MEMBER static void sync() { __syncthreads(); }
+    __GB_MEMBER static dim3 group_index() { return blockIdx; }
+    __GB_MEMBER static dim3 thread_index() { return threadIdx; }
+    __GB_MEMBER static dim3 group_dim() { return blockDim; }
+    __GB_MEMBER static dim3 dim_threads() { return blockDim; }
+};
+
+template <unsigned N, class Parent = void> class thread_block_tile : public thread_group {
+    static_assert(N <= 32 && !(N & (N - 1)), "a tile has 1, 2, 4, 8, 16 or 32 threads");
+    unsigned place, tiles;
+
+public:
+    __GB_MEMBER explicit thread_block_tile(const thread_group& parent)
+        : thread_group(parent.thread_rank() % N, N, false),
+          place(parent.thread_rank() / N), tiles((parent.size() + N - 1) / N) {}
+    template <class Other> __GB_MEMBER thread_block_tile(const thread_block_tile<N, Other>& tile)
+        : thread_group(tile), place(tile.meta_group_rank()), tiles(tile.meta_group_size()) {}
+    __GB_MEMBER static constexpr unsigned num_threads() { return N; }
+    __GB_MEMBER static constexpr unsigned size() { return N; }
+    __GB_MEMBER unsigned meta_group_rank() const { return place; }
+    __GB_MEMBER unsigned meta_group_size() const { return tiles; }
+    template <class T> __GB_MEMBER T shfl(T v, int lane) const { return __shfl(v, lane, N); }
+    template <class T> __GB_MEMBER T shfl_up(T v, int n) const { return __shfl_up(v, n, N); }
+    template <class T> __GB_MEMBER T shfl_down(T v, int n) const { return __shfl_down(v, n, N); }
+    template <class T> __GB_MEMBER T shfl_xor(T v, int n) const { return __shfl_xor(v, n, N); }
+    __GB_MEMBER unsigned ballot(int vote) const {
+        return __ballot(vote) >> (__gb_lane() & -N) & ~0u >> (32 - N);
+    }
+    __GB_MEMBER int any(int vote) const { return ballot(vote) != 0; }
+    __GB_MEMBER int all(int vote) const { return !any(!vote); }
+};
+
+struct grid_group {
+    using Count = unsigned long long;
+    __GB_MEMBER static Count num_blocks() { return Count(gridDim.x) * gridDim.y * gridDim.z; }
+    __GB_MEMBER static Count block_rank() {
+        return (Count(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    }
+    __GB_MEMBER static Count num_threads() { return num_blocks() * thread_block::size(); }
+    __GB_MEMBER static Count size() { return num_threads(); }
+    __GB_MEMBER static Count thread_rank() {
+        return block_rank() * thread_block::size() + thread_block::thread_rank();
+    }
+    __GB_MEMBER static void sync() { __gb_grid_barrier(); }
+};
+
+__GB_DEVICE thread_block this_thread_block() { return {}; }
+__GB_DEVICE grid_group this_grid() { return {}; }
+template <class Group> __GB_DEVICE void sync(const Group& group) { group.sync(); }
+
+template <unsigned N> __GB_DEVICE thread_block_tile<N> tiled_partition(const thread_group& parent) {
+    return thread_block_tile<N>(parent);
+}
+__GB_DEVICE thread_group tiled_partition(const thread_group& parent, unsigned n) {
+    return {parent.thread_rank() % n, n, false};
+}
+
+}  // namespace cooperative_groups

@@ -1,0 +1,20 @@
+// A reduction over a tile, whose result each of its threads receives.
+#pragma once
+
+#include <cooperative_groups.h>
+
+namespace cooperative_groups {
+
+#define __GB_COMBINER(name, result)                                                               \
+    template <class T> struct name { __GB_MEMBER T operator()(T x, T y) const { return result; } };
+__GB_COMBINER(plus, x + y) __GB_COMBINER(less, y < x ? y : x) __GB_COMBINER(greater, x < y ? y : x)
+__GB_COMBINER(bit_and, x & y) __GB_COMBINER(bit_or, x | y) __GB_COMBINER(bit_xor, x ^ y)
+
+template <unsigned N, class Parent, class T, class Combiner>
+__GB_DEVICE auto reduce(const thread_block_tile<N, Parent>& tile, T given, Combiner combine) {
+    auto v = decltype(combine(given, given))(given);
+    for (unsigned n = N / 2; n; n /= 2) v = combine(v, tile.shfl_xor(v, n));
+    return v;
+}
+
+}  // namespace cooperative_groups
