@@ -42,6 +42,9 @@ from ._values import (
     special_method,
 )
 
+_SHORT_LOOP = 64
+"""A few negative indices are usual at the edge of a stencil, where a condition skips them."""
+
 
 @dataclass(eq=False)
 class Element:
@@ -84,13 +87,17 @@ def _index(out: Emitter, value: Value, extent: ir.Value, what: str) -> ir.Value:
         index = shown = out.convert(index, out.integer)
     if constant is not None and constant < 0:
         index = out.apply("add_nowrap", extent, out.convert(index, out.integer))
-    if out.checked:
-        low, high = out.bounds(index)
-        if low < 0 or high >= out.bounds(extent)[0]:
-            wide = ir.U64 if ir.scalar_type(index).bits == 64 else UNSIGNED[out.integer]
-            inside = out.apply("lt", out.convert(index, wide), out.convert(extent, wide))
-            message = f"index {{}} is out of bounds for {what}, whose length is {{}}"
-            out.check(inside, message, shown, extent)
+    low, high = out.bounds(index)
+    if constant is None and not out.checked and high < 0 and low < -_SHORT_LOOP:
+        out.warn(
+            "this index is always negative, so it is out of bounds",
+            "Only a constant counts from the end. Add the length, as in `a[len(a) - 1 - i]`.",
+        )
+    if out.checked and (low < 0 or high >= out.bounds(extent)[0]):
+        wide = ir.U64 if ir.scalar_type(index).bits == 64 else UNSIGNED[out.integer]
+        inside = out.apply("lt", out.convert(index, wide), out.convert(extent, wide))
+        message = f"index {{}} is out of bounds for {what}, whose length is {{}}"
+        out.check(inside, message, shown, extent)
     return out.convert(index, out.integer)
 
 

@@ -255,3 +255,16 @@ def test_special_methods_that_a_kernel_cannot_follow_are_refused():
         "a kernel cannot use the `__new__` of Doubled",
         "a kernel cannot use the `__len__` of Span here",
     ]
+
+
+def test_an_index_that_is_always_negative_draws_a_warning():
+    @gb.kernel
+    def backwards(a: gb.Array[int], out: gb.Array[int]):
+        i = gb.global_idx.x
+        out[i] = a[-1 - i] + a[-1] + a[len(a) - 1 - i]
+        for k in range(2):
+            out[i] += a[k - 2] if k >= 2 else 0
+
+    (found,) = translate(backwards).diagnostics
+    assert (found.severity, found.location.column) == ("warning", 18)
+    assert "always negative" in found.message
