@@ -18,6 +18,8 @@ from ._syntax import Module, Unsupported, unescape
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double)[1-4]")
+# A type without a name is known by its place, of which the path depends on the machine.
+_UNNAMED = re.compile(r"\((lambda|unnamed \w+) at .*?:(\d+:\d+)\)")
 _ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type")
 
 
@@ -92,7 +94,16 @@ class DebugInformation:
             names += [node["name"]] if "name" in node else []
             name = node.get("scope", "")
         # A template's argument is as people write it: `256`, and not `256U`.
-        return re.sub(r"\b(\d+)U?L{0,2}\b", r"\1", ".".join(reversed(names)))
+        whole = re.sub(r"\b(\d+)U?L{0,2}\b", r"\1", ".".join(reversed(names)))
+        return _UNNAMED.sub(r"\1 \2", whole)
+
+    def shares_its_name(self, variable: str) -> bool:
+        """Whether another variable may have this full name: a template's, or a static local."""
+        name = self.full_name(variable)
+        return "templateParams" in self.node(variable) or any(
+            other != variable and "DIGlobalVariable(" in text and self.full_name(other) == name
+            for other, text in self._definitions.items()
+        )
 
     def parameter_names(self, function: str) -> dict[int, str]:
         """By position. LLVM's own names are escaped, and changed where they clash."""

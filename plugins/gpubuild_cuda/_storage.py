@@ -102,6 +102,8 @@ class Globals:
             raise Unsupported(f"the variable {name}, since it holds a pointer", remedy)
         assert math.prod(declared.shape) * declared.element.size == len(contents)
         name = debug.full_name(described)
+        if debug.shares_its_name(described):
+            name += symbol
         state = ir.State(
             f"{debug.place_of(described).path}:{name}",
             declared.shape,

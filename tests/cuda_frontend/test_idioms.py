@@ -81,3 +81,14 @@ def test_the_functions_of_exponents(cpu, kernels, name, dtype):
 def test_the_intrinsics_that_rearrange_bits(cpu, kernels):
     kernels["rearranged"][1, 1](0x33221100, 0x77665544, out := np.zeros(7, np.uint32))
     assert out.tolist() == [0x00552277, 0x66554433, 0x44332211, 8, 7, 0x40000000, 314]
+
+
+def test_variables_of_one_name_stay_apart(cpu, kernels):
+    for _ in range(2):
+        kernels["namesakes"][1, 1](out := np.zeros(4, np.int32))
+    assert out.tolist() == [2, 4, 6, 8]
+
+
+def test_a_lambda_puts_no_path_in_a_name(cpu, kernels):
+    kernels["fill<lambda 17:46>"][1, 1](out := np.zeros(1, np.int32), (4,))
+    assert out[0] == 5
