@@ -30,6 +30,7 @@ from ._syntax import (
     parts,
 )
 
+_MOST_POINTERS = 16
 _IN_MEMORY = (
     "a pointer that is kept in memory",
     "Pass each array as an argument of its own, and keep indices in place of pointers.",
@@ -69,6 +70,7 @@ class Function:
         self._fields: dict[ir.Value, Mapping[int, ir.Value]] = {}
         """For a struct parameter that needs no memory, its scalars by their offsets."""
         self._phis: dict[str, tuple[_Carrier, list[ir.Variable]]] = {}
+        self._held: dict[str, dict[int, list[ir.Variable]]] = {}
         self._blocks = {label: ir.BasicBlock(k) for k, label in enumerate(self._code)}
 
     def translate(self, parameters: Mapping[str, ir.Parameter]) -> ir.Body:
@@ -157,13 +159,31 @@ class Function:
             for phi in (each for each in self._code[target] if each.opcode == "phi"):
                 carrier, variables = self._phi(phi)
                 values = carrier.split(self._value(phi.operands[phi.labels.index(source)]))
-                for variable, value in zip(variables, values, strict=True):
-                    if value is not None:
-                        b.write(variable, value)
+                self._write(variables, values)
         if not statements:
             return self._blocks[target]
         jump = ir.Jump(self._blocks[target], b.location)
         return ir.BasicBlock(self._blocks[source].order, tuple(statements), jump)
+
+    def _write(self, variables: Sequence[ir.Variable], values: Sequence[ir.Value | None]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            if value is not None:
+                self._builder.write(variable, value)
+
+    def _cells(
+        self, address: Operand, pointer: Pointer
+    ) -> tuple[_Carrier, list[tuple[ir.Value, list[ir.Variable]]]]:
+        """The pointers in a local live in variables: each one's, after whether it is this one."""
+        b, roots = self._builder, sorted(self._provenances.of(address).roots)
+        offsets = self._provenances.pointer_places(roots[0]) if len(roots) == 1 else []
+        if not 0 < len(offsets) <= _MOST_POINTERS:
+            raise Unsupported(*_IN_MEMORY)
+        carrier = self._pointer_carrier(self._provenances.held_in(roots))
+        fresh = {offset: [ir.Variable(each, "") for each in carrier.types] for offset in offsets}
+        at = self._memory.count(pointer, 1, ir.I32)
+        cells = self._held.setdefault(roots[0], fresh).items()
+        tests = [(b.apply("eq", at, offset), variables) for offset, variables in cells]
+        return carrier, [test for test in tests if test[0] != ir.FALSE]
 
     def _phi(self, phi: Instruction) -> tuple[_Carrier, list[ir.Variable]]:
         if phi.result not in self._phis:
@@ -273,6 +293,8 @@ class Function:
         at = next((k for k, value in enumerate(values) if isinstance(value, Mixed)), None)
         if at is None or opcode not in ("load", "store", "call", "icmp", "ptrtoint"):
             return self._operate(instruction, values)
+        if opcode == "store" and at == 0:  # The pointer is what is stored.
+            return self._operate(instruction, values)
         datatype = ir.BOOL if opcode == "icmp" else instruction.type
         carrier = self._carrier(None, Struct(()) if datatype is Plain.VOID else datatype)
         variables = [ir.Variable(each, "") for each in carrier.types]
@@ -281,9 +303,7 @@ class Function:
                 result = self._for_each_space(
                     instruction, [*values[:at], option, *values[at + 1 :]]
                 )
-                for variable, value in zip(variables, carrier.split(result or ()), strict=True):
-                    assert value is not None
-                    b.write(variable, value)
+                self._write(variables, carrier.split(result or ()))
         return carrier.join(map(b.read, variables))
 
     def _operate(self, instruction: Instruction, values: Sequence[Any]) -> Any:
@@ -303,6 +323,20 @@ class Function:
                         index if isinstance(index, int) else self._value(index), size
                     )
                 return pointer
+            case "load" if instruction.type is Plain.POINTER:
+                carrier, cells = self._cells(instruction.operands[0], values[0])
+                results = [ir.Variable(each, "") for each in carrier.types]
+                for is_here, variables in cells:
+                    with b.when(is_here):
+                        for result, variable in zip(results, variables, strict=True):
+                            b.write(result, b.read(variable))
+                return carrier.join(map(b.read, results))
+            case "store" if instruction.operands[0].type is Plain.POINTER:
+                carrier, cells = self._cells(instruction.operands[1], values[1])
+                for is_here, variables in cells:
+                    with b.when(is_here):
+                        self._write(variables, carrier.split(values[0]))
+                return None
             case "load":
                 return self._load(values[0], instruction.type, "volatile" in flags)
             case "store":

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from gpubuild import ir
+
 from ._pointers import steps
-from ._syntax import Instruction, Operand, Plain
+from ._syntax import Array, Instruction, Operand, Plain, Struct, Type, parts
 
 _CARRIERS = ("getelementptr", "addrspacecast", "bitcast", "phi", "select", "freeze")
 
@@ -29,7 +31,9 @@ class Provenances:
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self._instructions = instructions
         _forward_members(instructions)
+        self._stores = [i for i in instructions if i.opcode == "store" and len(_pointers(i)) == 2]
         carriers = [i for i in instructions if i.opcode in _CARRIERS and _pointers(i)]
+        carriers += [i for i in instructions if i.opcode == "load" and i.type is Plain.POINTER]
         self._known = {instruction.result: Provenance() for instruction in carriers}
         while sum(map(self._update, carriers)):
             pass
@@ -51,6 +55,8 @@ class Provenances:
 
     def _of(self, instruction: Instruction) -> Provenance:
         sources = [self.of(operand) for operand in _pointers(instruction)]
+        if instruction.opcode == "load":
+            return self.held_in(sources[0].roots)
         moves = list(steps(instruction)) if instruction.opcode == "getelementptr" else []
         sizes = (size * index if isinstance(index, int) else size for index, size in moves)
         return Provenance(
@@ -59,6 +65,33 @@ class Provenances:
             len(sources) == 1 and sources[0].is_fixed and all(isinstance(i, int) for i, _ in moves),
             any(source.may_be_null for source in sources),
         )
+
+    def held_in(self, roots: Collection[str]) -> Provenance:
+        """That of the pointers which are stored in these roots."""
+        stored = [
+            self.of(value)
+            for value, address in (store.operands for store in self._stores)
+            if not self.of(address).roots.isdisjoint(roots)
+        ]
+        return Provenance(
+            frozenset().union(*(each.roots for each in stored)),
+            math.gcd(*(each.step for each in stored)),
+            is_fixed=False,
+            may_be_null=any(each.may_be_null for each in stored),
+        )
+
+    def pointer_places(self, root: str) -> list[int]:
+        """The offsets of a local's pointers, provided that they cannot be moved as mere bits."""
+        offsets = []
+        for each in self._instructions:
+            if each.result == root and each.opcode == "alloca":
+                offsets = list(_pointer_offsets(each.type))
+            moved = each.operands[0].type if each.opcode == "store" else each.type
+            is_wide = moved is ir.I64 or isinstance(moved, Array | Struct)
+            may_copy = each.opcode == "call" or (each.opcode in ("load", "store") and is_wide)
+            if may_copy and any(root in self.of(operand).roots for operand in _pointers(each)):
+                return []
+        return offsets
 
     def only_read_in_parts(self, roots: Iterable[str]) -> Collection[str]:
         """Those of these roots that are only loaded from, at offsets known at build time."""
@@ -82,6 +115,14 @@ def _forward_members(instructions: Sequence[Instruction]) -> None:
                     taken.opcode, taken.operands = "freeze", [put.operands[1]]
                 break
             source = put
+
+
+def _pointer_offsets(datatype: Type, start: int = 0) -> Iterator[int]:
+    if isinstance(datatype, Array | Struct):
+        for part, offset in parts(datatype):
+            yield from _pointer_offsets(part, start + offset)
+    elif datatype is Plain.POINTER:
+        yield start
 
 
 def _pointers(instruction: Instruction) -> list[Operand]:

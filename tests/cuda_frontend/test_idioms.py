@@ -92,3 +92,9 @@ def test_variables_of_one_name_stay_apart(cpu, kernels):
 def test_a_lambda_puts_no_path_in_a_name(cpu, kernels):
     kernels["fill<lambda 17:46>"][1, 1](out := np.zeros(1, np.int32), (4,))
     assert out[0] == 5
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 3])
+def test_pointers_in_a_local_array_and_a_local_struct(cpu, kernels, steps):
+    kernels["held"][1, 1](np.arange(7, dtype=np.int32), b := np.zeros(16, np.int32), steps)
+    assert b[8:].tolist() == [*(np.array([0, 1, 3, 4, 2, 5, 6]) + 10 * steps), steps == 3]

@@ -34,3 +34,25 @@ __global__ void views(const int* x, int* out) {
     View all{x, 8}, view = x[0] ? all.after(2) : all.after(3);
     for (int k = 0; view.count > 0; k++, view = view.after(2)) out[k] = *view.items;
 }
+
+struct Walk {
+    const int* tree;
+    int stack[8], depth = 0;
+    __device__ void push(int node) { if (node < 7) stack[depth++] = node; }
+};
+
+__global__ void held(int* a, int* b, int steps) {
+    __shared__ int c[8];
+    int* buffers[4] = {a, b + 1, c, nullptr};
+    for (int k = 0; k < steps; k++)
+        for (int j = 0; j < 7; j++) buffers[(k + 1) % 3][j] = buffers[k % 3][j] + 10;
+    Walk walk;
+    walk.tree = buffers[steps % 3];
+    int *out = b + 8;
+    for (walk.push(0); walk.depth;) {
+        int node = walk.stack[--walk.depth];
+        *out++ = walk.tree[node];
+        walk.push(2 * node + 2), walk.push(2 * node + 1);
+    }
+    *out = buffers[steps] == nullptr;
+}
