@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpubuild.ir import Location
@@ -158,6 +158,9 @@ def _errors(output: str, source: Path, context: Context) -> list[Diagnostic]:
                 remedy = "Add its folder to `include-dirs` in [tool.gpubuild.cuda]. NVIDIA's "
                 remedy += "libraries, such as Thrust and CUB, are not available."
             errors.append(Diagnostic("error", message, place, remedy))
+        elif errors and os.path.isabs(place.path) and "call to __host__ function" in message:
+            remedy = "Only host code has the library's function of that name: write it in C++."
+            errors[-1] = replace(errors[-1], remedy=remedy)
         elif errors and (path or "")[:1] != "<" and not os.path.isabs(place.path):
             if len(errors[-1].notes) == 3:
                 continue

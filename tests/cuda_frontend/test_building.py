@@ -105,6 +105,7 @@ def test_each_refusal_is_at_its_line(tmp_path):
     [
         ("__global__ void k(int* x) {\n  *x = y;\n}", r"k\.cu:2:8: error: .*undeclared .*'y'"),
         ("__global__ void k(int* x) { *x = cudaWidth; }", r"k\.cu:1:34: error: .*'cudaWidth'"),
+        ("__global__ void k(int* x) { *x = rand(); }", r"k\.cu:1:34: error: (.|\n)*Only host code"),
         ("#include <cub/cub.cuh>", r"k\.cu:1:10: error: .*not found(.|\n)*include-dirs"),
         ("__global__ void a() {}\n__global__ void b() { a<<<1, 1>>>(); }", r"k\.cu:2:\d+: error"),
         ("__global__ void a() {}", r"no \.cu file .* defines the template b<int>"),
