@@ -205,6 +205,9 @@ def series_of(out: Emitter, value: Value) -> Series:
     if isinstance(value, Range):
         steps = _Steps(out, value)
         count, scalar = steps.count(), ir.I64 if steps.scalar is ir.U64 else steps.scalar
+        if isinstance(count, ir.Const) and count.value > scalar.maximum:
+            scalar = ir.I64
+            count = out.convert(count, ir.U64)
         if not ir.scalar_type(count).is_signed:
             most = ir.const(ir.scalar_type(count), scalar.maximum)
             count = out.convert(_integers.extreme(out, "min", count, most), scalar)

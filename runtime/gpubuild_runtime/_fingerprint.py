@@ -414,11 +414,14 @@ def _definition(namespace: Mapping[str, Any], name: str, defining: tuple[object,
             relative = "." * statement.level + (statement.module or "")
             module = importlib.util.resolve_name(relative, namespace.get("__package__"))
             alias = next(a for a in statement.names if (a.asname or a.name) == name)
-            other = sys.modules.get(module)
-            texts.append(_definition(vars(other), alias.name, defining) if other else "")
+            home = sys.modules.get(module)
+            texts.append(_definition(vars(home), alias.name, defining) if home else "")
         else:
             texts.append(segment(lines, statement))
             used.add_chains("", (c for c in chains if c[0] != name), namespace, {})
+            for other in sorted({chain[0] for chain in chains} - {name}):
+                if isinstance(namespace.get(other), list | dict | set):
+                    texts.append(_definition(namespace, other, defining))
     for text in used.entries.values():
         is_defined = text.startswith(_TABLE) and not text.endswith(";")
         texts.append(text.rpartition(";")[2] if is_defined else text)

@@ -200,3 +200,15 @@ def test_a_checked_build_finds_overflow(build, function):
     assert_as_in_python(build, function, whole(3000, np.int32, -1, 2) | 1, checked=True)
     with pytest.raises(gb.KernelError, match="overflow"):
         build(function, checked=True)(np.full(100_000, 30_000, np.int32))
+
+
+@gb.kernel
+def count_the_last() -> gb.i64:
+    found = gb.i64(0)
+    for i in gb.forall(range(-(2**30) - 7, 2**30 + 9)):
+        found += i > 2**30
+    return found
+
+
+def test_a_constant_range_of_more_than_2_to_the_31_values(device):
+    assert count_the_last() == 8

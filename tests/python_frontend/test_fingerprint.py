@@ -183,3 +183,5 @@ def test_a_checkout_never_runs_with_a_table_s_old_contents(tmp_path):
     project.write("listed.py", FROM_A_LIST.format(30))
     script = "from pkg.listed import *\nx = np.zeros(1, 'i4')\nkernel[1, 1](x)\nprint(x)"
     assert project.python("-c", script).stdout == "[30]\n"
+    forbidden = "import os; os.environ['GPUBUILD_JIT'] = '0'\n"
+    assert "the table `TABLE` changed" in project.python("-c", forbidden + script).stderr
