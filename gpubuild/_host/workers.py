@@ -143,6 +143,10 @@ def _serve(connection: Connection[Any, Any], log_path: str) -> None:
     os.dup2(log, 2)
     stream = open(log, "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
     sys.stdout = sys.stderr = stream
+    # A library in the parent, such as an OpenCL driver, may have taken over the fatal signals.
+    faulthandler.disable()
+    for fatal in (signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV):
+        signal.signal(fatal, signal.SIG_DFL)
     faulthandler.enable(2, all_threads=False)
     if sys.platform != "win32":
         # In a group of its own it gets no Ctrl-C, and can be ended with all that it started.
