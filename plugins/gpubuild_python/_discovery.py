@@ -23,7 +23,7 @@ class _Module:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = path.read_bytes().decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = path.read_text("utf-8-sig", "replace")
         self.text = _PROSE.sub("''", text).replace("\\\n", " ") + "\n"
         self.imports: dict[str, str] = {}
         """The dotted name that each name stands for. Relative ones start with dots."""
