@@ -84,7 +84,7 @@ class _Addresses(Sampler):
         super().__init__(1)
         self._definitions, self._choice, self._given = memory.definitions, choice, 0
         self._sizes = {s for p in kernel.parameters if p.kind == "array" for s in p.slots}
-        self._inner = _flow.definitions(loop.body)
+        self._inner = ir.definitions(loop.body)
         self._outside: dict[ir.Value, Samples] = {}
         """By flat index, the samples in which it breaks its promise."""
         self.visits: dict[int, list[_Visit]] = defaultdict(list)

@@ -31,7 +31,7 @@ class Flattening:
 def flatten(loop: ir.Forall) -> Flattening | None:
     """It is possible if the indices are used for nothing but `a[i, j]`."""
     first, *later = loop.indices
-    inner, scalar = _flow.definitions(loop.body), first.type
+    inner, scalar = ir.definitions(loop.body), first.type
     if not later or any(index.type is not scalar for index in later):
         return None
     counts: dict[ir.Value, int] = {first: 0}

@@ -38,20 +38,9 @@ def is_pure(statement: ir.Statement) -> bool:
     )
 
 
-def definitions(body: ir.Body) -> dict[ir.Value, ir.Statement]:
-    """The statement that defines each temp, and the `Forall` of each index."""
-    found: dict[ir.Value, ir.Statement] = {}
-    for statement in ir.walk(body):
-        if isinstance(statement, ir.Forall):
-            found |= dict.fromkeys(statement.indices, statement)
-        elif (temp := ir.result(statement)) is not None:
-            found[temp] = statement
-    return found
-
-
 def free_temps(body: ir.Body) -> list[ir.Temp]:
     """The temps that a body uses and does not define."""
-    defined = definitions(body)
+    defined = ir.definitions(body)
     used = (value for statement in ir.walk(body) for value in ir.operands(statement))
     return list({v: None for v in used if isinstance(v, ir.Temp) and v not in defined})
 
@@ -74,7 +63,7 @@ def substitute(body: ir.Body, values: Mapping[ir.Value, ir.Value]) -> ir.Body:
 def clone(body: ir.Body, values: dict[ir.Value, ir.Value]) -> ir.Body:
     """A copy with temps and labels of its own. The new temps are added to `values`."""
     labels = {s.label: ir.Label(s.label.name) for s in ir.walk(body) if isinstance(s, Labelled)}
-    fresh = {temp: replace(temp) for temp in definitions(body) if isinstance(temp, ir.Temp)}
+    fresh = {temp: replace(temp) for temp in ir.definitions(body) if isinstance(temp, ir.Temp)}
     values.update(fresh.items())
 
     def rename(statement: ir.Statement) -> Iterator[ir.Statement]:

@@ -75,7 +75,7 @@ class Linker:
         builder = ir.Builder(stage.location)
         builder.emit(*stage.body)
         if not stage.grid:
-            for holder in (*_flow.definitions(stage.body), *_flow.writes(stage.body)):
+            for holder in (*ir.definitions(stage.body), *_flow.writes(stage.body)):
                 if holder in self._places:
                     value = builder.read(holder) if isinstance(holder, ir.Variable) else holder
                     _words.store(builder, self.state, ir.const(ir.I32, self._places[holder]), value)

@@ -123,7 +123,7 @@ class Analysis:
 
     def _parallel(self, loop: ir.Forall) -> ir.Body:
         memory = self._memory
-        inside = _flow.definitions(loop.body)
+        inside = ir.definitions(loop.body)
         read_outside = {read.variable for read in self._reads if read.result not in inside}
         body = in_order(_iteration(loop))
         if jumps := _flow.escapes(body):

@@ -54,7 +54,7 @@ class Memory:
     """What is known of a kernel's arrays, given that the launch checks how they overlap."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.definitions = _flow.definitions(kernel.body)
+        self.definitions = ir.definitions(kernel.body)
         self._roots = dict(ir.pointer_roots(kernel))
         self._unchecked = {p.slots[0] for p in kernel.parameters if p.kind == "pointer"}
         written = ir.written_parameters(kernel)
@@ -118,7 +118,7 @@ class Memory:
         if is_ordered(body):
             return body
         written = changes(body) if unwritten_only else []
-        definitions = self.definitions | _flow.definitions(earlier)
+        definitions = self.definitions | ir.definitions(earlier)
         subscripts = Subscripts(definitions)
         same: dict[ir.Value, ir.Value] = {}
 
@@ -191,7 +191,7 @@ class Memory:
         if len(tests) != 1 or _flow.escapes((loop,)) or _flow.holds(loop.body, ir.Check):
             return (loop,)
         header, rest = loop.body[: tests[0] + 1], loop.body[tests[0] + 1 :]
-        inner = _flow.definitions(loop.body)
+        inner = ir.definitions(loop.body)
         changing = [temp for temp, statement in inner.items() if not _flow.is_pure(statement)]
         varying = _flow.Influence(loop.body, changing).values
         if not all(

@@ -31,7 +31,7 @@ class Placement:
             if isinstance(statement, ir.Forall):
                 self.on_device.update(_flow.writes(statement.body))
             elif not self.runs_on_host(statement):
-                self.on_device.update(_flow.writes((statement,)), _flow.definitions((statement,)))
+                self.on_device.update(_flow.writes((statement,)), ir.definitions((statement,)))
             else:
                 for inner in ir.bodies(statement):
                     self._visit(inner)

@@ -116,7 +116,7 @@ class Planner:
             self._waiting.append(statement)
             return
         body, way, jumps = without_escapes(statement)
-        self._on_device.update(_flow.writes(body), _flow.definitions(body))
+        self._on_device.update(_flow.writes(body), ir.definitions(body))
         self._waiting += body
         (way,) = self._fetch([way])
         for number, jump in enumerate(jumps, 1):

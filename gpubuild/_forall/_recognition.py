@@ -53,7 +53,7 @@ class Recogniser:
         self.before = ir.Builder(loop.location)
         """What must run ahead of the loop."""
         self._loop, self._memory = loop, memory
-        self._definitions = {**memory.definitions, **_flow.definitions(loop.body)}
+        self._definitions = {**memory.definitions, **ir.definitions(loop.body)}
         written, exposed = _flow.writes(loop.body), _flow.exposed(loop.body)
         self._lasting = [v for v in written if v in exposed or v in read_outside]
         left = list(self._lasting)
@@ -67,7 +67,7 @@ class Recogniser:
             # A frontend may put a write far from its source, but not the step that makes its value.
             write = written[variable]
             step = self._definitions.get(write.value, write)
-            is_near = isinstance(step, ir.Apply) and write.value in _flow.definitions(loop.body)
+            is_near = isinstance(step, ir.Apply) and write.value in ir.definitions(loop.body)
             raise Carried(variable, (step if is_near else write).location, variable in exposed)
 
     def _flow_of(self, variable: ir.Variable) -> tuple[_flow.Influence, list[ir.Statement]]:

@@ -177,7 +177,7 @@ class _Traits:
 
     def streams(self) -> dict[ir.Value, ir.Scalar]:
         """The arrays whose element `i` iteration `i` always reaches, with their scalar types."""
-        own, inner = Polynomial.of(self.loop.nest.indices[0]), _flow.definitions(self._body)
+        own, inner = Polynomial.of(self.loop.nest.indices[0]), ir.definitions(self._body)
         return {
             access.address.base: accessed_type(access)
             for access in self._body

@@ -189,7 +189,7 @@ def _redirected(body: ir.Body, parts: Sequence[_Part], step: ir.Value) -> ir.Bod
 def find_staging(nest: ir.Forall, indices: Sequence[ir.Temp], memory: Memory) -> Staging | None:
     """The first inner loop with panels for both `indices`, which run along x and along y."""
     body, subscripts = nest.body, Ownership(nest, memory.definitions).subscripts
-    definitions, written = _flow.definitions(body), changes(body)
+    definitions, written = ir.definitions(body), changes(body)
     influences = [_flow.Influence(body, [index]).values for index in indices]
     either = _flow.Influence(body, indices)
     for counting in filter(None, map(_flow.counting, ir.walk(body))):

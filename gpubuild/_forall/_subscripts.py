@@ -146,7 +146,7 @@ class Ownership:
         outer: Mapping[ir.Value, ir.Statement],
         equal: Mapping[ir.Value, ir.Value] | None = None,
     ) -> None:
-        inner = _flow.definitions(loop.body)
+        inner = ir.definitions(loop.body)
         self._definitions = {**outer, **inner}
         self.subscripts = Subscripts(self._definitions, widening=True, equal=equal)
         self._indices: list[ir.Value] = list(loop.indices)

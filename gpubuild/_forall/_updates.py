@@ -52,7 +52,7 @@ def is_owned(access: Access, others: Sequence[Access], owners: Ownership, memory
 def make_atomic(loop: ir.Forall, memory: Memory) -> ir.Body:
     """The loop's body, with each update that it does not own made indivisible."""
     owners, written = Ownership(loop, memory.definitions), changes(loop.body)
-    definitions = _flow.definitions(loop.body)
+    definitions = ir.definitions(loop.body)
 
     def visit(body: ir.Body, loads: list[ir.Load]) -> Iterator[ir.Statement]:
         """`loads` are those of this pass through the body that no store has made stale."""

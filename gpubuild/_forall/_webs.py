@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
 
-from ._flow import definitions, writes
+from ._flow import writes
 
 
 @dataclass(eq=False)
@@ -104,7 +104,7 @@ def lift_writes(body: ir.Body) -> ir.Body:
     def lift(statement: ir.Statement) -> ir.Body:
         if not isinstance(statement, ir.If | ir.Block):
             return (statement,)
-        inner, defined = list(ir.walk((statement,))), definitions((statement,))
+        inner, defined = list(ir.walk((statement,))), ir.definitions((statement,))
         first = writes((statement,))
         unfit = {
             s.variable
@@ -157,7 +157,7 @@ def narrow_variables(body: ir.Body) -> ir.Body:
 
     A sum that wraps at 8 bits is then one of its variable's own width.
     """
-    defined, written = definitions(body), defaultdict(list)
+    defined, written = ir.definitions(body), defaultdict(list)
     for statement in ir.walk(body):
         if isinstance(statement, ir.Write) and statement.variable.type is ir.I32:
             written[statement.variable].append(statement.value)

@@ -65,6 +65,7 @@ from ._structurise import structurise
 from ._traversal import (
     allocations,
     bodies,
+    definitions,
     falls_through,
     map_bodies,
     map_operands,
@@ -155,6 +156,7 @@ __all__ = [
     "array_parameter",
     "bodies",
     "const",
+    "definitions",
     "divergent_barriers",
     "falls_through",
     "fold",

@@ -119,6 +119,17 @@ def falls_through(body: n.Body) -> bool:
     return not isinstance(last, n.Break | n.Continue | n.Return)
 
 
+def definitions(body: n.Body) -> dict[n.Value, n.Statement]:
+    """The statement that defines each temp, and the `Forall` of each index."""
+    found: dict[n.Value, n.Statement] = {}
+    for statement in walk(body):
+        if isinstance(statement, n.Forall):
+            found |= dict.fromkeys(statement.indices, statement)
+        elif (temp := result(statement)) is not None:
+            found[temp] = statement
+    return found
+
+
 def variables(body: n.Body) -> list[n.Variable]:
     """The variables that a body reads or writes, in order of first appearance."""
     return list({s.variable: None for s in walk(body) if isinstance(s, n.Read | n.Write)})

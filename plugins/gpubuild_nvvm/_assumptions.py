@@ -9,7 +9,7 @@ from typing import Any
 from gpubuild import ir
 
 from ._cloning import accesses, is_global
-from ._indices import WIDEST, Indices, definitions
+from ._indices import WIDEST, Indices
 from ._unroll import Unrolled
 
 _MOST_CANDIDATES = 16
@@ -62,7 +62,7 @@ def least_lengths(kernel: ir.Kernel, loops: Iterable[Unrolled]) -> list[list[int
     A last 1 says that the value is for each thread along x. If any loop's length is not so plain,
     the list is empty.
     """
-    made = definitions(kernel.body)
+    made = ir.definitions(kernel.body)
 
     def origin(value: ir.Value) -> ir.Value:
         match made.get(value):

@@ -18,7 +18,7 @@ from gpubuild import ir
 
 from ._arithmetic import NvvmArithmetic, memory_type, register_constant, register_type
 from ._atomics import emit_atomic
-from ._indices import Indices, allocation_alignment, definitions
+from ._indices import Indices, allocation_alignment
 from ._ptx import Place, place_of
 from ._ranges import is_never_subnormal
 
@@ -136,7 +136,7 @@ class _Function:
         self._builder = ll.IRBuilder(self._function.append_basic_block())
         self._arithmetic = NvvmArithmetic(self._builder)
         self._indices = Indices(kernel, entry.multiples)
-        self._definitions = definitions(kernel.body)
+        self._definitions = ir.definitions(kernel.body)
         self._values: dict[ir.Value | ir.Variable, Any] = {}
         self._whole_arrays = {*kernel.slots, *ir.allocations(kernel.body)}
         self._accessed: ChainMap[Any, tuple[Any, int]] = ChainMap()

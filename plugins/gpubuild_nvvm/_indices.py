@@ -20,11 +20,6 @@ class Sum(NamedTuple):
     constant: int
 
 
-def definitions(body: ir.Body) -> dict[ir.Value, ir.Statement]:
-    """The statement that defines each temp."""
-    return {temp: s for s in ir.walk(body) if (temp := ir.result(s)) is not None}
-
-
 def _factor(number: int) -> int:
     """The greatest power of two, up to `WIDEST`, that divides a number."""
     number |= WIDEST

@@ -14,8 +14,6 @@ from typing import TypeAlias
 
 from gpubuild import ir
 
-from ._indices import definitions
-
 _Range: TypeAlias = tuple[int, int]
 _Known: TypeAlias = ChainMap[ir.Value, _Range]
 
@@ -108,7 +106,7 @@ class _Ranges:
     """One range for each variable, and for each temp one that the conditions around it narrow."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.definitions = definitions(kernel.body)
+        self.definitions = ir.definitions(kernel.body)
         self.fitting: set[ir.Value] = set()
         """The signed sums, differences and products that do not wrap."""
         self._positions_fit = kernel.index is ir.I32 and any(

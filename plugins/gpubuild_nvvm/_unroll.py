@@ -26,7 +26,6 @@ from ._cloning import (
     without_promises,
     written_variables,
 )
-from ._indices import definitions
 from ._ordering import Aliases, loads_first
 from ._ranges import NEGATED
 from ._webs import split_variables
@@ -111,7 +110,7 @@ def load_words(load: ir.Load) -> int:
 class _Loop:
     def __init__(self, loop: ir.Loop) -> None:
         self._loop = loop
-        self._made = definitions(loop.body)
+        self._made = ir.definitions(loop.body)
         self._tests = [test for s in loop.body if (test := exit_test(s))]
         self._work = tuple(s for s in loop.body if not exit_test(s))
         self._writes = Counter(s.variable for s in ir.walk(self._work) if isinstance(s, ir.Write))
