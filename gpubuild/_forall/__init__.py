@@ -20,7 +20,7 @@ from ._linking import UnpassablePointer
 from ._loops import Analysis, in_order
 from ._memory import Memory
 from ._planning import Planner
-from ._webs import lift_writes, narrow_variables, split_variables
+from ._variables import lift_writes, narrow_variables
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def lower(kernel: ir.Kernel, runs_on_gpu: bool) -> Lowered:
     if errors := tuple(dict.fromkeys(_errors(kernel))):
         return Lowered((), None, errors)
     kernel = ir.simplify(kernel)
-    body = split_variables(lift_writes(_flow.clone(kernel.body, {})))
-    kernel = ir.simplify(replace(kernel, body=narrow_variables(body)))
+    kernel = ir.split_variables(replace(kernel, body=lift_writes(_flow.clone(kernel.body, {}))))
+    kernel = ir.simplify(replace(kernel, body=narrow_variables(kernel.body)))
     loops = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
     try:
         return _lower(kernel, loops, runs_on_gpu)

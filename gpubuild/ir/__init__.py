@@ -77,6 +77,7 @@ from ._traversal import (
 )
 from ._uniformity import UNIFORM, VARYING, Uniformity, Variation, analyse_uniformity
 from ._verify import InvalidIR, verify
+from ._webs import split_variables
 
 BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64 = Scalar
 
@@ -178,6 +179,7 @@ __all__ = [
     "scalar_type",
     "shared_layout",
     "simplify",
+    "split_variables",
     "structurise",
     "suggest_name",
     "value_parameter",

@@ -28,7 +28,6 @@ from ._cloning import (
 )
 from ._ordering import Aliases, loads_first
 from ._ranges import NEGATED
-from ._webs import split_variables
 
 _REGISTERS = 32
 """How many words a loop may load ahead. One whose step is unknown gets half: that is the shape of
@@ -92,7 +91,7 @@ def unroll_loads(
     if not made:
         return kernel, made
     # Splitting leaves the writes of all but the last copy unread, so that they go.
-    kernel = ir.simplify(split_variables(ir.simplify(replace(kernel, body=body))))
+    kernel = ir.simplify(ir.split_variables(ir.simplify(replace(kernel, body=body))))
     aliases = Aliases(kernel, apart)
     return replace(kernel, body=ir.rewrite(kernel.body, reorder)), made
 

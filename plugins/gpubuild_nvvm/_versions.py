@@ -18,7 +18,6 @@ from ._loops import hoist_invariants, promote_cells
 from ._merge import Factors, Merger
 from ._ranges import prove_no_wrap
 from ._unroll import Unrolled, unroll_loads
-from ._webs import split_variables
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def prepared(kernel: ir.Kernel) -> ir.Kernel:
     if kernel.block:
         kernel = _with_block(kernel, kernel.block)
     kernel = replace(kernel, body=ir.rewrite(kernel.body, narrowed))
-    return prove_no_wrap(split_variables(kernel))
+    return prove_no_wrap(ir.split_variables(kernel))
 
 
 def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:

@@ -3,96 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
 
 from ._flow import writes
-
-
-@dataclass(eq=False)
-class _Version:
-    """What one write puts in a variable, or, with `sources`, a merge of several versions."""
-
-    sources: list[_Version] = field(default_factory=list)
-    web: _Version | None = None
-
-    def find(self) -> _Version:
-        version = self
-        while version.web:
-            version = version.web
-        return version
-
-
-_State = dict[ir.Variable, _Version]
-
-
-def split_variables(body: ir.Body) -> ir.Body:
-    """An equal body in which two writes share a variable only if a read connects them."""
-    versions: dict[int, _Version] = {}
-    jumps: dict[tuple[type, ir.Label], list[_State]] = defaultdict(list)
-
-    def merge(states: list[_State]) -> list[_State]:
-        if len(states) < 2:
-            return states
-        reaching: dict[ir.Variable, dict[_Version, None]] = defaultdict(dict)
-        for state in states:
-            for variable, version in state.items():
-                reaching[variable][version] = None
-        return [{v: _Version([*r]) if len(r) > 1 else next(iter(r)) for v, r in reaching.items()}]
-
-    def loop(statement: ir.Loop | ir.Forall, state: _State) -> list[_State]:
-        heads = {v: _Version([state[v]] if v in state else []) for v in writes(statement.body)}
-        for end in visit(statement.body, state | heads) + jumps[ir.Continue, statement.label]:
-            for variable, head in heads.items():
-                head.sources.append(end[variable])
-        done = [state | heads] if isinstance(statement, ir.Forall) else []
-        return done + jumps[ir.Break, statement.label]
-
-    def visit(body: ir.Body, state: _State) -> list[_State]:
-        for statement in body:
-            ends = [state]
-            match statement:
-                case ir.Write(variable):
-                    state[variable] = versions.setdefault(id(statement), _Version())
-                case ir.Read(_, variable) if variable in state:
-                    versions[id(statement)] = state[variable]
-                case ir.If(_, then, otherwise):
-                    ends = visit(then, dict(state)) + visit(otherwise, dict(state))
-                case ir.Block(label, inner):
-                    ends = visit(inner, state) + jumps[ir.Break, label]
-                case ir.Loop() | ir.Forall():
-                    ends = loop(statement, state)
-                case ir.Break(label) | ir.Continue(label):
-                    jumps[type(statement), label].append(state)
-                    return []
-                case ir.Return():
-                    return []
-            if not ends:
-                return []
-            (state,) = merge(ends)
-        return [state]
-
-    visit(body, {})
-    pending = list(versions.values())
-    while pending:
-        version = pending.pop()
-        while version.sources:
-            pending.append(source := version.sources.pop())
-            if source.find() is not version.find():
-                source.find().web = version.find()
-
-    variables: dict[_Version, ir.Variable] = {}
-
-    def rename(statement: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(statement, ir.Read | ir.Write) and id(statement) in versions:
-            web = versions[id(statement)].find()
-            variable = variables.setdefault(web, replace(statement.variable))
-            statement = replace(statement, variable=variable)
-        yield statement
-
-    return ir.rewrite(body, rename)
 
 
 def lift_writes(body: ir.Body) -> ir.Body:

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from gpubuild import ir
-
-from ._cloning import written_variables
+from . import _nodes as n
+from ._traversal import rewrite, walk
 
 
 @dataclass(eq=False)
@@ -30,7 +29,7 @@ class _Version:
         return version
 
 
-_State: TypeAlias = dict[ir.Variable, _Version]
+_State: TypeAlias = dict[n.Variable, _Version]
 
 
 def _meet(states: list[_State]) -> _State | None:
@@ -47,45 +46,47 @@ class _Flow:
     def __init__(self) -> None:
         self.versions: list[_Version] = []
         """One for each read and write, in order."""
-        self._arriving: dict[tuple[type, ir.Label], list[_State]] = defaultdict(list)
+        self._arriving: dict[tuple[type, n.Label], list[_State]] = defaultdict(list)
 
-    def body(self, body: ir.Body, state: _State) -> list[_State]:
+    def body(self, body: n.Body, state: _State) -> list[_State]:
         """The state at a body's end, if that is reached."""
         reached = True
         for statement in body:
             ends = [state]
             match statement:
-                case ir.Read(_, variable):
+                case n.Read(_, variable):
                     self.versions.append(state.setdefault(variable, _Version()))
-                case ir.Write(variable):
+                case n.Write(variable):
                     state[variable] = _Version()
                     self.versions.append(state[variable])
-                case ir.If(_, then, otherwise):
+                case n.If(_, then, otherwise):
                     ends = self.body(then, dict(state)) + self.body(otherwise, state)
-                case ir.Block(label, inner):
-                    ends = self.body(inner, state) + self._arriving.pop((ir.Break, label), [])
-                case ir.Loop(label, inner):
-                    heads = {
-                        v: _Version([state[v]] if v in state else [])
-                        for v in written_variables(statement)
-                    }
-                    again = self.body(inner, state | heads)
-                    for end in again + self._arriving.pop((ir.Continue, label), []):
-                        for variable, head in heads.items():
-                            head.sources.append(end[variable])
-                    ends = self._arriving.pop((ir.Break, label), [])
-                case ir.Break(label) | ir.Continue(label):
+                case n.Block(label, inner):
+                    ends = self.body(inner, state) + self._arriving.pop((n.Break, label), [])
+                case n.Loop() | n.Forall():
+                    ends = self._loop(statement, state)
+                case n.Break(label) | n.Continue(label):
                     self._arriving[type(statement), label].append(state)
                     ends = []
-                case ir.Return():
+                case n.Return():
                     ends = []
             reached &= bool(ends)
             state = _meet(ends) or {}
         return [state] if reached else []
 
+    def _loop(self, loop: n.Loop | n.Forall, state: _State) -> list[_State]:
+        written = {s.variable for s in walk(loop.body) if isinstance(s, n.Write)}
+        heads = {v: _Version([state[v]] if v in state else []) for v in written}
+        again = self.body(loop.body, state | heads)
+        for end in again + self._arriving.pop((n.Continue, loop.label), []):
+            for variable, head in heads.items():
+                head.sources.append(end[variable])
+        exhausted = [state | heads] if isinstance(loop, n.Forall) else []
+        return exhausted + self._arriving.pop((n.Break, loop.label), [])
 
-def split_variables(kernel: ir.Kernel) -> ir.Kernel:
-    """Two writes stay on one variable only if some read may see either."""
+
+def split_variables(kernel: n.Kernel) -> n.Kernel:
+    """An equal kernel in which two writes share a variable only if some read may see either."""
     flow = _Flow()
     flow.body(kernel.body, {})
     pending = list(flow.versions)
@@ -97,12 +98,12 @@ def split_variables(kernel: ir.Kernel) -> ir.Kernel:
         pending += version.sources
         version.sources = []
     versions = iter(flow.versions)
-    variables: dict[_Version, ir.Variable] = {}
+    variables: dict[_Version, n.Variable] = {}
 
-    def rename(statement: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(statement, ir.Read | ir.Write):
+    def rename(statement: n.Statement) -> Iterator[n.Statement]:
+        if isinstance(statement, n.Read | n.Write):
             new = variables.setdefault(next(versions).leader(), replace(statement.variable))
             statement = replace(statement, variable=new)
         yield statement
 
-    return replace(kernel, body=ir.rewrite(kernel.body, rename))
+    return replace(kernel, body=rewrite(kernel.body, rename))
