@@ -20,9 +20,9 @@ from . import gpu_chart, gpu_kernels, gpu_launches, gpu_startup
 
 SUITE = Path(__file__).parent / "suite"
 SOURCES = {
-    "Python": ("kernels.py", "further.py"),
+    "Python": ("kernels.py", "further.py", "varied.py"),
     "C#": ("Kernels.cs", "Further.cs"),
-    "CUDA C++": ("baseline.cu", "further.cu"),
+    "CUDA C++": ("baseline.cu", "further.cu", "varied.cu"),
 }
 FOLDERS = {"Python": "python", "C#": "csharp", "CUDA C++": "cuda"}
 PARTS = ("kernels", "launches", "startup")
@@ -59,7 +59,7 @@ def measure(folder: Path, parts: list[str], names: list[str], output: Path | Non
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("kernels", nargs="*", help="the kernels to time; by default all twenty")
+    parser.add_argument("kernels", nargs="*", help="the kernels to time; by default all")
     parser.add_argument("--only", choices=PARTS, action="append", help="a part to run; repeatable")
     parser.add_argument("--build", type=Path, metavar="DIR", help="only compile, into a folder")
     parser.add_argument("--built", type=Path, metavar="DIR", help="use what --build made")

@@ -13,8 +13,9 @@ _LEFT, _TOP, _WIDTH, _STEP = 120, 56, 540, 26
 
 
 def chart(rows: Sequence[Row], device: str) -> str:
-    """Two bars for each kernel, against a line at nvcc's speed."""
-    most = math.ceil(max(row.speed(language) for row in rows for language in _COLOURS))
+    """Two bars for each kernel that both languages have, against a line at nvcc's speed."""
+    rows = [row for row in rows if _COLOURS.keys() <= row.milliseconds.keys()]
+    most = math.ceil(max([1, *(row.speed(language) for row in rows for language in _COLOURS)]))
     scale, bottom = _WIDTH / most, _TOP + _STEP * len(rows)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_LEFT + _WIDTH + 50}" '

@@ -21,10 +21,11 @@ import gpubuild as gb
 from . import gpu_peers
 from .suite.cases import CASES, csharp_name
 from .suite.further_cases import FURTHER_CASES
-from .suite.problem import Problem
+from .suite.problem import Problem, flat
+from .suite.varied_cases import VARIED_CASES
 
-ALL_CASES = CASES | FURTHER_CASES
-SETS = {"baseline.cu": CASES, "further.cu": FURTHER_CASES}
+ALL_CASES = CASES | FURTHER_CASES | VARIED_CASES
+SETS = {"baseline.cu": CASES, "further.cu": FURTHER_CASES, "varied.cu": VARIED_CASES}
 ROUNDS = 9
 
 
@@ -76,7 +77,9 @@ def nvcc_launch(
     [source] = (source for source, cases in SETS.items() if name in cases)
     module = nvcc_module(source, architecture(gpu))
     function = checked(driver.cuModuleGetFunction(module, name.encode()))
-    kinds = {int: ctypes.c_int, np.float32: ctypes.c_float}
+    kinds: dict[type, Any] = {int: ctypes.c_int, np.int64: ctypes.c_longlong}
+    kinds |= {np.float32: ctypes.c_float, np.float64: ctypes.c_double}
+    arguments = [*arguments, *problem.sizes]
     values = tuple(np.asarray(a).item() if type(a) in kinds else address(a) for a in arguments)
     types = tuple(kinds.get(type(a), ctypes.c_void_p) for a in arguments)
     shape = (*problem.grid, *problem.block)
@@ -104,7 +107,7 @@ class Bench:
         self._restore()
         launch()
         self._gpu.synchronize()
-        results = {position: self.arguments[position].to_numpy() for position in self._expected}
+        results = {k: flat(self.arguments[k].to_numpy()) for k in self._expected}
         try:
             self._problem.check(results, self._expected)
         except AssertionError as error:
@@ -144,15 +147,21 @@ def _row(gpu: Any, name: str, problem: Problem, built: Mapping[str, Path]) -> Ro
     bench = Bench(gpu, problem)
     launches = {"nvcc": nvcc_launch(gpu, name, problem, bench.arguments)}
     for language, folder in built.items():
+        if language == "C#" and name in VARIED_CASES:
+            continue
         kernel = gb.load(folder)[csharp_name(name) if language == "C#" else name]
-        launches[language] = partial(kernel[problem.grid, problem.block], *bench.arguments)
+        shaped = kernel.over(*problem.over) if problem.over else kernel[problem.grid, problem.block]
+        sizes = problem.sizes if language == "CUDA C++" else ()
+        launches[language] = partial(shaped, *bench.arguments, *sizes)
     launches |= gpu_peers.launches(name, problem, bench.arguments)
     faults = [f"{who}: {fault}" for who, run in launches.items() if (fault := bench.fault(run))]
     return Row(name, bench.milliseconds(launches), faults)
 
 
-def mean_speed(rows: Iterable[Row], contender: str) -> float:
-    return statistics.geometric_mean(row.speed(contender) for row in rows)
+def _mean_speed(rows: Iterable[Row], contender: str, style: str = "") -> str:
+    """A table's cell, which is empty for a language that lacks these kernels."""
+    speeds = [row.speed(contender) for row in rows if contender in row.milliseconds]
+    return f"{style}{statistics.geometric_mean(speeds):.2f}{style}" if speeds else ""
 
 
 def measure(gpu: Any, built: Mapping[str, Path], names: Sequence[str]) -> list[Row]:
@@ -169,12 +178,12 @@ def measure(gpu: Any, built: Mapping[str, Path], names: Sequence[str]) -> list[R
                 cells = [
                     name,
                     f"{row.milliseconds['nvcc']:.3f}",
-                    *(f"{row.speed(language):.2f}" for language in built),
+                    *(_mean_speed([row], language) for language in built),
                     ", ".join(f"{who} {row.speed(who):.2f}" for who in peers),
                 ]
                 print(f"| {' | '.join(cells)} |", *(f"WRONG {f}" for f in row.faults), flush=True)
             if own:
-                means = " | ".join(f"**{mean_speed(own, language):.2f}**" for language in built)
+                means = " | ".join(_mean_speed(own, language, "**") for language in built)
                 print(f"| **Geometric mean, {source}** | | {means} | |")
             rows += own
     return rows

@@ -30,13 +30,17 @@ class Expected:
 
 @dataclass(frozen=True)
 class Problem:
-    """The three languages take the same arguments. Inputs are read-only, and may be shared."""
+    """Inputs are read-only, and may be shared."""
 
     arguments: tuple[Any, ...]
     grid: Dim3
     block: Dim3
     expected: Callable[[], Mapping[int, Expected]]
     """Computes, with NumPy, the outputs by their position among the arguments."""
+    sizes: tuple[Any, ...] = ()
+    """More arguments for CUDA C++, where the Python reads them from its arrays' shapes."""
+    over: tuple[int, ...] | None = None
+    """The threads to give to `over`, if gpubuild is to choose the launch's shape."""
 
     def fresh(self) -> list[Any]:
         """The arguments, with a new copy of each output."""
@@ -52,13 +56,18 @@ class Problem:
     ) -> None:
         """Raise `AssertionError` unless these are the arguments as one launch leaves them."""
         for position, want in (expected or self.expected()).items():
-            got = results[position][want.at]
+            got = flat(results[position])[want.at]
             wrong = ~np.isclose(got, want.values, rtol=want.rtol, atol=want.atol)
             if wrong.mean() > want.outliers:
                 raise AssertionError(
                     f"argument {position}: {wrong.sum()} of {wrong.size} values are wrong, "
                     f"such as {got[wrong][0]} for {want.values[wrong][0]}"
                 )
+
+
+def flat(array: Array) -> Array:
+    """An array's numbers in order. The fields of a record must have one type."""
+    return array.reshape(-1).view(array.dtype[0] if array.dtype.names else array.dtype)
 
 
 def pick(scale: Scale, gpu: int, cpu: int, test: int) -> int:
