@@ -90,8 +90,11 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
     code = {
         "name": kernel.name,
         "parameters": [
-            [p.name, datatype_to_json(p.type), p.kind, encoders["O"](p.slots), p.alignment]
-            + ([p.state.to_json()] if p.state else [])
+            [
+                *(p.name, datatype_to_json(p.type), p.kind, encoders["O"](p.slots), p.alignment),
+                *(p.state and p.state.to_json(), p.restrict, p.optional),
+                p.inside and list(p.inside),
+            ]
             for p in kernel.parameters
         ],
         "body": body(kernel.body),
@@ -149,9 +152,12 @@ def kernel_from_json(data: dict[str, Any]) -> n.Kernel:
                 kind,
                 decoders["O"](slots),
                 alignment,
-                *map(State.from_json, state),
+                state and State.from_json(state),
+                restrict=flags[0],
+                optional=flags[1],
+                inside=inside and tuple(inside),
             )
-            for name, datatype, kind, slots, alignment, *state in code["parameters"]
+            for name, datatype, kind, slots, alignment, state, *flags, inside in code["parameters"]
         ),
         body=body(code["body"]),
         results=tuple(map(Scalar, code["results"])),

@@ -353,6 +353,15 @@ class Parameter:
     """Asks the launch to check for more alignment than the element type has."""
     state: State | None = None
     """For a `pointer` after all the others: the runtime keeps its array, and passes it."""
+    restrict: bool = False
+    """The author's promise that no memory is reached both through this pointer and otherwise,
+    unless it is only read. A backend need not use it."""
+    optional: bool = False
+    """For a `pointer`: the caller may give None, and its `address_bits` are then 0."""
+    inside: tuple[int, int] | None = None
+    """For a `pointer` after those that the caller lists: the caller gives its array as a member of
+    a `value`. These are that parameter's position, and the offset of the member, a `U64` that is
+    passed as 0."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class CType:
     target: CType | None = None
     """What a pointer points to. Its own element is its 64 bits."""
     holds_pointer: bool = False
+    is_restrict: bool = False
 
     def as_numbers(self) -> CType:
         """With a vector type, such as `float4`, as one more dimension."""
@@ -133,8 +134,11 @@ class DebugInformation:
             return CType(_scalar(node))
         if tag in _ALIASES:
             inner = self.type(base, node.get("name", alias), is_inside)
-            is_const = inner.is_const or tag == "const_type"
-            return CType(inner.element, inner.shape, is_const, inner.target, inner.holds_pointer)
+            return replace(
+                inner,
+                is_const=inner.is_const or tag == "const_type",
+                is_restrict=inner.is_restrict or tag == "restrict_type",
+            )
         if tag == "array_type":
             inner = self.type(base, alias, is_inside)
             counts = [int(self.node(e).get("count", 0)) for e in self.items(node["elements"])]

@@ -116,7 +116,8 @@ def _parameter(name: str, declared: CType) -> ir.Parameter:
     element = held.element or ir.U8
     if declared.target is None:
         return ir.value_parameter(name, element)
-    return ir.pointer_parameter(name, held.as_numbers().element or element, element.alignment)
+    made = ir.pointer_parameter(name, held.as_numbers().element or element, element.alignment)
+    return replace(made, restrict=declared.is_restrict)
 
 
 def _named_apart(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:

@@ -18,13 +18,12 @@ _MOST_CANDIDATES = 16
 def arrays_apart(kernel: ir.Kernel) -> list[ir.Parameter]:
     """The arrays that should not overlap, if a load from one may follow a store to another.
 
-    A bare pointer has no length that a launch could check, and code that is volatile or has fences
-    expects memory to change under it.
+    Code that is volatile or has fences expects memory to change under it.
     """
     roots = ir.pointer_roots(kernel)
     used = {root for access in accesses(*kernel.body) for root in roots[access.address.base]}
     parameters = [p for p in kernel.parameters if p.kind != "value" and p.slots[0] in used]
-    if any(p.kind == "pointer" for p in parameters) or orders_memory(kernel):
+    if orders_memory(kernel):
         return []
     arguments, found = set(kernel.slots), False
 

@@ -91,8 +91,9 @@ def _unaliased(kernel: ir.Kernel) -> frozenset[ir.Value]:
 
 def general_version(kernel: ir.Kernel, symbol: str) -> Version:
     """The version that is right for every launch, of a `prepared` kernel."""
+    promised = _unaliased(kernel) & {p.slots[0] for p in kernel.parameters if p.restrict}
     kernel, whole_barriers = lower_collectives(join_exits(kernel), _has_whole_warps(kernel))
-    return Version(Entry(symbol, kernel, whole_barriers=whole_barriers))
+    return Version(Entry(symbol, kernel, unaliased=promised, whole_barriers=whole_barriers))
 
 
 def special_versions(kernel: ir.Kernel, symbol: str, recipes: Iterable[Recipe]) -> list[Version]:
@@ -157,13 +158,16 @@ class _Specialiser:
             return frozenset()
         self._kernel = ir.simplify(promoted := promote_cells(kernel))
         written = ir.written_parameters(kernel)
-        spans = [
-            [kernel.slots.index(p.slots[0]), len(p.slots) - 1, p.type.size, p.name in written]
-            for p in arrays
-        ]
-        names = " or ".join(p.name for p in arrays if p.name in written)
+        arrays = [p for p in arrays if not p.restrict]
+        names = " or ".join(p.name for p in arrays if p.name in written and len(arrays) > 1)
+        spans: dict[str, list[list[int]]] = {"apart": []}
+        for p in arrays if names else ():
+            key = "pointers_apart" if p.kind == "pointer" else "apart"
+            extents = [] if p.kind == "pointer" else [len(p.slots) - 1, p.type.size]
+            slot = kernel.slots.index(p.slots[0])
+            spans.setdefault(key, []).append([slot, *extents, p.name in written])
         gain = "totals in registers" if promoted.body != kernel.body else ""
-        self._note(gain, f"no array overlaps {names}", apart=spans)
+        self._note(gain, names and f"no array overlaps {names}", **spans)
         return _unaliased(kernel)
 
     def _merge(self, recipe: Recipe) -> frozenset[ir.Label] | None:

@@ -36,6 +36,7 @@ class LoadedVariant:
             for stage in variant.stages
             if backend in stage.code
         ]
+        self.sized_slots = () if variant.plans else self.stages[0].sized_slots
         self.plan = None
         if variant.plans:
             from ._plan import Plan
@@ -110,13 +111,15 @@ class Call:
         parameters, stream, launch = self.variant.parameters, self.stream, self.launch
         placement = Placement(self.name, parameters, self.operands, stream)
         values: list[Any] = []
-        used = []
+        used, sizes = [], {}
         for k, (parameter, operand) in enumerate(zip(parameters, placement.operands, strict=True)):
             if operand is None:
                 values += self._scalars[k]
                 continue
+            sizes[len(values)] = operand.nbytes
             values += (operand.address, *operand.shape[: parameter.rank])
             used.append((operand, parameter.written))
+        values += [sizes[slot] for slot in self.loaded.sized_slots]
         plan = self.loaded.plan
         waits = any(s.stage.messages for s in self.loaded.stages) or bool(plan and plan.waits)
         result = run_on(stream, lambda handle: launch(handle, *values), used, waits)

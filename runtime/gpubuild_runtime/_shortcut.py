@@ -44,7 +44,8 @@ def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | No
     count = len(call.variant.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"
-    values = ", ".join([writer.known(call.stream.handle), *writer.values])
+    sizes = [writer.sizes[slot] for slot in call.loaded.sized_slots]
+    values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
     source = f"""
 def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
     def launch(*given, **named):
@@ -73,6 +74,8 @@ class _Writer:
         self.constants: list[object] = []
         self.tests: list[str] = []
         self.values: list[str] = []
+        self.sizes: dict[int, str] = {}
+        """The bytes of each array, by the slot of its address."""
 
     def known(self, constant: object) -> str:
         """The name under which the function sees an object."""
@@ -116,6 +119,7 @@ class _Writer:
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
         else:
             return False
+        self.sizes[len(self.values)] = " * ".join([*extents, str(operand.itemsize)])
         self.values += [address, *extents[: parameter.rank]]
         return True
 

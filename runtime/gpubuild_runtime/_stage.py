@@ -28,6 +28,7 @@ class LoadedStage:
         self._bound: dict[tuple[Dim3, Dim3, int], Launch] = {}
         most = processor.limits.threads_per_block
         self.max_threads = min(self._executable.max_threads or most, most)
+        self.sized_slots = self._executable.sized_slots
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
         """The function that queues a launch of this shape. With messages it also waits for it."""
@@ -44,10 +45,11 @@ class LoadedStage:
 
     def _reporting(self, launch: Launch) -> Launch:
         processor, name, messages = self._processor, self._name, self.stage.messages
+        own = len(self.stage.slots) - 1
 
         def launch_and_report(stream: int, *values: Any) -> None:
             with ReportBuffer(processor, stream, name, messages) as address:
-                launch(stream, *values, address)
+                launch(stream, *values[:own], address, *values[own:])
 
         return launch_and_report
 

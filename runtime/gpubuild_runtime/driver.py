@@ -125,6 +125,9 @@ class Executable(ABC):
 
     max_threads: int | None = None
     """The largest block that it can run, where that is below the device's limit."""
+    sized_slots: tuple[int, ...] = ()
+    """Slots of `pointer` parameters whose arrays' sizes it wants. Its launches are then given those
+    sizes in bytes, in this order, after the slots' values."""
 
     @abstractmethod
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:

@@ -28,6 +28,10 @@ def roomy(tag: int, x: gb.Array[gb.i32]) -> None:
     gb.barrier()
     x[0] = room[1]
 """
+POINTERS = """
+__global__ void bare(int tag, const float* x, float* y) { *y = tag; y[1] = *x; }
+__global__ void promised(int tag, const float* x, float* __restrict__ y) { *y = tag; y[1] = *x; }
+"""
 PRELUDE = """
 import ctypes, os, sys, threading, warnings
 import numpy as np
@@ -55,7 +59,8 @@ def run(tmp_path_factory):
     flags = ["-shared", "-fPIC", "-w", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"]
     subprocess.run([*compiler, *flags, fake, "-ldl"], check=True)
     (folder / "two.py").write_text(SOURCE)
-    build = ["compile", "two.py", "-o", "built", "--backend", "nvvm", "--backend", "cpu"]
+    (folder / "pointers.cu").write_text(POINTERS)
+    build = ["compile", "two.py", "pointers.cu", "-o", "built", "--backend=nvvm", "--backend=cpu"]
     subprocess.run([sys.executable, "-m", "gpubuild", *build], cwd=folder, check=True)
 
     def run(program, **settings):
@@ -221,9 +226,20 @@ def test_guards_choose_the_version(run):
     assert chosen == [merged, general, general, merged, ("_v2", "grid=4,1"), ("", "grid=1025,1")]
 
 
+def test_a_pointer_is_as_long_as_its_argument(run):
+    program = """
+        x = gb.device("cuda").zeros((8, 2), np.float32)
+        for name in ("bare", "promised"):
+            for end in (4, 5, 4, 5):  # The later ones take the shortcut.
+                kernels[name][1, 1](end, x[:end], x[4:])
+    """
+    special = ["_v" in name for name, *_ in launches(run(program))]
+    assert special == [True, False, True, False] + [True] * 4
+
+
 def test_guards_on_alignment_sizes_lengths_and_shapes():
     def holds(guard, values=(), grid=(64, 1, 1), block=(32, 1, 1), merged=(1, 1, 1)):
-        made = Guard({"guard": guard, "merged": merged})
+        made = Guard({"guard": guard, "merged": merged}, {0: 2, 1: 3})
         return made.allows_shape(grid, block, 2) and made.allows_values(values, grid[0] * block[0])
 
     multiples = {"multiples": [[0, 16], [1, 4]]}
@@ -237,6 +253,8 @@ def test_guards_on_alignment_sizes_lengths_and_shapes():
     assert holds(apart, (0, 2, 5, 0, 9, 40, 1))
     assert not holds(apart, (0, 2, 5, 8, 1, 32, 1))
     assert holds(apart, (0, 2, 5, 8, 1, 32, 0))
+    pointers = {"pointers_apart": [[0, False], [1, True]]}
+    assert [holds(pointers, (0, 40, size, 8)) for size in (40, 41)] == [True, False]
     assert not holds({"of a later release": 1})
 
 

@@ -12,22 +12,33 @@ from typing import Any
 from ..driver import Dim3
 
 _KEYS = {"whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart", "lengths"}
+_KEYS |= {"pointers_apart"}
 _WHOLE_PER_LEFTOVER = 8
 """Blocks that are left over from merging run one after another, so they must be few."""
 
 
 class Guard:
-    """What one specialised version assumes."""
+    """What one specialised version assumes.
 
-    def __init__(self, variant: Mapping[str, Any]) -> None:
+    `sizes` says where, among a launch's values, the bytes of each pointer's array are.
+    """
+
+    def __init__(self, variant: Mapping[str, Any], sizes: Mapping[int, int]) -> None:
         self._guard = guard = variant["guard"]
         self.merged: Dim3 = tuple(variant["merged"])
         """How many of the launch's blocks one real block stands for, along each axis."""
         self._multiples = guard.get("multiples", ())
-        self._apart = guard.get("apart", ())
+        self._apart = [
+            (slot, slice(slot + 1, slot + 1 + rank), size, written)
+            for slot, rank, size, written in guard.get("apart", ())
+        ] + [
+            (slot, slice(sizes[slot], sizes[slot] + 1), 1, written)
+            for slot, written in guard.get("pointers_apart", ())
+        ]
         self._lengths = guard.get("lengths", ())
         slots = {slot for slot, *_ in (*self._multiples, *self._lengths)}
-        slots.update(slot + k for slot, rank, *_ in self._apart for k in range(rank + 1))
+        for slot, extents, *_ in self._apart:
+            slots.update((slot, *range(extents.start, extents.stop)))
         self.slots = frozenset(slots)
         """The arguments that `allows_values` looks at."""
 
@@ -54,8 +65,8 @@ class Guard:
             if values[slot] % divisor:
                 return False
         spans = []
-        for slot, rank, size, written in self._apart:
-            if length := size * math.prod(values[slot + 1 : slot + 1 + rank]):
+        for slot, extents, size, written in self._apart:
+            if length := size * math.prod(values[extents]):
                 spans.append((values[slot], length, written))
         end_of_any = end_of_written = 0
         for start, length, written in sorted(spans):

@@ -83,7 +83,12 @@ class CudaExecutable(Executable):
         self._context, self._program, self._limits = context, program, limits
         self._module, code = load_module(context, program, capability)
         weakref.finalize(self, unused_modules.append, self._module)
-        self._variants = [(v["symbol"], Guard(v)) for v in code.details.get("variants", ())]
+        variants = code.details.get("variants", ())
+        self.sized_slots = tuple(
+            sorted({slot for v in variants for slot, _ in v["guard"].get("pointers_apart", ())})
+        )
+        sizes = {slot: k for k, slot in enumerate(self.sized_slots, len(program.slots))}
+        self._variants = [(v["symbol"], Guard(v, sizes)) for v in variants]
         self._functions: dict[str, _Function] = {}
         self._general = self._function(code.symbol)
         if self._general.max_threads < limits.threads_per_block:
@@ -125,7 +130,8 @@ class CudaExecutable(Executable):
         for slot in self._program.slots:
             offsets.append(end + -end % slot.type.size)
             end = offsets[-1] + slot.type.size
-        end += -end % 8
+        sizes = "x" * (-end % 8) + "Q" * len(self.sized_slots)  # Only the guards read them.
+        end += struct.calcsize("<" + sizes)
         offsets += [end, end + 4, end + 8]  # Only a version that merges blocks takes these.
         real_grid = [-(-blocks // k) for blocks, k in zip(grid, merged, strict=True)]
 
@@ -140,7 +146,7 @@ class CudaExecutable(Executable):
         # The driver reads a frame while other threads run, so each launch has one to itself.
         frames = [new_frame()]
         take, put_back = frames.pop, frames.append
-        pack = struct.Struct("<Q16x" + self._program.layout.format[1:]).pack_into
+        pack = struct.Struct("<Q16x" + self._program.layout.format[1:] + sizes).pack_into
         api, context = self._context.api, self._context.handle
         push, pop = api.push_context, api.pop_context
         launch_kernel = api.library.cuLaunchKernelEx
