@@ -12,12 +12,13 @@ import numpy as np
 
 from ._errors import ArgumentError, LaunchError
 from ._operands import Operand
-from ._streams import Stream, as_stream, recorder, submit
+from ._streams import Stream, as_stream, new_stream, recorder, submit
 
 if TYPE_CHECKING:
     from ._device import Device
 
 INDEX_LIMIT = 2**31
+_MOST_READERS = 64
 
 
 class Buffer:
@@ -51,9 +52,18 @@ class Buffer:
                 stream.wait(reader)
             self.stream, self._writer, self._readers = stream, stream, frozenset()
         elif stream is not self._writer:
-            self.stream, self._readers = None, self._readers | {stream}
+            self.stream, self._readers = None, self._few_readers() | {stream}
         elif self._readers:
             self._readers |= {stream}
+
+    def _few_readers(self) -> frozenset[Stream]:
+        """The readers, or one stream that waits for them, so that a table keeps no stream alive."""
+        if len(self._readers) < _MOST_READERS:
+            return self._readers
+        joined = new_stream(self.device)
+        for reader in self._readers:
+            joined.wait(reader)
+        return frozenset({joined})
 
 
 @functools.cache
@@ -261,13 +271,13 @@ class DeviceArray:
         if dl_device is not None and tuple(dl_device) != place:
             if tuple(dl_device) != (_dlpack.CPU, 0) or copy is False:
                 raise BufferError(f"the array is on {self.device.name}, not on {dl_device}")
-            return _dlpack.lend(self.to_numpy(), (_dlpack.CPU, 0), versioned)
+            return _dlpack.lend(self.to_numpy(), (_dlpack.CPU, 0), versioned, copied=True)
         lent = packed(self._operand, self._stream(None)) if copy else self
         # The borrower may write. Its stream is not kept, since it may be destroyed at any time.
         lent._buffer.use(self.device._default_stream, written=True)
         if stream != -1:
             as_stream(self.device, stream).wait(self.device._default_stream)
-        return _dlpack.lend(lent._operand.outline(), place, versioned)
+        return _dlpack.lend(lent._operand.outline(), place, versioned, bool(copy))
 
 
 def _bytes(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

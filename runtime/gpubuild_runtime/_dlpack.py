@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
-_READ_ONLY = 1
+_READ_ONLY, _COPIED = 1, 2
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 
 
@@ -48,15 +48,15 @@ def _capsule_api() -> tuple[Any, Any]:
     return name(("PyCapsule_GetName", api)), pointer(("PyCapsule_GetPointer", api))
 
 
-def _open(capsule: object) -> tuple[_Tensor, int]:
+def _open(capsule: object) -> tuple[_Tensor, _Versioned | None]:
     get_name, get_pointer = _capsule_api()
     name = get_name(capsule)
     if name == b"dltensor":
-        return _Tensor.from_address(get_pointer(capsule, name)), 0
+        return _Tensor.from_address(get_pointer(capsule, name)), None
     versioned = _Versioned.from_address(get_pointer(capsule, b"dltensor_versioned"))
     if versioned.major != 1:
         raise BufferError(f"it uses DLPack {versioned.major}, and only version 1 is known")
-    return versioned.tensor, versioned.flags
+    return versioned.tensor, versioned
 
 
 class Borrowed(NamedTuple):
@@ -67,16 +67,19 @@ class Borrowed(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     dtype: np.dtype[Any]
-    read_only: bool
+    read_only: str
+    """Why it must not be written, as the end of a sentence about it."""
 
 
-def borrow(array: Any, stream: int | None) -> Borrowed:
-    """Ask for an array in place, made ready for a stream."""
+def borrow(array: Any, kinds: tuple[int, ...], stream: int | None) -> Borrowed:
+    """Ask for an array in place, on one of some kinds of device, made ready for a stream."""
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
     except TypeError:
         capsule = array.__dlpack__(stream=stream)
-    tensor, flags = _open(capsule)
+    tensor, header = _open(capsule)
+    if tensor.device_type not in kinds:
+        raise BufferError("its capsule and its __dlpack_device__ name different devices")
     if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
         raise BufferError(f"kernels have no type for its dtype, {getattr(array, 'dtype', '?')}")
     dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
@@ -84,16 +87,29 @@ def borrow(array: Any, stream: int | None) -> Borrowed:
     strides = tuple(tensor.strides[k] * dtype.itemsize for k in axes) if tensor.strides else None
     shape = tuple(tensor.shape[k] for k in axes)
     address = tensor.data + tensor.byte_offset
-    return Borrowed(capsule, address, shape, strides, dtype, bool(flags & _READ_ONLY))
+    flags = header.flags if header else 0
+    read_only = "is read-only" if flags & _READ_ONLY else ""
+    if flags & _COPIED:
+        read_only = "is handed over only as a copy"
+    return Borrowed(capsule, address, shape, strides, dtype, read_only)
 
 
-def lend(outline: np.ndarray[Any, Any], device: tuple[int, int], versioned: bool) -> object:
+def lend(
+    outline: np.ndarray[Any, Any], device: tuple[int, int], versioned: bool, copied: bool
+) -> object:
     """A capsule for device memory that a NumPy array outlines.
 
-    NumPy makes it, and only the device is changed, because a deleter written in Python is unsafe
+    NumPy makes it, and we only amend it, because a deleter written in Python is unsafe
     while an exception is pending and at exit.
     """
-    capsule = outline.__dlpack__(max_version=(1, 0)) if versioned else outline.__dlpack__()
-    tensor, _ = _open(capsule)
+    try:
+        capsule = outline.__dlpack__(max_version=(1, 0) if versioned else None)
+    except TypeError:  # NumPy 2.0 makes only the older kind, which every consumer must take.
+        capsule = outline.__dlpack__()
+    tensor, header = _open(capsule)
     tensor.device_type, tensor.device_id = device
+    if not outline.size:
+        tensor.data = 0
+    if header and copied:
+        header.flags |= _COPIED
     return capsule

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from ._array import Buffer
     from ._device import Device
 
-_CUDA_LEGACY_STREAM = 1
+_CUDA_DEFAULT_STREAMS = (1, 2)
+"""The legacy one, and the calling thread's. The second handle means another stream in each thread,
+so work for it goes on the first, which the driver orders with all of those."""
 
 
 class Stream:
@@ -69,7 +71,7 @@ def as_stream(device: Device, given: Any) -> Stream:
         handle = int(given)
     if type(handle) is not int or handle < 0:
         raise ArgumentError(f"{given!r} is not a stream")
-    if handle == 0 or (handle == _CUDA_LEGACY_STREAM and device.kind == "cuda"):
+    if handle == 0 or (handle in _CUDA_DEFAULT_STREAMS and device.kind == "cuda"):
         return device._default_stream
     if device.kind != "cuda":
         raise ArgumentError(f"a CUDA stream cannot be used on {device.name}")

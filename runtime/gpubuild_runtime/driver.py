@@ -137,6 +137,10 @@ class Executable(ABC):
         does not depend on the arguments. `shared_bytes` is the dynamic shared memory.
         """
 
+    def resident_blocks(self, threads: int) -> int | None:
+        """How many blocks of this size one compute unit holds at once, if the device can tell."""
+        return None
+
 
 class Processor(ABC):
     """One device.
@@ -177,7 +181,10 @@ class Processor(ABC):
 
     def allocate_pinned(self, size: int) -> np.ndarray[Any, Any]:
         """`size` bytes (at least one) on the host, which are quick to copy and free themselves."""
-        return np.empty(size, np.uint8)
+        try:
+            return np.empty(size, np.uint8)
+        except (MemoryError, ValueError):
+            raise LaunchError(f"the host is out of memory: {size:,} bytes were asked for") from None
 
     @abstractmethod
     def free(self, address: int) -> None:

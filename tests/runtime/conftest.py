@@ -11,20 +11,21 @@ class Discrete(Processor):
     """Runs the CPU's code, but has memory of its own, as a GPU has. It logs each wait."""
 
     description = "a stand-in for a GPU"
+    dlpack_device = (2, 0)
 
     def __init__(self):
         self.cpu = gb.device("cpu")._processor
-        self.live, self.waits, self.streams = set(), [], 0
+        self.live, self.waits, self.streams = {}, [], 0
 
     def load(self, program):
         return self.cpu.load(program)
 
     def allocate(self, size):
-        self.live.add(address := self.cpu.allocate(size))
+        self.live[address := self.cpu.allocate(size)] = size
         return address
 
     def free(self, address):
-        self.live.remove(address)
+        del self.live[address]
         self.cpu.free(address)
 
     def upload(self, address, source, stream):
@@ -32,6 +33,9 @@ class Discrete(Processor):
 
     def download(self, target, address, stream):
         self.cpu.download(target, address, 0)
+
+    def owns(self, address):
+        return any(0 <= address - start < size for start, size in self.live.items())
 
     def create_stream(self):
         self.streams += 1

@@ -92,6 +92,8 @@ def test_torch_tensors_in_place(torch):
     ]:
         with pytest.raises(gb.ArgumentError, match=f"'y'.*{message}"):
             launch(x, wrong)
+    with pytest.raises(gb.ArgumentError, match="not stored plainly"):
+        gb.device("cuda").to_device(torch.tensor([1j]).conj())
 
 
 def test_torch_streams_order_the_launch(torch, cuda):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -24,6 +25,11 @@ _MOST_UNUSED_MODULES = 64
 _COPY_BLOCK = 256
 
 
+def _named(stream: int) -> int:
+    """Stream 0 as CU_STREAM_LEGACY: cuda-bindings can be set to take 0 for the thread's own."""
+    return stream or 1
+
+
 class _Event:
     def __init__(self, context: Context) -> None:
         self.handle = context.call("cuEventCreate", 0)
@@ -39,7 +45,7 @@ class _Graph:
         weakref.finalize(self, context.release, "cuGraphExecDestroy", self._handle).atexit = False
 
     def __call__(self, stream: int) -> None:
-        self._context.call("cuGraphLaunch", self._handle, stream)
+        self._context.call("cuGraphLaunch", self._handle, _named(stream))
 
 
 class CudaProcessor(Processor):
@@ -88,7 +94,7 @@ class CudaProcessor(Processor):
         return address if address in self._allocator.unified else None
 
     def allocate_pinned(self, size: int) -> np.ndarray[Any, Any]:
-        address = int(self._call("cuMemHostAlloc", size, _PORTABLE))
+        address = int(self._call("cuMemHostAlloc", min(size, sys.maxsize), _PORTABLE))
         memory = (ctypes.c_uint8 * size).from_address(address)
         weakref.finalize(memory, self._context.release, "cuMemFreeHost", address).atexit = False
         return np.frombuffer(memoryview(memory), np.uint8)
@@ -98,17 +104,21 @@ class CudaProcessor(Processor):
 
     def upload(self, address: int, source: np.ndarray[Any, Any], stream: int) -> None:
         with self._context as api:
-            api.call("cuMemcpyHtoDAsync", address, source.ctypes.data, source.nbytes, stream)
+            api.call(
+                "cuMemcpyHtoDAsync", address, source.ctypes.data, source.nbytes, _named(stream)
+            )
             # From page-locked memory the copy has not even begun.
-            api.call("cuStreamSynchronize", stream)
+            api.call("cuStreamSynchronize", _named(stream))
 
     def download(self, target: np.ndarray[Any, Any], address: int, stream: int) -> None:
         with self._context as api:
-            api.call("cuMemcpyDtoHAsync", target.ctypes.data, address, target.nbytes, stream)
-            api.call("cuStreamSynchronize", stream)
+            api.call(
+                "cuMemcpyDtoHAsync", target.ctypes.data, address, target.nbytes, _named(stream)
+            )
+            api.call("cuStreamSynchronize", _named(stream))
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
-        self._call("cuMemcpyDtoDAsync", target, source, size, stream)
+        self._call("cuMemcpyDtoDAsync", target, source, size, _named(stream))
 
     def fill(self, address: int, element: bytes, count: int, stream: int) -> None:
         size = len(element)
@@ -127,7 +137,7 @@ class CudaProcessor(Processor):
 
     def _set(self, address: int, word: bytes, count: int, stream: int) -> None:
         value = int.from_bytes(word, "little")
-        self._call(f"cuMemsetD{8 * len(word)}Async", address, value, count, stream)
+        self._call(f"cuMemsetD{8 * len(word)}Async", address, value, count, _named(stream))
 
     @cached_property
     def _copier(self) -> Executable:
@@ -154,7 +164,7 @@ class CudaProcessor(Processor):
         if stream is None:
             self._context.synchronize()
         else:
-            self._call("cuStreamSynchronize", stream)
+            self._call("cuStreamSynchronize", _named(stream))
 
     def create_stream(self) -> int:
         return int(self._call("cuStreamCreate", 0))
@@ -164,14 +174,14 @@ class CudaProcessor(Processor):
 
     def record_event(self, stream: int) -> _Event:
         event = _Event(self._context)
-        self._call("cuEventRecord", event.handle, stream)
+        self._call("cuEventRecord", event.handle, _named(stream))
         return event
 
     def wait_event(self, event: _Event, stream: int | None) -> None:
         if stream is None:
             self._call("cuEventSynchronize", event.handle)
         else:
-            self._call("cuStreamWaitEvent", stream, event.handle, 0)
+            self._call("cuStreamWaitEvent", _named(stream), event.handle, 0)
 
     def event_done(self, event: _Event) -> bool:
         try:

@@ -48,6 +48,9 @@ class Context:
             raise self._failure(error) from None
 
     def _failure(self, error: object) -> LaunchError:
+        # A buffer may get its memory at its first use, so any call can run out.
+        if isinstance(error, self.cl.MemoryError) or "OUT_OF_HOST_MEMORY" in str(error):
+            return LaunchError(f"{self.device.name.strip()} is out of memory: {error}")
         return LaunchError(f"OpenCL failed on {self.device.name.strip()}: {error}")
 
     def new_queue(self) -> Any:
@@ -83,17 +86,22 @@ class OpenclProcessor(Processor):
 
         return OpenclExecutable(self._context, program)
 
+    def _check_size(self, size: int) -> None:
+        if size > (most := self._context.device.max_mem_alloc_size):
+            raise LaunchError(
+                f"{self.description} is out of memory: {size:,} bytes were asked for, and its "
+                f"largest buffer has {most:,}"
+            )
+
     def _new_buffer(self, size: int, flags: int = 0, memory: Any = None) -> Any:
         with self._context as cl:
-            if size > (most := self._context.device.max_mem_alloc_size):
-                raise LaunchError(
-                    f"{self.description} is out of memory: {size:,} bytes were asked for, and its "
-                    f"largest buffer has {most:,}"
-                )
+            self._check_size(size)
             return cl.Buffer(self._context.handle, cl.mem_flags.READ_WRITE | flags, size, memory)
 
     def allocate(self, size: int) -> int:
-        return self._addresses.add(self._new_buffer(_whole_words(size)))
+        # PoCL crashes if there is no memory at a buffer's first use. This way it is taken now.
+        flags = 0 if self.is_gpu else self._context.cl.mem_flags.ALLOC_HOST_PTR
+        return self._addresses.add(self._new_buffer(_whole_words(size), flags))
 
     def allocate_unified(self, size: int) -> int:
         with self._context as cl:
@@ -101,7 +109,7 @@ class OpenclProcessor(Processor):
             fine = cl.device_svm_capabilities.FINE_GRAIN_BUFFER
             if device.version.split()[1] < "2" or not device.svm_capabilities & fine:
                 return super().allocate_unified(size)
-            size = _whole_words(size)
+            self._check_size(size := _whole_words(size))
             memory = cl.fsvm_empty(self._context.handle, size, np.uint8, alignment=128)
             # A buffer that is made over shared virtual memory is that memory.
             address = self._addresses.add(self._new_buffer(size, cl.mem_flags.USE_HOST_PTR, memory))
@@ -252,10 +260,10 @@ def _listed(cl: Any) -> list[Any]:
 
 
 def _is_usable(device: Any) -> bool:
-    version = device.opencl_c_version.split()[2]
     return bool(
         device.available
         and device.compiler_available
         and device.endian_little == (sys.byteorder == "little")
-        and version not in ("1.0", "1.1")
+        # "OpenCL C 1.2 ...", which a device without a compiler need not answer.
+        and device.opencl_c_version.split()[2] not in ("1.0", "1.1")
     )

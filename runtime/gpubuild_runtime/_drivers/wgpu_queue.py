@@ -71,6 +71,8 @@ class Queue:
     ) -> None:
         self._lock.release()
         if isinstance(error, self.wgpu.GPUError | self.wgpu.GPUPipelineError | RuntimeError):
+            if isinstance(error, MemoryError) or "Not enough memory" in str(error):
+                raise LaunchError(f"{self.name} is out of memory") from None
             raise LaunchError(f"wgpu failed on {self.name}: {error}") from None
 
     def new_buffer(self, size: int) -> Any:

@@ -22,7 +22,7 @@ class Buffer:
         try:
             self._array = np.empty(size + ALIGNMENT, np.uint8)
         except (MemoryError, ValueError):
-            raise LaunchError(f"the cpu device cannot allocate {size:,} bytes") from None
+            raise LaunchError(f"the host is out of memory: {size:,} bytes were asked for") from None
         start: int = self._array.__array_interface__["data"][0]
         self.address = start + -start % ALIGNMENT
         self.size = size
