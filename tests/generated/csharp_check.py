@@ -5,45 +5,60 @@ from pathlib import Path
 
 import numpy as np
 
+from gpubuild import ir
 from msil import dotnet
 
-from .csharp_programs import HEADER, SCALARS, SLOTS
+from .csharp_programs import BLOCKS, SCALARS, SLOTS, THREADS
 from .inputs import first_difference, values_of
+from .running import outcomes
 
-THREADS = 48
+_COMMON = Path(__file__).with_name("Common.cs")
+_MOST_STEPS = 19
 
 
 def _arguments(program):
-    rng = np.random.default_rng(program.seed)
-    columns = {field: values_of(field, THREADS, rng) for field in SCALARS.values()}
-    rows = np.zeros(THREADS, np.dtype([(f, c.dtype) for f, c in columns.items()], align=True))
+    rng, count = np.random.default_rng(program.seed), BLOCKS * THREADS
+    columns = {field: values_of(field, count, rng) for field in SCALARS.values()}
+    rows = np.zeros(count, np.dtype([(f, c.dtype) for f, c in columns.items()], align=True))
     for field, column in columns.items():
         rows[field] = column
-    return {
+    everything = {
         "rows": rows,
-        "ints": np.zeros((THREADS, SLOTS), np.int64),
-        "reals": np.zeros((THREADS, SLOTS)),
-        "own": values_of("i16", 4 * THREADS, rng).reshape(THREADS, 4),
+        **{f"column_{field}": column for field, column in columns.items()},
+        "ints": np.zeros((SLOTS, count), np.int64),
+        "reals": np.zeros((SLOTS, count)),
+        "own": values_of("i16", 4 * count, rng).reshape(count, 4),
+        "data": values_of("i32", (_MOST_STEPS + 1) * THREADS, rng),
+        "steps": np.int32(rng.choice([0, 3, 8, 16, _MOST_STEPS])),
     }
+    return {name: everything[name] for name in program.parameters()}
 
 
-def disagreements(programs, devices):
+def _disagreement(program, answer, kernels, devices, versions):
+    name, given = f"{program.name}.Run", _arguments(program)
+    wanted = dict(zip(given, answer, strict=False))
+
+    def translate():
+        return ir.simplify(*kernels.variants(name))
+
+    shape = (BLOCKS, THREADS)
+    for where, found in outcomes(kernels[name], translate, shape, given, devices, versions):
+        if difference := first_difference(found, wanted):
+            return f"{where}, {difference}"
+    return ""
+
+
+def disagreements(programs, devices, versions=None):
     """For each program, how the first device that differs from .NET does so, or an empty string."""
     problems = [""] * len(programs)
     for configuration in dotnet.CONFIGURATIONS:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "Generated.cs")
-            source.write_text(HEADER + "".join(program.text() for program in programs))
+            source.write_text(_COMMON.read_text() + "".join(each.text() for each in programs))
             dll = dotnet.assembly("Generated", [source], configuration, [dotnet.declarations()])
         calls = [(program.name, "All", [], [*_arguments(program).values()]) for program in programs]
-        kernels = dotnet.Kernels(dll)
-        for k, (program, answer) in enumerate(
-            zip(programs, dotnet.oracle(dll, calls), strict=True)
-        ):
-            for device in devices:
-                arrays = {name: device.to_device(a) for name, a in _arguments(program).items()}
-                kernels[f"{program.name}.Run"][1, THREADS](**arrays)
-                found = {name: array.to_numpy() for name, array in arrays.items()}
-                if difference := first_difference(found, dict(zip(found, answer, strict=False))):
-                    problems[k] = problems[k] or f"on {device} from {configuration}, {difference}"
+        kernels, answers = dotnet.Kernels(dll), dotnet.oracle(dll, calls)
+        for k, (program, answer) in enumerate(zip(programs, answers, strict=True)):
+            problem = problems[k] or _disagreement(program, answer, kernels, devices, versions)
+            problems[k] = problems[k] or (problem and f"{problem}, from {configuration}")
     return problems

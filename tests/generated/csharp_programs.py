@@ -1,5 +1,6 @@
-"""Writes random C# kernels, whose threads are independent so that .NET can run them in a loop."""
+"""Writes random C# kernels. Common.cs lets .NET run them too, on threads of its own."""
 
+import re
 from dataclasses import dataclass
 
 from .tree import Dice, Node
@@ -18,32 +19,32 @@ SCALARS = {
 }
 FLOATS = ("float", "double")
 SLOTS = 32
+THREADS, BLOCKS = 40, 4
 
-HEADER = f"""\
-using System;
-using System.Numerics;
-using GpuBuild;
+_CASES = ("case 1:", "case 2: case 3: case 4:", "case 5:", "default:")
+_FEATURES = {
+    "records": 0.2,
+    "structs": 0.3,
+    "closures": 0.3,
+    "local arrays": 0.2,
+    "rows of four": 0.2,
+    "references": 0.35,
+    "jumps": 0.5,
+    "goto": 0.5,
+    "long loops": 0.2,
+    "teams": 0.3,
+}
+"""The chance that a program may have each."""
 
-public struct Row {{ {" ".join(f"public {name} {field};" for name, field in SCALARS.items())} }}
-
-public struct Pair
-{{
-    public int N;
-    public float X;
-    public Pair(int n, float x) {{ N = n; X = x; }}
-    public int Bump(int by) {{ N += by; return N; }}
-    public static Pair operator +(Pair a, Pair b) => new Pair(a.N ^ b.N, a.X - b.X);
-}}
-
-public static class Common
-{{
-    public static readonly short[] Table = {{ 3, -7, 300, 0, -32768, 9, 77, 1 }};
-    public static void Swap<T>(ref T a, ref T b) {{ (a, b) = (b, a); }}
-    public static bool Split(int x, out int low) {{ low = x & 7; return x > low; }}
-}}
-"""
-
-_PARAMETERS = "Row[] rows, long[,] ints, double[,] reals, short[,] own"
+PARAMETERS = {
+    "rows": "Row[]",
+    **{f"column_{field}": f"{name}[]" for name, field in SCALARS.items()},
+    "ints": "long[,]",
+    "reals": "double[,]",
+    "own": "short[,]",
+    "data": "int[]",
+    "steps": "int",
+}
 
 
 @dataclass(frozen=True)
@@ -55,20 +56,25 @@ class Program:
     def name(self):
         return f"Program{self.seed}"
 
+    def parameters(self):
+        words = {"ints", *re.findall(r"\w+", "\n".join(_lines(self.body, "")))}
+        return [name for name in PARAMETERS if name in words]
+
     def text(self):
-        lines = "\n".join(_lines(self.body, "        "))
+        lines, names = "\n".join(_lines(self.body, "        ")), ", ".join(self.parameters())
+        parameters = ", ".join(f"{PARAMETERS[name]} {name}" for name in self.parameters())
         return f"""
 public static class {self.name}
 {{
     [Kernel(Exact = true)]
-    public static void Run({_PARAMETERS}) => One(Gpu.GlobalIdx.X, rows, ints, reals, own);
+    public static void Run({parameters}) =>
+        One<OnDevice>(Gpu.GlobalIdx.X, Gpu.ThreadIdx.X, Gpu.Shared<int>({THREADS}), {names});
 
-    public static void All({_PARAMETERS})
-    {{
-        for (int i = 0; i < rows.Length; i++) One(i, rows, ints, reals, own);
-    }}
+    public static void All({parameters}) =>
+        OnThreads.Launch({BLOCKS}, {THREADS}, {str("Team." in lines).lower()},
+            (i, t, tile) => One<OnThreads>(i, t, tile, {names}));
 
-    static void One(int i, {_PARAMETERS})
+    static void One<Team>(int i, int t, int[] tile, {parameters}) where Team : ITeam
     {{ unchecked {{
 {lines}
     }} }}
@@ -89,7 +95,16 @@ def _lines(body, indent):
 class _Writer(Dice):
     def __init__(self, seed):
         super().__init__(seed)
-        self.types = sorted({"int", *self.random.sample(list(SCALARS), 3)})
+        self.uses = {name for name, probability in _FEATURES.items() if self.chance(probability)}
+        self.types = sorted({"int", *self.random.sample(list(SCALARS), self.pick(1, 2, 2, 3))})
+        self.labels = []
+
+    def given(self, feature, *choices):
+        return choices if feature in self.uses else ()
+
+    def cell(self, kind):
+        field = SCALARS[kind]
+        return f"rows[i].{field}" if "records" in self.uses else f"column_{field}[i]"
 
     def variable(self, kind):
         return f"{kind}_{self.pick('a', 'b')}"
@@ -106,15 +121,14 @@ class _Writer(Dice):
     def place(self, kind):
         """Something of this type that can be assigned."""
         choices = [self.variable(kind)] * 4 if kind in self.types else []
-        choices += [f"rows[i].{SCALARS[kind]}"]
         index = f"{self.variable('int')} & 3"
         extra = {
-            "int": "pair.N",
-            "float": "pair.X",
-            "short": f"own[i, {index}]",
-            "byte": f"cells[{index}]",
+            "int": self.given("structs", "pair.N"),
+            "float": self.given("structs", "pair.X"),
+            "short": self.given("rows of four", f"own[i, {index}]"),
+            "byte": self.given("local arrays", f"cells[{index}]"),
         }
-        return self.pick(*choices, *[extra[kind]] if kind in extra else [])
+        return self.pick(*choices, self.cell(kind), *extra.get(kind, ()))
 
     def value(self, kind, depth=2):
         if depth <= 0 or self.chance(0.15):
@@ -135,7 +149,10 @@ class _Writer(Dice):
                 f"{v('int', less)} switch {{ 0 => {v(kind, 0)}, "
                 f"> 5 and < 20 => {v(kind, less)}, _ => {v(kind, 0)} }}"
             ),
-            lambda: f"{self.pick('pair.Bump', 'Twist')}({v('int', less)})",
+            *self.given("structs", lambda: f"pair.Bump({v('int', less)})"),
+            *self.given("closures", lambda: f"Twist({v('int', less)})"),
+            *self.given("rows of four", lambda: self.place("short")),
+            *self.given("local arrays", lambda: f"cells[{v('int', 0)} & 3]++"),
             lambda: f"Common.Table[{v('int', less)} & 7]",
         ]
         if kind in FLOATS:
@@ -171,7 +188,7 @@ class _Writer(Dice):
         return f"({self.choose(*makers)})"
 
     def log(self, kind, value):
-        table = "reals[i, {}] = " if kind in FLOATS else "ints[i, {}] = (long)"
+        table = "reals[{}, i] = " if kind in FLOATS else "ints[{}, i] = (long)"
         return Node("line", f"{table.format(self.number() % SLOTS)}{value};")
 
     def simple(self):
@@ -181,11 +198,43 @@ class _Writer(Dice):
             *[lambda: f"{name} = {v(kind)};"] * 3,
             lambda: f"{self.place(kind)} {self.pick('', '+', '-', '*')}= {v(kind)};",
             lambda: f"({kind}_a, {kind}_b) = ({kind}_b, {v(kind, 1)});",
-            lambda: f"Common.Swap(ref {name}, ref {self.place(kind)});",
-            lambda: f"({self.condition(0)} ? ref {kind}_a : ref {kind}_b) += {v(kind, 1)};",
-            lambda: f"pair {self.pick('', '+')}= new Pair({v('int', 1)}, {v('float', 1)});",
+            *self.given(
+                "references",
+                lambda: f"Common.Swap(ref {name}, ref {self.place(kind)});",
+                lambda: f"({self.condition(0)} ? ref {kind}_a : ref {kind}_b) += {v(kind, 1)};",
+            ),
+            *self.given(
+                "structs",
+                lambda: f"pair {self.pick('', '+')}= new Pair({v('int', 1)}, {v('float', 1)});",
+            ),
         )
         return [Node("line", text), *[self.log(kind, name)] * self.chance(0.7)]
+
+    def collective(self):
+        """Statements for all the threads of a block that have not returned."""
+        kind, v = self.pick(*self.types), self.value
+        shuffle = self.pick("Shuffle", "ShuffleUp", "ShuffleDown", "ShuffleXor")
+        wide = self.pick("int", "uint", "long", "ulong")
+        exchange = f"tile[t] = {v('int', 1)}; Team.Barrier(); "
+        exchange += f"int_a = tile[(uint){v('int', 1)} % {THREADS}]; Team.Barrier();"
+        value = self.pick(
+            *[f"Team.{shuffle}({v(kind, 1)}, {self.pick('1', '5', v('int', 0) + ' & 31')})"] * 2,
+            f"Team.{self.pick('WarpSum', 'BlockSum')}({v(wide, 1)})",
+            f"Team.Ballot({self.condition(1)})",
+        )
+        if self.chance(0.3):
+            return [Node("line", exchange), self.log("int", "int_a")]
+        return [Node("line", f"{kind}_a = ({kind}){value};"), self.log(kind, f"{kind}_a")]
+
+    def long_loop(self):
+        kind, k = self.pick(*self.types), f"k{self.number()}"
+        index = self.pick(k, f"i + {k}", f"t * steps + {k}", f"{k} * {THREADS} + t")
+        total = self.pick(self.variable(kind), self.cell(kind))
+        body = [
+            Node("line", f"{total} += ({kind})data[{index}];"),
+            *self.simple() * self.chance(0.4),
+        ]
+        return [Node("for", bodies=((f"for (int {k} = 0; {k} < steps; {k}++)", tuple(body)),))]
 
     def compound(self, depth, in_loop):
         kind, k = self.pick("if", "if", "for", "while", "do", "switch"), f"k{self.number()}"
@@ -196,7 +245,7 @@ class _Writer(Dice):
         if kind == "switch":
             cases = [
                 Node("needed", "break;", ((label, self.block(depth, in_loop)),))
-                for label in ("case 1:", "case 2: case 3:", "case 5:", "default:")
+                for label in self.random.sample(_CASES, self.pick(2, 2, 3))
             ]
             return [Node(kind, bodies=((f"switch ({self.value('int', 1)} % 7)", tuple(cases)),))]
         body = self.block(depth, True)
@@ -215,9 +264,9 @@ class _Writer(Dice):
         for _ in range(self.pick(1, 1, 2)):
             if depth and self.chance(0.4):
                 nodes += self.compound(depth - 1, in_loop)
-            elif self.chance(0.25):
-                goto = f"if (fuel-- > 0) goto part{self.pick(0, 1, 2)};"
-                jump = self.pick("return;", goto, goto, *["break;", "continue;"] * 2 * in_loop)
+            elif "jumps" in self.uses and self.chance(0.35):
+                goto = self.given("goto", f"if (fuel-- > 0) goto {self.pick(*self.labels)};")
+                jump = self.pick("return;", *goto * 3, *["break;", "continue;"] * 2 * in_loop)
                 body = (*self.simple(), Node("line", jump))
                 nodes.append(Node("if", bodies=((f"if {self.condition(1)}", body),)))
             else:
@@ -227,14 +276,26 @@ class _Writer(Dice):
 
 def generate(seed):
     writer = _Writer(seed)
+    given, in_teams = writer.given, "teams" in writer.uses
     lines = [
-        *(f"{t} {t}_a = rows[i].{SCALARS[t]}, {t}_b = ({t})(i * 5 - 20);" for t in writer.types),
-        "int fuel = 9; var pair = new Pair(i, 0.5f);",
-        writer.pick("var cells = new byte[4];", "Span<byte> cells = stackalloc byte[4];"),
-        "int Twist(int x) { if (x < int_b) return int_b--; return x + i; }",
+        *given("teams", "tile[t] = t; Team.Barrier();"),
+        *(f"{t} {t}_a = {writer.cell(t)}, {t}_b = ({t})(i * 5 - 20);" for t in writer.types),
+        "int fuel = 9;",
+        *given("structs", "var pair = new Pair(i, 0.5f);"),
+        *given("local arrays", f"Span<byte> cells = {writer.pick('new', 'stackalloc')} byte[4];"),
+        *given("closures", "int Twist(int x) { if (x < int_b) return int_b--; return x + i; }"),
     ]
     body = [Node("needed", line) for line in lines]
-    for part in range(3):
-        body += [Node("needed", f"part{part}: ;"), *writer.block(2, False)]
+    depth, parts = writer.pick(*[(0, 2), (1, 1), (1, 2)] * 3, (2, 1), (2, 2), (2, 3))
+    for part in range(parts):
+        # No thread may jump past a point where the whole block meets.
+        everywhere = [f"part{k}" for k in range(parts + 1)]
+        writer.labels = [f"part{part}", f"meet{part}"] if in_teams else everywhere
+        body += [Node("needed", f"part{part}: ;"), *writer.block(depth, False)]
+        if in_teams:
+            body += [Node("needed", f"meet{part}: ;"), *writer.collective()]
+    body.append(Node("needed", f"part{parts}: ;"))
+    if "long loops" in writer.uses:
+        body += writer.long_loop()
     body += [writer.log(t, f"{t}_{which}") for t in writer.types for which in "ab"]
     return Program(seed, tuple(body))

@@ -16,9 +16,9 @@ def values_of(name, count, rng):
 
 def first_difference(found, wanted):
     """A line on the first element that differs in two dicts of arrays, or an empty one."""
-    for name, theirs in wanted.items():
-        for field in theirs.dtype.names or [None]:
-            a, b = (array[field] if field else array for array in (found[name], theirs))
+    for name, ours in found.items():
+        for field in ours.dtype.names or [None]:
+            a, b = (array[field] if field else array for array in (ours, wanted[name]))
             same = a == b
             if a.dtype.kind == "f":
                 same = same & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b)

@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 
 import gpubuild as gb
+from nvvm.building import translate
 
 from . import python_model
 from .inputs import first_difference, values_of
-from .python_programs import SLOTS, STORED
+from .python_expressions import STORED
+from .python_programs import ATOMICS, SLOTS
+from .running import outcomes
 
-BLOCKS = 2
+_MOST_STEPS = 19
 
 
 def _imported(text, folder):
@@ -26,37 +29,43 @@ def _imported(text, folder):
 
 
 def _arguments(program, row):
-    rng, count = np.random.default_rng(program.seed), BLOCKS * program.threads
+    rng, (width, height) = np.random.default_rng(program.seed), program.extents
+    count = width * height
     rows = np.zeros(count + 1, row)
     for kind in STORED:
         rows[kind] = values_of(kind, count + 1, rng)
-    return {
+    everything = {
         "rows": rows[1:],
-        "ints": np.zeros((count, SLOTS), np.int64),
-        "reals": np.zeros((count, SLOTS)),
-        "data": values_of("i32", 2 * count + 9, rng),
+        **{f"column_{kind}": rows[kind][1:].copy() for kind in STORED},
+        "ints": np.zeros((SLOTS + 4, count), np.int64),
+        "reals": np.zeros((SLOTS, count)),
+        "data": values_of("i32", (_MOST_STEPS + 2) * max(width, height) + 2 * count + 40, rng),
         "own": values_of("i16", 4 * count, rng).reshape(count, 4),
-        "totals": np.zeros(3, np.uint32),
+        "totals": values_of("u32", 3 * len(ATOMICS), rng).reshape(-1, 3),
         "given": rows[0],
+        "count": max(count - int(rng.choice([0, 1, 3])), 1),
+        "steps": int(rng.choice([0, 3, 8, 16, _MOST_STEPS])),
+        "width": width,
+        "height": height,
     }
+    return {name: everything[name] for name in program.parameters()}
 
 
-def disagreement(program, devices):
+def disagreement(program, devices, versions=None):
     """How the first device that differs from the model does so, or an empty string."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         module = _imported(program.text(), folder)
-        wanted = _arguments(program, gb.dtype(module.Row))
-        python_model.run(program, wanted, BLOCKS)
-        given = wanted.pop("given")
-        for device in devices:
-            start = _arguments(program, gb.dtype(module.Row))
-            arrays = {name: device.to_device(start[name]) for name in wanted}
-            module.kernel[BLOCKS, program.threads](**arrays, given=given)
-            found = {name: array.to_numpy() for name, array in arrays.items()}
+        given, wanted = (_arguments(program, gb.dtype(module.Row)) for _ in range(2))
+        python_model.run(program, wanted)
+        shape = None if program.is_forall else (program.grid, program.block)
+        kernel = module.kernel
+        for where, found in outcomes(
+            kernel, lambda: translate(kernel), shape, given, devices, versions
+        ):
             if difference := first_difference(found, wanted):
-                return f"on {device}, {difference}"
+                return f"{where}, {difference}"
     return ""
 
 
-def disagreements(programs, devices):
-    return [disagreement(program, devices) for program in programs]
+def disagreements(programs, devices, versions=None):
+    return [disagreement(program, devices, versions) for program in programs]

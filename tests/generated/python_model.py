@@ -3,6 +3,8 @@
 It shares no code with the compiler. Floats are NumPy's, and integers are Python's, wrapped.
 """
 
+import functools
+import itertools
 import math
 import operator
 from collections import namedtuple
@@ -10,34 +12,38 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from .python_programs import NARROW, STORED
+from .python_expressions import NARROW, STORED
 
 WEAK = "weak"
 """The type of a float that is made only from integers and Python's numbers."""
 DTYPES = {name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in STORED}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 DTYPES[WEAK] = DTYPES["f64"]
+_LIMITS = {
+    name: (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for name, dtype in DTYPES.items()
+    if dtype.kind != "f"
+}
 
 
 def convert(kind, value):
     value = value.value if isinstance(value, Number) else value
-    dtype = DTYPES[kind]
-    if dtype.kind == "f":
+    if kind not in _LIMITS:
         if isinstance(value, int):
             value = np.int64(value) if value < 0 else np.uint64(value)
-        return Number(kind, np.asarray(value).astype(dtype)[()])
-    limits = np.iinfo(dtype)
+        return Number(kind, np.asarray(value).astype(DTYPES[kind])[()])
+    low, high = _LIMITS[kind]
     if not isinstance(value, int):
-        value = 0 if math.isnan(value) else int(min(max(float(value), limits.min), limits.max))
-    return Number(
-        "i32" if kind in NARROW else kind, (value - limits.min) % 2**limits.bits + limits.min
-    )
+        value = 0 if math.isnan(value) else int(min(max(float(value), low), high))
+    return Number("i32" if kind in NARROW else kind, (value - low) % (high - low + 1) + low)
 
 
-def _common(a, b):
-    kinds = [
-        x.kind if isinstance(x, Number) else WEAK if isinstance(x, float) else None for x in (a, b)
-    ]
+def _kind(x):
+    return x.kind if isinstance(x, Number) else WEAK if isinstance(x, float) else None
+
+
+@functools.cache
+def _common(*kinds):
     kinds = [kind for kind in kinds if kind]
     floats = [kind for kind in kinds if kind[0] == "f"]
     if not floats and WEAK in kinds:
@@ -54,7 +60,7 @@ def _integer(name, x, y, bits):
 
 
 def _binary(name, a, b):
-    kind = _common(a, b)
+    kind = _common(_kind(a), _kind(b))
     if name == "truediv" and kind[0] in "iu":
         kind = WEAK
     x, y = convert(kind, a).value, convert(kind, b).value
@@ -124,49 +130,70 @@ def _plain(value):
     return value if value.dtype.kind == "f" else int(value)
 
 
-def _names(program, arrays, block, thread, tile):
-    def atomic_add(array, index, value):
-        array[index] += value
+def _atomic(combine):
+    def update(array, index, value):
+        array[index] = combine(array[index], value)
 
-    def position(x):
-        return SimpleNamespace(x=Number("i32", x))
+    return update
 
-    gb = SimpleNamespace(
-        **{kind: lambda value, kind=kind: convert(kind, value) for kind in STORED},
-        thread_idx=position(thread),
-        block_idx=position(block),
-        global_idx=position(block * program.threads + thread),
-        local=lambda _, size: Memory(np.zeros(size, np.uint8)),
-        shared=lambda *_: tile,
-        barrier=lambda: None,
-        atomic_add=atomic_add,
-    )
-    rounding = {
-        name: lambda x, name=name: Number(x.kind, getattr(np, name)(x.value))
-        for name in ("floor", "ceil", "trunc", "rint", "sqrt")
-    }
-    return {
-        **{name: Memory(array) for name, array in arrays.items()},
-        "gb": gb,
-        "math": math,
-        "np": SimpleNamespace(**rounding),
-        "Pair": namedtuple("Pair", "n x"),
-        "TABLE": Memory(np.arange(7, dtype=np.int32) ** 3 - 30),
-        "len": lambda array: Number("i32", len(array)),
-        "range": lambda *bounds: [Number("i32", k) for k in range(*bounds)],
-    }
+
+def _bits(number):
+    return format(number.value % 2 ** int(number.kind[1:]), f"0{number.kind[1:]}b")
+
+
+def _forall(*counts):
+    ranges = [_range(count) for count in counts]
+    return itertools.product(*ranges) if ranges[1:] else ranges[0]
+
+
+def _range(*bounds):
+    return [Number("i32", k) for k in range(*bounds)]
+
+
+def _position(x, y):
+    return SimpleNamespace(x=Number("i32", x), y=Number("i32", y))
+
+
+_GB = {
+    **{kind: functools.partial(convert, kind) for kind in STORED},
+    **{f"atomic_{n}": _atomic(getattr(operator, f"__{n}__")) for n in ("add", "xor", "or", "and")},
+    "atomic_min": _atomic(min),
+    "atomic_max": _atomic(max),
+    "popcount": lambda n: Number("i32", _bits(n).count("1")),
+    "clz": lambda n: Number("i32", (_bits(n) + "1").index("1")),
+    "bitcast": lambda n, kind: kind(n),
+    "local": lambda _, size: Memory(np.zeros(size, np.uint8)),
+    "barrier": lambda: None,
+    "forall": _forall,
+}
+_NAMES = {
+    "math": SimpleNamespace(
+        inf=math.inf, isnan=lambda x: math.isnan(x.value), isinf=lambda x: math.isinf(x.value)
+    ),
+    "np": SimpleNamespace(
+        **{
+            name: lambda x, name=name: Number(x.kind, getattr(np, name)(x.value))
+            for name in ("floor", "ceil", "trunc", "rint", "sqrt")
+        }
+    ),
+    "Pair": namedtuple("Pair", "n x"),
+    "TABLE": Memory(np.arange(7, dtype=np.int32) ** 3 - 30),
+    "len": lambda array: Number("i32", len(array)),
+    "range": _range,
+}
+
+
+_compiled = functools.lru_cache(1000)(compile)
 
 
 class _Block:
     """Runs a block's threads in step, which is one of the orders that barriers allow."""
 
     def __init__(self, names):
-        self.names, self.compiled = names, {}
+        self.names = names
 
     def run(self, text, thread, mode="eval"):
-        if text not in self.compiled:
-            self.compiled[text] = compile(text, "<model>", mode)
-        return eval(self.compiled[text], self.names[thread])
+        return eval(_compiled(text, "<model>", mode), self.names[thread])
 
     def body(self, nodes, threads, jumps):
         """Give the threads that reach the end; put the others in `jumps`, by their jump."""
@@ -227,13 +254,34 @@ class _Block:
             self.names[t][target] = convert(kind, result)
 
 
-def run(program, arrays, blocks):
-    """Do to the arrays what the kernel should."""
+def run(program, arguments):
+    """Do to the arrays among the arguments what the kernel should."""
+    names = _NAMES | {
+        name: Number("i32", value) if isinstance(value, int) else Memory(value)
+        for name, value in arguments.items()
+    }
     helpers = compile(program.helper_text(), "<helpers>", "exec")
+
+    def scope(**more):
+        exec(helpers, made := names | {"gb": SimpleNamespace(**_GB, **more)})
+        return made
+
     with np.errstate(all="ignore"):
-        for block in range(blocks):
-            tile = Memory(np.zeros(program.threads, np.int32))
-            names = [_names(program, arrays, block, t, tile) for t in range(program.threads)]
-            for each in names:
-                exec(helpers, each)
-            _Block(names).body(program.body, list(range(program.threads)), {})
+        if program.is_forall:
+            exec(program.body_text(), scope())
+            return
+        width, height = program.block
+        for row, column in np.ndindex(program.grid[::-1]):
+            tile = Memory(np.zeros(width * height, np.int32))
+            threads = [
+                scope(
+                    thread_idx=_position(x, y),
+                    block_idx=_position(column, row),
+                    block_dim=_position(width, height),
+                    grid_dim=_position(*program.grid),
+                    global_idx=_position(column * width + x, row * height + y),
+                    shared=lambda *_, tile=tile: tile,
+                )
+                for y, x in np.ndindex(height, width)
+            ]
+            _Block(threads).body(program.body, list(range(len(threads))), {})

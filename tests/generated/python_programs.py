@@ -1,26 +1,32 @@
 """Writes random Python kernels. Every variable keeps one type, so CPython can run them too."""
 
+import math
+import re
 from dataclasses import dataclass, replace
 
-from .tree import Dice, Node
+from .python_expressions import INTEGERS, NARROW, STORED, Expressions
+from .tree import Node
 
-INTEGERS = ("i32", "u32", "i64", "u64")
-FLOATS = ("f32", "f64")
-TYPES = (*INTEGERS, *FLOATS)
-NARROW = ("i8", "u8", "i16", "u16")
-STORED = (*TYPES, *NARROW, "f16")
 SLOTS = 48
 
-# For each type, the pairs of operand types that combine to it.
-_PAIRS = {
-    "i32": [("i32", "i32")],
-    "u32": [("u32", "u32")],
-    "i64": [("i64", "i64"), ("i64", "i32"), ("i32", "u32"), ("u32", "i64")],
-    "u64": [("u64", "u64"), ("u64", "u32")],
-    "f16": [("f16", "f16")],
-    "f32": [("f32", "f32"), ("f32", "f32"), ("f32", "i32"), ("u64", "f32"), ("f16", "f32")],
-    "f64": [("f64", "f64"), ("f64", "f32"), ("i64", "f64")],
+_FEATURES = {
+    "forall": 0.08,
+    "records": 0.15,
+    "tuples": 0.2,
+    "helpers": 0.2,
+    "local arrays": 0.15,
+    "rows of four": 0.25,
+    "atomics": 0.15,
+    "barriers": 0.25,
+    "warps": 0.25,
+    "jumps": 0.5,
+    "long loops": 0.25,
+    "guard": 0.5,
+    "two axes": 0.25,
 }
+"""The chance that a program may have each."""
+
+ATOMICS = ("add", "max", "min", "xor", "or", "and")
 
 HEADER = f"""\
 import math
@@ -33,24 +39,49 @@ Pair = NamedTuple("Pair", [("n", gb.i32), ("x", gb.f32)])
 TABLE = np.arange(7, dtype=np.int32) ** 3 - 30
 """
 
-PARAMETERS = (
-    "rows: gb.Array[Row], ints: gb.Array2D[gb.i64], reals: gb.Array2D[gb.f64], "
-    "data: gb.Array[int], own: gb.Array2D[gb.i16], totals: gb.Array[gb.u32], given: Row"
-)
+PARAMETERS = {
+    "rows": "gb.Array[Row]",
+    **{f"column_{kind}": f"gb.Array[gb.{kind}]" for kind in STORED},
+    "ints": "gb.Array2D[gb.i64]",
+    "reals": "gb.Array2D[gb.f64]",
+    "data": "gb.Array[int]",
+    "own": "gb.Array2D[gb.i16]",
+    "totals": "gb.Array2D[gb.u32]",
+    "given": "Row",
+    "count": "int",
+    "steps": "int",
+    "width": "int",
+    "height": "int",
+}
 
 
 @dataclass(frozen=True)
 class Program:
     seed: int
-    threads: int
+    grid: tuple
+    block: tuple
+    is_forall: bool
+    """Whether it is called without the grid, and loops over as many points."""
     helpers: tuple
     body: tuple
+
+    @property
+    def extents(self):
+        return tuple(blocks * each for blocks, each in zip(self.grid, self.block, strict=True))
+
+    def parameters(self):
+        words = set(re.findall(r"\w+", "\n".join(_lines(self.body, ""))))
+        return [name for name in PARAMETERS if name in words]
 
     def helper_text(self):
         return "\n".join(_lines(self.helpers, ""))
 
+    def body_text(self):
+        return "\n".join(_lines(self.body, ""))
+
     def text(self):
-        kernel = Node("def", bodies=((f"def kernel({PARAMETERS}):", self.body),))
+        parameters = ", ".join(f"{name}: {PARAMETERS[name]}" for name in self.parameters())
+        kernel = Node("def", bodies=((f"def kernel({parameters}):", self.body),))
         lines = [HEADER, self.helper_text(), "@gb.kernel(exact=True)", *_lines([kernel], "")]
         return "\n".join(lines) + "\n"
 
@@ -79,127 +110,26 @@ class _Place:
     may_jump: bool = True
 
 
-class _Writer(Dice):
+class _Writer(Expressions):
     def __init__(self, seed):
-        super().__init__(seed)
-        self.threads = self.pick(1, 7, 32, 40, 64)
-        self.types = sorted({"i32", *self.random.sample(TYPES, 2)})
-        self.helpers, self.in_kernel = [], False
-
-    def variable(self, kind):
-        return f"{kind}_{self.pick('a', 'b')}"
-
-    def literal(self, kind):
-        if kind[0] == "f":
-            return self.pick("0.0", "-0.0", "1.0", "0.1", "-2.5", "3", "1e4", "math.inf")
-        bits = int(kind[1:]) - (kind[0] == "i")
-        value = self.pick(0, 1, 2, 3, 7, 8, 31, 32, 100, 2**bits - 1, 2 ** (bits - 1))
-        return f"({-value})" if kind[0] == "i" and self.chance(0.3) else str(value)
-
-    def below(self, limit):
-        return f"{self.value('i32', 1)} % {limit}"
-
-    def uniform(self):
-        return self.pick("given.u8", "given.i16", "gb.block_idx.x", "level", "data[3]", "len(data)")
-
-    def leaf(self, kind):
-        choices = [f"gb.{kind}({self.literal(kind)})"]
-        choices += [self.variable(kind)] * 5 if kind in self.types else []
-        choices += [f"gb.{kind}({self.variable(self.pick(*self.types))})"]
-        if self.in_kernel:
-            choices += [f"rows[i].{kind}", f"given.{kind}"]
-            choices += ["pair.x"] * (kind == "f32")
-            if kind == "i32":
-                choices += ["t", "i", "pair.n", self.uniform(), f"rows[i].{self.pick(*NARROW)}"]
-        return self.pick(*choices)
-
-    def value(self, kind, depth=2):
-        if depth <= 0 or self.chance(0.15):
-            return self.leaf(kind)
-        v, less = self.value, depth - 1
-        left, right = self.random.sample(self.pick(*_PAIRS[kind]), 2)
-        signs = ["+", "-", "*", "+", "*", "//", "%"]
-        signs += ["/"] * 2 if kind[0] == "f" else ["&", "|", "^", "<<", ">>"]
-        sign, other = self.pick(*signs), self.pick(*self.types, "f16")
-        makers = [
-            *[lambda: f"({v(left, less)} {sign} {v(right, less)})"] * 4,
-            lambda: f"({v(kind, less)} {sign} {self.right_literal(kind, sign)})",
-            lambda: f"({self.literal(kind)} {sign} {v(kind, less)})",
-            lambda: f"gb.{kind}({v(other, less)})",
-            lambda: f"({v(kind, less)} if {self.condition(less)} else {v(kind, less)})",
-            lambda: f"({v(kind, less)} {self.pick('and', 'or')} {v(kind, less)})",
-            lambda: f"{self.pick('min', 'max')}({v(kind, less)}, {v(kind, less)})",
-            lambda: f"{self.pick('abs', '-')}({v(kind, less)})",
-            lambda: f"({v(kind, less)} * ({self.condition(less)}))",
-            lambda: f"({v(kind, less)}, {v(kind, less)})[{self.below(2)}]",
-        ]
-        makers += [lambda h=h: self.call(h, less) for h in self.callable() if h[1] == kind]
-        if kind[0] == "f":
-            makers += [
-                lambda: (
-                    f"np.{self.pick('floor', 'ceil', 'trunc', 'rint', 'sqrt')}({v(kind, less)})"
-                ),
-                lambda: f"({v(kind, less)} + {v('i32', less)} / {v('i32', less)} * 0.5)",
-            ]
+        super().__init__(seed, _FEATURES)
+        if "forall" in self.uses:
+            self.uses -= {"barriers", "warps", "guard"}
+        if "two axes" in self.uses:
+            self.grid = self.pick((2, 2), (4, 4), (3, 5))
+            self.block_shape = self.pick(
+                *[(2, 2), (3, 2)] if self.grid[0] > 2 else [(8, 4), (5, 7)]
+            )
         else:
-            makers += [lambda: f"(~{v(kind, less)})", lambda: f"({v(kind, less)}) ** 2"]
-        if kind == "i32":
-            makers += [
-                lambda: f"(+gb.{self.pick(*NARROW)}({v(other, less)}))",
-                lambda: f"TABLE[{self.below(7)}]",
-            ]
-        if kind == "i32" and self.in_kernel:
-            makers += [
-                lambda: f"data[{self.below('len(data)')}]",
-                lambda: f"data[i + {self.pick('1', '2', 'level', 't', 'level * 2')}]",
-                lambda: f"own[i, {self.below(4)}]",
-                lambda: f"cells[{self.below(3)}]",
-            ]
-        return self.choose(*makers)
-
-    def right_literal(self, kind, sign):
-        if sign in ("<<", ">>"):
-            return self.pick("0", "1", "5", "31", "32", "64")
-        if sign in ("//", "%", "/"):
-            return self.pick("1", "2", "7", "32", *["(-1)", "(-4)"] * (kind[0] != "u"))
-        return self.literal(kind)
-
-    def callable(self):
-        """Helpers seldom call each other, or the inlined kernel would be huge."""
-        return self.helpers if self.in_kernel or self.chance(0.2) else []
-
-    def call(self, helper, depth):
-        name, _, first, second = helper
-        return f"{name}({self.value(first, depth)}, y={self.value(second, depth)})"
-
-    def condition(self, depth=2):
-        kind, less = self.pick("i32", *self.types), depth - 1
-        left, right = self.pick(*_PAIRS[kind])
-        v, sign = self.value, self.pick("<", "<=", ">", ">=", "==", "!=")
-        makers = [
-            *[lambda: f"{v(left, less)} {sign} {v(right, less)}"] * 2,
-            lambda: f"{v(kind, less)} {sign} {self.literal(kind)}",
-            lambda: f"{v(kind, less)} < {v(kind, less)} {sign} {v(kind, less)}",
-            lambda: f"{self.below(3)} == 0",
-            lambda: f"{self.below(5)} in (1, {v('i32', 0)}, 4)",
-        ]
-        if self.in_kernel:
-            makers += [lambda: f"t {sign} {self.pick('5', '32', 'level')}", self.uniform_condition]
-        if depth > 0:
-            makers += [
-                lambda: f"not ({self.condition(less)})",
-                lambda: f"({self.condition(less)} {self.pick('and', 'or')} {self.condition(less)})",
-            ]
-        return self.choose(*makers)
-
-    def uniform_condition(self):
-        return f"({self.uniform()} + {self.uniform()}) % 3 != {self.pick(0, 1, 2)}"
+            shapes = [(2, 1), (5, 7), (4, 32), (2, 32), (2, 40), (1, 64), (2, 64)]
+            self.grid, self.block_shape = ((n, 1) for n in self.pick(*shapes))
+        self.threads = math.prod(self.block_shape)
 
     def log(self, kind, value):
         slot = self.number() % SLOTS
         if kind[0] == "f":
-            return Node("line", f"reals[i, {slot}] = {value}")
-        return Node("line", f"ints[i, {slot}] = gb.i64({value})")
+            return Node("line", f"reals[{slot}, i] = {value}")
+        return Node("line", f"ints[{slot}, i] = gb.i64({value})")
 
     def simple(self, place):
         kind = self.pick(*self.types)
@@ -211,18 +141,60 @@ class _Writer(Dice):
             lambda: f"{kind}_a, {kind}_b = {kind}_b, {v(kind, 1)}",
         ]
         if self.in_kernel:
-            narrow = self.pick(*NARROW)
-            makers += [
-                lambda: f"own[i, {self.below(4)}] {self.pick('=', '+=')} {v('i32', 2)}",
-                lambda: f"cells[{self.below(3)}] {self.pick('=', '^=')} {v('i32', 2)}",
-                lambda: f"rows[i].{narrow} = {v('i32', 2)}; rows[i].{kind} = {v(kind, 1)}",
-                lambda: f"pair = Pair({v('i32', 2)}, {v('f32', 2)})",
-                lambda: f"gb.atomic_add(totals, {self.below(3)}, {v('u32', 2)})",
-            ]
+            makers += self.effects(kind)
             if place.whole_block:
                 makers.append(lambda: f"level = (level + {self.uniform()}) % 5")
         logged = [self.log(kind, name)] if self.in_kernel and self.chance(0.7) else []
         return [Node("line", self.choose(*makers)), *logged]
+
+    def effects(self, kind):
+        """Makers of statements that change memory, a tuple or a reduction."""
+        v, narrow, atomic = self.value, self.pick(*NARROW), self.pick(*ATOMICS)
+        by_feature = {
+            "rows of four": [
+                lambda: f"own[i, {self.below(4)}] {self.pick('=', '+=')} {v('i32', 2)}",
+                lambda: "; ".join(
+                    f"own[i, {k}] = own[i, {3 - k}] + {v('i32', 0)}" for k in range(4)
+                ),
+            ],
+            "local arrays": [
+                lambda: f"cells[{self.below(3)}] {self.pick('=', '^=')} {v('i32', 2)}"
+            ],
+            "tuples": [lambda: f"pair = Pair({v('i32', 2)}, {v('f32', 2)})"],
+            "atomics": [
+                lambda: (
+                    f"gb.atomic_{atomic}(totals, ({ATOMICS.index(atomic)}, {self.below(3)}), "
+                    f"{v('u32', 2)})"
+                )
+            ],
+            "forall": [
+                lambda: f"total {self.pick('+', '-')}= {v('i32', 2)}",
+                lambda: f"least = min(least, {v('i64', 1)})",
+                lambda: f"if (seen := {v('i32', 1)}) > most: most, where = seen, i",
+                lambda: f"totals[0, {self.below(3)}] += {v('u32', 1)}",
+            ],
+        }
+        return [
+            lambda: f"{self.cell(narrow)} = {v('i32', 2)}; {self.cell(kind)} = {v(kind, 1)}",
+            *(make for name, some in by_feature.items() if name in self.uses for make in some * 2),
+        ]
+
+    def long_loop(self, place):
+        """A loop that loads at every turn, which compilers unroll, hoist from and tile."""
+        name, kind = f"k{self.number()}", self.pick(*self.types)
+        heads = ["range(steps)"] * 3 + ["range(1, steps + 1, 2)", "range(t % 3, steps)", "range(5)"]
+        if "forall" not in self.uses and self.chance(0.25):
+            head, load = "range(i, len(data), width * height)", f"data[{name}]"
+        else:
+            head = self.pick(*heads)
+            self.counters.append(name)
+            load = self.pick(self.walk(), f"{self.walk()} * {self.walk()}")
+        total = self.pick(self.variable(kind), self.variable(kind), self.cell(kind))
+        body = [Node("line", f"{total} += gb.{kind}({load})")]
+        if self.chance(0.4):
+            body += self.block(replace(place, depth=0, in_loop=True, whole_block=False), 1)
+        self.counters = [other for other in self.counters if other != name]
+        return [Node("for", bodies=((f"for {name} in {head}:", tuple(body)),), parts=(name, head))]
 
     def collective(self, place):
         kind = self.pick(*self.types)
@@ -233,9 +205,10 @@ class _Writer(Dice):
             (whole, "warp_sum", (self.value(whole, 1),)),
             (whole, self.pick("ballot", "warp_any", "warp_all"), (self.condition(1),)),
         ]
-        if place.whole_block:
+        if place.whole_block and "barriers" in self.uses:
+            choices = choices * ("warps" in self.uses)
             choices.append((whole, "block_sum", (self.value(whole, 1),)))
-            if self.chance(0.4):
+            if self.chance(0.5):
                 lines = [f"tile[t] = {self.value('i32', 2)}", "gb.barrier()"]
                 lines += [f"i32_a = tile[{self.below(self.threads)}]", "gb.barrier()"]
                 return [Node("lines", "; ".join(lines), parts=tuple(lines)), self.log("i", "i32_a")]
@@ -276,12 +249,13 @@ class _Writer(Dice):
 
     def block(self, place, size=None):
         nodes = []
-        for _ in range(size or self.pick(1, 1, 2, 3)):
-            if place.depth and self.chance(0.4):
+        together = "warps" in self.uses or ("barriers" in self.uses and place.whole_block)
+        for _ in range(size or self.pick(1, 1, 2)):
+            if place.depth and self.chance(0.5):
                 nodes += self.compound(place)
-            elif self.in_kernel and self.chance(0.2):
+            elif self.in_kernel and together and self.chance(0.45):
                 nodes += self.collective(place)
-            elif self.chance(0.2):
+            elif "jumps" in self.uses and self.chance(0.3):
                 nodes.append(self.jump(place))
             else:
                 nodes += self.simple(place)
@@ -289,6 +263,8 @@ class _Writer(Dice):
 
     def jump(self, place):
         word = self.pick("return", *["break", "continue"] * 2 * place.in_loop)
+        if self.in_kernel and "forall" in self.uses:
+            word = "continue"
         head = self.condition(1)
         if word == "return":
             head = f"({head}) and {self.below(4)} == 1"
@@ -303,28 +279,64 @@ class _Writer(Dice):
     def helper(self):
         name, kinds = f"helper{self.number()}", [self.pick(*self.types) for _ in range(3)]
         start = [Node("line", f"{t}_a, {t}_b = gb.{t}(x), gb.{t}(y)") for t in self.types]
-        body = self.block(_Place(2, kinds[0], whole_block=False), 2)
+        body = self.block(_Place(1, kinds[0], whole_block=False), 2)
         body = (*start, *body, Node("return", f"return {self.value(kinds[0], 1)}"))
         self.helpers.append((name, *kinds))
         return Node("def", bodies=((f"def {name}(x, y):", body),))
 
+    def opening(self):
+        """The lines that every other statement may rely on."""
+        if "forall" in self.uses:
+            lines = ["i = y * width + x" if "two axes" in self.uses else "x, y = i, gb.i32(0)"]
+            lines += ["t = i % 40"]
+        else:
+            lines = ["x, y = gb.global_idx.x, gb.global_idx.y", "i, t = x, gb.thread_idx.x"]
+            if "two axes" in self.uses:
+                lines[1] = (
+                    "i, t = y * width + x, gb.thread_idx.y * gb.block_dim.x + gb.thread_idx.x"
+                )
+        lines += ["level = given.u8 % 5"]
+        lines += ["pair = Pair(t, given.f32)"] * ("tuples" in self.uses)
+        lines += ["cells = gb.local(gb.u8, 3)"] * ("local arrays" in self.uses)
+        if "barriers" in self.uses:
+            lines += [f"tile = gb.shared(gb.i32, {self.threads})", "tile[t] = t", "gb.barrier()"]
+        nodes = [Node("needed", line) for line in lines]
+        if "guard" in self.uses:
+            head = "x >= width - 1 or y >= height" if "two axes" in self.uses else "i >= count"
+            body = (Node("return", "return"),)
+            nodes.append(Node("if", bodies=((f"if {head}:", body),), parts=(head,)))
+        starts = (f"{t}_a, {t}_b = {self.cell(t)}, given.{t}" for t in self.types)
+        return [*nodes, *(Node("needed", line) for line in starts)]
+
+    def kernel(self):
+        self.in_kernel, is_forall = True, "forall" in self.uses
+        depth, size = self.pick(
+            *[(0, 3), (1, 2), (1, 2), (1, 3)] * 3, (2, 2), (2, 2), (2, 4), (3, 4)
+        )
+        place = _Place(depth, in_loop=is_forall, whole_block=not is_forall)
+        body = [*self.opening(), *self.block(place, size)]
+        if "long loops" in self.uses:
+            body += self.long_loop(place)
+        body += [self.log(t, f"{t}_{which}") for t in self.types for which in "ab"]
+        if not is_forall:
+            return tuple(body)
+        head = (
+            "y, x in gb.forall(height, width)"
+            if "two axes" in self.uses
+            else "i in gb.forall(count)"
+        )
+        start = "total, least, most, where = given.i32, gb.i64(9), gb.i32(0), gb.i32(-1)"
+        results = enumerate(("total", "least", "most", "where"), SLOTS)
+        return (
+            Node("needed", start),
+            Node("needed", bodies=((f"for {head}:", tuple(body)),)),
+            *(Node("line", f"ints[{slot}, 0] = gb.i64({name})") for slot, name in results),
+        )
+
 
 def generate(seed):
     writer = _Writer(seed)
-    helpers = [writer.helper() for _ in range(writer.pick(0, 0, 1, 2))]
-    writer.in_kernel = True
-    lines = [
-        "t, i, level = gb.thread_idx.x, gb.global_idx.x, given.u8 % 5",
-        "pair, cells = Pair(t, given.f32), gb.local(gb.u8, 3)",
-        f"tile = gb.shared(gb.i32, {writer.threads})",
-        "tile[t] = t",
-        "gb.barrier()",
-        *(f"{t}_a, {t}_b = rows[i].{t}, given.{t}" for t in writer.types),
-    ]
-    ending = [writer.log(t, f"{t}_{which}") for t in writer.types for which in "ab"]
-    body = (
-        *(Node("needed", line) for line in lines),
-        *writer.block(_Place(writer.pick(1, 2, 2, 3)), 4),
-        *ending,
-    )
-    return Program(seed, writer.threads, tuple(helpers), body)
+    helpers = [writer.helper() for _ in range(writer.pick(1, 1, 2) * ("helpers" in writer.uses))]
+    body = writer.kernel()
+    is_forall = "forall" in writer.uses
+    return Program(seed, writer.grid, writer.block_shape, is_forall, tuple(helpers), body)

@@ -9,7 +9,7 @@ from generated.tree import shrink
 from gpubuild import ir
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(24))
 def test_python_kernels_agree_with_cpython(device, seed):
     assert not python_check.disagreement(python_programs.generate(seed), [device])
 
@@ -43,12 +43,18 @@ def plant(monkeypatch, tmp_path):
 )
 def test_a_planted_fault_is_found(cpu, plant, sign, right, wrong):
     plant(right, wrong)
-    programs = map(python_programs.generate, range(200))
+    programs = map(python_programs.generate, range(1000))
     suspects = sorted((p for p in programs if sign in p.text()), key=lambda p: len(p.text()))
     assert any(python_check.disagreement(program, [cpu]) for program in suspects)
 
 
+def test_a_planted_fault_is_found_in_csharp(cpu, plant):
+    plant("xor", "or")
+    programs = (p for p in map(csharp_programs.generate, range(300)) if " ^ " in p.text())
+    assert any(csharp_check.disagreements(sorted(programs, key=lambda p: len(p.text()))[:4], [cpu]))
+
+
 def test_shrinking_keeps_only_what_fails():
-    program = next(p for p in map(python_programs.generate, range(50)) if "warp_sum" in p.text())
+    program = next(p for p in map(python_programs.generate, range(500)) if "warp_sum" in p.text())
     small = shrink(program, lambda less: "warp_sum" in less.text())
     assert [node.kind for node in small.body if node.kind != "needed"] == ["collective"]

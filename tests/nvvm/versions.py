@@ -1,0 +1,66 @@
+"""Makes the special versions of kernels run, which small launches and first launches never do."""
+
+import collections
+import re
+from dataclasses import replace
+
+from gpubuild.testing import from_ir
+from gpubuild_nvvm import NvvmBackend, _compilation, _planning
+from gpubuild_nvvm._versions import Recipe
+from gpubuild_runtime._drivers import cuda_guards, cuda_launch
+
+
+def force(monkeypatch):
+    """A first launch compiles the special versions too, and every grid counts as large."""
+    compile_ = NvvmBackend.compile
+
+    def compile_whole(self, kernel, context):
+        options = {**context.options, "architectures": ()}
+        return compile_(self, kernel, replace(context, options=options, draft=False))
+
+    monkeypatch.setattr(NvvmBackend, "compile", compile_whole)
+    monkeypatch.setattr(_planning, "_THREADS_PER_UNIT", 0)
+    monkeypatch.setattr(cuda_guards, "_WHOLE_PER_LEFTOVER", 0)
+
+
+def merge_wherever_legal(monkeypatch):
+    """Tuning may choose what the cost model would not."""
+
+    def recipes(kernel):
+        chosen = _planning.recipes(kernel)
+        others = {(2, 2), (4, 1)} - {recipe.merged for recipe in chosen}
+        return [*chosen, *(Recipe(f) for f in sorted(others) if _planning.can_merge(kernel, f))]
+
+    monkeypatch.setattr(_compilation, "recipes", recipes)
+
+
+def count_launches(monkeypatch):
+    """A counter of the gains of the special versions that really run, as their guards allow."""
+    counts, make = collections.Counter(), cuda_launch.CudaExecutable._launcher
+
+    def counting(self, function, *shape):
+        launch, variants = make(self, function, *shape), self._program.code[0].details
+        for variant in variants.get("variants", ()):
+            if self._functions.get(variant["symbol"]) is function:
+                gains = re.sub(r"\d by \d ", "", variant["description"]).split(";")[0].split(", ")
+                return lambda *values: (counts.update(["in all", *gains]), launch(*values))[1]
+        return launch
+
+    monkeypatch.setattr(cuda_launch.CudaExecutable, "_launcher", counting)
+    return counts
+
+
+def each_version(kernel):
+    """By description, kernels that each have at most one special version of some IR."""
+    bundle = from_ir(kernel)._resolve("nvvm")
+    [variant] = bundle.entry.variants
+    [stage] = variant.stages
+    [code] = stage.code["nvvm"]
+    special = {each["description"]: [each] for each in code.details.get("variants", ())}
+    found = {}
+    for description, kept in ({"general": []} | special).items():
+        only = replace(stage, code={"nvvm": (replace(code, details={"variants": kept}),)})
+        entry = replace(bundle.entry, variants=(replace(variant, stages=(only,)),))
+        found[description] = launchable = from_ir(kernel)
+        launchable._resolve = lambda _, entry=entry: replace(bundle, entry=entry)
+    return found
