@@ -110,6 +110,29 @@ def parser() -> argparse.ArgumentParser:
     inspect.add_argument("--backend", metavar="NAME", help="only this backend's code")
     _add_json(inspect, "print JSON")
 
+    tune = command(
+        "tune",
+        "tuning",
+        "time other ways to compile the kernels on this GPU, and keep the best",
+        "--run 'python benchmark.py'",
+        "blur --run pytest --kernel 'blur*'",
+    )
+    _add_directory(tune)
+    tune.add_argument(
+        "--run",
+        dest="then",
+        required=True,
+        metavar="CMD",
+        help="a shell command that launches the kernels at the sizes that matter",
+    )
+    tune.add_argument(
+        "--kernel",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="the kernels to tune, by name, ending or glob (default: all); repeatable",
+    )
+
     command("plugins", "machine", "list the installed plugins and their options", "")
     command("doctor", "machine", "check the devices and the toolchains", "")
 

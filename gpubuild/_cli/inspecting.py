@@ -151,6 +151,7 @@ def _code(variant: Variant, wanted: str | None) -> Iterator[dict[str, Any]]:
                     "registers": file.details.get("registers"),
                     "shared_bytes": file.details.get("shared_bytes", stage.shared_bytes),
                     "spills": file.details.get("spills"),
+                    "tuned": file.details.get("tuned", {}).get("choice"),
                     "versions": [
                         {key: version.get(key) for key in ("description", *_FIGURES)}
                         for version in file.details.get("variants", ())
@@ -165,6 +166,9 @@ def _lines(kernel: Mapping[str, Any]) -> Iterator[str]:
         writes = f"; writes {', '.join(written)}" if written else ""
         yield f"  {kernel['place']} ({kernel['frontend']}){writes}"
         yield from _table(variant["code"])
+        for file in (file for file in variant["code"] if file["tuned"] is not None):
+            choice = ", ".join(f"{key} = {json.dumps(v)}" for key, v in file["tuned"].items())
+            yield f"  tuned for {file['target']}: {choice}"
         for backend, reason in variant["omitted"].items():
             yield f"  left out for {backend}: {reason}"
 

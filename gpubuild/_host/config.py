@@ -11,6 +11,7 @@ from typing import Any
 
 from gpubuild.plugin import Option
 
+from . import tuning
 from .errors import ConfigError, suggestion
 from .registry import installed
 
@@ -43,6 +44,7 @@ class Config:
     """The options that the project sets, by plugin."""
     document: Mapping[str, Any] = field(default_factory=dict)
     """All of pyproject.toml."""
+    tuning: tuple[tuning.Tuned, ...] = ()
 
     def options(self, name: str, declared: Sequence[Option]) -> dict[str, Any]:
         """A value for each of a plugin's options."""
@@ -69,9 +71,10 @@ def load(root: Path, backends: Sequence[str] | None = None) -> Config:
     if table is None:
         raise ConfigError(f"{path} has no [tool.gpubuild] table. Add one; it may be empty.")
     try:
-        return parse(root, table, backends, document)
+        settings = parse(root, table, backends, document)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+    return replace(settings, tuning=tuning.read(root))
 
 
 def bare(root: Path) -> Config:

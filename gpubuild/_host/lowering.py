@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
-from gpubuild.plugin import Artifact, Backend, Diagnostic, Plugin
+from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Plugin
 from gpubuild_runtime import _manifest as manifest
 from gpubuild_runtime.driver import Slot
 
@@ -79,6 +79,8 @@ class Lowering:
         self.context = toolchain.context(backend)
         self.identity = toolchain.identity(backend)
         self.pass_identities = [toolchain.identity(found) for found in toolchain.passes]
+        self.tuning = [entry for entry in toolchain.config.tuning if entry.backend == backend.name]
+        self._tuning_digest = digests.of_json([(*e.key, e.choice) for e in self.tuning])
 
     def recall(self, encoded: bytes) -> Lowered | None:
         """The result for exactly this IR, locations included, if the cache has it."""
@@ -125,7 +127,8 @@ class Lowering:
     def key(self, encoded: bytes) -> str:
         """The cache key of the result for this IR."""
         content = digests.of_bytes(encoded)
-        return digests.of_json("lowered", content, self.identity, self.pass_identities)
+        tools = self.identity, self.pass_identities, self._tuning_digest
+        return digests.of_json("lowered", content, *tools)
 
     def _lower(self, kernel: ir.Kernel) -> Lowered:
         warnings: list[Diagnostic] = []
@@ -139,12 +142,13 @@ class Lowering:
         stages, files, any_new = [], dict[str, bytes](), False
         for piece, messages in reporting:
             try:
-                artifacts, is_new = self._code(piece)
+                artifacts, is_new = self.code(piece)
             except Failure as failure:
                 if not failure.is_about_source:
                     raise
                 return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
-            any_new |= is_new
+            artifacts, is_newly_tuned = self._tuned(piece, artifacts)
+            any_new |= is_new or is_newly_tuned
             code = tuple(_code_file(kernel.name, artifact) for artifact in artifacts)
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
             stages.append(_stage(piece, {self.backend.name: code}, messages))
@@ -195,18 +199,51 @@ class Lowering:
             )
             yield Diagnostic("error", message, place, "Use smaller shared arrays.")
 
-    def _code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
-        """A stage's artifacts, and whether they had to be compiled."""
+    def _tuned(
+        self, kernel: ir.Kernel, artifacts: Sequence[Artifact]
+    ) -> tuple[Sequence[Artifact], bool]:
+        """The artifacts with measured choices in their places, and whether any was compiled."""
+        any_new = False
+        for entry in () if self.toolchain.draft else self.tuning:
+            others = [artifact for artifact in artifacts if artifact.target != entry.target]
+            applies = entry.kernel == kernel.name and len(others) < len(artifacts)
+            if not applies or entry.ir != digest_of(kernel):
+                continue
+            try:
+                chosen, is_new = self.chosen_code(kernel, entry.choice, entry.target)
+            except Failure as failure:
+                if not failure.is_about_source:
+                    raise
+                raise Failure(entry.refused(failure.diagnostics[0].message)) from None
+            note = {"tuned": {"ir": entry.ir, "choice": dict(entry.choice)}}
+            place = [artifact.target for artifact in artifacts].index(entry.target)
+            others[place:place] = [replace(a, details={**a.details, **note}) for a in chosen]
+            artifacts, any_new = others, any_new or is_new
+        return artifacts, any_new
+
+    def chosen_code(
+        self, kernel: ir.Kernel, choice: Choice, target: str
+    ) -> tuple[Sequence[Artifact], bool]:
+        """As `code`, for one of the backend's choices and one target."""
+        plugin = self.backend.plugin
+        content = ir.kernel_to_json(kernel if plugin.embeds_lines else _unplaced(kernel))
+        key = digests.of_json("chosen", content, self.identity, choice, target)
+        if entry := self.toolchain.recall(key):
+            return _artifacts(entry.record, entry.blobs), False
+        with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
+            artifacts = _checked(plugin.compile_choice(kernel, choice, target, self.context))
+        self.toolchain.remember(key, Entry(_described(artifacts), [a.data for a in artifacts]))
+        return artifacts, True
+
+    def code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
+        """A stage's artifacts without tuning, and whether they had to be compiled."""
         plugin = self.backend.plugin
         # The frontend's `origin` went in `encode`. A stage's own is meant for the backend.
         key = digests.of_json("code", ir.kernel_to_json(_unplaced(kernel)), self.identity)
         locations = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
         if entry := self.toolchain.recall(key):
             described, kept = entry.record
-            artifacts: Sequence[Artifact] = [
-                Artifact(data=data, **rest)
-                for rest, data in zip(described, entry.blobs, strict=True)
-            ]
+            artifacts = _artifacts(described, entry.blobs)
             if not plugin.embeds_lines:
                 return artifacts, False
             old = [diagnostics.location_from_json(place) for place in kept]
@@ -219,10 +256,23 @@ class Lowering:
                     return _checked(plugin.relocate(kernel, artifacts, moves, self.context)), False
         with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
             artifacts = _checked(plugin.compile(kernel, self.context))
-        described = [{k: v for k, v in vars(a).items() if k != "data"} for a in artifacts]
+        described = _described(artifacts)
         kept = [diagnostics.location_to_json(place) for place in locations if plugin.embeds_lines]
         self.toolchain.remember(key, Entry([described, kept], [a.data for a in artifacts]))
         return artifacts, True
+
+
+def digest_of(kernel: ir.Kernel) -> str:
+    """What a measured choice is kept under. Moving the kernel in its file does not change it."""
+    return digests.of_bytes(ir.format_kernel(_unplaced(kernel)).encode())[:16]
+
+
+def _described(artifacts: Sequence[Artifact]) -> list[dict[str, Any]]:
+    return [{k: v for k, v in vars(a).items() if k != "data"} for a in artifacts]
+
+
+def _artifacts(described: Sequence[Mapping[str, Any]], blobs: Sequence[bytes]) -> list[Artifact]:
+    return [Artifact(data=data, **rest) for rest, data in zip(described, blobs, strict=True)]
 
 
 def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
@@ -256,6 +306,8 @@ def _parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
             p.name in written,
             1 if p.kind == "value" else max(p.alignment, p.type.alignment),
             p.state,
+            p.optional,
+            p.inside,
         )
         for p in kernel.parameters
     )

@@ -28,6 +28,7 @@ from .receipts import Receipt
 from .registry import Registered, installed
 from .toolchain import Toolchain
 from .translation import TranslatedUnit
+from .tuning import Tuned
 
 if TYPE_CHECKING:
     from .workers import Died
@@ -79,6 +80,10 @@ class Build:
     generated: dict[str, dict[str, str]] = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
     started_ns: int = field(default_factory=time.time_ns)
+    is_project: bool = False
+    """Whether the sources are all of a project's, and not loose files."""
+    stale_tuning: list[Tuned] = field(default_factory=list)
+    warns_of_tuning: bool = True
 
     @property
     def reported(self) -> tuple[Diagnostic, ...]:
@@ -151,7 +156,22 @@ class Build:
                     frontend, read = kernel.claim.frontend.name, listed[id(kernel.inputs)]
                     made.append(entries.join(variants, frontend, config.optional_backends, read))
             outputs[package] = Output(made, code, self.generated.get(package, {}))
+        if config.tuning and not (self.toolchain.draft or config.checked):
+            self._find_stale_tuning(outputs)
         return outputs
+
+    def _find_stale_tuning(self, outputs: Mapping[str, Output]) -> None:
+        names = {kernel.name for _, unit in self.units for kernel in unit.kernels}
+        built = {kernel.name: kernel for output in outputs.values() for kernel in output.kernels}
+        for entry in self.toolchain.config.tuning:
+            if entry.kernel in built and entry.is_stale(built[entry.kernel]):
+                reason = "the kernel has changed since it was timed"
+            elif entry.kernel not in names and self.is_project:
+                reason = "there is no such kernel"
+            else:
+                continue
+            self.stale_tuning.append(entry)
+            self.diagnostics += [entry.ignored(reason)] if self.warns_of_tuning else []
 
     def deliver(self, into: Path | None) -> Receipt:
         """Lower, and if all is well publish: in place, or under the root of a wheel."""
@@ -194,7 +214,8 @@ class Build:
         units = [(c.package.name, c.frontend.name, unit.digest) for c, unit in self.units]
         places = {name: str(folder) for name, folder in folders.items()}
         settings = str(config.root), config.optional_backends, config.warnings, in_place
-        return digests.of_json("receipt", plugins, units, places, settings)
+        tuning = [(*entry.key, entry.choice) for entry in config.tuning], self.warns_of_tuning
+        return digests.of_json("receipt", plugins, units, places, settings, tuning)
 
     def _publish(
         self,

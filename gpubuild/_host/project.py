@@ -15,7 +15,7 @@ from pathlib import Path
 from gpubuild.ir import Location
 from gpubuild.plugin import Diagnostic
 
-from . import config, diagnostics, discovery, publishing
+from . import config, diagnostics, discovery, publishing, tuning
 from .errors import ConfigError
 from .pipeline import Build, Progress
 from .receipts import Receipt
@@ -134,7 +134,8 @@ def begin(
     """A build that has read the configuration and found the files."""
     settings = config.load(Path(os.path.abspath(root)))
     sources = discovery.discover(settings, packages)
-    return Build(Toolchain(settings, tuple(sources.import_roots), draft), sources, progress)
+    toolchain = Toolchain(settings, tuple(sources.import_roots), draft)
+    return Build(toolchain, sources, progress, is_project=True)
 
 
 def finish(work: Build, into: Path | None = None) -> Result:
@@ -150,6 +151,7 @@ def finish(work: Build, into: Path | None = None) -> Result:
 def _result(work: Build, receipt: Receipt) -> Result:
     inside = work.project_files(work.inputs)
     outside = work.project_files(work.inputs, outside_too=True).keys() - inside.keys()
+    tuned = [tuning.FILE_NAME] if work.toolchain.config.tuning else []
     return Result(
         work.toolchain.config.root,
         work.reported,
@@ -158,7 +160,7 @@ def _result(work: Build, receipt: Receipt) -> Result:
         tuple((name, backend) for name, backend in receipt.omitted),
         receipt.files,
         frozenset(receipt.platforms),
-        tuple(map(Path, sorted(inside))),
+        tuple(map(Path, sorted({*inside, *tuned}))),
         tuple(map(Path, sorted(outside))),
     )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gpubuild.plugin import Diagnostic
 
-from . import digests, identity, project, translation
+from . import digests, identity, project, translation, tuning
 from .changes import Changes, status
 from .discovery import Sources
 from .errors import ConfigError
@@ -67,7 +67,8 @@ class Watch:
 
     def _files(self) -> list[str]:
         found = [path for package in self._sources.packages for path in package.files]
-        return [str(path) for path in (self.root / "pyproject.toml", *found)]
+        settings = (self.root / name for name in ("pyproject.toml", tuning.FILE_NAME))
+        return [str(path) for path in (*settings, *found)]
 
     def _follow(self) -> object:
         files, sources = self._files(), self._sources

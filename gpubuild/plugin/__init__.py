@@ -27,6 +27,7 @@ from ._diagnostics import Diagnostic, SourceError, ToolMissing
 from ._interfaces import (
     Artifact,
     Backend,
+    Choice,
     Context,
     Frontend,
     Option,
@@ -41,6 +42,7 @@ __all__ = [
     "INTERFACE_VERSION",
     "Artifact",
     "Backend",
+    "Choice",
     "Code",
     "Context",
     "Diagnostic",

@@ -12,11 +12,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 from gpubuild.ir import Capability, Kernel, Location
+from gpubuild_runtime.driver import Dim3, Limits
 
-from ._diagnostics import Diagnostic
+from ._diagnostics import Diagnostic, SourceError
+
+Choice: TypeAlias = Mapping[str, bool | int | str]
+"""One way to compile a kernel, in a backend's own terms. `gpubuild tune` keeps it in a file."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +190,22 @@ class Backend(Plugin):
     ) -> Sequence[Artifact]:
         """With `embeds_lines`: update artifacts whose kernel has only moved in its sources."""
         return self.compile(kernel, context)
+
+    def choices(
+        self, kernel: Kernel, grid: Dim3, block: Dim3, limits: Limits, context: Context
+    ) -> Sequence[Choice]:
+        """Other ways to compile a kernel for such a launch, which `gpubuild tune` times."""
+        return ()
+
+    def compile_choice(
+        self, kernel: Kernel, choice: Choice, target: str, context: Context
+    ) -> Sequence[Artifact]:
+        """What takes the place of those artifacts of `compile` that have this target.
+
+        It must be right for every launch. The choice comes from a file that people can edit, so
+        raise `SourceError` for one that makes no sense.
+        """
+        raise SourceError(f"the {self.name} backend has no choices")
 
     def show(self, kernel: Kernel, form: str, context: Context) -> str | None:
         """The text of an intermediate form, such as "llvm", if it has one of that name."""

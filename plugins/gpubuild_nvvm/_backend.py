@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
-from gpubuild.plugin import Artifact, Backend, Context, Option, Tool, ToolMissing
+from gpubuild.plugin import Artifact, Backend, Choice, Context, Limits, Option, Tool, ToolMissing
 
 from . import _ptx
 from ._toolchain import Toolchain, find_toolchain
@@ -34,6 +34,10 @@ def _architectures(context: Context) -> Sequence[str]:
             f"`architectures` of [tool.gpubuild.nvvm]; choose from {', '.join(offered)}"
         )
     return () if context.draft else [name for name in offered if name in asked]
+
+
+def _with_variants(context: Context) -> bool:
+    return context.options["optimise"] and context.options["variants"] and not context.draft
 
 
 def _symbol(name: str) -> str:
@@ -84,17 +88,33 @@ class NvvmBackend(Backend):
     def _compilation(self, kernel: ir.Kernel, context: Context) -> Compilation:
         from ._compilation import Compilation
 
-        optimise = context.options["optimise"]
-        return Compilation(
-            kernel,
-            _symbol(kernel.name),
-            _toolchain(context),
-            optimise,
-            with_variants=optimise and context.options["variants"] and not context.draft,
-        )
+        optimise, symbol = context.options["optimise"], _symbol(kernel.name)
+        return Compilation(kernel, symbol, _toolchain(context), optimise, _with_variants(context))
 
     def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:
         return self._compilation(kernel, context).artifacts(_architectures(context))
+
+    def choices(
+        self,
+        kernel: ir.Kernel,
+        grid: tuple[int, int, int],
+        block: tuple[int, int, int],
+        limits: Limits,
+        context: Context,
+    ) -> Sequence[Choice]:
+        from ._choices import choices
+        from ._versions import prepared
+
+        if not _with_variants(context):
+            return ()
+        return list(choices(prepared(kernel), grid, block, limits.compute_units))
+
+    def compile_choice(
+        self, kernel: ir.Kernel, choice: Choice, target: str, context: Context
+    ) -> Sequence[Artifact]:
+        compilation = replace(self._compilation(kernel, context), choice=choice)
+        artifacts = compilation.artifacts([a for a in _architectures(context) if a == target])
+        return [artifact for artifact in artifacts if artifact.target == target]
 
     def relocate(
         self,

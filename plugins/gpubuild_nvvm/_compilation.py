@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpubuild import ir
-from gpubuild.plugin import Artifact, SourceError
+from gpubuild.plugin import Artifact, Choice, SourceError
 
 from . import _ptx
+from ._choices import recipes_of
 from ._emit import emit_module
 from ._planning import recipes
 from ._toolchain import Toolchain, ToolFailure
@@ -28,12 +29,15 @@ class Compilation:
     toolchain: Toolchain
     optimise: bool
     with_variants: bool
+    choice: Choice | None = None
+    """What was measured to be best. Without it the cost model chooses."""
 
     def _versions(self) -> list[Version]:
         kernel = prepared(self.kernel)
-        special = special_versions(
-            kernel, self.symbol, recipes(kernel) if self.with_variants else ()
-        )
+        special = []
+        if self.with_variants:
+            chosen = recipes(kernel) if self.choice is None else recipes_of(self.choice)
+            special = special_versions(kernel, self.symbol, chosen)
         return [general_version(kernel, self.symbol), *special]
 
     def llvm(self) -> str:

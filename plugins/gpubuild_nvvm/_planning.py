@@ -28,9 +28,16 @@ _MOST_LOADED_WORDS = 40
 
 def recipes(kernel: ir.Kernel) -> list[Recipe]:
     """In the order that a launch should prefer them."""
-    if kernel.origin.get("scheduled") or sum(1 for _ in ir.walk(kernel.body)) > _MOST_STATEMENTS:
-        return []
-    return [*_merging(kernel), Recipe(assume_sizes=True)]
+    return [*_merging(kernel), Recipe(assume_sizes=True)] if has_variants(kernel) else []
+
+
+def has_variants(kernel: ir.Kernel) -> bool:
+    size = sum(1 for _ in ir.walk(kernel.body))
+    return not kernel.origin.get("scheduled") and size <= _MOST_STATEMENTS
+
+
+def least_threads_per_unit(factors: Factors, waves: int = 8) -> int:
+    return factors[0] * factors[1] * waves * _THREADS_PER_UNIT
 
 
 def _merging(kernel: ir.Kernel) -> list[Recipe]:
@@ -68,9 +75,9 @@ class _Model:
 
     def _recipes(self, choices: list[Factors], waves: int) -> list[Recipe]:
         return [
-            Recipe((x, y), x * y * waves * _THREADS_PER_UNIT, 512 if x * y > 4 else 1024)
+            Recipe((x, y), least_threads_per_unit((x, y), waves), 512 if x * y > 4 else 1024)
             for x, y in choices
-            if _fits(self._kernel, (x, y))
+            if can_merge(self._kernel, (x, y))
         ]
 
     def _scatter(self, some: Iterable[Access], at_all: bool) -> bool:
@@ -135,14 +142,16 @@ def _loaded_words(body: ir.Body) -> Iterator[int]:
             yield (times or 1) * sum(_loaded_words(inner))
 
 
-def _fits(kernel: ir.Kernel, factors: Factors) -> bool:
+def can_merge(kernel: ir.Kernel, factors: Factors) -> bool:
+    """Whether it is legal, and the result of a size that can be compiled and run."""
     merger = Merger(kernel, factors)
     body, sharing = merger.interior.body, merger.sharing
     sizes = dict.fromkeys(ir.Space, 0)
     for allocation in ir.allocations(body):
         sizes[allocation.type.space] += allocation.size * len(merger.blocks(sharing.of(allocation)))
     return (
-        sum(len(merger.blocks(sharing.repeats(s))) for s in ir.walk(body)) <= _MOST_STATEMENTS
+        merger.is_possible
+        and sum(len(merger.blocks(sharing.repeats(s))) for s in ir.walk(body)) <= _MOST_STATEMENTS
         and sizes[ir.Space.SHARED] <= _MOST_SHARED_BYTES
         and sizes[ir.Space.LOCAL] <= _MOST_LOCAL_BYTES
     )

@@ -55,7 +55,7 @@ class Unrolled(NamedTuple):
 
 
 def unroll_loads(
-    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label]
+    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label], ahead: int | None
 ) -> tuple[ir.Kernel, dict[ir.Label, Unrolled]]:
     """The kernel, and its new loops.
 
@@ -71,7 +71,7 @@ def unroll_loads(
                 statement = ir.map_bodies(statement, partial(unroll, most=most))
             elif statement.label not in spared:
                 loop = _Loop(statement)
-                for count in loop.counts(aliases, most):
+                for count in loop.counts(aliases, most, ahead):
                     label, before = loop.unrolled(count)
                     made[label] = Unrolled(count, loop.counters(), most < _MOST_COPIES)
                     done += before
@@ -130,10 +130,12 @@ class _Loop:
                 return None
         return tuple(statement for statement in self._work if id(statement) in needed)
 
-    def counts(self, aliases: Aliases, most: int) -> list[int]:
+    def counts(self, aliases: Aliases, most: int, ahead: int | None) -> list[int]:
         """How many iterations to run as one, in each new loop."""
         knows_step = any(isinstance(step, ir.Const) for _, step in self.counters())
-        count = min(self._best_count(aliases, _REGISTERS if knows_step else _REGISTERS // 2), most)
+        if ahead is None:
+            ahead = _REGISTERS if knows_step else _REGISTERS // 2
+        count = min(self._best_count(aliases, ahead), most)
         # libNVVM unrolls what is left over only if it knows the step.
         if count > _FEWEST_COPIES and not knows_step:
             return [count, _FEWEST_COPIES]

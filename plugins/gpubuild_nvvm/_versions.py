@@ -31,6 +31,8 @@ class Recipe:
     """The largest block. Loops that load first get all the registers that this leaves a thread."""
     assume_sizes: bool = False
     """Whether it may be only for sizes that are multiples of 2 or 4."""
+    ahead: int | None = None
+    """How many words a loop may load ahead, if that is not left to the loop's shape."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ class _Specialiser:
         whole_warps = _has_whole_warps(self._kernel) or "whole_warps" in self._guard
         kernel, whole_barriers = lower_collectives(self._kernel, whole_warps)
         most = math.prod(kernel.block) if kernel.block else recipe.most_threads
-        roomy = unrolled and all(loop.knows_step for loop in unrolled.values())
+        roomy = unrolled and (recipe.ahead or all(loop.knows_step for loop in unrolled.values()))
         rolled = edges.union(unrolled)
         entry = Entry(
             symbol, kernel, multiples, unaliased, rolled, whole_barriers, most if roomy else None
@@ -187,7 +189,7 @@ class _Specialiser:
 
     def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> dict[ir.Label, Unrolled]:
         before = self._kernel
-        self._kernel, loops = unroll_loads(before, "apart" in self._guard, edges)
+        self._kernel, loops = unroll_loads(before, "apart" in self._guard, edges, recipe.ahead)
         # An inner loop is unrolled no further than libNVVM would, and gains only by wide accesses.
         if any(not loop.is_inner for loop in loops.values()):
             self._note("loads first", "")

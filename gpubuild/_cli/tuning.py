@@ -1,0 +1,74 @@
+"""`gpubuild tune`."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpubuild._host import project, tuning
+from gpubuild._host.errors import ConfigError
+from gpubuild._host.pipeline import Build
+from gpubuild._host.tuner import Outcome, Tuner
+from gpubuild_runtime._launch import OBSERVED_VARIABLE
+from gpubuild_runtime._observing import Observation
+
+from .locating import project_root
+from .reporting import ProgressBar, count, report
+from .targets import chosen
+
+
+def run_tune(options: Namespace) -> int:
+    root, started = project_root(options.directory), time.perf_counter()
+    with project.closing(project.begin(root, progress=ProgressBar())) as work:
+        if work.toolchain.config.checked:
+            raise ConfigError("a checked build is not tuned: turn `checked` off, and tune again")
+        work.claim()
+        work.translate()
+        work.warns_of_tuning = False
+        report(built := project.finish(work), time.perf_counter() - started, as_json=False)
+        if not built.ok:
+            return 1
+        known = dict.fromkeys(built.kernels)
+        names = [name for glob in options.kernel or [None] for name in chosen(glob, known)]
+        with tempfile.TemporaryDirectory(prefix="gpubuild-tune-") as folder:
+            environment = {**os.environ, OBSERVED_VARIABLE: folder}
+            if status := subprocess.call(options.then, shell=True, env=environment):
+                return _fail(f"`{options.then}` ended with status {status}, so nothing was tuned")
+            outcomes = []
+            for outcome in Tuner(work, Observation.all_in(Path(folder))).outcomes(names):
+                print(outcome.kernel, outcome.text, flush=True)
+                outcomes.append(outcome)
+    if not outcomes:
+        return _fail(
+            f"`{options.then}` launched none of the kernels to be tuned. Those with forall loops, "
+            "and those that print, have no choices."
+        )
+    if unseen := sorted({*names} - {outcome.kernel for outcome in outcomes}):
+        print(f"Not launched, or with no choices: {', '.join(unseen)}")
+    _save(work, outcomes)
+    started = time.perf_counter()
+    report(built := project.build(root), time.perf_counter() - started, as_json=False)
+    return int(not built.ok or any(outcome.failed for outcome in outcomes))
+
+
+def _save(work: Build, outcomes: Sequence[Outcome]) -> None:
+    """What was not measured this time stays, unless it is stale."""
+    config = work.toolchain.config
+    dropped = {entry.key for entry in work.stale_tuning} | {each.key for each in outcomes}
+    entries = {entry.key: entry for entry in config.tuning if entry.key not in dropped}
+    entries |= {each.entry.key: each.entry for each in outcomes if each.entry}
+    tuning.write(config.root, entries.values())
+    path = config.root / tuning.FILE_NAME
+    print(f"Wrote {count(len(entries), 'choice')} to {path}" if entries else "No choices to keep")
+    sys.stdout.flush()
+
+
+def _fail(message: str) -> int:
+    print(f"gpubuild: error: {message}", file=sys.stderr)
+    return 1
