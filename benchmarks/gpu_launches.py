@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import statistics
 import struct
 import time
@@ -58,15 +59,22 @@ def _contenders(gpu: Any, folder: Path) -> dict[str, Callable[[], Any]]:
         raw = cupy.RawKernel((Path(__file__).parent / "suite/baseline.cu").read_text(), "saxpy")
         cx, cy, a, n = cupy.asarray(x), cupy.asarray(y), np.float32(2), np.int32(N)
         found["CuPy RawKernel"] = lambda: raw((1,), (N,), (a, cx, cy, n))
+        # A shape keeps its quick path for one kind of array, so each is spelled differently.
+        found["gpubuild on CuPy arrays"] = lambda: saxpy[1, (N,)](2.0, cx, cy, N)
     if installed("torch", "triton"):
         import torch
 
         from . import gpu_triton
 
         tx, ty = torch.from_dlpack(x), torch.from_dlpack(y)
-        # A shape keeps its quick path for one kind of array, so this one is spelled differently.
         found["gpubuild on PyTorch tensors"] = lambda: saxpy[(1,), N](2.0, tx, ty, N)
         found["Triton"] = lambda: gpu_triton.saxpy[(1,)](2.0, tx, ty, N, BLOCK=N)
+    if installed("jax"):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        import jax
+
+        if (jx := jax.device_put(x.to_numpy())).device.platform == "gpu":
+            found["gpubuild with a JAX array"] = lambda: saxpy[(1,), (N,)](2.0, jx, y, N)
     if installed("numba", "numba_cuda"):
         jitted, two = numba_kernels()["saxpy"], np.float32(2)
         from numba import cuda

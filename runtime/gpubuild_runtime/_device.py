@@ -14,6 +14,7 @@ import numpy as np
 from ._array import Buffer, DeviceArray, allocate, describe
 from ._errors import ArgumentError
 from ._language import dtype as dtype_of
+from ._loans import Loans
 from ._streams import CommandList, Event, Stream, as_stream, new_stream
 from .driver import Processor
 
@@ -32,6 +33,8 @@ class Device:
         self._borrowed_streams = weakref.WeakValueDictionary()
         self._in_use: deque[tuple[Event, object]] = deque()
         self._in_use_lock = threading.RLock()
+        self._loans: weakref.WeakValueDictionary[int, Loans] = weakref.WeakValueDictionary()
+        """By the stream's handle. Those that hold arrays keep themselves alive."""
 
     @property
     def description(self) -> str:
@@ -82,7 +85,9 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all the work queued on the device."""
+        lent = [loans.take() for loans in list(self._loans.values())]
         self._processor.synchronize(None)
+        lent.clear()
         self._release_finished()
 
     def stream(self) -> Stream:

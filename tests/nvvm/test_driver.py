@@ -285,3 +285,38 @@ def test_a_command_list_becomes_a_graph(run):
     assert output.index("begin capture") < output.index("stream=77") < output.index("end capture")
     assert (len(launches(output)), output.count("launch graph")) == (1, 2)
     assert "False 1.5" in output
+
+
+def test_quick_launches_on_cupy_arrays_follow_its_stream_and_hold_its_memory(run):
+    program = """
+        import types, weakref
+        from gpubuild_runtime import _kernel
+        Bag = types.SimpleNamespace
+        class Array:
+            dtype, shape, strides, size = np.dtype("f4"), (64,), (4,), 64
+            flags, device = Bag(c_contiguous=True), Bag(id=0)
+            def __init__(self, size=512):
+                self.data = Bag(ptr=id(self) * 256, device_id=0, mem=Bag(size=size))
+        stream = Bag(ptr=5)
+        sys.modules["cupy"] = Bag(ndarray=Array, cuda=Bag(get_current_stream=lambda _: stream))
+        x, y, z = Array(), Array(), Array()
+        for tag in (1, 2):
+            twice[1, 64](tag, x, y, z)
+        call, _kernel.Call = _kernel.Call, lambda *given: print("general") or call(*given)
+        for tag, size in ((3, 512), (4, 1 << 30), (5, 512)):
+            kept = weakref.ref(temporary := Array(size))
+            twice[1, 64](tag, temporary, y, z)
+            del temporary
+            assert kept() is not None
+        gb.device("cuda").synchronize()
+        assert kept() is None
+        print("moved")
+        stream = Bag(ptr=6)
+        twice[1, 64](6, x, y, z)
+        x.dtype, stream = np.dtype("i4"), Bag(ptr=5)
+        refusal(lambda: twice[1, 64](7, x, y, z))
+    """
+    output = run(program)
+    assert [launch[-2] for launch in launches(output)] == ["stream=5"] * 5 + ["stream=6"]
+    assert "general" not in output.partition("moved")[0]
+    assert "expected an array of float32" in output
