@@ -8,12 +8,16 @@ It needs an NVIDIA GPU and nvcc. docs/backends.md has the figures.
 from __future__ import annotations
 
 import argparse
+import runpy
+import shutil
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,9 +57,9 @@ def _nvcc(name: str, problem: Problem) -> float:
     return _milliseconds(gpu, lambda: [launch() for _ in range(BATCH)])
 
 
-def _ours(device: Any, name: str, problem: Problem, expected: Any) -> float:
+def _ours(device: Any, kernel: Any, problem: Problem, expected: Any) -> float:
     arguments = _on(device, problem)
-    launch = partial(getattr(kernels, name)[problem.grid, problem.block], *arguments)
+    launch = partial(kernel[problem.grid, problem.block], *arguments)
     launch()
     problem.check({position: arguments[position].to_numpy() for position in expected}, expected)
     with device.record() as batch:
@@ -69,19 +73,25 @@ def _prepared(name: str) -> tuple[Problem, Any]:
     return problem, problem.expected()
 
 
-def time_kernels(devices: list[Any]) -> bool:
+def _with_fast_floats(folder: Path) -> dict[str, Any]:
+    """The kernels again, as those of a project that has the setting."""
+    (folder / "pyproject.toml").write_text("[tool.gpubuild.wgsl]\nfast-floats = true\n")
+    return runpy.run_path(shutil.copy(kernels.__file__, folder))
+
+
+def time_kernels(columns: dict[str, tuple[Any, dict[str, Any]]]) -> bool:
     """Print each kernel's time over nvcc's, and say whether every result was right."""
-    print(f"| Kernel | nvcc, ms | {' | '.join(d.description for d in devices)} |")
-    print("|---" * (2 + len(devices)) + "|")
-    ratios: dict[Any, list[float]] = {device: [] for device in devices}
+    print(f"| Kernel | nvcc, ms | {' | '.join(columns)} |")
+    print("|---" * (2 + len(columns)) + "|")
+    ratios: dict[str, list[float]] = {title: [] for title in columns}
     with ThreadPoolExecutor(len(CASES)) as pool:
         problems = dict(zip(CASES, pool.map(_prepared, CASES), strict=True))
     for name, (problem, expected) in problems.items():
         cells = [name, f"{(baseline := _nvcc(name, problem)):.3f}"]
-        for device in devices:
+        for title, (device, by_name) in columns.items():
             try:
-                ratios[device].append(_ours(device, name, problem, expected) / baseline)
-                cells.append(f"{ratios[device][-1]:.2f}")
+                ratios[title].append(_ours(device, by_name[name], problem, expected) / baseline)
+                cells.append(f"{ratios[title][-1]:.2f}")
             except (AssertionError, gb.Error) as error:
                 cells.append(f"FAILED: {error}")
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -114,7 +124,11 @@ def main() -> int:
     devices = [gb.device(name) for name in parser.parse_args().devices]
     for device in (gb.device("cuda"), *devices):
         time_replay(device)
-    return int(not time_kernels(devices))
+    with tempfile.TemporaryDirectory() as folder:
+        columns = {device.description: (device, vars(kernels)) for device in devices}
+        for device in (each for each in devices if each.kind == "wgpu"):
+            columns[f"{device.description}, fast floats"] = device, _with_fast_floats(Path(folder))
+        return int(not time_kernels(columns))
 
 
 if __name__ == "__main__":

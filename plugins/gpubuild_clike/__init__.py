@@ -4,7 +4,7 @@ This is a library for backends, not a plugin.
 """
 
 from ._collectives import SHARED_BARRIER
-from ._lockstep import Lockstep, in_lockstep
+from ._lockstep import Lockstep, gains_from_subgroups, in_lockstep
 from ._names import Names
 from ._printer import Printer
 from ._storage import Storage, own_storage
@@ -18,6 +18,7 @@ __all__ = [
     "Storage",
     "Text",
     "fill",
+    "gains_from_subgroups",
     "in_lockstep",
     "own_storage",
 ]

@@ -1,4 +1,4 @@
-"""Warp operations, block sums and votes, made of shared memory and barriers.
+"""Warp operations, block sums and votes, made of shared memory and barriers or of subgroups.
 
 Every thread of the block runs this code. `present` says whether it takes part, or only helps.
 """
@@ -30,6 +30,8 @@ def _shared(name: str, scalar: ir.Scalar, count: int | None) -> ir.Allocation:
 
 class Collectives:
     """Emits the operations. Make it at the start of the kernel."""
+
+    _warps_use_memory = True
 
     def __init__(self, b: ir.Builder, widest: int) -> None:
         self._b = b
@@ -80,15 +82,18 @@ class Collectives:
         if name == "ballot":
             value = self._ballot(b.apply("and", present, statement.operands[0]))
         elif name == "warp_sum":
-            self._offer(self._addend(statement.operands[0], present))
-            value = self._sum(statement.result, self._first, self._lanes)
+            value = self._warp_sum(self._addend(statement.operands[0], present))
         elif name == "block_sum":
             value = self._block_sum(self._addend(statement.operands[0], present))
         else:
-            value = self._shuffle(name, statement.operands[0], statement.operands[1], present)
+            lane = self._source(name, statement.operands[1])
+            value = self._shuffle(statement.operands[0], lane, present)
         b.emit(ir.Apply(statement.result, "convert", (value,), b.location))
         # The next operation must not overwrite what a slower thread has yet to read.
-        b.perform("barrier" if name == "block_sum" else SHARED_BARRIER)
+        if name == "block_sum":
+            b.perform("barrier")
+        elif self._warps_use_memory:
+            b.perform(SHARED_BARRIER)
 
     def _put(self, value: ir.Value) -> None:
         b = self._b
@@ -135,12 +140,17 @@ class Collectives:
         b.perform(SHARED_BARRIER)
         return self._sum(value, ir.const(ir.I32, 0), b.apply("min", self._threads, ir.WARP_SIZE))
 
+    def _warp_sum(self, value: ir.Value) -> ir.Value:
+        self._offer(value)
+        return self._sum(value, self._first, self._lanes)
+
     def _ballot(self, vote: ir.Value) -> ir.Value:
         b = self._b
         self._offer(b.apply("shl", b.convert(vote, ir.U32), b.convert(self._lane, ir.U32)))
         return self._sum(ir.const(ir.U32, 0), self._first, self._lanes)
 
-    def _shuffle(self, name: str, value: ir.Value, n: ir.Value, present: ir.Value) -> ir.Value:
+    def _source(self, name: str, n: ir.Value) -> ir.Value:
+        """The lane that a shuffle names, or the caller's own if the warp has no such lane."""
         b = self._b
         if name == "shuffle":
             lane = b.apply("and", n, ir.WARP_SIZE - 1)
@@ -148,7 +158,11 @@ class Collectives:
             operation = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "xor"}[name]
             lane = b.apply(operation, self._lane, n)
         exists = b.apply("lt", b.convert(lane, ir.U32), b.convert(self._lanes, ir.U32))
-        source = b.apply("add_nowrap", self._first, b.apply("select", exists, lane, self._lane))
+        return b.apply("select", exists, lane, self._lane)
+
+    def _shuffle(self, value: ir.Value, lane: ir.Value, present: ir.Value) -> ir.Value:
+        b = self._b
+        source = b.apply("add_nowrap", self._first, lane)
         if present != ir.TRUE:
             b.store(ir.Address(self._presence, self._thread), b.convert(present, ir.U32))
         self._offer(value)
@@ -156,6 +170,41 @@ class Collectives:
             is_there = b.apply("ne", b.load(ir.Address(self._presence, source)), 0)
             source = b.apply("select", is_there, source, self._thread)
         return self._take(source, ir.scalar_type(value))
+
+
+class SubgroupCollectives(Collectives):
+    """For hardware whose subgroups are the warps.
+
+    It leaves `ballot`, and `shuffle` of a u32 from a lane that exists. Every lane reaches both.
+    """
+
+    _warps_use_memory = False
+
+    def _ballot(self, vote: ir.Value) -> ir.Value:
+        return self._b.apply("ballot", vote)
+
+    def _shuffle(self, value: ir.Value, lane: ir.Value, present: ir.Value) -> ir.Value:
+        b, scalar = self._b, ir.scalar_type(value)
+        if present != ir.TRUE:
+            bit = b.apply("shr", self._ballot(present), b.convert(lane, ir.U32))
+            lane = b.apply("select", b.apply("ne", b.apply("and", bit, 1), 0), lane, self._lane)
+
+        def moved(bits: ir.Value) -> ir.Value:
+            return b.convert(b.apply("shuffle", b.convert(bits, ir.U32), lane), unsigned)
+
+        bits = b.apply("bitcast", value, result=(unsigned := _UNSIGNED[scalar.bits]))
+        taken = moved(bits)
+        if scalar.bits == 64:
+            taken = b.apply("or", taken, b.apply("shl", moved(b.apply("shr", bits, 32)), 32))
+        return b.apply("bitcast", taken, result=scalar)
+
+    def _warp_sum(self, value: ir.Value) -> ir.Value:
+        b = self._b
+        for distance in (16, 8, 4, 2, 1):
+            lane = self._source("shuffle_down", ir.const(ir.I32, distance))
+            other = self._shuffle(value, lane, ir.TRUE)
+            value = b.apply("add", value, self._addend(other, b.apply("ne", lane, self._lane)))
+        return self._shuffle(value, ir.const(ir.I32, 0), ir.TRUE)
 
 
 def _nothing(like: ir.Value) -> ir.Const:

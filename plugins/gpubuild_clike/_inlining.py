@@ -33,7 +33,7 @@ def inlined_temps(body: ir.Body) -> set[ir.Temp]:
             own, size = frozenset({statement.variable}), 0
         elif isinstance(statement, ir.Load) and not statement.volatile:
             own |= {_MEMORY}
-        elif not isinstance(statement, ir.Apply):
+        elif not isinstance(statement, ir.Apply) or statement.operation in ("shuffle", "ballot"):
             continue
         is_free = isinstance(statement, ir.Read) or not operands
         is_single = len(uses) == 1 and uses[0].is_beside and size <= _MOST_OPERATIONS

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from gpubuild import ir
 
-from ._collectives import Collectives, thread_number
+from ._collectives import Collectives, SubgroupCollectives, thread_number
 
 _Absent: TypeAlias = frozenset[object]
 """The places where threads may be waiting. If there are none, the whole block is together."""
@@ -25,21 +25,32 @@ _AWAKE = 0
 
 @dataclass(frozen=True)
 class Lockstep:
-    """A kernel with no warp operation, `block_sum` or `lane`, whose barriers all threads reach."""
+    """A kernel with no `block_sum` or `lane`, whose collective operations all threads reach."""
 
     kernel: ir.Kernel
     per_thread: frozenset[ir.Allocation]
     """New shared arrays, which have no `count` but need an element for each thread of the block."""
 
 
-def in_lockstep(kernel: ir.Kernel) -> Lockstep:
-    """The same kernel, in which the only collective operations are barriers of the whole block."""
+def gains_from_subgroups(kernel: ir.Kernel) -> bool:
+    """Whether it has a warp operation that passes values."""
+    return any(
+        isinstance(s, ir.Apply) and s.result and ir.OPERATIONS[s.operation].effect is ir.Effect.WARP
+        for s in ir.walk(kernel.body)
+    )
+
+
+def in_lockstep(kernel: ir.Kernel, subgroups: bool = False) -> Lockstep:
+    """The same kernel, in which the only collective operations are barriers of the whole block.
+
+    With `subgroups` there are also `ballot`, and `shuffle` of a u32 from a lane that exists.
+    """
     lowered = replace(kernel, body=ir.rewrite(kernel.body, _without_lane))
     collectives = [s for s in ir.walk(lowered.body) if _is_collective(s)]
     if not collectives:
         return Lockstep(ir.simplify(lowered), frozenset())
     widest = max(ir.scalar_type(t).bits if (t := ir.result(s)) else 32 for s in collectives)
-    rewriter = _Rewriter(lowered, widest)
+    rewriter = _Rewriter(lowered, widest, subgroups)
     lowered = ir.simplify(replace(lowered, body=ir.repair_scopes(rewriter.run())))
     return Lockstep(lowered, rewriter.collectives.per_thread & set(ir.allocations(lowered.body)))
 
@@ -91,13 +102,13 @@ class _Rewriter:
     `followed` says whether a collective operation may come later.
     """
 
-    def __init__(self, kernel: ir.Kernel, widest: int) -> None:
+    def __init__(self, kernel: ir.Kernel, widest: int, subgroups: bool) -> None:
         self._kernel = kernel
         self._uniformity = ir.analyse_uniformity(
             kernel, dict.fromkeys(_racing_loads(kernel), ir.VARYING)
         )
         self._b = ir.Builder(kernel.location)
-        self.collectives = Collectives(self._b, widest)
+        self.collectives = (SubgroupCollectives if subgroups else Collectives)(self._b, widest)
         self._state = self._b.variable(ir.const(ir.I32, _AWAKE), "waiting_at")
         self._numbers: dict[object, int] = {}
         self._votes = False

@@ -91,6 +91,25 @@ __asm__ volatile("membar.{level};" ::: "memory");
 mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 #endif"""
 
+# On subgroups of 32, which the driver has made sure of.
+_SHUFFLE = """\
+#if GB_PTX
+__asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(a) : "r"(lane));
+return a;
+#else
+return intel_sub_group_shuffle(a, (uint)lane);
+#endif"""
+
+_BALLOT = """\
+#if GB_PTX
+uint votes;
+__asm__ volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
+    : "=r"(votes) : "r"(vote));
+return votes;
+#else
+return sub_group_reduce_add((uint)(vote != 0) << get_sub_group_local_id());
+#endif"""
+
 
 class Functions:
     """Each method gives a function's name, and notes that the program must define it."""
@@ -142,6 +161,12 @@ class Functions:
         """A fence that reaches beyond the block."""
         level = "gl" if operation == "fence" else "sys"
         return self._define(operation, "void", "void", _FENCE.format(level=level))
+
+    def warp(self, operation: str) -> str:
+        """A `shuffle` or a `ballot` that every lane reaches."""
+        if operation == "ballot":
+            return self._define(operation, "uint", "int vote", _BALLOT)
+        return self._define(operation, "uint", "uint a, int lane", _SHUFFLE)
 
     def atomic(self, operation: str, scalar: ir.Scalar, space: ir.Space) -> str:
         """An atomic operation, which takes the address and then the operands."""

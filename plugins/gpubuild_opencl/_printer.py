@@ -103,6 +103,8 @@ class OpenclPrinter(Printer):
         template = (_FLOAT if source.is_float else _BOOL if source is ir.BOOL else {}).get(name)
         if template is None and self._needs_function(statement, source):
             name = self.functions.arithmetic(name, source)
+        elif name in ("shuffle", "ballot"):
+            name = self.functions.warp(name)
         elif name in ("quot", "rem"):
             template = "{0:p} / {1:a}" if name == "quot" else "{0:a} % {1:a}"
         call = f"{name}({', '.join(['{}'] * len(operands))})"

@@ -11,23 +11,38 @@ from collections.abc import Iterator
 
 from gpubuild import ir
 from gpubuild.plugin import Artifact
-from gpubuild_clike import SHARED_BARRIER, Lockstep, Names, Storage, in_lockstep, own_storage
+from gpubuild_clike import (
+    SHARED_BARRIER,
+    Lockstep,
+    Names,
+    Storage,
+    gains_from_subgroups,
+    in_lockstep,
+    own_storage,
+)
 
 from ._printer import OpenclPrinter
 from ._types import SPACES, STORED
 
 _WORD = 4
 """Arrays fill whole words, since a narrow atomic operation updates the word around it."""
+_SUBGROUP_SIZE = "#if !GB_PTX\n__attribute__((intel_reqd_sub_group_size(32)))\n#endif\n"
 
 
 def artifacts(kernel: ir.Kernel) -> list[Artifact]:
-    """The source, and the tables if there are any."""
-    lockstep = in_lockstep(kernel)
-    tables, grid = own_storage(lockstep.kernel)
+    """The source, the tables if there are any, and another source for subgroups of 32."""
+    tables, grid = own_storage((lockstep := in_lockstep(kernel)).kernel)
+    found = [_source("", lockstep, tables, grid), *tables.artifacts()]
+    if gains_from_subgroups(kernel):
+        found.append(_source("subgroups", in_lockstep(kernel, subgroups=True), tables, grid))
+    return found
+
+
+def _source(target: str, lockstep: Lockstep, tables: Storage, grid: Storage) -> Artifact:
     program = _Program(lockstep, tables, grid)
     details = {
         "extensions": program.extensions,
-        "exact": kernel.exact and ir.F32 in program.scalars,
+        "exact": lockstep.kernel.exact and ir.F32 in program.scalars,
         "barriers": any(
             isinstance(statement, ir.Apply) and statement.operation in ("barrier", SHARED_BARRIER)
             for statement in ir.walk(lockstep.kernel.body)
@@ -36,8 +51,7 @@ def artifacts(kernel: ir.Kernel) -> list[Artifact]:
         "dynamic_shared": program.has_dynamic,
         "thread_bytes": [allocation.type.element.size for allocation in program.per_thread],
     }
-    source = Artifact("cl", "", program.text().encode(), program.symbol, details=details)
-    return [source, *tables.artifacts()]
+    return Artifact("cl", target, program.text().encode(), program.symbol, details=details)
 
 
 class _Program:
@@ -89,6 +103,7 @@ class _Program:
             rough = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable"
             pragmas += ["#ifdef GB_ROUGH_DIVISION", rough, "#endif"]
         shape = f"__attribute__((reqd_work_group_size{kernel.block}))\n" if kernel.block else ""
+        shape += _SUBGROUP_SIZE * gains_from_subgroups(kernel)
         listed = ",".join(f"\n    {parameter}" for parameter in parameters) or "void"
         function = [f"{shape}__kernel void {self.symbol}({listed})", "{", *printer.lines, "}"]
         sections = [

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpubuild import ir
-from gpubuild.plugin import Artifact, Backend, Context, hookimpl
+from gpubuild.plugin import Artifact, Backend, Context, Option, hookimpl
 
 
 class WgslBackend(Backend):
@@ -12,6 +12,13 @@ class WgslBackend(Backend):
     name = "wgsl"
     interface_version = 0
     capabilities = frozenset(ir.Capability)
+    options = (
+        Option(
+            "fast-floats",
+            False,
+            "Whether kernels that are not `exact` use the device's own rough arithmetic.",
+        ),
+    )
 
     def prepare(self, context: Context) -> None:
         from . import _shader  # noqa: F401
@@ -19,7 +26,7 @@ class WgslBackend(Backend):
     def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:
         from ._shader import artifacts
 
-        return artifacts(kernel)
+        return artifacts(kernel, context.options.get("fast-floats", False))
 
 
 @hookimpl

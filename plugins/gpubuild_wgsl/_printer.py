@@ -37,6 +37,19 @@ _INTEGER = {
     "ge": "{0:s} >= {1:s}",
 }
 _BOOL = _INTEGER | {"xor": "{0:a} != {1:a}", "not": "!{0:a}"}
+_WARP = {"shuffle": "subgroupShuffle({0}, u32({1}))", "ballot": "subgroupBallot({0}).x"}
+# What `fast-floats` leaves to the device. It has no maths functions for f64.
+_NATIVE = {
+    **{name: _INTEGER[name] for name in ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge")},
+    **{name: _INTEGER[name] for name in ("neg", "abs", "min", "max")},
+    **{name: f"{name}({{0}})" for name in ("floor", "ceil", "trunc", "sqrt")},
+    "div": "{0:p} / {1:a}",
+    "fma": "fma({0}, {1}, {2})",
+}
+_NATIVE_F32 = _NATIVE | {
+    **{name: f"{name}({{0}})" for name in ("exp", "exp2", "log", "log2", "sin", "cos")},
+    "rsqrt": "inverseSqrt({0})",
+}
 _NULLARY = {
     "dynamic_shared_bytes": "gb_dynamic_bytes",
     SHARED_BARRIER: "workgroupBarrier()",
@@ -58,6 +71,19 @@ def held_as(scalar: ir.Scalar) -> ir.Scalar:
     return ir.I32 if scalar.is_signed else ir.U32
 
 
+def native_results(kernel: ir.Kernel) -> frozenset[ir.Value]:
+    """The results of the float operations that WGSL has a rough form of."""
+    tables: dict[ir.Type, dict[str, str]] = {ir.F32: _NATIVE_F32, ir.F64: _NATIVE}
+    return frozenset(
+        s.result
+        for s in ir.walk(kernel.body)
+        if isinstance(s, ir.Apply)
+        and s.result
+        and s.operands
+        and s.operation in tables.get(s.operands[0].type, ())
+    )
+
+
 def _unsigned(scalar: ir.Scalar) -> ir.Scalar:
     return ir.U64 if scalar.bits == 64 else ir.U32
 
@@ -65,9 +91,12 @@ def _unsigned(scalar: ir.Scalar) -> ir.Scalar:
 class WgslPrinter(Printer):
     """Prints a kernel that has been through `on_cells` and `with_plain_jumps`."""
 
-    def __init__(self, kernel: ir.Kernel, regions: Collection[Region]) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, regions: Collection[Region], native: Collection[ir.Value]
+    ) -> None:
         # WGSL reserves some hundreds of words, and none of them ends in an underscore.
         super().__init__(kernel, Names(lambda name: True))
+        self._native = native
         self._atomic = {region.cells for region in regions if region.is_atomic}
         self._writes_buffers = any(
             region.is_written and region.cells.type.space is ir.Space.GLOBAL for region in regions
@@ -99,6 +128,13 @@ class WgslPrinter(Printer):
             return Text(_NULLARY[name])
         if name == "select":
             return fill("select({2}, {1}, {0})", *operands)
+        if name in _WARP:
+            return fill(_WARP[name], *operands)
+        if statement.result in self._native and name in _NATIVE_F32:
+            if all(isinstance(value, ir.Const) for value in statement.operands):
+                # WGSL would refuse a constant that is not finite.
+                operands[0] = Text(f"gb_keep_{statement.operands[0].type}({operands[0]})")
+            return fill(_NATIVE_F32[name], *operands)
         last = statement.operands[-1]
         source, result = ir.scalar_type(last), ir.scalar_type(statement.result)
         if name == "convert":

@@ -5,24 +5,25 @@ then each slot at a multiple of its size, which is at least 4. An address is two
 offset in its binding, and a number for its buffer. The other bindings are as the details list them.
 
 The driver sets the constants at the top. Since one buffer cannot be bound twice, it also gives
-arguments that share a buffer one name, in the shader whose target is "overlapping".
+arguments that share a buffer one name, in the shader whose target is "overlapping". It runs the
+one whose target is "subgroups" only where those are the warps.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import gpubuild_maths
 from gpubuild import ir
 from gpubuild.plugin import Artifact, SourceError
-from gpubuild_clike import in_lockstep, own_storage
+from gpubuild_clike import Lockstep, gains_from_subgroups, in_lockstep, own_storage
 
 from ._jumps import with_plain_jumps
 from ._library import definitions
 from ._memory import on_cells
-from ._printer import WgslPrinter, held_as
+from ._printer import WgslPrinter, held_as, native_results
 from ._regions import Region, Root, place_roots
 
 _ARGUMENTS = "@group(0) @binding(0) var<uniform> gb_arguments: gb_Arguments;"
@@ -41,21 +42,39 @@ _FEATURES = {
 }
 
 
-def artifacts(kernel: ir.Kernel) -> list[Artifact]:
-    """The shader, another for arguments that share a buffer if that matters, and the tables."""
+def artifacts(kernel: ir.Kernel, fast_floats: bool = False) -> list[Artifact]:
+    """The shader, others for subgroups and for arguments that share a buffer, and the tables."""
     _refuse_fences(kernel)
-    lockstep = in_lockstep(ir.simplify(gpubuild_maths.expand(kernel)))
-    tables, grid = own_storage(lockstep.kernel)
-    found = []
-    for target in ("distinct", "overlapping"):
-        roots = place_roots(lockstep, tables, grid, overlapping=target == "overlapping")
-        shader = _Shader(with_plain_jumps(on_cells(lockstep.kernel, roots)), roots)
-        details = shader.details() | {"grid_bytes": grid.size}
-        found.append(Artifact("wgsl", target, shader.text.encode(), "main", details=details))
-        arguments = [region for region in shader.regions if region.kind == "argument"]
-        if len(arguments) < 2 or not any(region.is_written for region in arguments):
-            break
-    return found + tables.artifacts()
+    native = native_results(kernel) if fast_floats and not kernel.exact else frozenset()
+    kernel = ir.simplify(_expanded(kernel, native))
+    tables, grid = own_storage((lockstep := in_lockstep(kernel)).kernel)
+
+    def shader(lockstep: Lockstep, overlapping: bool) -> _Shader:
+        roots = place_roots(lockstep, tables, grid, overlapping)
+        return _Shader(with_plain_jumps(on_cells(lockstep.kernel, roots)), roots, native)
+
+    shaders = {"distinct": (usual := shader(lockstep, overlapping=False))}
+    arguments = [region for region in usual.regions if region.kind == "argument"]
+    if len(arguments) > 1 and any(region.is_written for region in arguments):
+        shaders["overlapping"] = shader(lockstep, overlapping=True)
+    if gains_from_subgroups(kernel):
+        other = shader(in_lockstep(kernel, subgroups=True), overlapping=False)
+        if other.details()["bindings"] == usual.details()["bindings"]:
+            shaders["subgroups"] = other
+    own = {"grid_bytes": grid.size}
+    return [
+        Artifact("wgsl", target, each.text.encode(), "main", details=each.details() | own)
+        for target, each in shaders.items()
+    ] + tables.artifacts()
+
+
+def _expanded(kernel: ir.Kernel, native: Collection[ir.Value]) -> ir.Kernel:
+    """The kernel without the maths functions that are not left to the device."""
+    kept = {
+        s.operation for s in ir.walk(kernel.body) if isinstance(s, ir.Apply) and s.result in native
+    }
+    kernel = gpubuild_maths.expand(kernel, gpubuild_maths.FUNCTIONS - kept, [ir.F32])
+    return gpubuild_maths.expand(kernel, types=[ir.F64])
 
 
 def _refuse_fences(kernel: ir.Kernel) -> None:
@@ -70,13 +89,15 @@ def _refuse_fences(kernel: ir.Kernel) -> None:
 
 
 class _Shader:
-    def __init__(self, kernel: ir.Kernel, roots: Mapping[ir.Value, Root]) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, roots: Mapping[ir.Value, Root], native: Collection[ir.Value]
+    ) -> None:
         self._kernel, self._roots = kernel, roots
         used = ir.allocations(kernel.body)
         regions = (root.region for root in roots.values() if root.region)
         self.regions = [region for region in dict.fromkeys(regions) if region.cells in used]
         self._bound = [r for r in self.regions if r.cells.type.space is ir.Space.GLOBAL]
-        self._printer = WgslPrinter(kernel, self.regions)
+        self._printer = WgslPrinter(kernel, self.regions, native)
         self.text = self._text()
 
     def _text(self) -> str:

@@ -1,5 +1,6 @@
 """WGSL's floats are IEEE 754's, whatever the device and its compiler would make of them."""
 
+import runpy
 from fractions import Fraction
 
 import numpy as np
@@ -92,3 +93,34 @@ def test_the_compiler_cannot_simplify_what_is_true_only_of_real_numbers(vendor):
         wanted += [np.where(a != a, 1, 2), np.where(a < 1, 2, 1), a / 3]
     for number, (found, answer) in enumerate(zip(out, wanted, strict=True)):
         assert_same(found, answer.astype(np.float32), f"row {number}", a)
+
+
+_ROUGH = """
+import math
+import gpubuild as gb
+
+@gb.kernel
+def rough(x: gb.Array[gb.f32]) -> None:
+    a = x[gb.global_idx.x]
+    wave = math.exp(-a) * math.sin(a) / math.sqrt(a)
+    x[gb.global_idx.x] = wave + math.tanh(a) - math.log(max(a, 1.0))
+
+@gb.kernel(exact=True)
+def exact(x: gb.Array[gb.f32]) -> None:
+    x[0] = (x[0] + 1.0) - x[0]
+"""
+
+
+def test_fast_floats_are_close_and_leave_exact_kernels_alone(vulkan, tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.gpubuild.wgsl]\nfast-floats = true\n")
+    (tmp_path / "rough.py").write_text(_ROUGH)
+    kernels = runpy.run_path(str(tmp_path / "rough.py"))
+    x = np.linspace(0.1, 3, 64, dtype=np.float32)
+    kernels["rough"][1, 64](found := x.copy())
+    wanted = np.exp(-x) * np.sin(x) / np.sqrt(x) + np.tanh(x) - np.log(np.maximum(x, 1))
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
+    kernels["exact"][1, 1](large := np.float32([2**24]))
+    assert large[0] == 0
+    bundle = kernels["rough"]._resolve("wgsl")
+    [shader] = bundle.entry.variants[0].stages[0].code["wgsl"]
+    assert b" sin(" in bundle.read(shader)

@@ -8,9 +8,12 @@ import re
 import struct
 import threading
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..driver import ArtifactError, Dim3, Executable, Launch, LaunchError, Program
+from ..driver import ArtifactError, Code, Dim3, Executable, Launch, LaunchError, Program
 
 if TYPE_CHECKING:
     from .opencl import Context
@@ -51,18 +54,32 @@ def _options(cl: Any, device: Any, program: Program) -> list[str]:
     return options
 
 
-def _built(context: Context, program: Program, options: list[str]) -> Any:
-    source = program.code[0].read().decode()
+def _built(context: Context, code: Code, options: list[str]) -> Any:
+    """The kernel object of some source."""
+    cl, source = context.cl, code.read().decode()
     try:
-        return context.cl.Program(context.handle, source).build(options)
-    except context.cl.Error as error:
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            return cl.Kernel(cl.Program(context.handle, source).build(options), code.symbol)
+    except cl.Error:
         # Inline PTX is only a faster way, which NVIDIA's compiler does not promise to take.
         portable = [option for option in options if not option.startswith("-DGB_PTX")]
         if portable != options and "GB_PTX" in source:
-            return _built(context, program, portable)
-        raise ArtifactError(
-            f"the OpenCL compiler of {context.device.name.strip()} refuses {program.name}: {error}"
-        ) from None
+            return _built(context, code, portable)
+        raise
+
+
+def _subgroups_are_warps(cl: Any, device: Any, block: Dim3) -> bool:
+    """Whether a GPU puts each 32 consecutive threads of such a block into one subgroup."""
+    extensions = set(device.extensions.split())
+    if "cl_nv_device_attribute_query" in extensions:
+        return True
+    # A device that has no subgroups of 32 refuses the source. Intel's may tile other shapes.
+    return (
+        bool(device.type & cl.device_type.GPU)
+        and extensions >= {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
+        and block[0] % 32 == 0
+        and block[1:] == (1, 1)
+    )
 
 
 def _mind_barriers(platform: Any) -> None:
@@ -85,8 +102,10 @@ class OpenclExecutable(Executable):
 
     def __init__(self, context: Context, program: Program) -> None:
         self._context, self._name = context, program.name
-        source, *tables = program.code
-        self._details = details = source.details
+        sources = {code.target: code for code in program.code if code.format == "cl"}
+        tables = [code for code in program.code if code.format != "cl"]
+        self._source, self._for_subgroups = sources[""], sources.get("subgroups")
+        details = self._source.details
         self._lock = threading.Lock()
         """Arguments are set on the kernel object, and are taken from it by the launch."""
         self._packers = [
@@ -95,12 +114,15 @@ class OpenclExecutable(Executable):
         ]
         if details["barriers"]:
             _mind_barriers(context.device.platform)
-        with context as cl, warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
+        with context as cl:
             device, flags = context.device, cl.mem_flags
-            options = _options(cl, device, program)
-            built = _built(context, program, options)
-            self._kernel = cl.Kernel(built, source.symbol)
+            self._options = options = _options(cl, device, program)
+            try:
+                self._kernel = _built(context, self._source, options)
+            except cl.Error as error:
+                raise ArtifactError(
+                    f"the OpenCL compiler of {device.name.strip()} refuses {program.name}: {error}"
+                ) from None
             info, ask = cl.kernel_work_group_info, self._kernel.get_work_group_info
             self._static_bytes = max(ask(info.LOCAL_MEM_SIZE, device), program.shared_bytes)
             # NVIDIA's answer is 256 for every kernel, and it refuses the launches that don't fit.
@@ -111,11 +133,32 @@ class OpenclExecutable(Executable):
             if size := details["grid_bytes"]:
                 self._buffers.append(cl.Buffer(context.handle, flags.READ_WRITE, size))
 
-    def _hidden_arguments(self, block: Dim3, shared_bytes: int) -> list[Any]:
+    @cached_property
+    def _on_subgroups(self) -> Any:
+        """The kernel whose warps are the hardware's, or None if the compiler will not have it."""
+        assert self._for_subgroups
+        with self._context as cl, suppress(cl.Error):
+            return _built(self._context, self._for_subgroups, self._options)
+        return None
+
+    def _version(self, block: Dim3) -> tuple[Any, Mapping[str, Any]]:
+        """The kernel object for a block shape, and its details."""
+        cl, device = self._context.cl, self._context.device
+        if self._for_subgroups and _subgroups_are_warps(cl, device, block) and self._on_subgroups:
+            most = self._on_subgroups.get_work_group_info(
+                cl.kernel_work_group_info.WORK_GROUP_SIZE, device
+            )
+            if self.max_threads is None or math.prod(block) <= most:
+                return self._on_subgroups, self._for_subgroups.details
+        return self._kernel, self._source.details
+
+    def _hidden_arguments(
+        self, details: Mapping[str, Any], block: Dim3, shared_bytes: int
+    ) -> list[Any]:
         local, device = self._context.cl.LocalMemory, self._context.device
         hidden = list(self._buffers)
-        sizes = [size * math.prod(block) for size in self._details["thread_bytes"]]
-        if self._details["dynamic_shared"]:
+        sizes = [size * math.prod(block) for size in details["thread_bytes"]]
+        if details["dynamic_shared"]:
             hidden += [local(max(shared_bytes + -shared_bytes % 16, 16))]
             hidden += [struct.pack("i", shared_bytes)]
         if (total := self._static_bytes + shared_bytes + sum(sizes)) > device.local_mem_size:
@@ -127,8 +170,9 @@ class OpenclExecutable(Executable):
         return hidden + [local(size) for size in sizes]
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
-        context, kernel, packers = self._context, self._kernel, self._packers
-        hidden = self._hidden_arguments(block, shared_bytes)
+        context, packers = self._context, self._packers
+        kernel, details = self._version(block)
+        hidden = self._hidden_arguments(details, block, shared_bytes)
         threads = tuple(blocks * width for blocks, width in zip(grid, block, strict=True))
         find = context.addresses.find
 

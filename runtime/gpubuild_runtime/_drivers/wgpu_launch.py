@@ -101,6 +101,8 @@ class WgpuExecutable(Executable):
         """`owners` has, for each binding, the first one that is to the same buffer."""
         overlaps = len(set(owners)) < len(owners)
         code = self._code["overlapping" if overlaps else "distinct"]
+        if not overlaps and "subgroups" in self._code and self._queue.has_warps(block):
+            code = self._code["subgroups"]
         self._require(code.details["features"])
         constants: dict[str, object] = {f"block_{a}": n for a, n in zip("xyz", block, strict=True)}
         constants["dynamic_bytes"] = shared_bytes

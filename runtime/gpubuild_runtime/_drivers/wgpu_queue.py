@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -28,6 +29,16 @@ fn main() {
     x[4] = x[0] + x[1];
 }
 """
+_WARP_PROBE = """
+@group(0) @binding(0) var<storage, read_write> strays: atomic<u32>;
+@compute @workgroup_size BLOCK
+fn main(@builtin(local_invocation_index) thread: u32, @builtin(subgroup_size) size: u32) {
+    let is_stray = subgroupShuffle(thread, thread % 32u) != thread || size != 32u;
+    if is_stray | (subgroupShuffle(thread, 0u) != thread - thread % 32u) { atomicAdd(&strays, 1u); }
+}
+"""
+_ONE_SUBGROUP_SIZE = re.compile("NVIDIA|Apple")
+"""Other GPUs choose a size for each shader, so a probe shows nothing of a kernel."""
 
 
 class Command(NamedTuple):
@@ -47,6 +58,7 @@ class Queue:
         self.recordings: dict[int, list[Command]] = {}
         """The commands so far of each stream that is being recorded."""
         self.flushes = cache(self._flushes)
+        self.has_warps = cache(self._has_warps)
         self._process = process
         self._lock = threading.RLock()
         self._device: Any = None
@@ -58,7 +70,7 @@ class Queue:
         try:
             if self._device is None:
                 self._device = self.adapter.request_device_sync(
-                    required_features=[name for name in FEATURES if name in self.adapter.features],
+                    required_features=sorted({*FEATURES, "subgroup"} & self.adapter.features),
                     required_limits=self.adapter.limits,
                 )
         except BaseException as error:
@@ -143,10 +155,20 @@ class Queue:
         """Whether the device's own arithmetic on "f32" or "f64" loses subnormals."""
         dtype = np.dtype(f"float{name[1:]}")
         least = np.finfo(dtype).smallest_subnormal
-        given = np.array([least, least, 3, 0, 0], dtype)
+        found = self._probe(_PROBE.replace("TYPE", name), np.array([least, least, 3, 0, 0], dtype))
+        return bool(found[3:].tolist() != [3, 2])
+
+    def _has_warps(self, block: Sequence[int]) -> bool:
+        """Whether each 32 consecutive threads of such a block are one subgroup, in order."""
+        if "subgroup" not in self.adapter.features or not _ONE_SUBGROUP_SIZE.search(self.name):
+            return False
+        source = _WARP_PROBE.replace("BLOCK", str(tuple(block)))
+        return not self._probe(source, np.zeros(1, np.uint32)).any()
+
+    def _probe(self, source: str, given: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        """The bits of an array after one block of a shader has had it."""
         buffer = self.new_buffer(given.nbytes)
         self._device.queue.write_buffer(buffer, 0, given)
-        pipeline = self.pipeline(_PROBE.replace("TYPE", name))
-        self.submit([Command(self.dispatch(pipeline, {0: (buffer, 0, buffer.size)}, (1, 1, 1)))])
-        found = np.frombuffer(self._device.queue.read_buffer(buffer), f"u{dtype.itemsize}")
-        return bool(found[3:].tolist() != [3, 2])
+        bindings = {0: (buffer, 0, buffer.size)}
+        self.submit([Command(self.dispatch(self.pipeline(source), bindings, (1, 1, 1)))])
+        return np.frombuffer(self._device.queue.read_buffer(buffer), f"u{given.itemsize}")
