@@ -169,7 +169,7 @@ def _flaw(plugin: Plugin) -> str | None:
     from .config import SETTINGS
 
     version = getattr(plugin, "interface_version", None)
-    if version != INTERFACE_VERSION:
+    if version not in range(INTERFACE_VERSION + 1):
         written = "states no" if version is None else f"was written for {version!r} as the"
         return f"{written} interface version, and this gpubuild has version {INTERFACE_VERSION}"
     name = getattr(plugin, "name", None)

@@ -3,7 +3,7 @@
 A distribution names a module in the entry-point group `gpubuild`, and the module implements any of
 the hooks in `Hooks`, marked with `hookimpl`. Drivers register in `gpubuild.drivers`.
 
-The interface is provisional while `INTERFACE_VERSION` is 0.
+A plugin that is written for this `INTERFACE_VERSION` keeps working in later releases.
 """
 
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ class CpuBackend(Backend):
     """Compiles a kernel to a native library, with an entry point for each instruction set."""
 
     name = "cpu"
-    interface_version = 0
+    interface_version = 1
     capabilities = frozenset(ir.Capability)
     runs_on_gpu = False
     options = (

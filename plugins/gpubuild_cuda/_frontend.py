@@ -15,7 +15,7 @@ class CudaFrontend(Frontend):
     """Translates the `__global__` functions of `.cu` files."""
 
     name = "cuda"
-    interface_version = 0
+    interface_version = 1
     options = (
         Option("include-dirs", (), "folders to search for headers, from the project's root"),
         Option("defines", (), 'macros, each as "NAME" or "NAME=value"'),

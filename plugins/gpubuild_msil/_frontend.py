@@ -19,7 +19,7 @@ class MsilFrontend(Frontend):
     """Translates C# files, .NET projects and assemblies."""
 
     name = "msil"
-    interface_version = 0
+    interface_version = 1
     options = (
         Option("kernels", (), "globs for static methods that are kernels without the attribute"),
         Option(

@@ -50,7 +50,7 @@ class NvvmBackend(Backend):
     """Compiles for NVIDIA GPUs, with no GPU and no CUDA toolkit."""
 
     name = "nvvm"
-    interface_version = 0
+    interface_version = 1
     capabilities = frozenset(ir.Capability)
     embeds_lines = True
     options = (

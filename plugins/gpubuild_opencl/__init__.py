@@ -10,7 +10,7 @@ class OpenclBackend(Backend):
     """Writes source, which the device's own driver compiles at the first launch."""
 
     name = "opencl"
-    interface_version = 0
+    interface_version = 1
     capabilities = frozenset(ir.Capability)
 
     def prepare(self, context: Context) -> None:

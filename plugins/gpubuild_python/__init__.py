@@ -17,7 +17,7 @@ class PythonFrontend(Frontend):
     """Translates the functions that `gb.kernel` decorates."""
 
     name = "python"
-    interface_version = 0
+    interface_version = 1
 
     def claims(self, path: Path, context: Context) -> bool:
         if path.suffix != ".py":

@@ -10,7 +10,7 @@ class WgslBackend(Backend):
     """Writes shaders, which wgpu compiles at the first launch of each block shape."""
 
     name = "wgsl"
-    interface_version = 0
+    interface_version = 1
     capabilities = frozenset(ir.Capability)
     options = (
         Option(

@@ -55,7 +55,7 @@ def _driver_class(kind: str) -> type[Driver]:
         driver: type[Driver] = entries[0].load()
     except Exception as error:
         raise LaunchError(f"the driver of {owners} fails to import: {error!r}") from error
-    if (version := getattr(driver, "interface_version", None)) != INTERFACE_VERSION:
+    if (version := getattr(driver, "interface_version", None)) not in range(INTERFACE_VERSION + 1):
         raise LaunchError(
             f"the driver of {owners} is written for interface version {version}, "
             f"and this gpubuild has version {INTERFACE_VERSION}"

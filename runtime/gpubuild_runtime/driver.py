@@ -40,8 +40,8 @@ __all__ = [
     "Strided",
 ]
 
-INTERFACE_VERSION = 0
-"""The version of the plugin interface. It is provisional while this is 0."""
+INTERFACE_VERSION = 1
+"""The version of the plugin interface. It only grows, so plugins for earlier ones still work."""
 
 Dim3: TypeAlias = tuple[int, int, int]
 

@@ -22,7 +22,7 @@ def {hook}():
 """
 
 
-def backend(name="acme", version=0, hook="gpubuild_backends", item="Mine()"):
+def backend(name="acme", version=1, hook="gpubuild_backends", item="Mine()"):
     return BACKEND.format(name=name, version=version, hook=hook, item=item)
 
 

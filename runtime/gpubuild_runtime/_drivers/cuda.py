@@ -220,7 +220,7 @@ class CudaProcessor(Processor):
 class CudaDriver(Driver):
     """NVIDIA GPUs, numbered as CUDA numbers them."""
 
-    interface_version = 0
+    interface_version = 1
     backend = "nvvm"
 
     def processors(self) -> Sequence[Processor]:

@@ -217,7 +217,7 @@ class OpenclProcessor(Processor):
 class OpenclDriver(Driver):
     """The devices of every OpenCL platform: GPUs first, and those with their own memory first."""
 
-    interface_version = 0
+    interface_version = 1
     backend = "opencl"
 
     def processors(self) -> Sequence[Processor]:

@@ -158,7 +158,7 @@ def _can_compute(adapter: Any) -> bool:
 class WgpuDriver(Driver):
     """wgpu's adapters: discrete GPUs first, and OpenGL after each device's newer API."""
 
-    interface_version = 0
+    interface_version = 1
     backend = "wgsl"
 
     def processors(self) -> Sequence[Processor]:

@@ -11,7 +11,7 @@ from ._processor import Cpu
 class CpuDriver(Driver):
     """Offers one device: all the cores that the process may use."""
 
-    interface_version = 0
+    interface_version = 1
     backend = "cpu"
 
     def processors(self) -> Sequence[Processor]:

@@ -28,7 +28,7 @@ SIGNS = str.maketrans("=<", "<?")
 
 class FormulaFrontend(Frontend):
     name = "formula"
-    interface_version = 0
+    interface_version = 1
     options = (Option("precision", "f32", "The type of the arrays.", choices=("f32", "f64")),)
 
     def claims(self, path: Path, context: Context) -> bool:

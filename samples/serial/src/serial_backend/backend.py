@@ -124,7 +124,7 @@ class Printer:
 
 class SerialBackend(Backend):
     name = "serial"
-    interface_version = 0
+    interface_version = 1
     options = (Option("compiler", "cc", "The C compiler: GCC or Clang."),)
     # To add one, teach the printer what it allows. The conformance suite then tests that too.
     capabilities = frozenset(

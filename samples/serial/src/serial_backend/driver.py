@@ -50,7 +50,7 @@ class SerialProcessor(Processor):
 
 
 class SerialDriver(Driver):
-    interface_version = 0
+    interface_version = 1
     backend = "serial"
 
     def processors(self) -> list[Processor]:
