@@ -14,8 +14,8 @@ from gpubuild import ir
 
 from ._arithmetic import held
 from ._pointers import Memory
-from ._printing import emit_printf, literal, text_at
-from ._syntax import Instruction, Module, Unsupported
+from ._printing import Address, emit_printf, literal
+from ._syntax import Instruction, Module, Unsupported, demangled
 
 _OURS = re.compile(r"__gb_(\w+?)(?:_([iuf]\d+))?")
 _IGNORED = ("llvm.lifetime", "llvm.assume", "llvm.experimental.noalias", "llvm.dbg")
@@ -30,12 +30,16 @@ _REFUSED = {
 }
 
 
+TAKE_TEXT = ("@__gb_format_text", "@__gb_fail")
+"""The functions whose arguments are each given as an `Address`."""
+
+
 class Calls:
     """Emits the calls of one kernel."""
 
     def __init__(self, builder: ir.Builder, memory: Memory, module: Module) -> None:
         self._builder, self._memory, self._module = builder, memory, module
-        self._printed: list[object] = []
+        self._printed: list[Address | ir.Value] = []
 
     def emit(self, call: Instruction, arguments: Sequence[Any]) -> ir.Value | None:
         callee = call.operands[0].value
@@ -51,8 +55,7 @@ class Calls:
             raise Unsupported("recursion", "Write it as a loop.")
         if name.startswith(("_Znw", "_Zna")):  # The operator `new`.
             raise Unsupported(*_REFUSED["heap"])
-        plain = re.match(r"_Z\D*(\d+)", name)
-        shown = name[plain.end() :][: int(plain[1])] if plain else name
+        shown = demangled(callee)
         raise Unsupported(f"the function {shown}, which no .cu file of the package defines")
 
     def _ours(self, name: str, suffix: str | None, arguments: Sequence[Any]) -> ir.Value | None:
@@ -65,10 +68,12 @@ class Calls:
         if name.startswith("format_"):
             self._printed.append(arguments[0])
         elif name == "print":
-            emit_printf(b, self._printed)
+            template, *printed = self._printed
+            assert isinstance(template, Address)
+            emit_printf(b, template, printed)
             self._printed = []
         elif name == "fail":
-            b.check(ir.FALSE, literal("".join(map(text_at, arguments))))
+            b.check(ir.FALSE, literal("".join(each.texts()[0].text for each in arguments)))
         else:
             return self._operation(re.sub(r"_([xyz])$", r".\1", name), scalar, arguments)
         return None

@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,11 @@ from pathlib import Path
 from gpubuild import ir
 from gpubuild.plugin import Context
 
-from ._syntax import Module, Unsupported, unescape
+from ._syntax import Module, Nesting, Unsupported, unescape
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
-_VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double)[1-4]")
+_VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[1-4]")
+_WRAPPED_NUMBERS = ("__half", "__nv_bfloat16")
 # A type without a name is known by its place, of which the path depends on the machine.
 _UNNAMED = re.compile(r"\((lambda|unnamed \w+) at .*?:(\d+:\d+)\)")
 _ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type")
@@ -31,10 +32,29 @@ class CType:
     """None for `void`."""
     shape: tuple[int, ...] = ()
     is_const: bool = False
-    target: CType | None = None
-    """What a pointer points to. Its own element is its 64 bits."""
-    holds_pointer: bool = False
     is_restrict: bool = False
+    points_to: str | None = None
+    """For a pointer, whose element is its 64 bits: the node of the type that it points to."""
+    target: CType | None = None
+    """That type, for a kernel's parameter."""
+    members: tuple[tuple[str, int, CType], ...] = ()
+    """The name, the offset and the type of each of a struct's members that holds a pointer."""
+
+    @cached_property
+    def pointer_count(self) -> int:
+        own = (self.points_to is not None) + sum(each.pointer_count for _, _, each in self.members)
+        return own * math.prod(self.shape)
+
+    def pointers(self, path: str, offset: int = 0) -> Iterator[tuple[str, int, str]]:
+        """The path, the offset and the `points_to` of each pointer in a value."""
+        if self.element is None or not self.pointer_count:
+            return
+        for k in range(math.prod(self.shape)):
+            item, at = f"{path}[{k}]" if self.shape else path, offset + k * self.element.size
+            if self.points_to is not None:
+                yield item, at, self.points_to
+            for name, start, member in self.members:
+                yield from member.pointers(f"{item}.{name}" if name else item, at + start)
 
     def as_numbers(self) -> CType:
         """With a vector type, such as `float4`, as one more dimension."""
@@ -51,6 +71,8 @@ class DebugInformation:
         self._definitions, self._context, self._own_files = module.definitions, context, own_files
         self._nodes: dict[str, dict[str, str]] = {}
         self._places: dict[str, ir.Location | None] = {}
+        self._types: dict[tuple[str, str], CType] = {}
+        self._nesting = Nesting()
 
     def node(self, name: str) -> dict[str, str]:
         """A node's fields. A missing node has none."""
@@ -122,63 +144,85 @@ class DebugInformation:
 
     def parameter_types(self, function: str) -> list[CType]:
         signature = self.node(self.node(function)["type"])
-        return [self.type(each) for each in self.items(signature["types"])[1:]]
+        return [
+            own if own.points_to is None else replace(own, target=self.type(own.points_to))
+            for own in map(self.type, self.items(signature["types"])[1:])
+        ]
 
-    def type(self, name: str, alias: str = "", is_inside: bool = False) -> CType:
-        """A type. Inside a struct, pointers are not followed, since they may lead back to it."""
-        node = self.node(name)
+    def type(self, name: str, alias: str = "") -> CType:
+        """A type. Pointers are not followed, since they may lead back to it."""
+        if (name, alias) not in self._types:
+            with self._nesting:
+                self._types[name, alias] = self._type(self.node(name), alias)
+        return self._types[name, alias]
+
+    def _type(self, node: dict[str, str], alias: str) -> CType:
         tag, base = node.get("tag", "").removeprefix("DW_TAG_"), node.get("baseType", "")
-        if not node:
+        if not tag and "encoding" not in node:  # Or the type of a function.
             return CType(None)
         if "encoding" in node:
             return CType(_scalar(node))
         if tag in _ALIASES:
-            inner = self.type(base, node.get("name", alias), is_inside)
+            inner = self.type(base, node.get("name", alias))
             return replace(
                 inner,
                 is_const=inner.is_const or tag == "const_type",
                 is_restrict=inner.is_restrict or tag == "restrict_type",
             )
         if tag == "array_type":
-            inner = self.type(base, alias, is_inside)
+            inner = self.type(base, alias)
             counts = [int(self.node(e).get("count", 0)) for e in self.items(node["elements"])]
-            shape = (*counts, *inner.shape)
-            return CType(inner.element, shape, inner.is_const, None, inner.holds_pointer)
+            return replace(inner, shape=(*(max(count, 0) for count in counts), *inner.shape))
         if tag in ("structure_type", "class_type", "union_type"):
             return self._record(node, node.get("name", alias or "struct"))
-        target = None if is_inside else self.type(base, is_inside=True)
-        return CType(ir.U64, target=target, holds_pointer=True)
+        return CType(ir.U64, points_to=base)
 
     def _record(self, node: dict[str, str], name: str) -> CType:
         fields: list[ir.Field] = []
-        holds_pointer, end = False, 0
+        holders, end = [], 0
         for member in map(self.node, self.items(node.get("elements", ""))):
-            flags, offset = member.get("flags", ""), int(member.get("offset", 0)) // 8
+            flags, bit = member.get("flags", ""), int(member.get("offset", 0))
             if (
                 member.get("tag") not in ("DW_TAG_member", "DW_TAG_inheritance")
                 or "Static" in flags
             ):
                 continue
-            inner = self.type(member["baseType"], is_inside=True)
-            holds_pointer |= inner.holds_pointer
-            if "BitField" in flags:
-                raise Unsupported(f"the bit fields of {name} in an argument", "Use whole integers.")
-            if inner.element is None or offset < end:  # A union is seen as its first member.
+            inner, offset = self.type(member["baseType"]), bit // 8
+            if "BitField" in flags:  # It is seen as the bytes that it is the first to use.
+                offset = max(offset, end)
+                size = -(-(bit + int(member["size"])) // 8) - offset
+                inner = CType(ir.U8 if size > 0 else None, (size,) * (size > 1))
+            # A union is seen as its first member.
+            if inner.element is None or offset < end or 0 in inner.shape:
                 continue
+            if inner.pointer_count:
+                holders.append((member.get("name", ""), offset, inner))
             if isinstance(inner.element, ir.Record) and "name" not in member:
-                fields += [
-                    ir.Field(f.name, f.type, offset + f.offset, f.count)
-                    for f in inner.element.fields
-                ]
+                fields += [replace(f, offset=offset + f.offset) for f in inner.element.fields]
             else:
                 count = math.prod(inner.shape) if inner.shape else None
-                fields.append(ir.Field(member["name"], inner.element, offset, count))
-            end = max((f.offset + f.type.size * (f.count or 1) for f in fields), default=0)
+                fields.append(ir.Field(member.get("name", "this"), inner.element, offset, count))
+            end = max((f.offset + f.type.size * (f.count or 1) for f in fields[-1:]), default=0)
+        if name in _WRAPPED_NUMBERS and fields:
+            return CType(fields[0].type)
         size = max(int(node.get("size", 0)) // 8, 1)
         natural = [f.type.alignment for f in fields]
         is_packed = any(size % a or f.offset % a for f, a in zip(fields, natural, strict=True))
         alignment = max([int(node.get("align", 8)) // 8, *([] if is_packed else natural)])
-        return CType(ir.Record(name, tuple(fields), size, alignment), holds_pointer=holds_pointer)
+        record = ir.Record(name, tuple(_named_apart(fields)), size, alignment)
+        return CType(record, members=tuple(holders))
+
+
+def _named_apart(fields: list[ir.Field]) -> Iterator[ir.Field]:
+    """A class may have a member of the same name as its base has."""
+    seen: Counter[str] = Counter()
+    for field in fields:
+        seen[field.name] += 1
+        yield (
+            replace(field, name=f"{field.name}#{seen[field.name]}")
+            if seen[field.name] > 1
+            else field
+        )
 
 
 def _scalar(node: dict[str, str]) -> ir.Scalar:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gpubuild import ir
-from gpubuild.plugin import SourceError
 
 from . import _arithmetic as arithmetic
-from ._calls import Calls
+from ._calls import TAKE_TEXT, Calls
+from ._carriers import Carrier, Carriers, Numbering
 from ._debug import DebugInformation
-from ._pointers import NULL, Memory, Mixed, Pointer, index_type, steps
-from ._provenance import Provenance, Provenances
+from ._disguises import reveal_pointers
+from ._parameters import member_root
+from ._pointers import IN_MEMORY, NULL, Memory, Mixed, Pointer, steps
+from ._printing import Address, Case
+from ._provenance import ANYWHERE, UNKNOWN, Contents, Provenances, Span
 from ._storage import Globals, allocation
 from ._syntax import (
     CASTS,
@@ -30,29 +32,19 @@ from ._syntax import (
     parts,
 )
 
-_MOST_POINTERS = 16
-_IN_MEMORY = (
-    "a pointer that is kept in memory",
-    "Pass each array as an argument of its own, and keep indices in place of pointers.",
-)
-
-
-@dataclass(frozen=True)
-class _Carrier:
-    """Takes a value apart into scalars and puts it together again, to pass it across a join."""
-
-    types: Sequence[ir.Type]
-    split: Callable[[Any], Sequence[ir.Value | None]]
-    join: Callable[[Iterator[ir.Value]], Any]
-
 
 class Function:
     """A value is an `ir.Value`, a `Pointer`, a `Mixed`, a tuple of values, or None if undefined."""
 
     def __init__(
-        self, module: Module, debug: DebugInformation, body: str, place: ir.Location
+        self,
+        module: Module,
+        debug: DebugInformation,
+        parameters: Mapping[str, ir.Parameter],
+        body: str,
+        place: ir.Location,
     ) -> None:
-        self._debug, self._place = debug, place
+        self._debug, self._parameters, self._place = debug, parameters, place
         self._code = {
             label: [module.instruction(line) for line in lines]
             for label, lines in module.blocks(body).items()
@@ -60,23 +52,30 @@ class Function:
         described = re.findall(r"#dbg_value\(\w+ (%[\w.]+), (!\d+)", body)
         self._names = {value: debug.node(local).get("name", "") for value, local in described[::-1]}
         """The name of the first of the source's locals that holds each value."""
-        self._provenances = Provenances([each for block in self._code.values() for each in block])
-        self._builder = ir.Builder(place)
+        instructions = [each for block in self._code.values() for each in block]
+        reveal_pointers(instructions)
+        self._locals = {each.result for each in instructions if each.opcode == "alloca"}
+        self._addressed = {
+            o.value for each in instructions for o in each.operands if o.type is Plain.POINTER
+        }
+        self._globals = Globals(module, debug, numbering := Numbering())
+        self._provenances = Provenances(instructions, self._contents)
+        self._tested = self._provenances.tested()
+        self._builder = b = ir.Builder(place)
         self._narrower: dict[ir.Value, ir.Value] = {}
-        self._memory = Memory(self._builder, self._narrower)
-        self._calls = Calls(self._builder, self._memory, module)
-        self.globals = Globals(module, debug)
+        self._memory = Memory(b, self._narrower)
+        self._carriers = Carriers(b, self._memory, numbering, self._array, self._tested)
+        self._calls = Calls(b, self._memory, module)
         self._values: dict[str, Any] = {}
         self._fields: dict[ir.Value, Mapping[int, ir.Value]] = {}
-        """For a struct parameter that needs no memory, its scalars by their offsets."""
-        self._phis: dict[str, tuple[_Carrier, list[ir.Variable]]] = {}
-        self._held: dict[str, dict[int, list[ir.Variable]]] = {}
+        """For a struct parameter that is never written, its scalars by their offsets."""
+        self._phis: dict[str, tuple[Carrier, list[ir.Variable]]] = {}
         self._blocks = {label: ir.BasicBlock(k) for k, label in enumerate(self._code)}
 
-    def translate(self, parameters: Mapping[str, ir.Parameter]) -> ir.Body:
+    def translate(self) -> ir.Body:
         """Raises `SourceError` at the first thing that it cannot translate."""
         b, first = self._builder, next(iter(self._code))
-        for name, parameter in parameters.items():
+        for name, parameter in sorted(self._parameters.items(), key=lambda p: not p[1].inside):
             self._values[name] = self._receive(name, parameter)
         pending, seen = [first], {first}
         try:
@@ -86,27 +85,61 @@ class Function:
                         seen.add(label)
                         pending.append(label)
         except Unsupported as error:
-            what, *remedy = error.args
-            remedy.append(
-                "To build the other kernels, add this one to `exclude` in [tool.gpubuild.cuda]."
-            )
-            raise SourceError(f"a kernel cannot use {what}", b.location, " ".join(remedy)) from None
+            raise error.at(b.location) from None
         return b.finish() + ir.structurise(self._blocks[first], self._place)
+
+    def parameters(self) -> tuple[ir.Parameter, ...]:
+        """All that the translated body needs, in the order that the runtime wants."""
+        taken = {parameter.name for parameter in self._parameters.values()}
+        given = {
+            root: replace(each, name=f"::{each.name}") if each.name in taken else each
+            for root, each in sorted(self._globals.given.items(), key=lambda pair: pair[1].name)
+        }
+        needed = self._provenances.used() - self._tested
+        listed = [
+            replace(each, optional=each.kind == "pointer" and root not in needed)
+            for root, each in {**self._parameters, **given}.items()
+        ]
+        return (*sorted(listed, key=lambda each: bool(each.inside)), *self._globals.states)
+
+    def _contents(self, root: str) -> Contents | None:
+        if root[0] == "@":
+            return self._globals.contents(root)
+        if root in self._locals:
+            return Contents({})
+        if root not in self._parameters or self._parameters[root].kind != "value":
+            return None
+        offsets = [each.inside[1] for each in self._parameters.values() if each.inside]
+        members = {offset: member_root(root, offset) for offset in offsets}
+        return Contents(
+            {at: Operand(Plain.POINTER, m) for at, m in members.items() if m in self._parameters}
+        )
 
     def _receive(self, name: str, parameter: ir.Parameter) -> Any:
         b, record = self._builder, parameter.type
         if parameter.kind == "pointer":
-            return Pointer(parameter.slots[0])
-        if isinstance(record, ir.Scalar):
+            return self._start_of(name, parameter.slots[0])
+        if isinstance(record, ir.Scalar) and name not in self._addressed:
             return b.convert(parameter.slots[0], arithmetic.held(record))
         copy = ir.Allocation(parameter.name, ir.Pointer(record, ir.Space.LOCAL), 1)
         slots = zip(ir.leaves(record), parameter.slots, strict=True)
         fields: dict[int, ir.Value] = {leaf.offset: slot for leaf, slot in slots}
-        if self._provenances.only_read_in_parts([name]):
+        for offset, member in (self._contents(name) or Contents({})).pointers.items():
+            fields[offset] = self._bits_of(member)
+        if name not in self._provenances.written():
             self._fields[copy] = fields
         for offset, slot in fields.items():
             self._memory.store(Pointer(copy, offset=offset), slot)
         return Pointer(copy)
+
+    def _start_of(self, root: str, array: ir.Value) -> Pointer:
+        """An argument that the kernel compares with null may be that."""
+        if root not in self._tested or not (
+            root in self._parameters or root in self._globals.given
+        ):
+            return Pointer(array)
+        b = self._builder
+        return Pointer(array, is_null=b.apply("eq", b.apply("address_bits", array), 0))
 
     def _block(self, label: str) -> Sequence[str]:
         """Translate one basic block, and give the labels that it can go to."""
@@ -170,104 +203,58 @@ class Function:
             if value is not None:
                 self._builder.write(variable, value)
 
-    def _cells(
-        self, address: Operand, pointer: Pointer
-    ) -> tuple[_Carrier, list[tuple[ir.Value, list[ir.Variable]]]]:
-        """The pointers in a local live in variables: each one's, after whether it is this one."""
-        b, roots = self._builder, sorted(self._provenances.of(address).roots)
-        offsets = self._provenances.pointer_places(roots[0]) if len(roots) == 1 else []
-        if not 0 < len(offsets) <= _MOST_POINTERS:
-            raise Unsupported(*_IN_MEMORY)
-        carrier = self._pointer_carrier(self._provenances.held_in(roots))
-        fresh = {offset: [ir.Variable(each, "") for each in carrier.types] for offset in offsets}
-        at = self._memory.count(pointer, 1, ir.I32)
-        cells = self._held.setdefault(roots[0], fresh).items()
-        tests = [(b.apply("eq", at, offset), variables) for offset, variables in cells]
-        return carrier, [test for test in tests if test[0] != ir.FALSE]
-
-    def _phi(self, phi: Instruction) -> tuple[_Carrier, list[ir.Variable]]:
+    def _phi(self, phi: Instruction) -> tuple[Carrier, list[ir.Variable]]:
         if phi.result not in self._phis:
             carrier, name = self._carrier(phi, phi.type), self._names.get(phi.result, "")
             variables = [ir.Variable(each, name) for each in carrier.types]
             self._phis[phi.result] = carrier, variables
         return self._phis[phi.result]
 
-    def _carrier(self, join: Instruction | None, datatype: Type) -> _Carrier:
-        if isinstance(datatype, ir.Scalar):
-            return _Carrier([datatype], lambda value: [value], next)
-        if isinstance(datatype, Plain):
-            if join is None:
-                raise Unsupported(*_IN_MEMORY)
-            return self._pointer_carrier(self._provenances.of(Operand(datatype, join.result)))
-        members = [self._carrier(None, member) for member, _ in parts(datatype)]
-        return _Carrier(
-            [each for member in members for each in member.types],
-            lambda items: [
-                v for m, item in zip(members, items, strict=True) for v in m.split(item)
-            ],
-            lambda values: tuple(member.join(values) for member in members),
-        )
+    def _carrier(self, join: Instruction, datatype: Type) -> Carrier:
+        if datatype is Plain.POINTER:
+            return self._carriers.of_pointer(self._provenances.of(Operand(datatype, join.result)))
+        return self._carriers.of_type(Struct(()) if datatype is Plain.VOID else datatype)
 
-    def _pointer_carrier(self, provenance: Provenance) -> _Carrier:
-        """A pointer into several kinds of memory goes as a tag, and a pointer for each kind."""
-        groups: dict[ir.Space, list[ir.Value]] = {}
-        for base in map(self._root, sorted(provenance.roots)):
-            groups.setdefault(ir.pointer_type(base).space, []).append(base)
-        carriers = [self._space_carrier(bases, provenance) for bases in groups.values()]
-        if len(carriers) < 2:
-            return carriers[0] if carriers else _Carrier([], lambda _: [], lambda _: NULL)
-        b, spaces = self._builder, list(groups)
-
-        def split(given: Pointer | Mixed) -> list[ir.Value | None]:
-            mixed = given if isinstance(given, Mixed) else Mixed(ir.const(ir.I32, 0), (given,))
-            tag: ir.Value = ir.const(ir.I32, 0)
-            values: list[Sequence[ir.Value | None]] = [[None] * len(c.types) for c in carriers]
-            for k, option in enumerate(mixed.options):
-                own = spaces.index(ir.pointer_type(option.base).space) if option.base else 0
-                tag = b.apply("select", b.apply("eq", mixed.tag, k), ir.const(ir.I32, own), tag)
-                values[own] = carriers[own].split(option)
-            return [tag, *(value for group in values for value in group)]
-
-        return _Carrier(
-            [ir.I32, *(each for carrier in carriers for each in carrier.types)],
-            split,
-            lambda values: Mixed(next(values), tuple(carrier.join(values) for carrier in carriers)),
-        )
-
-    def _space_carrier(self, bases: Sequence[ir.Value], provenance: Provenance) -> _Carrier:
-        """A pointer goes as its offset, whether it is null, and its array if that can vary."""
-        b, common = self._builder, ir.pointer_type(bases[0])
-        unit = math.gcd(provenance.step, common.element.size)
-        scalar = max(map(index_type, bases), key=lambda each: each.bits)
-        varies = len(bases) > 1
-
-        def split(pointer: Pointer) -> list[ir.Value | None]:
-            if pointer.base is None:
-                return [None, pointer.is_null, *[None] * varies]
-            array = [b.apply("reinterpret", pointer.base, result=common)] if varies else []
-            return [self._memory.count(pointer, unit, scalar), pointer.is_null, *array]
-
-        def join(values: Iterator[ir.Value]) -> Pointer:
-            offset, is_null = next(values), next(values)
-            is_null = is_null if provenance.may_be_null else ir.FALSE
-            return Pointer(next(values) if varies else bases[0], is_null=is_null).moved(
-                offset, unit
-            )
-
-        return _Carrier([scalar, ir.BOOL, *[common] * varies], split, join)
-
-    def _root(self, name: str) -> ir.Value:
-        if name[0] == "@":
-            return self.globals.address(name)
-        if name not in self._values:
-            raise Unsupported(*_IN_MEMORY)
-        pointer: Pointer = self._values[name]
+    def _array(self, root: str) -> ir.Value:
+        if root[0] == "@":
+            return self._globals.address(root)
+        if root not in self._values:
+            raise Unsupported(*IN_MEMORY)
+        pointer: Pointer = self._values[root]
         return pointer.array
+
+    def _bits_of(self, pointer: Operand) -> ir.Value:
+        return self._carriers.to_bits(self._value(pointer), self._provenances.of(pointer))
+
+    def _load_pointer(self, load: Instruction, address: Pointer) -> Pointer | Mixed:
+        b, source = self._builder, self._provenances.of(load.operands[0])
+        bits = self._load(address, ir.I64, "volatile" in load.flags)
+        for root in source.roots:
+            contents = self._contents(root)
+            if contents is None or (not contents.in_bits and len(source.roots) > 1):
+                raise Unsupported(*IN_MEMORY)
+            if not contents.in_bits:
+                bits, at = ir.const(ir.I64, 0), self._memory.count(address, 1, ir.I64)
+                for offset, member in contents.pointers.items():
+                    if source.span.meets(Span(offset, offset)):
+                        bits = b.apply(
+                            "select", b.apply("eq", at, offset), self._bits_of(member), bits
+                        )
+        return self._carriers.from_bits(bits, self._provenances.of(Operand(load.type, load.result)))
+
+    def _store_pointer(self, store: Instruction, address: Pointer) -> None:
+        stored = store.operands[0]
+        if ir.pointer_type(address.array).space is ir.Space.GLOBAL:
+            roots = self._provenances.of(store.operands[1]).roots
+            if stored.value is not Plain.ZERO or any(map(self._contents, roots)):
+                raise Unsupported(*IN_MEMORY)
+        self._memory.store(address, self._bits_of(stored), "volatile" in store.flags)
 
     def _value(self, operand: Operand) -> Any:
         datatype, value = operand.type, operand.value
         if isinstance(value, str):
-            return Pointer(self._root(value)) if value[0] == "@" else self._values[value]
+            is_global = value[0] == "@"
+            return self._start_of(value, self._array(value)) if is_global else self._values[value]
         if isinstance(value, Instruction):
             return self._instruction(value)
         if isinstance(datatype, ir.Scalar):
@@ -285,18 +272,32 @@ class Function:
             carrier, variables = self._phi(instruction)
             return carrier.join(map(self._builder.read, variables))
         operands = instruction.operands[instruction.opcode == "call" :]
+        if instruction.opcode == "call" and instruction.operands[0].value in TAKE_TEXT:
+            return self._calls.emit(instruction, [self._printable(each) for each in operands])
         return self._for_each_space(instruction, [self._value(operand) for operand in operands])
+
+    def _printable(self, operand: Operand) -> Address:
+        b, pointer, found = self._builder, self._value(operand), self._provenances.of(operand)
+        bits = self._for_each_space(Instruction("ptrtoint", type=ir.I64), [pointer])
+        strings = []
+        for table in map(self._array, sorted(found.roots - {UNKNOWN})):
+            contents = table.contents if isinstance(table, ir.Allocation) else None
+            if contents is None or found.span == ANYWHERE:
+                return Address(bits, ())
+            for start in range(found.span.first, found.span.last + 1, found.span.stride or 1):
+                text = contents[start:].partition(b"\0")[0].decode(errors="replace")
+                is_this = b.apply("eq", bits, self._address_bits(Pointer(table, offset=start)))
+                strings.append(Case(text, (), is_this))
+        return Address(bits, [Case(strings[0].text)] if len(strings) == 1 else strings)
 
     def _for_each_space(self, instruction: Instruction, values: Sequence[Any]) -> Any:
         """What uses a `Mixed` becomes a branch for each kind of memory."""
         b, opcode = self._builder, instruction.opcode
-        at = next((k for k, value in enumerate(values) if isinstance(value, Mixed)), None)
+        used = range(opcode == "store", len(values))  # A pointer that is stored goes whole.
+        at = next((k for k in used if isinstance(values[k], Mixed)), None)
         if at is None or opcode not in ("load", "store", "call", "icmp", "ptrtoint"):
             return self._operate(instruction, values)
-        if opcode == "store" and at == 0:  # The pointer is what is stored.
-            return self._operate(instruction, values)
-        datatype = ir.BOOL if opcode == "icmp" else instruction.type
-        carrier = self._carrier(None, Struct(()) if datatype is Plain.VOID else datatype)
+        carrier = self._carrier(instruction, ir.BOOL if opcode == "icmp" else instruction.type)
         variables = [ir.Variable(each, "") for each in carrier.types]
         for k, option in enumerate(values[at].options):
             with b.when(b.apply("eq", values[at].tag, k)):
@@ -310,6 +311,8 @@ class Function:
         b, opcode, flags = self._builder, instruction.opcode, instruction.flags
         match opcode:
             case "call":
+                if self._provenances.loses_pointers(instruction):
+                    raise Unsupported(*IN_MEMORY)
                 return self._calls.emit(instruction, values)
             case "alloca":
                 if values:
@@ -318,25 +321,17 @@ class Function:
                 return Pointer(allocation(name, instruction.type, ir.Space.LOCAL, alignment))
             case "getelementptr":
                 pointer = values[0]
-                for index, size in steps(instruction):
+                for index, size, _ in steps(instruction):
                     pointer = pointer.moved(
                         index if isinstance(index, int) else self._value(index), size
                     )
                 return pointer
             case "load" if instruction.type is Plain.POINTER:
-                carrier, cells = self._cells(instruction.operands[0], values[0])
-                results = [ir.Variable(each, "") for each in carrier.types]
-                for is_here, variables in cells:
-                    with b.when(is_here):
-                        for result, variable in zip(results, variables, strict=True):
-                            b.write(result, b.read(variable))
-                return carrier.join(map(b.read, results))
+                return self._load_pointer(instruction, values[0])
             case "store" if instruction.operands[0].type is Plain.POINTER:
-                carrier, cells = self._cells(instruction.operands[1], values[1])
-                for is_here, variables in cells:
-                    with b.when(is_here):
-                        self._write(variables, carrier.split(values[0]))
-                return None
+                return self._store_pointer(instruction, values[1])
+            case "inttoptr" if values[1:]:
+                return values[1].moved(b.apply("sub", values[0], values[2]))
             case "load":
                 return self._load(values[0], instruction.type, "volatile" in flags)
             case "store":
@@ -403,7 +398,7 @@ class Function:
                 self._load(pointer.moved(at), part, volatile) for part, at in parts(datatype)
             )
         if isinstance(datatype, Plain):
-            raise Unsupported(*_IN_MEMORY)
+            raise Unsupported(*IN_MEMORY)
         field = self._fields.get(pointer.array, {}).get(pointer.offset)
         if field and not pointer.terms and ir.scalar_type(field).size == datatype.size:
             return self._memory.retyped(field, datatype)
@@ -411,7 +406,7 @@ class Function:
 
     def _store(self, pointer: Pointer, datatype: Type, value: Any, volatile: bool) -> None:
         if isinstance(datatype, Plain):
-            raise Unsupported(*_IN_MEMORY)
+            raise Unsupported(*IN_MEMORY)
         if isinstance(datatype, ir.Scalar):
             self._memory.store(pointer, value, volatile)
             return

@@ -10,6 +10,11 @@ from gpubuild import ir
 
 from ._syntax import Array, Instruction, Operand, Struct, Type, Unsupported, parts, size_of
 
+IN_MEMORY = (
+    "a pointer that is kept in global memory, or that was an integer",
+    "Pass each array as an argument or as a member of one, and keep indices in place of pointers.",
+)
+
 _MOST_UNROLLED = 32
 _BY_SIZE = {1: ir.I8, 2: ir.I16, 4: ir.I32, 8: ir.I64}
 
@@ -55,16 +60,16 @@ class Mixed:
         return Mixed(self.tag, tuple(option.moved(index, size) for option in self.options))
 
 
-def steps(gep: Instruction) -> Iterator[tuple[Operand | int, int]]:
-    """The moves that a `getelementptr` makes, each as an index and the bytes of one step."""
+def steps(gep: Instruction) -> Iterator[tuple[Operand | int, int, int]]:
+    """A `getelementptr`'s moves: an index, the bytes of one step, and the array's length or 0."""
     datatype: Type = Array(0, gep.type)
     for index in gep.operands[1:]:
         if isinstance(datatype, Struct) and isinstance(index.value, int):
             datatype, offset = list(parts(datatype))[index.value]
-            yield offset, 1
+            yield offset, 1, 0
         elif isinstance(datatype, Array):
-            datatype = datatype.element
-            yield index.value if isinstance(index.value, int) else index, size_of(datatype)
+            datatype, count = datatype.element, datatype.count
+            yield index.value if isinstance(index.value, int) else index, size_of(datatype), count
 
 
 def index_type(base: ir.Value) -> ir.Scalar:

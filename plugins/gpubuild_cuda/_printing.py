@@ -1,26 +1,50 @@
-"""`printf`, as a `Print` whose message is for `str.format`."""
+"""`printf`, as a `Print` whose message is for `str.format`.
+
+Where the text depends on a value in a way that such a message cannot say, as with a choice between
+strings, there is a branch with a `Print` for each case.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpubuild import ir
 
-from ._pointers import Pointer
 from ._syntax import Unsupported
 
-_CONVERSION = re.compile(r"%([-+ #0]*)(\d*)(\.\d*)?(hh|h|ll|l|z|t|j)?(.?)")
+_CONVERSION = re.compile(r"%([-+ #0]*)(\d*|\*)(?:\.(\d*|\*))??(hh|h|ll|l|z|t|j)?([^-+ #.*\d]|$)")
 _BITS = {"hh": 8, "h": 16, None: 32}
+_BASES = {"d": 10, "i": 10, "u": 10, "x": 16, "X": 16, "o": 8}
+_MOST_CASES = 256
+_MOST_WIDTH = 4096
+_SPACES = "{!s:{}.0}"
+"""Shows nothing of its first value, in as many columns as its second says."""
 
 
-def text_at(pointer: object) -> str:
-    """The constant string that a pointer points to."""
-    if isinstance(pointer, Pointer) and not pointer.terms:
-        table = pointer.base
-        if isinstance(table, ir.Allocation) and table.contents is not None:
-            return table.contents[pointer.offset :].partition(b"\0")[0].decode(errors="replace")
-    raise Unsupported("printing a string that is not known at build time")
+class Case(NamedTuple):
+    """Some text, with a field for each value, for when the condition holds."""
+
+    text: str
+    values: tuple[ir.Value, ...] = ()
+    condition: ir.Value = ir.TRUE
+
+
+@dataclass(frozen=True)
+class Address:
+    """A pointer that is printed, and the constant strings that it may point to."""
+
+    bits: ir.Value
+    strings: Sequence[Case]
+
+    def texts(self) -> Sequence[Case]:
+        if not self.strings:
+            raise Unsupported("printing a string that is not known at build time")
+        return self.strings
 
 
 def literal(text: str) -> str:
@@ -28,41 +52,121 @@ def literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def emit_printf(b: ir.Builder, arguments: Sequence[object]) -> None:
-    """The first argument is the format."""
-    template, given = literal(text_at(arguments[0])), list(arguments[1:])
-    values = []
+def emit_printf(b: ir.Builder, template: Address, arguments: Sequence[Address | ir.Value]) -> None:
+    for text, _, chosen in template.texts():
+        given, end, pieces = iter(arguments), 0, list[Sequence[Case]]()
+        for found in _CONVERSION.finditer(text):
+            pieces += (
+                [Case(literal(text[end : found.start()]))],
+                _Conversion(b, found, given).cases(),
+            )
+            end = found.end()
+        pieces.append([Case(literal(text[end:]))])
+        if math.prod(map(len, pieces)) > _MOST_CASES:
+            remedy = "Divide it into several."
+            raise Unsupported(f"a printf that has more than {_MOST_CASES} different texts", remedy)
+        for cases in itertools.product(*pieces):
+            condition = chosen
+            for case in cases:
+                condition = b.apply("and", condition, case.condition)
+            with b.when(condition):
+                values = tuple(value for case in cases for value in case.values)
+                b.emit(ir.Print("".join(case.text for case in cases), values, b.location))
 
-    def convert(found: re.Match[str]) -> str:
-        flags, width, precision, length, kind = found.groups()
-        if kind == "%":
-            return "%"
-        if not given:
+
+class _Conversion:
+    """One `%`, which takes what it needs from the arguments."""
+
+    def __init__(
+        self, b: ir.Builder, found: re.Match[str], given: Iterator[Address | ir.Value]
+    ) -> None:
+        self._builder, self._text, self._given = b, found[0], given
+        self._flags, width, precision, self._length, self._kind = found.groups()
+        width = self._number(width)
+        self._width, self._is_left = abs(width), width < 0 or "-" in self._flags
+        self._precision = -1 if precision is None else self._number(precision)
+        self._pads_with_zeros = "0" in self._flags and not self._is_left
+        self._sign = "+" if "+" in self._flags else " " * (" " in self._flags)
+
+    def _refusal(self, why: str) -> Unsupported:
+        return Unsupported(f"the printf conversion {self._text} {why}")
+
+    def _take(self) -> Address | ir.Value:
+        if (value := next(self._given, None)) is None:
             raise Unsupported("a printf with fewer arguments than its format has conversions")
-        value, side = given.pop(0), "<" if "-" in flags else ">"
-        if kind == "s":
-            return literal(f"{text_at(value):{side}{width}{precision or ''}}")
-        is_float = kind in ("f", "F", "e", "E", "g", "G")
-        is_whole = kind in ("d", "i", "u", "x", "X", "o", "c") and not precision
-        if not isinstance(value, ir.Temp | ir.Const) or not (is_float or is_whole):
-            raise Unsupported(f"the printf conversion {found[0]} of this argument")
-        if value.type.is_float != is_float:  # type: ignore[union-attr]
-            raise Unsupported(f"the printf conversion {found[0]} of another kind of number")
-        sign = (
-            ""
-            if kind not in "di" and not is_float
-            else "+"
-            if "+" in flags
-            else " " * (" " in flags)
-        )
-        if not is_float:
-            bits = 8 if kind == "c" else _BITS.get(length, 64)
-            value = b.convert(value, ir.Scalar(f"{'i' if kind in 'di' else 'u'}{bits}"))
-        values.append(value)
-        padding = "0" if "0" in flags and side == ">" else ""
-        digits = f".{precision[1:] or 0}" if precision else ""
-        spec = f"{'' if padding else side}{sign}{'#' * ('#' in flags)}{padding}{width}{digits}"
-        return f"{{:{spec}{'d' if kind in 'iu' else kind}}}"
+        return value
 
-    message = _CONVERSION.sub(convert, template)
-    b.emit(ir.Print(message, tuple(values), b.location))
+    def _number(self, text: str) -> int:
+        if text != "*":
+            number = int(text[:9] or 0)
+        elif isinstance(value := self._take(), ir.Const) and not value.type.is_float:
+            number = int(value.value)
+        else:
+            raise self._refusal("with a `*` that is not known at build time")
+        if abs(number) > _MOST_WIDTH:
+            raise self._refusal(f"with more than {_MOST_WIDTH:,} columns or digits")
+        return number
+
+    def _padded(self, text: str) -> str:
+        return text.ljust(self._width) if self._is_left else text.rjust(self._width)
+
+    def _field(self, rest: str, sign: str = "") -> str:
+        side = "" if self._pads_with_zeros else "<" if self._is_left else ">"
+        zeros = "0" * self._pads_with_zeros
+        return f"{{:{side}{sign}{'#' * ('#' in self._flags)}{zeros}{self._width or ''}{rest}}}"
+
+    def cases(self) -> Sequence[Case]:
+        b, kind = self._builder, self._kind
+        if kind == "%":
+            return [Case("%")]
+        value = self._take()
+        if isinstance(value, Address):
+            if kind == "p":
+                return self._whole(b.convert(value.bits, ir.U64), "x", "0x")
+            if kind != "s":
+                raise self._refusal("of a pointer")
+            end = None if self._precision < 0 else self._precision
+            return [c._replace(text=literal(self._padded(c.text[:end]))) for c in value.texts()]
+        is_float = kind in ("f", "F", "e", "E", "g", "G")
+        if not is_float and kind not in (*_BASES, "c"):
+            raise self._refusal("of a number")
+        if ir.scalar_type(value).is_float != is_float:
+            raise self._refusal("of another kind of number")
+        if is_float:
+            digits = f".{self._precision}" * (self._precision >= 0)
+            return [Case(self._field(digits + kind, self._sign), (value,))]
+        if kind == "c":
+            self._flags, self._pads_with_zeros = "", False
+            return [Case(self._field("c"), (b.convert(value, ir.U8),))]
+        scalar = ir.Scalar(f"{'i' if kind in 'di' else 'u'}{_BITS.get(self._length, 64)}")
+        value = b.convert(b.convert(value, scalar), ir.I64 if scalar.is_signed else ir.U64)
+        prefix = {"x": "0x", "X": "0X", "o": "0"}.get(kind, "") * ("#" in self._flags)
+        return self._whole(value, "d" if kind in "iu" else kind, prefix)
+
+    def _whole(self, value: ir.Value, kind: str, prefix: str) -> Sequence[Case]:
+        b, least = self._builder, self._precision
+        sign = self._sign * ir.scalar_type(value).is_signed
+        if least < 0 and not prefix:
+            self._flags = ""
+            return [Case(self._field(kind, sign), (value,))]
+        fills = self._width if least < 0 and self._pads_with_zeros else 0
+        zero = sign + "0" * max(abs(least), fills, prefix == "0")
+        least = max(least - (prefix == "0"), fills - len(prefix), 1)
+        is_signed = ir.TRUE if sign else b.apply("lt", value, 0)
+        columns = b.apply("add", b.convert(is_signed, ir.I32), least)
+        shown = Case(f"{prefix}{{:{sign}0{{}}{kind}}}", (value, columns))
+        if self._width > least + len(prefix):
+            spaces = b.apply("sub", self._width - len(prefix), columns)
+            size = b.convert(b.apply("abs", value), ir.U64) if value.type is ir.I64 else value
+            for power in (_BASES[kind] ** k for k in range(least, 22)):
+                if power < 2**64:
+                    spaces = b.apply("sub", spaces, b.convert(b.apply("ge", size, power), ir.I32))
+            padding = Case(_SPACES, (b.apply("max", spaces, 0),) * 2)
+            first, second = (shown, padding) if self._is_left else (padding, shown)
+            shown = Case(first.text + second.text, first.values + second.values)
+        if self._precision > 0 and not prefix:
+            return [shown]
+        return [
+            Case(self._padded(zero), (), b.apply("eq", value, 0)),
+            shown._replace(condition=b.apply("ne", value, 0)),
+        ]

@@ -1,17 +1,46 @@
-"""Which arrays each pointer of a function may point into, and in what steps."""
+"""Which arrays each pointer of a function may point into, and where in them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gpubuild import ir
 
 from ._pointers import steps
-from ._syntax import Array, Instruction, Operand, Plain, Struct, Type, parts
+from ._syntax import Instruction, Operand, Plain, size_of
 
-_CARRIERS = ("getelementptr", "addrspacecast", "bitcast", "phi", "select", "freeze")
+UNKNOWN = "?"
+"""The root of a pointer that comes from memory which the kernel has not filled with pointers."""
+
+_CARRIERS = ("getelementptr", "addrspacecast", "bitcast", "phi", "select", "freeze", "inttoptr")
+_FAR = 2**62
+_MOST_CELLS = 256
+"""A root with more places that hold pointers is taken to have any of them anywhere."""
+
+
+class Span(NamedTuple):
+    """Byte offsets from `first` to `last`, in strides. One alone has the stride 0."""
+
+    first: int
+    last: int
+    stride: int = 0
+
+    def plus(self, other: Span) -> Span:
+        if ANYWHERE in (self, other):
+            return ANYWHERE
+        stride = math.gcd(self.stride, other.stride)
+        return Span(self.first + other.first, self.last + other.last, stride)
+
+    def meets(self, other: Span) -> bool:
+        stride = math.gcd(self.stride, other.stride) or _FAR
+        overlap = self.first <= other.last and other.first <= self.last
+        return overlap and (self.first - other.first) % stride == 0
+
+
+START, ANYWHERE = Span(0, 0), Span(-_FAR, _FAR, 1)
 
 
 @dataclass(frozen=True)
@@ -20,30 +49,51 @@ class Provenance:
     """The parameters, allocations and globals."""
     step: int = 0
     """Divides its offset in bytes."""
-    is_fixed: bool = True
-    """Whether that offset is known at build time."""
+    span: Span = START
     may_be_null: bool = False
+
+    def __or__(self, other: Provenance) -> Provenance:
+        spans = {each.span for each in (self, other) if each.roots} or {self.span}
+        return Provenance(
+            self.roots | other.roots,
+            math.gcd(self.step, other.step),
+            spans.pop() if len(spans) == 1 else ANYWHERE,
+            self.may_be_null or other.may_be_null,
+        )
+
+
+_LOST = Provenance(frozenset({UNKNOWN}), 1, ANYWHERE, may_be_null=True)
+
+
+class Contents(NamedTuple):
+    """The pointers that a root's memory starts with, by their offsets."""
+
+    pointers: Mapping[int, Operand]
+    in_bits: bool = True
+    """Whether the memory's bits say so, so that a copy of them holds the pointers too."""
 
 
 class Provenances:
-    """The provenance of every pointer. A name that no instruction carries is a root."""
+    """The provenance of every pointer. A name that no instruction carries is a root.
 
-    def __init__(self, instructions: Sequence[Instruction]) -> None:
-        self._instructions = instructions
-        _forward_members(instructions)
-        self._stores = [i for i in instructions if i.opcode == "store" and len(_pointers(i)) == 2]
-        carriers = [i for i in instructions if i.opcode in _CARRIERS and _pointers(i)]
-        carriers += [i for i in instructions if i.opcode == "load" and i.type is Plain.POINTER]
-        self._known = {instruction.result: Provenance() for instruction in carriers}
-        while sum(map(self._update, carriers)):
+    `contents` gives None for a root whose memory is filled by others.
+    """
+
+    def __init__(
+        self, instructions: Sequence[Instruction], contents: Callable[[str], Contents | None]
+    ) -> None:
+        self._instructions, self._contents = instructions, contents
+        self._cells: dict[str, dict[Span, Provenance]] = {}
+        self._known = {i.result: _LOST for i in instructions if i.opcode == "extractvalue"}
+        carriers = [
+            each
+            for each in instructions
+            if each.opcode in _CARRIERS or (each.opcode == "load" and each.type is Plain.POINTER)
+        ]
+        self._known |= {each.result: Provenance() for each in carriers}
+        writes = list(self._writes())
+        while sum(map(self._update, carriers)) + sum(self._write(*each) for each in writes):
             pass
-
-    def _update(self, instruction: Instruction) -> bool:
-        old, self._known[instruction.result] = (
-            self._known[instruction.result],
-            self._of(instruction),
-        )
-        return old != self._known[instruction.result]
 
     def of(self, operand: Operand) -> Provenance:
         value = operand.value
@@ -53,77 +103,138 @@ class Provenances:
             return self._of(value)
         return Provenance(may_be_null=value is Plain.ZERO)
 
+    def written(self) -> set[str]:
+        """The roots that may be stored to."""
+        return self._roots(
+            operand
+            for each in self._instructions
+            if each.opcode in ("store", "call")
+            for operand in each.operands[1 : 2 if _is_copy(each) else None]
+        )
+
+    def used(self) -> set[str]:
+        """The roots whose memory or address is used."""
+        return self._roots(
+            operand
+            for each in self._instructions
+            if each.opcode not in _CARRIERS
+            for operand in each.operands
+        )
+
+    def tested(self) -> set[str]:
+        """The roots that are compared with null."""
+        return self._roots(
+            operand
+            for each in self._instructions
+            if each.opcode == "icmp" and any(o.value is Plain.ZERO for o in each.operands)
+            for operand in each.operands
+        )
+
+    def loses_pointers(self, call: Instruction) -> bool:
+        """Whether it copies pointers into global memory, or over those of a variable."""
+        if not _is_copy(call):
+            return False
+        _, target, source, size, *_ = call.operands
+        contents = [self._contents(root) for root in self.of(target).roots]
+        copied = self._copied(self.of(source), size.value if isinstance(size.value, int) else _FAR)
+        return any(each and not each.in_bits for each in contents) or (
+            None in contents
+            and any(held.roots - {UNKNOWN} and not at.stride for at, held in copied)
+        )
+
+    def _roots(self, operands: Iterator[Operand]) -> set[str]:
+        return {root for o in operands if o.type is Plain.POINTER for root in self.of(o).roots}
+
+    def _update(self, instruction: Instruction) -> bool:
+        old = self._known[instruction.result]
+        self._known[instruction.result] = old | self._of(instruction)
+        return old != self._known[instruction.result]
+
     def _of(self, instruction: Instruction) -> Provenance:
-        sources = [self.of(operand) for operand in _pointers(instruction)]
+        found = Provenance()
+        for operand in instruction.operands:
+            if operand.type is Plain.POINTER:
+                found |= self.of(operand)
         if instruction.opcode == "load":
-            return self.held_in(sources[0].roots)
-        moves = list(steps(instruction)) if instruction.opcode == "getelementptr" else []
-        sizes = (size * index if isinstance(index, int) else size for index, size in moves)
-        return Provenance(
-            frozenset().union(*(source.roots for source in sources)),
-            math.gcd(*(source.step for source in sources), *sizes),
-            len(sources) == 1 and sources[0].is_fixed and all(isinstance(i, int) for i, _ in moves),
-            any(source.may_be_null for source in sources),
-        )
+            held = Provenance(may_be_null=True)
+            for root in found.roots:
+                for span, each in self._held(root).items():
+                    held |= each if span.meets(found.span) else held
+            return held
+        if instruction.opcode == "inttoptr":
+            return replace(found, step=1, span=ANYWHERE) if instruction.operands[1:] else _LOST
+        if instruction.opcode == "getelementptr" and found.roots:
+            step, span = found.step, found.span
+            for index, size, count in steps(instruction):
+                if isinstance(index, int):
+                    size *= index
+                    span = span.plus(Span(size, size))
+                else:
+                    span = span.plus(Span(0, size * (count - 1), size) if count > 1 else ANYWHERE)
+                step = math.gcd(step, size)
+            return replace(found, step=step, span=span)
+        return found
 
-    def held_in(self, roots: Collection[str]) -> Provenance:
-        """That of the pointers which are stored in these roots."""
-        stored = [
-            self.of(value)
-            for value, address in (store.operands for store in self._stores)
-            if not self.of(address).roots.isdisjoint(roots)
-        ]
-        return Provenance(
-            frozenset().union(*(each.roots for each in stored)),
-            math.gcd(*(each.step for each in stored)),
-            is_fixed=False,
-            may_be_null=any(each.may_be_null for each in stored),
-        )
+    def _held(self, root: str) -> dict[Span, Provenance]:
+        if root not in self._cells:
+            contents = self._contents(root)
+            self._cells[root] = (
+                {Span(at, at): self.of(value) for at, value in contents.pointers.items()}
+                if contents
+                else {ANYWHERE: _LOST}
+            )
+        return self._cells[root]
 
-    def pointer_places(self, root: str) -> list[int]:
-        """The offsets of a local's pointers, provided that they cannot be moved as mere bits."""
-        offsets = []
+    def _writes(self) -> Iterator[tuple[Operand, Operand, int | None]]:
+        """Each one's address, and a value or else the address and the size of what is copied."""
+        loads = {each.result: each for each in self._instructions if each.opcode == "load"}
         for each in self._instructions:
-            if each.result == root and each.opcode == "alloca":
-                offsets = list(_pointer_offsets(each.type))
-            moved = each.operands[0].type if each.opcode == "store" else each.type
-            is_wide = moved is ir.I64 or isinstance(moved, Array | Struct)
-            may_copy = each.opcode == "call" or (each.opcode in ("load", "store") and is_wide)
-            if may_copy and any(root in self.of(operand).roots for operand in _pointers(each)):
-                return []
-        return offsets
+            if _is_copy(each):
+                _, target, source, size, *_ = each.operands
+                yield target, source, size.value if isinstance(size.value, int) else _FAR
+            elif each.opcode == "store":
+                value, target = each.operands
+                load = loads.get(value.value) if isinstance(value.value, str) else None
+                if value.type is Plain.POINTER or (value.type is ir.I64 and not load):
+                    yield target, value, None
+                elif load:
+                    yield target, load.operands[0], size_of(value.type)
 
-    def only_read_in_parts(self, roots: Iterable[str]) -> Collection[str]:
-        """Those of these roots that are only loaded from, at offsets known at build time."""
-        simple = set(roots)
-        for instruction in self._instructions:
-            for source in map(self.of, _pointers(instruction)):
-                if not source.is_fixed or instruction.opcode not in ("load", *_CARRIERS):
-                    simple -= source.roots
-        return simple
+    def _write(self, address: Operand, given: Operand, size: int | None) -> bool:
+        target = self.of(address)
+        if size is not None:
+            stored = list(self._copied(self.of(given), size))
+        elif given.type is Plain.POINTER:
+            stored = [(START, self.of(given))]
+        else:  # A number in a pointer's place, as in a union.
+            stored = [(START, _LOST)] if given.value and not target.span.stride else []
+        changed = False
+        for root in target.roots if stored else ():
+            cells = self._held(root)
+            for within, pointer in stored:
+                span = target.span.plus(within)
+                span = span if span in cells or len(cells) < _MOST_CELLS else ANYWHERE
+                old = cells.get(span, Provenance())
+                cells[span] = old | pointer
+                changed |= old != cells[span]
+        return changed
+
+    def _copied(self, source: Provenance, size: int) -> Iterator[tuple[Span, Provenance]]:
+        """The pointers among some bytes, with their offsets from the first of those."""
+        start, end = source.span.first, source.span.last + size
+        for root in source.roots:
+            contents = self._contents(root)
+            if contents is None and size <= 8:  # An element of an array of numbers.
+                continue
+            for span, pointer in list(self._held(root).items()):
+                if span.first < end and start < span.last + 8:
+                    if span.stride or source.span.stride or size == _FAR:
+                        within = Span(-7 * (size < 8), max(size - 8, 0), 1)
+                    else:
+                        within = Span(span.first - start, span.first - start)
+                    yield within, pointer if contents and contents.in_bits else _LOST
 
 
-def _forward_members(instructions: Sequence[Instruction]) -> None:
-    """Make each pointer that is taken from a returned struct a copy of the one that was put in."""
-    insertions = {each.result: each for each in instructions if each.opcode == "insertvalue"}
-    for taken in (each for each in instructions if each.opcode == "extractvalue"):
-        source = taken
-        while put := insertions.get(str(source.operands[0].value)):
-            shared = min(len(put.indices), len(taken.indices))
-            if put.indices[:shared] == taken.indices[:shared]:
-                if put.indices == taken.indices and put.operands[1].type is Plain.POINTER:
-                    taken.opcode, taken.operands = "freeze", [put.operands[1]]
-                break
-            source = put
-
-
-def _pointer_offsets(datatype: Type, start: int = 0) -> Iterator[int]:
-    if isinstance(datatype, Array | Struct):
-        for part, offset in parts(datatype):
-            yield from _pointer_offsets(part, start + offset)
-    elif datatype is Plain.POINTER:
-        yield start
-
-
-def _pointers(instruction: Instruction) -> list[Operand]:
-    return [operand for operand in instruction.operands if operand.type is Plain.POINTER]
+def _is_copy(call: Instruction) -> bool:
+    callee = call.operands[0].value if call.opcode == "call" else None
+    return isinstance(callee, str) and callee.startswith(("@llvm.memcpy", "@llvm.memmove"))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from gpubuild import ir
 
-from ._debug import DebugInformation
+from ._carriers import Numbering
+from ._debug import CType, DebugInformation
+from ._parameters import MOST_POINTERS, member_root, members_of
+from ._provenance import Contents, Provenances
 from ._syntax import (
     Array,
-    Instruction,
+    Global,
     Module,
     Operand,
     Plain,
@@ -20,11 +23,13 @@ from ._syntax import (
     Type,
     Unsupported,
     alignment_of,
+    demangled,
     parts,
     size_of,
 )
 
 _SHARED = 3
+_MOST_BYTES = 64 << 20
 
 
 def _element(datatype: Type) -> ir.DataType:
@@ -50,65 +55,122 @@ def allocation(name: str, datatype: Type, space: ir.Space, alignment: int) -> ir
     return ir.Allocation(name, ir.Pointer(element, space), count, alignment=alignment)
 
 
-def _bytes(constant: Operand) -> bytes:
+def _items(constant: Operand, offset: int = 0) -> Iterator[tuple[int, Operand]]:
+    """The parts of a constant that are not all zeros, each after its offset."""
     datatype, value = constant.type, constant.value
-    data = bytearray(size_of(datatype))
     if isinstance(value, tuple) and isinstance(datatype, Array | Struct):
-        for item, (member, offset) in zip(value, parts(datatype), strict=True):
-            data[offset : offset + size_of(member)] = _bytes(item)
-    elif isinstance(value, int | float) and isinstance(datatype, ir.Scalar):
-        return np.array(ir.const(datatype, value).value, datatype.dtype).tobytes()
-    elif isinstance(value, str | Instruction):
-        raise Unsupported("a table of pointers, or a class with virtual functions")
-    return value if isinstance(value, bytes) else bytes(data)
+        for item, (_, start) in zip(value, parts(datatype), strict=True):
+            yield from _items(item, offset + start)
+    elif not isinstance(value, Plain):
+        yield offset, constant
 
 
 class Globals:
     """The variables outside any function that one kernel uses."""
 
-    def __init__(self, module: Module, debug: DebugInformation) -> None:
-        self._module, self._debug = module, debug
+    def __init__(self, module: Module, debug: DebugInformation, numbering: Numbering) -> None:
+        self._module, self._debug, self._numbering = module, debug, numbering
         self._made: dict[str, ir.Value] = {}
-        self.parameters: list[ir.Parameter] = []
-        """One for each that the host or a kernel may write."""
+        self._contents: dict[str, Contents | None] = {}
+        self._members: dict[str, ir.Parameter] = {}
+        self.states: list[ir.Parameter] = []
+        """A parameter for each variable that the host or a kernel may write."""
+
+    @property
+    def given(self) -> dict[str, ir.Parameter]:
+        """A parameter for each pointer in those that the kernel reads, by its `member_root`."""
+        return {root: each for root, each in self._members.items() if root in self._made}
 
     def address(self, symbol: str) -> ir.Value:
         if symbol not in self._made:
-            self._made[symbol] = self._make(symbol)
+            member = self._members.get(symbol)
+            self._made[symbol] = member.slots[0] if member else self._make(symbol)
         return self._made[symbol]
+
+    def contents(self, symbol: str) -> Contents | None:
+        """The pointers that a variable holds. The host gives those that its definition does not."""
+        if symbol not in self._contents:
+            try:
+                self._contents[symbol] = self._find_contents(symbol)
+            except Unsupported:  # It is reported where the variable is used.
+                self._contents[symbol] = None
+        return self._contents[symbol]
+
+    def _find_contents(self, symbol: str) -> Contents | None:
+        if symbol not in self._module.definitions:
+            return None
+        variable, described, declared = self._describe(symbol)
+        if variable.space == _SHARED or variable.initial is None:
+            return Contents({})
+        items = _items(variable.initial)
+        pointers = {offset: item for offset, item in items if item.type is Plain.POINTER}
+        if variable.is_fixed or declared.is_const:
+            return Contents(pointers)
+        if not 0 < declared.pointer_count <= MOST_POINTERS:
+            return None
+        for offset, member in members_of(self._debug, self._debug.full_name(described), declared):
+            self._members[root := member_root(symbol, offset)] = member
+            pointers.setdefault(offset, Operand(Plain.POINTER, root))
+        return Contents(pointers, in_bits=False)
+
+    def _describe(self, symbol: str) -> tuple[Global, str, CType]:
+        variable, debug = self._module.variable(symbol), self._debug
+        described = debug.node(variable.description).get("var", "")
+        has_type = not variable.is_fixed and variable.space != _SHARED
+        return variable, described, debug.type(debug.node(described).get("type", "") * has_type)
 
     def _make(self, symbol: str) -> ir.Value:
         if symbol not in self._module.definitions:
             raise Unsupported(
                 "a function pointer", "Pass a function object, as a template argument."
             )
-        variable, debug = self._module.variable(symbol), self._debug
-        described = debug.node(variable.description).get("var", "")
+        (variable, described, declared), debug = self._describe(symbol), self._debug
         name = debug.node(described).get("name", "table")
         if variable.space == _SHARED:
             shared = allocation(name, variable.type, ir.Space.SHARED, variable.alignment)
             return shared if variable.initial else replace(shared, name="dynamic", count=None)
         if variable.initial is None:
             raise Unsupported(
-                f"the variable {symbol[1:]}, which no .cu file of the package defines"
+                f"the variable {demangled(symbol)}, which no .cu file of the package defines"
             )
-        contents = _bytes(variable.initial)
-        if variable.is_fixed or debug.type(debug.node(described).get("type", "")).is_const:
+        is_fixed = variable.is_fixed or declared.is_const
+        if is_fixed or declared.points_to is not None or declared.element is None:
             table = allocation(name, variable.type, ir.Space.GLOBAL, variable.alignment)
-            return replace(table, contents=contents)
-        declared = debug.type(debug.node(described)["type"]).as_numbers()
-        if declared.holds_pointer or declared.element is None:
-            remedy = "Pass the array as an argument."
-            raise Unsupported(f"the variable {name}, since it holds a pointer", remedy)
-        assert math.prod(declared.shape) * declared.element.size == len(contents)
-        name = debug.full_name(described)
+            return replace(table, contents=self._bytes(name, variable.initial, is_table=True))
+        contents = self._bytes(name, variable.initial, is_table=False)
+        declared, name = declared.as_numbers(), debug.full_name(described)
+        assert declared.element is not None
         if debug.shares_its_name(described):
             name += symbol
-        state = ir.State(
-            f"{debug.place_of(described).path}:{name}",
-            declared.shape,
-            contents if any(contents) else b"",
-        )
+        state = ir.State(f"{debug.place_of(described).path}:{name}", declared.shape, contents)
         parameter = ir.pointer_parameter(f"::{name}", declared.element, variable.alignment)
-        self.parameters.append(replace(parameter, state=state))
+        self.states.append(replace(parameter, state=state))
         return parameter.slots[0]
+
+    def _bytes(self, name: str, constant: Operand, is_table: bool) -> bytes:
+        """A variable of zeros needs none. Only a table's pointers are in them."""
+        items = [
+            (at, item)
+            for at, item in _items(constant)
+            if is_table or item.type is not Plain.POINTER
+        ]
+        if not items and not is_table:
+            return b""
+        if (size := size_of(constant.type)) > _MOST_BYTES:
+            remedy = "Pass the array as an argument."
+            raise Unsupported(f"{name}, whose initial value is over {_MOST_BYTES:,} bytes", remedy)
+        data = bytearray(size)
+        for offset, item in items:
+            value, scalar = item.value, ir.I64 if item.type is Plain.POINTER else item.type
+            if item.type is Plain.POINTER:
+                value = self._pointer_bits(item)
+            if isinstance(value, int | float) and isinstance(scalar, ir.Scalar):
+                value = np.array(ir.const(scalar, value).value, scalar.dtype).tobytes()
+            if not isinstance(value, bytes):
+                raise Unsupported(f"{name}, which holds an address as a number")
+            data[offset : offset + len(value)] = value
+        return bytes(data) if is_table or any(data) else b""
+
+    def _pointer_bits(self, pointer: Operand) -> int:
+        found = Provenances((), self.contents).of(pointer)
+        return sum(map(self._numbering.bits, found.roots)) + found.span.first

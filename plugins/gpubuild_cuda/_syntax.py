@@ -11,10 +11,34 @@ from functools import cached_property
 from typing import TypeAlias
 
 from gpubuild import ir
+from gpubuild.plugin import SourceError
 
 
 class Unsupported(Exception):
     """The source does something that kernels cannot. The arguments are what, and the remedy."""
+
+    def at(self, place: ir.Location, subject: str = "a kernel cannot use") -> SourceError:
+        what, *remedy = self.args
+        remedy += ["To build the other kernels, add this one to `exclude` in [tool.gpubuild.cuda]."]
+        return SourceError(f"{subject} {what}", place, " ".join(remedy))
+
+
+MOST_NESTING = 100
+
+
+class Nesting:
+    """Counts the levels of a recursive reading, which a `with` block enters."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+
+    def __enter__(self) -> None:
+        if self._depth == MOST_NESTING:
+            raise Unsupported(f"a type or a constant that is nested more than {MOST_NESTING} deep")
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
 
 
 class Plain(enum.Enum):
@@ -139,6 +163,18 @@ def unescape(text: str) -> bytes:
     return re.sub(
         rb"\\(\\|\w\w)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode()
     )
+
+
+def demangled(symbol: str) -> str:
+    """The name in a symbol, with its scopes, and without its template arguments and types."""
+    rest, names = symbol[1:].strip('"'), []
+    if not (start := re.match(r"_Z(N?)\D*", rest)):
+        return rest
+    at = start.end()
+    while (length := re.match(r"\d{1,4}", rest[at:])) and (start[1] or not names):
+        at += length.end() + int(length[0])
+        names.append(rest[at - int(length[0]) : at])
+    return "::".join(names) or rest
 
 
 class Module:

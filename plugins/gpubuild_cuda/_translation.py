@@ -15,9 +15,10 @@ from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, ToolMissing, Translation
 
 from ._clang import MISSING, Clang, Compiled, compile_file, find_clang
-from ._debug import CType, DebugInformation
+from ._debug import DebugInformation
 from ._flattening import flatten
 from ._function import Function
+from ._parameters import kernel_parameters
 from ._syntax import Module, Unsupported
 
 
@@ -87,19 +88,14 @@ def _kernel(
     ):
         return
     try:
-        declared = zip(module.parameters(header), debug.parameter_types(described), strict=True)
-        names = debug.parameter_names(described)
-        parameters = {
-            own: _parameter(names.get(k, f"argument{k}"), datatype)
-            for k, (own, datatype) in enumerate(declared)
-        }
+        parameters = kernel_parameters(debug, described, module.parameters(header))
     except Unsupported as error:
-        raise SourceError(f"{name} cannot take {error.args[0]}", place, *error.args[1:]) from None
-    function = Function(module, debug, body, place)
-    translated = function.translate(parameters)
+        raise error.at(place, f"{name} cannot take") from None
+    function = Function(module, debug, parameters, body, place)
+    translated = function.translate()
     yield ir.Kernel(
         name,
-        (*parameters.values(), *function.globals.parameters),
+        function.parameters(),
         translated,
         place,
         index=ir.I64,
@@ -108,16 +104,14 @@ def _kernel(
     )
 
 
-def _parameter(name: str, declared: CType) -> ir.Parameter:
-    held = declared.target or declared
-    if held.holds_pointer and (declared.target is None or not isinstance(held.element, ir.Record)):
-        remedy = "Pass each array as an argument of its own."
-        raise Unsupported(f"`{name}`, since it holds a pointer", remedy)
-    element = held.element or ir.U8
-    if declared.target is None:
-        return ir.value_parameter(name, element)
-    made = ir.pointer_parameter(name, held.as_numbers().element or element, element.alignment)
-    return replace(made, restrict=declared.is_restrict)
+def _listed(kernel: ir.Kernel) -> list[ir.Parameter]:
+    return [p for p in kernel.parameters if not p.state and not p.inside]
+
+
+def _form(kernel: ir.Kernel) -> tuple[object, ...]:
+    """What variants must share, since the runtime finds the arrays before it picks one."""
+    holders = [kernel.parameters[p.inside[0]].type for p in kernel.parameters if p.inside]
+    return (*((p.name, p.kind, p.inside) for p in kernel.parameters), *holders)
 
 
 def _named_apart(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:
@@ -129,10 +123,9 @@ def _named_apart(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:
     for namesakes in by_name.values():
         group = list(namesakes.values())
         in_one_file = len({kernel.location.path for kernel in group}) == 1
-        forms = {tuple((p.name, p.kind) for p in kernel.parameters) for kernel in group}
+        forms = {_form(kernel) for kernel in group}
         signatures = [
-            ", ".join(f"{p.type}{'*' * (p.kind == 'pointer')}" for p in k.parameters if not p.state)
-            for k in group
+            ", ".join(f"{p.type}{'*' * (p.kind == 'pointer')}" for p in _listed(k)) for k in group
         ]
         for kernel, signature in zip(group, signatures, strict=True):
             name, path = kernel.name, PurePosixPath(kernel.location.path)

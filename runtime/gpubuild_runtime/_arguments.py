@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._array import INDEX_LIMIT, describe
-from ._datatypes import DataType, Record, Scalar
+from ._datatypes import DataType, Field, Record, Scalar
 from ._errors import ArgumentError, LaunchError
 from ._manifest import Parameter, Variant
 from ._operands import Operand
@@ -28,13 +28,23 @@ FLOAT_LIMITS = {
 
 def signature(name: str, parameters: Sequence[Parameter]) -> str:
     """A kernel's name and parameters, as Python would declare them."""
-    return f"{name}({', '.join(map(str, parameters))})"
+    return f"{name}({', '.join(str(each) for each in parameters if not each.inside)})"
 
 
 def in_order(
     name: str, parameters: Sequence[Parameter], given: Sequence[Any], named: Mapping[str, Any]
 ) -> list[Any]:
-    """The arguments, one for each parameter."""
+    """The arguments, one for each parameter. A struct's arrays are taken out of it."""
+    if parameters and parameters[-1].inside:
+        arguments = in_order(name, [p for p in parameters if not p.inside], given, named)
+        for position, offset in (p.inside for p in parameters if p.inside):
+            owner = parameters[position]
+            try:
+                arguments[position], array = _taken_out(owner.type, arguments[position], offset)
+            except ArgumentError as error:
+                raise wrong_argument(name, owner, error) from None
+            arguments.append(array)
+        return arguments
     rest = [parameter.name for parameter in parameters[len(given) :]]
     if len(given) > len(parameters):
         problem = f"takes {len(parameters)} arguments, not {len(given)}"
@@ -46,6 +56,24 @@ def in_order(
     else:
         return [*given, *(named[key] for key in rest)]
     raise ArgumentError(f"{signature(name, parameters)} {problem}")
+
+
+def _taken_out(datatype: DataType, value: Any, offset: int) -> tuple[Any, Any]:
+    """A value with 0 in place of its member at an offset, and that member."""
+    if isinstance(datatype, Scalar):
+        return 0, value
+    members = _members(datatype, value)
+    number, field = [(k, f) for k, f in enumerate(datatype.fields) if f.offset <= offset][-1]
+    items, (k, rest) = (
+        _items(field, members[number]),
+        divmod(offset - field.offset, field.type.size),
+    )
+    try:
+        items[k], member = _taken_out(field.type, items[k], rest)
+    except ArgumentError as error:
+        raise ArgumentError(f"field {field.name}: {error}") from None
+    members[number] = items[0] if field.count is None else items
+    return tuple(members), member
 
 
 def wrong_argument(name: str, parameter: Parameter, problem: object) -> ArgumentError:
@@ -60,8 +88,11 @@ def describe_all(
     operands = []
     for parameter, argument in zip(parameters, arguments, strict=True):
         try:
-            operand = None if parameter.kind == "value" else describe(argument)
-            if operand is None and parameter.kind != "value":
+            is_array = parameter.kind == "array" or (
+                parameter.kind == "pointer" and argument is not None
+            )
+            operand = describe(argument) if is_array else None
+            if operand is None and is_array:
                 hint = "; use numpy.array" if isinstance(argument, list | tuple) else ""
                 raise ArgumentError(f"expected an array, got {type(argument).__name__}{hint}")
         except ArgumentError as error:
@@ -128,25 +159,54 @@ def slot_values(datatype: DataType, value: Any) -> list[Any]:
         value = value[()]
     if isinstance(datatype, Scalar):
         return [_scalar(datatype, value.value if isinstance(value, enum.Enum) else value)]
-    names = tuple(field.name for field in datatype.fields)
-    labels = value.dtype.names if isinstance(value, np.void) else getattr(value, "_fields", None)
-    if len(value if isinstance(value, tuple) else labels or ()) != len(names):
-        raise ArgumentError(
-            f"expected a {datatype}, a tuple of ({', '.join(names)}); got {value!r}"
-        )
-    # Another language spells the names in another case.
-    if labels and [label.lower() for label in labels] != [name.lower() for name in names]:
-        raise ArgumentError(f"expected the fields {names}, got {tuple(labels)}")
     values = []
-    for number, field in enumerate(datatype.fields):
-        items: Any = [value[number]] if field.count is None else value[number]
-        if not hasattr(items, "__len__") or len(items) != (field.count or 1):
-            raise ArgumentError(f"field {field.name}: expected {field.count} values")
+    for field, member in zip(datatype.fields, _members(datatype, value), strict=True):
+        items = _items(field, member)
         try:
             values += [scalar for item in items for scalar in slot_values(field.type, item)]
         except ArgumentError as error:
             raise ArgumentError(f"field {field.name}: {error}") from None
     return values
+
+
+def plain_values(parameter: Parameter, value: Any) -> list[Any]:
+    """The slots of an argument that is no array: a value's, or a null pointer's."""
+    if parameter.kind == "value":
+        return slot_values(parameter.type, value)
+    if not parameter.optional:
+        raise ArgumentError("expected an array, got None, and the kernel never tests it for null")
+    return [0]
+
+
+def _members(record: Record, value: Any) -> list[Any]:
+    """A struct's members in order, from a tuple, a dict or a NumPy record."""
+    names = tuple(field.name for field in record.fields)
+    if isinstance(value, Mapping):
+        if value.keys() != set(names):
+            raise ArgumentError(f"expected the fields {names}, got {tuple(value)}")
+        return [value[name] for name in names]
+    labels = value.dtype.names if isinstance(value, np.void) else getattr(value, "_fields", None)
+    if len(value if isinstance(value, tuple) else labels or ()) != len(names):
+        raise ArgumentError(
+            f"expected a {record}, a tuple of ({', '.join(names)}); got {value!r:.200}"
+        )
+    # Another language spells the names in another case.
+    if labels and [label.lower() for label in labels] != [name.lower() for name in names]:
+        raise ArgumentError(f"expected the fields {names}, got {tuple(labels)}")
+    return [value[number] for number in range(len(names))]
+
+
+def _items(field: Field, member: Any) -> list[Any]:
+    """The elements of an inline array, or else the member alone."""
+    if field.count is None:
+        return [member]
+    if (
+        not hasattr(member, "__len__")
+        or getattr(member, "shape", 1) == ()
+        or len(member) != field.count
+    ):
+        raise ArgumentError(f"field {field.name}: expected {field.count} values")
+    return list(member)
 
 
 def _scalar(scalar: Scalar, value: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments as arguments_
@@ -20,6 +22,10 @@ from ._streams import Stream, as_stream, recorder
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
+
+OBSERVED_VARIABLE = "_GPUBUILD_OBSERVED"
+observed_into = os.environ.get(OBSERVED_VARIABLE)
+"""Under `gpubuild tune`, the folder in which launches are saved."""
 
 
 class LoadedVariant:
@@ -53,6 +59,7 @@ class Call:
         self, kernel: Kernel, shape: Shape | None, given: Sequence[Any], named: Mapping[str, Any]
     ) -> None:
         self.name = name = kernel.name
+        self.given = given
         declared = kernel._declared(given)
         self.arguments = arguments = arguments_.in_order(name, declared, given, named)
         self.operands = operands = arguments_.describe_all(name, declared, arguments)
@@ -76,7 +83,7 @@ class Call:
                 arguments_.check_array(name, parameter, operand, variant.index)
                 continue
             try:
-                self._scalars[k] = arguments_.slot_values(parameter.type, arguments[k])
+                self._scalars[k] = arguments_.plain_values(parameter, arguments[k])
             except ArgumentError as error:
                 raise arguments_.wrong_argument(name, parameter, error) from None
 
@@ -104,7 +111,8 @@ class Call:
                 f"{self.name}: a grid of {grid} blocks of {block} has 2**31 or more threads along "
                 f"an axis, and the kernel's indices have 32 bits: {arguments_.WIDER_INDEX}"
             )
-        return stage.bind(grid, block, shape.shared_bytes)
+        self._shape = grid, block, shape.shared_bytes
+        return stage.bind(*self._shape)
 
     def run(self) -> Any:
         """Queue it, or record it, and give the kernel's result."""
@@ -119,9 +127,15 @@ class Call:
             sizes[len(values)] = operand.nbytes
             values += (operand.address, *operand.shape[: parameter.rank])
             used.append((operand, parameter.written))
-        values += [sizes[slot] for slot in self.loaded.sized_slots]
+        values += [sizes.get(slot, 0) for slot in self.loaded.sized_slots]
         plan = self.loaded.plan
         waits = any(s.stage.messages for s in self.loaded.stages) or bool(plan and plan.waits)
+        if observed_into and plan is None and not waits:
+            from ._observing import observed
+
+            written, waits = [is_written for _, is_written in used], True
+            about = self.name, self.variant, self.device, self._shape
+            launch = observed(launch, Path(observed_into), *about, sizes, written)
         result = run_on(stream, lambda handle: launch(handle, *values), used, waits)
         placement.write_back()
         if self.follows_library and recorder() is None:

@@ -55,6 +55,11 @@ class Parameter:
     """What the address must be a multiple of."""
     state: State | None = None
     """If set, the runtime gives the argument, and not the caller. Such parameters come last."""
+    optional: bool = False
+    """Whether this `pointer` takes None, which is the address 0."""
+    inside: tuple[int, int] | None = None
+    """If set, this `pointer` takes its array from a member of a `value`: these are that parameter's
+    position and the member's offset. Such parameters follow those that the caller lists."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -80,6 +85,8 @@ class Parameter:
             data["written"],
             data["alignment"],
             State.from_json(data["state"]) if data.get("state") else None,
+            data.get("optional", False),
+            tuple(data["inside"]) if data.get("inside") else None,
         )
 
 
@@ -179,7 +186,7 @@ class Variant:
 
     @property
     def declared(self) -> tuple[Parameter, ...]:
-        """The parameters whose arguments the caller gives."""
+        """The parameters whose arguments the caller gives, also as members of others."""
         return tuple(parameter for parameter in self.parameters if parameter.state is None)
 
     @property

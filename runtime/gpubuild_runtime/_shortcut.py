@@ -16,10 +16,13 @@ from typing import Any
 import numpy as np
 
 from ._arguments import FLOAT_LIMITS
-from ._array import INDEX_LIMIT, DeviceArray
-from ._datatypes import Scalar
-from ._launch import Call
+from ._array import INDEX_LIMIT, DeviceArray, describe
+from ._datatypes import DataType, Scalar
+from ._errors import ArgumentError
+from ._launch import Call, observed_into
+from ._loans import Loans
 from ._manifest import Parameter
+from ._operands import Operand
 from ._streams import recording
 
 reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else []
@@ -28,7 +31,7 @@ reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else 
 
 def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | None:
     """The function, if this kind of launch has one."""
-    if not call.arrays_pick_variant or recording:
+    if not call.arrays_pick_variant or recording or observed_into:
         return None
     writer = _Writer(call)
     for k, parameter in enumerate(call.variant.parameters):
@@ -41,18 +44,20 @@ def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | No
         writer.tests.append(
             f"{writer.known(call.loaded.plan.are_apart)}({', '.join(writer.values)})"
         )
-    count = len(call.variant.declared)
+    count = sum(not parameter.inside for parameter in call.variant.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"
-    sizes = [writer.sizes[slot] for slot in call.loaded.sized_slots]
+    sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
     values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
+    afterwards = writer.afterwards()
     source = f"""
 def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
     def launch(*given, **named):
         if len(given) == {count} and not (named or {busy}):
             [{", ".join(f"a{k}" for k in range(count))}] = given
             if {" and ".join(writer.tests) or "True"}:
-                return {launch}({values})
+                {"result =" if afterwards else "return"} {launch}({values})
+                {afterwards}
         return {fallback}(*given, **named)
     return launch
 """
@@ -67,10 +72,21 @@ def _factory(source: str) -> Any:
     return names["make"]
 
 
+def _described(value: Any) -> Operand | None:
+    try:
+        return describe(value)
+    except ArgumentError:  # The general path names the parameter.
+        return None
+
+
 class _Writer:
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._asked_torch = False
+        self._asked: set[str] = set()
+        self._lent: list[str] = []
+        self._borrowed: list[str] = []
+        self._members = {p.inside: "" for p in call.variant.parameters if p.inside}
+        """The expression for each array that is inside a struct."""
         self.constants: list[object] = []
         self.tests: list[str] = []
         self.values: list[str] = []
@@ -86,9 +102,15 @@ class _Writer:
         """Add an argument's tests and slots, or say that it cannot be done."""
         name, operand, kind = f"a{k}", self._call.operands[k], type(value)
         name = name if parameter.state is None else self.known(value)
+        if parameter.inside:
+            name = self._members[parameter.inside]
+        if parameter.kind == "value":
+            given = self._call.given
+            return self._value(name, parameter.type, given[k] if k < len(given) else value, (k, 0))
         self.tests.append(f"type({name}) is {self.known(kind)}")
         if operand is None:
-            return isinstance(parameter.type, Scalar) and self._scalar(name, parameter.type, kind)
+            self.values.append("0")
+            return True
         rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
         address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
         if operand.strides is not None:
@@ -117,11 +139,47 @@ class _Writer:
                 f"not ({address} := {name}.data_ptr()) % {alignment}",
             ]
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
-        else:
+        elif operand.stream is not self._call.stream or operand.pooled:
             return False
+        elif type(value) is getattr(sys.modules.get("cupy"), "ndarray", None):
+            self._follow_cupy(value)
+            is_packed = "_c_contiguous" if hasattr(value, "_c_contiguous") else "flags.c_contiguous"
+            self.tests += [
+                f"{name}.dtype == {self.known(operand.dtype)} and {name}.{is_packed}",
+                f"(d := {name}.data).device_id == {value.data.device_id}",
+                f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.size < {INDEX_LIMIT}",
+                f"not ({address} := d.ptr) % {alignment}",
+            ]
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+            self._lent.append(name)
+        else:
+            # Only its library's export orders an array's use, and stops JAX from donating it.
+            self.tests += [
+                f"(o{k} := {self.known(_described)}({name})) and o{k}.strides is None",
+                f"o{k}.stream is {self.known(operand.stream)}",
+                f"o{k}.dtype == {self.known(operand.dtype)} and len(s{k} := o{k}.shape) == {rank}",
+                f"0 < o{k}.nbytes < {INDEX_LIMIT * operand.itemsize}",
+                f"not ({address} := o{k}.address) % {alignment}",
+                *[f"not o{k}.read_only"] * parameter.written,
+            ]
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+            self._borrowed.append(f"o{k}.owner")
         self.sizes[len(self.values)] = " * ".join([*extents, str(operand.itemsize)])
         self.values += [address, *extents[: parameter.rank]]
         return True
+
+    def afterwards(self) -> str:
+        """What keeps other libraries from reusing the arrays' memory too soon, and then returns."""
+        device, stream, steps = self._call.device, self._call.stream, []
+        if self._lent:
+            loans = device._loans.setdefault(stream.handle, Loans(stream))
+            held = self.known(loans.held)
+            tests = " and ".join(f"id({name}) in {held}" for name in self._lent)
+            steps.append(f"{tests} or {self.known(loans.hold)}({', '.join(self._lent)})")
+        if self._borrowed:
+            keep = self.known(device._keep_until_done)
+            steps.append(f"{keep}({self.known(stream)}, [{', '.join(self._borrowed)}])")
+        return "; ".join([*steps, "return result"]) if steps else ""
 
     def _data_of(self, name: str, array: np.ndarray[Any, Any]) -> str:
         """A NumPy array's address. NumPy's C interface keeps it just after the object's header."""
@@ -138,10 +196,39 @@ class _Writer:
         current = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
         if current is None or current(tensor.get_device()) != self._call.stream.handle:
             return False
-        if not self._asked_torch:
+        if "torch" not in self._asked:
             handle = self.known(self._call.stream.handle)
             self.tests.append(f"{self.known(current)}({tensor.get_device()}) == {handle}")
-            self._asked_torch = True
+            self._asked.add("torch")
+        return True
+
+    def _follow_cupy(self, array: Any) -> None:
+        """Test that CuPy's current stream is still the one that it is now."""
+        if "cupy" not in self._asked:
+            current, number = sys.modules["cupy"].cuda.get_current_stream, array.data.device_id
+            self.tests.append(f"{self.known(current)}({number}).ptr == {current(number).ptr}")
+            self._asked.add("cupy")
+
+    def _value(self, name: str, datatype: DataType, value: Any, place: tuple[int, int]) -> bool:
+        """A number or a struct. `place` is its parameter's position, and its offset there."""
+        if isinstance(datatype, Scalar) and place in self._members:
+            self._members[place] = name
+            self.values.append("0")
+            return True
+        self.tests.append(f"type({name}) is {self.known(type(value))}")
+        if isinstance(datatype, Scalar):
+            return self._scalar(name, datatype, type(value))
+        if type(value) is dict:
+            self.tests.append(f"{name}.keys() == {self.known(set(value))}")
+        elif isinstance(value, tuple):
+            self.tests.append(f"len({name}) == {len(value)}")
+        else:
+            return False
+        for number, field in enumerate(datatype.fields):
+            key = field.name if type(value) is dict else number
+            member, inner = f"{name}[{self.known(key)}]", (place[0], place[1] + field.offset)
+            if field.count is not None or not self._value(member, field.type, value[key], inner):
+                return False
         return True
 
     def _scalar(self, name: str, scalar: Scalar, kind: type) -> bool:

@@ -6,30 +6,36 @@ machine with clang has filled it.
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpubuild as gb
+from gpubuild_runtime._arguments import in_order
 
-SOURCES = sorted((Path(__file__).parent / "sources").glob("*.cu"))
-BASELINE = Path(__file__).parents[2] / "benchmarks/suite/baseline.cu"
+HERE = Path(__file__).parent
+SOURCES = [*sorted(HERE.glob("sources/*.cu")), HERE.parents[1] / "benchmarks/suite/baseline.cu"]
 
 
 @pytest.fixture(scope="session")
-def build(tmp_path_factory):
+def built(tmp_path_factory):
+    return Path(os.environ.get("GPUBUILD_TEST_CUDA_BUILT") or tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture(scope="session")
+def build(built):
     @functools.cache
     def build(backend):
-        kept = os.environ.get("GPUBUILD_TEST_CUDA_BUILT")
-        folder = Path(kept or tmp_path_factory.mktemp("cuda"), backend)
-        if not folder.exists():
-            command = ["compile", *SOURCES, BASELINE, "-o", folder, "--backend", backend]
+        if not (built / backend).exists():
+            command = ["compile", *SOURCES, "-o", built / backend, "--backend", backend]
             subprocess.run([sys.executable, "-m", "gpubuild", *command], check=True)
-        return gb.load(folder)
+        return gb.load(built / backend)
 
     return build
 
@@ -37,45 +43,54 @@ def build(tmp_path_factory):
 class Nvcc:
     """nvcc's code for a kernel, launched as ours is."""
 
-    def __init__(self, cubins, ours):
-        self.cupy, self.ours = pytest.importorskip("cupy"), ours
-        self.parameters = ours.parameters
-        stem = ours.name.partition("<")[0].rpartition(".")[2]
-        for cubin in cubins:
-            symbols = subprocess.check_output(["cuobjdump", "-elf", cubin], text=True).split()
-            for symbol in sorted({s.removeprefix(".text.") for s in symbols if s[:6] == ".text."}):
-                plain = subprocess.check_output(["c++filt", symbol], text=True)
-                if plain.split("(")[0].split("<")[0].split("::")[-1].split()[-1] == stem and (
-                    "<" not in plain or ours.name.partition("<")[2][:3] in plain
-                ):
-                    self.function = self.cupy.RawModule(path=str(cubin)).get_function(symbol)
+    def __init__(self, symbols, ours):
+        self.cupy, self.parameters = pytest.importorskip("cupy"), ours.parameters
+        stem, _, arguments = ours.name.replace(".", "::").partition("<")
+        pattern = rf"(void )?{stem}(<{re.escape(arguments[:3])}|\(|$)"
+        [(cubin, symbol)] = (found for plain, found in symbols.items() if re.match(pattern, plain))
+        self.function = self.cupy.RawModule(path=str(cubin)).get_function(symbol)
 
     def __getitem__(self, shape):
         grid, block = (size if isinstance(size, tuple) else (size,) for size in shape[:2])
+        parameters = list(self.parameters.values())
 
         def launch(*arguments):
-            given = [
-                self.cupy.asarray(a.reshape(-1).view(np.uint8))
-                if p.kind == "pointer"
-                else np.array(a, p.dtype)[()]
-                for p, a in zip(self.parameters.values(), arguments, strict=True)
-            ]
-            self.function(grid, block, tuple(given), shared_mem=shape[3] if shape[2:] else 0)
-            for p, mine, theirs in zip(self.parameters.values(), arguments, given, strict=True):
-                if p.written:
-                    mine.reshape(-1).view(np.uint8)[:] = theirs.get()
+            given, copies = [], {}
+            for p, a in zip(parameters, in_order("", parameters, arguments, {}), strict=True):
+                if p.kind == "value":
+                    given.append(np.array([a], p.dtype))
+                    continue
+                if a is not None and id(a) not in copies:
+                    copies[id(a)] = a, self.cupy.asarray(a.reshape(-1).view(np.uint8))
+                address = np.array([0 if a is None else copies[id(a)][1].data.ptr], np.uint64)
+                if p.inside:
+                    given[p.inside[0]].view(np.uint8)[p.inside[1] :][:8] = address.view(np.uint8)
+                else:
+                    given.append(address)
+            values = tuple(each if each.dtype.names else each[0] for each in given)
+            self.function(grid, block, values, shared_mem=shape[3] if shape[2:] else 0)
+            for mine, theirs in (pair for pair in copies.values() if pair[0].flags.writeable):
+                mine.reshape(-1).view(np.uint8)[:] = theirs.get()
 
         return launch
 
 
 @pytest.fixture(scope="session")
-def cubins(tmp_path_factory):
+def symbols(built):
+    """The cubin and the symbol of each of nvcc's kernels, by its demangled name."""
     assert shutil.which("nvcc"), "the comparison on a GPU needs nvcc"
-    folder = tmp_path_factory.mktemp("nvcc")
-    for source in (*SOURCES, BASELINE):
-        command = ["nvcc", "-O3", "-arch=native", "-cubin", source, "-o", f"{source.stem}.cubin"]
-        subprocess.run(command, cwd=folder, check=True)
-    return sorted(folder.iterdir())
+    (built / "nvcc").mkdir(exist_ok=True)
+
+    def compile_(source):
+        if not (cubin := built / f"nvcc/{source.stem}.cubin").exists():
+            flags = ["-O3", "-w", "-arch=native", "--extended-lambda", "--expt-relaxed-constexpr"]
+            subprocess.run(["nvcc", *flags, "-cubin", source, "-o", cubin], check=True)
+        names = sorted(set(re.findall(r"\.text\.(\w+)", cubin.read_text("latin-1"))))
+        plain = subprocess.check_output(["c++filt"], input="\n".join(names), text=True)
+        return [(p, (cubin, name)) for p, name in zip(plain.splitlines(), names, strict=True)]
+
+    with ThreadPoolExecutor() as pool:
+        return dict(pair for pairs in pool.map(compile_, SOURCES) for pair in pairs)
 
 
 @pytest.fixture
@@ -91,4 +106,4 @@ def kernel(request, ours, device):
         return ours.__getitem__
     if device.kind != "cuda":
         pytest.skip("needs an NVIDIA GPU, to run nvcc's code")
-    return lambda name: Nvcc(request.getfixturevalue("cubins"), ours[name])
+    return lambda name: Nvcc(request.getfixturevalue("symbols"), ours[name])

@@ -1,4 +1,4 @@
-// The groups that need no special launch: a block, its tiles of up to a warp, and the grid's ranks.
+// The groups that need no special launch: a block, parts of a warp, and the grid's ranks.
 #pragma once
 
 #define __GB_MEMBER __device__ __attribute__((nodebug))
@@ -60,6 +60,28 @@ public:
     }
     __GB_MEMBER int any(int vote) const { return ballot(vote) != 0; }
     __GB_MEMBER int all(int vote) const { return !any(!vote); }
+    template <class T> __GB_MEMBER unsigned match_any(T v) const {
+        return __match_any_sync(~0u, v) >> (__gb_lane() & -N) & ~0u >> (32 - N);
+    }
+};
+
+// The lanes that were together where it was made.
+class coalesced_group : public thread_group {
+public:
+    unsigned __mask;
+
+    __GB_MEMBER explicit coalesced_group(unsigned mask)
+        : thread_group(__popc(mask & ~(~0u << __gb_lane())), __popc(mask), false), __mask(mask) {}
+    template <class T> __GB_MEMBER T shfl(T v, unsigned rank) const {
+        return __shfl(v, rank < size() ? __fns(__mask, 0, rank + 1) : __gb_lane());
+    }
+    template <class T> __GB_MEMBER T shfl_up(T v, int n) const { return shfl(v, thread_rank() - n); }
+    template <class T> __GB_MEMBER T shfl_down(T v, int n) const { return shfl(v, thread_rank() + n); }
+    __GB_MEMBER unsigned ballot(int vote) const {
+        return __reduce_or_sync(__mask, unsigned(vote != 0) << thread_rank());
+    }
+    __GB_MEMBER int any(int vote) const { return __any_sync(__mask, vote); }
+    __GB_MEMBER int all(int vote) const { return __all_sync(__mask, vote); }
 };
 
 struct grid_group {
@@ -77,11 +99,22 @@ struct grid_group {
 };
 
 __GB_DEVICE thread_block this_thread_block() { return {}; }
+__GB_DEVICE coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 __GB_DEVICE grid_group this_grid() { return {}; }
 template <class Group> __GB_DEVICE void sync(const Group& group) { group.sync(); }
 
 template <unsigned N> __GB_DEVICE thread_block_tile<N> tiled_partition(const thread_group& parent) {
     return thread_block_tile<N>(parent);
+}
+__GB_DEVICE coalesced_group labeled_partition(const coalesced_group& parent, int label) {
+    return coalesced_group(__match_any_sync(parent.__mask, label));
+}
+template <unsigned N, class Parent>
+__GB_DEVICE coalesced_group labeled_partition(const thread_block_tile<N, Parent>& tile, int label) {
+    return coalesced_group(tile.match_any(label) << (__gb_lane() & -N));
+}
+template <class Group> __GB_DEVICE coalesced_group binary_partition(const Group& parent, bool side) {
+    return labeled_partition(parent, side);
 }
 __GB_DEVICE thread_group tiled_partition(const thread_group& parent, unsigned n) {
     return {parent.thread_rank() % n, n, false};

@@ -28,6 +28,10 @@
 #include "gpubuild/threads.h"
 #include "gpubuild/maths.h"
 #include "gpubuild/bits.h"
+#include "gpubuild/special.h"
+#include "gpubuild/rounding.h"
+#include "gpubuild/packed.h"
+#include "gpubuild/warps.h"
 #include "gpubuild/atomics.h"
 #include "gpubuild/library.h"
 

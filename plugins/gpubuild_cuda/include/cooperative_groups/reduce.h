@@ -1,4 +1,4 @@
-// A reduction over a tile, whose result each of its threads receives.
+// A reduction over a tile or a coalesced group, whose result each of its threads receives.
 #pragma once
 
 #include <cooperative_groups.h>
@@ -15,6 +15,11 @@ __GB_DEVICE auto reduce(const thread_block_tile<N, Parent>& tile, T given, Combi
     auto v = decltype(combine(given, given))(given);
     for (unsigned n = N / 2; n; n /= 2) v = combine(v, tile.shfl_xor(v, n));
     return v;
+}
+
+template <class T, class Combiner>
+__GB_DEVICE auto reduce(const coalesced_group& group, T given, Combiner combine) {
+    return __gb_reduce(group.__mask, decltype(combine(given, given))(given), combine);
 }
 
 }  // namespace cooperative_groups

@@ -2,9 +2,7 @@
 
 #define __GB_ATOMIC(name, operation, T, suffix)                                                   \
     __GB_OPERATION T __gb_atomic_##operation##_##suffix(T*, T);                                   \
-    __GB_DEVICE T name(T* at, T v) { return __gb_atomic_##operation##_##suffix(at, v); }          \
-    __GB_DEVICE T name##_block(T* at, T v) { return name(at, v); }                                \
-    __GB_DEVICE T name##_system(T* at, T v) { return name(at, v); }
+    __GB_DEVICE T name(T* at, T v) { return __gb_atomic_##operation##_##suffix(at, v); }
 
 #define __GB_CAS(T, suffix)                                                                       \
     __GB_OPERATION T __gb_atomic_cas_##suffix(T*, T, T);                                          \
@@ -33,3 +31,10 @@ __GB_ATOMIC(atomicExch, exchange, float, f32)
     }
 __GB_COUNTER(atomicInc, old >= limit ? 0 : old + 1)
 __GB_COUNTER(atomicDec, old == 0 || old > limit ? limit : old - 1)
+
+#define __GB_SCOPED(name)                                                                         \
+    template <class... A> __GB_DEVICE auto name##_block(A... given) { return name(given...); }    \
+    template <class... A> __GB_DEVICE auto name##_system(A... given) { return name(given...); }
+__GB_SCOPED(atomicAdd) __GB_SCOPED(atomicSub) __GB_SCOPED(atomicExch) __GB_SCOPED(atomicCAS)
+__GB_SCOPED(atomicMin) __GB_SCOPED(atomicMax) __GB_SCOPED(atomicInc) __GB_SCOPED(atomicDec)
+__GB_SCOPED(atomicAnd) __GB_SCOPED(atomicOr) __GB_SCOPED(atomicXor)

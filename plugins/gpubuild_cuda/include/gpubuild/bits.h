@@ -59,3 +59,21 @@ __GB_DEVICE unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
 }
 __GB_DEVICE unsigned __usad(unsigned x, unsigned y, unsigned z) { return max(x, y) - min(x, y) + z; }
 __GB_DEVICE unsigned __sad(int x, int y, unsigned z) { return unsigned(max(x, y)) - min(x, y) + z; }
+__GB_DEVICE unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned n) {
+    return __gb_joined(low, high) << min(n, 32u) >> 32;
+}
+__GB_DEVICE unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned n) {
+    return __gb_joined(low, high) >> min(n, 32u);
+}
+__GB_DEVICE int __hadd(int x, int y) { return (x & y) + ((x ^ y) >> 1); }
+__GB_DEVICE int __rhadd(int x, int y) { return (x | y) - ((x ^ y) >> 1); }
+__GB_DEVICE unsigned __uhadd(unsigned x, unsigned y) { return (x & y) + ((x ^ y) >> 1); }
+__GB_DEVICE unsigned __urhadd(unsigned x, unsigned y) { return (x | y) - ((x ^ y) >> 1); }
+
+// The place of the n-th set bit, counting up or down from `base`, or all ones.
+__GB_DEVICE unsigned __fns(unsigned mask, unsigned base, int n) {
+    if (n == 0) return mask >> base & 1 ? base : ~0u;
+    unsigned left = n > 0 ? mask >> base : __brev(mask << (31 - base));
+    for (int k = min(abs(n), 33); k > 1; k--) left &= left - 1;
+    return !left ? ~0u : n > 0 ? base + __ffs(left) - 1 : base - __ffs(left) + 1;
+}

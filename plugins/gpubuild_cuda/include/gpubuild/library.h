@@ -29,7 +29,20 @@ __GB_DEVICE void __assert_fail(const char* test, const char*, unsigned, const ch
 
 __GB_DEVICE void* memcpy(void* to, const void* from, size_t n) { return __builtin_memcpy(to, from, n); }
 __GB_DEVICE void* memset(void* to, int byte, size_t n) { return __builtin_memset(to, byte, n); }
-template <class T> __GB_DEVICE T __ldg(const T* at) { return *at; }
+
+// The hints for the caches have no effect.
+#define __GB_LOAD(name) template <class T> __GB_DEVICE T name(const T* at) { return *at; }
+#define __GB_STORE(name) template <class T, class U> __GB_DEVICE void name(T* at, U v) { *at = v; }
+__GB_LOAD(__ldg) __GB_LOAD(__ldca) __GB_LOAD(__ldcs) __GB_LOAD(__ldlu)
+__GB_STORE(__stwb) __GB_STORE(__stcs) __GB_STORE(__stcg) __GB_STORE(__stwt)
+
+// These two pass the first cache by, so programs use them to see what other blocks have written.
+template <class T> __GB_DEVICE T __ldcg(const T* at) {
+    if constexpr (__is_arithmetic(T)) return *(const volatile T*)at;
+    else return __threadfence(), *at;
+}
+template <class T> __GB_DEVICE T __ldcv(const T* at) { return __ldcg(at); }
+__GB_DEVICE void __nanosleep(unsigned) {}
 
 __GB_OPERATION void* __gb_heap();
 __GB_OPERATION long long __gb_clock();

@@ -103,6 +103,7 @@ __GB_DEVICE float __log10f(float x) { return log10f(x); }
 __GB_DEVICE float __sinf(float x) { return sinf(x); }
 __GB_DEVICE float __cosf(float x) { return cosf(x); }
 __GB_DEVICE float __tanf(float x) { return tanf(x); }
+__GB_DEVICE float __tanhf(float x) { return tanhf(x); }
 __GB_DEVICE float __powf(float x, float y) { return powf(x, y); }
 __GB_DEVICE void __sincosf(float x, float* s, float* c) { sincosf(x, s, c); }
 __GB_DEVICE float __fdividef(float x, float y) { return x / y; }
@@ -195,6 +196,9 @@ __GB_DEVICE int __mul24(unsigned x, unsigned y) {
     __GB_MIXED(name, long, unsigned long, unsigned long)                                          \
     __GB_MIXED(name, long long, unsigned long long, unsigned long long)                           \
     __GB_BOTH unsigned u##name(unsigned x, unsigned y) { return name(x, y); }                     \
-    __GB_BOTH long long ll##name(long long x, long long y) { return name(x, y); }
+    __GB_BOTH long long ll##name(long long x, long long y) { return name(x, y); }                 \
+    __GB_BOTH unsigned long long ull##name(unsigned long long x, unsigned long long y) {          \
+        return name(x, y);                                                                        \
+    }
 __GB_EXTREMES(min)
 __GB_EXTREMES(max)

@@ -1,3 +1,21 @@
+template <unsigned N> __global__ void sized(int* out, int entry, int größe, int) {
+    *out = N + entry * größe;
+}
+template __global__ void sized<256>(int*, int, int, int);
+
+template <class... T> __global__ void total(int* out, T... terms) { *out = (terms + ...); }
+template __global__ void total(int*, int, short);
+
+template <class T> __device__ T tally;
+__global__ void namesakes(int* out) {
+    { static int calls; out[0] = calls += 1; }
+    { static int calls; out[1] = calls += 2; }
+    out[2] = tally<int> += 3, out[3] = tally<float> += 4;
+}
+
+template <class F> __global__ void fill(int* out, F f) { *out = f(); }
+void launch(int n) { fill<<<1, 1>>>(nullptr, [=] __device__() { return n + 1; }); }
+
 #include <bits/stdc++.h>
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
@@ -24,7 +42,7 @@ __global__ void groups(int (*out)[7]) {
     row[1] = tile.shfl_down(i, 1);
     row[2] = tile.ballot(i % 3 == 0);
     row[3] = tile.meta_group_rank();
-    row[4] = __shfl_xor(i, 1);
+    row[4] = __shfl_xor_sync(~0u, i, 1);
     row[5] = sum(block, scratch, i);
     cg::sync(block);
     row[6] = sum(cg::tiled_partition(block, 16), scratch + block.thread_rank() / 16 * 16, i);
