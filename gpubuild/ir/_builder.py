@@ -297,14 +297,15 @@ class Builder:
 
     @contextmanager
     def count(self, stop: Value, name: str = "") -> Iterator[Value]:
-        """The body of a loop that counts from 0 to below `stop`, which is an I32 or an I64."""
+        """The body of a loop that counts from 0 to below `stop`, a 32- or 64-bit integer."""
         counter = self.variable(const(scalar_type(stop), 0), name)
         with self.loop() as label:
             index = self.read(counter)
             with self.when(self.apply("ge", index, stop)):
                 self.leave(label)
             yield index
-            self.write(counter, self.apply("add_nowrap", index, 1))
+            name = "add_nowrap" if scalar_type(stop).is_signed else "add"
+            self.write(counter, self.apply(name, index, 1))
 
     @contextmanager
     def forall(self, *extents: Value) -> Iterator[tuple[n.Label, tuple[n.Temp, ...]]]:

@@ -256,6 +256,9 @@ class Forall:
 
     Each index counts from 0 to below its extent, and has its extent's type. A kernel that holds one
     is sequential code, called without a grid. The host turns it into stages, so no backend sees it.
+
+    An extent is an I32 or an I64, or else a U32: the count of a range between two I32. If that is
+    2**31 or more and the loop runs in parallel, the call fails.
     """
 
     label: Label

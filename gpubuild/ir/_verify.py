@@ -154,8 +154,9 @@ class _Verifier:
         indices: tuple[n.Temp, ...] = ()
         if isinstance(statement, n.Forall):
             indices, types = statement.indices, [extent.type for extent in statement.extents]
+            are_counts = types and {*SIGNED, Scalar.U32}.issuperset(types)
             self._require(
-                types and SIGNED.issuperset(types) and [index.type for index in indices] == types,
+                are_counts and [index.type for index in indices] == types,
                 "a Forall's indices and extents are not matching i32 or i64 values",
             )
         self._define(statement.label)
