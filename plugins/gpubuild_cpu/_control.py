@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from gpubuild import ir
@@ -162,7 +162,11 @@ class BodyEmitter:
         address = statement.address
         base, index = self._value(address.base), self._value(address.index)
         volatile = not isinstance(statement, ir.Atomic) and statement.volatile
-        return self._memory.locate(address, base, index, accessed_scalar(statement), volatile)
+        spot = self._memory.locate(address, base, index, accessed_scalar(statement), volatile)
+        streaming = self._survey.streaming if self._gang.level.streams else None
+        if streaming and (isinstance(statement, ir.Load) or address.base in self._survey.streamed):
+            return replace(spot, is_vast=self._value(streaming).first)
+        return spot
 
     def _access(self, statement: ir.Load | ir.Store | ir.Atomic) -> None:
         spot = self._spot(statement)

@@ -79,6 +79,8 @@ def emit_entry_point(
     if len(versions) > 1:
         is_full = builder.icmp_unsigned("==", builder.urem(x, I32(gang.width)), I32(0))
     gang.choose(is_full, call(versions[0]), call(versions[-1]))
+    if survey.streaming and level.streams:  # Nothing else orders stores that pass the caches by.
+        gang.arithmetic.call("llvm.x86.sse.sfence", ll.VoidType())
     builder.ret_void()
     gang_bytes = max(version.frame_bytes + version.local_bytes for version in versions)
     return EntryPoint(str(module), gang.width, gang_bytes)

@@ -12,7 +12,7 @@ from gpubuild import ir
 from gpubuild.ir import Scalar
 from gpubuild_llvm import llvm_type, width_of
 
-from ._gang import I8, I32, POINTER, Gang, Lanes, Value, held_as
+from ._gang import I8, I32, I64, POINTER, Gang, Lanes, Value, held_as
 from ._layout import Layout
 from ._operations import add_scaled, convert
 
@@ -20,6 +20,8 @@ from ._operations import add_scaled, convert
 _NEAR = 8
 # Only so many accesses are spelled out lane by lane, which is fast to run and slow to compile.
 _UNROLLINGS = 16
+_LINE_BYTES = 64
+_PREFETCH_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Spot:
     index: Lanes
     scale: int
     volatile: bool = False
+    is_vast: Value = None
+    """If true at run time, the array is far too large for the caches."""
 
 
 class Memory:
@@ -97,7 +101,7 @@ class Memory:
         else:
             value = self._access(
                 spot,
-                lambda pointer: self._read(spot, pointer, gang.width),
+                lambda pointer: self._read_whole(spot, pointer),
                 lambda pointer: self._masked_load("load", spot, pointer),
                 lambda: self._gather_quickly(spot),
             )
@@ -125,7 +129,7 @@ class Memory:
         else:
             self._access(
                 spot,
-                lambda pointer: self._write(spot, pointer, gang.vector(lanes)),
+                lambda pointer: self._write_whole(spot, pointer, gang.vector(lanes)),
                 lambda pointer: self._masked_store("store", spot, pointer, lanes),
                 lambda: self._scatter_quickly(spot, lanes),
             )
@@ -167,6 +171,20 @@ class Memory:
         load = self._builder.load(pointer, typ=datatype, align=1)
         return _mark_volatile(load) if spot.volatile else load
 
+    def _read_whole(self, spot: Spot, pointer: Value) -> Value:
+        gang = self._gang
+
+        def prefetch() -> None:
+            for offset in range(0, gang.width * spot.scalar.size, _LINE_BYTES):
+                ahead = gang.at(pointer, _PREFETCH_BYTES + offset)
+                gang.arithmetic.call(
+                    "llvm.prefetch.p0", ll.VoidType(), ahead, I32(0), I32(3), I32(1)
+                )
+
+        if spot.is_vast is not None and _PREFETCH_BYTES:
+            gang.choose(spot.is_vast, prefetch, lambda: None)
+        return self._read(spot, pointer, gang.width)
+
     def _read_spaced(self, spot: Spot, step: int) -> Value:
         """Read from the first lane's scalar to the last's, all of which is in one array."""
         gang = self._gang
@@ -179,6 +197,30 @@ class Memory:
         store = self._builder.store(value, pointer, align=1)
         if spot.volatile:
             _mark_volatile(store)
+
+    def _write_whole(self, spot: Spot, pointer: Value, vector: Value) -> None:
+        """Store a register at a time, upwards. LLVM would shuffle the parts of one wide store."""
+        gang, builder, size = self._gang, self._builder, spot.scalar.size
+        count = min(gang.level.vector_bytes // size, gang.width)
+
+        def write(past_caches: bool) -> None:
+            for first in range(0, gang.width, count):
+                part = gang.permute(vector, range(first, first + count))
+                alignment = count * size if past_caches else 1
+                store = builder.store(part, gang.at(pointer, first * size), align=alignment)
+                if past_caches:
+                    store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+                if spot.volatile or (count < gang.width and spot.space is ir.Space.GLOBAL):
+                    _mark_volatile(store)
+
+        if spot.is_vast is None:
+            write(False)
+            return
+        offset = builder.urem(
+            builder.ptrtoint(pointer, I64), I64(min(gang.width * size, _LINE_BYTES))
+        )
+        fills_lines = builder.and_(spot.is_vast, builder.icmp_unsigned("==", offset, I64(0)))
+        gang.choose(fills_lines, lambda: write(True), lambda: write(False))
 
     def _masked_name(self, kind: str, spot: Spot, pointer: Value) -> str:
         lanes = f"v{self._gang.width}"

@@ -96,6 +96,11 @@ class Survey:
         for statement in statements:
             for operand in ir.operands(statement):
                 self.users[operand].append(statement)
+        hint, slots = kernel.origin.get("streams"), kernel.slots
+        self.streaming = slots[hint["if"]] if hint else None
+        """For a stage of a parallel loop, whether its arrays are far too large for the caches."""
+        self.streamed = {slots[k] for k in hint["to"]} if hint else set()
+        """The arrays that it only fills."""
         self.shared = ir.shared_layout(kernel)
         stops = [s for s in statements if has_effect(s, ir.Effect.BARRIER)]
         self.suspends = bool(stops)

@@ -22,6 +22,9 @@ class InstructionSet:
     """What the processor must have, by NumPy's names, since NumPy detects them for the driver."""
     width: int
     """The lanes of a gang, where the kernel leaves the choice open."""
+    vector_bytes: int = 16
+    streams: bool = True
+    """Whether it has x86's stores that pass the caches by."""
     masked_sizes: tuple[int, ...] = ()
     """The element sizes that have masked loads and stores."""
     free_masks: bool = False
@@ -40,17 +43,25 @@ _X86_64 = (
         "-prefer-256-bit",
         (*_AVX2_NEEDS, "AVX512F", "AVX512CD", "AVX512VL", "AVX512BW", "AVX512DQ"),
         width=32,
+        vector_bytes=64,
         masked_sizes=(1, 2, 4, 8),
         free_masks=True,
         gathers=True,
         scatters=True,
     ),
     InstructionSet(
-        "avx2", "x86-64-v3", "+fast-gather", _AVX2_NEEDS, 16, masked_sizes=(4, 8), gathers=True
+        "avx2",
+        "x86-64-v3",
+        "+fast-gather",
+        _AVX2_NEEDS,
+        16,
+        vector_bytes=32,
+        masked_sizes=(4, 8),
+        gathers=True,
     ),
     InstructionSet("baseline", "x86-64", "", (), width=8, rounds=False),
 )
-_AARCH64 = (InstructionSet("baseline", "generic", "+neon", (), width=16),)
+_AARCH64 = (InstructionSet("baseline", "generic", "+neon", (), width=16, streams=False),)
 
 INSTRUCTION_SETS = tuple(level.name for level in _X86_64)
 
