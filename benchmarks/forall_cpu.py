@@ -73,6 +73,15 @@ def product(a, b, c):
             c[i, j] = result
 
 
+@parallel
+def matvec(a, x, y):
+    for i in numba.prange(len(y)):
+        result = np.float32(0)
+        for k in range(len(x)):
+            result += a[i, k] * x[k]
+        y[i] = result
+
+
 def cases():
     """numba's function, its arguments, and NumPy's answer: the result, or else the last array."""
     rng = np.random.default_rng(0)
@@ -88,6 +97,7 @@ def cases():
     yield stencil, (u, np.zeros_like(u)), smooth
     a, b = rng.random((2, 500, 500))
     yield product, (a, b, np.zeros_like(a)), a @ b
+    yield matvec, (u, y[:4096], np.zeros(4096, np.float32)), u.astype(float) @ y[:4096]
 
 
 def main():

@@ -100,6 +100,13 @@ def baselines(gpu):
         peer = baseline(gpu, "matmul", (-(-n // 16), -(-n // 16), 1), (16, 16, 1), a, b, c, n)
         yield f"product, n = {n}", 0, partial(ours.product, a, b, c), peer
 
+    for n in (8192, 8191):
+        (a, _, ta), (x, _, tx), (y, _, ty) = (views(gpu, random(*s)) for s in ((n, n), [n], [n]))
+        ours.matvec(a, x, y)
+        check(ty, ta.double() @ tx.double())
+        peer = {"PyTorch": partial(torch.mv, ta, tx)}
+        yield f"matrix-vector product, n = {n}", 4 * n * n, partial(ours.matvec, a, x, y), peer
+
     n = 8192
     (u, _, tu), (out, _, smooth) = views(gpu, random(n, n)), views(gpu, random(n, n))
     ours.stencil(u, out)

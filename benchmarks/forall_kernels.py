@@ -81,3 +81,12 @@ def product(a: gb.Array2D[gb.f64], b: gb.Array2D[gb.f64], c: gb.Array2D[gb.f64])
         for k in range(n):
             result += a[i, k] * b[k, j]
         c[i, j] = result
+
+
+@gb.kernel
+def matvec(a: gb.Array2D[gb.f32], x: Floats, y: Floats) -> None:
+    for i in gb.forall(len(y)):
+        result = 0.0
+        for k in range(len(x)):
+            result += a[i, k] * x[k]
+        y[i] = result

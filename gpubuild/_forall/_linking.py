@@ -106,12 +106,28 @@ class Linker:
                 parameters.append(ir.Parameter(name, temp.type, "value", (temp,)))
         grid = [*stage.grid, *[ir.const(ir.I32, 1)] * (3 - len(stage.grid))]
         stage.step += ["launch", number, grid, arguments]
+        fixed = (int(stage.block.value), 1, 1) if isinstance(stage.block, ir.Const) else None
+        if fixed is None:
+            stage.step.append(stage.block)
+        if stage.occupancy:
+            stage.occupancy.step += [
+                "occupancy",
+                number,
+                stage.occupancy.threads,
+                stage.occupancy.blocks,
+            ]
+        origin: dict[str, Any] = {"scheduled": True}
+        numbers: dict[ir.Value, int] = {temp: k for k, temp in enumerate(arguments)}
+        if stage.streams and stage.streams[0] in numbers:
+            condition, arrays = stage.streams
+            outputs = [numbers[array] for array in arrays if array in numbers]
+            origin["streams"] = {"if": numbers[condition], "to": outputs}
         return replace(
             self._kernel,
             parameters=tuple(parameters),
             body=body,
             results=(),
             returns_tuple=False,
-            block=(stage.block, 1, 1),
-            origin={"scheduled": True},
+            block=fixed,
+            origin=origin,
         )

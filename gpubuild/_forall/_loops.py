@@ -25,10 +25,12 @@ class ParallelLoop:
 
     nest: ir.Forall
     reductions: tuple[Reduction, ...]
+    counts: tuple[ir.Value, ...] = ()
+    """The true values of those extents that may have been cut down to fit an I32."""
 
 
 class _InOrder(Exception):
-    def __init__(self, warning: Diagnostic | None) -> None:
+    def __init__(self, warning: Diagnostic) -> None:
         super().__init__()
         self.warning = warning
 
@@ -83,6 +85,29 @@ def _merged(loop: ir.Forall) -> tuple[ir.Body, ir.Forall] | None:
     return before + further, whole
 
 
+def _with_signed_indices(loop: ir.Forall) -> tuple[ir.Body, ir.Forall]:
+    """The code that cuts unsigned extents down to fit an I32, and the loop with those."""
+    before, start = ir.Builder(loop.location), ir.Builder(loop.location)
+    indices, extents, unsigned = list(loop.indices), list(loop.extents), {}
+    for k, (index, extent) in enumerate(zip(loop.indices, loop.extents, strict=True)):
+        if extent.type is ir.U32:
+            indices[k] = ir.Temp(ir.I32, index.name)
+            extents[k] = before.convert(before.apply("min", extent, ir.I32.maximum), ir.I32)
+            unsigned[index] = indices[k]
+    same: dict[ir.Value, ir.Value] = {}
+    for statement in ir.walk(loop.body):
+        match statement:
+            case ir.Apply(ir.Temp(ir.I32) as temp, "convert", (ir.Temp() as old,)) if (
+                old in unsigned
+            ):
+                same[temp] = unsigned[old]
+    body = ir.rewrite(loop.body, lambda s: () if ir.result(s) in same else (s,))
+    for old in filter(unsigned.__contains__, _flow.free_temps(body)):
+        same[old] = start.convert(unsigned[old], ir.U32)
+    body = start.finish() + _flow.substitute(body, same)
+    return before.finish(), replace(loop, indices=tuple(indices), extents=tuple(extents), body=body)
+
+
 class Analysis:
     """A kernel's body in which every `Forall` that is left is one of `loops`."""
 
@@ -125,6 +150,9 @@ class Analysis:
         memory = self._memory
         inside = ir.definitions(loop.body)
         read_outside = {read.variable for read in self._reads if read.result not in inside}
+        counts = tuple(extent for extent in loop.extents if extent.type is ir.U32)
+        fitting, loop = _with_signed_indices(loop)
+        memory.definitions |= ir.definitions((*fitting, loop))
         body = in_order(_iteration(loop))
         if jumps := _flow.escapes(body):
             raise _InOrder(_leaves_early(jumps[0], body))
@@ -149,11 +177,11 @@ class Analysis:
             found = Recogniser(loop, read_outside, memory)
         except Carried as carried:
             raise _InOrder(_carries(carried)) from None
-        except NeedsOrder:
-            raise _InOrder(None) from None
+        except NeedsOrder as checked:
+            raise _InOrder(_is_checked(checked)) from None
         loop = replace(loop, body=found.body)
-        self.loops[loop.label] = ParallelLoop(loop, tuple(found.reductions))
-        return (*fixed.values(), *before, *found.before.finish(), loop, *after)
+        self.loops[loop.label] = ParallelLoop(loop, tuple(found.reductions), counts)
+        return (*fitting, *fixed.values(), *before, *found.before.finish(), loop, *after)
 
 
 def _warning(
@@ -187,6 +215,13 @@ def _carries(carried: Carried) -> Diagnostic:
     )
     reason = f"{name} carries a value from one iteration to the next"
     return _warning(reason, carried.location, remedy)
+
+
+def _is_checked(checked: NeedsOrder) -> Diagnostic:
+    name = f"`{checked.variable.name}`" if checked.variable.name else "a variable"
+    reason = f"each step of {name} is checked for overflow"
+    remedy = "Only a sum or a product of signed integers can be checked as a whole."
+    return _warning(reason, checked.location, remedy)
 
 
 def _conflicts(conflict: Conflict, memory: Memory) -> Diagnostic:

@@ -12,6 +12,7 @@ from gpubuild import ir
 
 from . import _words
 from ._reductions import Reduction, State, widened
+from ._schedules import GPU_BLOCK
 
 MOST_BLOCKS = 4096
 
@@ -54,11 +55,12 @@ class Partials:
         for variable, value in zip(own.values(), joined, strict=True):
             builder.write(variable, value)
 
-    def _over_lanes(self, builder: ir.Builder, state: State, lanes: int) -> State:
+    def _over_lanes(self, builder: ir.Builder, state: State, lanes: ir.Value) -> State:
         """In lane 0, the join of the first lanes."""
         own = {v: builder.variable(value) for v, value in zip(self._variables, state, strict=True)}
-        with builder.count(ir.const(ir.I32, lanes.bit_length() - 1), "round") as turn:
-            distance = builder.apply("shr", lanes // 2, turn)
+        half = builder.apply("shr", lanes, 1)
+        with builder.count(builder.apply("sub", 31, builder.apply("clz", lanes)), "round") as turn:
+            distance = builder.apply("shr", half, turn)
             wide = [
                 builder.convert(builder.read(v), widened(ir.scalar_type(v))) for v in own.values()
             ]
@@ -66,15 +68,14 @@ class Partials:
             self.absorb(builder, own, [*map(builder.convert, theirs, self._types)])
         return [builder.read(variable) for variable in own.values()]
 
-    def _over_block(self, builder: ir.Builder, state: State, block: int) -> State:
+    def _over_block(self, builder: ir.Builder, state: State, block: ir.Value) -> State:
         """The join of a block's states, after which only its first thread goes on."""
-        state, thread = (
-            self._over_lanes(builder, state, ir.WARP_SIZE),
-            builder.apply("thread_idx.x"),
-        )
-        if (warps := block // ir.WARP_SIZE) > 1:
+        state = self._over_lanes(builder, state, ir.const(ir.I32, ir.WARP_SIZE))
+        thread, warps = builder.apply("thread_idx.x"), builder.apply("shr", block, 5)
+        if warps != ir.const(ir.I32, 1):
+            most = GPU_BLOCK // ir.WARP_SIZE
             arrays = [
-                ir.Allocation("partial", ir.Pointer(widened(scalar), ir.Space.SHARED), warps)
+                ir.Allocation("partial", ir.Pointer(widened(scalar), ir.Space.SHARED), most)
                 for scalar in self._types
             ]
             warp = builder.apply("shr", thread, 5)
@@ -83,7 +84,7 @@ class Partials:
                     wide = builder.convert(value, widened(ir.scalar_type(value)))
                     builder.store(ir.Address(array, warp), wide)
             builder.perform("barrier")
-            source = builder.apply("and", thread, warps - 1)
+            source = builder.apply("and", thread, builder.apply("sub", warps, 1))
             loaded = [builder.load(ir.Address(array, source)) for array in arrays]
             state = self._over_lanes(builder, [*map(builder.convert, loaded, self._types)], warps)
         with builder.when(builder.apply("ne", thread, 0)):
@@ -96,7 +97,7 @@ class Partials:
             places.append(builder.apply("add_nowrap", places[-1], _words.count(scalar)))
         return places
 
-    def publish(self, builder: ir.Builder, state: State, block: int) -> None:
+    def publish(self, builder: ir.Builder, state: State, block: ir.Value) -> None:
         """End the loop's stage."""
         state, number = self._over_block(builder, state, block), builder.apply("block_idx.z")
         for axis in "yx":
@@ -125,7 +126,8 @@ class Partials:
             number = builder.apply("add_nowrap", builder.apply("mul_nowrap", turn, block), thread)
             with builder.when(builder.apply("lt", number, blocks)):
                 self.absorb(builder, own, stored(number))
-        return self._over_block(builder, [builder.read(v) for v in own.values()], block)
+        state = [builder.read(variable) for variable in own.values()]
+        return self._over_block(builder, state, ir.const(ir.I32, block))
 
     def deliver(self, builder: ir.Builder, total: State) -> None:
         """Update the kernel's variables."""

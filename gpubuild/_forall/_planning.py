@@ -15,7 +15,7 @@ from ._loops import ParallelLoop
 from ._memory import Memory, accesses, changes
 from ._partials import Partials
 from ._placement import Placement, with_one_return, without_escapes
-from ._script import Script, Stage, encode
+from ._script import Occupancy, Script, Stage, encode
 from ._tiling import Device, Tiling
 from ._words import POINTER
 
@@ -150,7 +150,9 @@ class Planner:
         """Queue the device's sequential code."""
         if self._waiting:
             start, block = self._gathering or ((), 1)
-            self._add(Stage((*start, *self._waiting), self._waiting[0].location, block))
+            self._add(
+                Stage((*start, *self._waiting), self._waiting[0].location, ir.const(ir.I32, block))
+            )
         self._waiting, self._gathering = [], None
 
     def _can_wait_for(self, loop: ir.Forall) -> bool:
@@ -170,8 +172,23 @@ class Planner:
             and not any(self._memory.may_meet(a, b) for a in accesses(waiting) for b in written)
         )
 
+    def _refuse_too_many(self, loop: ir.Forall, count: ir.Value) -> None:
+        host = ir.Builder(loop.location)
+        fails = host.apply("gt", count, ir.I32.maximum)
+        for extent in loop.extents:
+            fails = host.apply("and", fails, host.apply("gt", extent, 0))
+        self._host(host)
+        message = (
+            f"the parallel loop at {loop.location.path}:{loop.location.line} has a range of {{}} "
+            f"values, and one between 32-bit bounds may have {ir.I32.maximum}: give a bound 64 bits"
+        )
+        self._script.steps.append(["if", fails, [["fail", message, count]], []])
+
     def _loop(self, loop: ParallelLoop) -> None:
-        loop = replace(loop, nest=replace(loop.nest, extents=tuple(self._fetch(loop.nest.extents))))
+        rank, known = len(loop.nest.extents), self._fetch([*loop.nest.extents, *loop.counts])
+        loop = replace(loop, nest=replace(loop.nest, extents=tuple(known[:rank])))
+        for count in known[rank:]:
+            self._refuse_too_many(loop.nest, count)
         if not self._can_wait_for(loop.nest):
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
@@ -180,8 +197,13 @@ class Planner:
         host, stages = ir.Builder(location), []
         is_left: ir.Value = ir.TRUE
         blocks: ir.Value = ir.const(ir.I32, 0)
+        occupancy, keeps_grid = Occupancy(), False
         for schedule in schedules:
-            tiling = Tiling(host, loop, schedule, self._device)
+            if schedule.outputs and not self._on_device.isdisjoint(schedule.outputs.bases):
+                schedule = replace(schedule, outputs=None)
+            if not keeps_grid:
+                self._script.steps.append((occupancy := Occupancy()).step)
+            tiling = Tiling(host, loop, schedule, self._device, occupancy)
             is_chosen = host.apply("and", is_left, tiling.suits)
             is_left = host.apply("and", is_left, host.apply("not", tiling.suits))
             grid = [host.apply("select", is_chosen, tiling.grid[0], 0), *tiling.grid[1:]]
@@ -190,13 +212,18 @@ class Planner:
                     "add", blocks, reduce(lambda a, b: host.apply("mul", a, b), grid)
                 )
             body = _flow.clone((*self._waiting, *tiling.threads(self._memory, partials)), {})
-            stages.append(Stage(body, location, schedule.block, grid, schedule.aligned))
+            asked = None if keeps_grid else occupancy
+            stages.append(
+                Stage(body, location, tiling.block, grid, schedule.aligned, asked, tiling.streams)
+            )
+            # The order of a sum follows from the grid, and must not change with an address.
+            keeps_grid = bool(schedule.aligned)
         self._host(host)
         for stage in stages:
             self._add(stage)
         if loop.reductions:
             self._partial_bytes = max(self._partial_bytes, partials.size)
             start, rest = ir.Builder(location), ir.Builder(location)
-            partials.deliver(rest, partials.gather(start, blocks, schedules[0].block))
-            self._gathering = start.finish(), schedules[0].block
+            partials.deliver(rest, partials.gather(start, blocks, schedules[-1].block))
+            self._gathering = start.finish(), schedules[-1].block
             self._waiting += rest.finish()

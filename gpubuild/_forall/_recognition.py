@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from gpubuild import ir
 
-from . import _flow
+from . import _checked, _flow
 from ._extremes import find_policy
 from ._memory import Memory
-from ._reductions import Accumulation, CheckedSum, Choice, Reduction
+from ._reductions import Accumulation, Choice, Reduction
 
 # For each operation: the reduction that it belongs to, and the operands that may hold the total.
 _STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
@@ -37,6 +37,10 @@ class Carried(Exception):
 
 class NeedsOrder(Exception):
     """A reduction has overflow checks that only running it in order can make."""
+
+    def __init__(self, variable: ir.Variable, location: ir.Location) -> None:
+        super().__init__(variable.name)
+        self.variable, self.location = variable, location
 
 
 class Recogniser:
@@ -126,20 +130,12 @@ class Recogniser:
         self.body = ir.rewrite(self.body, wrap)
         if not checks:
             self.reductions.append(Accumulation(variable, kinds.pop()))
-        elif kinds == {"add"} and scalar is ir.I32:
-            self._checked_sum(variable, checks[0])
+        elif make := _checked.KINDS.get((kinds.pop(), scalar)):
+            self.reductions.append(checked := make(variable, checks[0]))
+            self.body = checked.around(self.body)
         else:
-            raise NeedsOrder
+            raise NeedsOrder(variable, checks[0].location)
         return [variable]
-
-    def _checked_sum(self, variable: ir.Variable, check: ir.Check) -> None:
-        builder, wide = ir.Builder(check.location), ir.Variable(ir.I64, variable.name)
-        builder.write(variable, 0)
-        builder.emit(*self.body)
-        share = builder.convert(builder.read(variable), ir.I64)
-        builder.write(wide, builder.apply("add", builder.read(wide), share))
-        self.body = builder.finish()
-        self.reductions.append(CheckedSum(wide, "add", variable, check))
 
     def _is_only_passed_on(self, variable: ir.Variable) -> bool:
         """Whether a variable's value is at most copied, and ends up nowhere but in itself."""

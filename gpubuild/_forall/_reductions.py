@@ -80,22 +80,6 @@ class Accumulation(Reduction):
 
 
 @dataclass(frozen=True)
-class CheckedSum(Accumulation):
-    """A sum of 32-bit integers in a checked build, which is kept in 64 bits and checked once."""
-
-    target: ir.Variable
-    check: ir.Check
-
-    def deliver(self, builder: ir.Builder, total: State) -> None:
-        wide = builder.apply("add", builder.convert(builder.read(self.target), ir.I64), total[0])
-        narrow = builder.convert(wide, ir.scalar_type(self.target))
-        fits = builder.apply("eq", builder.convert(narrow, ir.I64), wide)
-        message = f"integer overflow: the sum {{}} does not fit in {self.target.type}"
-        builder.emit(ir.Check(fits, message, (wide,), self.check.location))
-        builder.write(self.target, narrow)
-
-
-@dataclass(frozen=True)
 class Choice(Reduction):
     """The values that one iteration set: the last, or the one with the extreme `leader`.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
@@ -11,7 +12,8 @@ from ._flattening import Flattening, flatten
 from ._jam import variation
 from ._loops import ParallelLoop
 from ._memory import Memory, accessed_type, accesses, changes, is_ordered
-from ._staging import Staging, find_staging
+from ._staging import Staging, find_stagings
+from ._streaming import Outputs, find_outputs
 from ._subscripts import Ownership, Polynomial
 from ._tallies import Tally, find_tallies
 
@@ -21,8 +23,10 @@ WIDE_BYTES = 16
 
 _SHORT_BODY = 80
 """The most statements of a body that is limited by memory, and is worth copying."""
-_TALLY_BYTES = {True: 12 * 1024, False: 32 * 1024}
-"""On a GPU, where WebGPU promises only 16 KiB of shared memory, and on a CPU."""
+_PANEL_BYTES = 16 * 1024
+"""The shared memory that every GPU has."""
+_SPARE_BYTES = {True: 12 * 1024, False: 32 * 1024}
+"""What is left of that beside a reduction's own, and what a CPU's first cache holds."""
 _TILE_STATEMENTS = 4000
 _TILE_WORDS = 64
 """The registers that a thread's running values may fill."""
@@ -37,6 +41,8 @@ class Schedule:
     block: int
     width: int | None = None
     """How many threads lie along x, the rest lying along y. With None, the extents decide."""
+    adapts: bool = False
+    """Whether a launch may have a smaller block, to suit the device and the extents."""
     run: int = 1
     """How many adjacent iterations along x a thread takes."""
     repeats: int = 1
@@ -53,21 +59,24 @@ class Schedule:
     """It is used only if there are enough whole tiles to occupy the device."""
     repeats_edges: bool = False
     """Whether a thread at an edge repeats the last iteration, in place of taking a slower path."""
-    staging: Staging | None = None
-    """With `repeats_edges`, the inner loop whose shared loads go through shared memory."""
+    stagings: tuple[Staging, ...] = ()
+    """With `repeats_edges`, the inner loops whose loads go through shared memory."""
+    at_least: tuple[tuple[ir.Value, int], ...] = ()
+    """It is used only if each of these values is at least its number."""
     tallies: tuple[Tally, ...] = ()
     """It is used only if these arrays fit in their copies, and are far smaller than the loop."""
+    outputs: Outputs | None = None
+    """With `strides`, the arrays to write past the caches if they turn out to be large."""
     strides: bool = False
     """Whether a block takes many tiles even if the loop has no reductions or tallies."""
-    blocks_per_unit: int = 8
-    """With reductions or tallies, how many blocks there are for each compute unit."""
     on_gpu: bool = True
 
     @property
     def tested(self) -> list[ir.Value]:
         """The values, beside extents and shapes, that the host needs in order to choose it."""
         pairs = self.flattening.equal if self.flattening else ()
-        return [*self.aligned, *(value for pair in pairs for value in pair)]
+        bounded = (value for value, _ in self.at_least)
+        return [*self.aligned, *bounded, *(value for pair in pairs for value in pair)]
 
     @property
     def copies(self) -> int:
@@ -81,8 +90,8 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
     if traits.is_short and (flattening := flatten(loop.nest)):
         flat = choose(replace(loop, nest=flattening.nest), memory, on_gpu)
         return [*(replace(schedule, flattening=flattening) for schedule in flat), schedules[-1]]
-    if tallies := find_tallies(loop.nest.body, memory, _TALLY_BYTES[on_gpu]):
-        general = schedules[-1]
+    if tallies := find_tallies(loop.nest.body, memory, _SPARE_BYTES[on_gpu]):
+        general = replace(schedules[-1], adapts=False, outputs=None)
         repeats = 8 if general.copies > 1 and general.rows == 1 else 1
         return [replace(general, run=1, repeats=repeats, tallies=tallies), *schedules]
     return schedules
@@ -94,29 +103,69 @@ def _for_cpu(traits: _Traits) -> list[Schedule]:
     plain = replace(plain, strides=traits.is_short)
     if traits.can_copy and traits.shares_along(1) and not traits.loop.reductions:
         plain = replace(plain, rows=min(4, traits.room))
+    along_rows = _along_rows(plain, traits)
+    # Tiles that move with an address would change the order of a sum.
+    if traits.is_short and traits.can_copy and not traits.loop.reductions:
+        plain = replace(plain, outputs=traits.outputs())
     if len(traits.axes) == 1:
-        return [plain]
-    return [replace(plain, axes=traits.axes[1:], folded=traits.axes[0], rows=1), plain]
+        return [*along_rows, plain]
+    folded = replace(plain, axes=traits.axes[1:], folded=traits.axes[0], rows=1, outputs=None)
+    return [folded, *along_rows, plain]
+
+
+def _along_rows(plain: Schedule, traits: _Traits) -> list[Schedule]:
+    """Where each iteration walks a row of its own, a warp fetches pieces of its rows together."""
+    if not (traits.can_copy and traits.can_repeat):
+        return []
+    found = [
+        rows for staging in traits.stagings(1 + (plain.rows > 1)) if (rows := staging.of_own_rows())
+    ]
+    share = _SPARE_BYTES[plain.on_gpu] // max(sum(staging.weight for staging in found), 1)
+    fitted = (
+        staging.fitted([ir.WARP_SIZE], ir.WARP_SIZE, share * staging.weight, plain.on_gpu)
+        for staging in found
+    )
+    if not (stagings := tuple(filter(None, fitted))):
+        return []
+    bound = stagings[0].counting.bound
+    is_fixed = bound not in ir.definitions(traits.loop.nest.body)
+    return [
+        replace(
+            plain,
+            block=ir.WARP_SIZE,
+            width=ir.WARP_SIZE,
+            adapts=False,
+            repeats_edges=True,
+            stagings=stagings,
+            at_least=((bound, stagings[0].chunk),) if is_fixed else (),
+        )
+    ]
 
 
 def _for_gpu(traits: _Traits) -> list[Schedule]:
     rank = len(traits.axes)
     plain = Schedule(traits.axes, GPU_BLOCK, GPU_BLOCK if rank == 1 else None)
-    if not traits.can_copy:
-        return [plain]
-    if traits.is_short:
+    if traits.can_copy and traits.is_short:
         return _streaming(plain, traits) if rank == 1 else [replace(plain, rows=4)]
-    if not traits.can_repeat:
-        return [plain]
+    general = replace(plain, width=None, adapts=True)
+    along_rows = _along_rows(general, traits)
+    if traits.loop.reductions or not (traits.can_copy and traits.can_repeat):
+        return [*along_rows, general]
     columns = min(4, traits.room) if traits.shares_along(0) else 1
     rows = min(8, traits.room // columns) if traits.shares_along(1) else 1
-    if rows * columns == 1:
-        return [plain]
+    if rows * columns == 1 or (along_rows and rank == 1):
+        return [*along_rows, general]
     width = GPU_BLOCK if rank == 1 else ir.WARP_SIZE
     tiled = replace(plain, width=width, repeats=columns, rows=rows)
-    staging = traits.staging() if rank > 1 else None
-    staging = staging and staging.fitted((width * columns, GPU_BLOCK // width * rows), GPU_BLOCK)
-    return [replace(tiled, needs_many=True, repeats_edges=True, staging=staging), plain]
+    spans = width * columns, GPU_BLOCK // width * rows
+    fitted = (
+        staging.fitted(spans, GPU_BLOCK, _PANEL_BYTES, on_gpu=True)
+        for staging in traits.stagings(2)
+        if {panel.direction for panel in staging.panels} == {0, 1}
+    )
+    stagings = tuple(filter(None, fitted))[:1]
+    tiled = replace(tiled, needs_many=True, repeats_edges=True, stagings=stagings)
+    return [tiled, *along_rows, general]
 
 
 def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
@@ -188,9 +237,15 @@ class _Traits:
             and self._owners.subscripts.of(access.address.index) == own
         }
 
-    def staging(self) -> Staging | None:
+    def outputs(self) -> Outputs | None:
+        index = self.loop.nest.indices[self.axes[0]]
+        return find_outputs(self._body, index, self._owners.subscripts)
+
+    def stagings(self, directions: int) -> Iterator[Staging]:
+        """The inner loops that a tile with so many directions could stage."""
         nest = self.loop.nest
-        return find_staging(nest, [nest.indices[axis] for axis in self.axes[:2]], self._memory)
+        indices = [nest.indices[axis] for axis in self.axes[:directions]]
+        return find_stagings(nest, indices, self._own, self._memory)
 
     def shares_along(self, direction: int) -> bool:
         """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""
@@ -209,7 +264,7 @@ class _Traits:
     @property
     def can_repeat(self) -> bool:
         """Whether an iteration without its stores is harmless, even while the real one runs."""
-        if self.loop.reductions or _flow.holds(self._body, ir.Atomic):
+        if _flow.holds(self._body, ir.Atomic):
             return False
         written = changes(self._body)
         racing = [

@@ -13,15 +13,30 @@ from . import _flow
 
 
 @dataclass(eq=False)
+class Occupancy:
+    """What the runtime tells of a stage, from its registers and shared memory, and the device."""
+
+    threads: ir.Temp = field(default_factory=lambda: ir.Temp(ir.I32, "threads"))
+    """The size of block that keeps the most threads under way: a power of two."""
+    blocks: ir.Temp = field(default_factory=lambda: ir.Temp(ir.I32, "resident"))
+    """How many such blocks a compute unit holds at once."""
+    step: list[Any] = field(default_factory=list)
+
+
+@dataclass(eq=False)
 class Stage:
     """Code for the device, before its parameters are known."""
 
     body: ir.Body
     location: ir.Location
-    block: int = 1
+    block: ir.Value = field(default_factory=lambda: ir.const(ir.I32, 1))
+    """Its threads. Unless that is a constant, the code serves blocks of any size."""
     grid: Sequence[ir.Value] = ()
     """Empty for sequential code, which one thread runs."""
     aligned: Sequence[ir.Value] = ()
+    occupancy: Occupancy | None = None
+    streams: tuple[ir.Value, Sequence[ir.Value]] | None = None
+    """A condition, and the arrays that are then best written past the caches."""
     step: list[Any] = field(default_factory=list)
     """Its place in the plan, which is filled in at the end, or stays empty."""
 
@@ -72,6 +87,11 @@ def _flatten(item: Any) -> Iterator[Any]:
         yield item
 
 
+def _results(step: list[Any]) -> list[Any]:
+    """The registers that a step sets, if it does nothing else."""
+    return step[1:2] if step[0] == "set" else step[2:] if step[0] == "occupancy" else []
+
+
 def _prune(steps: list[list[Any]], used: set[object]) -> list[list[Any]]:
     kept = []
     for step in steps:
@@ -79,7 +99,7 @@ def _prune(steps: list[list[Any]], used: set[object]) -> list[list[Any]]:
             step = [_prune(part, used) if isinstance(part, list) else part for part in step]
             if step[0] == "if" and not (step[2] or step[3]):
                 continue
-        if step and (step[0] != "set" or step[1] in used):
+        if step and (not (made := _results(step)) or not used.isdisjoint(made)):
             kept.append(step)
     return kept
 
@@ -89,7 +109,7 @@ def _uses(steps: list[list[Any]]) -> Iterator[object]:
         if step and step[0] in ("if", "block", "loop"):
             for part in step[1:]:
                 yield from _uses(part) if isinstance(part, list) else (part,)
-        elif step:
+        elif step and step[0] != "occupancy":
             yield from _flatten(step[2:] if step[0] == "set" else step)
 
 

@@ -1,7 +1,8 @@
-"""Passes the loads that a tile's rows or columns share through shared memory, a chunk at a time.
+"""Passes an inner loop's loads through shared memory, a chunk at a time.
 
-It suits an inner loop like a matrix product's. A new loop runs that loop's whole chunks, and leaves
-the remainder to it. Each thread fetches its part of the next chunk while it works on this one.
+It suits loads that a tile's rows or columns share, as in a matrix product, and those by which each
+iteration walks its own row. A new loop runs the whole chunks, and leaves the remainder to the old
+one. On a GPU, each thread fetches its part of the next chunk while it works on this one.
 """
 
 from __future__ import annotations
@@ -15,9 +16,9 @@ from . import _flow
 from ._memory import Memory, changes
 from ._subscripts import Ownership, Polynomial
 
-_SHARED_BYTES = 16 * 1024
-"""What every GPU has."""
-_CHUNKS = (32, 16, 8, 4)
+_CHUNKS = {True: (32, 16, 8, 4), False: (64, 32)}
+"""On a GPU, and on a CPU."""
+_NEAR = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class _Panel:
     addressing: ir.Body
     runs_with_counter: bool
     """Whether its elements are adjacent from one round to the next, and not across the tile."""
+    is_apart: bool
+    """Whether, besides, neighbouring iterations are not known to read nearly the same elements."""
 
 
 @dataclass(frozen=True)
@@ -59,18 +62,32 @@ class Staging:
         pitch = self.chunk + (panel.direction == 0)  # An odd one spreads lanes over the banks.
         return pitch, 1, span * pitch
 
-    def fitted(self, spans: Sequence[int], block: int) -> Staging | None:
+    @property
+    def weight(self) -> int:
+        """The bytes of its panels that one iteration reads in one round."""
+        return sum(ir.scalar_type(panel.load.result).size for panel in self.panels)
+
+    def of_own_rows(self) -> Staging | None:
+        """This, for only the loads in which neighbours along x walk rows that lie apart."""
+        bound = self.counting.bound
+        is_short = isinstance(bound, ir.Const) and bound.value < ir.WARP_SIZE
+        panels = tuple(panel for panel in self.panels if panel.direction == 0 and panel.is_apart)
+        if is_short or not panels or _flow.holds(self.counting.rest, ir.Loop):
+            return None
+        return replace(self, panels=panels)
+
+    def fitted(self, spans: Sequence[int], block: int, room: int, on_gpu: bool) -> Staging | None:
         """This, with the longest chunk that fits a tile and gives every thread an equal part."""
-        for chunk in _CHUNKS:
+        for chunk in _CHUNKS[on_gpu]:
             tried, size = replace(self, chunk=chunk), 0
             for panel in self.panels:
                 count = tried._layout(panel, spans[panel.direction])[2]
                 size += count * ir.scalar_type(panel.load.result).size
-            if size <= _SHARED_BYTES and min(spans) * chunk >= block:
+            if size <= room and min(spans) * chunk >= block:
                 return tried
         return None
 
-    def apply(self, body: ir.Body, sides: Sequence[Side], block: int) -> ir.Body:
+    def apply(self, body: ir.Body, sides: Sequence[Side], block: int, on_gpu: bool) -> ir.Body:
         """The loop's body with the new loop. Every thread of the block must run it."""
         counting, chunk = self.counting, self.chunk
         builder = ir.Builder(counting.loop.location)
@@ -89,23 +106,25 @@ class Staging:
         parts = [
             _Part(self, panel, sides[panel.direction], builder, block) for panel in self.panels
         ]
+        # A core runs ahead by itself, and its block is one warp.
+        ahead, barrier = (parts, "barrier") if on_gpu else ([], "warp_barrier")
         with builder.when(has_chunk(start := builder.read(counting.variable))):
-            for part in parts:
+            for part in ahead:
                 part.fetch(start)
             with builder.loop("chunks") as label:
                 first = builder.read(counting.variable)
                 for part in parts:
-                    part.share()
-                builder.perform("barrier")
+                    part.share() if on_gpu else part.copy(first)
+                builder.perform(barrier)
                 following = builder.apply("add", first, chunk)
                 with builder.when(goes_on := has_chunk(following)):
-                    for part in parts:
+                    for part in ahead:
                         part.fetch(following)
                 with builder.count(ir.const(ir.I32, chunk), "round") as step:
                     counter = builder.apply("add", first, builder.convert(step, scalar))
                     rest = _redirected(counting.header[1:] + counting.rest, parts, step)
                     builder.emit(*_flow.clone(rest, {counting.counter: counter}))
-                builder.perform("barrier")
+                builder.perform(barrier)
                 builder.write(counting.variable, following)
                 with builder.when(builder.apply("not", goes_on)):
                     builder.leave(label)
@@ -125,6 +144,7 @@ class _Part:
         self, staging: Staging, panel: _Panel, side: Side, builder: ir.Builder, block: int
     ) -> None:
         self.load, self._panel, self._side, self._builder = panel.load, panel, side, builder
+        self._chunk, self._block = staging.chunk, block
         self._counter, element = staging.counting.counter, ir.scalar_type(panel.load.result)
         self._across, self._along, count = staging._layout(panel, side.span)
         self._array = ir.Allocation(
@@ -150,20 +170,31 @@ class _Part:
     def own_address(self, builder: ir.Builder, step: ir.Value) -> ir.Address:
         return self.address(builder, self._side.slot, step)
 
-    def fetch(self, first: ir.Value) -> None:
+    def _element(self, first: ir.Value, slot: ir.Value, step: ir.Value) -> ir.Value:
         builder, side = self._builder, self._side
+        index = builder.apply(
+            "add_nowrap", side.corner, builder.convert(slot, ir.scalar_type(side.corner))
+        )
+        values: dict[ir.Value, ir.Value] = {
+            side.index: builder.apply("min", index, builder.apply("sub", side.extent, 1)),
+            self._counter: builder.apply(
+                "add", first, builder.convert(step, ir.scalar_type(first))
+            ),
+        }
+        builder.emit(*_flow.clone((*self._panel.addressing, self.load), values))
+        return values[self.load.result]
+
+    def copy(self, first: ir.Value) -> None:
+        """Bring a chunk of each row to shared memory at once."""
+        builder = self._builder
+        with builder.count(ir.const(ir.I32, self._side.span), "row") as slot:
+            for start in range(0, self._chunk, self._block):
+                step = builder.apply("add_nowrap", builder.apply("thread_idx.x"), start)
+                builder.store(self.address(builder, slot, step), self._element(first, slot, step))
+
+    def fetch(self, first: ir.Value) -> None:
         for variable, (slot, step) in self._held.items():
-            index = builder.apply(
-                "add_nowrap", side.corner, builder.convert(slot, ir.scalar_type(side.corner))
-            )
-            values: dict[ir.Value, ir.Value] = {
-                side.index: builder.apply("min", index, builder.apply("sub", side.extent, 1)),
-                self._counter: builder.apply(
-                    "add", first, builder.convert(step, ir.scalar_type(first))
-                ),
-            }
-            builder.emit(*_flow.clone((*self._panel.addressing, self.load), values))
-            builder.write(variable, values[self.load.result])
+            self._builder.write(variable, self._element(first, slot, step))
 
     def share(self) -> None:
         for variable, (slot, step) in self._held.items():
@@ -186,12 +217,17 @@ def _redirected(body: ir.Body, parts: Sequence[_Part], step: ir.Value) -> ir.Bod
     return ir.rewrite(body, change)
 
 
-def find_staging(nest: ir.Forall, indices: Sequence[ir.Temp], memory: Memory) -> Staging | None:
-    """The first inner loop with panels for both `indices`, which run along x and along y."""
+def find_stagings(
+    nest: ir.Forall, indices: Sequence[ir.Temp], own: Sequence[ir.Variable], memory: Memory
+) -> Iterator[Staging]:
+    """The inner loops that all of a tile runs alike. `indices` run along x, and perhaps along y.
+
+    `own` are the variables of the reductions.
+    """
     body, subscripts = nest.body, Ownership(nest, memory.definitions).subscripts
     definitions, written = ir.definitions(body), changes(body)
     influences = [_flow.Influence(body, [index]).values for index in indices]
-    either = _flow.Influence(body, indices)
+    either = _flow.Influence(body, [*indices, *own])
     for counting in filter(None, map(_flow.counting, ir.walk(body))):
         if either.controls(counting.loop) or _flow.escapes(counting.rest):
             continue
@@ -225,11 +261,12 @@ def find_staging(nest: ir.Forall, indices: Sequence[ir.Temp], memory: Memory) ->
                 and inputs == {counting.counter}
                 and load.result.type is not ir.BOOL
             ):
-                stride = subscripts.of(load.address.index).coefficient(counting.counter)
+                direction, subscript = reached.index(True), subscripts.of(load.address.index)
+                in_order = subscript.coefficient(counting.counter) == Polynomial.of(1)
+                across = subscript.coefficient(indices[direction])
+                is_near = across in map(Polynomial.of, range(-_NEAR, _NEAR + 1))
                 addressing = tuple(s for s in pure if ir.result(s) in wanted)
                 panels.append(
-                    _Panel(load, reached.index(True), addressing, stride == Polynomial.of(1))
+                    _Panel(load, direction, addressing, in_order, in_order and not is_near)
                 )
-        if {panel.direction for panel in panels} == {0, 1}:
-            return Staging(counting, tuple(panels))
-    return None
+        yield Staging(counting, tuple(panels))

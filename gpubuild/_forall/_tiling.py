@@ -9,16 +9,20 @@ from functools import partial, reduce
 
 from gpubuild import ir
 
+from . import _streaming
 from ._jam import Copy, jam
 from ._loops import ParallelLoop, in_order
 from ._memory import Memory
 from ._partials import MOST_BLOCKS, Partials
 from ._schedules import WIDE_BYTES, Schedule
+from ._script import Occupancy
 from ._staging import Side
 from ._tallies import redirect, tallying
 
 _CPU_GRAIN = 512
 """The fewest tiles of a short body that are worth a core's while."""
+_BLOCKS_TO_BALANCE = 4
+"""With fewer blocks than this for each compute unit, some units idle while others finish."""
 _SHORT_ROW = 32
 """Below this, starting a row costs a core more than gathering its elements does."""
 _TALLY_GRAIN = 16
@@ -69,7 +73,12 @@ class Tiling:
     """Emits the host's arithmetic when it is made."""
 
     def __init__(
-        self, host: ir.Builder, loop: ParallelLoop, schedule: Schedule, device: Device
+        self,
+        host: ir.Builder,
+        loop: ParallelLoop,
+        schedule: Schedule,
+        device: Device,
+        occupancy: Occupancy,
     ) -> None:
         conditions: list[ir.Value] = []
         if schedule.flattening:
@@ -82,11 +91,19 @@ class Tiling:
             )
             loop = replace(loop, nest=replace(nest, body=in_order((inner,))))
         self._loop, self._schedule, self._device = loop, schedule, device
+        self._occupancy = occupancy
         self._strides = bool(loop.reductions or schedule.tallies or schedule.strides)
         """Whether a block takes many tiles, and not one."""
+        self.streams: tuple[ir.Value, Sequence[ir.Value]] | None = None
+        """A condition, and the arrays that are then best written past the caches."""
+        if outputs := schedule.outputs:
+            self.streams = self._is_large(host, outputs.size), outputs.bases
+            self._phase = outputs.phase(host)
         self._axes: list[_Axis] = []
         shares = (schedule.run * schedule.repeats, schedule.rows, 1)
-        left: ir.Value = ir.const(ir.I32, schedule.block.bit_length() - 1)
+        left = self._block_shift(host)
+        self.block = host.apply("shl", 1, left)
+        """The threads of a block."""
         for position, (k, share) in enumerate(zip(schedule.axes, shares, strict=False)):
             extent = loop.nest.extents[k]
             shift = left
@@ -101,10 +118,40 @@ class Tiling:
             left = host.apply("sub", left, shift)
             span = host.convert(host.apply("shl", share, shift), ir.scalar_type(extent))
             tiles = self._divide_up(host, extent, span)
+            if position == 0 and self.streams:  # Moving a row's tiles back uncovers its end.
+                tiles = host.apply(
+                    "add", tiles, host.convert(self.streams[0], ir.scalar_type(tiles))
+                )
             self._axes.append(_Axis(loop.nest.indices[k], extent, shift, share, span, tiles))
         self.suits = _all(host, conditions + self._conditions(host))
         """Whether the schedule's conditions hold."""
         self.grid = self._bounded_grid(host) if self._strides else [a.tiles for a in self._axes]
+
+    def _is_large(self, host: ir.Builder, size: int) -> ir.Value:
+        """Whether the loop writes enough, in long enough rows, if an iteration writes so much."""
+        extents = self._loop.nest.extents
+        row, least = extents[self._schedule.axes[0]], _streaming.LARGE_BYTES // size
+        total: ir.Value = ir.const(ir.I64, 1)
+        for extent in extents:
+            count = host.apply("min", host.apply("max", host.convert(extent, ir.I64), 0), least)
+            total = host.apply("min", host.apply("mul", total, count), least)
+        conditions = [
+            host.apply("eq", total, least),
+            host.apply("ge", row, _streaming.LONG_ROW_BYTES // size),
+            host.apply("le", row, ir.scalar_type(row).maximum - 2 * ir.WARP_SIZE),
+        ]
+        return _all(host, conditions)
+
+    def _block_shift(self, host: ir.Builder) -> ir.Value:
+        """The binary logarithm of a block's size."""
+        threads: ir.Value = ir.const(ir.I32, self._schedule.block)
+        if self._schedule.adapts:
+            blocks = host.apply("mul", self._device.units, _BLOCKS_TO_BALANCE)
+            iterations = _capped_product(host, self._loop.nest.extents)
+            share = host.apply("quot", iterations, host.convert(blocks, ir.I64))
+            share = host.apply("min", share, host.convert(self._occupancy.threads, ir.I64))
+            threads = host.apply("max", host.convert(share, ir.I32), ir.WARP_SIZE)
+        return host.apply("sub", 31, host.apply("clz", threads))
 
     @staticmethod
     def _divide_up(host: ir.Builder, count: ir.Value, size: ir.Operand) -> ir.Value:
@@ -126,6 +173,7 @@ class Tiling:
             half = host.convert(host.apply("quot", self._device.units, 2), ir.I64)
             conditions.append(host.apply("ge", tiles, half))
             conditions += (host.apply("ge", axis.extent, axis.span) for axis in self._axes)
+        conditions += (host.apply("ge", n, least) for n, least in self._schedule.at_least)
         for tally in self._schedule.tallies:
             size = host.convert(tally.size(host), ir.I64)
             conditions.append(host.apply("le", size, tally.copy.count or 0))
@@ -137,8 +185,12 @@ class Tiling:
         """At least one block, and so few that one more can join their results."""
         schedule, grid = self._schedule, dict[int, ir.Value]()
         if schedule.on_gpu:
-            wanted = host.apply("mul", self._device.units, schedule.blocks_per_unit)
-            room = host.apply("min", wanted, MOST_BLOCKS)
+            # Blocks have equal work, so any that had to wait for room would run on an idle device.
+            resident: ir.Value = self._occupancy.blocks
+            if schedule.adapts:
+                threads = host.apply("mul", resident, self._occupancy.threads)
+                resident = host.apply("quot", threads, self.block)
+            room = host.apply("min", host.apply("mul", self._device.units, resident), MOST_BLOCKS)
         else:
             # The number of cores is left out, so that it cannot change the order of a sum.
             room = ir.const(ir.I32, MOST_BLOCKS // 8)
@@ -165,6 +217,15 @@ class Tiling:
             corners: list[ir.Value] = []
             for position in reversed(range(len(self._axes))):
                 corners.insert(0, loops.enter_context(self._each_tile(builder, position)))
+            if schedule.outputs and self.streams:
+                row: dict[ir.Value, ir.Value] = {
+                    axis.index: at for axis, at in zip(self._axes, corners, strict=True)
+                }
+                lead = schedule.outputs.lead(builder, self._phase, row)
+                lead = builder.apply("select", self.streams[0], lead, 0)
+                corners[0] = builder.apply(
+                    "sub", corners[0], builder.convert(lead, ir.scalar_type(corners[0]))
+                )
             self._tile(builder, corners, sets, memory, partials)
         if loop.reductions:
             states: list[list[ir.Value]] = [
@@ -173,7 +234,7 @@ class Tiling:
             while len(states) > 1:
                 pairs = zip(states[::2], states[1::2], strict=True)
                 states = [partials.join(builder, a, b) for a, b in pairs]
-            partials.publish(builder, states[0], schedule.block)
+            partials.publish(builder, states[0], self.block)
         return builder.finish()
 
     @contextmanager
@@ -206,7 +267,7 @@ class Tiling:
         rest = builder.apply("thread_idx.x")
         for position, (axis, corner) in enumerate(zip(self._axes, corners, strict=True)):
             scalar, place = ir.scalar_type(corner), rest
-            if position == 0 and schedule.width == schedule.block:
+            if position == 0 and (schedule.width == schedule.block or len(self._axes) == 1):
                 rest = ir.const(ir.I32, 0)
                 if axis.share == 1 and not self._strides:
                     # In this form, a CPU backend can run neighbouring blocks as one.
@@ -274,7 +335,10 @@ class Tiling:
         places = [place(ir.const(ir.I32, number)) for number in range(schedule.copies)]
         positions = builder.finish()
         if schedule.repeats_edges:
-            self._repeating_edges(builder, corners, places, memory)
+            own = partials.fresh(builder)
+            self._repeating_edges(builder, corners, places, own, memory)
+            with builder.when(inside(firsts)):
+                partials.absorb(builder, sets[0], [builder.read(v) for v in own.values()])
             return
         if schedule.copies == 1 and (schedule.on_gpu or not self._strides):
             with builder.when(inside(firsts)):
@@ -287,7 +351,10 @@ class Tiling:
                 builder.apply("add", corner, builder.apply("sub", axis.span, 1))
                 for corner, axis in zip(corners, axes, strict=True)
             ]
-        with builder.when(inside(last)):
+        is_whole = inside(last)
+        if self.streams:
+            is_whole = builder.apply("and", is_whole, builder.apply("ge", corners[0], 0))
+        with builder.when(is_whole):
             run([copy_at(at, own) for at, own in zip(places, sets, strict=True)])
         with (
             builder.otherwise(),
@@ -303,18 +370,20 @@ class Tiling:
 
     def _inside(self, builder: ir.Builder, at: Sequence[ir.Value]) -> ir.Value:
         pairs = zip(at, self._axes, strict=True)
-        return _all(builder, [builder.apply("lt", index, axis.extent) for index, axis in pairs])
+        tests = [builder.apply("lt", index, axis.extent) for index, axis in pairs]
+        return _all(builder, tests + ([builder.apply("ge", at[0], 0)] if self.streams else []))
 
     def _repeating_edges(
         self,
         builder: ir.Builder,
         corners: Sequence[ir.Value],
         places: Sequence[Sequence[ir.Value]],
+        own: dict[ir.Variable, ir.Variable],
         memory: Memory,
     ) -> None:
         """All of a thread's iterations together, those past an edge being the last one again."""
-        body, staging = self._loop.nest.body, self._schedule.staging
-        copies = [Copy({}, {}, self._inside(builder, at)) for at in places]
+        body, schedule = self._loop.nest.body, self._schedule
+        copies = [Copy({}, own, self._inside(builder, at)) for at in places]
         sides = []
         for position, (axis, corner) in enumerate(zip(self._axes, corners, strict=True)):
             last, slot = builder.apply("sub", axis.extent, 1), ir.Temp(ir.I32, "slot")
@@ -330,8 +399,10 @@ class Tiling:
             assert isinstance(axis.span, ir.Const)
             sides.append(Side(axis.index, axis.extent, corner, int(axis.span.value), slot))
         indices = [temp for side in sides for temp in (side.index, side.slot)]
-        if staging:
-            builder.emit(*jam(staging.apply(body, sides, self._schedule.block), indices, copies))
+        if schedule.stagings:
+            for staging in schedule.stagings:
+                body = staging.apply(body, sides, schedule.block, schedule.on_gpu)
+            builder.emit(*jam(body, indices, copies))
             return
         body = memory.share_loads(jam(body, indices, copies), builder.finish())
         with builder.when(copies[0].is_real):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import marshal
 import math
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +15,7 @@ import numpy as np
 
 from . import _plan_arithmetic
 from ._datatypes import Scalar, align, leaves
-from ._errors import ArgumentError, ArtifactError
+from ._errors import ArgumentError, ArtifactError, LaunchError
 from .driver import Processor, Program, Slot
 
 if TYPE_CHECKING:
@@ -21,12 +23,16 @@ if TYPE_CHECKING:
     from ._operands import Operand
     from ._stage import LoadedStage
 
-VERSION = 1
+VERSION = 2
 
 _Step = Callable[[list[Any], int], int | None]
 """Takes the registers and the stream. A jump gives 2 * depth + 1 to break, or + 2 to continue."""
 _RETURN = 1 << 30
 _KEPT_STREAMS = 8
+_WORTH_REMEMBERING = 5
+_REMEMBERED_RESULTS = 64
+_BLOCK_SIZES = (256, 128, 64, 32)
+_USUAL_RESIDENT_THREADS = 2048
 
 
 class _Buffers:
@@ -71,7 +77,7 @@ class Plan:
         self._origin = len(types) + 1
         self._given = [processor.limits.compute_units, 0, 0, 0]
         try:
-            if plan["version"] != VERSION:
+            if plan["version"] not in range(1, VERSION + 1):
                 raise ArtifactError(f"{name} was built by a newer gpubuild: upgrade it")
             self._sizes = [int(size) for size in plan["buffers"]]
             self._initial = [
@@ -158,7 +164,13 @@ class Plan:
         return numbers
 
     def _sequence(self, encoded: Sequence[Sequence[Any]]) -> _Step:
-        steps = [self._step(step) for step in encoded]
+        steps: list[_Step] = []
+        for computes, group in itertools.groupby(encoded, lambda step: step[0] == "set"):
+            run = list(group)
+            made = [self._step(step) for step in run]
+            steps += (
+                [_remembering(run, made)] if computes and len(run) >= _WORTH_REMEMBERING else made
+            )
 
         def sequence(registers: list[Any], stream: int) -> int | None:
             for step in steps:
@@ -173,9 +185,17 @@ class Plan:
             case ["set", target, name, kind, *operands]:
                 function = _plan_arithmetic.find(name, kind)
                 return _setter(function, *self._registers([target, *operands]))
-            case ["launch", number, [x, y, z], arguments]:
-                grid = self._registers([x, y, z])
-                return self._launcher(self._stages[number], grid, self._registers(arguments))
+            case ["launch", number, [x, y, z], arguments, *threads] if len(threads) < 2:
+                shape = self._registers([x, y, z, *threads])
+                return self._launcher(self._stages[number], shape, self._registers(arguments))
+            case ["occupancy", number, size, count]:
+                self._registers([size, count])
+                best = _fullest_blocks(self._stages[number])
+
+                def tell(registers: list[Any], stream: int) -> None:
+                    registers[size], registers[count] = best
+
+                return tell
             case ["fetch", buffer, *fields]:
                 return self._fetcher(buffer, fields)
             case ["if", condition, first, second]:
@@ -187,6 +207,14 @@ class Plan:
             case ["break" | "continue" as kind, int(depth)]:
                 jump = 2 * depth + (1 if kind == "break" else 2)
                 return lambda registers, stream: jump
+            case ["fail", str(message), source]:
+                self._registers([source])
+
+                def fail(registers: list[Any], stream: int) -> None:
+                    problem = message.replace("{}", str(registers[source]))
+                    raise LaunchError(f"cannot run {self._name}: {problem}")
+
+                return fail
             case ["return", *sources]:
                 self._registers(sources)
 
@@ -198,7 +226,7 @@ class Plan:
         raise ValueError(f"unknown step {step}")
 
     def _launcher(self, stage: LoadedStage, grid: Sequence[int], arguments: Sequence[int]) -> _Step:
-        (x, y, z), block = grid, stage.stage.block or (1, 1, 1)
+        (x, y, z, *threads), fixed = grid, stage.stage.block or (1, 1, 1)
         most_x, most_y, most_z = limits = self._processor.limits.grid
         origin = slice(self._origin, self._origin + 3)
 
@@ -206,6 +234,7 @@ class Plan:
             shape = r[x], r[y], r[z]
             if min(shape) <= 0:
                 return
+            block = (r[threads[0]], 1, 1) if threads else fixed
             if shape[0] <= most_x and shape[1] <= most_y and shape[2] <= most_z:
                 stage.bind(shape, block, 0)(stream, *[r[k] for k in arguments])
                 return
@@ -236,6 +265,17 @@ class Plan:
         return fetch
 
 
+def _fullest_blocks(stage: LoadedStage) -> tuple[int, int]:
+    """The largest block that puts the most threads on a compute unit, and how many fit there."""
+    fixed = stage.stage.block
+    sizes = [fixed[0]] if fixed else [size for size in _BLOCK_SIZES if size <= stage.max_threads]
+    choices = (
+        (size, stage.resident_blocks(size) or _USUAL_RESIDENT_THREADS // size)
+        for size in sizes or _BLOCK_SIZES[-1:]
+    )
+    return max(choices, key=math.prod)
+
+
 def _setter(function: Callable[..., Any], target: int, *operands: int) -> _Step:
     if len(operands) == 2:
         a, b = operands
@@ -249,6 +289,33 @@ def _setter(function: Callable[..., Any], target: int, *operands: int) -> _Step:
         registers[target] = function(*[registers[k] for k in operands])
 
     return set_from_any
+
+
+def _remembering(encoded: Sequence[Sequence[Any]], steps: Sequence[_Step]) -> _Step:
+    """A run of `set` steps, which looks its results up if it has had the same inputs before.
+
+    Most such runs work out a grid, and take longer than a small launch does.
+    """
+    inputs, outputs = set[int](), set[int]()
+    for _, target, _, _, *operands in encoded:
+        inputs |= set(operands) - outputs
+        outputs.add(target)
+    read = operator.itemgetter(*inputs)
+    known: dict[bytes, list[tuple[int, Any]]] = {}
+
+    def compute(registers: list[Any], stream: int) -> None:
+        key = marshal.dumps(read(registers), 2)  # Unlike a tuple, it tells 0.0 from -0.0.
+        if results := known.get(key):
+            for target, value in results:
+                registers[target] = value
+            return
+        for step in steps:
+            step(registers, stream)
+        if len(known) >= _REMEMBERED_RESULTS:
+            known.clear()
+        known[key] = [(target, registers[target]) for target in outputs]
+
+    return compute
 
 
 def _labelled(body: _Step, repeats: bool) -> _Step:

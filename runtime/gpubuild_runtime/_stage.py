@@ -43,6 +43,10 @@ class LoadedStage:
             self._bound[key] = launch
         return launch
 
+    def resident_blocks(self, threads: int) -> int | None:
+        """How many blocks of this size one compute unit holds at once, if the device can tell."""
+        return self._executable.resident_blocks(threads)
+
     def _reporting(self, launch: Launch) -> Launch:
         processor, name, messages = self._processor, self._name, self.stage.messages
         own = len(self.stage.slots) - 1

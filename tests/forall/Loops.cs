@@ -61,5 +61,14 @@ public static class Loops
     });
 
     [Kernel]
+    public static (int, int, long) Ends(int from, int to)
+    {
+        int low = int.MaxValue, high = int.MinValue;
+        long count = 0;
+        Parallel.For(from, to, i => { low = Math.Min(low, i); high = Math.Max(high, i); count++; });
+        return (low, high, count);
+    }
+
+    [Kernel]
     public static void Recurrence(int[] k) => Parallel.For(1, k.Length, i => k[i] += k[i - 1]);
 }

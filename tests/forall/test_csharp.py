@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gpubuild as gb
 from forall.building import assert_same, whole
 from gpubuild import _forall, ir
 from msil import dotnet
@@ -58,3 +59,12 @@ def test_updates(device):
     k, counts, small = whole(50_000, np.int32), np.zeros(8, np.int32), np.zeros(4, np.int16)
     kernels["Histograms"](k, counts, small)
     assert_same((c, counts, small), (expected, np.bincount(k & 7), -2 * np.bincount(k & 3)))
+
+
+def test_bounds_that_are_too_far_apart_are_refused(device):
+    ends, least, most = _kernels("Release")["Ends"], -(2**31), 2**31 - 1
+    assert ends(-700, 901) == (-700, 900, 1601)
+    assert ends(most - 40, most) == (most - 40, most - 1, 40)
+    assert ends(most, least) == (most, least, 0)
+    with pytest.raises(gb.LaunchError, match="range of 4294967295 values"):
+        ends(least, most)

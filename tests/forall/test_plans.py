@@ -16,6 +16,7 @@ from gpubuild import ir
 from gpubuild_runtime import _plan_arithmetic
 from gpubuild_runtime._manifest import Parameter, Variant
 from gpubuild_runtime._plan import Plan
+from gpubuild_runtime.driver import Limits
 
 Values = gb.Array[gb.f64]
 TABLES = np.array([1.0, 2.0]), np.array([5.0, 7.0])
@@ -262,10 +263,62 @@ def test_a_released_plan_still_runs():
     assert launches == [((2, 1, 1), step) for step in (0, 1, 3)]
 
 
+def heavy(x: Values, n: int):
+    total = 0.0
+    for i in gb.forall(n):
+        for k in range(i % 5):
+            total += x[k]
+    return total
+
+
+def _shapes(function, registers, *values):
+    """The grids and blocks of a GPU's plan, on 100 units whose threads need so many registers."""
+    found, launches = lowered(function), []
+
+    def stage(kernel, needed):
+        return SimpleNamespace(
+            stage=kernel,
+            max_threads=1024,
+            resident_blocks=lambda threads: min(65536 // (needed * threads), 2048 // threads, 32),
+            bind=lambda grid, block, _: lambda *_: launches.append((grid[0], block[0])),
+        )
+
+    processor = SimpleNamespace(
+        limits=Limits(compute_units=100), allocate=lambda size: 0, free=id, download=lambda *_: None
+    )
+    parameters = Parameter("x", ir.F64, "array", 1), Parameter("n", ir.I32, "value")
+    stages = [*map(stage, found.stages, itertools.chain(registers, itertools.repeat(32)))]
+    variant = Variant(parameters[: len(values) - 1], ir.I32, ())
+    Plan("example", variant, found.plan, processor, stages).run(0, *values)
+    return launches[0]
+
+
+def test_blocks_follow_from_occupancy():
+    assert _shapes(heavy, [32], 0, 5, 10**7) == (800, 256)
+    assert _shapes(heavy, [64], 0, 5, 10**7) == (400, 256)
+    assert _shapes(heavy, [168], 0, 5, 10**7) == (300, 128)
+    assert _shapes(heavy, [32], 0, 5, 6400) == (200, 32)
+
+
+def test_the_order_of_a_sum_does_not_follow_the_registers_of_its_unaligned_stage():
+    assert {_shapes(total_of, [40, 64], address, 10**8) for address in (0, 8)} == {(600, 256)}
+
+
+def reciprocal(a: float):
+    for _ in gb.forall(1):
+        pass
+    return 1 / -(-a * 2 * 3 * 5)
+
+
+def test_remembered_arithmetic_tells_the_zeros_apart(device):
+    kernel = gb.kernel(reciprocal)
+    assert [kernel(a) for a in (0.0, -0.0, 0.0, 2.0)] == [math.inf, -math.inf, math.inf, 1 / 60]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer gpubuild"),
+        ({"version": 3}, "newer gpubuild"),
         ({"steps": [["set", 5, "__import__", "i32", 5]]}, "damaged"),
         ({"steps": [["set", 99, "add", "i32", 5, 5]]}, "damaged"),
         ({"steps": [["launch", 3, [6, 6, 6], []]]}, "damaged"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, assert_same, reasons, whole
+from forall.building import assert_as_in_python, assert_same, built, reasons, whole
 
 Floats, Ints = gb.Array[gb.f32], gb.Array[gb.i32]
 SIZES = (0, 1, 33, 1024, 4099)
@@ -180,35 +180,31 @@ def test_narrow_elements(build):
     assert_same(build(narrow)(pixels, halves), expected)
 
 
-def integer_sum(k: Ints):
-    total = 5
-    for i in gb.forall(len(k)):
-        total += k[i]
-    return total
+def checked_totals(terms: gb.Array[gb.i64], factors: gb.Array[gb.i64]):
+    total, product = 5, -1
+    for i in gb.forall(len(terms)):
+        total += int(terms[i])
+        product *= int(factors[i])
+    return total, product
 
 
-def integer_product(k: Ints):
-    total = 1
-    for i in gb.forall(len(k)):
-        total *= k[i]
-    return total
+@pytest.mark.parametrize(("index", "bits"), [(int, 32), (gb.i64, 64)])
+def test_a_checked_build_checks_sums_and_products_as_a_whole(device, index, bits):
+    assert not reasons(checked_totals, checked=True, index=index)
+    kernel, top = built(checked_totals, False, checked=True, index=index), 2 ** (bits - 1)
 
+    def run(terms, factors):
+        arrays = np.zeros(40_000, np.int64), np.ones(40_000, np.int64)
+        for array, values in zip(arrays, (terms, factors), strict=True):
+            array[::600][: len(values)] = values
+        return kernel(*arrays)
 
-@pytest.mark.parametrize("function", [integer_sum, integer_product])
-def test_a_checked_build_finds_overflow(build, function):
-    assert not reasons(function, checked=True)
-    assert_as_in_python(build, function, whole(3000, np.int32, -1, 2) | 1, checked=True)
-    with pytest.raises(gb.KernelError, match="overflow"):
-        build(function, checked=True)(np.full(100_000, 30_000, np.int32))
-
-
-@gb.kernel
-def count_the_last() -> gb.i64:
-    found = gb.i64(0)
-    for i in gb.forall(range(-(2**30) - 7, 2**30 + 9)):
-        found += i > 2**30
-    return found
-
-
-def test_a_constant_range_of_more_than_2_to_the_31_values(device):
-    assert count_the_last() == 8
+    assert run([top - 1] * 3 + [-top] * 3, [3, -5, 7]) == (2, 105)
+    assert run([top - 6], [2] * (bits - 1)) == (top - 1, -top)
+    assert run([-top, -5], [top - 1] * 3 + [0]) == (-top, 0)
+    for terms in ([top - 5], [-top, -6], [top // 2] * 4):
+        with pytest.raises(gb.KernelError, match="overflow: the sum"):
+            run(terms, [])
+    for factors in ([-top], [-2] + [2] * (bits - 2), [2] * (bits + 1), [3] * bits):
+        with pytest.raises(gb.KernelError, match="overflow: the product"):
+            run([], factors)

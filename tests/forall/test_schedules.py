@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, lowered, reasons, whole
+from forall.building import assert_as_in_python, built, lowered, reasons, whole
 from gpubuild import ir
 
 Floats, Matrix = gb.Array[gb.f32], gb.Array2D[gb.f64]
@@ -177,6 +177,47 @@ def test_inner_loops_in_one_dimension(build):
     np.testing.assert_array_equal(out, expected)
     assert not reasons(uneven)
     assert_as_in_python(build, uneven, x, whole(1500))
+
+
+def along_rows(a: Matrix, b: Matrix, x: gb.Array[gb.f64], out: gb.Array[gb.f64]):
+    best, where = -1.0, -1
+    for i in gb.forall(len(out)):
+        dot = largest = 0.0
+        for k in range(a.shape[1]):
+            dot = dot / 3 + a[i, k] * x[k]
+        for k in range(1, b.shape[1]):
+            largest = max(largest, b[i, k] - b[i, k - 1])
+        out[i] = dot
+        if largest > best:
+            best, where = largest, i
+    return best, where
+
+
+def test_rows_that_a_warp_fetches_together_keep_their_order(build):
+    for on_gpu in (False, True):
+        assert len(ir.shared_layout(lowered(along_rows, on_gpu).stages[0]).offsets) == 3
+    for n, m in ((0, 64), (1, 64), (33, 31), (70, 128), (95, 203)):
+        a, b, x = whole((n, m), float), whole((n, m + 7), float, high=900), whole(m, float, seed=1)
+        assert_as_in_python(build, along_rows, a, b, x, np.zeros(n))
+
+
+def fills(u: gb.Array2D[gb.f32], out: gb.Array2D[gb.f32], signs: gb.Array2D[gb.u8]):
+    for i, j in gb.forall(u.shape[0], range(1, u.shape[1] - 2)):
+        out[i, j] = u[i, j - 1] - u[i, j + 2]
+        signs[i, j] = u[i, j] > 0
+
+
+def test_outputs_that_pass_the_caches_by_at_every_alignment(monkeypatch):
+    monkeypatch.setenv("GPUBUILD_DEVICE", "cpu")
+    assert len(lowered(fills, on_gpu=False).stages[-1].origin["streams"]["to"]) == 2
+    # Rows of an odd length start at every place in a line.
+    for shape in ((8191, 1031), (8192, 1056), (3, 3_000_001)):
+        u = np.resize(whole(100_003), shape)
+        out, signs = np.full_like(u, 7), np.full(shape, 7, np.uint8)
+        expected = out.copy(), signs.copy()
+        built(fills, False)(u, out, signs)
+        expected[0][:, 1:-2], expected[1][:, 1:-2] = u[:, :-3] - u[:, 3:], u[:, 1:-2] > 0
+        assert np.array_equal(out, expected[0]) and np.array_equal(signs, expected[1])
 
 
 def count_all(n: int, m: int):

@@ -228,11 +228,17 @@ def _parallel_for(c: Call) -> Value:
             "reduction",
         )
     start, stop = c.scalar(0), c.scalar(1)
-    if start != ir.const(ir.scalar_type(start), 0):
-        stop = c.m.op("sub", c.m.op("max", stop, start), start)
+    scalar, count, add = ir.scalar_type(start), stop, "add_nowrap"
+    if start != ir.const(scalar, 0):
+        count = c.m.op("sub", c.m.op("max", stop, start), start)
+    if not (isinstance(start, ir.Const) and start.value >= 0):  # Then the count may have wrapped.
+        if scalar is ir.I32:
+            count, add = c.m.convert(count, ir.U32), "add"
+        else:  # So many would never end.
+            count = c.m.op("select", c.m.op("lt", count, 0), scalar.maximum, count)
 
     def body(indices: Sequence[ir.Value]) -> None:
-        c.m.invoke(c.arguments[2], c.m.op("add_nowrap", indices[0], start))
+        c.m.invoke(c.arguments[2], c.m.op(add, c.m.convert(indices[0], scalar), start))
 
-    c.m.forall([stop], body)
+    c.m.forall([count], body)
     return Opaque("a kernel cannot use the result of `Parallel.For`", "leave it unused")

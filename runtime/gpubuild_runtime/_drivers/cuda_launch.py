@@ -99,6 +99,10 @@ class CudaExecutable(Executable):
             self._functions[symbol] = _Function(self._context, self._module, symbol)
         return self._functions[symbol]
 
+    def resident_blocks(self, threads: int) -> int:
+        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+        return int(self._context.call(query, self._general.handle, threads, 0))
+
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
         guarded: list[tuple[Guard, Launch]] = []
         last, merged = self._general, (1, 1, 1)
