@@ -86,6 +86,29 @@ class NvvmArithmetic(Arithmetic):
             number = self.generic("min", wide, number, self.like(number, target.maximum))
         return self.convert(number, wide, target)
 
+    def op_quot(self, scalar: ir.Scalar, a: Any, b: Any) -> Any:
+        is_special, divisor = self._usable_divisor(scalar, b)
+        if not scalar.is_signed:
+            return self.builder.select(is_special, b, self.builder.udiv(a, divisor))
+        product = self.builder.mul(a, b)  # As it happens, the quotient for both 0 and -1.
+        return self.builder.select(is_special, product, self.builder.sdiv(a, divisor))
+
+    def op_rem(self, scalar: ir.Scalar, a: Any, b: Any) -> Any:
+        remainder = self.builder.srem if scalar.is_signed else self.builder.urem
+        return remainder(a, self._usable_divisor(scalar, b)[1])
+
+    def _usable_divisor(self, scalar: ir.Scalar, b: Any) -> tuple[Any, Any]:
+        """Whether it is 0 or -1, and then 1 in its place.
+
+        A GPU divides by way of a reciprocal, which is shared only if this ignores the dividend.
+        """
+        builder, one = self.builder, self.like(b, 1)
+        if scalar.is_signed:
+            is_special = builder.icmp_unsigned("<=", builder.add(b, one), one)
+        else:
+            is_special = builder.icmp_unsigned("<", b, one)
+        return is_special, builder.select(is_special, one, b)
+
     def op_mul_high(self, scalar: ir.Scalar, a: Any, b: Any) -> Any:
         sign, width = "" if scalar.is_signed else "u", "i" if scalar.bits == 32 else "ll"
         return self.call(f"llvm.nvvm.mulhi.{sign}{width}", a.type, a, b)

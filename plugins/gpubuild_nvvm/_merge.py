@@ -22,7 +22,7 @@ from gpubuild import ir
 from . import _trials
 from ._cloning import Cloner, escapes, is_global, is_pure, synchronises
 from ._lockstep import effects
-from ._sharing import AXES, Sharing, assume_interior
+from ._sharing import AXES, Sharing, assume_divisors, assume_interior
 
 Factors: TypeAlias = tuple[int, int]
 """How many blocks become one, along x and y."""
@@ -66,6 +66,7 @@ class Merger:
         self.sharing = Sharing(self.interior, axes, self._bail)
         if not self.cooperates:
             self.interior = assume_interior(self.interior, self.sharing, self._bail)
+            self.interior = assume_divisors(self.interior, self._bail)
             self.sharing = Sharing(self.interior, axes, self._bail)
         self._copies: dict[tuple[Any, Factors], Any] = {}
         self._builder = ir.Builder(kernel.location)

@@ -19,6 +19,7 @@ _Known: TypeAlias = ChainMap[ir.Value, _Range]
 
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+_UNSIGNED: dict[ir.Type, ir.Scalar] = {ir.I32: ir.U32, ir.I64: ir.U64}
 _MOST_THREADS = {"x": 1024, "y": 1024, "z": 64}
 _MOST_BLOCKS = {"x": 2**31 - 1, "y": 65535, "z": 65535}
 _POSITIONS: dict[str, _Range] = {
@@ -41,7 +42,10 @@ _GLOBAL_POSITIONS = {
 
 
 def prove_no_wrap(kernel: ir.Kernel) -> ir.Kernel:
-    """Use the `_nowrap` operations wherever that is right, and spell `flat_index` out in them."""
+    """Use the `_nowrap` operations wherever that is right, and spell `flat_index` out in them.
+
+    Divisions of what is never negative become unsigned, and lose their corrections.
+    """
     ranges = _Ranges(kernel)
     made = ranges.definitions
     whole_arrays = {*kernel.slots, *ir.allocations(kernel.body)}
@@ -52,6 +56,13 @@ def prove_no_wrap(kernel: ir.Kernel) -> ir.Kernel:
                 product = ir.Temp(temp.type)
                 yield ir.Apply(product, "mul_nowrap", (row, extent), location)
                 statement = ir.Apply(temp, "add_nowrap", (product, column), location)
+            case ir.Apply(temp, "lt") if temp in ranges.unsigned:
+                statement = replace(statement, operation="convert", operands=(ir.FALSE,))
+            case ir.Apply(ir.Temp() as temp, name, operands, location) if temp in ranges.unsigned:
+                b, scalar = ir.Builder(location), _UNSIGNED[temp.type]
+                answer = b.apply(name, *(b.convert(value, scalar) for value in operands))
+                yield from b.finish()
+                statement = ir.Apply(temp, "convert", (answer,), location)
             case ir.Apply(temp, name) if temp in ranges.fitting:
                 statement = replace(statement, operation=f"{name}_nowrap")
             case ir.Load() | ir.Store() | ir.Atomic() if statement.address.base in whole_arrays:
@@ -68,7 +79,10 @@ def prove_no_wrap(kernel: ir.Kernel) -> ir.Kernel:
                     statement = replace(statement, address=replace(statement.address, index=index))
         yield statement
 
-    return replace(kernel, body=ir.rewrite(kernel.body, change))
+    proved = replace(kernel, body=ir.rewrite(kernel.body, change))
+    # Where a floor division has lost its correction, its result is known to have no sign either.
+    signs = any(temp.type is ir.BOOL for temp in ranges.unsigned)
+    return prove_no_wrap(ir.simplify(proved)) if signs else proved
 
 
 def is_never_subnormal(value: ir.Value, made: Mapping[ir.Value, ir.Statement]) -> bool:
@@ -109,6 +123,8 @@ class _Ranges:
         self.definitions = ir.definitions(kernel.body)
         self.fitting: set[ir.Value] = set()
         """The signed sums, differences and products that do not wrap."""
+        self.unsigned: set[ir.Value] = set()
+        """The signed divisions, and tests for a sign, of which no operand is negative."""
         self._positions_fit = kernel.index is ir.I32 and any(
             parameter.kind == "array" for parameter in kernel.parameters
         )
@@ -123,6 +139,7 @@ class _Ranges:
         while self._changed:
             self._changed = False
             self.fitting.clear()
+            self.unsigned.clear()
             self._body(kernel.body, ChainMap(self._temps))
 
     def of(self, value: ir.Value, known: _Known | None = None) -> _Range:
@@ -136,6 +153,9 @@ class _Ranges:
             match statement:
                 case ir.Apply(ir.Temp() as temp) if _is_integer(temp.type):
                     self._temps[temp] = self._apply(statement, temp, known)
+                case ir.Apply(ir.Temp() as temp, "lt", (value, ir.Const(_, 0))):
+                    if value.type in _UNSIGNED and self.of(value, known)[0] >= 0:
+                        self.unsigned.add(temp)
                 case ir.Read(temp, variable) if _is_integer(temp.type):
                     self._temps[temp] = self._variables.get(variable, (0, 0))
                 case ir.Write(variable, value) if _is_integer(variable.type):
@@ -187,7 +207,11 @@ class _Ranges:
                 return min(max(min(ends), least), most), max(min(max(ends), most), least)
             return least, most
         positive = [high for low, high in inputs if low >= 0]
+        if name in ("quot", "rem") and len(positive) == 2 and temp.type in _UNSIGNED:
+            self.unsigned.add(temp)
         match name:
+            case "xor" | "or" if len(positive) == 2:
+                return 0, (1 << max(positive).bit_length()) - 1
             case "min" | "max":
                 pick = min if name == "min" else max
                 return pick(low for low, _ in inputs), pick(high for _, high in inputs)

@@ -13,6 +13,7 @@ from ._cloning import accesses, computed_from, escapes, is_global, is_pure
 
 AXES = {"block_idx.x": 1, "block_idx.y": 2}
 """A set of axes is the sum of these."""
+_SIZE_ARITHMETIC = {"add", "sub", "mul", "quot", "shr", "shl", "convert", "min", "max"}
 
 
 class Sharing:
@@ -148,6 +149,38 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
         return rewritten(body)
 
     return replace(kernel, body=rewritten(kernel.body))
+
+
+def assume_divisors(kernel: ir.Kernel, bail: ir.Label) -> ir.Kernel:
+    """Jump to `bail` at the start if an argument's arithmetic gives a negative divisor.
+
+    The rest then divides without signs, at about half the cost.
+    """
+    made, arguments = ir.definitions(kernel.body), set(kernel.slots)
+    b, copies = ir.Builder(kernel.location), dict[ir.Value, ir.Value | None]()
+
+    def early(value: ir.Value) -> ir.Value | None:
+        """The same value, computed from the arguments alone."""
+        if isinstance(value, ir.Const) or value in arguments:
+            return value
+        if value not in copies:
+            copies[value], maker = None, made.get(value)
+            if isinstance(maker, ir.Apply) and maker.operation in _SIZE_ARITHMETIC:
+                if None not in (operands := [early(operand) for operand in maker.operands]):
+                    copies[value] = b.apply(maker.operation, *operands, result=value.type)
+        return copies[value]
+
+    divisors = dict.fromkeys(
+        s.operands[1]
+        for s in ir.walk(kernel.body)
+        if isinstance(s, ir.Apply) and s.operation in ("quot", "rem")
+    )
+    for divisor in divisors:
+        is_signed = ir.scalar_type(divisor).is_signed and not isinstance(divisor, ir.Const)
+        if is_signed and (value := early(divisor)) is not None:
+            with b.when(b.apply("lt", value, 0)):
+                b.leave(bail)
+    return replace(kernel, body=(*b.finish(), *kernel.body))
 
 
 def _weigh(body: ir.Body, ahead: int, goals: dict[object, int], likely: dict[int, bool]) -> int:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gpubuild import ir
 
@@ -39,6 +39,9 @@ _MOST_COPIES = 16
 _SHORT_LOOP = 32
 """libNVVM unrolls so short a constant loop wholly, which keeps local arrays in registers."""
 _MIRRORED = {"gt": "lt", "ge": "le"}
+
+_Counter: TypeAlias = tuple[ir.Variable, str, ir.Value, ir.Value]
+"""For a loop that goes on while `counter < limit` or `<=`: those three, and the step."""
 
 
 class Unrolled(NamedTuple):
@@ -99,6 +102,11 @@ def unroll_loads(
 def short_length(loop: ir.Loop) -> int | None:
     """About how many times a loop runs, if it is so short and constant that it will vanish."""
     return _Loop(loop).short_length()
+
+
+def counters(loop: ir.Loop) -> list[_Counter]:
+    """The variables that a loop steps and tests."""
+    return _Loop(loop).counted()
 
 
 def load_words(load: ir.Load) -> int:
@@ -165,7 +173,10 @@ class _Loop:
         return 1 << max(most, 1).bit_length() - 1
 
     def counters(self) -> list[tuple[ir.Value, ir.Value]]:
-        return [counted[2:] for test in self._tests if (counted := self._counted(*test))]
+        return [counted[2:] for counted in self.counted()]
+
+    def counted(self) -> list[_Counter]:
+        return [counted for test in self._tests if (counted := self._counted(*test))]
 
     def short_length(self) -> int | None:
         for test in self._tests:
@@ -175,10 +186,7 @@ class _Loop:
                         return length
         return None
 
-    def _counted(
-        self, condition: ir.Value, stays: bool
-    ) -> tuple[ir.Variable, str, ir.Value, ir.Value] | None:
-        """If the loop goes on while `counter < limit` or `<=`: those three, and the step."""
+    def _counted(self, condition: ir.Value, stays: bool) -> _Counter | None:
         test = self._made.get(condition)
         if not isinstance(test, ir.Apply) or test.operation not in NEGATED:
             return None

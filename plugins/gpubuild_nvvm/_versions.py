@@ -13,6 +13,7 @@ from ._assumptions import arrays_apart, least_lengths, orders_memory, useful_mul
 from ._branches import join_exits
 from ._cloning import accesses, narrowed, synchronises
 from ._emit import Entry
+from ._flattening import flatten_short_loops
 from ._lockstep import effects, lower_collectives
 from ._loops import hoist_invariants, promote_cells
 from ._merge import Factors, Merger
@@ -57,7 +58,7 @@ def prepared(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel in the form that all its versions start from."""
     if kernel.block:
         kernel = _with_block(kernel, kernel.block)
-    kernel = replace(kernel, body=ir.rewrite(kernel.body, narrowed))
+    kernel = flatten_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrowed)))
     return prove_no_wrap(ir.split_variables(kernel))
 
 

@@ -123,3 +123,46 @@ def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
     real = tuple(-(-blocks // k) for blocks, k in zip(grid, factors, strict=True))
     from_ir(version.entry.kernel)[real, problem.block](*given, *grid)
     problem.check(given)
+
+
+@gb.kernel
+def divides(x: Ints, y: Ints, a: int, b: int) -> None:
+    i = gb.global_idx.x
+    if i < len(x):
+        y[i] = i // a % b + i // (a * b) * 7 + (i - 9) % len(x) * 11 + x[i] // (b >> 1) * 13
+
+
+def test_divisions_without_signs_agree_with_python_for_any_divisor(cpu):
+    [merged] = special_versions(prepared(translate(divides)), "k", [Recipe((4, 1))])
+    assert "u32 = quot" in ir.format_kernel(merged.entry.kernel)
+    changed, x = from_ir(merged.entry.kernel), np.arange(-60, 60, dtype=np.int32)
+    i = np.arange(120, dtype=np.int32)
+    for a, b in [(3, 7), (1, 2), (0, 5), (5, 0), (-3, 7), (3, -7), (-1, -1), (65536, 32768)]:
+        changed[4, 8](x, y := np.zeros_like(x), a, b, 15, 1)
+        with np.errstate(all="ignore"):
+            area = np.int32(a) * np.int32(b)
+            wanted = i // a % b + i // area * 7 + (i - 9) % 120 * 11 + x // (b >> 1) * 13
+        np.testing.assert_array_equal(y, wanted, f"{a}, {b}")
+
+
+@gb.kernel
+def nest(x: Ints, y: Ints) -> None:
+    t, total = gb.thread_idx.x, 0
+    for i in range(-1, 3):
+        if x[t + i + 1] == 3:
+            break
+        j = i
+        while j <= 4:
+            total = total * 3 + x[t + j + 1]
+            j += 2
+    y[t] = total
+
+
+def test_short_loops_are_written_out_with_their_early_exits(cpu):
+    flat = prepared(translate(nest))
+    assert not any(isinstance(statement, ir.Loop) for statement in ir.walk(flat.body))
+    x = np.random.default_rng(0).integers(0, 6, 80, np.int32)
+    found, wanted = np.zeros((2, 64), np.int32)
+    from_ir(flat)[1, 64](x, found)
+    nest[1, 64](x, wanted)
+    np.testing.assert_array_equal(found, wanted)
