@@ -166,7 +166,8 @@ def assume_divisors(kernel: ir.Kernel, bail: ir.Label) -> ir.Kernel:
         if value not in copies:
             copies[value], maker = None, made.get(value)
             if isinstance(maker, ir.Apply) and maker.operation in _SIZE_ARITHMETIC:
-                if None not in (operands := [early(operand) for operand in maker.operands]):
+                operands = [found for each in maker.operands if (found := early(each))]
+                if len(operands) == len(maker.operands):
                     copies[value] = b.apply(maker.operation, *operands, result=value.type)
         return copies[value]
 
