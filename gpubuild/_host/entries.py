@@ -17,6 +17,9 @@ from .diagnostics import Failure, blaming
 from .lowering import Lowered
 from .registry import Registered
 
+DEEPEST_NESTING = 256
+"""Passes recurse, and CPython 3.12 allows only so much of that, whatever its limit is set to."""
+
 
 @dataclass(frozen=True)
 class Translated:
@@ -33,15 +36,28 @@ class Translated:
         cls, kernel: ir.Kernel, frontend: Registered[Plugin] | str, verified: Collection[str] = ()
     ) -> Translated:
         """Verify a kernel, unless the digest of its IR is among `verified`."""
-        encoded = b""
+        encoded, too_deep = b"", None
         with contextlib.suppress(Exception):  # The verifier says better what is wrong.
-            encoded = lowering.encode(kernel)
+            if (too_deep := _too_deep(kernel.body)) is None:
+                encoded = lowering.encode(kernel)
+        if too_deep:
+            message = f"branches and loops are nested more than {DEEPEST_NESTING} deep here"
+            remedy = "Flatten them, as with an early `return` in place of an `if` around the rest."
+            raise Failure(Diagnostic("error", message, too_deep.location, remedy))
         if digests.of_bytes(encoded) not in verified:
             lowering.verify(kernel, frontend)
         with blaming(frontend, f"making {kernel.name}", kernel.location):
             origin = json.loads(json.dumps(dict(kernel.origin)))
             encoded = encoded or lowering.encode(kernel)
             return cls(kernel.name, kernel.location, kernel.doc, origin, encoded)
+
+
+def _too_deep(body: ir.Body) -> ir.Statement | None:
+    """A statement that is nested past the limit, if there is one."""
+    level: Sequence[ir.Statement] = body
+    for _ in range(DEEPEST_NESTING + 1):
+        level = [s for outer in level for inner in ir.bodies(outer) for s in inner]
+    return level[0] if level else None
 
 
 def join(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 from gpubuild_runtime._datatypes import Scalar
 
 from ._nodes import Const
+
+_SINGLE = struct.Struct("f")
 
 
 def const(scalar: Scalar, value: float) -> Const:
@@ -22,6 +25,10 @@ def const(scalar: Scalar, value: float) -> Const:
         return Const(scalar, (int(value) - scalar.minimum) % (1 << scalar.bits) + scalar.minimum)
     if isinstance(value, int | np.integer) and scalar is not Scalar.F64:
         value = _round_to_odd(int(value))
+    if scalar is Scalar.F64:
+        return Const(scalar, float(value))
+    if scalar is Scalar.F32 and type(value) in (int, float) and abs(value) < 1e38:  # It is quicker.
+        return Const(scalar, _SINGLE.unpack(_SINGLE.pack(value))[0])
     with np.errstate(all="ignore"):
         return Const(scalar, float(scalar.dtype.type(value)))
 

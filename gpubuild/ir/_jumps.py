@@ -11,6 +11,10 @@ from ._traversal import falls_through
 
 _Target: TypeAlias = tuple[type, n.Label]
 
+_DEEPEST_ELSE = 32
+"""Below this depth jumps stay, or a long run of guards or of `elif`s would nest as deep."""
+_PLAIN = frozenset({n.Apply, n.Read, n.Write, n.Load, n.Store, n.Atomic, n.Check, n.Print})
+
 
 def tidy_jumps(body: n.Body) -> n.Body:
     """An equal body, whose threads reconverge in the same places, with fewer jumps."""
@@ -36,11 +40,15 @@ class _Tidier:
     def __init__(self) -> None:
         self._breaks: Counter[n.Label] = Counter()
         self._shorter: dict[_Target, n.Label] = {}
+        self._depth = 0
 
     def body(self, body: n.Body, ends: frozenset[_Target]) -> n.Body:
         """`ends` are the jumps that do the same as reaching the end of this body."""
         tidy: list[n.Statement] = []
         for position, statement in enumerate(body):
+            if type(statement) in _PLAIN:
+                tidy.append(statement)
+                continue
             following = body[position + 1] if position + 1 < len(body) else None
             after = ends if following is None else frozenset()
             if isinstance(following, n.Break | n.Continue):
@@ -61,11 +69,14 @@ class _Tidier:
                     tidy.append(statement)
                     break
                 case n.If():
-                    if following and (joined := _absorb(statement, body[position + 1 :], ends)):
+                    may_nest = following and ends and self._depth < _DEEPEST_ELSE
+                    if may_nest and (joined := _absorb(statement, body, position + 1, ends)):
                         tidy += self.body((joined,), ends)
                         break
+                    self._depth += 1
                     then = self.body(statement.then, after)
                     otherwise = self.body(statement.otherwise, after)
+                    self._depth -= 1
                     if then or otherwise:
                         tidy.append(n.If(statement.condition, then, otherwise, statement.location))
                 case n.Block():
@@ -76,9 +87,6 @@ class _Tidier:
                         tidy += inner
                 case n.Loop() | n.Forall():
                     tidy.append(self._loop(statement, after))
-                case _:
-                    tidy.append(statement)
-                    continue
             if not falls_through(tuple(tidy[-1:])):
                 break
         return tuple(tidy)
@@ -91,12 +99,10 @@ class _Tidier:
         return replace(loop, body=body)
 
 
-def _absorb(branch: n.If, rest: n.Body, ends: frozenset[_Target]) -> n.If | None:
-    """`if c: a; jump` and then `rest`, as `if c: a` with `else: rest`, if that saves the jump."""
-    if not ends:
-        return None
+def _absorb(branch: n.If, body: n.Body, rest: int, ends: frozenset[_Target]) -> n.If | None:
+    """`if c: a; jump` and then `body[rest:]`, as an `if` with an `else`, if that saves the jump."""
     if not falls_through(branch.then) and _reaches(branch.then, ends):
-        return replace(branch, otherwise=branch.otherwise + rest)
+        return replace(branch, otherwise=branch.otherwise + body[rest:])
     if not falls_through(branch.otherwise) and _reaches(branch.otherwise, ends):
-        return replace(branch, then=branch.then + rest)
+        return replace(branch, then=branch.then + body[rest:])
     return None

@@ -168,7 +168,7 @@ class _Layout:
         dominators = {start: start}
         around: dict[BasicBlock, list[_Cycle]] = {start: []}
         for block in blocks[1:]:
-            dominator, *others = forward[block]
+            dominator, *others = reversed(forward[block])  # So that no path is climbed twice.
             for other in others:
                 while dominator is not other:
                     if rank[dominator] > rank[other]:
