@@ -12,7 +12,7 @@ from gpubuild import ir
 from gpubuild.plugin.python import datatype_of, is_record_class
 
 from ._arrays import as_array
-from ._captures import field_types, scalar_of
+from ._captures import field_types, require_few_fields, scalar_of
 from ._emitter import Emitter
 from ._numbers import common, is_numeric, kind_of, numeric, storable, widen
 from ._values import Array, Choice, Number, Record, Refusal, Value, describe, items_of
@@ -48,6 +48,8 @@ def datatype(out: Emitter, kind: Any) -> ir.DataType:
             f"a type is needed here, and this is {describe(kind)}",
             "Write a scalar type such as `gb.f32`, or a NamedTuple class.",
         )
+    if is_record_class(kind):
+        require_few_fields(kind)
     try:
         found = out.integer if kind is int else datatype_of(kind)
     except (TypeError, NameError) as error:

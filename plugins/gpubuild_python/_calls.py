@@ -20,9 +20,10 @@ from ._attributes import suggestion
 from ._captures import capture, complex_refusal, scalar_of
 from ._emitter import Emitter
 from ._functions import OWN_MODULES, Function
+from ._importing import Absent
 from ._intrinsics import INTRINSICS
 from ._numbers import WHOLE_ARRAY_REMEDY, convert, integer, numeric, truth, wrap
-from ._values import Intrinsic, Method, Record, Refusal, Value, describe, plural
+from ._values import Intrinsic, Method, Record, Refusal, Value, describe, plural, special_method
 
 _MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
 
@@ -53,7 +54,20 @@ def call(
     if isinstance(callee, MethodType) and not is_library(callee.__module__):
         owner = capture(out, callee.__self__, "self")
         return call(out, callee.__func__, (owner, *arguments), keywords)
+    if method := special_method(callee, "__call__") or _own_call(out, callee):
+        return out.inline(method, callee, *arguments, **keywords)
     raise _not_callable(callee)
+
+
+def _own_call(out: Emitter, callee: Value) -> FunctionType | None:
+    """The `__call__` of an object whose class the project defines."""
+    if isinstance(callee, type | gb.Kernel | Absent):
+        return None
+    method = inspect.getattr_static(type(callee), "__call__", None)
+    if not isinstance(method, FunctionType) or is_library(method.__module__):
+        return None
+    out.findings.looks_inside = True
+    return method
 
 
 def _name(callee: Any) -> str:

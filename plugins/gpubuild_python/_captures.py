@@ -13,10 +13,9 @@ from gpubuild.plugin.python import datatype_of, is_record_class
 
 from ._emitter import Emitter
 from ._importing import Absent
+from ._limits import LARGEST_TABLE, MOST_FIELDS
 from ._numbers import widen
-from ._values import Array, Range, Record, Refusal, Unusable, Value
-
-_LARGEST_TABLE = 64 << 20
+from ._values import Array, Range, Record, Refusal, Unusable, Value, require_small
 
 
 @functools.cache
@@ -26,6 +25,25 @@ def field_types(kind: Any) -> dict[str, Any]:
         return typing.get_type_hints(kind)
     except Exception:
         return {}
+
+
+@functools.cache
+def _field_count(kind: Any) -> int:
+    hints = field_types(kind).values()
+    return sum(1 + _field_count(hint) if is_record_class(hint) else 1 for hint in hints)
+
+
+def require_few_fields(kind: Any) -> None:
+    """Refuse a record class that is too large to be split into its numbers."""
+    try:
+        count = _field_count(kind)
+    except RecursionError:
+        raise Refusal(f"{kind.__name__} holds itself", "Keep an index into an array.") from None
+    if count > MOST_FIELDS:
+        raise Refusal(
+            f"{kind.__name__} has more than {MOST_FIELDS:,} fields, with those of its records",
+            "Keep the numbers in an array.",
+        )
 
 
 def scalar_of(kind: Any) -> ir.Scalar | None:
@@ -48,15 +66,17 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
         return Record(_element_type(value.dtype), items)
     if isinstance(value, np.ndarray):
         return capture(out, value[()], name) if value.ndim == 0 else _named(out, value, name)
-    if isinstance(value, tuple):
-        items = tuple(capture(out, item, name) for item in value)
+    if isinstance(value, tuple | list):
+        require_small(value)
+        out.findings.looks_inside |= isinstance(value, list)
+        items = tuple(v if type(v) in (int, float) else capture(out, v, name) for v in value)
         return _record(out, type(value), items) if is_record_class(type(value)) else items
     if isinstance(value, range):
         return Range(value.start, value.stop, value.step)
     if isinstance(value, Absent):
         return Unusable(value.refusal(name))
-    if isinstance(value, list | dict | set):
-        kind = next(k.__name__ for k in (list, dict, set) if isinstance(value, k))
+    if isinstance(value, dict | set):
+        kind = "dict" if isinstance(value, dict) else "set"
         remedy = "Make it a NamedTuple." if kind == "dict" else "Make it a tuple, or a NumPy array."
         return Unusable(Refusal(f"`{name}` is a {kind}, which a kernel cannot use", remedy))
     if isinstance(value, complex | np.complexfloating):
@@ -99,6 +119,12 @@ def _element_type(dtype: np.dtype[Any]) -> Any:
 
 def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
     """A NumPy array as a constant table in the kernel."""
+    if id(array) not in out.findings.tables:
+        out.findings.tables[id(array)] = array, _packed(out, array)
+    return out.findings.tables[id(array)][1]
+
+
+def _packed(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
     name = out.findings.table_names.get(id(array), "table")
     try:
         kind = _element_type(array.dtype)
@@ -108,9 +134,10 @@ def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
             f"`{name}` has the dtype {array.dtype}, which a table cannot have",
             "Use numbers, bools, or records of them.",
         ) from None
-    if array.nbytes > _LARGEST_TABLE:
+    if array.nbytes > LARGEST_TABLE:
         raise Refusal(
-            f"`{name}` has {array.nbytes >> 20} MiB, which is too much to build into a kernel",
+            f"`{name}` has {array.nbytes / 2**20:,.0f} MiB, and a table in a kernel can have at "
+            f"most {LARGEST_TABLE >> 20} MiB",
             "Pass it as an argument.",
         )
     packed = np.zeros(array.shape, element.dtype)  # So that any padding is zero.

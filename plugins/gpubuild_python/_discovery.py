@@ -7,10 +7,13 @@ file is asked about at every build, so this uses patterns and not a parser.
 from __future__ import annotations
 
 import functools
+import importlib.util
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from ._limits import LARGEST_SOURCE
 
 _PROSE = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'|"[^"\n]*"|\'[^\'\n]*\'|#[^\n]*', re.DOTALL)
 _IMPORT = re.compile(r"^[ \t]*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|[^\n;]*)", re.MULTILINE)
@@ -18,12 +21,28 @@ _FUNCTION = re.compile(r"^([ \t]*)def (\w+).*\n((?:(?:\1[ \t)].*|[ \t]*)\n)*)", 
 _CALL = re.compile(r"(?:@\s*([\w.]+)|(?<![\w.])([\w.]+)\()")
 
 
+def _text_of(path: Path) -> str:
+    """A file's text. Of one that is too large to hold kernels, only enough to see if it tries."""
+    data = path.read_bytes() if path.stat().st_size <= LARGEST_SOURCE else _ends_of(path)
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, ValueError, LookupError):  # Importing it will say what is wrong.
+        return data.decode("utf-8-sig", "replace")
+
+
+def _ends_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        start = file.read(1 << 20)
+        file.seek(-(1 << 20), os.SEEK_END)
+        return start + b"\n" + file.read()
+
+
 class _Module:
     """What a file imports, defines and calls."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = path.read_text("utf-8-sig", "replace")
+        text = _text_of(path)
         self.text = _PROSE.sub("''", text).replace("\\\n", " ") + "\n"
         self.imports: dict[str, str] = {}
         """The dotted name that each name stands for. Relative ones start with dots."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 
-from ._values import Refusal, Value
+from ._limits import MOST_STEPS
+from ._values import Array, Refusal, TooLarge, Value
 
 
 @dataclass(eq=False)
@@ -39,6 +41,10 @@ class Findings:
     widened: set[Hashable] = field(default_factory=set)
     """The loop variables that are weak integers and meet a 64-bit type."""
     table_names: dict[int, str] = field(default_factory=dict)
+    tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
+    """Each NumPy array that has been packed, by its identity."""
+    looks_inside: bool = False
+    """Whether a list was read or an object was called, which the fingerprint must then cover."""
     settled: bool = False
 
     def add(self, key: Hashable, sample: Value) -> None:
@@ -82,6 +88,11 @@ class Emitter(ir.Builder):
         self._count = 0
         self.entry = self.node = self.new_node()
         self.enter(self.entry)
+
+    def count_steps(self, count: int) -> None:
+        self.steps += count
+        if self.steps > MOST_STEPS:
+            raise TooLarge
 
     def new_node(self, pinned: bool = False) -> Node:
         return Node(self.next_order(), pinned=pinned)

@@ -9,7 +9,7 @@ from ._arrays import set_attribute, set_subscript, subscript
 from ._attributes import attribute
 from ._emitter import Emitter
 from ._operators import compare, unary, written_binary
-from ._series import all_items, generated_items, iterate
+from ._series import all_items, generated_items, iterate, series_of
 from ._text import concatenate, text_of
 from ._values import (
     POISON,
@@ -62,12 +62,12 @@ def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
     if (items := iterated_items(value)) is not None:
         return items
     try:
-        items = all_items(out, usable(value))
+        series = series_of(out, usable(value))
     except Refusal:
         if isinstance(value, Unusable):
             raise
         raise Refusal(f"{describe(value)} cannot be unpacked") from None
-    if items is None:
+    if (items := all_items(out, series)) is None:
         raise Refusal(
             f"{describe(value)} cannot be unpacked, because its length is not known at build time",
             "Index it, as in `x, y = a[i, 0], a[i, 1]`.",

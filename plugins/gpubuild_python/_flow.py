@@ -6,6 +6,8 @@ CPython copies code: the test of a `while`, and a function's last statement into
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -150,16 +152,21 @@ def _merge_copies(entry: Instruction) -> Instruction:
     return first[entry]
 
 
+def _leaves_a_loop(line: int, following: int, ends: list[int]) -> bool:
+    return line < following and bisect.bisect_left(ends, line) < bisect.bisect_left(ends, following)
+
+
 def _form_blocks(entry: Instruction, loops: Sequence[LoopLines]) -> list[Block]:
     """The blocks, in reverse postorder."""
     leaders, entered = {entry}, {entry}
+    ends = sorted(loop.last for loop in loops)
     for instruction in _reachable(entry):
         for successor in instruction.successors:
             if (
                 successor in entered
                 or len(instruction.successors) > 1
                 or successor.operation in ("next", "assertion")
-                or any(_line(instruction) <= loop.last < _line(successor) for loop in loops)
+                or (ends and _leaves_a_loop(_line(instruction), _line(successor), ends))
             ):
                 leaders.add(successor)
             entered.add(successor)
@@ -221,6 +228,12 @@ def _nest(blocks: list[Block], loops: Sequence[LoopLines]) -> list[Region]:
         for successor in block.successors:
             sources[successor].append(block)
 
+    headed = {
+        line: loop for loop in loops for line in range(loop.first, max(loop.body, loop.first + 1))
+    }
+    # The least line from each block on, which tells when a loop can have no more of them.
+    least = [*itertools.accumulate((block.line for block in reversed(blocks)), min)][::-1]
+
     def members(header: Block) -> set[Block]:
         """The rest of the loop that a block heads, with code that runs only to leave it."""
         inside = {header}
@@ -229,17 +242,17 @@ def _nest(blocks: list[Block], loops: Sequence[LoopLines]) -> list[Region]:
             if (block := pending.pop()) not in inside:
                 inside.add(block)
                 pending += sources[block]
-        own = [loop for loop in loops if loop.first <= header.line < max(loop.body, loop.first + 1)]
-        if own:
-            for block in blocks[rank[header] :]:
+        if own := headed.get(header.line):
+            for block in blocks[rank[header] : bisect.bisect_right(least, own.last)]:
                 forward = (source for source in sources[block] if rank[source] < rank[block])
-                if own[-1].first <= block.line <= own[-1].last and inside.issuperset(forward):
+                if own.first <= block.line <= own.last and inside.issuperset(forward):
                     inside.add(block)
         return inside - {header}
 
     def arrange(sequence: list[Block]) -> list[Region]:
         regions: list[Region] = []
         taken: set[Block] = set()
+        here = set(sequence)
         for block in sequence:
             if block in taken:
                 continue
@@ -248,7 +261,7 @@ def _nest(blocks: list[Block], loops: Sequence[LoopLines]) -> list[Region]:
             ):
                 inside = members(block)
                 taken |= inside
-                body = [member for member in sequence if member in inside]
+                body = sorted(inside & here, key=rank.__getitem__)
                 assigned = frozenset().union(*map(_stores, (block, *body)))
                 regions.append(Loop(block, arrange(body), assigned))
             else:

@@ -14,9 +14,9 @@ from . import _library
 from ._emitter import Emitter
 from ._joins import pick
 from ._numbers import known, truth, wrap
-from ._operators import binary, extreme, unary
-from ._series import series_of, zip_
-from ._values import Fold, Generator, Intrinsic, Refusal, Value
+from ._operators import binary, compare, extreme, unary
+from ._series import Series, series_of, zip_
+from ._values import POISON, Fold, Generator, Intrinsic, Refusal, Value, usable
 
 
 def fold(out: Emitter, items: Value, how: Fold) -> Value:
@@ -57,31 +57,85 @@ def _all(out: Emitter, items: Value, /) -> Value:
     return fold(out, items, how)
 
 
-def _extreme(name: str, out: Emitter, first: Value, /, *others: Value) -> Value:
+class _Contest:
+    """A search for the least or the greatest item. With a key, an entry is (the key, the item)."""
+
+    def __init__(self, name: str, key: Value) -> None:
+        self._name, self._key = name, key
+
+    def entry(self, out: Emitter, item: Value) -> Value:
+        if self._key is None:
+            return item
+        if (entry := out.inline(_library.keyed, self._key, item)) is POISON:
+            raise Refusal("")
+        return entry
+
+    def better(self, out: Emitter, best: Value, entry: Value) -> Value:
+        if self._key is None:
+            return extreme(out, self._name, best, entry)
+        wins = truth(out, compare(out, "<" if self._name == "min" else ">", entry[0], best[0]))
+        if isinstance(wins, ir.Const):
+            return entry if wins.value else best
+        return pick(out, wins, (best, entry))
+
+    def step(self, out: Emitter, best: Value, item: Value) -> Value:
+        return self.better(out, best, self.entry(out, item))
+
+    def item(self, entry: Value) -> Value:
+        return entry if self._key is None or entry is POISON else usable(entry)[1]
+
+    def of_series(self, out: Emitter, series: Series) -> Value:
+        rest = series
+        if self._key is not None:  # It may have effects, so it sees the first item only once.
+            count = binary(out, "-", series.count, 1)
+            rest = Series(count, lambda k: series.item(binary(out, "+", k, 1)), series.is_unrolled)
+        return self.item(fold(out, rest, Fold(self.entry(out, series.item(0)), self.step)))
+
+    def of_generator(self, out: Emitter, items: Generator) -> tuple[Value, Value]:
+        """Whether there is any item, and the best entry."""
+
+        def step(out: Emitter, so_far: Value, item: Value) -> Value:
+            is_started, entry = truth(out, so_far[0]), self.entry(out, item)
+            if is_started == ir.FALSE:
+                return True, entry
+            if is_started == ir.TRUE:
+                return True, self.better(out, so_far[1], entry)
+            return True, pick(out, is_started, (entry, self.better(out, so_far[1], entry)))
+
+        blank = False if self._key is None else (False, False)
+        if (result := fold(out, items, Fold((False, blank), step))) is POISON:
+            raise Refusal("")
+        return result[0], result[1]
+
+
+def _extreme(
+    name: str,
+    out: Emitter,
+    first: Value,
+    /,
+    *others: Value,
+    key: Value = None,
+    default: Value = ...,
+) -> Value:
+    contest = _Contest(name, key)
     if others:
-        return functools.reduce(lambda a, b: extreme(out, name, a, b), others, first)
-
-    def step(out: Emitter, so_far: Value, item: Value) -> Value:
-        is_started, best = truth(out, so_far[0]), so_far[1]
-        if is_started == ir.FALSE:
-            return True, item
-        best = extreme(out, name, best, item)
-        return True, best if is_started == ir.TRUE else pick(out, is_started, (item, best))
-
+        if default is not ...:
+            raise Refusal(f"`{name}` takes a `default` only with one iterable")
+        step = functools.partial(contest.step, out)
+        return contest.item(functools.reduce(step, others, contest.entry(out, first)))
     if isinstance(first, Generator):
-        some, result = fold(out, first, Fold((False, False), step))
+        count, best = contest.of_generator(out, first)
+        compute = Intrinsic(lambda out: contest.item(best), name)
     else:
-        series = series_of(out, first)
-        if known(some := series.count) != 0:
-            if out.checked:  # Before the first item is read.
-                out.check(truth(out, some), f"{name}() is given nothing to compare")
-            how = Fold(series.item(0), lambda out, best, item: extreme(out, name, best, item))
-            return fold(out, series, how)
-    if known(some) == 0:
+        count = (series := series_of(out, first)).count
+        compute = Intrinsic(lambda out: contest.of_series(out, series), name)
+    if default is not ...:
+        return out.inline(_library.unless_empty, count, compute, default)
+    if known(count) == 0:
         raise Refusal(f"`{name}` is given nothing to compare")
-    if out.checked:
-        out.check(truth(out, some), f"{name}() is given nothing to compare")
-    return result
+    if out.checked:  # Before the first item is read.
+        out.check(truth(out, count), f"{name}() is given nothing to compare")
+    return compute.handler(out)
 
 
 FOLDS: dict[Any, Callable[..., Value]] = {

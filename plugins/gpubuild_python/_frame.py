@@ -33,7 +33,19 @@ from ._expressions import (
 )
 from ._functions import Function, span_of
 from ._joins import read
-from ._values import POISON, Array, Literal, Number, Record, Refusal, Unusable, Value, usable
+from ._values import (
+    POISON,
+    Array,
+    Literal,
+    Number,
+    Record,
+    Refusal,
+    Unusable,
+    Value,
+    is_data,
+    require_small,
+    usable,
+)
 
 Variables = dict[Hashable, Value]
 """Locals by name, and those that functions close over by (the frame's path, name)."""
@@ -59,9 +71,8 @@ class Frame:
         self._file, self._caller, self._code = file, caller, function.body.code
         self._span: Span | None = None
         self._location = out.location
-        self._keys = {name: (self.path, name) for name in self._code.co_cellvars} | dict(
-            function.cells
-        )
+        self._own_cells = {(self.path, name): name for name in self._code.co_cellvars}
+        self._keys = {name: key for key, name in self._own_cells.items()} | dict(function.cells)
         self._local_types: dict[ast.expr, Any] = {}
 
     def locate(self, span: Span) -> None:
@@ -81,9 +92,14 @@ class Frame:
         """The variables that functions close over, which every call passes on and gives back."""
         return {key: value for key, value in self.variables.items() if not isinstance(key, str)}
 
-    def take_cells(self, callee: Frame) -> None:
-        own = {key: value for key, value in self.variables.items() if isinstance(key, str)}
-        self.variables = own | callee.cells()
+    def take_cells(self, callee: Frame, result: Value) -> None:
+        """Go on after a call. Its own cells are kept only if a function may have outlived it."""
+        before, cells = self.variables, callee.cells()
+        outer = {key: value for key, value in cells.items() if key not in callee._own_cells}
+        changed = (value for key, value in outer.items() if before.get(key) is not value)
+        if cells and is_data((result, *changed)):
+            cells = outer
+        self.variables = {key: v for key, v in before.items() if isinstance(key, str)} | cells
 
     def execute(self, instruction: Instruction) -> None:
         operation, argument, stack = instruction.operation, instruction.argument, self.stack
@@ -122,7 +138,10 @@ class Frame:
                 if isinstance(operand, Unusable) and operation not in TAKE_UNUSABLE:
                     raise operand.refusal
             else:
-                results = self._results(instruction, operands)
+                found = self._results(instruction, operands)
+                if found and operation != "load" and isinstance(found[0], (tuple, Record)):
+                    require_small(found[0])
+                results = found
                 if operation in ("attribute", "global"):
                     _require_call(results[0], instruction.successors[0])
         except Refusal as refusal:

@@ -22,6 +22,7 @@ from gpubuild.ir import Location
 from gpubuild.plugin import Context, SourceError
 from gpubuild.plugin.python import vouch
 
+from ._limits import LARGEST_SOURCE
 from ._values import Refusal
 
 _INSTALL = "If the project does not define it, add its package to `requires` in [build-system]."
@@ -90,11 +91,18 @@ class _AbsentModule(ModuleType, Absent):
         return getattr(Absent(self._module), name) if name != "__all__" else ()
 
 
+class _TooNested(RecursionError):
+    """Python cannot compile the file that this names."""
+
+
 class _FromSource(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         _loaded[self.path] = None
         data = self.get_data(self.path)
-        code = compile(data, self.path, "exec", dont_inherit=True, optimize=0)
+        try:
+            code = compile(data, self.path, "exec", dont_inherit=True, optimize=0)
+        except (RecursionError, MemoryError):  # The latter is how the parser says the same.
+            raise _TooNested(self.path) from None
         vouch(code, importlib.util.decode_source(data))
         return code
 
@@ -190,6 +198,13 @@ class Importer:
             raise SourceError(
                 "this file cannot be imported", place, "Take the dot out of its name."
             )
+        if (size := file.stat().st_size) > LARGEST_SOURCE:
+            raise SourceError(
+                f"this file has {size / 2**20:,.0f} MiB, and one that holds kernels can have at "
+                f"most {LARGEST_SOURCE >> 20} MiB",
+                place,
+                "Move its data to a file of its own.",
+            )
         module = self._import(name, place)
         found = vars(module).get("__file__")
         if not found or not os.path.samefile(found, file):
@@ -227,6 +242,13 @@ class Importer:
             path = self._context.relative(error.filename)
             where = Location(path, error.lineno or 0, error.offset or 0, max(end, 0))
             return SourceError(f"syntax error: {error.msg}", where)
+        if isinstance(error, _TooNested):
+            return SourceError(
+                "this module has an expression or a chain of `elif`s that is too long for Python "
+                "itself to compile",
+                Location(self._context.relative(error.args[0])),
+                "Split it into several statements, or write a loop.",
+            )
         what = ": ".join(filter(None, (type(error).__name__, str(error))))
         remedy = (
             "A module that holds kernels is imported when they are built. Move work that needs "

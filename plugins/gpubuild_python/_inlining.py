@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType
 
@@ -12,18 +13,25 @@ from ._bytecode import COMPREHENSION, is_generator
 from ._captures import capture
 from ._emitter import Emitter
 from ._frame import Frame
-from ._functions import Function
+from ._functions import Body, Function
 from ._interpreter import Call, NeverReturns
-from ._values import Fold, Generator, Refusal, Unusable, Value
+from ._limits import DEEPEST_CALL
+from ._values import Fold, Generator, Intrinsic, Refusal, Unusable, Value
 
-_DEEPEST_CALL = 48
+_MANY_CALLS = 256
 
 
 class Inliner:
     """Translates the calls of one attempt at a kernel."""
 
-    def __init__(self, out: Emitter, file_of: Callable[[Function], str]) -> None:
-        self._out, self._file_of = out, file_of
+    def __init__(
+        self,
+        out: Emitter,
+        file_of: Callable[[Function], str],
+        on_many_calls: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._out, self._file_of, self._on_many_calls = out, file_of, on_many_calls
+        self._calls: Counter[Body] = Counter()
         self._active: list[tuple[Hashable, Frame]] = []
         out.inline = self._inline
 
@@ -55,15 +63,18 @@ class Inliner:
             )
         if out.must_not_branch and not callee.body.is_straight:
             raise Refusal("")
+        self._calls[callee.body] += 1
+        if self._calls[callee.body] == _MANY_CALLS:
+            self._on_many_calls()
         return self._call(callee, callee.bind(arguments, keywords), fold)
 
     def _call(self, function: Function, bound: dict[str, Value], fold: Fold | None) -> Value:
         out, caller, name = self._out, self._active[-1][1], function.body.code.co_name
         # A helper that is given another function may well be called again by that one.
         others = (
-            value.body if isinstance(value, Function) else value
+            value.body if isinstance(value, Function) else id(value)
             for value in (*bound.values(), *function.captured.values())
-            if isinstance(value, Function | FunctionType)
+            if isinstance(value, Function | Intrinsic) or callable(value)
         )
         identity = function.body, *others, *function.cells.values()
         self._refuse_recursion(identity, name)
@@ -82,22 +93,22 @@ class Inliner:
             out.location, out.site = location, (site, "again")  # It may make another call.
         if function.is_ours:  # The types that it names are not the author's.
             out.names_f64 = names_f64 or any(v is float or v is np.float64 for v in bound.values())
-        caller.take_cells(frame)
+        caller.take_cells(frame, result)
         if isinstance(result, Unusable):
             return result.called(f"`{name.strip('<>')}` returns", location)
         return result
 
     def _refuse_recursion(self, identity: Hashable, name: str) -> None:
         identities = [active for active, _ in self._active]
-        names = [frame.function.body.code.co_name for _, frame in self._active]
         if identity in identities:
+            names = [frame.function.body.code.co_name for _, frame in self._active]
             cycle = " calls ".join(f"`{n}`" for n in (*names[identities.index(identity) :], name))
             raise Refusal(
                 f"a kernel cannot use recursion, and {cycle}",
                 "Write a loop. If it needs a stack, keep one in `gb.local(type, size)`.",
             )
-        if len(identities) > _DEEPEST_CALL:
-            raise Refusal(f"calls are nested more than {_DEEPEST_CALL} deep", "Write a loop.")
+        if len(identities) > DEEPEST_CALL:
+            raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "Write a loop.")
 
     def _run(self, identity: Hashable, call: Call, arguments: Mapping[str, Value]) -> Value:
         code = call.frame.function.body.code

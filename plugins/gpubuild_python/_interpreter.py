@@ -25,13 +25,8 @@ from ._series import Counter, Forall, Series
 from ._text import failure_message
 from ._values import POISON, Array, Fold, Refusal, Slot, Value, items_of, usable
 
-_MOST_STEPS = 150_000
 _STEPS_OF_A_CALL = 12
 _FOLDED = "the result"
-
-
-class TooLarge(Exception):
-    """Inlining and unrolling have made more code than is reasonable."""
 
 
 class NeverReturns(Exception):
@@ -61,7 +56,7 @@ class Call:
     def run(self) -> Value:
         regions = self.frame.function.body.regions
         first = regions[0]
-        self._out.steps += _STEPS_OF_A_CALL
+        self._out.count_steps(_STEPS_OF_A_CALL)
         if self._fold:
             self.frame.variables[_FOLDED] = self._fold.start
         self._go(first.header if isinstance(first, Loop) else first)
@@ -124,10 +119,8 @@ class Call:
             self._out.refuse(refusal)
 
     def _block(self, block: Block) -> None:
-        out, frame = self._out, self.frame
-        out.steps += len(block.instructions)
-        if out.steps > _MOST_STEPS:
-            raise TooLarge
+        frame = self.frame
+        self._out.count_steps(len(block.instructions))
         last = block.instructions[-1]
         ends = last.operation in ("branch", "return", "end", "raise")
         try:

@@ -17,6 +17,7 @@ from ._annotations import datatype, make_record
 from ._arrays import address_of, as_array, extent_value
 from ._emitter import Emitter
 from ._folds import FOLDS
+from ._limits import LARGEST_LOCAL
 from ._maths import MATHS, Handler
 from ._numbers import (
     BOOL,
@@ -46,8 +47,6 @@ from ._values import (
     items_of,
     special_method,
 )
-
-_LARGEST_LOCAL = 512 * 1024
 
 
 def _len(out: Emitter, value: Value, /) -> Value:
@@ -125,8 +124,8 @@ def _allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value) -> Array
             f"the shape of {what} must be one to four positive integers, not {tuple(numbers)}"
         )
     total = math.prod(numbers)
-    if total * element.size > (_LARGEST_LOCAL if space is ir.Space.LOCAL else ir.I32.maximum):
-        limit = f"; a thread has at most {_LARGEST_LOCAL}" if space is ir.Space.LOCAL else ""
+    if total * element.size > (LARGEST_LOCAL if space is ir.Space.LOCAL else ir.I32.maximum):
+        limit = f"; a thread has at most {LARGEST_LOCAL}" if space is ir.Space.LOCAL else ""
         raise Refusal(
             f"this array needs {total * element.size} bytes of {space.value} memory{limit}",
             "Make it smaller, or pass an array as an argument.",

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import functools
 import inspect
 import itertools
+import math
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -23,12 +26,11 @@ from ._emitter import Emitter, Findings
 from ._functions import Function, span_of
 from ._importing import Absent
 from ._inlining import Inliner
-from ._interpreter import TooLarge
+from ._limits import MOST_ATTEMPTS, MOST_STEPS, MOST_VARIANTS
 from ._numbers import is_numeric, numeric, own_value, widen
-from ._values import POISON, Array, Record, Refusal, Unusable, Value, describe, items_of
+from ._sizing import Inconclusive, Sizer
+from ._values import POISON, Array, Record, Refusal, TooLarge, Unusable, Value, describe, items_of
 
-_MOST_ATTEMPTS = 200
-_MOST_VARIANTS = 256
 _TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
 
 
@@ -46,6 +48,8 @@ class KernelTranslator:
         self._location = self._place(None)
         self._out: Emitter | None = None
         self.diagnostics: list[Diagnostic] = []
+        self.looks_inside = False
+        """As in `Findings`, for any variant."""
 
     @property
     def place(self) -> ir.Location:
@@ -76,8 +80,15 @@ class KernelTranslator:
             variants = [self._variant(bindings) for bindings in self._choices()]
         except TooLarge:
             self._error(
-                "this kernel is too large once its calls are inlined and its tuples unrolled",
+                f"this kernel has more than {MOST_STEPS:,} instructions once its calls are inlined "
+                "and its tuples unrolled",
                 "Call large helpers from a loop, and not from many places.",
+            )
+            return []
+        except RecursionError:
+            self._error(
+                "this kernel's statements, calls or tuples are nested too deeply",
+                "Flatten them, as with an early `return` in place of an `if` around the rest.",
             )
             return []
         firsts: dict[object, Diagnostic] = {}
@@ -115,26 +126,42 @@ class KernelTranslator:
                     f'List them: `TypeVar("{variable.__name__}", gb.f32, gb.f64)`.',
                     name,
                 )
-        choices = list(itertools.product(*(dict.fromkeys(v.__constraints__) for v in variables)))
-        if len(choices) > _MOST_VARIANTS:
-            self._error(f"this kernel has {len(choices)} variants", "List fewer types.")
+        types = [dict.fromkeys(variable.__constraints__) for variable in variables]
+        if (count := math.prod(map(len, types))) > MOST_VARIANTS:
+            message = f"this kernel has {count:,} variants, and at most {MOST_VARIANTS} are built"
+            self._error(message, "List fewer types.")
+        choices = itertools.product(*types)
         return [] if self.diagnostics else [dict(zip(variables, c, strict=True)) for c in choices]
+
+    def _measure(self, bindings: Bindings) -> None:
+        """Raise `TooLarge` if a quick trial shows that the translation would."""
+        out = Emitter(self._location, self._kernel.index, self._checked, Findings())
+        arguments = self._arguments(out, self._parameters(out, bindings, None), bindings)
+        with contextlib.suppress(Inconclusive):
+            Sizer(out, self._file_of).run_kernel(self._function, arguments, bindings)
 
     def _variant(self, bindings: Bindings) -> ir.Kernel | None:
         findings, parameters = Findings(), None
-        for _ in range(_MOST_ATTEMPTS):
+        measure = functools.cache(lambda: self._measure(bindings))
+        for _ in range(MOST_ATTEMPTS):
             findings.settled = True
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
             parameters = self._parameters(out, bindings, parameters)
-            arguments = {
-                name: self._argument(out, name, p, bindings) for name, p in parameters.items()
-            }
-            result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
+            arguments = self._arguments(out, parameters, bindings)
+            result = Inliner(out, self._file_of, measure).run_kernel(
+                self._function, arguments, bindings
+            )
             if findings.settled:
                 break
         else:
-            raise AssertionError("the types of a loop's variables do not settle")
+            self._error(
+                f"the types of this kernel's loop variables still change after {MOST_ATTEMPTS} "
+                "passes over it",
+                "Give each a type where it starts, as in `total = gb.f32(0)`.",
+            )
+            return None
+        self.looks_inside |= findings.looks_inside
         results = self._finish(out, result)
         found = list(out.diagnostics.values())
         if bindings:
@@ -204,6 +231,11 @@ class KernelTranslator:
             remedy = "Write `gb.Array[gb.f32]`, or `gb.Array2D[...]` for two dimensions."
         shown = getattr(origin, "__name__", hint)
         raise Refusal(f"a kernel's parameter cannot have the type `{shown}`", remedy)
+
+    def _arguments(
+        self, out: Emitter, parameters: Mapping[str, ir.Parameter | None], bindings: Bindings
+    ) -> dict[str, Value]:
+        return {name: self._argument(out, name, p, bindings) for name, p in parameters.items()}
 
     def _argument(
         self, out: Emitter, name: str, parameter: ir.Parameter | None, bindings: Bindings

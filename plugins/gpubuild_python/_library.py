@@ -72,6 +72,14 @@ def fold(items: Any, result: Any, step: Any, stops: Any) -> Any:
     return result
 
 
+def keyed(key: Any, item: Any) -> Any:
+    return key(item), item
+
+
+def unless_empty(count: Any, compute: Any, default: Any) -> Any:
+    return compute() if count else default
+
+
 def add_exactly(total: Any, lost: Any, item: Any) -> Any:
     new = total + item
     return new, lost + _select(abs(total) >= abs(item), (total - new) + item, (item - new) + total)

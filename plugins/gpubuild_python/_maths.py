@@ -33,7 +33,7 @@ from ._numbers import (
     truth,
     wrap,
 )
-from ._operators import binary, compare, extreme, fold, power, unary
+from ._operators import binary, compare, extreme, fold, power, require_bits, unary
 from ._series import all_items
 from ._values import Array, Number, Refusal, Value
 
@@ -97,9 +97,10 @@ def _round(out: Emitter, number: Value, ndigits: Value = None) -> Value:
     digits = known(integer(out, ndigits, "the number of digits"))
     if digits is None:
         raise Refusal("the number of digits must be a constant", "Scale the number yourself.")
+    if digits >= 0 and not _is_float(out, number):
+        return number
+    require_bits(abs(digits) * math.log2(10))
     if not _is_float(out, number):
-        if digits >= 0:
-            return number
         return _on_integers(_library.round_integer, number, 10**-digits, out=out)
     function = _library.round_to if digits >= 0 else _library.round_to_multiple
     return _on_floats(function, number, 10 ** abs(digits), out=out)
@@ -378,14 +379,28 @@ def count_bits(name: str, out: Emitter, value: Value) -> Numeric:
     return wrap(out.convert(count, out.integer))
 
 
+_LEAST_BITS: dict[Any, Callable[..., int]] = {
+    math.factorial: lambda n: n,
+    math.perm: lambda n, k=None: n if k is None else k * (k <= n),
+    math.comb: lambda n, k: min(k, n - k),
+    round: lambda n, digits=0: -digits,
+}
+"""The functions whose work can be huge, with about how many bits it takes at the least."""
+
+
 def _folding(reference: Callable[..., Any], handler: Handler) -> Handler:
     """A handler that leaves weak constants to Python, so that the result is one too."""
+
+    def bounded(*arguments: Value) -> Value:
+        if reference in _LEAST_BITS and all(isinstance(a, int) for a in arguments):
+            require_bits(_LEAST_BITS[reference](*arguments))
+        return reference(*arguments)
 
     @functools.wraps(handler)
     def fold_first(out: Emitter, *arguments: Value, **keywords: Value) -> Value:
         result = None
         if not keywords and arguments and not any(isinstance(a, Number) for a in arguments):
-            result = fold(reference, arguments)
+            result = fold(bounded, arguments)
         return handler(out, *arguments, **keywords) if result is None else result
 
     return fold_first

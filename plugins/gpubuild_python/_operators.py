@@ -16,6 +16,7 @@ from gpubuild import ir
 from . import _integers, _library
 from ._emitter import Emitter
 from ._joins import pick
+from ._limits import MOST_BITS
 from ._numbers import (
     BOOL,
     Kind,
@@ -46,6 +47,7 @@ from ._values import (
     Value,
     describe,
     items_of,
+    require_items,
     special_method,
 )
 
@@ -67,7 +69,6 @@ _COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _FLOAT = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
 _METHODS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "@": "matmul"}
-_LARGEST_EXPONENT = 1 << 16
 
 
 def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | None:
@@ -105,9 +106,23 @@ def _as_choice(out: Emitter, value: Numeric) -> Numeric:
     return Choice((1, 0), lambda constants: out.apply("select", value.value, *constants))
 
 
+def require_bits(count: float) -> None:
+    """Refuse a constant that Python would take too long to compute."""
+    if count > MOST_BITS:
+        raise Refusal(
+            f"this constant would have more than {MOST_BITS:,} bits",
+            "If it is meant to wrap, give it a type, as in `gb.u64(3)`.",
+        )
+
+
 def _fold_binary(symbol: str, a: Any, b: Any) -> Any:
-    if symbol in ("**", "<<") and isinstance(a, int) and abs(b) > _LARGEST_EXPONENT:
-        raise OverflowError
+    if isinstance(a, int) and isinstance(b, int) and a:
+        if symbol == "*":
+            require_bits(a.bit_length() + b.bit_length())
+        elif symbol == "**":
+            require_bits((abs(a).bit_length() - 1) * b)
+        elif symbol == "<<" and b > MOST_BITS:
+            raise OverflowError  # The device's rule for an oversized shift applies.
     return _BINARY[symbol](a, b)
 
 
@@ -183,6 +198,7 @@ def _binary_of_others(out: Emitter, symbol: str, left: Value, right: Value) -> V
     if symbol == "+" and isinstance(left, tuple) and isinstance(right, tuple):
         return left + right
     if symbol == "*" and {type(left), type(right)} == {tuple, int}:
+        require_items(len(left) * right if isinstance(left, tuple) else left * len(right))
         return left * right
     if isinstance(left, str | Text) and (symbol == "%" or isinstance(right, str | Text)):
         raise Refusal(f"a kernel cannot apply `{symbol}` to strings", "Write one f-string.")

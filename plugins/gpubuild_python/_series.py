@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from . import _integers
 from ._arrays import as_array, extent_value, subscript
 from ._captures import capture
 from ._emitter import Emitter
+from ._limits import MOST_UNPACKED, MOST_UNROLLED
 from ._numbers import (
     UNSIGNED,
     Kind,
@@ -40,8 +41,6 @@ from ._values import (
     iterated_items,
 )
 
-_MOST_UNROLLED = 64
-
 
 @dataclass(eq=False)
 class Series(Described):
@@ -50,6 +49,9 @@ class Series(Described):
     count: Numeric
     item: Callable[[Numeric], Value]
     is_unrolled: bool = False
+    exact: ir.Value | None = None
+    """If `count` may have been cut down to fit its type, the true one. It is unsigned, as a
+    position then may be."""
     description = "an iterator"
 
 
@@ -169,6 +171,13 @@ class _Steps:
             count = out.apply("add", gaps, 1)
         return out.apply("select", some, count, 0)
 
+    def most(self) -> int:
+        """A bound on how many values there are."""
+        start, stop = self._out.bounds(self.start), self._out.bounds(self.stop)
+        up = (stop[1] - start[0] - 1) // max(self.step_low, 1) if self.step_high > 0 else 0
+        down = (start[1] - stop[0] - 1) // max(-self.step_high, 1) if self.step_low < 0 else 0
+        return max(up, down) + 1
+
     def is_never_empty(self) -> bool:
         start, stop = self._out.bounds(self.start), self._out.bounds(self.stop)
         return start[1] < stop[0] if self.step_low > 0 else self.step_high < 0 < start[0] - stop[1]
@@ -208,19 +217,23 @@ def series_of(out: Emitter, value: Value) -> Series:
         if isinstance(count, ir.Const) and count.value > scalar.maximum:
             scalar = ir.I64
             count = out.convert(count, ir.U64)
+        exact = None
         if not ir.scalar_type(count).is_signed:
+            if not isinstance(count, ir.Const) and steps.most() > scalar.maximum:
+                exact = count
             most = ir.const(ir.scalar_type(count), scalar.maximum)
             count = out.convert(_integers.extreme(out, "min", count, most), scalar)
         return Series(
             wrap(count, steps.kind.weak or isinstance(count, ir.Const)),
             lambda k: steps.item(own_value(out, k)),
+            exact=exact,
         )
     if isinstance(value, enum.EnumType):
         value = tuple(value)
     if isinstance(value, frozenset):
         value = capture(out, tuple(value), "")
     if (items := iterated_items(value)) is not None:
-        is_unrolled = len(items) <= _MOST_UNROLLED
+        is_unrolled = len(items) <= MOST_UNROLLED
         return Series(len(items), lambda k: subscript(out, items, k)[0], is_unrolled)
     if array := as_array(out, value):
         owner = value if isinstance(value, np.ndarray) else array
@@ -251,7 +264,8 @@ def iterate(out: Emitter, value: Value) -> Counter | Series | Forall:
     elif (series := series_of(out, value)).is_unrolled:
         return series
     else:
-        count, weak = own_value(out, series.count), kind_of(out, series.count).weak
+        count = series.exact or own_value(out, series.count)
+        weak = kind_of(out, series.count).weak and not series.exact
         counter = _count_to(out, count, lambda k: series.item(wrap(k, weak)))
         is_sure_to_run = out.bounds(count)[0] > 0
     counter.source, counter.is_sure_to_run = value, is_sure_to_run
@@ -265,8 +279,14 @@ def all_items(out: Emitter, value: Value) -> tuple[Value, ...] | None:
     if isinstance(value, Generator):
         return generated_items(out, value)
     series = series_of(out, value)
-    count = known(series.count)
-    return None if count is None or count > 1024 else tuple(map(series.item, range(int(count))))
+    if (count := known(series.count)) is None:
+        return None
+    if count > MOST_UNPACKED:
+        raise Refusal(
+            f"this has {count:,} items, and at most {MOST_UNPACKED:,} can be made into a tuple",
+            "Loop over it, or index it.",
+        )
+    return tuple(map(series.item, range(int(count))))
 
 
 def generated_items(out: Emitter, generator: Generator) -> tuple[Value, ...]:
@@ -289,14 +309,26 @@ def generated_items(out: Emitter, generator: Generator) -> tuple[Value, ...]:
 
 def enumerate_(out: Emitter, iterable: Value, start: Value = 0) -> Series:
     series, first = series_of(out, iterable), integer(out, start, "the start of `enumerate`")
-    return Series(
-        series.count, lambda k: (binary(out, "+", first, k), series.item(k)), series.is_unrolled
-    )
+    kind = kind_of(out, series.count)
+
+    def item(k: Numeric) -> Value:
+        number = wrap(out.convert(own_value(out, k), kind.type), kind.weak) if series.exact else k
+        return binary(out, "+", first, number), series.item(k)
+
+    return replace(series, item=item)
 
 
 def zip_(out: Emitter, *iterables: Value, strict: Value = False) -> Series:
     all_series = [series_of(out, iterable) for iterable in iterables]
-    counts = [series.count for series in all_series] or [0]
+    counts, exact = [series.count for series in all_series] or [0], None
+    exacts = [series.exact for series in all_series if series.exact]
+    if len(exacts) == len(counts) and len({value.type for value in exacts}) == 1:
+        exact = functools.reduce(lambda a, b: _integers.extreme(out, "min", a, b), exacts)
+    elif any(kind_of(out, count).type is ir.I64 for count in counts):
+        counts = [
+            wrap(out.convert(s.exact, ir.I64)) if s.exact and s.exact.type is ir.U32 else s.count
+            for s in all_series
+        ]
     for count in counts[1:] if strict is True else ():
         lengths = [out.convert(own_value(out, n), ir.I64) for n in (counts[0], count)]
         if (equal := out.apply("eq", *lengths)) == ir.FALSE:
@@ -307,11 +339,22 @@ def zip_(out: Emitter, *iterables: Value, strict: Value = False) -> Series:
             out.check(equal, "zip is strict, and is given {} and {} items", *lengths)
     count = functools.reduce(lambda a, b: extreme(out, "min", a, b), counts)
     is_unrolled = any(series.is_unrolled for series in all_series) and known(count) is not None
-    return Series(count, lambda k: tuple(series.item(k) for series in all_series), is_unrolled)
+    return Series(
+        count, lambda k: tuple(series.item(k) for series in all_series), is_unrolled, exact
+    )
 
 
 def reversed_(out: Emitter, sequence: Value, /) -> Series:
     series = series_of(out, sequence)
+    if series.exact:
+        end, unsigned = out.apply("sub", series.exact, 1), ir.scalar_type(series.exact)
+
+        def item(k: Numeric) -> Value:
+            return series.item(
+                wrap(out.apply("sub", end, out.convert(own_value(out, k), unsigned)))
+            )
+
+        return replace(series, item=item)
     last = binary(out, "-", series.count, 1)
     return Series(
         series.count, lambda k: series.item(binary(out, "-", last, k)), series.is_unrolled
@@ -330,4 +373,10 @@ def forall(out: Emitter, *extents: Value) -> Forall:
     ranges = (
         e if isinstance(e, Range) else Range(0, integer(out, e, "a count"), 1) for e in extents
     )
-    return Forall(tuple(series_of(out, whole) for whole in ranges))
+    # A loop of 2**63 iterations or more would never end, so there a shorter count does as well.
+    return Forall(
+        tuple(
+            replace(s, count=wrap(s.exact)) if s.exact and s.exact.type is ir.U32 else s
+            for s in (series_of(out, whole) for whole in ranges)
+        )
+    )

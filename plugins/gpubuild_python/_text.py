@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Iterable
 
 from gpubuild import ir
 
 from ._emitter import Emitter
+from ._limits import LONGEST_TEXT
 from ._numbers import is_numeric, known, numeric, own_value
 from ._values import Choice, Number, Record, Refusal, Text, Value, describe, items_of
+
+
+def _require_short(length: float) -> None:
+    if length > LONGEST_TEXT:
+        raise Refusal(f"this text would be longer than {LONGEST_TEXT:,} characters", "Show less.")
 
 
 def literal(text: str) -> Text:
@@ -18,6 +25,7 @@ def literal(text: str) -> Text:
 
 def concatenate(parts: Iterable[Text], separator: str = "") -> Text:
     texts = list(parts)
+    _require_short(sum(len(text.template) for text in texts))
     template = literal(separator).template.join(text.template for text in texts)
     return Text(template, tuple(value for text in texts for value in text.values))
 
@@ -28,6 +36,7 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
         specification = specification.template.format()
     if not isinstance(specification, str):
         raise Refusal("a format must be known at build time")
+    _require_short(max(map(float, re.findall(r"\d+", specification)), default=0))
     if isinstance(value, Text) and not specification:
         return value
     if (items := items_of(value)) is not None and not specification:

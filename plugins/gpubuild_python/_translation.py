@@ -67,7 +67,7 @@ def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) 
         translator = KernelTranslator(kernel, name, context.checked, relative)
         try:
             variants = translator.variants()
-            origin = kernel.fingerprint() if variants else {}
+            origin = kernel.fingerprint(translator.looks_inside) if variants else {}
         except Exception as error:
             error.add_note(f"while translating the kernel {name}, near {translator.place}")
             raise

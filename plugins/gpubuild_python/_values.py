@@ -16,6 +16,8 @@ import numpy as np
 
 from gpubuild import ir
 
+from ._limits import MOST_ITEMS
+
 Value: TypeAlias = Any
 
 
@@ -28,6 +30,10 @@ class Refusal(Exception):
     def __init__(self, message: str, remedy: str = "", location: ir.Location | None = None) -> None:
         super().__init__(message)
         self.message, self.remedy, self.location = message, remedy, location
+
+
+class TooLarge(Exception):
+    """Inlining and unrolling have made more code than is reasonable."""
 
 
 POISON = object()
@@ -204,6 +210,32 @@ def items_of(value: Value) -> tuple[Value, ...] | None:
     if isinstance(value, Record):
         return value.items
     return value if isinstance(value, tuple) else None
+
+
+def is_data(value: Value) -> bool:
+    """Whether a value is made only of numbers and arrays, and so refers to no variable."""
+    if (items := items_of(value)) is not None:
+        return all(map(is_data, items))
+    return value is None or isinstance(value, Number | Slot | Choice | Array | int | float)
+
+
+def require_items(count: int) -> None:
+    """Refuse a tuple of this many items, if they are too many."""
+    if count > MOST_ITEMS:
+        raise Refusal(
+            f"this tuple holds more than {MOST_ITEMS:,} items, with those of any inside it",
+            "Use a NumPy array.",
+        )
+
+
+def require_small(value: Value) -> None:
+    """Refuse a tuple of too many items. One that holds another twice can double at every step."""
+    pending, count = [value], 0
+    while pending:
+        items = pending.pop()
+        items = items.items if isinstance(items, Record) else items
+        require_items(count := count + len(items))
+        pending += [item for item in items if isinstance(item, (tuple, list, Record))]
 
 
 def special_method(value: Value, name: str) -> Any:

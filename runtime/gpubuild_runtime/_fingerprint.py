@@ -31,9 +31,12 @@ _COMPREHENSIONS = ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "gpubuild_runtime"}
 
 
-def describe(function: FunctionType) -> dict[str, str]:
-    """JSON for the source and the captured values of a kernel and its helpers."""
-    description = _Description()
+def describe(function: FunctionType, inside: bool = False) -> dict[str, str]:
+    """JSON for the source and the captured values of a kernel and its helpers.
+
+    With `inside`, it also covers the items of lists and the `__call__` of objects.
+    """
+    description = _Description(inside=inside)
     description.add("", function)
     description.add_attributes()
     return description.entries
@@ -192,9 +195,9 @@ def _is_enum(kind: type) -> bool:
 class _Description:
     """Collects the entries of one description."""
 
-    def __init__(self, defining: tuple[object, ...] = ()) -> None:
+    def __init__(self, defining: tuple[object, ...] = (), inside: bool = False) -> None:
         """`defining` are the tables whose definitions this is part of."""
-        self._defining = defining
+        self._defining, self._inside = defining, inside
         self.entries: dict[str, str] = {}
         self._paths: dict[int, tuple[str, object]] = {}
         self._attributes: set[str] = set()
@@ -283,7 +286,14 @@ class _Description:
             return self._record_text(path, value)
         if type(value).__module__ == "gpubuild_runtime._language":
             return repr(value)
+        is_new = id(value) not in self._paths
         self._own(path, value)
+        if self._inside and not is_new:
+            return f"the object `{self._paths[id(value)][0].rpartition(_STEP)[2]}`"
+        if self._inside and isinstance(value, list):
+            return self._text(path, tuple(value), None)
+        if self._inside and isinstance(call := _attribute(type(value), "__call__"), FunctionType):
+            self.add(f"{path}.__call__", call)
         return "an object"
 
     def _own(self, path: str, owner: object) -> None:

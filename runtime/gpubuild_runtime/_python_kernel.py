@@ -63,13 +63,17 @@ class PythonKernel(Kernel):
             self._name = f"{_module_name(self._home)}.{path}"
         return self._name
 
-    def fingerprint(self) -> dict[str, Any]:
-        """JSON that changes when its source, its captured values or its options do."""
+    def fingerprint(self, inside: bool = False) -> dict[str, Any]:
+        """JSON that changes when its source, its captured values or its options do.
+
+        `inside` is for a kernel that reads a list or calls an object, and covers those too.
+        """
         from ._fingerprint import describe
 
         block = self.block and list(self.block)
         options = {"exact": self.exact, "index": self.index.value, "block": block}
-        return {"code": describe(self.function), "options": options}
+        mode = {"inside": True} if inside else {}
+        return {"code": describe(self.function, inside), "options": options, **mode}
 
     def __reduce__(self) -> tuple[Any, ...]:
         if (path := _paths(self._home).get(self)) is None:
@@ -91,10 +95,11 @@ class PythonKernel(Kernel):
             return None, f"{self.name} has no compiled code"
         if self._takes_newest and self.name in folder.kernels:
             return folder.bundle(self.name), ""
-        mine = self.fingerprint()
+        fingerprint = functools.cache(self.fingerprint)
         if self.name not in folder.kernels:
             # A factory, called later, may make again a kernel that the build saw.
-            twins = (name for name, entry in folder.kernels.items() if entry.get("origin") == mine)
+            origins = {name: entry.get("origin") or {} for name, entry in folder.kernels.items()}
+            twins = (name for name, o in origins.items() if o == fingerprint("inside" in o))
             if (twin := next(twins, None)) is not None:
                 return folder.bundle(twin), ""
             return None, (
@@ -103,6 +108,7 @@ class PythonKernel(Kernel):
             )
         bundle = folder.bundle(self.name)
         built = bundle.entry.origin
+        mine = fingerprint("inside" in built)
         change = "its options changed" if built.get("options") != mine["options"] else None
         change = change or difference(built.get("code"), mine["code"])
         if not change and not self._is_from_a_wheel(folder):
@@ -185,7 +191,7 @@ def _members(value: Any, module: object) -> Iterator[tuple[str, object]]:
     elif issubclass(kind, list | tuple):
         items = enumerate(value)
     for key, item in items:
-        if issubclass(type(item), PythonKernel | dict | list | tuple):
+        if issubclass(type(item), (PythonKernel, dict, list, tuple)):
             yield f"[{getattr(key, '__name__', None) or repr(key)}]", item
 
 

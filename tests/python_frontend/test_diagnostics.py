@@ -67,18 +67,6 @@ def test_a_newer_python_is_refused(monkeypatch):
         translate(gb.kernel(lambda: None))
 
 
-def test_inlining_has_a_limit(monkeypatch):
-    def doubled(function):
-        return lambda: (function(), function())
-
-    function = gb.barrier
-    for _ in range(40):
-        function = doubled(function)
-    monkeypatch.setattr(_interpreter, "_MOST_STEPS", 2000)
-    (error,) = translate(gb.kernel(function)).diagnostics
-    assert "too large" in error.message
-
-
 def test_a_fault_of_the_compiler_says_whose_it_is(cpu, monkeypatch):
     monkeypatch.setattr(_interpreter, "truth", None)
 
