@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +14,26 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic, SourceError
 
 from . import _declarations, _variants
+from ._limits import MOST_STEPS
 from ._machine import layout
 from ._machine.flow import PathEnded
 from ._machine.machine import Machine
 from ._machine.program import Program
-from ._machine.values import Array, MemoryRef, Refusal, Struct, Value, inside, number
+from ._machine.recovery import Recovery
+from ._machine.sizing import Inconclusive, Sizer
+from ._machine.values import (
+    POISON,
+    Array,
+    MemoryRef,
+    Refusal,
+    Struct,
+    TooLarge,
+    Value,
+    inside,
+    number,
+)
 from ._metadata.assembly import Assembly
+from ._metadata.blob import Damaged
 from ._metadata.definitions import MethodDefinition
 from ._metadata.tables import Table
 from ._metadata.types import VOID, ArrayType, Method, PointerType, Type, arguments_of, name_of
@@ -84,15 +100,9 @@ def translate(
             doc=doc,
         )
         for suffix, method in _variants.of(definition, options.get("For")):
-            m = Machine(program, location)
-            try:
-                kernels.append(_interpret(m, method, replace(template, name=request.name + suffix)))
-            except SourceError as error:
-                diagnostics.append(error.diagnostic)
-            diagnostics += [
-                Diagnostic("warning", warning.message, place, warning.remedy)
-                for place, warning in m.warnings.items()
-            ]
+            kernel, found = _variant(program, method, replace(template, name=request.name + suffix))
+            kernels += [kernel] if kernel else []
+            diagnostics += found
     except Refusal as refusal:
         raise SourceError(refusal.message, location, refusal.remedy) from None
     return kernels, diagnostics
@@ -108,43 +118,91 @@ def _block(given: Any) -> tuple[int, int, int] | None:
     return x, y, z
 
 
-def _interpret(m: Machine, method: Method, template: ir.Kernel) -> ir.Kernel:
+def _variant(
+    program: Program, method: Method, template: ir.Kernel
+) -> tuple[ir.Kernel | None, list[Diagnostic]]:
+    """One variant, unless it has errors, and what there is to say about it."""
+    location = template.location
+
+    def measure() -> None:
+        with contextlib.suppress(Inconclusive, SourceError):
+            _interpret(Sizer(program, location), method)
+
+    m = Machine(program, location)
+    m.on_many_calls = functools.cache(measure)
+    kernel, errors = None, []
+    try:
+        parameters = _interpret(m, method)
+        kernel = replace(
+            template,
+            parameters=parameters,
+            body=ir.structurise(m.graph(), location),
+            results=m.results,
+            returns_tuple=(result := method.signature.result) != VOID
+            and layout.scalar_of(result) is None,
+            lenient_barriers=m.uses_cusharp,
+        )
+    except TooLarge:
+        message = f"the kernel has more than {MOST_STEPS:,} instructions once its calls are inlined"
+        remedy = "call large methods from fewer places, such as from one loop"
+        errors = [Diagnostic("error", message, location, remedy)]
+    except RecursionError:
+        message = "the kernel's statements, calls or values are nested too deeply"
+        remedy = "flatten them, as with an early `return` in place of an `if` around the rest"
+        errors = [Diagnostic("error", message, location, remedy)]
+    except SourceError as error:
+        recovery = Recovery(program, location)
+        with contextlib.suppress(TooLarge, Damaged, RecursionError):
+            _interpret(recovery, method)
+        errors = list(dict.fromkeys([error.diagnostic, *recovery.errors.values()]))
+    warnings = [Diagnostic("warning", w.message, at, w.remedy) for at, w in m.warnings.items()]
+    return kernel, errors + warnings
+
+
+def _interpret(m: Machine, method: Method) -> tuple[ir.Parameter, ...]:
+    """Run through a kernel, and give its parameters."""
     definition, result = method.definition, method.signature.result
     assert definition is not None
     if cusharp := definition.attribute(_CUSHARP):
         m.array_space = ir.Space.SHARED if _SHARED in cusharp.positional else ir.Space.GLOBAL
+        m.uses_cusharp = True
     parameters, arguments = [], []
     for position, type_ in enumerate(method.signature.parameters):
         name = definition.parameter_names[position]
         try:
             parameter, argument = _parameter(m, name, type_, definition.is_input(position))
         except Refusal as refusal:
-            raise Refusal(f"the parameter `{name}`: {refusal.message}", refusal.remedy) from None
-        parameters.append(parameter)
-        arguments.append(argument)
-        m.joiner.arguments.update(parameter.slots)
-    if result != VOID:
-        if not layout.is_value_type(result) or name_of(result) in layout.SPANS:
-            raise Refusal(
-                f"a kernel cannot return a `{result}`",
-                "return numbers, or write to an array that is a parameter",
-            )
-        m.results = tuple(leaf.type for leaf in ir.leaves(layout.datatype_of(result)))
+            m.refuse(Refusal(f"the parameter `{name}`: {refusal.message}", refusal.remedy))
+            arguments.append(POISON)
+        else:
+            parameters.append(parameter)
+            arguments.append(argument)
+            m.joiner.arguments.update(parameter.slots)
+    try:
+        m.results = _results(result)
+    except Refusal as refusal:
+        m.refuse(refusal)
     try:
         returned = m.inline(method, arguments)
         if m.results:
             values = (number(v) for v in inside(returned) if not isinstance(v, Struct))
             m.builder.return_(*map(m.convert, values, m.results))
+    except Refusal as refusal:
+        m.refuse(refusal)
     except PathEnded:
         pass
-    return replace(
-        template,
-        parameters=tuple(parameters),
-        body=ir.structurise(m.graph(), template.location),
-        results=m.results,
-        returns_tuple=result != VOID and layout.scalar_of(result) is None,
-        lenient_barriers=cusharp is not None or m.uses_cusharp,
-    )
+    return tuple(parameters)
+
+
+def _results(result: Type) -> tuple[ir.Scalar, ...]:
+    if result == VOID:
+        return ()
+    if not layout.is_value_type(result) or name_of(result) in layout.SPANS:
+        raise Refusal(
+            f"a kernel cannot return a `{result}`",
+            "return numbers, or write to an array that is a parameter",
+        )
+    return tuple(leaf.type for leaf in ir.leaves(layout.datatype_of(result)))
 
 
 def _parameter(m: Machine, name: str, type_: Type, is_input: bool) -> tuple[ir.Parameter, Value]:
@@ -163,6 +221,7 @@ def _parameter(m: Machine, name: str, type_: Type, is_input: bool) -> tuple[ir.P
         parameter = ir.array_parameter(name, layout.datatype_of(element), rank)
         base, *shape = parameter.slots
         return parameter, Array.of(element, MemoryRef.to(base), *shape)
+    layout.require_few_fields(type_)
     parameter = ir.value_parameter(name, layout.datatype_of(type_))
     slots = iter(parameter.slots)
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from ._limits import DEEPEST_TYPE, MOST_VARIANTS
 from ._machine import calls, layout
 from ._machine.values import Refusal
 from ._metadata.assembly import Assembly
@@ -27,7 +28,6 @@ from ._metadata.types import (
 )
 
 _DEFAULT = (INT32, INT64, SINGLE, DOUBLE)
-_MOST = 256
 _FLOATS_ONLY = re.compile(r"I(Binary)?FloatingPoint.*|I\w+Functions")
 
 
@@ -49,7 +49,7 @@ def of(definition: MethodDefinition, names: Sequence[str] | None) -> Iterator[tu
         raise Refusal("`For` must list types", "write `For = [typeof(float), typeof(double)]`")
     candidates = _DEFAULT if names is None else [_parse(n, definition.assembly) for n in names]
     candidates = list(dict.fromkeys(candidates))
-    if len(candidates) ** len(parameters) > _MOST**2:
+    if len(candidates) ** len(parameters) > MOST_VARIANTS**2:
         raise Refusal("the kernel has too many type parameters", "call it from plainer kernels")
     chosen = [
         types
@@ -66,8 +66,9 @@ def of(definition: MethodDefinition, names: Sequence[str] | None) -> Iterator[tu
             f"the kernel's constraints are not met by {listed}",
             "list the types to build it for: `[Kernel(For = [typeof(Half), typeof(MyStruct)])]`",
         )
-    if len(chosen) > _MOST:
-        raise Refusal(f"the kernel would have {len(chosen)} variants", "list fewer types in `For`")
+    if len(chosen) > MOST_VARIANTS:
+        message = f"the kernel has {len(chosen):,} variants, and at most {MOST_VARIANTS} are built"
+        raise Refusal(message, "list fewer types in `For`")
     hidden = [k for k in range(len(parameters)) if _is_hidden(definition, k, split, chosen[0])]
     for types in chosen:
         owner = Named(definition.owner.name, types[:split], definition.owner)
@@ -126,6 +127,8 @@ def _parse(text: str, assembly: Assembly) -> Type:
                 rest = text[position + 1 :]
                 break
         depth += (character == "[") - (character == "]")
+        if depth > 2 * DEEPEST_TYPE:
+            raise Refusal(f"a type in `For` nests more than {DEEPEST_TYPE} deep", "simplify it")
         if (character == "[" and depth == 1) or (character in ",]" and depth == (character == ",")):
             if character != "[":
                 inner = text[start:position].strip()

@@ -53,6 +53,10 @@ def _as_bools(a: ir.Value, b: ir.Value) -> tuple[ir.Value, ir.Value] | None:
 
 def binary(m: Memory, name: str, suffix: str, left: Value, right: Value) -> Value:
     """`add`, `sub`, `mul`, `div`, `rem`, `and`, `or`, `xor`, `shl` or `shr`."""
+    if type(left) is ir.Const and type(right) is ir.Const and left.type is right.type is ir.I32:
+        is_plain = not suffix and name not in ("div", "rem")  # Static initialisers are mostly this.
+        if is_plain and (folded := ir.fold(name, (left, right), ir.I32)):
+            return folded
     if name in ("add", "sub") and (isinstance(left, _REFERENCES) or isinstance(right, _REFERENCES)):
         return _pointer_arithmetic(m, name, left, right)
     a, b, unsigned = number(left), number(right), suffix.endswith("un")

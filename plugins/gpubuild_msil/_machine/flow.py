@@ -45,6 +45,17 @@ class Edge(NamedTuple):
     """Integers that are known to be less than some other, so that adding 1 cannot overflow."""
 
 
+class Loop(NamedTuple):
+    """A loop that is about to be interpreted."""
+
+    entries: Sequence[Edge]
+    order: Site
+    run: Callable[[bool], Sequence[Edge]]
+    """Interprets an iteration, and gives the edges back to the head. It is told whether the head is
+    reached, which it may not be at first if a `goto` enters the loop elsewhere."""
+    changing: Iterable[Cell] = ()
+
+
 def _common_facts(edges: Sequence[Edge]) -> frozenset[ir.Value]:
     facts = [edge.not_greatest for edge in edges]
     return frozenset.intersection(*facts) if facts else frozenset()
@@ -160,18 +171,9 @@ class Flow(Emitter):
                 if (joined := state.get(cell, value)) is not value:
                     self.joiner.conform(joined, value, edge.node.builder)
 
-    def loop(
-        self,
-        entries: Sequence[Edge],
-        order: Site,
-        run: Callable[[bool], Sequence[Edge]],
-        changing: Iterable[Cell] = (),
-    ) -> None:
-        """Interpret a loop, assuming that its cells keep their values until they prove not to.
-
-        `run` interprets an iteration and gives the edges back to its head. It is told whether the
-        head is reached, which it may not be at first if a `goto` enters the loop elsewhere.
-        """
+    def loop(self, loop: Loop) -> None:
+        """Interpret a loop, assuming that its cells keep their values until they prove not to."""
+        entries, order, run, changing = loop
         start = self._joined([edge.state for edge in entries]) if entries else None
         if start is not None:
             for cell in changing:
@@ -297,7 +299,7 @@ class Flow(Emitter):
                 return []
             return [self.leave()]
 
-        self.loop([self.leave()], self.site(), run, changing)
+        self.loop(Loop([self.leave()], self.site(), run, changing))
         self.merge(exits, self.site())
 
     def exit_unless(self, condition: ir.Value, exits: list[Edge]) -> None:
@@ -326,5 +328,5 @@ class Flow(Emitter):
             self._iteration_ends.pop()
             return ends
 
-        self.loop([self.leave()], self.site(), run)
+        self.loop(Loop([self.leave()], self.site(), run))
         self.merge(done, self.site())

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 
 from gpubuild import ir
@@ -11,7 +13,7 @@ from gpubuild import ir
 from .._metadata.blob import Damaged
 from .._metadata.code import Instruction
 from .._metadata.definitions import MethodDefinition
-from .._metadata.types import Field, Method, Type, name_of
+from .._metadata.types import Field, Method, Signature, Type, name_of
 from .values import Site, Value
 
 _ENUMERATOR = "System.Collections.Generic.IEnumerator`1"
@@ -43,6 +45,14 @@ class Frame:
     """Those of the present block."""
     position: int = 0
     """Which of them is being interpreted."""
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return list(self.locations)
+
+    def location(self, offset: int) -> ir.Location:
+        """Where the statement that holds an instruction was written."""
+        return self.locations[self._offsets[max(bisect.bisect(self._offsets, offset) - 1, 0)]]
 
     def pop(self) -> Value:
         if not self.stack:
@@ -90,6 +100,11 @@ class Frame:
 
     def callee(self, token: int) -> Method:
         return self.definition.assembly.method(token, self.method.generics)
+
+    def signature(self, token: int) -> Signature:
+        """That of an indirect call."""
+        assembly = self.definition.assembly
+        return assembly.signatures.method(assembly.metadata.row(token)[0])
 
     def field(self, token: int) -> Field:
         return self.definition.assembly.field(token, self.method.generics)

@@ -438,8 +438,7 @@ def _call(m: Machine, f: Frame, i: Instruction) -> Value | None:
 
 @_handles("calli")
 def _calli(m: Machine, f: Frame, i: Instruction) -> Value | None:
-    assembly, target = f.definition.assembly, f.pop()
-    signature = assembly.signatures.method(assembly.metadata.row(i.operand)[0])
+    signature, target = f.signature(i.operand), f.pop()
     result = m.invoke(target, *f.pop_many(len(signature.parameters)))
     return None if signature.result == VOID else result
 

@@ -8,6 +8,13 @@ from typing import NamedTuple
 
 from gpubuild import ir
 
+from .._limits import (
+    DEEPEST_TYPE,
+    LARGEST_TYPE,
+    LONGEST_INLINE_ARRAY,
+    MOST_FIELDS,
+    MOST_STORED_FIELDS,
+)
 from .._metadata.blob import Damaged
 from .._metadata.types import (
     BOOLEAN,
@@ -22,6 +29,7 @@ from .._metadata.types import (
     TypeParameter,
     arguments_of,
     definition_of,
+    is_larger,
     name_of,
     plain_name,
 )
@@ -56,8 +64,6 @@ _BUILT_IN_STRUCTS: dict[str, dict[str, Type]] = {
     },
 }
 UNSIGNED_TRIPLE = Named("System.ValueTuple`3", (UINT32,) * 3)
-_LARGEST_STRUCT = 4096
-"""In scalars, each of which becomes a value of its own."""
 
 # Types compare by the identity of their definitions, so no entry serves another build.
 _remember = lru_cache(maxsize=4096)
@@ -101,10 +107,14 @@ def inline_array(type_: Type) -> tuple[Type, int] | None:
     element = fields[0].type
     attribute = definition.attribute("System.Runtime.CompilerServices.InlineArrayAttribute")
     if attribute and attribute.positional:
-        return element, int(attribute.positional[0])
-    if fields[0].name == "FixedElementField":
-        return element, definition.packing_and_size[1] // datatype_of(element).size
-    return None
+        count = attribute.positional[0]
+    elif fields[0].name == "FixedElementField" and (scalar := scalar_of(element)):
+        count = definition.packing_and_size[1] // scalar.size
+    else:
+        return None
+    if not isinstance(count, int) or count < 1:
+        raise Damaged(f"the inline array {type_} has no valid length")
+    return element, count
 
 
 def _fields(type_: Type) -> tuple[Member, ...] | None:
@@ -124,10 +134,39 @@ def members(type_: Type) -> tuple[Member, ...] | None:
     """The members of a struct, or None for any other type."""
     if repeated := inline_array(type_):
         element, count = repeated
-        if count > _LARGEST_STRUCT:
-            raise Refusal(f"`{type_}` has {count} elements, which is too many", "use an array")
-        return (Member("", element),) * count
-    return _fields(type_)
+        if count > LONGEST_INLINE_ARRAY:
+            raise _too_large(type_, LONGEST_INLINE_ARRAY)
+    if _field_count(type_) > MOST_STORED_FIELDS:
+        raise _too_large(type_, MOST_STORED_FIELDS)
+    return (Member("", element),) * count if repeated else _fields(type_)
+
+
+def _too_large(type_: Type, most: int) -> Refusal:
+    return Refusal(f"`{type_}` holds more than {most:,} numbers, which is too many", "use an array")
+
+
+@_remember
+def _field_count(type_: Type, depth: int = 0) -> int:
+    """How many scalars and references a type is made of."""
+    if depth > DEEPEST_TYPE or is_larger([type_], LARGEST_TYPE):
+        raise Refusal(
+            f"a struct here nests more than {DEEPEST_TYPE} deep, or its type names more than "
+            f"{LARGEST_TYPE:,} others",
+            "keep its parts in an array",
+        )
+    if repeated := inline_array(type_):
+        return repeated[1] * _field_count(repeated[0], depth + 1)
+    total = 0
+    for member in _fields(type_) or ():
+        if (total := total + _field_count(member.type, depth + 1)) > MOST_STORED_FIELDS:
+            break
+    return max(total, 1)
+
+
+def require_few_fields(type_: Type) -> None:
+    """Refuse a struct that is too large to be split into a value for each of its numbers."""
+    if _field_count(type_) > MOST_FIELDS:
+        raise _too_large(type_, MOST_FIELDS)
 
 
 def is_value_type(type_: Type) -> bool:
@@ -162,6 +201,8 @@ def datatype_of(type_: Type) -> ir.DataType:
     """The layout of a type in memory. Tuples, which .NET may reorder, are laid out as C would."""
     if scalar := scalar_of(type_):
         return scalar
+    if _field_count(type_) > MOST_STORED_FIELDS:
+        raise _too_large(type_, MOST_STORED_FIELDS)
     if repeated := inline_array(type_):
         item, count = datatype_of(repeated[0]), repeated[1]
         only = ir.Field("items", item, 0, count)
@@ -213,6 +254,7 @@ def default_of(type_: Type) -> Value:
     fields = members(type_)
     if fields is None:
         return NULL
+    require_few_fields(type_)
     return Struct(tuple(default_of(member.type) for member in fields), type_)
 
 

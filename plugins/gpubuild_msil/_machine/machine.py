@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import bisect
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,47 +11,38 @@ from gpubuild import ir
 from gpubuild.plugin import SourceError
 
 from .. import _library
+from .._limits import DEEPEST_CALL, LARGEST_TYPE, MOST_STEPS
 from .._metadata.blob import Damaged
 from .._metadata.code import Block, Instruction
-from .._metadata.types import VOID, Field, Method, PointerType, Type
+from .._metadata.definitions import MethodDefinition
+from .._metadata.types import VOID, Field, Method, PointerType, Type, is_larger
 from . import arithmetic, calls, instructions, layout
-from .flow import Edge, PathEnded
+from .flow import Edge, Loop, PathEnded
 from .frame import Frame, Local
 from .memory import Memory, table
 from .schedule import Cycle
-from .values import NULL, Cell, CellRef, Delegate, Opaque, Refusal, Value, inside, number
+from .values import NULL, Cell, CellRef, Delegate, Opaque, Refusal, TooLarge, Value, inside, number
 
 if TYPE_CHECKING:
     from .program import Program
 
-_DEEPEST_CALL = 64
-_JUMPS = {
-    "ret",
-    "br",
-    "leave",
-    "brtrue",
-    "brfalse",
-    "switch",
-    "beq",
-    "bne",
-    "bge",
-    "bgt",
-    "ble",
-    "blt",
-}
+_MANY_CALLS = 256
+_JUMPS = {"ret", "br", "leave", "switch", "brtrue", "brfalse"}
+_JUMPS |= {"beq", "bne", "bge", "bgt", "ble", "blt"}
 Pending = defaultdict[Block | None, list[Edge]]
 """The edges that lead to each block. Those that return are under None."""
+
+
+def _bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield (highest := mask.bit_length() - 1)
+        mask ^= 1 << highest
 
 
 class Machine(Memory):
     """Translates one kernel."""
 
     knows_every_value = False
-    step_limit = 300_000
-    too_long = Refusal(
-        "the kernel is too large once every call is inlined",
-        "call large methods from fewer places, such as from one loop",
-    )
 
     def __init__(self, program: Program, location: ir.Location) -> None:
         super().__init__(location, program.checked)
@@ -62,7 +52,13 @@ class Machine(Memory):
         """Where `new T[n]` is, under CuSharp's attribute."""
         self.uses_cusharp = False
         self.warnings: dict[ir.Location, Refusal] = {}
-        self._steps = 0
+        self.steps = 0
+        self.on_many_calls: Callable[[], None] = lambda: None
+        self._calls: Counter[MethodDefinition] = Counter()
+
+    def refuse(self, refusal: Refusal) -> None:
+        """Report an error at the present place."""
+        raise SourceError(refusal.message, self.location, refusal.remedy) from None
 
     def call(self, method: Method, arguments: Sequence[Value]) -> Value:
         """Call a method whose target is settled. One that returns nothing gives null."""
@@ -76,6 +72,14 @@ class Machine(Memory):
         """Interpret a method's own instructions."""
         definition, caller = method.definition, self.location
         assert definition is not None
+        self._calls[definition] += 1
+        if self._calls[definition] == _MANY_CALLS:
+            self.on_many_calls()
+        if is_larger((method.owner, *method.arguments), LARGEST_TYPE):
+            raise Refusal(
+                f"the type arguments of this call name more than {LARGEST_TYPE:,} types",
+                "if a generic method calls itself with a larger type, write a loop",
+            )
         identity = self.identity(method, arguments)
         self._refuse_recursion(method, identity)
         locations = self.program.locations(method, caller if self.frames else None)
@@ -100,7 +104,7 @@ class Machine(Memory):
         return method, *(t.kind for t in targets if isinstance(t, Delegate) or t.cell.escapes)
 
     def _refuse_recursion(self, method: Method, identity: Hashable) -> None:
-        deep = len(self.frames) >= _DEEPEST_CALL
+        deep = len(self.frames) >= DEEPEST_CALL
         for depth, frame in reversed(list(enumerate(self.frames))):
             if frame.identity == identity or (deep and frame.definition is method.definition):
                 cycle = " -> ".join(str(f.method) for f in (*self.frames[depth:], frame))
@@ -109,7 +113,7 @@ class Machine(Memory):
                     "write a loop, with a `stackalloc` span if it needs a stack",
                 )
         if deep:
-            raise Refusal(f"calls are nested more than {_DEEPEST_CALL} deep", "flatten some")
+            raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "flatten some")
 
     def _bind(self, frame: Frame, arguments: Sequence[Value]) -> None:
         method, definition = frame.method, frame.definition
@@ -169,11 +173,9 @@ class Machine(Memory):
             self._run_all(frame, cycle.rest, pending)
             return pending[head][before:]
 
-        stored = (
-            local.reference for slot, local in enumerate(frame.locals) if slot in cycle.stored
-        )
+        stored = (frame.locals[slot].reference for slot in cycle.stored if slot < len(frame.locals))
         changing = [reference.cell for reference in stored if isinstance(reference, CellRef)]
-        self.loop(entries, (*frame.site, head.offset), run, changing)
+        self.loop(Loop(entries, (*frame.site, head.offset), run, changing))
 
     def _stack_cell(self, frame: Frame, block: Block, depth: int) -> Cell:
         return self.cell(frame.site, (block, depth))
@@ -189,20 +191,22 @@ class Machine(Memory):
         if not block.successors:
             self.state[self.cell(frame.site, "result")] = self.result(frame)
             pending[None].append(self.leave())
+        every = (1 << len(frame.locals)) - 1
+        held = (block.live | block.stored) & every if block.offset else every
         for target, edges in zip(block.successors, exits, strict=False):
+            dead = [frame.locals[slot].reference for slot in _bits(held & ~target.live)]
             for edge in edges:
                 for depth, value in enumerate(frame.stack):
                     edge.state[self._stack_cell(frame, target, depth)] = value
-                for slot, local in enumerate(frame.locals):
-                    if not target.live >> slot & 1 and isinstance(local.reference, CellRef):
-                        edge.state.pop(local.reference.cell, None)
+                for reference in dead:
+                    if isinstance(reference, CellRef):
+                        edge.state.pop(reference.cell, None)
                 pending[target].append(edge)
 
     def run_instructions(self, frame: Frame, block: Block) -> Sequence[list[Edge]]:
         """Interpret a block, and give the edges to each of its successors."""
         locations, site, protected = frame.locations, frame.site, frame.definition.code.protected
-        offsets = list(locations)
-        self.builder.location = locations[offsets[max(bisect.bisect(offsets, block.offset) - 1, 0)]]
+        self.builder.location = frame.location(block.offset)
         frame.instructions = block.instructions
         frame.position = 0
         try:
@@ -213,18 +217,22 @@ class Machine(Memory):
                 if offset in locations:
                     self.builder.location = locations[offset]
                 if offset in protected and not frame.only_disposes_enumerators(offset):
-                    raise Refusal(
-                        "a kernel cannot use `try`, `using` or `lock`",
-                        "test for the condition with `if`; `throw` itself is allowed",
-                    )
+                    remedy = "test for the condition with `if`; `throw` itself is allowed"
+                    self.refuse(Refusal("a kernel cannot use `try`, `using` or `lock`", remedy))
                 if instruction.name in _JUMPS:
-                    return self._jump(frame, instruction, len(block.successors))
-                instructions.execute(self, frame, instruction)
+                    return self.jump(frame, instruction, len(block.successors))
+                self.execute(frame, instruction)
         except Refusal as refusal:
-            raise SourceError(refusal.message, self.location, refusal.remedy) from None
+            self.refuse(refusal)
+            raise PathEnded from None
         return [[self.leave()]]
 
-    def _jump(self, frame: Frame, instruction: Instruction, count: int) -> Sequence[list[Edge]]:
+    def execute(self, frame: Frame, instruction: Instruction) -> None:
+        """Interpret an instruction that does not jump."""
+        instructions.execute(self, frame, instruction)
+
+    def jump(self, frame: Frame, instruction: Instruction, count: int) -> Sequence[list[Edge]]:
+        """Interpret an instruction that has `count` successors, and give the edges to each."""
         match instruction.name:
             case "ret":
                 return []
@@ -249,9 +257,9 @@ class Machine(Memory):
                 return self.branch(arithmetic.compare(self, name[1:], unsigned, left, right))
 
     def count_steps(self, count: int) -> None:
-        self._steps += count
-        if self._steps > self.step_limit:
-            raise Refusal(self.too_long.message, self.too_long.remedy)
+        self.steps += count
+        if self.steps > MOST_STEPS:
+            raise TooLarge
 
     def static(self, field: Field, to_write: bool = False) -> Value:
         """A reference to the value of a static field."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpubuild import ir
 
+from .._limits import LARGEST_LOCAL
 from .._metadata.types import ArrayType, PointerType, Type
 from . import layout
 from .flow import Flow
@@ -31,7 +32,7 @@ from .values import (
     number,
 )
 
-_LARGEST = {ir.Space.LOCAL: 512 * 1024, ir.Space.SHARED: 2**31 - 1, ir.Space.GLOBAL: 2**31 - 1}
+_LARGEST = {ir.Space.LOCAL: LARGEST_LOCAL, ir.Space.SHARED: 2**31 - 1, ir.Space.GLOBAL: 2**31 - 1}
 _UNROLLED_STORES = 32
 
 
@@ -137,6 +138,7 @@ class Memory(Flow):
 
     def _members(self, reference: MemoryRef, type_: Type) -> Iterator[tuple[MemoryRef, Type]]:
         layout.datatype_of(type_)
+        layout.require_few_fields(type_)
         for index, member in enumerate(layout.members(type_) or ()):
             yield self.offset(reference, layout.offset_of(type_, index)), member.type
 

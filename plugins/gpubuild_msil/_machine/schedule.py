@@ -14,7 +14,7 @@ class Cycle:
 
     head: Block
     rest: tuple[Block | Cycle, ...]
-    stored: frozenset[int]
+    stored: tuple[int, ...]
     """The locals that it assigns."""
 
 
@@ -46,6 +46,7 @@ def _arrange(blocks: Sequence[Block]) -> tuple[Block | Cycle, ...]:
             predecessors.get(successor, []).append(block)
     arranged: list[Block | Cycle] = []
     taken: set[Block] = set()
+    rank = {block: number for number, block in enumerate(blocks)}
     for head in blocks:
         if head in taken:
             continue
@@ -58,7 +59,7 @@ def _arrange(blocks: Sequence[Block]) -> tuple[Block | Cycle, ...]:
         if len(members) == 1 and head not in head.successors:
             arranged.append(head)
             continue
-        rest = [block for block in blocks if block in members and block is not head]
+        rest = sorted(members - {head}, key=rank.__getitem__)
         stored = {i.operand for b in members for i in b.instructions if i.name == "stloc"}
-        arranged.append(Cycle(head, _arrange(rest), frozenset(stored)))
+        arranged.append(Cycle(head, _arrange(rest), tuple(sorted(stored))))
     return tuple(arranged)

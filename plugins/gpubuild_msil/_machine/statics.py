@@ -15,10 +15,11 @@ import numpy as np
 from gpubuild import ir
 from gpubuild.plugin import SourceError
 
+from .._limits import LARGEST_TABLE, MOST_STATIC_BYTES, MOST_STATIC_STEPS
 from .._metadata.code import Block
 from .._metadata.types import Field, Generics, Method, Type, arguments_of, definition_of
 from . import layout
-from .flow import Edge
+from .flow import Edge, Loop
 from .frame import Frame
 from .joins import transform
 from .machine import Machine
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from .program import Program
 
 _REMEDY = "initialise it from numbers, arrays and `Math`, or pass it to the kernel as an argument"
-_LARGEST_TABLE = 64 << 20
 _PLAIN = dict.fromkeys(
     ("add", "add_nowrap", "sub", "mul", "and", "or", "xor", "shl", "shr")
 ) | dict.fromkeys(("eq", "ne", "lt", "le", "gt", "ge"), ir.BOOL)
@@ -43,8 +43,6 @@ class StaticInitialiser(Machine):
     """Runs the initialisers of one type."""
 
     knows_every_value = True
-    step_limit = 2_000_000
-    too_long = Refusal("it takes too long to compute at build time")
 
     def __init__(self, program: Program, owner: Type, location: ir.Location) -> None:
         super().__init__(program, location)
@@ -54,6 +52,7 @@ class StaticInitialiser(Machine):
         self._failures: dict[str, Opaque] = {}
         self._buffers: dict[ir.Value, bytearray] = {}
         self._tables: dict[ir.Value, MemoryRef] = {}
+        self._bytes = 0
 
     def values(self) -> dict[str, Value]:
         """The value of each static field. One that cannot be computed says why, if it is used."""
@@ -102,8 +101,10 @@ class StaticInitialiser(Machine):
         return self._fields[field.name]
 
     def run(self, frame: Frame) -> Value:
-        block = frame.definition.code.blocks[0]
+        block, endless = frame.definition.code.blocks[0], frame.definition.code.endless
         while True:
+            if block in endless:
+                raise SourceError("this loop never ends", frame.location(block.offset))
             try:
                 exits = self.run_instructions(frame, block)
             except SourceError as error:
@@ -127,6 +128,11 @@ class StaticInitialiser(Machine):
                     return Block(offset, block.instructions[position + 1 :], block.successors)
         raise error
 
+    def count_steps(self, count: int) -> None:
+        self.steps += count
+        if self.steps > MOST_STATIC_STEPS:
+            raise Refusal(f"it has not ended after {MOST_STATIC_STEPS:,} instructions")
+
     def identity(self, method: Method, arguments: Sequence[Value]) -> Hashable:
         return object()  # With every value known, recursion ends by itself.
 
@@ -137,21 +143,16 @@ class StaticInitialiser(Machine):
         if not list(edges):
             super().merge((), order)
 
-    def loop(
-        self,
-        entries: Sequence[Edge],
-        order: Site,
-        run: Callable[[bool], Sequence[Edge]],
-        changing: Iterable[Cell] = (),
-    ) -> None:
-        while run(True):
+    def loop(self, loop: Loop) -> None:
+        while loop.run(True):
             self.count_steps(1)
 
     def forall(
         self, extents: Sequence[ir.Value], body: Callable[[Sequence[ir.Value]], object]
     ) -> None:
         sizes = [max(int(extent.value), 0) for extent in extents if isinstance(extent, ir.Const)]
-        for indices in np.ndindex(*sizes):
+        self.count_steps(0 if math.prod(sizes) <= MOST_STATIC_STEPS else MOST_STATIC_STEPS)
+        for indices in np.ndindex(*sizes) if all(sizes) else ():
             body([ir.const(ir.scalar_type(e), k) for e, k in zip(extents, indices, strict=True)])
 
     def op(self, name: str, *operands: ir.Operand, result: ir.Type | None = None) -> ir.Value:
@@ -186,9 +187,12 @@ class StaticInitialiser(Machine):
 
     def allocate(self, name: str, element: Type, count: int | None, space: ir.Space) -> MemoryRef:
         pointer = ir.Pointer(layout.datatype_of(element), ir.Space.GLOBAL)
-        if count is None or not 0 <= count * pointer.element.size <= _LARGEST_TABLE:
-            raise Refusal(f"a table must have from 0 to {_LARGEST_TABLE >> 20} MiB")
+        if count is None or not 0 <= count * pointer.element.size <= LARGEST_TABLE:
+            raise Refusal(f"a table must have from 0 to {LARGEST_TABLE >> 20} MiB")
         allocation = ir.Allocation(name, pointer, count)
+        self._bytes += allocation.size
+        if self._bytes > MOST_STATIC_BYTES:
+            raise Refusal(f"its arrays have more than {MOST_STATIC_BYTES >> 20} MiB in all")
         self._buffers[allocation] = bytearray(allocation.size)
         return MemoryRef.to(allocation)
 

@@ -23,6 +23,10 @@ class Refusal(Exception):
         self.remedy = remedy
 
 
+class TooLarge(Exception):
+    """Inlining has made more code than is reasonable."""
+
+
 @dataclass(eq=False)
 class Cell:
     """A local, an argument, a field of a closure, or a slot of the stack where paths meet."""
@@ -54,6 +58,10 @@ class Opaque:
 
     message: str
     remedy: str = ""
+
+
+POISON = Opaque("this follows from an earlier error")
+"""What stands for something that has been refused."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import bisect
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from .._limits import DEEPEST_TYPE, LARGEST_FILE
 from .blob import Damaged
 from .definitions import Definition, MethodDefinition, TypeDefinition
 from .image import Image
@@ -34,7 +36,13 @@ class Loader:
 
     def read(self, path: Path) -> bytes | None:
         self.tried[path] = None
-        return path.read_bytes() if path.is_file() else None
+        if not os.path.isfile(path):
+            return None
+        if (size := path.stat().st_size) > LARGEST_FILE:
+            raise Damaged(
+                f"it has {size / 2**20:,.0f} MiB, and at most {LARGEST_FILE >> 20} are read"
+            )
+        return path.read_bytes()
 
     def open(self, path: Path) -> Assembly | None:
         if path not in self._opened and (data := self.read(path)) is not None:
@@ -152,12 +160,14 @@ class Assembly:
         after = bisect.bisect_right(types, token, key=lambda t: self.metadata.row(t)[column])
         return self._definition(types.start + after - 1)
 
-    def _reference(self, token: int) -> tuple[str, str | None]:
+    def _reference(self, token: int, depth: int = 0) -> tuple[str, str | None]:
         """The full name in a TypeRef, and the name of the assembly, if that is another."""
         scope, name, namespace = self.metadata.row(token, Table.TYPE_REF)
         text = ".".join(filter(None, map(self.metadata.string, (namespace, name))))
         if scope >> 24 == Table.TYPE_REF:
-            outer, home = self._reference(scope)
+            if depth == DEEPEST_TYPE:
+                raise Damaged("a type is nested in itself")
+            outer, home = self._reference(scope, depth + 1)
             return f"{outer}+{text}", home
         if scope >> 24 == Table.ASSEMBLY_REF:
             return text, self.metadata.string(self.metadata.row(scope)[6])
@@ -191,8 +201,10 @@ class Assembly:
         if len(arguments) not in (0, declared.arity):
             raise Damaged(f"a call of {name} has the wrong number of type arguments")
         home = definition_of(owner)
+        if home and token >> 24 == Table.METHOD_DEF:
+            return definition.bind(owner, arguments)
         for method in home.methods if home else ():
-            if method.token == token or (method.name == name and method.signature == declared):
+            if method.name == name and method.signature == declared:
                 return method.bind(owner, arguments)
         return Method(owner, name, declared, arguments)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from dncil.cil.opcode import OpCodes
@@ -38,6 +38,7 @@ class _Form(NamedTuple):
     layout: str
     implied: int | None
     branches: bool
+    effect: tuple[int, int]
 
 
 @dataclass(eq=False)
@@ -50,6 +51,8 @@ class Block:
     """The targets of its last instruction, and then the next block if control may go on to it."""
     live: int = 0
     """A bit for each local whose value at its start may yet be read."""
+    stored: int = 0
+    """A bit for each local that it assigns."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,18 @@ class Code:
     """The token of the signature of its locals, or 0."""
     protected: Mapping[int, list[int | None]]
     """For each offset at which a `try` starts, that of each `finally`, and None for a `catch`."""
+
+    @cached_property
+    def endless(self) -> set[Block]:
+        """The blocks from which no path leads to a `ret` or a `throw`."""
+        sources: dict[Block, list[Block]] = {block: [] for block in self.blocks}
+        for block in self.blocks:
+            for successor in block.successors:
+                sources[successor].append(block)
+        pending = [block for block in self.blocks if not block.successors]
+        while pending:
+            pending += sources.pop(pending.pop(), ())
+        return set(sources)
 
 
 @cache
@@ -74,8 +89,23 @@ def _forms() -> dict[int, _Form]:
             name, implied = short[1], int(short[2].replace("m", "-"))
         name, _, suffix = name.partition(".")
         layout = _OPERANDS.get(kind, "I")
-        forms[int(opcode.value)] = _Form(name, suffix, layout, implied, "BrTarget" in kind)
+        pops, pushes = (
+            len(re.findall(r"(?:^|_)p(?:op|ush)(?!0|all)", behaviour.name.lower()))
+            for behaviour in (opcode.stack_pop, opcode.stack_push)
+        )
+        branches = "BrTarget" in kind
+        forms[int(opcode.value)] = _Form(name, suffix, layout, implied, branches, (pops, pushes))
     return forms
+
+
+@cache
+def _effects() -> dict[str, tuple[int, int]]:
+    return {form.name: form.effect for form in _forms().values()}
+
+
+def stack_effect(instruction: Instruction) -> tuple[int, int]:
+    """How many values an instruction pops and pushes, other than those that a signature gives."""
+    return _effects()[instruction.name]
 
 
 def read_code(blob: Blob) -> Code:
@@ -139,23 +169,21 @@ def _blocks(data: bytes) -> list[Block]:
 
 
 def _find_live_locals(blocks: list[Block]) -> None:
-    exposed, written = 0, {}
+    exposed = 0
     for block in blocks:
-        kills = 0
         for _, name, _, slot in block.instructions:
             if name == "ldloca":
                 exposed |= 1 << slot
             elif name == "ldloc":
-                block.live |= 1 << slot & ~kills
+                block.live |= 1 << slot & ~block.stored
             elif name == "stloc":
-                kills |= 1 << slot
-        written[block] = kills
+                block.stored |= 1 << slot
     changed = True
     while changed:
         changed = False
         for block in reversed(blocks):
             live = block.live | exposed
             for successor in block.successors:
-                live |= successor.live & ~written[block]
+                live |= successor.live & ~block.stored
             changed |= live != block.live
             block.live = live

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .._limits import DEEPEST_TYPE
 from .attributes import Attribute, read_attribute
 from .blob import Damaged
 from .code import Code, read_code
@@ -73,7 +74,7 @@ class TypeDefinition(Definition):
         while enclosing := self._metadata.select(Table.NESTED_CLASS, 0, token):
             names.append(self._metadata.string(self._metadata.row(token)[1]))
             token = enclosing[0][1]
-            if len(names) > 100:
+            if len(names) > DEEPEST_TYPE:
                 raise Damaged("a type is nested in itself")
         name, namespace = map(self._metadata.string, self._metadata.row(token)[1:3])
         return "+".join([f"{namespace}.{name}" if namespace else name, *reversed(names)])

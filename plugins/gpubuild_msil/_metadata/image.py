@@ -5,10 +5,13 @@ from __future__ import annotations
 import zlib
 from pathlib import Path
 
+from .._limits import LARGEST_FILE
 from .blob import Blob, Damaged
 
 _DEBUG_DIRECTORY, _CLI_DIRECTORY = 6, 14
 _CODEVIEW, _EMBEDDED_PDB = 2, 17
+_MOST_SECTIONS = 96
+"""As for Windows' loader."""
 
 
 def _directories(data: bytes) -> tuple[list[tuple[int, int]], int, int]:
@@ -19,6 +22,8 @@ def _directories(data: bytes) -> tuple[list[tuple[int, int]], int, int]:
     signature, sections, optional_size = header.unpack("4s2xH12xH2x")
     if signature != b"PE\0\0":
         raise Damaged("it has no PE header")
+    if sections > _MOST_SECTIONS:
+        raise Damaged(f"it claims to have {sections} sections")
     start = header.position
     header.position = start + (108 if header.integer(2) == 0x20B else 92)
     directories = [header.unpack("II") for _ in range(min(header.integer(4), 16))]
@@ -74,8 +79,12 @@ class Image:
         return entry[4:20] if entry else None
 
     def embedded_pdb(self) -> bytes | None:
-        entry = self._debug_entry(_EMBEDDED_PDB)
+        if not (entry := self._debug_entry(_EMBEDDED_PDB)):
+            return None
         try:
-            return zlib.decompress(entry[8:], -zlib.MAX_WBITS) if entry else None
+            size = Blob(entry, 4).integer(4)
+            if not 0 < size <= LARGEST_FILE:
+                raise Damaged(f"its embedded PDB claims to have {size} bytes")
+            return zlib.decompressobj(-zlib.MAX_WBITS).decompress(entry[8:], size)
         except zlib.error as error:
             raise Damaged("its embedded PDB cannot be unpacked") from error

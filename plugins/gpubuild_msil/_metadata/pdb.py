@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .._limits import LONGEST_NAME
+from .blob import Damaged
 from .tables import ROW, Metadata, Table
 
 
@@ -30,8 +32,11 @@ class Pdb:
         if row not in self._documents:
             name = self._metadata.blob(self._metadata.row(Table.DOCUMENT << 24 | row & ROW)[0])
             separator, parts = name.take(1).strip(b"\0"), []
+            length = 0
             while not name.ended:
                 parts.append(self._metadata.blob(name.compressed()).data)
+                if (length := length + len(parts[-1]) + 1) > LONGEST_NAME:
+                    raise Damaged("the name of a source file is too long")
             self._documents[row] = separator.join(parts).decode(errors="replace")
         return self._documents[row]
 
@@ -60,6 +65,8 @@ class Pdb:
             if lines or columns:
                 line += blob.signed() if points else blob.compressed()
                 column += blob.signed() if points else blob.compressed()
+                if not (0 < line < 1 << 29 and 0 <= column < 1 << 16):
+                    raise Damaged("a statement has no valid place")
                 end = 0 if lines else column + columns
                 points.append(SequencePoint(offset, self._document(document), line, column, end))
         return points

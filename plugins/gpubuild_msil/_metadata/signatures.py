@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._limits import DEEPEST_TYPE
 from .blob import Blob, Damaged
 from .tables import Metadata, Table
 from .types import ArrayType, Named, PointerType, Signature, Type, TypeParameter
@@ -26,6 +27,7 @@ class Signatures:
         self._metadata = metadata
         self._named = named
         self._methods: dict[int, Signature] = {}
+        self._depth = 0
 
     def method(self, offset: int) -> Signature:
         if offset not in self._methods:
@@ -57,6 +59,15 @@ class Signatures:
         return Signature(bool(convention & 0x20), arity, result, tuple(parameters))
 
     def _type(self, blob: Blob) -> Type:
+        if self._depth == DEEPEST_TYPE:
+            raise Damaged(f"a signature nests more than {DEEPEST_TYPE} deep")
+        self._depth += 1
+        try:
+            return self._decode(blob)
+        finally:
+            self._depth -= 1
+
+    def _decode(self, blob: Blob) -> Type:
         match code := blob.byte():
             case 0x0F | 0x10:
                 return PointerType(self._type(blob))

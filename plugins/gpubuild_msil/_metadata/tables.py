@@ -10,10 +10,13 @@ import struct
 from collections import defaultdict
 from enum import IntEnum
 
+from .._limits import LONGEST_NAME
 from .blob import Blob, Damaged
 
 ROW = 0xFFFFFF
 """The bits of a token that number its row."""
+_MOST_STREAMS = 16
+_LONGEST_STREAM_NAME = 32
 
 
 class Table(IntEnum):
@@ -141,9 +144,9 @@ class Metadata:
 
     def string(self, offset: int) -> str:
         heap = self.streams.get("#Strings", b"\0")
-        end = heap.find(b"\0", offset)
+        end = heap.find(b"\0", offset, offset + LONGEST_NAME + 1)
         if end < 0:
-            raise Damaged("a name lies outside its heap")
+            raise Damaged(f"a name lies outside its heap, or has more than {LONGEST_NAME:,} bytes")
         return heap[offset:end].decode(errors="replace")
 
     def blob(self, offset: int, heap: str = "#Blob") -> Blob:
@@ -162,10 +165,12 @@ def _streams(data: bytes) -> dict[str, bytes]:
         raise Damaged("its metadata has the wrong signature")
     root.take(version_length + 2)
     streams = {}
-    for _ in range(root.integer(2)):
+    if (count := root.integer(2)) > _MOST_STREAMS:
+        raise Damaged(f"its metadata claims to have {count} streams")
+    for _ in range(count):
         offset, size = root.unpack("II")
         name = root.take(4)
-        while name[-1]:
+        while name[-1] and len(name) < _LONGEST_STREAM_NAME:
             name += root.take(4)
         streams[name.rstrip(b"\0").decode(errors="replace")] = Blob(data, offset).take(size)
     return streams

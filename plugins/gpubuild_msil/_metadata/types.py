@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -103,6 +104,18 @@ def arguments_of(type_: Type) -> tuple[Type, ...]:
 
 def definition_of(type_: Type) -> TypeDefinition | None:
     return type_.definition if isinstance(type_, Named) else None
+
+
+def is_larger(types: Iterable[Type], most: int) -> bool:
+    """Whether spelling out some types would take more than a number of names."""
+    pending = list(types)
+    for type_ in pending:
+        if len(pending) > most:
+            return True
+        if isinstance(type_, ArrayType | PointerType):
+            pending.append(type_.element if isinstance(type_, ArrayType) else type_.target)
+        pending += arguments_of(type_)
+    return False
 
 
 @dataclass(frozen=True, slots=True)
