@@ -13,6 +13,7 @@ import json
 import os
 import sys
 import time
+import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from .errors import ConfigError
 _DEFAULT_MEGABYTES = 1024
 _TRIMS_PER_FILL = 20
 _TOUCH_AFTER_SECONDS = 3600
+_PARTS = ("entries", "plugins", "locks")
+_PRIVATE = 0o700
 
 
 class Entry(NamedTuple):
@@ -42,15 +45,12 @@ class Cache:
 
     @classmethod
     def default(cls) -> Cache:
-        """The user's cache, or a temporary one if that cannot be written."""
+        """The user's cache, or a temporary one if that cannot be written or is not theirs."""
         size = os.environ.get("GPUBUILD_CACHE_MB") or str(_DEFAULT_MEGABYTES)
         if not size.isdecimal():
             raise ConfigError(f"GPUBUILD_CACHE_MB must be a number of megabytes, not {size!r}")
         folder = Path(os.path.abspath(os.environ.get("GPUBUILD_CACHE") or _user_folder()))
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-        usable = folder.is_dir() and os.access(folder, os.W_OK)
-        return cls(folder if usable else _temporary_folder(), int(size) << 20)
+        return cls(folder if _prepare(folder) else _temporary_folder(), int(size) << 20)
 
     def plugin_folder(self, name: str) -> Path:
         return self.folder / "plugins" / name
@@ -82,7 +82,9 @@ class Cache:
         path = self._path(key)
         temporary = f"{path}.{os.urandom(6).hex()}"
         try:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if not os.path.isdir(shelf := os.path.dirname(path)):
+                _prepare(self.folder)  # The cache may have been deleted during a watch.
+                os.makedirs(shelf, exist_ok=True)
             with open(temporary, "xb") as file:
                 file.write(_checksum(key, body) + body)
             os.replace(temporary, path)
@@ -117,6 +119,28 @@ class Cache:
                 status = path.stat()
                 found.append((status.st_mtime, status.st_size, path))
         return found
+
+
+def _prepare(folder: Path) -> bool:
+    """Make a cache's parts, for this user alone: they hold code that will run."""
+    try:
+        folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        for part in (folder / name for name in _PARTS):
+            if not part.is_dir():
+                part.mkdir(_PRIVATE, exist_ok=True)
+            status = part.stat()
+            if sys.platform != "win32" and status.st_uid != os.geteuid():
+                message = f"{part} belongs to another user, so builds will not be cached"
+                warnings.warn(
+                    f"{message}; set GPUBUILD_CACHE to a folder of your own", stacklevel=1
+                )
+                return False
+            if status.st_mode & 0o077:
+                with contextlib.suppress(OSError):  # Some file systems have no modes.
+                    part.chmod(_PRIVATE)
+    except OSError:
+        return False
+    return os.access(folder / _PARTS[0], os.W_OK)
 
 
 def _checksum(key: str, body: bytes | memoryview) -> bytes:

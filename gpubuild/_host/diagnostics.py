@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import linecache
 import os
 import unicodedata
@@ -18,6 +19,8 @@ from .errors import ConfigError
 from .registry import Registered
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "help": "1;32", "bold": "1"}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MAKE_ROOM = "Free some disk space, or point TMPDIR and GPUBUILD_CACHE at another disk."
 _EXTRAS = {
     **dict.fromkeys(("pluggy", "llvmlite", "dnfile", "dncil", "watchdog", "filelock"), "build"),
     "rattler": "csharp",
@@ -53,6 +56,9 @@ def blaming(
         if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
             message = f"{culprit} needs {error.name}: install gpubuild[{extra}]"
             raise Failure(Diagnostic("error", message)) from None
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            message = f"{culprit} ran out of room while {doing}: {error}"
+            raise Failure(Diagnostic("error", message, None, _MAKE_ROOM)) from None
         if os.environ.get("GPUBUILD_TRACEBACK") == "1":
             import traceback
 

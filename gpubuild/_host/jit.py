@@ -59,7 +59,8 @@ def compile_object(kernel: PythonKernel, backend: str) -> Bundle:
 
     path = inspect.unwrap(kernel.function).__code__.co_filename
     folder = Path(os.path.abspath(path)).parent if os.path.isfile(path) else Path.cwd()
-    return _compile(folder, backend, translate)
+    built = kernel._folder()  # It knows its project, even from the far end of a link.
+    return _compile((built and built.project) or folder, backend, translate)
 
 
 def compile_kernels(variants: Sequence[ir.Kernel], backend: str) -> Bundle:

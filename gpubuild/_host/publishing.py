@@ -1,7 +1,9 @@
 """Replacing an output folder's content while programs read it.
 
-Code files are named by their content and come first, then the manifest is replaced in one step, and
-last goes what it no longer lists. So a reader sees a whole build, even if this one is killed.
+Everything is first written under temporary names, so a full disk changes nothing. Code files, which
+are named by their content, are then moved into place, the manifest is replaced in one step, and
+last goes what it no longer lists. So a reader sees a whole build, even if this one is killed. A
+journal of the files concerned tells the next build which of those left over are ours.
 """
 
 from __future__ import annotations
@@ -11,19 +13,23 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpubuild_runtime._manifest import FILE_NAME, FOLDER, KernelEntry, manifest_json
+from gpubuild_runtime._manifest_text import DIGEST, is_intact, sealed
 
 from . import digests
 from .errors import ConfigError
 
 Stamps = Mapping[str, list[int]]
+_Ours = Mapping[str, list[str]]
+"""The files that builds wrote, each with the digests that it may have."""
 
 _TEMPORARY = ".gpubuild-partial-"
+_JOURNAL = ".gpubuild-journal"
 _CODE_FILE = re.compile(r"(?:.*-)?([0-9a-f]{12})\.[\w.-]+")
 
 
@@ -42,23 +48,24 @@ def publish(folder: Path, output: Output, project: Path | None) -> tuple[list[st
     Gives the output's file names, and the state in which the folder was left.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    way_back = Path(os.path.relpath(project, folder)).as_posix() if project else None
     generated = {name: text.encode() for name, text in sorted(output.generated.items())}
     kernels, code = _sharing_files(output)
-    document = manifest_json(kernels, way_back)
+    document = manifest_json(kernels, project and _way(folder, project))
+    if project and (real := _way(folder.resolve(), project.resolve())) != document["project"]:
+        document["real_project"] = real
     if generated:
         document["generated"] = {name: digests.of_bytes(data) for name, data in generated.items()}
-    text = _serialised(document)
-    files = {**code, **generated, FILE_NAME: text}
+    files = {**code, **generated, FILE_NAME: sealed(document)}
     with _locked(folder):
-        old = {} if _read(folder / FILE_NAME) == text else _old_manifest(folder)
-        for name, data in generated.items():
-            is_ours = name in old.get("generated", ()) or folder.name.endswith(FOLDER)
-            if not is_ours and _read(folder / name) not in (None, data):
+        changed = {name: data for name, data in files.items() if _read(folder / name) != data}
+        ours = _ours(folder, _old_manifest(folder))
+        for name in changed.keys() & generated.keys():
+            is_ours = name in ours or folder.name.endswith(FOLDER)
+            if not is_ours and os.path.lexists(folder / name):
                 raise ConfigError(f"{folder / name} was not written by gpubuild; move it away")
-        for name, data in files.items():
-            _write(folder, name, data)
-        _sweep(folder, old, files)
+        if changed:
+            _replace(folder, changed, ours)
+        _sweep(folder, ours, files)
         return list(files), stamps(folder)
 
 
@@ -80,7 +87,11 @@ def withdraw(folder: Path, only_in_place: bool = False) -> int:
         old = _old_manifest(folder)
         if only_in_place and old and old.get("project") is None:
             return 0
-        removed = _remove(folder / FILE_NAME) + _sweep(folder, old, {})
+        ours = _ours(folder, old)
+        if ours:
+            with contextlib.suppress(OSError):  # A full disk must not stop this.
+                _replace(folder, {}, ours)
+        removed = _remove(folder / FILE_NAME) + _sweep(folder, ours, ())
         for empty in (folder / "__pycache__", folder):
             with contextlib.suppress(OSError):
                 empty.rmdir()
@@ -93,6 +104,13 @@ def built_in_place(folder: Path) -> Mapping[str, Any]:
         if (old := _old_manifest(folder)).get("project") is not None:
             return old
     return {}
+
+
+def _way(start: Path, end: Path) -> str:
+    try:
+        return Path(os.path.relpath(end, start)).as_posix()
+    except ValueError:  # A link leads to another drive.
+        return end.as_posix()
 
 
 def _sharing_files(output: Output) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
@@ -112,66 +130,84 @@ def _code_files(kernels: Any) -> Iterator[dict[str, Any]]:
                     yield from files
 
 
-def _serialised(document: Mapping[str, Any]) -> bytes:
-    """JSON with a line for each kernel: indenting it all would take ten times as long."""
-    head = json.dumps({key: value for key, value in document.items() if key != "kernels"})
-    lines = ",\n".join(json.dumps(kernel, separators=(",", ":")) for kernel in document["kernels"])
-    return f'{head[:-1]}, "kernels": [\n{lines}\n]}}\n'.encode()
-
-
 def _old_manifest(folder: Path) -> Mapping[str, Any]:
     data = _read(folder / FILE_NAME)
-    if data is None:
+    if data is None and not os.path.lexists(folder / FILE_NAME):
         return {}
-    with contextlib.suppress(ValueError):
-        old = json.loads(data)
+    with contextlib.suppress(ValueError, RecursionError):
+        old = json.loads(data or b"")
         if isinstance(old, dict) and {"format", "kernels"} <= old.keys():
             return old if isinstance(old.get("generated", {}), dict) else {**old, "generated": {}}
-    if folder.name.endswith(FOLDER) or re.match(rb'\{"format": \d+, "project": ', data):
+    if folder.name.endswith(FOLDER) or re.match(rb'\{"format": \d+, "project": ', data or b""):
         return {}  # Ours, but damaged.
     raise ConfigError(f"{folder / FILE_NAME} was not written by gpubuild; choose another folder")
 
 
-def _sweep(folder: Path, old: Mapping[str, Any], kept: Mapping[str, bytes]) -> int:
-    """Remove the files that are provably ours and no longer wanted."""
-    listed: set[str] = set()
+def _ours(folder: Path, manifest: Mapping[str, Any]) -> _Ours:
+    """By the manifest, and by the journal of a build that did not finish."""
+    ours: dict[str, list[str]] = {}
+    with contextlib.suppress(ValueError, TypeError, AttributeError):
+        journal = json.loads(_read(folder / _JOURNAL) or b"{}")
+        ours.update({name: list(known) for name, known in journal.items()})
+    listed, is_sound = list(manifest.get("generated", {}).items()), False
     with contextlib.suppress(KeyError, TypeError, AttributeError):
-        listed.update(code["file"] for code in _code_files(old["kernels"]))
-    removed = 0
-    for name in set(os.listdir(folder)) - kept.keys():
+        listed += ((code["file"], code["sha256"]) for code in _code_files(manifest["kernels"]))
+        is_sound = DIGEST in manifest and is_intact(_read(folder / FILE_NAME) or b"", manifest)
+    if folder.name.endswith(FOLDER) and not is_sound:
+        # Without it, code files are known by names that match their content. Elsewhere, other
+        # tools name their files in that way too.
+        for found in filter(None, map(_CODE_FILE.fullmatch, os.listdir(folder))):
+            digest = digests.of_path(folder / found[0])
+            if digest.startswith(found[1]):
+                listed.append((found[0], digest))
+    for name, digest in listed:
+        if digest not in ours.setdefault(str(name), []):
+            ours[str(name)].append(digest)
+    return ours
+
+
+def _replace(folder: Path, changed: Mapping[str, bytes], ours: _Ours) -> None:
+    """Write the journal and some files, and only then give them their names, in order."""
+    new = {name: [*ours.get(name, ()), digests.of_bytes(data)] for name, data in changed.items()}
+    files = {_JOURNAL: json.dumps({**ours, **new}).encode(), **changed}
+    temporaries = [f"{folder}/{_TEMPORARY}{os.getpid()}-{k}" for k in range(len(files))]
+    try:
+        for temporary, data in zip(temporaries, files.values(), strict=True):
+            with open(temporary, "wb") as file:
+                file.write(data)
+        for temporary, name in zip(temporaries, files, strict=True):
+            os.replace(temporary, folder / name)
+    except BaseException:
+        for temporary in temporaries:
+            _remove(Path(temporary))
+        raise
+
+
+def _sweep(folder: Path, ours: _Ours, kept: Collection[str]) -> int:
+    """Remove the files that are provably ours and no longer wanted."""
+    removed, is_done = 0, True
+    for name in sorted(set(os.listdir(folder)).difference(kept)):
         path = folder / name
-        if found := _CODE_FILE.fullmatch(name):
-            # A build that was killed lists its files nowhere, but their names match their content.
-            is_ours = name in listed or digests.of_path(path).startswith(found[1])
-        elif name in old.get("generated", ()):
-            is_ours = old["generated"][name] == digests.of_path(path)
-            for compiled in folder.glob("__pycache__/*.pyc") if is_ours else ():
+        if name.startswith(_TEMPORARY):
+            _remove(path)
+        # A code file is ours even if it is damaged, but a generated one may have been edited.
+        elif name in ours and (_CODE_FILE.fullmatch(name) or digests.of_path(path) in ours[name]):
+            for compiled in folder.glob("__pycache__/*.pyc") if path.suffix == ".py" else ():
                 if compiled.name.startswith(f"{path.stem}."):
                     _remove(compiled)
-        else:
-            is_ours = name.startswith(_TEMPORARY)
-        removed += is_ours and _remove(path)
+            removed += (is_gone := _remove(path))
+            is_done &= is_gone
+    if is_done:
+        _remove(folder / _JOURNAL)
     return removed
 
 
-def _read(path: Path | str) -> bytes | None:
+def _read(path: Path) -> bytes | None:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
     except OSError:
         return None
-
-
-def _write(folder: Path, name: str, data: bytes) -> None:
-    if _read(f"{folder}/{name}") == data:
-        return
-    temporary = folder / f"{_TEMPORARY}{os.getpid()}"
-    try:
-        temporary.write_bytes(data)
-        os.replace(temporary, folder / name)
-    except BaseException:
-        _remove(temporary)
-        raise
 
 
 def _remove(path: Path) -> bool:

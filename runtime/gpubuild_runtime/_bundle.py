@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import re
+import stat
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ._errors import ArtifactError
 from ._manifest import FILE_NAME, FOLDER, FORMAT, CodeFile, KernelEntry, Stage
+from ._manifest_text import DIGEST, is_intact
 from .driver import Code, Program
 
 _REPAIR = "build or install the package again"
+_PLAIN_NAME = re.compile(r"[\w-][\w.-]*")
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class DamagedArtifact(ArtifactError):
@@ -50,6 +56,8 @@ class Bundle:
 def _read(path: Path) -> bytes:
     """A file's bytes, also from a wheel that is on `sys.path`."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # Reading a pipe or a device might never end.
+            raise OSError(errno.EINVAL, "it is not a plain file")
         return path.read_bytes()
     except (NotADirectoryError, FileNotFoundError):
         if not any(parent.is_file() for parent in path.parents):
@@ -59,7 +67,9 @@ def _read(path: Path) -> bytes:
     try:
         return zipimport.zipimporter(str(path.parent)).get_data(str(path))
     except (ImportError, OSError):
-        raise FileNotFoundError(path) from None
+        raise FileNotFoundError(errno.ENOENT, "it is not in the archive", path) from None
+    except Exception as error:  # zlib's, for one.
+        raise OSError(errno.EIO, f"the archive is damaged ({error})") from None
 
 
 def _stamp(folder: Path) -> tuple[int, int, int] | None:
@@ -68,6 +78,14 @@ def _stamp(folder: Path) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _project(folder: Path, manifest: Mapping[str, Any]) -> Path:
+    """The root of the project that a folder was built in, by whichever links it was reached."""
+    as_named = Path(os.path.normpath(folder / manifest["project"]))
+    real = (folder / manifest.get("real_project", manifest["project"])).resolve()
+    is_other = real != as_named.resolve() and (real / "pyproject.toml").is_file()
+    return real if is_other else as_named
 
 
 class Folder:
@@ -79,23 +97,25 @@ class Folder:
         text = _read(path / FILE_NAME)
         try:
             data = json.loads(text)
-            if (found := data["format"]) != FORMAT:
+            if type(found := data["format"]) is not int:
+                raise TypeError("its format is not a number")
+            if found != FORMAT:
                 raise ArtifactError(
                     f"{path / FILE_NAME} has format {found!r}, and this gpubuild reads format "
                     f"{FORMAT}: upgrade gpubuild"
                 )
+            self._has_digest = DIGEST in data
+            if self._has_digest and not is_intact(text, data):
+                raise ValueError("its digest does not match")
             self.kernels: dict[str, Any] = {entry["name"]: entry for entry in data["kernels"]}
             if not all(isinstance(name, str) for name in self.kernels):
                 raise TypeError("a kernel's name is not a string")
-            project = data["project"]
-            # A strict editable install links to the folder.
-            home = path.parent / path.readlink() if path.is_symlink() else path
-            self.project = None if project is None else Path(os.path.normpath(home / project))
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            self.project = None if data["project"] is None else _project(path, data)
+        except _MALFORMED as error:
             raise self._damaged(error) from None
 
     def _damaged(self, error: Exception) -> DamagedArtifact:
-        cause = f"{type(error).__name__}: {error}"
+        cause = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
         return DamagedArtifact(f"{self.path / FILE_NAME} is damaged ({cause}): {_REPAIR}")
 
     @property
@@ -106,15 +126,20 @@ class Folder:
     def bundle(self, name: str) -> Bundle:
         """One of `kernels`."""
         try:
-            entry = KernelEntry.from_json(self.kernels[name])
+            if self._has_digest:
+                entry = KernelEntry.from_json(self.kernels[name])
+            else:
+                from ._manifest_checks import checked_entry
+
+                entry = checked_entry(self.kernels[name])
             for variant in entry.variants:
                 for stage in variant.stages:
                     for file in (file for files in stage.code.values() for file in files):
-                        if set(file.file) & set("/\\:\0") or not file.file.strip("."):
+                        if not _PLAIN_NAME.fullmatch(file.file):
                             raise ValueError(f"{file.file!r} is not a file of the folder")
             if not entry.variants:
                 raise ValueError(f"{name} has no variant")
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        except _MALFORMED as error:
             raise self._damaged(error) from None
         return Bundle(entry, self._code, self.path if self._stamp else None)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,11 @@ def may_compile() -> bool:
 
 def compilers(problem: str, project: Path | None) -> Any:
     """The module that compiles, or an `ArtifactError` that states the problem and what to run."""
-    build = f"run `gpubuild build {project}`" if project else "build it with `gpubuild build`"
     if obstacle := _obstacle():
+        build = "build it with `gpubuild build`"
+        if project:
+            folder = f'"{project}"' if os.name == "nt" else shlex.quote(str(project))
+            build = f"run `gpubuild build {folder}`"
         raise ArtifactError(f"{problem}, and {obstacle} {build}")
     return importlib.import_module("gpubuild._host.jit")
 

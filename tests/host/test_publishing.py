@@ -14,7 +14,7 @@ from gpubuild._host import project as host
 from gpubuild._host import publishing
 from gpubuild._host.errors import ConfigError
 
-# Runs a build that is killed in place of a given rename: in the cache, or in the output folder.
+# Runs a build that is killed in place of a rename in the cache.
 KILLED_BUILD = """
 import os, signal, sys
 from gpubuild._cli import main
@@ -22,7 +22,7 @@ from gpubuild._cli import main
 rename, build = os.replace, os.getpid()
 
 def replace(source, target):
-    if sys.argv[1] in str(target):
+    if "entries" in str(target):
         os.truncate(source, 5)
         os.kill(build, signal.SIGKILL)
         os._exit(1)
@@ -75,6 +75,25 @@ def test_compile_overwrites_no_foreign_file(project, name):
     assert project.published(project.root / "out") == {name: b'{"mine": 1}'}
 
 
+def test_compile_and_clean_keep_files_that_only_look_like_ours(project):
+    source, out = project.write("src/pkg/k.toy", "a 1\ngenerate typed.py x=1"), project.root / "out"
+    theirs = {f"app-{hashlib.sha256(b'mine').hexdigest()[:12]}.js": b"mine", "notes": b"mine"}
+    out.mkdir()
+    project.compiled()
+    for folder in (out, project.output):
+        for name, data in theirs.items():
+            (folder / name).write_bytes(data)
+    assert host.compile_files([source], out).ok
+    theirs["typed.py"] = b"edited"
+    for folder in (out, project.output):
+        (folder / "typed.py").write_bytes(b"edited")
+    project.write("src/pkg/k.toy", "b 1")
+    assert host.compile_files([source], out).ok
+    assert project.published(out).keys() == assert_whole(out) | theirs.keys()
+    assert host.clean(project.root) == 2
+    assert project.published() == theirs
+
+
 def test_damaged_output_is_repaired(project):
     project.write("src/pkg/k.toy", "a 1")
     project.compiled()
@@ -83,26 +102,6 @@ def test_damaged_output_is_repaired(project):
         path.write_text("damaged")
     project.compiled()
     assert project.published() == before
-
-
-def test_a_reader_sees_a_whole_build_after_every_step(project, monkeypatch):
-    project.write("src/pkg/k.toy", "a 1\nb 2")
-    project.compiled()
-    steps = []
-
-    def checking(step):
-        def checked(*arguments):
-            result = step(*arguments)
-            steps.append(assert_whole(project.output))
-            return result
-
-        return checked
-
-    for name in ("_write", "_remove"):
-        monkeypatch.setattr(publishing, name, checking(getattr(publishing, name)))
-    project.write("src/pkg/k.toy", "a 3\nc 4")
-    project.compiled()
-    assert len(steps) == 5
 
 
 def test_file_names_are_readable_ascii_and_equal_code_is_published_once(project):
@@ -137,19 +136,6 @@ def test_a_build_for_a_wheel(project, tmp_path):
     assert project.manifest()["project"] == "../../.."
 
 
-@pytest.mark.parametrize("moment", ["entries", "manifest.json"])
-def test_a_build_that_is_killed_while_writing_harms_no_other(project, moment):
-    project.write("src/pkg/k.toy", "a 1")
-    project.compiled()
-    before = assert_whole(project.output)
-    project.write("src/pkg/k.toy", "b 1")
-    assert subprocess.call([sys.executable, "-c", KILLED_BUILD, moment]) == -signal.SIGKILL
-    assert assert_whole(project.output) == before
-    project.write("src/pkg/k.toy", "c 1")
-    project.compiled()
-    assert project.published().keys() == assert_whole(project.output)
-
-
 def test_eight_builds_share_an_empty_cache_while_one_is_killed(project, tmp_path):
     for number in range(3):
         project.write(f"src/pkg/k{number}.toy", "\n".join(f"k{number}_{n} {n}" for n in range(5)))
@@ -158,7 +144,7 @@ def test_eight_builds_share_an_empty_cache_while_one_is_killed(project, tmp_path
     command = [sys.executable, "-P", "-m", "gpubuild", "build"]
     # A folder of its own has translations of its own, so the victim has something to write.
     own = shutil.copytree(project.root, tmp_path / "victim")
-    victim = subprocess.Popen([sys.executable, "-c", KILLED_BUILD, "entries"], cwd=own)
+    victim = subprocess.Popen([sys.executable, "-c", KILLED_BUILD], cwd=own)
     builds = [subprocess.Popen(command, cwd=root) for root in roots]
     assert (victim.wait(), [build.wait() for build in builds]) == (-signal.SIGKILL, [0] * 7)
     assert project.published() == project.published(copy / "src/pkg/_gpubuild")

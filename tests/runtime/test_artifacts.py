@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
+from gpubuild_runtime._manifest_text import sealed
 
 KERNELS = """
 import gpubuild as gb
@@ -83,7 +84,7 @@ def edit_manifest(project, change):
     path = project / "pkg/_gpubuild/manifest.json"
     manifest = json.loads(path.read_text())
     change(manifest)
-    path.write_text(json.dumps(manifest))
+    path.write_bytes(sealed(manifest) if "kernels" in manifest else json.dumps(manifest).encode())
 
 
 def test_built_kernels_run_without_compilers(built):

@@ -40,7 +40,10 @@ class CpuExecutable(Executable):
                 f"{', '.join(entries[-1]['needs'])}: run `gpubuild build`"
             )
         self._library = open_library(code, program.name)
-        self._function = _Entry((self._entry["symbol"], self._library))
+        try:
+            self._function = _Entry((self._entry["symbol"], self._library))
+        except AttributeError as error:
+            raise ArtifactError(f"cannot load the CPU code of {program.name}: {error}") from None
         self._layout = layout = program.layout
         if code.details["grid_bytes"]:
             self._layout = struct.Struct(f"{layout.format}{-layout.size % 8}xQ")
