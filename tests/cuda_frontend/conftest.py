@@ -21,6 +21,12 @@ from gpubuild_runtime._arguments import in_order
 
 HERE = Path(__file__).parent
 SOURCES = [*sorted(HERE.glob("sources/*.cu")), HERE.parents[1] / "benchmarks/suite/baseline.cu"]
+# The backends' own tests cover their other targets.
+SETTINGS = """
+[tool.gpubuild]
+cpu.instruction_sets = []
+nvvm.architectures = ["sm_90"]
+"""
 
 
 @pytest.fixture(scope="session")
@@ -29,11 +35,16 @@ def built(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def build(built):
+def build(built, tmp_path_factory):
+    root = tmp_path_factory.mktemp("project")
+    (root / "pyproject.toml").write_text(SETTINGS)
+    copies = [shutil.copy(file, root) for file in (*SOURCES, *HERE.glob("sources/*.cuh"))]
+
     @functools.cache
     def build(backend):
         if not (built / backend).exists():
-            command = ["compile", *SOURCES, "-o", built / backend, "--backend", backend]
+            files = copies[: len(SOURCES)]
+            command = ["compile", *files, "-o", built / backend, "--backend", backend]
             subprocess.run([sys.executable, "-m", "gpubuild", *command], check=True)
         return gb.load(built / backend)
 
