@@ -8,32 +8,40 @@ from __future__ import annotations
 
 import base64
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from gpubuild_runtime._datatypes import Scalar, datatype_from_json, datatype_to_json
+from gpubuild_runtime._datatypes import (
+    DataType,
+    Record,
+    Scalar,
+    datatype_from_json,
+    datatype_to_json,
+)
 from gpubuild_runtime._manifest import State
 
 from . import _nodes as n
+from ._verify import InvalidIR
 
 # Each statement's fields in order. `location` is left out: it comes last, or before `volatile`.
-# o: an object of the table, or None; O: several; a: an address; b: a body; t: plain JSON.
+# t: a temp; r: a temp or None; v: a value; x: a variable; l: a label; T and V: several;
+# s: a string; f: a flag; a: an address; b: a body.
 _LAYOUTS: dict[type, str] = {
-    n.Apply: "otO",
-    n.Read: "oo",
-    n.Write: "oo",
-    n.Load: "oat",
-    n.Store: "aot",
-    n.Atomic: "otaO",
-    n.If: "obb",
-    n.Block: "ob",
-    n.Loop: "ob",
-    n.Forall: "oOOb",
-    n.Break: "o",
-    n.Continue: "o",
-    n.Return: "O",
-    n.Check: "otO",
-    n.Print: "tO",
+    n.Apply: "rsV",
+    n.Read: "tx",
+    n.Write: "xv",
+    n.Load: "taf",
+    n.Store: "avf",
+    n.Atomic: "tsaV",
+    n.If: "vbb",
+    n.Block: "lb",
+    n.Loop: "lb",
+    n.Forall: "lTVb",
+    n.Break: "l",
+    n.Continue: "l",
+    n.Return: "V",
+    n.Check: "vsV",
+    n.Print: "sV",
 }
 _FIELDS: dict[type, list[tuple[str, str]]] = {
     kind: list(
@@ -42,27 +50,22 @@ _FIELDS: dict[type, list[tuple[str, str]]] = {
     for kind, codes in _LAYOUTS.items()
 }
 _KINDS = {kind.__name__: kind for kind in _LAYOUTS}
+_VALUES = n.Temp, n.Const, n.Allocation
 
 
 def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
     """A kernel as plain data. Kernels that are built in the same way give equal data."""
     numbers: dict[object, int] = {}
     objects: list[Any] = []
-    places: dict[n.Location, int] = {}
+    places: dict[tuple[Any, ...], int] = {}
     known_places: dict[int, int] = {}
-    place_table: list[Any] = []
 
-    def place(location: n.Location) -> int:
-        if id(location) not in known_places:  # Hashing a location walks its chain of calls.
-            if location not in places:
-                caller = location.caller and place(location.caller)
-                places[location] = len(place_table)
-                at = location
-                place_table.append(
-                    [at.path, at.line, at.column, at.end_column, at.function, caller]
-                )
-            known_places[id(location)] = places[location]
-        return known_places[id(location)]
+    def place(at: n.Location) -> int:
+        if id(at) not in known_places:  # Hashing a location would walk its chain of calls.
+            caller = at.caller and place(at.caller)
+            key = at.path, at.line, at.column, at.end_column, at.function, caller
+            known_places[id(at)] = places.setdefault(key, len(places))
+        return known_places[id(at)]
 
     def number(thing: Any) -> int | None:
         if thing is not None and thing not in numbers:
@@ -80,18 +83,18 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
         return encoded
 
     encoders: dict[str, Callable[[Any], Any]] = {
-        "o": number,
-        "O": lambda things: [number(thing) for thing in things],
+        **dict.fromkeys("trvxl", number),
+        **dict.fromkeys("TV", lambda things: [number(thing) for thing in things]),
+        **dict.fromkeys("sf", lambda plain: plain),
         "a": lambda address: [number(address.base), number(address.index), address.offset],
         "b": body,
-        "t": lambda plain: plain,
     }
     order = [place(kernel.location)]
     code = {
         "name": kernel.name,
         "parameters": [
             [
-                *(p.name, datatype_to_json(p.type), p.kind, encoders["O"](p.slots), p.alignment),
+                *(p.name, datatype_to_json(p.type), p.kind, encoders["T"](p.slots), p.alignment),
                 *(p.state and p.state.to_json(), p.restrict, p.optional),
                 p.inside and list(p.inside),
             ]
@@ -108,7 +111,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
     }
     return {
         "code": code,
-        "places": place_table,
+        "places": [*map(list, places)],
         "order": order,
         "doc": kernel.doc,
         "origin": dict(kernel.origin),
@@ -116,59 +119,110 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
 
 
 def kernel_from_json(data: dict[str, Any]) -> n.Kernel:
-    """The inverse of `kernel_to_json`."""
+    """The inverse of `kernel_to_json`. It raises `InvalidIR` for data of the wrong form.
+
+    Data of the right form may still break a rule that `verify` checks.
+    """
+    try:
+        return _kernel_from_json(data)
+    except (LookupError, TypeError, ValueError, RecursionError, struct.error) as error:
+        message = f"a kernel's JSON is damaged: {type(error).__name__}: {error!s:.200}"
+        raise InvalidIR(message, n.Location("an unknown place")) from None
+
+
+def _of(thing: Any, *kinds: type) -> Any:
+    if type(thing) not in kinds:
+        raise TypeError(f"found {type(thing).__name__} in place of {kinds[0].__name__}")
+    return thing
+
+
+def _size(number: Any, least: int = 0) -> int:
+    if type(number) is not int or not least <= number < 1 << 63:
+        raise ValueError(f"{number!r:.40} is not an integer from {least} up")
+    return number
+
+
+def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
     code = data["code"]
-    objects = [_object_from_json(*item) for item in code["objects"]]
-    table: list[n.Location] = []
+    objects = dict(enumerate(_object_from_json(*item) for item in code["objects"]))
+    table: dict[int, n.Location] = {}
     for path, line, column, end_column, function, caller in data["places"]:
+        numbers = _of(line, int), _of(column, int), _of(end_column, int)
         above = None if caller is None else table[caller]
-        table.append(n.Location(path, line, column, end_column, function, above))
-    places: Iterator[n.Location] = (table[number] for number in data["order"])
+        table[len(table)] = n.Location(_of(path, str), *numbers, _of(function, str), above)
+    places = [table[number] for number in reversed(data["order"])]
 
     def body(encoded: list[Any]) -> n.Body:
         statements = []
         for name, *values in encoded:
-            kind, location = _KINDS[name], next(places)
+            kind, location = _KINDS[name], places.pop()
             fields = zip(_FIELDS[kind], values, strict=True)
             statements.append(
                 kind(location=location, **{f: decoders[c](v) for (f, c), v in fields})
             )
         return tuple(statements)
 
+    def value(number: int) -> Any:
+        return _of(objects[number], *_VALUES)
+
+    def temp(number: int) -> Any:
+        return _of(objects[number], n.Temp)
+
+    def parameter(name: str, datatype: Any, kind: Any, slots: Any, *rest: Any) -> n.Parameter:
+        alignment, state, restrict, optional, inside = rest
+        if kind not in ("value", "array", "pointer"):
+            raise ValueError(f"{kind!r:.40} is not a kind of parameter")
+        return n.Parameter(
+            _of(name, str),
+            _datatype_from_json(datatype),
+            kind,
+            tuple(map(temp, slots)),
+            _size(alignment),
+            None if state is None else State.from_json(state),
+            restrict=bool(restrict),
+            optional=bool(optional),
+            inside=None if inside is None else (_size(inside[0]), _size(inside[1])),
+        )
+
     decoders: dict[str, Callable[[Any], Any]] = {
-        "o": lambda number: None if number is None else objects[number],
-        "O": lambda numbers: tuple(objects[number] for number in numbers),
-        "a": lambda address: n.Address(objects[address[0]], objects[address[1]], address[2]),
+        "t": temp,
+        "r": lambda number: None if number is None else temp(number),
+        "v": value,
+        "x": lambda number: _of(objects[number], n.Variable),
+        "l": lambda number: _of(objects[number], n.Label),
+        "T": lambda numbers: tuple(map(temp, numbers)),
+        "V": lambda numbers: tuple(map(value, numbers)),
+        "s": lambda text: _of(text, str),
+        "f": bool,
+        "a": lambda address: n.Address(value(address[0]), value(address[1]), _size(address[2])),
         "b": body,
-        "t": lambda plain: plain,
     }
     return n.Kernel(
-        location=next(places),
-        name=code["name"],
-        parameters=tuple(
-            n.Parameter(
-                name,
-                datatype_from_json(datatype),
-                kind,
-                decoders["O"](slots),
-                alignment,
-                state and State.from_json(state),
-                restrict=flags[0],
-                optional=flags[1],
-                inside=inside and tuple(inside),
-            )
-            for name, datatype, kind, slots, alignment, state, *flags, inside in code["parameters"]
-        ),
+        location=places.pop(),
+        name=_of(code["name"], str),
+        parameters=tuple(parameter(*each) for each in code["parameters"]),
         body=body(code["body"]),
         results=tuple(map(Scalar, code["results"])),
-        returns_tuple=code["returns_tuple"],
+        returns_tuple=bool(code["returns_tuple"]),
         index=Scalar(code["index"]),
-        block=code["block"] and tuple(code["block"]),
-        exact=code["exact"],
-        lenient_barriers=code["lenient_barriers"],
-        doc=data["doc"],
-        origin=data["origin"],
+        block=None if code["block"] is None else tuple(map(_size, code["block"])),  # type: ignore[arg-type]
+        exact=bool(code["exact"]),
+        lenient_barriers=bool(code["lenient_barriers"]),
+        doc=_of(data["doc"], str),
+        origin=_of(data["origin"], dict),
     )
+
+
+def _datatype_from_json(data: Any) -> DataType:
+    datatype = datatype_from_json(data)
+    pending = [datatype]
+    while pending:
+        if isinstance(record := pending.pop(), Record):
+            _of(record.name, str), _size(record.size), _size(record.alignment, 1)
+            for field in record.fields:
+                _of(field.name, str), _size(field.offset), _size(field.count or 0)
+                pending.append(field.type)
+    return datatype
 
 
 def _type_to_json(kind: n.Type) -> Any:
@@ -180,7 +234,7 @@ def _type_to_json(kind: n.Type) -> Any:
 def _type_from_json(data: Any) -> Any:
     if isinstance(data, str):
         return Scalar(data)
-    return n.Pointer(datatype_from_json(data[0]), n.Space(data[1]))
+    return n.Pointer(_datatype_from_json(data[0]), n.Space(data[1]))
 
 
 def _object_to_json(thing: n.Value | n.Variable | n.Label) -> list[Any]:
@@ -199,15 +253,19 @@ def _object_to_json(thing: n.Value | n.Variable | n.Label) -> list[Any]:
 
 def _object_from_json(kind: str, first: Any, *rest: Any) -> Any:
     if kind == "Label":
-        return n.Label(first)
+        return n.Label(_of(first, str))
     datatype = _type_from_json(rest[0])
     if kind == "Const":
-        is_float = datatype.is_float
-        return n.Const(
-            datatype, struct.unpack(">d", bytes.fromhex(first))[0] if is_float else first
-        )
+        if _of(datatype, Scalar).is_float:
+            return n.Const(datatype, struct.unpack(">d", bytes.fromhex(first))[0])
+        return n.Const(datatype, _of(first, int, bool))
     if kind == "Allocation":
         _, count, text, alignment = rest
-        contents = None if text is None else base64.b64decode(text)
-        return n.Allocation(first, datatype, count, contents, alignment)
-    return (n.Temp if kind == "Temp" else n.Variable)(datatype, first)
+        return n.Allocation(
+            _of(first, str),
+            _of(datatype, n.Pointer),
+            None if count is None else _size(count),
+            None if text is None else base64.b64decode(text),
+            _size(alignment),
+        )
+    return {"Temp": n.Temp, "Variable": n.Variable}[kind](datatype, _of(first, str))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import string
 
 from gpubuild_runtime._datatypes import Scalar, leaves
@@ -60,7 +62,9 @@ class _Verifier:
         found = [slot.type for slot in parameter.slots]
         wanted: list[n.Type] = [n.Pointer(parameter.type, n.Space.GLOBAL)]
         if parameter.kind == "value":
-            wanted = [leaf.type for leaf in leaves(parameter.type)]
+            wanted = [
+                leaf.type for leaf in itertools.islice(leaves(parameter.type), len(found) + 1)
+            ]
         elif parameter.kind == "array":
             wanted += [self._kernel.index] * max(len(found) - 1, 1)
         self._require(found == wanted, f"the slots of parameter {parameter.name} do not fit it")
@@ -170,7 +174,10 @@ class _Verifier:
         types = [value.type for value in statement.values]
         self._require(all(isinstance(t, Scalar) for t in types), "a message shows a pointer")
         try:
-            names = [name for _, name, _, _ in string.Formatter().parse(statement.message) if name]
+            fields = list(string.Formatter().parse(statement.message))
+            names = [name for _, name, _, _ in fields if name]
+            is_wide = any(re.search(r"\d{7}|{", form or "") for _, _, form, _ in fields)
+            self._require(not is_wide, "a message's field is too wide, or holds another")
             self._require(all(map(str.isdecimal, names)), "a message's field is not positional")
             statement.message.format(*(const(t, 0).value for t in types if isinstance(t, Scalar)))
         except (ValueError, IndexError) as error:

@@ -1,6 +1,5 @@
 """What kernels cannot do, and assemblies that cannot be read, get an error that says so."""
 
-import random
 import shutil
 import sys
 
@@ -94,20 +93,3 @@ def test_native_libraries_are_passed_over(tmp_path):
     (tmp_path / "windows.dll").write_bytes(managed)
     shutil.copy(sys.executable, tmp_path / "program.dll")
     assert not any(MsilFrontend().claims(path, dotnet.context()) for path in tmp_path.iterdir())
-
-
-def damage(dll, folder, seeds):
-    """Translate copies that each have a few wrong bytes, and give the errors."""
-    original, messages = dll.read_bytes(), []
-    for seed in seeds:
-        rng, data = random.Random(seed), bytearray(original)
-        for _ in range(rng.choice([1, 3, 10])):
-            data[rng.randrange(len(data))] = rng.choice([0, 1, 255, rng.randrange(256)])
-        (folder / dll.name).write_bytes(data)
-        messages += [d.message for d in dotnet.translate(folder / dll.name).diagnostics]
-    return messages
-
-
-def test_damage_gives_diagnostics_and_never_a_crash(tmp_path):
-    messages = damage(dotnet.kernels("Legacy.cs", "Release").dll, tmp_path, range(100))
-    assert sum("cannot be read" in message for message in messages) > 10

@@ -85,7 +85,15 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value | None
     if method.definition is None and (scalar := layout.scalar_of(method.owner)):
         owner = owner if owner in layout.PRIMITIVES else f"enum {scalar}"
     for implementation in _TABLE.get((owner, method.name), ()):
-        if (result := implementation(Call(m, method, arguments))) is not None:
+        steps = m.steps
+        try:
+            result = implementation(Call(m, method, arguments))
+        except (LookupError, ValueError):
+            if m.steps != steps:  # It came from a lambda's code.
+                raise
+            # It lacks an argument or a type argument that every known overload has.
+            raise refusal(method) from None
+        if result is not None:
             return result
     return None
 
