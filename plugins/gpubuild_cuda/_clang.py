@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpubuild.ir import Location
-from gpubuild.plugin import Context, Diagnostic
+from gpubuild.plugin import Context, Diagnostic, SourceError
 
 MISSING = "building .cu files needs clang: install gpubuild[clang], or put clang on PATH"
 
@@ -116,6 +116,10 @@ def _compile_once(
         main, listing = Path(scratch, "main.cu"), Path(scratch, "inputs")
         main.write_text('#line 1 "pyproject.toml"\n' + " ".join(lines), "utf-8")
         (runtime := Path(scratch, "runtime.h")).write_text(declarations, "utf-8")
+        for included in (runtime, path) if wanted else (runtime,):
+            if set(str(included)) & set('"\r\n'):  # clang pastes it into an #include line.
+                message = f"clang cannot include {str(included)!r}: it has a quote or a line break"
+                raise SourceError(message, remedy="Rename that file or folder.")
         command = [
             *clang.command,
             *_DEVICE_ONLY.split(),

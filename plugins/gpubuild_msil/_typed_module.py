@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Container, Iterator, Sequence
 from typing import TypeAlias
 
 from gpubuild import ir
 
 FILE_NAME = "csharp.py"
+_OWN_NAMES = frozenset({"_os", "_t", "_gb", "_kernels", "_Launch", "_Kernel", "_self"})
 _Tree: TypeAlias = "dict[str, _Tree | list[ir.Kernel]]"
 
 _HEAD = '''"""The C# kernels of this package, with their parameters. gpubuild writes this file."""
@@ -46,17 +48,26 @@ def write(kernels: Sequence[ir.Kernel]) -> str:
         *owners, last = path.split(".")
         level = tree
         for owner in map(_identifier, owners):
-            inner = level.setdefault(owner, {})
-            level = inner if isinstance(inner, dict) else {}
-        level[_identifier(last + bracket + arguments.removesuffix(">"))] = each
+            held = [key for key, member in level.items() if isinstance(member, list)]
+            inner = level.setdefault(_unique(owner, held), {})
+            assert isinstance(inner, dict)
+            level = inner
+        level[_unique(_identifier(last + bracket + arguments.removesuffix(">")), level)] = each
         lines += _signature(each)
     return "\n".join([*lines, *_members(tree, ""), ""])
 
 
 def _identifier(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)  # As Python does when it reads one.
     cleaned = "".join(c if f"_{c}".isidentifier() else "_" for c in name)
     cleaned = re.sub("^_+", "_", cleaned if cleaned.isidentifier() else f"_{cleaned}")
-    return f"{cleaned}_" if keyword.iskeyword(cleaned) else cleaned
+    return f"{cleaned}_" if keyword.iskeyword(cleaned) or cleaned in _OWN_NAMES else cleaned
+
+
+def _unique(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _class_name(kernel: ir.Kernel) -> str:
@@ -76,12 +87,15 @@ def _annotation(datatype: ir.DataType) -> str:
 def _signature(variants: list[ir.Kernel]) -> Iterator[str]:
     first = variants[0]
     names = [parameter.name for parameter in first.parameters]
+    spelt: list[str] = []
+    for name in names:
+        spelt.append(_unique(_identifier(name), spelt))
     listed = ["_self"]
-    for position, name in enumerate(names):
+    for position, name in enumerate(spelt):
         same = [k.parameters[position] for k in variants if position < len(k.parameters)]
         hints = {"_t.Any" if p.kind != "value" else _annotation(p.type) for p in same}
-        listed.append(f"{_identifier(name)}: {' | '.join(sorted(hints))}")
-    renamed = [position for position, name in enumerate(names) if _identifier(name) != name]
+        listed.append(f"{name}: {' | '.join(sorted(hints))}")
+    renamed = [position for position, name in enumerate(names) if spelt[position] != name]
     listed.insert(max(renamed, default=-1) + 2, "/")
     results = {_result(kernel) for kernel in variants}
     # Annotations cannot give an array's type without shutting out PyTorch's, CuPy's and JAX's.

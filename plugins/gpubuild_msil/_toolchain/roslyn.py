@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild import ir
-from gpubuild.plugin import Context, Diagnostic
+from gpubuild.plugin import Context, Diagnostic, SourceError
 
 from . import server
 from .sdk import DECLARATIONS, Sdk
@@ -70,12 +70,26 @@ def loose_arguments(
     ]
     return [
         *("/nostdlib", "/target:library", "/unsafe", "/deterministic", "/debug:portable"),
-        *("/nullable:annotations", "/nowarn:436,649,1701,1702", f'/out:"{folder / _ASSEMBLY}"'),
+        *(
+            "/nullable:annotations",
+            "/nowarn:436,649,1701,1702",
+            f"/out:{_quoted(folder / _ASSEMBLY)}",
+        ),
         f"/optimize{'+' if configuration == 'Release' else '-'}",
         f"/define:{configuration.upper()};TRACE;NET;GPUBUILD",
-        *(f'/reference:"{path}"' for path in (*sdk.framework(), *libraries)),
-        *(f'"{path}"' for path in (usings, *declarations, *sources)),
+        *(f"/reference:{_quoted(path)}" for path in (*sdk.framework(), *libraries)),
+        *map(_quoted, (usings, *declarations, *sources)),
     ]
+
+
+def _quoted(path: Path) -> str:
+    """A path for a response file, in which nothing can escape these characters."""
+    if found := re.search(r'["|\x00-\x1f\x85\u2028\u2029]', str(path)):
+        message = (
+            f"the C# compiler cannot take the path {str(path)!r}, which has {found[0]!r} in it"
+        )
+        raise SourceError(message, remedy="Rename that file or folder.")
+    return f'"{path}"'
 
 
 def run(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from ..driver import Driver, Executable, LaunchError, Limits, NoDevice, Processo
 from .opaque import Addresses, Process
 
 _WORD = 4
+_NO_CACHE = "PYOPENCL_NO_CACHE"
 _FILL_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -222,7 +224,7 @@ class OpenclDriver(Driver):
 
     def processors(self) -> Sequence[Processor]:
         try:
-            import pyopencl as cl
+            cl = _import_pyopencl()
         except ImportError as error:
             reason = f"pyopencl cannot be imported ({error}); install gpubuild[opencl]"
             raise NoDevice(reason) from None
@@ -238,6 +240,18 @@ class OpenclDriver(Driver):
         if selector.isdecimal():
             return super().select(processors, selector)
         return next((p for p in processors if selector.lower() in p.description.lower()), None)
+
+
+def _import_pyopencl() -> Any:
+    """pyopencl, by default without its cache, which holds pickles and needs a writable home."""
+    is_ours = _NO_CACHE not in os.environ
+    os.environ.setdefault(_NO_CACHE, "1")
+    try:
+        import pyopencl
+    finally:
+        if is_ours:
+            del os.environ[_NO_CACHE]
+    return pyopencl
 
 
 def _whole_words(size: int) -> int:
