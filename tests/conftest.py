@@ -1,6 +1,7 @@
 """Fixtures for the whole suite. `device` comes from gpubuild's own pytest plugin."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -9,6 +10,8 @@ import gpubuild as gb
 
 def pytest_configure(config):
     """tests/vendors covers the other devices, unless `--gpubuild-device` asks for them."""
+    # Hundreds of processes are started, and each would compile all the modules that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if not config.option.gpubuild_device:
         config.option.gpubuild_device = ["cpu"]
         with contextlib.suppress(gb.LaunchError):

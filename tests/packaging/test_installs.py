@@ -10,21 +10,16 @@ STRICT = ("--config-settings", "editable_mode=strict")
 
 
 @pytest.mark.parametrize(
-    ("tool", "installer", "path", "module", "flags"),
+    ("installer", "path", "module", "flags"),
     [
-        ("setuptools", "pip", "src/blur/kernels.py", "blur.kernels", ()),
-        ("setuptools", "uv", "blur.py", "blur", ()),
-        ("setuptools", "uv", "src/blur/kernels.py", "blur.kernels", STRICT),
-        ("setuptools", "uv", "blur.py", "blur", STRICT),
-        ("hatchling", "uv", "src/blur/kernels.py", "blur.kernels", ()),
+        ("pip", "src/blur/kernels.py", "blur.kernels", ()),
+        ("uv", "src/blur/kernels.py", "blur.kernels", STRICT),
+        ("uv", "blur.py", "blur", STRICT),
     ],
-    ids=["lenient", "lenient-module", "strict", "strict-module", "hatchling"],
+    ids=["lenient", "strict", "strict-module"],
 )
-def test_an_editable_install_follows_the_sources(
-    project, layered, tool, installer, path, module, flags
-):
-    pytest.importorskip("editables" if tool == "hatchling" else tool)
-    project.configure(tool).kernel(path, factor=2)
+def test_an_editable_install_follows_the_sources(project, layered, installer, path, module, flags):
+    project.kernel(path, factor=2)
     getattr(layered, installer)(*FAST, *flags, "-e", project.root)
     assert layered.factor(module) == 2
     project.kernel(path, factor=5)

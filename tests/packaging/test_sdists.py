@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from gpubuild_msil._toolchain import sdk
+
 FRAMEWORK = "<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>"
 NARROW = '[tool.hatch.build.targets.sdist]\ninclude = ["src/blur/*.py", "_gpubuild"]\n'
 
@@ -99,9 +101,8 @@ def library(tmp_path_factory):
     (folder / "Library.cs").write_text(
         "public class Library { public static int Twice(int n) => 2 * n; }"
     )
-    (folder / "Library.csproj").write_text(
-        f'<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>{FRAMEWORK}</PropertyGroup></Project>'
-    )
-    flags = ["--disable-build-servers", "--source", folder, "--output", folder / "out"]
-    subprocess.run(["dotnet", "build", folder, *flags], check=True)
-    return folder / "out/Library.dll"
+    tools = sdk.require(folder)
+    flags = ["-noconfig", "-nostdlib", "-target:library", *(f"-r:{p}" for p in tools.framework())]
+    command = [*tools.roslyn("csc"), *flags, "Library.cs"]
+    subprocess.run(command, cwd=folder, env=tools.environment(), check=True)
+    return folder / "Library.dll"

@@ -81,9 +81,11 @@ def test_a_later_hatchling_hook_can_ask_for_the_tag_of_an_extension_module(proje
     assert project.wheel().tag.startswith("cp3")
 
 
-def test_a_wheel_without_native_code_is_pure(project, tool):
+def test_a_wheel_without_native_code_is_pure_and_may_import_what_the_build_lacks(project, tool):
     project.configure(tool, ["nvvm"], ONE_GPU).kernel()
+    project.write("src/blur/__init__.py", "import not_installed.plots\nfrom . import kernels")
     wheel = project.wheel()
+    assert wheel.kernels() == ["blur.kernels.scale"]
     assert wheel.tag == "py3-none-any"
     assert "Root-Is-Purelib: true" in wheel.metadata("WHEEL")
     assert {name.rpartition(".")[2] for name in wheel.files if "/_gpubuild/" in name} == {
@@ -164,12 +166,6 @@ def test_two_builds_give_the_same_bytes_with_no_absolute_path(tmp_path, new_proj
     assert wheels[0].path.read_bytes() == wheels[1].path.read_bytes()
     for place in (tmp_path.name, sys.prefix, os.path.dirname(sys.modules["gpubuild"].__file__)):
         assert not [name for name, data in wheels[0].files.items() if place.encode() in data]
-
-
-def test_a_package_may_import_what_the_build_lacks(project):
-    project.kernel()
-    project.write("src/blur/__init__.py", "import not_installed.plots\nfrom . import kernels")
-    assert project.wheel().kernels() == ["blur.kernels.scale"]
 
 
 def test_only_packages_that_ship_get_artifacts(project, tool):
