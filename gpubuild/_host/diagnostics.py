@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import errno
+import importlib.util
 import linecache
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -140,9 +143,9 @@ class _Renderer:
         text = source[place.line - 1].rstrip()
         number = f"{place.line:>5}"
         yield f"{number} | {_printable(text)}"
-        start = place.column - 1 if place.column else len(text) - len(text.lstrip())
-        before = _width(text[:start])
-        marks = "^" + "~" * (_width(text[: max(place.end_column - 1, 0)]) - before - 1)
+        indent = text[: len(text) - len(text.lstrip())]
+        before = _width(_left_of(place.column, text, place.path) if place.column else indent)
+        marks = "^" + "~" * (_width(_left_of(place.end_column, text, place.path)) - before - 1)
         yield f"{' ' * len(number)} | {' ' * before}{paint(marks, severity, self.colour)}"
 
     def shown_path(self, path: str) -> str:
@@ -160,10 +163,27 @@ class _Renderer:
             except (OSError, ValueError):  # A notebook's cell, perhaps.
                 lines = linecache.getlines(path) or linecache.getlines(str(self.root / path))
             else:
-                rows = [] if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").splitlines()
-                lines = [row.decode(errors="replace") for row in rows]
+                lines = _lines(data, path)
             self.sources[path] = lines
         return self.sources[path]
+
+
+def _lines(data: bytes, path: str) -> list[str]:
+    """A file's lines as its compiler counts them, or none if it is not text."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    if path.endswith(".py"):
+        with contextlib.suppress(SyntaxError, ValueError, LookupError):
+            text = importlib.util.decode_source(data)
+    ends = "\r\n|[\r\n\x85\u2028\u2029]" if path.endswith((".cs", ".vb")) else "\r\n?|\n"
+    return [] if "\0" in text else re.split(ends, text)
+
+
+def _left_of(column: int, line: str, path: str) -> str:
+    count = max(column - 1, 0)
+    if path.endswith((".cs", ".vb", ".fs")):  # .NET counts an emoji as two characters.
+        return line.encode("utf-16-le")[: 2 * count].decode("utf-16-le", "ignore")
+    return line[:count]
 
 
 def _printable(text: str) -> str:

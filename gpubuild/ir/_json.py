@@ -220,7 +220,11 @@ def _datatype_from_json(data: Any) -> DataType:
         if isinstance(record := pending.pop(), Record):
             _of(record.name, str), _size(record.size), _size(record.alignment, 1)
             for field in record.fields:
-                _of(field.name, str), _size(field.offset), _size(field.count or 0)
+                (
+                    _of(field.name, str),
+                    _size(field.offset),
+                    _size(0 if field.count is None else field.count),
+                )
                 pending.append(field.type)
     return datatype
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -14,6 +15,7 @@ from gpubuild.plugin import Context, Diagnostic, SourceError, Translation
 
 from . import _kernels, _typed_module
 from ._frontend import PROJECTS
+from ._limits import LARGEST_SOURCE
 from ._machine.program import Program
 from ._metadata.assembly import Assembly, Loader
 from ._metadata.blob import Damaged
@@ -50,6 +52,14 @@ def _compile(
     files: Sequence[Path], context: Context, pipe: str | None, outputs: contextlib.ExitStack
 ) -> list[roslyn.Compiled]:
     """Build the projects, and then the C# files that belong to none."""
+    for path in files:
+        if path.suffix.lower() == ".cs" and (size := path.stat().st_size) > LARGEST_SOURCE:
+            raise SourceError(
+                f"this file has {size / 2**20:,.0f} MiB, and a C# file can have at most "
+                f"{LARGEST_SOURCE >> 20} MiB",
+                ir.Location(context.relative(path)),
+                "split it, or list it in `exclude` if no kernel needs it",
+            )
     configuration = context.options["configuration"]
     if configuration == "auto":
         configuration = "Debug" if context.checked else "Release"
@@ -162,4 +172,5 @@ class _Translator:
         if whole.suffix.lower() == ".dll" or not os.path.isfile(whole):
             return []
         self._loader.tried[whole] = None
-        return roslyn.read_source(whole).splitlines()
+        text = "" if whole.stat().st_size > LARGEST_SOURCE else roslyn.read_source(whole)
+        return re.split("\r\n|[\r\n\x85\u2028\u2029]", text)  # A form feed ends no line.

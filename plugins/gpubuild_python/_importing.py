@@ -20,7 +20,7 @@ from typing import Any, NoReturn, Self
 
 from gpubuild.ir import Location
 from gpubuild.plugin import Context, SourceError
-from gpubuild.plugin.python import vouch
+from gpubuild.plugin.python import file_lines, vouch
 
 from ._limits import LARGEST_SOURCE
 from ._values import Refusal
@@ -229,11 +229,17 @@ class Importer:
         for frame in traceback.extract_tb(error.__traceback__):
             if frame.filename in _loaded:
                 on_one_line = frame.end_lineno == frame.lineno and frame.end_colno is not None
+                lines = file_lines(frame.filename, {})
+                line = "".join(lines[(frame.lineno or 0) - 1 :][:1]).encode()
+                start, end = (  # Python counts bytes.
+                    len(line[: at or 0].decode(errors="ignore")) + 1
+                    for at in (frame.colno, frame.end_colno)
+                )
                 where = Location(
                     self._context.relative(frame.filename),
                     frame.lineno or 0,
-                    (frame.colno or 0) + 1,
-                    (frame.end_colno or 0) + 1 if on_one_line else 0,
+                    start,
+                    end if on_one_line else 0,
                     frame.name,
                     where,
                 )

@@ -9,14 +9,14 @@ from gpubuild_msil._frontend import MsilFrontend
 from msil import dotnet
 
 
+def marked_errors(file):
+    lines = enumerate((dotnet.SOURCES / file).read_text().splitlines(), 1)
+    return {n: text.partition("// error: ")[2] for n, text in lines if "// error: " in text}
+
+
 @pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)
 def test_each_refusal_is_on_its_line(configuration):
-    lines = (dotnet.SOURCES / "Refused.cs").read_text().splitlines()
-    expected = {
-        n: text.partition("// error: ")[2]
-        for n, text in enumerate(lines, 1)
-        if "// error: " in text
-    }
+    expected = marked_errors("Refused.cs")
     translation = dotnet.kernels("Refused.cs", configuration).translation
     found = {d.location.line: d for d in translation.diagnostics}
     assert {
@@ -25,6 +25,14 @@ def test_each_refusal_is_on_its_line(configuration):
     assert found.keys() == expected.keys()
     assert all(d.remedy and d.location.path == "sources/Refused.cs" for d in found.values())
     assert "Refused.Fine" in [kernel.name for kernel in translation.kernels]
+
+
+@pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)
+def test_a_kernel_gets_all_its_errors_and_none_that_follow_from_them(configuration):
+    expected = marked_errors("Mistakes.cs")
+    found = dotnet.kernels("Mistakes.cs", configuration).translation.diagnostics
+    assert sorted(d.location.line for d in found) == list(expected)
+    assert all(expected[d.location.line] in d.message for d in found)
 
 
 def test_an_error_has_its_chain_of_calls():
