@@ -14,7 +14,7 @@ import hashlib
 import importlib.util
 import sys
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -34,7 +34,8 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "gpubuild_runtime"}
 def describe(function: FunctionType, inside: bool = False) -> dict[str, str]:
     """JSON for the source and the captured values of a kernel and its helpers.
 
-    With `inside`, it also covers the items of lists and the `__call__` of objects.
+    With `inside`, it also covers the items of lists and bytes, the `__call__` of objects, all that
+    a record class defines or inherits, and the enums that annotations name.
     """
     description = _Description(inside=inside)
     description.add("", function)
@@ -173,7 +174,9 @@ def _is_namespace(value: object) -> bool:
     if isinstance(value, ModuleType):
         return True
     if isinstance(value, type):
-        return not (is_library(value.__module__) or is_record_class(value) or _is_enum(value))
+        return not (
+            is_library(value.__module__) or is_record_class(value) or issubclass(value, enum.Enum)
+        )
     plain = np.ndarray, np.generic, np.dtype, tuple, enum.Enum, FunctionType, MethodType
     return value is not None and not isinstance(value, (*plain, int, float, str, range))
 
@@ -188,8 +191,15 @@ def _may_differ(owner: object, name: str) -> bool:
     return True
 
 
-def _is_enum(kind: type) -> bool:
-    return issubclass(kind, enum.Enum)
+def _users_members(kind: type) -> Iterator[tuple[str, object]]:
+    """The functions and the constants that a class's own source defines."""
+    for name, member in () if is_library(kind.__module__) else sorted(vars(kind).items()):
+        function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+        if isinstance(function, FunctionType):
+            if not (is_library(function.__module__) or name.startswith(("__new__", "__annotate"))):
+                yield name, function
+        elif not name.startswith(("__", "_field")) and name not in getattr(kind, "_fields", ()):
+            yield name, member
 
 
 class _Description:
@@ -236,6 +246,8 @@ class _Description:
             return hex(value)
         if isinstance(value, int | float | str | range | slice | np.dtype | None):
             return repr(value)
+        if self._inside and isinstance(value, bytes | bytearray):
+            return repr(bytes(value))
         if isinstance(value, np.ndarray):
             contents = "" if value.dtype.hasobject else _table_digest(value)
             definition = _definition(*home, self._defining) if home else ""
@@ -280,8 +292,10 @@ class _Description:
                 return f"the function `{self._paths[id(value)][0].rpartition(_STEP)[2]}`"
             self._own(path, value)
             return self._function_text(path, value)
-        if isinstance(value, type) and _is_enum(value):
-            return self._text(path, tuple(value.__members__.values()), None)  # type: ignore[attr-defined]
+        if isinstance(value, enum.EnumType):
+            if self._inside and isinstance(truth := _attribute(value, "__bool__"), FunctionType):
+                self.add(f"{path}.__bool__", truth)
+            return self._text(path, tuple(value.__members__.values()), None)
         if is_record_class(value):
             return self._record_text(path, value)
         if type(value).__module__ == "gpubuild_runtime._language":
@@ -314,6 +328,9 @@ class _Description:
                     self.add(f"{path}.{name}", function)
                 elif not name.startswith("_") and isinstance(member, int | float | tuple):
                     self.add(f"{path}.{name}", member)
+            for base in kind.__mro__ if self._inside else ():
+                for name, member in _users_members(base):
+                    self.add(f"{path}.{name}", member)
             try:
                 for name, hint in typing.get_type_hints(kind).items():
                     self.add(f"{path}.{name}", hint)
@@ -345,7 +362,8 @@ class _Description:
 
     def _hint_text(self, path: str, hint: Any) -> str:
         """Nothing for an annotation that the compiler ignores, which may name an absent library."""
-        if isinstance(hint, typing.TypeVar | np.dtype) or is_record_class(hint):
+        is_enum = self._inside and isinstance(hint, enum.EnumType)
+        if is_enum or isinstance(hint, typing.TypeVar | np.dtype) or is_record_class(hint):
             return self._text(path, hint, None)
         if typing.get_origin(hint) or type(hint).__name__ == "TypeAliasType":
             text = self._text(path, hint, None)

@@ -66,7 +66,7 @@ class PythonKernel(Kernel):
     def fingerprint(self, inside: bool = False) -> dict[str, Any]:
         """JSON that changes when its source, its captured values or its options do.
 
-        `inside` is for a kernel that reads a list or calls an object, and covers those too.
+        `inside` covers more, for a kernel that uses such things as lists and inherited methods.
         """
         from ._fingerprint import describe
 
