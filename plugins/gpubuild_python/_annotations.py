@@ -14,8 +14,20 @@ from gpubuild.plugin.python import datatype_of, is_record_class
 from ._arrays import as_array
 from ._captures import field_types, require_few_fields, scalar_of
 from ._emitter import Emitter
+from ._enums import as_member, enum_of
 from ._numbers import common, is_numeric, kind_of, numeric, storable, widen
-from ._values import Array, Choice, Number, Record, Refusal, Value, describe, items_of
+from ._values import (
+    Array,
+    Choice,
+    Maybe,
+    Number,
+    Record,
+    Refusal,
+    Value,
+    describe,
+    items_of,
+    usable,
+)
 
 RANKS: dict[Any, int] = {gb.Array: 1, gb.Array2D: 2, gb.Array3D: 3, gb.Array4D: 4}
 
@@ -98,8 +110,11 @@ def conform(
     Unless the annotation `fixes` the type, a weak constant stays weak as an `int` or a `float`.
     """
     hint = plain(hint, bindings)
-    if isinstance(hint, enum.EnumType) and isinstance(value, hint):
+    if isinstance(hint, enum.EnumType) and enum_of(value) is hint:
         return value
+    if isinstance(value, Maybe) and (hint in (None, Any) or type(None) in typing.get_args(hint)):
+        return value
+    usable(value)
     if scalar_of(hint):
         if value is None and not fixes:  # As the default of `limit: int = None`.
             return value
@@ -108,10 +123,12 @@ def conform(
             return float(value) if hint is float and isinstance(value, int) else value
         if isinstance(value, Array):
             raise Refusal(f"{place} is annotated as {scalar}, and is given {describe(value)}")
-        return widen(out, storable(out, value, scalar, place))
+        if hint is int and not fixes:
+            _notice_narrowing(out, value, place)
+        return as_member(widen(out, storable(out, value, scalar, place)), hint)
     items, wanted = items_of(value), typing.get_args(hint)
     if is_record_class(hint):
-        if isinstance(value, Record) and value.kind is hint:
+        if isinstance(value, Record) and issubclass(value.kind, hint):
             return value
         if isinstance(value, Record) and value.kind._fields == hint._fields:  # From a table.
             return make_record(out, hint, value.items)
@@ -129,6 +146,18 @@ def conform(
     if form := array_form(hint, bindings):
         _check_array(out, value, *form, place)
     return value
+
+
+def _notice_narrowing(out: Emitter, value: Value, place: str) -> None:
+    """In Python, `int` on a helper says only that it takes integers. Here it cuts wider ones."""
+    if isinstance(value, Number) and value.type.is_integer and value.type.bits > out.integer.bits:
+        low, high = out.bounds(value.value)
+        if low < out.integer.minimum or high > out.integer.maximum:
+            out.warn(
+                f"{place} is annotated `int`, which has 32 bits, and is given {describe(value)}",
+                f"Annotate it `gb.{value.type}`, or leave the annotation out. To wrap it, annotate "
+                "it `gb.i32`.",
+            )
 
 
 def _stays_weak(value: Value, hint: Any) -> bool:

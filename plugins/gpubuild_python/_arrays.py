@@ -14,6 +14,7 @@ from gpubuild import ir
 from . import _integers
 from ._captures import capture, field_types, table
 from ._emitter import Emitter
+from ._enums import as_member
 from ._joins import pick
 from ._numbers import (
     BOOL,
@@ -142,7 +143,7 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
 
 def _load(out: Emitter, address: ir.Address, kind: Any, datatype: Any, is_writable: bool) -> Value:
     if isinstance(datatype, ir.Scalar):
-        return widen(out, out.load(address, datatype))
+        return as_member(widen(out, out.load(address, datatype)), kind)
     hints = field_types(kind)
     items = tuple(
         _load(out, _field_address(address, field), hints[field.name], field.type, is_writable)
@@ -170,10 +171,41 @@ def _store(
         _store(out, _field_address(address, field), field.type, item, f"the field `{field.name}`")
 
 
+def _row_for(out: Emitter, array: Array, index: Value, value: Value) -> Array | None:
+    """The row or the slice that a tuple is assigned to, as in `image[y, x] = r, g, b`."""
+    if items_of(value) is None or isinstance(index, Element):
+        return None
+    parts = index if isinstance(index, tuple) else (index,)
+    if _is_element(array, parts):
+        return None
+    row = _part_of(out, array, parts)
+    # Given to a row of records, a tuple could be one of them or all of them.
+    return None if array.record else row
+
+
+def _store_row(out: Emitter, row: Array, value: Value) -> None:
+    items = items_of(value) or ()
+    length = row.parts[2]
+    fits = out.apply("eq", length, len(items))
+    if fits == ir.FALSE:
+        raise Refusal(f"{describe(value)} cannot fill a row of {known(wrap(length))}")
+    if out.checked:
+        out.check(fits, f"{plural(len(items), 'item')} cannot fill a row of {{}}", length)
+    for position, item in enumerate(items):
+        set_subscript(out, item, row, position)
+
+
+def _is_element(array: Array, parts: Sequence[Value]) -> bool:
+    return len(parts) == array.rank and not any(isinstance(p, slice) or p is ... for p in parts)
+
+
 def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> None:
     if isinstance(owner, Record) and isinstance(index, str):
         set_attribute(out, index, value, owner)
     elif array := as_array(out, owner):
+        if (row := _row_for(out, array, index, value)) is not None:
+            _store_row(out, row, value)
+            return
         address = address_of(out, array, index)
         _store(out, address, array.pointer.element, value, f"an element of `{array.name}`")
     else:
@@ -203,11 +235,14 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
     if isinstance(owner, np.ndarray) and all(type(part) is int for part in parts):
         _indices(out, table(out, owner), parts)
         return capture(out, owner[parts], table(out, owner).name), None
+    if isinstance(owner, np.ndarray) and (part := _constant_part(owner, parts)) is not None:
+        return capture(out, part, table(out, owner).name), None
     if array := as_array(out, owner):
-        if len(parts) != array.rank or any(isinstance(p, slice) or p is ... for p in parts):
+        if not _is_element(array, parts):
             return _part_of(out, array, parts), None
         address = out.element(array.view, _indices(out, array, parts))
-        value = _load(out, address, array.record, array.pointer.element, not array.is_table)
+        kind = array.record or array.enum
+        value = _load(out, address, kind, array.pointer.element, not array.is_table)
         return value, Element(address)
     if method := special_method(owner, "__getitem__"):
         return out.inline(method, owner, index), None
@@ -215,14 +250,32 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
         return owner.items[owner.kind._fields.index(index)], None
     if (items := items_of(owner)) is not None:
         return _item(out, items, index), None
+    if isinstance(owner, str) and known(index) is not None:
+        return _item(out, tuple(owner), index), None
     if isinstance(owner, type) and hasattr(owner, "__class_getitem__"):
         return owner, None  # As `gb.Array[gb.f32]` in an annotation.
-    remedy = "Use a tuple or an array." if isinstance(owner, str | Text | Range) else ""
+    remedy = "Use a tuple or an array." if isinstance(owner, Text | Range) else ""
+    if isinstance(owner, str):
+        remedy = 'Use bytes, such as `b"ACGT"`, whose items are numbers.'
     if is_numeric(owner):
         remedy = (
             "If it is meant to be an array, annotate it `gb.Array[...]`, with enough dimensions."
         )
     raise Refusal(f"{describe(owner)} cannot be indexed", remedy)
+
+
+def _constant_part(array: np.ndarray[Any, Any], parts: Sequence[Value]) -> Any:
+    """A column or a stepped slice of a table, which can be had if it is known at build time."""
+    slices = [part for part in parts if isinstance(part, slice)]
+    numbers = [part for part in parts if not isinstance(part, slice)]
+    numbers += [bound for part in slices for bound in (part.start, part.stop, part.step)]
+    if not slices or not all(number is None or type(number) is int for number in numbers):
+        return None
+    try:
+        part = array[tuple(parts)]
+    except (IndexError, ValueError) as error:
+        raise Refusal(f"NumPy cannot take this part of the table: {error}") from None
+    return None if part.flags.c_contiguous else part
 
 
 def _item(out: Emitter, items: tuple[Value, ...], index: Value) -> Value:

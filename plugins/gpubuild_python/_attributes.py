@@ -11,13 +11,16 @@ import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild.plugin.python import Position
+from gpubuild.plugin.python import Position, is_record_class
 
+from . import _library
 from ._annotations import element_type, make_record
 from ._arrays import as_array, extent_value, size
 from ._captures import capture
 from ._emitter import Emitter
-from ._numbers import WHOLE_ARRAY_REMEDY, kind_of, numeric, wrap
+from ._enums import as_member
+from ._joins import pick
+from ._numbers import WHOLE_ARRAY_REMEDY, Numeric, kind_of, own_value, wrap
 from ._values import (
     Array,
     Choice,
@@ -30,17 +33,19 @@ from ._values import (
     Refusal,
     Text,
     Value,
+    class_member,
     describe,
 )
 
 _CUDA_NAMES = {"syncthreads": "barrier", "threadfence": "fence", "grid": "global_idx"}
-_NUMBER_METHODS = {
-    "astype": "Call the type, as in `gb.i32(v)`.",
-    "view": "Write `gb.bitcast(v, type)`.",
-    "item": "Use the number as it is.",
-    "bit_count": "Write `gb.popcount(n)`.",
-    "bit_length": "Subtract `gb.clz(n)` from the type's width.",
+_METHODS_OF_NUMBERS = {
+    "astype": _library.astype,
+    "view": gb.bitcast,
+    "bit_count": np.bitwise_count,
+    "bit_length": _library.bit_length,
+    "is_integer": _library.is_integer,
 }
+_METHODS_OF_TUPLES = {"index": _library.position_in, "count": _library.count_in}
 _POSITION_BOUNDS = {"thread_idx": (0, 1023), "block_dim": (1, 1024)}
 
 
@@ -70,14 +75,14 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         return owner.T
     if array := as_array(out, owner):
         return _of_array(out, array, name)
+    if isinstance(owner, Number | Choice) and owner.enum and name not in ("dtype", "value"):
+        return _of_member(out, owner, name)
     if isinstance(owner, Number | Choice | int | float) and not isinstance(owner, enum.Enum):
-        scalar = getattr(owner, "stored", None) or kind_of(out, numeric(owner)).type
-        if name == "dtype":
-            return scalar.dtype
-        if name == "value" and scalar.is_integer:  # An enum member that was picked at run time.
-            return owner
-        message = f"{describe(owner)} has no attribute `{name}` in a kernel"
-        raise Refusal(message, _NUMBER_METHODS.get(name, ""))
+        return _of_number(out, owner, name)
+    if isinstance(owner, tuple) and name in _METHODS_OF_TUPLES:
+        return Method(_METHODS_OF_TUPLES[name], owner)
+    if name == "_make" and is_record_class(owner):
+        return Method(_library.made, owner)
     if isinstance(owner, Range) and name in ("start", "stop", "step"):
         return getattr(owner, name)
     if isinstance(owner, Described | Text | tuple | str | None):
@@ -93,8 +98,45 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         raise Refusal(f"{what} has no attribute `{name}`", remedy) from None
     except Exception as error:
         raise Refusal(f"reading `{name}` raised {type(error).__name__}: {error}") from None
+    out.findings.looks_inside |= is_record_class(owner)
     prefix = f"{owner.__name__.rpartition('.')[2]}." if isinstance(owner, ModuleType) else ""
     return capture(out, value, prefix + name)
+
+
+def _of_number(out: Emitter, number: Numeric, name: str) -> Value:
+    scalar = getattr(number, "stored", None) or kind_of(out, number).type
+    if name == "dtype":
+        return scalar.dtype
+    if name == "real" or (name == "value" and scalar.is_integer):
+        return as_member(number, None)
+    if name in _METHODS_OF_NUMBERS:
+        if isinstance(number, int) and name.startswith("bit_"):  # It may have any width.
+            return Intrinsic(lambda out: getattr(number, name)(), name)
+        return Method(_METHODS_OF_NUMBERS[name], number)
+    remedy = "Use the number as it is." if name == "item" else ""
+    raise Refusal(f"{describe(number)} has no attribute `{name}` in a kernel", remedy)
+
+
+def _of_member(out: Emitter, member: Number | Choice, name: str) -> Value:
+    """An attribute of an enum's member that is picked at run time."""
+    kind, out.findings.looks_inside = member.enum, True
+    defined = class_member(kind, name)
+    if isinstance(defined, property | FunctionType):
+        return _bound(out, defined, member)
+    members = list(kind.__members__.values())
+    if name == "name" or not all(hasattr(each, name) for each in members):
+        raise Refusal(f"{describe(member)} that is picked at run time has no `{name}`")
+    value = capture(out, getattr(members[0], name), name)
+    for each in members[1:]:
+        is_it = out.apply("eq", own_value(out, member), each.value)
+        value = pick(out, is_it, (value, capture(out, getattr(each, name), name)))
+    return value
+
+
+def _bound(out: Emitter, defined: property | FunctionType, owner: Value) -> Value:
+    if isinstance(defined, property):
+        return out.inline(defined.fget, owner)
+    return Method(defined, owner)
 
 
 def _of_array(out: Emitter, array: Array, name: str) -> Value:
@@ -113,6 +155,8 @@ def _of_array(out: Emitter, array: Array, name: str) -> Value:
     remedy = suggestion(name, ("shape", "size", "ndim", "dtype"))
     if array.record and name in array.record._fields:  # type: ignore[attr-defined]
         remedy = f"Pick the element first: `{array.name}[i].{name}`."
+    elif array.is_table and hasattr(np.ndarray, name):
+        remedy = "Compute it outside the kernel, and keep it in a constant."
     elif name in ("sum", "min", "max", "any", "all"):
         remedy = (
             f"In one thread, write `{name}({array.name})`. To share the work between threads, "
@@ -138,11 +182,12 @@ def _of_record(out: Emitter, record: Record, name: str) -> Value:
         return record.items[kind._fields.index(name)]
     if name == "_replace":
         return Method(Intrinsic(_replace, name), record)
-    if name not in vars(kind) or name.startswith("_field"):
-        raise Refusal(f"{kind.__name__} has no field `{name}`", suggestion(name, vars(kind)))
-    member = vars(kind)[name]
-    if isinstance(member, property):
-        return out.inline(member.fget, record)
-    if isinstance(member, FunctionType):
-        return Method(member, record)
-    return capture(out, getattr(kind, name), name)
+    if name == "__class__":
+        return kind
+    if (defined := class_member(kind, name)) is None:
+        if name in _METHODS_OF_TUPLES:
+            return Method(_METHODS_OF_TUPLES[name], record.items)
+        raise Refusal(f"{kind.__name__} has no field `{name}`", suggestion(name, dir(kind)))
+    if isinstance(defined, property | FunctionType):
+        return _bound(out, defined, record)
+    return attribute(out, kind, name)

@@ -19,7 +19,8 @@ No other file knows an opcode or a Python version.
 | spread_call | function, NULL, a tuple → result | |
 | function, equip | parts → function | which parts |
 | format | value, specification → text | the conversion |
-| is_sequence, length | value → value, answer | |
+| is_sequence, length | value → answer | |
+| match_class | subject, class, names → attributes or None | how many are positional |
 | iterate | iterable → iterator | |
 | next | iterator → iterator, item; or jumps, having popped it | |
 | yield | value → None | |
@@ -85,10 +86,7 @@ _IMPORT = "a kernel cannot import", "Move the import to the top of the module."
 _DELETE = "a kernel cannot use `del`", "Remove it: nothing in a kernel needs to be freed."
 _DOUBLE_STAR = "a kernel cannot unpack with `**`", "Name each argument."
 _WITH = "a kernel cannot use `with`", "Write the body without it."
-_PATTERN = (
-    "a kernel can match only constants and tuples",
-    "Compare the fields in an `if`, or match a tuple of them.",
-)
+_PATTERN = "a kernel cannot match a dict", "Match a record, as in `case Point(x=0)`, or a tuple."
 _TRY = (
     "a kernel cannot use `try`, because nothing in a kernel raises an exception",
     "Test for the condition with `if`. Use `assert` to report it from a checked build.",
@@ -96,7 +94,7 @@ _TRY = (
 _REFUSED = {
     **dict.fromkeys(("STORE_GLOBAL", "DELETE_GLOBAL"), _GLOBAL),
     **dict.fromkeys(("DELETE_FAST", "DELETE_DEREF", "DELETE_ATTR", "DELETE_SUBSCR"), _DELETE),
-    **dict.fromkeys(("MATCH_CLASS", "MATCH_MAPPING"), _PATTERN),
+    "MATCH_MAPPING": _PATTERN,
     **dict.fromkeys(("DICT_MERGE", "DICT_UPDATE"), _DOUBLE_STAR),
     "IMPORT_NAME": _IMPORT,
     "LOAD_FAST_AND_CLEAR": COMPREHENSION,
@@ -126,8 +124,6 @@ _PLAIN: dict[str, _Step] = {
     "INTRINSIC_LIST_TO_TUPLE": ("freeze", None, 1, 1),
     "GET_ITER": ("iterate", None, 1, 1),
     "FOR_ITER": ("next", None, 0, 0),
-    "MATCH_SEQUENCE": ("is_sequence", None, 0, 1),
-    "GET_LEN": ("length", None, 0, 1),
     "LOAD_ASSERTION_ERROR": ("assertion", None, 0, 1),
     "RETURN_VALUE": ("return", None, 1, 0),
     "RETURN_GENERATOR": ("const", None, 0, 1),
@@ -244,6 +240,11 @@ def _steps(raw: list[dis.Instruction], at: int, code: CodeType) -> Iterator[_Ste
             yield "format", " sra"[number & 3].strip(), 2 if number & 4 else 1, 1
         case "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC":
             yield "format", "", 1 if name == "FORMAT_SIMPLE" else 2, 1
+        case "MATCH_SEQUENCE" | "GET_LEN":
+            yield "copy", 1, 0, 0
+            yield "length" if name == "GET_LEN" else "is_sequence", None, 1, 1
+        case "MATCH_CLASS":
+            yield "match_class", number, 3, 1
         case "BUILD_STRING":
             yield "join", None, number, 1
         case "LOAD_COMMON_CONSTANT" if number == 0:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import math
+import typing
 from collections.abc import Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -19,19 +21,35 @@ from ._annotations import datatype, make_record
 from ._attributes import suggestion
 from ._captures import capture, complex_refusal, scalar_of
 from ._emitter import Emitter
+from ._enums import as_member
 from ._functions import OWN_MODULES, Function
 from ._importing import Absent
 from ._intrinsics import INTRINSICS
 from ._numbers import WHOLE_ARRAY_REMEDY, convert, integer, numeric, truth, wrap
-from ._values import Intrinsic, Method, Record, Refusal, Value, describe, plural, special_method
+from ._values import (
+    Intrinsic,
+    Method,
+    Record,
+    Refusal,
+    Value,
+    describe,
+    plural,
+    special_method,
+    usable,
+)
 
 _MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
+_METHODS: dict[Any, str] = {
+    function: f"__{function.__name__}__"
+    for function in (abs, round, divmod, int, float, math.floor, math.ceil, math.trunc)
+}
+"""The functions that a record can have a method for."""
 
 
 def call(
     out: Emitter, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
-    if isinstance(callee, Function):
+    if isinstance(usable(callee), Function):
         return out.inline(callee, *arguments, **keywords)
     if isinstance(callee, Method):
         return call(out, callee.function, (callee.owner, *arguments), keywords)
@@ -45,6 +63,8 @@ def call(
         return out.inline(callee, *arguments, **keywords)
     if is_record_class(callee):
         return _construct(out, callee, arguments, keywords)
+    if isinstance(callee, typing.NewType):
+        return _run(out, lambda out, value, /: value, callee.__name__, arguments, keywords)
     if scalar_of(callee):
         return _run(out, functools.partial(_convert, callee), callee, arguments, keywords)
     if isinstance(callee, functools.partial):
@@ -91,6 +111,10 @@ def _run(
     arguments: Sequence[Value],
     keywords: Mapping[str, Value],
 ) -> Value:
+    for argument in (*arguments, *keywords.values()):
+        usable(argument)
+    if arguments and (name := _METHODS.get(callee)) and (own := special_method(arguments[0], name)):
+        return out.inline(own, *arguments, **keywords)
     try:
         return handler(out, *arguments, **keywords)
     except TypeError:
@@ -125,9 +149,7 @@ def _wrong_arguments(
 
 def _convert(kind: Any, out: Emitter, value: Value = 0, /) -> Value:
     if isinstance(kind, enum.EnumType):
-        number = integer(out, value, f"a value of {kind.__name__}")
-        members: list[Any] = list(kind)
-        return next((m for m in members if isinstance(number, int) and m.value == number), number)
+        return as_member(integer(out, value, f"a value of {kind.__name__}"), kind)
     if isinstance(value, str):
         try:
             number = float(value)

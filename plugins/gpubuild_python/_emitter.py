@@ -11,7 +11,7 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 
 from ._limits import MOST_STEPS
-from ._values import Array, Refusal, TooLarge, Value
+from ._values import Array, Maybe, Number, Refusal, TooLarge, Value
 
 
 @dataclass(eq=False)
@@ -39,12 +39,12 @@ class Findings:
     samples: dict[Hashable, list[Value]] = field(default_factory=dict)
     allocations: dict[Hashable, ir.Allocation] = field(default_factory=dict)
     widened: set[Hashable] = field(default_factory=set)
-    """The loop variables that are weak integers and meet a 64-bit type."""
+    """The loop variables and operations that are weak integers, and meet a 64-bit type."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
     looks_inside: bool = False
-    """Whether a list was read or an object was called, which the fingerprint must then cover."""
+    """Whether it used something that only the fuller fingerprint covers, such as a list."""
     settled: bool = False
 
     def add(self, key: Hashable, sample: Value) -> None:
@@ -80,6 +80,10 @@ class Emitter(ir.Builder):
         """The local that the result of the present call is assigned to."""
         self.last_comparison: tuple[Value, Value, str, Value] | None = None
         """Its result, left side, operator and right side, for the message of an `assert`."""
+        self.none_tests: dict[Number, tuple[Maybe, bool]] = {}
+        """The result of each `is None` or `is not None`, its subject, and whether it was `not`."""
+        self.overflows: dict[ir.Value, ir.Location] = {}
+        """The results that their operands' bounds show may have wrapped at 32 bits."""
         self.returns_at: ir.Location | None = None
         self.ends_early: list[Node] = []
         self.must_not_branch = False
@@ -166,9 +170,10 @@ class Emitter(ir.Builder):
         error = Diagnostic("error", refusal.message, place, refusal.remedy)
         self.diagnostics.setdefault((place.path, place.line, place.column), error)
 
-    def warn(self, message: str, remedy: str) -> None:
-        warning = Diagnostic("warning", message, self.location, remedy)
-        self.diagnostics.setdefault((self.location.path, self.location.line, message), warning)
+    def warn(self, message: str, remedy: str, location: ir.Location | None = None) -> None:
+        place = location or self.location
+        warning = Diagnostic("warning", message, place, remedy)
+        self.diagnostics.setdefault((place.path, place.line, message), warning)
 
     def tree(self) -> ir.Body:
         """The whole graph, structured."""

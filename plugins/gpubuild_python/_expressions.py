@@ -8,6 +8,7 @@ from typing import Any
 from ._arrays import set_attribute, set_subscript, subscript
 from ._attributes import attribute
 from ._emitter import Emitter
+from ._introspection import match_class
 from ._operators import compare, unary, written_binary
 from ._series import all_items, generated_items, iterate, series_of
 from ._text import concatenate, text_of
@@ -15,6 +16,7 @@ from ._values import (
     POISON,
     Generator,
     Literal,
+    Maybe,
     Refusal,
     Unusable,
     Value,
@@ -50,7 +52,9 @@ def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Literal:
 
 def passed(value: Value) -> Value:
     """An argument. A list that is written in the call is as good as a tuple."""
-    return value.items if isinstance(value, Literal) and not value.is_dict else usable(value)
+    if isinstance(value, Literal) and not value.is_dict:
+        return value.items
+    return value if isinstance(value, Maybe) else usable(value)
 
 
 def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
@@ -121,6 +125,9 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "append": _append,
     "extend": _extend,
     "freeze": lambda out, _, started: started.items,
+    "is_sequence": lambda out, _, subject: items_of(subject) is not None,
+    "length": lambda out, _, subject: len(items_of(subject) or ()),
+    "match_class": match_class,
     "refuse": _refuse,
 }
 
@@ -130,10 +137,5 @@ TAKE_POISON = frozenset({"store", "refuse", "function", "equip"})
 TAKE_UNUSABLE = TAKE_POISON | {"append", "extend", "freeze", "unpack", "call", "spread_call"}
 """The operations that can be given a list, or a value that differs by path."""
 
-
-def pattern_test(operation: str, subject: Value) -> Value:
-    """What a `case` that is a tuple asks about its subject."""
-    if subject is POISON:
-        return POISON
-    items = items_of(subject)
-    return items is not None if operation == "is_sequence" else len(items or ())
+TAKE_MAYBE = TAKE_UNUSABLE | {"compare", "unary", "tuple", "match_class"}
+"""The operations that can be given a value that may be None."""

@@ -12,10 +12,11 @@ from gpubuild import ir
 
 from . import _library
 from ._emitter import Emitter
+from ._iterators import zip_
 from ._joins import pick
 from ._numbers import known, truth, wrap
 from ._operators import binary, compare, extreme, unary
-from ._series import Series, series_of, zip_
+from ._series import Series, all_items, series_of
 from ._values import POISON, Fold, Generator, Intrinsic, Refusal, Value, usable
 
 
@@ -138,12 +139,23 @@ def _extreme(
     return compute.handler(out)
 
 
+def _reduce(out: Emitter, function: Value, items: Value, initial: Value = ..., /) -> Value:
+    if initial is ...:
+        if not (given := all_items(out, items)):
+            raise Refusal("`reduce` needs a value to start from here", "Give it a third argument.")
+        initial, items = given[0], given[1:]
+    return fold(
+        out, items, Fold(initial, lambda out, *pair: out.inline(_library.called, function, *pair))
+    )
+
+
 FOLDS: dict[Any, Callable[..., Value]] = {
     sum: _sum,
     any: _any,
     all: _all,
     min: functools.partial(_extreme, "min"),
     max: functools.partial(_extreme, "max"),
+    functools.reduce: _reduce,
     math.prod: _prod,
     math.fsum: _fsum,
     getattr(math, "sumprod", _sumprod): _sumprod,

@@ -24,10 +24,10 @@ from ._captures import capture
 from ._emitter import Emitter
 from ._expressions import (
     EXPRESSIONS,
+    TAKE_MAYBE,
     TAKE_POISON,
     TAKE_UNUSABLE,
     passed,
-    pattern_test,
     spread,
     unpack,
 )
@@ -37,6 +37,7 @@ from ._values import (
     POISON,
     Array,
     Literal,
+    Maybe,
     Number,
     Record,
     Refusal,
@@ -84,7 +85,7 @@ class Frame:
         self.out.location = self._location
 
     def set(self, name: str, value: Value) -> None:
-        self.variables[self._keys.get(name, name)] = _detached(value)
+        self.variables[self._keys.get(name, name)] = detached(value)
         if isinstance(value, Number) and self._file is not None:
             ir.suggest_name(value.value, name)
 
@@ -116,8 +117,6 @@ class Frame:
                 stack.append(_Cell(self._keys.get(argument)))
             case "assertion":
                 stack.append(AssertionError)
-            case "is_sequence" | "length":
-                stack.append(pattern_test(operation, stack[-1]))
             case "nop" | "jump":
                 pass
             case _:
@@ -135,7 +134,9 @@ class Frame:
             for operand in operands:
                 if operand is POISON and operation not in TAKE_POISON:
                     break
-                if isinstance(operand, Unusable) and operation not in TAKE_UNUSABLE:
+                if isinstance(operand, Unusable) and operation not in (
+                    TAKE_MAYBE if isinstance(operand, Maybe) else TAKE_UNUSABLE
+                ):
                     raise operand.refusal
             else:
                 found = self._results(instruction, operands)
@@ -178,7 +179,7 @@ class Frame:
 
     def _load(self, name: str, span: Span) -> Value:
         key = self._keys.get(name, name)
-        if key in self.variables and not isinstance(value := self.variables[key], Unusable):
+        if key in self.variables and type(value := self.variables[key]) is not Unusable:
             return read(self.out, value)
         if (
             name in self._code.co_freevars
@@ -228,7 +229,7 @@ class Frame:
         else:
             hint = self.out.cell_types.get(key)
         if hint is not None and value is not POISON:
-            value = conform(self.out, usable(value), hint, self.bindings, f"`{name}`")
+            value = conform(self.out, value, hint, self.bindings, f"`{name}`")
         if isinstance(value, Array) and value.name.endswith("]"):
             value = dataclasses.replace(value, name=name)
         self.set(name, value)
@@ -297,10 +298,10 @@ def _equipped(function: Function, parts: Mapping[str, Value]) -> Value:
     return function
 
 
-def _detached(value: Value) -> Value:
+def detached(value: Value) -> Value:
     """A value as a variable holds it: a record there is a copy."""
     if isinstance(value, Record):
-        return Record(value.kind, tuple(map(_detached, value.items)))
+        return Record(value.kind, tuple(map(detached, value.items)))
     if isinstance(value, tuple) and any(isinstance(item, Record | tuple) for item in value):
-        return tuple(map(_detached, value))
+        return tuple(map(detached, value))
     return value

@@ -10,13 +10,13 @@ import numpy as np
 
 from ._annotations import Bindings, bind_types, conform
 from ._bytecode import COMPREHENSION, is_generator
-from ._captures import capture
+from ._captures import capture, defines_all_its_methods
 from ._emitter import Emitter
 from ._frame import Frame
 from ._functions import Body, Function
 from ._interpreter import Call, NeverReturns
 from ._limits import DEEPEST_CALL
-from ._values import Fold, Generator, Intrinsic, Refusal, Unusable, Value
+from ._values import Fold, Generator, Intrinsic, Record, Refusal, Unusable, Value
 
 _MANY_CALLS = 256
 
@@ -50,6 +50,8 @@ class Inliner:
         if isinstance(callee, Generator):
             callee, fold, arguments = callee.function, arguments[0], (callee.iterator,)
         if isinstance(callee, FunctionType):
+            if arguments and isinstance(arguments[0], Record):
+                out.findings.looks_inside |= not defines_all_its_methods(arguments[0].kind)
             callee = Function.of(callee, lambda value, name: capture(out, value, name))
         code = callee.body.code
         if code.co_name.endswith("comp>"):

@@ -18,12 +18,12 @@ from ._annotations import conform
 from ._bytecode import Instruction
 from ._emitter import Node
 from ._flow import Block, Loop, Region
-from ._frame import Frame, Variables
+from ._frame import Frame, Variables, detached
 from ._joins import Join, assign, fits, read
 from ._numbers import is_numeric, known, own_value, truth, wrap
 from ._series import Counter, Forall, Series
 from ._text import failure_message
-from ._values import POISON, Array, Fold, Refusal, Slot, Value, items_of, usable
+from ._values import POISON, Array, Fold, Maybe, Number, Refusal, Slot, Value, items_of, usable
 
 _STEPS_OF_A_CALL = 12
 _FOLDED = "the result"
@@ -170,7 +170,7 @@ class Call:
                 place = f"the result of `{frame.function.body.code.co_name}`"
                 value = conform(
                     self._out,
-                    usable(value),
+                    value,
                     hints["return"],
                     frame.bindings,
                     place,
@@ -187,7 +187,7 @@ class Call:
         self.frame.locate(instruction.span)
         condition: ir.Value = ir.Temp(ir.BOOL)
         try:
-            condition = condition if value is POISON else truth(out, usable(value))
+            condition = condition if value is POISON else truth(out, value)
         except Refusal as refusal:
             out.refuse(refusal)
         for failing, passing in ((no, yes), (yes, no)):
@@ -195,12 +195,32 @@ class Call:
                 if out.checked:
                     holds = condition if failing is no else out.apply("not", condition)
                     self._check(holds, failing.failure, value)
-                return self._go(passing)
+                return self._take(passing, None, value, passing is yes)
         if isinstance(condition, ir.Const):
-            return self._go(yes if condition.value else no)
-        for target, node in zip((yes, no), out.fork(condition), strict=True):
-            self._go(target, node)
+            return self._take(yes if condition.value else no, None, value, bool(condition.value))
+        for target, node, way in zip((yes, no), out.fork(condition), (True, False), strict=True):
+            self._take(target, node, value, way)
         return None
+
+    def _take(self, target: Block, node: Node | None, tested: Value, holds: bool) -> None:
+        """Go one way from a branch, which may show whether something is None."""
+        self._go(target, node)
+        if isinstance(tested, Maybe) and holds:
+            subject, is_present = tested, True
+        elif isinstance(tested, Number) and tested in self._out.none_tests:
+            subject, is_negated = self._out.none_tests[tested]
+            is_present = holds == is_negated
+        else:
+            return
+
+        def narrowed(value: Value) -> Value:
+            if not subject.is_same(value):
+                return value
+            return detached(value.value) if is_present else None
+
+        edge = self._pending[target][-1]
+        edge.stack = [*map(narrowed, edge.stack)]
+        edge.variables = {key: narrowed(value) for key, value in edge.variables.items()}
 
     def _check(self, holds: ir.Value, failure: Block, tested: Value) -> None:
         """Make an `assert` one statement, so that it does not change the kernel's control flow."""
@@ -398,4 +418,6 @@ def _is_numbers(value: Value) -> bool:
 def _made_after(value: Value, order: int) -> bool:
     if isinstance(value, Array):
         return value.made > order
+    if isinstance(value, Maybe):
+        return _made_after(value.value, order)
     return any(_made_after(item, order) for item in items_of(value) or ())

@@ -7,8 +7,6 @@ import math
 import typing
 from typing import Any
 
-import numpy as np
-
 import gpubuild as gb
 from gpubuild import ir
 
@@ -16,7 +14,10 @@ from . import _series
 from ._annotations import datatype, make_record
 from ._arrays import address_of, as_array, extent_value
 from ._emitter import Emitter
+from ._enums import as_member, enum_of
 from ._folds import FOLDS
+from ._introspection import INTROSPECTION
+from ._iterators import ITERATORS
 from ._limits import LARGEST_LOCAL
 from ._maths import MATHS, Handler
 from ._numbers import (
@@ -38,7 +39,6 @@ from ._numbers import (
 from ._text import print_, text_of
 from ._values import (
     Array,
-    Choice,
     Number,
     Record,
     Refusal,
@@ -66,36 +66,12 @@ def _tuple(out: Emitter, items: Value = (), /) -> Value:
     return found
 
 
-def _type(out: Emitter, value: Value, /) -> Any:
-    if isinstance(value, Number | Choice):
-        kind = kind_of(out, value)
-        if kind.weak or kind == BOOL:
-            return float if kind.type.is_float else bool if kind == BOOL else int
-        return kind.type.dtype.type
-    if isinstance(value, Record):
-        return value.kind
-    return np.ndarray if isinstance(value, Array) else type(value)
-
-
-def _isinstance(out: Emitter, value: Value, kinds: Value, /) -> bool:
-    own = _type(out, value)
-    if own is out.integer.dtype.type and int in (items_of(kinds) or (kinds,)):
-        return True
-    try:
-        return issubclass(own, kinds)
-    except TypeError:
-        raise Refusal(f"`isinstance` needs a type, and this is {describe(kinds)}") from None
-
-
-def _type_information(function: Any) -> Handler:
-    def handler(out: Emitter, kind: Value, /) -> Value:
-        found = datatype(out, kind)
-        try:
-            return function(found.dtype)
-        except ValueError:
-            raise Refusal(f"`np.{function.__name__}` does not describe {found}") from None
-
-    return handler
+def _ord(out: Emitter, character: Value, /) -> Value:
+    if isinstance(character, tuple) and len(character) == 1:  # As `b"a"` is.
+        return integer(out, character[0], "a byte")
+    if not isinstance(character, str) or len(character) != 1:
+        raise Refusal(f"`ord` needs one character, and this is {describe(character)}")
+    return ord(character)
 
 
 def _allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value) -> Array:
@@ -103,14 +79,14 @@ def _allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value) -> Array
     if is_numeric(kind) or isinstance(kind, tuple):
         raise Refusal(f"{what} takes the type first", f"Write `gb.{space.value}(gb.f32, shape)`.")
     element, name = datatype(out, kind), out.target or space.value
-    pointer, record = ir.Pointer(element, space), kind if isinstance(element, ir.Record) else None
+    pointer = ir.Pointer(element, space)
     if shape is None and space is ir.Space.SHARED:
         base = out.allocate(pointer, lambda: ir.Allocation(name, pointer, None))
         count = out.apply(
             "quot", out.convert(out.apply("dynamic_shared_bytes"), ir.U32), element.size
         )
         length = out.within(out.convert(count, out.integer), 0, ir.I32.maximum)
-        return Array((base, ir.const(out.integer, 0), length), name, record)
+        return Array.of((base, ir.const(out.integer, 0), length), name, kind)
     given = shape if isinstance(shape, tuple) else (shape,)
     extents = [known(integer(out, extent, f"the shape of {what}")) for extent in given]
     if None in extents:
@@ -131,7 +107,7 @@ def _allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value) -> Array
             "Make it smaller, or pass an array as an argument.",
         )
     base = out.allocate((out.site, pointer, total), lambda: ir.Allocation(name, pointer, total))
-    array = Array((base, *(ir.const(out.integer, n) for n in (0, *numbers))), name, record)
+    array = Array.of((base, *(ir.const(out.integer, n) for n in (0, *numbers))), name, kind)
     if space is ir.Space.LOCAL:
         out.zero(base)
         array.made = out.next_order()
@@ -190,9 +166,11 @@ def _each_number(out: Emitter, value: Value, operation: str, *others: ir.Value) 
     number = numeric(value)
     kind = arithmetic_kind(out, [number])
     result = out.apply(operation, *operands(out, [number], kind), *others)
-    if operation.startswith("shuffle") and kind_of(out, number) == BOOL:
+    is_copy = operation.startswith("shuffle")
+    if is_copy and kind_of(out, number) == BOOL:
         kind = BOOL
-    return wrap(out.convert(result, kind.type), kind.weak, [number])
+    number = wrap(out.convert(result, kind.type), kind.weak, [number])
+    return as_member(number, enum_of(value) if is_copy else None)
 
 
 def _shuffle(operation: str, out: Emitter, value: Value, n: Value) -> Value:
@@ -215,19 +193,15 @@ def _performer(operation: str) -> Handler:
 INTRINSICS: dict[Any, Handler] = {
     **MATHS,
     **FOLDS,
+    **ITERATORS,
+    **INTROSPECTION,
     len: _len,
     range: _series.make_range,
-    enumerate: _series.enumerate_,
-    zip: _series.zip_,
-    reversed: _series.reversed_,
     tuple: _tuple,
-    type: _type,
-    isinstance: _isinstance,
+    ord: _ord,
     print: print_,
     str: lambda out, value, /: text_of(out, value),
     typing.cast: lambda out, typ, val: val,
-    np.finfo: _type_information(np.finfo),
-    np.iinfo: _type_information(np.iinfo),
     gb.forall: _series.forall,
     gb.shared: lambda out, kind, shape=None: _allocate(out, ir.Space.SHARED, kind, shape),
     gb.local: lambda out, kind, shape: _allocate(out, ir.Space.LOCAL, kind, shape),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -13,11 +14,13 @@ from gpubuild import ir
 
 from ._captures import table
 from ._emitter import Emitter, Node
+from ._enums import as_member, shared_enum
 from ._numbers import Kind, cast, is_numeric, kind_of, meeting, numeric, wrap
 from ._values import (
     POISON,
     Array,
     Choice,
+    Maybe,
     Number,
     Record,
     Refusal,
@@ -26,6 +29,7 @@ from ._values import (
     Value,
     describe,
     items_of,
+    usable,
 )
 
 _MOST_CHOICES = 32
@@ -39,9 +43,9 @@ def same(a: Value, b: Value) -> bool:
     if type(a) is not type(b):
         return False
     if isinstance(a, Number):
-        return bool(a.value == b.value and a.weak == b.weak)
+        return bool(a.value == b.value and a.weak == b.weak and a.enum is b.enum)
     if isinstance(a, Slot):
-        return a.variable is b.variable and a.counters == b.counters
+        return a.variable is b.variable and (a.counters, a.enum) == (b.counters, b.enum)
     if isinstance(a, float):
         return repr(a) == repr(b)
     return isinstance(a, int | str | np.dtype) and bool(a == b)
@@ -50,7 +54,10 @@ def same(a: Value, b: Value) -> bool:
 def read(out: Emitter, value: Value) -> Value:
     """A local's value, with whatever is in IR variables taken out of them."""
     if isinstance(value, Slot):
-        return Number(out.read(value.variable), value.type, value.weak, counters=value.counters)
+        temp = out.read(value.variable)
+        return Number(temp, value.type, value.weak, counters=value.counters, enum=value.enum)
+    if isinstance(value, Maybe):
+        return Maybe(value.refusal, read(out, value.is_present), read(out, value.value), value)
     if isinstance(value, Array) and any(isinstance(part, ir.Variable) for part in value.parts):
         parts = [out.read(part) if isinstance(part, ir.Variable) else part for part in value.parts]
         for part in parts[1:]:
@@ -138,10 +145,12 @@ class Join:
             return first
         if any(value is POISON for value in values):
             return POISON
+        if (maybe := self._maybe(values, home, varies)) is not None:
+            return maybe
         if unusable := next((value for value in values if isinstance(value, Unusable)), None):
             return unusable
         if all(map(is_numeric, values)):
-            return self._number(values, home)
+            return as_member(self._number(values, home), shared_enum(values))
         if (columns := _columns(values)) is not None:
             homes = items_of(home) if _columns([first, home]) else [None] * len(columns)
             pairs = zip(columns, homes or (), strict=True)
@@ -150,20 +159,37 @@ class Join:
             return first
         if arrays := _arrays(self._out, values):
             return _blend(arrays, [*map(self._part, zip(*(a.parts for a in arrays), strict=True))])
+        return Unusable(self._mismatch(values))
+
+    def _maybe(self, values: Sequence[Value], home: Value, varies: bool) -> Value:
+        """The form of values of which some may be None. It is None if they are not such."""
+        given = [v.value if isinstance(v, Maybe) else v for v in values if v is not None]
+        earlier = next((value for value in values if isinstance(value, Maybe)), None)
+        if not given or (earlier is None and len(given) == len(values)):
+            return None
+        edges = [e for e, value in zip(self._edges, values, strict=False) if value is not None]
+        homes = (home.is_present, home.value) if isinstance(home, Maybe) else (None, home)
+        value = Join(self._out, self._name, edges).form(given, homes[1], varies)
+        if value is POISON or isinstance(value, Unusable):
+            return value
+        flags = [v.is_present if isinstance(v, Maybe) else v is not None for v in values]
+        refusal = earlier.refusal if earlier else self._mismatch(values)
+        return Maybe(refusal, self.form(flags, homes[0], varies), value)
+
+    def _mismatch(self, values: Sequence[Value]) -> Refusal:
         kinds = [*dict.fromkeys(map(describe, values))]
         other = kinds[1] if len(kinds) > 1 else "a different one"
         remedy = "Give it one kind of value on every path, or use two names."
-        if "None" in kinds and not self._name:
-            remedy = "Make the function return a value on every path."
-        elif "None" in kinds:
-            remedy = (
-                "In place of None, start from a number, such as 0 or `math.inf`, or keep a flag."
-            )
+        if "None" in kinds:
+            other = "None" if kinds[0] != "None" else other
+            remedy = "Give it a value on every path, or use it only under `if ... is not None`."
+        elif all(isinstance(value, enum.Enum) for value in values):
+            remedy = "To choose at run time, use an enum whose values are integers."
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"
         message = f"{subject} is {kinds[0]} on one path, and {other} on another"
-        return Unusable(Refusal(message, remedy))
+        return Refusal(message, remedy)
 
     def _part(self, parts: Sequence[Any]) -> Any:
         if all(part == parts[0] for part in parts):
@@ -212,11 +238,17 @@ class Join:
 
 def fits(out: Emitter, form: Value, value: Value) -> bool:
     """Whether a form that was found for the start of a loop can hold a value from its end."""
-    if same(form, value) or form is POISON or value is POISON or isinstance(form, Unusable):
+    if same(form, value) or form is POISON or value is POISON:
+        return True
+    if isinstance(form, Maybe):
+        inner = value.value if isinstance(value, Maybe) else value
+        return value is None or fits(out, form.value, inner)
+    if isinstance(form, Unusable):
         return True
     if isinstance(form, Slot) and is_numeric(value):
         joined = Join(out, "").form([form, value], varies=True)
-        return isinstance(joined, Slot) and (joined.type, joined.weak) == (form.type, form.weak)
+        wanted = form.type, form.weak, form.enum
+        return isinstance(joined, Slot) and (joined.type, joined.weak, joined.enum) == wanted
     if isinstance(form, Array) and (arrays := _arrays(out, [form, value])):
         return form.is_table >= arrays[1].is_table and all(
             own == other or isinstance(own, ir.Variable)
@@ -233,6 +265,11 @@ def assign(out: Emitter, form: Value, value: Value) -> None:
     if isinstance(form, Slot):
         if not (isinstance(value, Slot) and value.variable is form.variable):
             out.write(form.variable, cast(out, numeric(read(out, value)), form.type))
+    elif isinstance(form, Maybe):
+        is_maybe = isinstance(value, Maybe)
+        assign(out, form.is_present, value.is_present if is_maybe else value is not None)
+        if value is not None:
+            assign(out, form.value, value.value if is_maybe else value)
     elif isinstance(form, Array):
         source = value if isinstance(value, Array) else table(out, value)
         for own, part in zip(form.parts, source.parts, strict=True):
@@ -247,6 +284,8 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
     """The item at an index that is in range. A bool picks the second item if it is true."""
     if all(same(items[0], item) for item in items):
         return items[0]
+    if isinstance(index, ir.Const) and index.type is ir.BOOL and _columns(items) is not None:
+        return items[int(index.value)]
 
     def select(values: Sequence[ir.Value]) -> ir.Value:
         if index.type is ir.BOOL:
@@ -261,16 +300,20 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
         return result
 
     if all(map(_is_weak_constant, items)):
-        return _choice(items, lambda built: select([*map(_built, built)]))
+        choice = _choice(items, lambda built: select([*map(_built, built)]))
+        return as_member(choice, shared_enum(items))
     if all(map(is_numeric, items)):
         numbers = [*map(numeric, items)]
         kind = meeting(out, numbers)
-        return wrap(select([cast(out, n, kind.type) for n in numbers]), kind.weak, numbers)
+        picked = wrap(select([cast(out, n, kind.type) for n in numbers]), kind.weak, numbers)
+        return as_member(picked, shared_enum(items))
     if (columns := _columns(items)) is not None:
         return _like(items[0], [pick(out, index, column) for column in columns])
     if arrays := _arrays(out, items):
         columns = list(zip(*(array.parts for array in arrays), strict=True))
         return _blend(arrays, [c[0] if len(set(c)) == 1 else select(c) for c in columns])
+    for item in items:
+        usable(item)
     raise Refusal(
         "these items are not all numbers, or all arrays of one type, so one cannot be picked at "
         "run time",

@@ -23,6 +23,7 @@ from ._annotations import RANKS, Bindings, array_form, datatype, plain, type_var
 from ._bytecode import Span, is_generator
 from ._captures import field_types, scalar_of
 from ._emitter import Emitter, Findings
+from ._enums import as_member
 from ._functions import Function, span_of
 from ._importing import Absent
 from ._inlining import Inliner
@@ -245,15 +246,14 @@ class KernelTranslator:
         hint, slots = plain(self._function.hints[name], bindings), iter(parameter.slots)
         if form := array_form(hint, bindings):
             base, *extents = (next(slots), *(out.within(s, 0, out.integer.maximum) for s in slots))
-            record = form[0] if is_record_class(form[0]) else None
-            return Array((base, ir.const(out.integer, 0), *extents), name, record)
+            return Array.of((base, ir.const(out.integer, 0), *extents), name, form[0])
 
         def value(kind: Any) -> Value:
             if is_record_class(kind):
                 return Record(
                     kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
                 )
-            return widen(out, next(slots))
+            return as_member(widen(out, next(slots)), kind)
 
         return value(hint)
 

@@ -41,20 +41,81 @@ def integer_power(base: Any, exponent: Any) -> Any:
     return result
 
 
+def _inverse(n: Any, modulus: Any) -> Any:
+    """By the extended Euclidean algorithm."""
+    a, b, factor, following = n, modulus, 1, 0
+    while b != 0:
+        quotient = a // b
+        a, b, factor, following = b, a % b, following, factor - quotient * following
+    assert a == 1, "pow() is given a negative exponent, and a base that has no inverse"
+    return factor % modulus
+
+
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     size = abs(gb.i64(modulus))
     result, factor = gb.u64(1 % size), gb.u64(gb.i64(base) % size)
-    while exponent > 0:
-        if exponent & 1:
+    if exponent < 0:
+        factor = gb.u64(_inverse(gb.i64(factor), size))
+    bits = gb.u64(_select(exponent < 0, ~exponent, exponent)) + gb.u64(exponent < 0)
+    while bits > 0:
+        if bits & 1:
             result = result * factor % gb.u64(size)
         factor = factor * factor % gb.u64(size)
-        exponent >>= 1
+        bits >>= 1
     return modulus.dtype.type(gb.i64(result) % gb.i64(modulus))
 
 
 def in_range(item: Any, start: Any, stop: Any, step: Any) -> Any:
     inside = _select(step > 0, (start <= item) & (item < stop), (stop < item) & (item <= start))
     return inside & (item % step == start % step)
+
+
+def has_items(start: Any, stop: Any, step: Any) -> Any:
+    return _select(step > 0, start < stop, stop < start)
+
+
+def position_in(items: Any, wanted: Any) -> Any:
+    assert wanted in items, "index() is given something that is not in the tuple"
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    return 0
+
+
+def count_in(items: Any, wanted: Any) -> Any:
+    return sum(bool(item == wanted) for item in items)
+
+
+def mapped(function: Any, items: Any) -> Any:
+    return (function(item) for item in items)
+
+
+def mapped_rows(function: Any, rows: Any) -> Any:
+    return (function(*row) for row in rows)
+
+
+def called(function: Any, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def made(kind: Any, items: Any) -> Any:
+    return kind(*items)
+
+
+def has_flags(flags: Any, wanted: Any) -> Any:
+    return flags & wanted == wanted
+
+
+def astype(number: Any, kind: Any) -> Any:
+    return kind(number)
+
+
+def bit_length(n: Any) -> Any:
+    return gb.clz(n & 0) - gb.clz(abs(n))
+
+
+def is_integer(x: Any) -> Any:
+    return math.isfinite(x) & (np.trunc(x) == x)
 
 
 def in_array(item: Any, array: Any) -> Any:
@@ -197,6 +258,14 @@ def remainder(x: Any, y: Any) -> Any:
 def isclose(a: Any, b: Any, relative: Any, absolute: Any) -> Any:
     allowed = max(relative * max(abs(a), abs(b)), absolute)
     return (a == b) | (math.isfinite(a) & math.isfinite(b) & (abs(a - b) <= allowed))
+
+
+def numpy_isclose(a: Any, b: Any, relative: Any, absolute: Any) -> Any:
+    return (a == b) | (math.isfinite(b) & (abs(a - b) <= absolute + relative * abs(b)))
+
+
+def sinc(x: Any) -> Any:
+    return _select(x == 0, 1.0, math.sin(math.pi * x) / (math.pi * x))
 
 
 def round_to(x: Any, scale: Any) -> Any:

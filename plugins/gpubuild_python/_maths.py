@@ -230,9 +230,18 @@ _minimum = _propagating("min", _library.minimum)
 _maximum = _propagating("max", _library.maximum)
 
 
-def _clip(out: Emitter, a: Value, a_min: Value, a_max: Value) -> Value:
-    raised = a if a_min is None else _maximum(out, a, a_min)
-    return raised if a_max is None else _minimum(out, raised, a_max)
+def _clip(
+    out: Emitter,
+    a: Value,
+    a_min: Value = None,
+    a_max: Value = None,
+    *,
+    min: Value = None,
+    max: Value = None,
+) -> Value:
+    for bound, limit in ((a_min, _maximum), (min, _maximum), (a_max, _minimum), (max, _minimum)):
+        a = a if bound is None else limit(out, a, bound)
+    return a
 
 
 def _binary(symbol: str) -> Handler:
@@ -347,6 +356,11 @@ _NUMPY: dict[str, Handler] = {
     **{f"logical_{name}": _logical(name) for name in ("and", "or", "xor")},
     "rint": _float_function("rint"),
     "round": lambda out, a, decimals=0: _round(out, a, decimals),
+    "around": lambda out, a, decimals=0: _round(out, a, decimals),
+    "isclose": lambda out, a, b, rtol=1e-5, atol=1e-8: _on_floats(
+        _library.numpy_isclose, a, b, rtol, atol, out=out
+    ),
+    "sinc": _float_function(_library.sinc),
     "absolute": _abs,
     "minimum": _minimum,
     "maximum": _maximum,
@@ -432,6 +446,7 @@ MATHS: dict[Any, Handler] = {
     **{each: _comparison(symbol) for symbol, pair in _COMPARISONS.items() for each in pair},
     **{each: _unary(symbol) for symbol, group in _UNARY.items() for each in group},
     abs: _folding(abs, _abs),
+    operator.abs: _folding(abs, _abs),
     round: _folding(round, _round),
     pow: _pow,
     divmod: _divmod,

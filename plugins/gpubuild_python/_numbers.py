@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,18 +14,23 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 from gpubuild.plugin.python import Position
 
+from . import _library
 from ._emitter import Emitter
 from ._values import (
     Array,
     Choice,
+    Maybe,
     Number,
+    Range,
     Refusal,
     Slot,
     Text,
     Value,
+    class_member,
     describe,
     items_of,
     special_method,
+    usable,
 )
 
 Numeric: TypeAlias = Number | Choice | int | float
@@ -50,9 +55,9 @@ WHOLE_ARRAY_REMEDY = (
 
 
 def is_numeric(value: Value) -> bool:
-    """Whether a value is a number, or an enum member that stands for an integer."""
+    """Whether a value is a number, or an enum member that stands for one."""
     if isinstance(value, enum.Enum):
-        return isinstance(value.value, int)
+        return isinstance(value.value, int) or isinstance(value, float)
     return isinstance(value, Number | Choice | Slot | int | float)
 
 
@@ -60,14 +65,16 @@ def numeric(value: Value) -> Numeric:
     """A value that must be a number."""
     if type(value) in (Number, int, float, bool, Choice):
         return value  # type: ignore[no-any-return]
-    if isinstance(value, enum.Enum) and is_numeric(value):
+    if isinstance(value, enum.Enum) and isinstance(value.value, int):
         return int(value.value)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, Array | np.ndarray):
         raise Refusal("a kernel cannot compute with a whole array", WHOLE_ARRAY_REMEDY)
     remedy = ""
-    if isinstance(value, str | Text):
+    if isinstance(usable(value), str) and len(value) == 1:
+        remedy = f"For the character's code, write `ord({value!r})`."
+    elif isinstance(value, str | Text):
         remedy = "A kernel uses strings only in `print` and `assert`. Use an integer or an enum."
     elif items_of(value) is not None:
         remedy = "Use its items one at a time."
@@ -189,13 +196,31 @@ def _short(value: float) -> str:
     return str(value) if isinstance(value, float) or abs(value) < 2**128 else "this integer"
 
 
+class Outgrown(NamedTuple):
+    """Names an operation on weak integers whose result is seen to need more than 32 bits."""
+
+    site: Hashable
+
+
+def _widen_sources(out: Emitter, value: Number, scalar: ir.Scalar) -> None:
+    """An i32 meets a type with more room. What is weak in it gets 64 bits at the next attempt."""
+    for source in value.counters - out.findings.widened:
+        if scalar.is_integer or isinstance(source, Outgrown):
+            out.findings.widened.add(source)
+            out.findings.add(source, Number(ir.Temp(ir.I64), ir.I64, True))
+    if place := out.overflows.get(value.value):
+        out.warn(
+            f"this can overflow 32 bits before it is converted to {scalar}",
+            f"Convert an operand first, with `gb.{ir.I64 if scalar.is_float else scalar}(...)`.",
+            place,
+        )
+
+
 def cast(out: Emitter, value: Numeric, scalar: ir.Scalar) -> ir.Value:
     """A number in the type that it meets. A weak constant must fit."""
     if isinstance(value, Number):
-        if value.counters and value.type.bits < scalar.bits and scalar.is_integer:
-            for counter in value.counters - out.findings.widened:
-                out.findings.widened.add(counter)
-                out.findings.add(counter, Number(ir.Temp(ir.I64), ir.I64, True))
+        if value.type is ir.I32 and (scalar.is_float or scalar.bits == 64):
+            _widen_sources(out, value, scalar)
         return out.convert(value.value, scalar)
     if not isinstance(value, Choice):
         return _constant(value, scalar)
@@ -297,6 +322,12 @@ def known(value: Value) -> int | float | None:
 
 def truth(out: Emitter, value: Value) -> ir.Value:
     """Whether a value counts as true."""
+    if isinstance(value, Number | Choice) and value.enum:
+        if method := class_member(value.enum, "__bool__"):
+            out.findings.looks_inside = True
+            return truth(out, out.inline(method, value))
+        if not issubclass(value.enum, int | enum.Flag):
+            return ir.TRUE
     if isinstance(value, Number):
         return out.convert(value.value, ir.BOOL)
     if isinstance(value, Choice):
@@ -305,5 +336,11 @@ def truth(out: Emitter, value: Value) -> ir.Value:
         raise Refusal("an array is neither true nor false", "Test an element, or `len(...) > 0`.")
     if method := special_method(value, "__bool__") or special_method(value, "__len__"):
         return truth(out, out.inline(method, value))
+    if isinstance(value, Maybe):
+        return out.apply("and", truth(out, value.is_present), truth(out, value.value))
+    if isinstance(value, Range):
+        return truth(out, out.inline(_library.has_items, value.start, value.stop, value.step))
+    if isinstance(usable(value), Text):
+        value = value.template
     items = items_of(value)
     return ir.TRUE if (value if items is None else items) else ir.FALSE

@@ -7,6 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from gpubuild import ir
 
 from . import _integers, _library
 from ._emitter import Emitter
+from ._enums import as_member, enum_of, is_flag, shared_enum
 from ._joins import pick
 from ._limits import MOST_BITS
 from ._numbers import (
     BOOL,
     Kind,
     Numeric,
+    Outgrown,
     arithmetic_kind,
     cast,
     common,
@@ -39,16 +42,20 @@ from ._numbers import (
 from ._values import (
     Array,
     Choice,
+    Maybe,
+    Method,
     Number,
     Range,
     Record,
     Refusal,
     Text,
     Value,
+    class_member,
     describe,
     items_of,
     require_items,
     special_method,
+    usable,
 )
 
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
@@ -68,7 +75,14 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
 _COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _FLOAT = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
-_METHODS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "@": "matmul"}
+_INTEGER = {
+    **dict.fromkeys(("+", "-", "*"), _integers.ring),
+    **dict.fromkeys(("//", "%"), _integers.divide),
+    **dict.fromkeys(("<<", ">>"), _integers.shift),
+    **dict.fromkeys(("&", "|", "^"), _integers.bitwise),
+}
+_METHODS = {symbol: f.__name__.rstrip("_") for symbol, f in _BINARY.items()} | {"@": "matmul"}
+_UNARY_METHODS = {"-": "__neg__", "+": "__pos__", "~": "__invert__"}
 
 
 def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | None:
@@ -129,7 +143,14 @@ def _fold_binary(symbol: str, a: Any, b: Any) -> Any:
 def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if not (is_numeric(left) and is_numeric(right)) or symbol == "@":
         return _binary_of_others(out, symbol, left, right)
-    pair = a, b = numeric(left), numeric(right)
+    result = _binary_of_numbers(out, symbol, numeric(left), numeric(right))
+    if symbol in ("&", "|", "^") and is_flag(flags := shared_enum((left, right))):
+        return as_member(result, flags)
+    return result
+
+
+def _binary_of_numbers(out: Emitter, symbol: str, a: Numeric, b: Numeric) -> Value:
+    pair = a, b
     kinds = kind_of(out, a), kind_of(out, b)
     is_float = kinds[0].type.is_float or kinds[1].type.is_float
     if is_float and symbol in ("<<", ">>", "&", "|", "^"):
@@ -158,16 +179,48 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     kind = arithmetic_kind(out, pair)
     if symbol in ("//", "%"):
         kind = _keeping_signs(out, kind, pair)
-    x, y = operands(out, pair, kind)
-    if symbol in ("//", "%"):
         if known(b) == 0:
             out.warn("this divides by zero", "Test the divisor first.")
-        value = _integers.divide(out, symbol, x, y)
-    elif symbol in ("<<", ">>"):
-        value = _integers.shift(out, symbol, x, y)
-    else:
-        value = (_integers.ring if symbol in "+-*" else _integers.bitwise)(out, symbol, x, y)
-    return outcome(out, value, kind, pair)
+    operation = _INTEGER[symbol]
+    return _on_integers(out, symbol, pair, kind, lambda x, y: operation(out, symbol, x, y))
+
+
+def _outgrows(out: Emitter, symbol: str, x: ir.Value, y: ir.Value, is_weak: bool) -> bool:
+    """Whether the bounds of two i32 show that an operation on them can overflow.
+
+    Wide bounds show nothing: they come from the type, as those of `i // 32` do.
+    """
+    if symbol not in ("*", "<<", "**") or x.type is not ir.I32:
+        return False
+    varying = (value for value in (x, y) if not isinstance(value, ir.Const))
+    if any(max(map(abs, out.bounds(v))) >> (30 if is_weak else 16) for v in varying):
+        return False
+    seconds = out.bounds(y) if symbol == "*" else [min(max(n, 0), 32) for n in out.bounds(y)]
+    corners = [_BINARY[symbol](first, second) for first in out.bounds(x) for second in seconds]
+    # The slack is for rounding down, as in `n // 100_000 * 100_000`.
+    return bool(max(corners) > ir.I32.maximum or min(corners) < 1.5 * ir.I32.minimum)
+
+
+def _on_integers(
+    out: Emitter,
+    symbol: str,
+    pair: tuple[Numeric, Numeric],
+    kind: Kind,
+    compute: Callable[[ir.Value, ir.Value], ir.Value],
+) -> Value:
+    """An operation, which has 64 bits if it is weak, needs them, and meets a type with room."""
+    site = Outgrown(out.site)
+    x, y = operands(out, pair, kind)
+    outgrows = _outgrows(out, symbol, x, y, kind.weak)
+    if outgrows and kind.weak and site in out.findings.widened:
+        x, y = operands(out, pair, kind := Kind(ir.I64, True))
+    result = outcome(out, compute(x, y), kind, pair)
+    if outgrows and isinstance(result, Number):
+        if kind.weak:
+            result.counters |= {site}
+        elif not isinstance(result.value, ir.Const):
+            out.overflows[result.value] = out.location
+    return result
 
 
 def _keeping_signs(out: Emitter, kind: Kind, values: Sequence[Numeric]) -> Kind:
@@ -185,23 +238,48 @@ def _keeping_signs(out: Emitter, kind: Kind, values: Sequence[Numeric]) -> Kind:
 def written_binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """An operator as the source has it, which may be one such as `+=`."""
     plain = symbol.removesuffix("=")
-    if symbol != plain and (method := special_method(left, f"__i{_METHODS.get(plain)}__")):
-        return out.inline(method, left, right)
+    method = special_method(left, f"__i{_METHODS[plain]}__") if symbol != plain else None
+    if method and (result := out.inline(method, left, right)) is not NotImplemented:
+        return result
     return binary(out, plain, left, right)
 
 
+def _by_methods(out: Emitter, left: Value, name: str, right: Value, reflected: str) -> Value:
+    """What the methods of records give for an operator, or else `NotImplemented`."""
+    attempts = [(left, name, right), (right, reflected, left)]
+    if isinstance(left, Record) and isinstance(right, Record) and right.kind is not left.kind:
+        is_overridden = class_member(right.kind, reflected) != class_member(left.kind, reflected)
+        if issubclass(right.kind, left.kind) and is_overridden:
+            attempts.reverse()
+    for owner, method, other in attempts:
+        function = special_method(owner, method)
+        if function and (result := out.inline(function, owner, other)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
 def _binary_of_others(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
-    name = _METHODS.get(symbol)
-    for owner, other, method in ((left, right, f"__{name}__"), (right, left, f"__r{name}__")):
-        if function := special_method(owner, method):
-            return out.inline(function, owner, other)
-    if symbol == "+" and isinstance(left, tuple) and isinstance(right, tuple):
-        return left + right
+    name = _METHODS[symbol]
+    result = _by_methods(out, left, f"__{name}__", right, f"__r{name}__")
+    if result is not NotImplemented:
+        return result
+    first, second = items_of(left), items_of(right)
+    has_tuple = tuple in (type(left), type(right))  # To join two records would be a slip.
+    if symbol == "+" and has_tuple and first is not None and second is not None:
+        return first + second
+    if symbol == "|" and all(isinstance(side, type | UnionType | None) for side in (left, right)):
+        return (left or type(None)) | right
     if symbol == "*" and {type(left), type(right)} == {tuple, int}:
         require_items(len(left) * right if isinstance(left, tuple) else left * len(right))
         return left * right
     if isinstance(left, str | Text) and (symbol == "%" or isinstance(right, str | Text)):
         raise Refusal(f"a kernel cannot apply `{symbol}` to strings", "Write one f-string.")
+    if isinstance(record := left if isinstance(left, Record) else right, Record):
+        method = f"__{'' if record is left else 'r'}{name}__"
+        raise Refusal(
+            f"there is no `{symbol}` for {describe(left)} and {describe(right)}",
+            f"Work on the fields, or give {record.kind.__name__} a method `{method}` for it.",
+        )
     numeric(left), numeric(right)
     raise Refusal("a kernel has no `@`", "Write the sum of products as a loop.")
 
@@ -215,25 +293,30 @@ def _multiply_out(out: Emitter, base: Numeric, exponent: int) -> Value:
     return result
 
 
+def _integer_power(out: Emitter, base: ir.Value, exponent: ir.Value) -> ir.Value:
+    if isinstance(exponent, ir.Const):
+        result = _multiply_out(out, wrap(base), int(exponent.value)) if exponent.value else 1
+    else:
+        if out.checked and out.bounds(exponent)[0] < 0:
+            message = "an integer has the negative power {}: make the base a float"
+            out.check(out.apply("ge", exponent, 0), message, exponent)
+        if known(wrap(base)) == 2:
+            result = binary(out, "<<", 1, wrap(exponent))
+        else:
+            result = out.inline(_library.integer_power, wrap(base), wrap(exponent))
+    value = cast(out, result, ir.scalar_type(base))
+    out.overflows.pop(value, None)  # Its caller knows whether it is weak.
+    return value
+
+
 def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False) -> Value:
     """`**`. Integers give an integer, unless the exponent is known not to be positive."""
     pair, constant = (base, exponent), known(exponent)
     if not as_float and not any(kind_of(out, value).type.is_float for value in pair):
         low, high = out.bounds(own_value(out, exponent))
         if not low < 0 >= high:
-            kind = arithmetic_kind(out, pair)
-            x, y = operands(out, pair, kind)
-            if constant is not None:
-                result = _multiply_out(out, wrap(x), int(constant)) if constant else 1
-            else:
-                if out.checked and low < 0:
-                    message = "an integer has the negative power {}: make the base a float"
-                    out.check(out.apply("ge", y, 0), message, y)
-                if known(base) == 2:
-                    result = binary(out, "<<", 1, wrap(y))
-                else:
-                    result = out.inline(_library.integer_power, wrap(x), wrap(y))
-            return outcome(out, cast(out, result, kind.type), kind, pair)
+            compute = functools.partial(_integer_power, out)
+            return _on_integers(out, "**", pair, arithmetic_kind(out, pair), compute)
     kind = float_kind(out, pair)
     x, y = operands(out, pair, kind)
     if constant in (1, 2, 3, 4):
@@ -247,11 +330,23 @@ def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False
     return outcome(out, value, kind)
 
 
+def _not(out: Emitter, value: Value) -> Value:
+    result = wrap(out.apply("not", truth(out, value)))
+    if isinstance(result, Number) and isinstance(value, Number) and value in out.none_tests:
+        subject, is_negated = out.none_tests[value]
+        out.none_tests[result] = subject, not is_negated
+    return result
+
+
 def unary(out: Emitter, symbol: str, value: Value) -> Value:
     if symbol == "not":
-        return wrap(out.apply("not", truth(out, value)))
-    if symbol == "-" and (method := special_method(value, "__neg__")):
+        return _not(out, value)
+    if method := special_method(value, _UNARY_METHODS[symbol]):
         return out.inline(method, value)
+    if symbol == "~" and is_flag(flags := enum_of(value)):
+        out.findings.looks_inside = True
+        others = unary(out, "~", as_member(numeric(value), None))
+        return as_member(binary(out, "&", others, (~flags(0)).value), flags)
     number = numeric(value)
     kind = arithmetic_kind(out, [number])
     if symbol == "~":
@@ -272,17 +367,24 @@ def unary(out: Emitter, symbol: str, value: Value) -> Value:
 def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if symbol in ("is not", "not in"):
         return unary(out, "not", compare(out, "is" if symbol == "is not" else "in", left, right))
+    subject = right if left is None else left if right is None else None
+    if isinstance(subject, Maybe) and symbol in ("is", "==", "!="):
+        present = Number(truth(out, subject.is_present), ir.BOOL)
+        out.none_tests[present] = subject, True
+        return present if symbol == "!=" else unary(out, "not", present)
+    usable(left), usable(right)
     if symbol == "in":
         return _contains(out, right, left)
     if symbol == "is":
         return _is(out, left, right)
     name = _COMPARISONS[symbol]
-    if method := special_method(left, f"__{name}__"):
-        return out.inline(method, left, right)
-    if not isinstance(left, Record) and (
-        method := special_method(right, f"__{_MIRRORED.get(name, name)}__")
-    ):
-        return out.inline(method, right, left)
+    # Where the left record has no method of its own, that of `tuple` answers.
+    if not isinstance(left, Record) or special_method(left, f"__{name}__"):
+        result = _by_methods(out, left, f"__{name}__", right, f"__{_MIRRORED.get(name, name)}__")
+        if result is not NotImplemented:
+            return result
+    if type(left) is type(right) and isinstance(left, Range | Method) and left is not right:
+        raise Refusal(f"`{symbol}` cannot compare {describe(left)} with another")
     if _is_static(left) and _is_static(right):
         if is_numeric(left) and is_numeric(right):  # As they would be at run time.
             left, right = numeric(left), numeric(right)
@@ -373,6 +475,8 @@ def _is(out: Emitter, left: Value, right: Value) -> Value:
 def _contains(out: Emitter, container: Value, item: Value) -> Value:
     if method := special_method(container, "__contains__"):
         return wrap(truth(out, out.inline(method, container, item)))
+    if is_flag(shared_enum((container, item))):
+        return out.inline(_library.has_flags, container, item)
     if isinstance(container, frozenset):
         container = tuple(sorted(container, key=repr))
     if isinstance(container, Range):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -28,7 +27,6 @@ from ._numbers import (
     own_value,
     wrap,
 )
-from ._operators import binary, extreme
 from ._values import (
     POISON,
     Described,
@@ -39,6 +37,7 @@ from ._values import (
     Value,
     describe,
     iterated_items,
+    usable,
 )
 
 
@@ -228,7 +227,7 @@ def series_of(out: Emitter, value: Value) -> Series:
             lambda k: steps.item(own_value(out, k)),
             exact=exact,
         )
-    if isinstance(value, enum.EnumType):
+    if isinstance(value, enum.EnumType | str):
         value = tuple(value)
     if isinstance(value, frozenset):
         value = capture(out, tuple(value), "")
@@ -241,7 +240,9 @@ def series_of(out: Emitter, value: Value) -> Series:
     remedy = "Loop over a `range`, an array or a tuple."
     if isinstance(value, Forall):
         remedy = "Put `gb.forall(...)` directly after `in`."
-    elif is_numeric(value):
+    elif isinstance(value, Generator):
+        remedy = "Loop over what it is made from, or give it to `tuple` first."
+    elif is_numeric(usable(value)):
         remedy = "Write `range(...)` around it."
     raise Refusal(f"a kernel cannot loop over {describe(value)} here", remedy)
 
@@ -304,60 +305,6 @@ def generated_items(out: Emitter, generator: Generator) -> tuple[Value, ...]:
     raise Refusal(
         "the number of this generator's items is not known at build time",
         "Write a `for` loop, and keep the values in `gb.local(type, size)`.",
-    )
-
-
-def enumerate_(out: Emitter, iterable: Value, start: Value = 0) -> Series:
-    series, first = series_of(out, iterable), integer(out, start, "the start of `enumerate`")
-    kind = kind_of(out, series.count)
-
-    def item(k: Numeric) -> Value:
-        number = wrap(out.convert(own_value(out, k), kind.type), kind.weak) if series.exact else k
-        return binary(out, "+", first, number), series.item(k)
-
-    return replace(series, item=item)
-
-
-def zip_(out: Emitter, *iterables: Value, strict: Value = False) -> Series:
-    all_series = [series_of(out, iterable) for iterable in iterables]
-    counts, exact = [series.count for series in all_series] or [0], None
-    exacts = [series.exact for series in all_series if series.exact]
-    if len(exacts) == len(counts) and len({value.type for value in exacts}) == 1:
-        exact = functools.reduce(lambda a, b: _integers.extreme(out, "min", a, b), exacts)
-    elif any(kind_of(out, count).type is ir.I64 for count in counts):
-        counts = [
-            wrap(out.convert(s.exact, ir.I64)) if s.exact and s.exact.type is ir.U32 else s.count
-            for s in all_series
-        ]
-    for count in counts[1:] if strict is True else ():
-        lengths = [out.convert(own_value(out, n), ir.I64) for n in (counts[0], count)]
-        if (equal := out.apply("eq", *lengths)) == ir.FALSE:
-            raise Refusal(
-                f"`zip` is strict, and is given {known(counts[0])} and {known(count)} items"
-            )
-        if out.checked:
-            out.check(equal, "zip is strict, and is given {} and {} items", *lengths)
-    count = functools.reduce(lambda a, b: extreme(out, "min", a, b), counts)
-    is_unrolled = any(series.is_unrolled for series in all_series) and known(count) is not None
-    return Series(
-        count, lambda k: tuple(series.item(k) for series in all_series), is_unrolled, exact
-    )
-
-
-def reversed_(out: Emitter, sequence: Value, /) -> Series:
-    series = series_of(out, sequence)
-    if series.exact:
-        end, unsigned = out.apply("sub", series.exact, 1), ir.scalar_type(series.exact)
-
-        def item(k: Numeric) -> Value:
-            return series.item(
-                wrap(out.apply("sub", end, out.convert(own_value(out, k), unsigned)))
-            )
-
-        return replace(series, item=item)
-    last = binary(out, "-", series.count, 1)
-    return Series(
-        series.count, lambda k: series.item(binary(out, "-", last, k)), series.is_unrolled
     )
 
 

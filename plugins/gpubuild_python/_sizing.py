@@ -57,13 +57,13 @@ class Sizer(Inliner):
         """All about a value that can decide which code is translated."""
         match value:
             case ir.Const() | int() | float() | str() | FunctionType():
-                return type(value), value
+                return type(value).__name__, value
             case ir.Temp(ir.Scalar(is_integer=True)):
                 return value.type, self._out.bounds(value)
             case ir.Temp() | ir.Variable() | ir.Allocation():
                 return value.type
             case Number():
-                return self._likeness(value.value), value.weak, value.stored
+                return self._likeness(value.value), value.weak, value.stored, value.enum
             case Slot():
                 return value.type, value.weak
             case Array():

@@ -7,7 +7,7 @@ modules, functions, types and strings are the objects themselves. A tuple is a t
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpubuild import ir
+from gpubuild.plugin.python import is_library, is_record_class
 
 from ._limits import MOST_ITEMS
 
@@ -50,7 +51,9 @@ class Number:
     stored: ir.Scalar | None = None
     """The narrow type that it has just been widened from."""
     counters: frozenset[Hashable] = frozenset()
-    """The loop variables that a weak integer was computed from. They widen if it must."""
+    """The loop variables and operations that a weak integer came from. They widen if it must."""
+    enum: Any = None
+    """The enum whose member it is."""
 
 
 @dataclass(slots=True, eq=False)
@@ -60,6 +63,7 @@ class Choice:
     constants: tuple[int | float, ...]
     build: Callable[[Sequence[ir.Const]], ir.Value]
     """Gives the value, from the constants in the type that is wanted."""
+    enum: Any = None
 
 
 @dataclass(slots=True, eq=False)
@@ -70,6 +74,7 @@ class Slot:
     type: ir.Scalar
     weak: bool
     counters: frozenset[Hashable] = frozenset()
+    enum: Any = None
 
 
 @dataclass(slots=True, eq=False)
@@ -84,6 +89,14 @@ class Array:
     is_table: bool = False
     made: int = -1
     """When `gb.local` made it, in the order of the graph's nodes."""
+    enum: Any = None
+    """The enum whose members it holds."""
+
+    @classmethod
+    def of(cls, parts: Iterable[Any], name: str, kind: Any) -> Array:
+        """An array whose elements have a Python type."""
+        members = kind if isinstance(kind, enum.EnumType) else None
+        return cls(tuple(parts), name, kind if is_record_class(kind) else None, enum=members)
 
     @property
     def view(self) -> ir.View:
@@ -129,6 +142,24 @@ class Unusable:
             return self
         message = subject + message.removeprefix("this is")
         return Unusable(Refusal(message, self.refusal.remedy, location))
+
+
+@dataclass(slots=True, eq=False)
+class Maybe(Unusable):
+    """A value on some paths, and None on others. It is usable where a test has shown which."""
+
+    is_present: Value
+    value: Value
+    origin: Maybe | None = None
+    """The one that this is a copy of."""
+
+    def called(self, subject: str, location: ir.Location | None = None) -> Maybe:
+        refusal = Unusable.called(self, subject, location).refusal
+        return Maybe(refusal, self.is_present, self.value, self)
+
+    def is_same(self, other: Value) -> bool:
+        """Whether what a test shows about this holds for another value too."""
+        return isinstance(other, Maybe) and (other in (self, self.origin) or other.origin is self)
 
 
 @dataclass(slots=True, eq=False)
@@ -238,20 +269,20 @@ def require_small(value: Value) -> None:
         pending += [item for item in items if isinstance(item, (tuple, list, Record))]
 
 
+def class_member(kind: type, name: str) -> Any:
+    """What a class or one of the user's bases defines under a name, or None."""
+    owner = next((base for base in kind.__mro__ if name in vars(base)), object)
+    return None if is_library(owner.__module__) else vars(owner)[name]
+
+
 def special_method(value: Value, name: str) -> Any:
     """A method such as `__lt__` that a record's class has in place of a tuple's, or None."""
-    if not isinstance(value, Record):
+    if not isinstance(value, Record) or (method := class_member(value.kind, name)) is None:
         return None
-    owner = next((kind for kind in value.kind.__mro__ if name in vars(kind)), object)
-    if owner in (tuple, object):
-        return None
-    if owner is not value.kind or not isinstance(vars(owner)[name], FunctionType):
-        # A launch would not notice that an inherited method has changed.
-        raise Refusal(
-            f"a kernel cannot use the `{name}` of {owner.__name__} here",
-            f"Define it with `def`, in {value.kind.__name__} itself.",
-        )
-    return vars(owner)[name]
+    if not isinstance(method, FunctionType):
+        kind = value.kind.__name__
+        raise Refusal(f"a kernel cannot use the `{name}` of {kind}", "Define it with `def`.")
+    return method
 
 
 def iterated_items(value: Value) -> tuple[Value, ...] | None:
@@ -277,6 +308,10 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 def describe(value: Value) -> str:
     """What a value is, as a phrase for a diagnostic."""
     match value:
+        case Number() | Slot() | Choice() if value.enum:
+            return _article(value.enum.__name__)
+        case Maybe():
+            return f"{describe(value.value)} or None"
         case Number() | Slot():
             if value.weak:
                 return "a float" if value.type.is_float else "an integer"

@@ -185,3 +185,49 @@ def test_a_checkout_never_runs_with_a_table_s_old_contents(tmp_path):
     assert project.python("-c", script).stdout == "[30]\n"
     forbidden = "import os; os.environ['GPUBUILD_JIT'] = '0'\n"
     assert "the table `TABLE` changed" in project.python("-c", forbidden + script).stderr
+
+
+FULLER = """\
+import enum, typing
+import numpy as np
+import gpubuild as gb
+
+WORD = b"abc"
+
+class Base(typing.NamedTuple):
+    a: int
+    _GAIN = np.float32(2)
+    def __neg__(self):
+        return self.a * 3
+
+class Derived(Base):
+    pass
+
+class Level(enum.Enum):
+    LOW = 0
+    def doubled(self):
+        return self.value * 2
+
+@gb.kernel
+def kernel(x: gb.Array[gb.f32], level: Level):
+    x[0] = USE
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "old", "new"),
+    [
+        ("WORD[1]", "abc", "abd"),
+        ("-Derived(1)", "* 3", "* 4"),
+        ("Base(1)._GAIN", "float32(2)", "float32(3)"),
+        ("level.doubled()", "* 2", "* 4"),
+    ],
+)
+def test_what_needs_the_fuller_description_gets_it(tmp_path, use, old, new):
+    text = FULLER.replace("USE", use)
+    first, same, changed = (
+        translate(load(tmp_path / f"m{k}.py", each).kernel).kernels[0].origin["code"]
+        for k, each in enumerate((text, text, text.replace(old, new)))
+    )
+    assert difference(first, same) is None
+    assert difference(first, changed)
