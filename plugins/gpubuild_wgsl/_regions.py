@@ -53,11 +53,12 @@ def accessed_type(access: Access) -> ir.Scalar:
 
 
 def place_roots(
-    lockstep: Lockstep, tables: Storage, grid: Storage, overlapping: bool
+    lockstep: Lockstep, tables: Storage, grid: Storage, overlapping: bool, float_atomics: bool
 ) -> dict[ir.Value, Root]:
     """Give each pointer argument and allocation its place.
 
     With `overlapping`, all the arguments' regions are declared alike, so that any two may be one.
+    With `float_atomics`, the device can add to an f32 in a buffer.
     """
     kernel = lockstep.kernel
     arguments = [slot for slot in kernel.slots if isinstance(slot.type, ir.Pointer)]
@@ -89,7 +90,9 @@ def place_roots(
         key = keys[root]
         if accesses[key] and key not in regions:
             alike = overlapping and kind == "argument"
-            regions[key] = _region(root, kind, of_arguments if alike else accesses[key])
+            regions[key] = _region(
+                root, kind, of_arguments if alike else accesses[key], float_atomics
+            )
         start: ir.Value
         identity: ir.Value
         if isinstance(root, ir.Temp):
@@ -101,7 +104,9 @@ def place_roots(
     return roots
 
 
-def _region(root: ir.Temp | ir.Allocation, kind: Kind, accesses: Sequence[Access]) -> Region:
+def _region(
+    root: ir.Temp | ir.Allocation, kind: Kind, accesses: Sequence[Access], float_atomics: bool
+) -> Region:
     space = ir.pointer_type(root).space
     types = set(map(accessed_type, accesses))
     indivisible = [a for a in accesses if isinstance(a, ir.Atomic) or a.volatile]
@@ -110,7 +115,9 @@ def _region(root: ir.Temp | ir.Allocation, kind: Kind, accesses: Sequence[Access
     if space is ir.Space.LOCAL or kind == "tables":
         indivisible = []
     only = next(iter(types)) if len(types) == 1 else None
-    if only and only.bits >= 32 and not (indivisible and only.is_float):
+    adds = float_atomics and only is ir.F32 and space is ir.Space.GLOBAL
+    adds &= all(isinstance(a, ir.Atomic) and a.operation == "add" for a in indivisible)
+    if only and only.bits >= 32 and (adds or not (indivisible and only.is_float)):
         cell = only
     else:
         cell = ir.U64 if any(accessed_type(a).bits == 64 for a in indivisible) else ir.U32

@@ -5,8 +5,8 @@ then each slot at a multiple of its size, which is at least 4. An address is two
 offset in its binding, and a number for its buffer. The other bindings are as the details list them.
 
 The driver sets the constants at the top. Since one buffer cannot be bound twice, it also gives
-arguments that share a buffer one name, in the shader whose target is "overlapping". It runs the
-one whose target is "subgroups" only where those are the warps.
+arguments that share a buffer one name, in the shader whose target is "overlapping". Otherwise it
+runs the last shader whose features the device has. "subgroup" means subgroups that are the warps.
 """
 
 from __future__ import annotations
@@ -39,28 +39,39 @@ _FEATURES = {
     "shader-f64": r"\bf64\b|\dlf\b",
     "shader-int64": r"\b[iu]64\b|[\da-f]l[iu]\b",
     "shader-int64-atomic-all-ops": r"atomic<[iu]64>",
+    "shader-float32-atomic": "atomic<f32>",
+    "subgroup": r"\bsubgroup(Shuffle|Ballot)\(",
 }
 
 
 def artifacts(kernel: ir.Kernel, fast_floats: bool = False) -> list[Artifact]:
-    """The shader, others for subgroups and for arguments that share a buffer, and the tables."""
+    """The shader, others for abler devices and for overlapping arguments, and the tables."""
     _refuse_fences(kernel)
     native = native_results(kernel) if fast_floats and not kernel.exact else frozenset()
     kernel = ir.simplify(_expanded(kernel, native))
     tables, grid = own_storage((lockstep := in_lockstep(kernel)).kernel)
 
-    def shader(lockstep: Lockstep, overlapping: bool) -> _Shader:
-        roots = place_roots(lockstep, tables, grid, overlapping)
+    def shader(lockstep: Lockstep, overlapping: bool = False, adds: bool = False) -> _Shader:
+        roots = place_roots(lockstep, tables, grid, overlapping, adds)
         return _Shader(with_plain_jumps(on_cells(lockstep.kernel, roots)), roots, native)
 
-    shaders = {"distinct": (usual := shader(lockstep, overlapping=False))}
+    shaders = {"distinct": (usual := shader(lockstep))}
     arguments = [region for region in usual.regions if region.kind == "argument"]
     if len(arguments) > 1 and any(region.is_written for region in arguments):
         shaders["overlapping"] = shader(lockstep, overlapping=True)
+    faster = {}
+    if adds := any(
+        isinstance(s, ir.Atomic) and s.result.type is ir.F32 for s in ir.walk(kernel.body)
+    ):
+        faster["float-atomics"] = shader(lockstep, adds=True)
     if gains_from_subgroups(kernel):
-        other = shader(in_lockstep(kernel, subgroups=True), overlapping=False)
-        if other.details()["bindings"] == usual.details()["bindings"]:
-            shaders["subgroups"] = other
+        faster["subgroups"] = shader(on_subgroups := in_lockstep(kernel, subgroups=True))
+        if adds:
+            faster["subgroups-float-atomics"] = shader(on_subgroups, adds=True)
+    for target, other in faster.items():
+        is_new = all(other.text != each.text for each in shaders.values())
+        if is_new and other.details()["bindings"] == usual.details()["bindings"]:
+            shaders[target] = other
     own = {"grid_bytes": grid.size}
     return [
         Artifact("wgsl", target, each.text.encode(), "main", details=each.details() | own)

@@ -27,6 +27,8 @@ def merge_wherever_legal(monkeypatch):
     """Tuning may choose what the cost model would not."""
 
     def recipes(kernel):
+        if not _planning.has_variants(kernel):
+            return []
         chosen = _planning.recipes(kernel)
         others = {(2, 2), (4, 1)} - {recipe.merged for recipe in chosen}
         return [*chosen, *(Recipe(f) for f in sorted(others) if _planning.can_merge(kernel, f))]

@@ -28,9 +28,12 @@ class _Lesser:
     """A real OpenCL device that admits to no doubles and no subnormals."""
 
     def __init__(self, device):
-        self.name, self.address_bits = device.name, device.address_bits
+        self._device = device
         self.extensions = device.extensions.replace("cl_khr_fp64", "")
         self.single_fp_config = 0
+
+    def __getattr__(self, name):
+        return getattr(self._device, name)
 
 
 def test_an_opencl_device_without_doubles_runs_the_other_kernels(opencl, monkeypatch):

@@ -1,4 +1,4 @@
-"""Warp operations on the hardware's own subgroups, and where a device is not trusted with them."""
+"""Warp operations and float atomics, on the hardware where a device has them."""
 
 import numpy as np
 import pytest
@@ -60,3 +60,16 @@ def test_the_probe_tells_subgroups_of_32_from_others(vulkan, monkeypatch):
         )
         assert shader.details["thread_bytes"] == 0
         queue.pipeline(shader.data.decode())
+
+
+@gb.kernel
+def _totalling(x: gb.Array[gb.f32], total: gb.Array[gb.f32]) -> None:
+    gb.atomic_add(total, 0, gb.warp_sum(x[gb.global_idx.x]))
+
+
+@pytest.mark.parametrize("api", ["vulkan", "gl"])
+def test_float_atomics_with_and_without_the_devices_own(api, request):
+    queue = request.getfixturevalue(api)._processor._queue
+    assert ("shader-float32-atomic" in queue.adapter.features) == (api == "vulkan")
+    _totalling[4, 64](np.arange(256, dtype=np.float32), total := np.ones(1, np.float32))
+    assert total[0] == 1 + 32 * sum(range(256))

@@ -97,12 +97,22 @@ class WgpuExecutable(Executable):
                     f"{FEATURES.get(feature, 'a feature')} ({feature})"
                 )
 
+    def _fastest(self, block: Dim3) -> Code:
+        """The last shader for distinct buffers that the device can run."""
+
+        def suits(code: Code) -> bool:
+            features = set(code.details["features"])
+            return features <= self._queue.adapter.features and (
+                "subgroup" not in features or self._queue.has_warps(block)
+            )
+
+        shaders = [c for c in self._code.values() if c.target not in ("overlapping", "tables")]
+        return next(filter(suits, reversed(shaders)))
+
     def _compile(self, block: Dim3, shared_bytes: int, owners: tuple[int, ...]) -> Any:
         """`owners` has, for each binding, the first one that is to the same buffer."""
         overlaps = len(set(owners)) < len(owners)
-        code = self._code["overlapping" if overlaps else "distinct"]
-        if not overlaps and "subgroups" in self._code and self._queue.has_warps(block):
-            code = self._code["subgroups"]
+        code = self._code["overlapping"] if overlaps else self._fastest(block)
         self._require(code.details["features"])
         constants: dict[str, object] = {f"block_{a}": n for a, n in zip("xyz", block, strict=True)}
         constants["dynamic_bytes"] = shared_bytes

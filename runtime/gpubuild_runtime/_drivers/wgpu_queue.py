@@ -20,6 +20,8 @@ FEATURES = {
     "shader-int64-atomic-all-ops": "atomic operations on 64 bits",
 }
 """The optional features that shaders may need, and what each is to a user."""
+_FASTER = ("subgroup", "shader-float32-atomic")
+"""Those that a kernel has another shader without."""
 
 _PROBE = """
 @group(0) @binding(0) var<storage, read_write> x: array<TYPE>;
@@ -70,7 +72,7 @@ class Queue:
         try:
             if self._device is None:
                 self._device = self.adapter.request_device_sync(
-                    required_features=sorted({*FEATURES, "subgroup"} & self.adapter.features),
+                    required_features=sorted({*FEATURES, *_FASTER} & self.adapter.features),
                     required_limits=self.adapter.limits,
                 )
         except BaseException as error:
