@@ -34,3 +34,15 @@ def cpu(monkeypatch):
     """The CPU, for tests of what is the same on every device."""
     monkeypatch.setenv("GPUBUILD_DEVICE", "cpu")
     return gb.device("cpu")
+
+
+@pytest.fixture(params=["cpu", "cuda", "opencl", "wgpu"])
+def every_device(request, monkeypatch):
+    """A device for each backend, for the few tests that should cost so much."""
+    try:
+        found = gb.device(request.param)
+    except gb.LaunchError as error:
+        needed = "an NVIDIA GPU" if request.param == "cuda" else f"a device for {request.param}"
+        pytest.skip(f"needs {needed}: {error}")
+    monkeypatch.setenv("GPUBUILD_DEVICE", request.param)
+    return found

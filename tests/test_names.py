@@ -39,16 +39,7 @@ def hostile_kernel():
     return ir.Kernel(TEXT, (items, step), b.finish(), b.location, block=(1, 1, 1), doc=TEXT)
 
 
-@pytest.fixture(params=["cpu", "cuda", "opencl", "wgpu"])
-def any_device(request, monkeypatch):
-    try:
-        gb.device(request.param)
-    except gb.LaunchError as error:
-        pytest.skip(f"needs {'an NVIDIA GPU' if request.param == 'cuda' else 'it'}: {error}")
-    monkeypatch.setenv("GPUBUILD_DEVICE", request.param)
-
-
-def test_it_runs(any_device):
+def test_it_runs(every_device):
     kernel = from_ir(hostile_kernel())
     for _ in range(3):  # A launch that is repeated goes through generated Python.
         items = np.zeros(2, kernel.parameters[TEXT].dtype)
