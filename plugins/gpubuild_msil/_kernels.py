@@ -6,7 +6,7 @@ import contextlib
 import fnmatch
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +29,6 @@ from ._machine.values import (
     Struct,
     TooLarge,
     Value,
-    inside,
     number,
 )
 from ._metadata.assembly import Assembly
@@ -122,17 +121,29 @@ def _variant(
     program: Program, method: Method, template: ir.Kernel
 ) -> tuple[ir.Kernel | None, list[Diagnostic]]:
     """One variant, unless it has errors, and what there is to say about it."""
+    addressed: set[Hashable] = set()
+    while True:
+        known = len(addressed)
+        kernel, diagnostics = _attempt(program, method, template, addressed)
+        if kernel or len(addressed) == known:
+            return kernel, diagnostics
+
+
+def _attempt(
+    program: Program, method: Method, template: ir.Kernel, addressed: set[Hashable]
+) -> tuple[ir.Kernel | None, list[Diagnostic]]:
+    """Translate with some variables in memory. It fails if it has to add to them."""
     location = template.location
 
     def measure() -> None:
         with contextlib.suppress(Inconclusive, SourceError):
-            _interpret(Sizer(program, location), method)
+            _interpret(Sizer(program, location), method, addressed)
 
     m = Machine(program, location)
     m.on_many_calls = functools.cache(measure)
     kernel, errors = None, []
     try:
-        parameters = _interpret(m, method)
+        parameters = _interpret(m, method, addressed)
         kernel = replace(
             template,
             parameters=parameters,
@@ -153,20 +164,22 @@ def _variant(
     except SourceError as error:
         recovery = Recovery(program, location)
         with contextlib.suppress(TooLarge, Damaged, RecursionError):
-            _interpret(recovery, method)
+            _interpret(recovery, method, addressed)
         errors = list(dict.fromkeys([error.diagnostic, *recovery.errors.values()]))
     warnings = [Diagnostic("warning", w.message, at, w.remedy) for at, w in m.warnings.items()]
     return kernel, errors + warnings
 
 
-def _interpret(m: Machine, method: Method) -> tuple[ir.Parameter, ...]:
+def _interpret(m: Machine, method: Method, addressed: set[Hashable]) -> tuple[ir.Parameter, ...]:
     """Run through a kernel, and give its parameters."""
     definition, result = method.definition, method.signature.result
     assert definition is not None
+    m.addressed = addressed
     if cusharp := definition.attribute(_CUSHARP):
         m.array_space = ir.Space.SHARED if _SHARED in cusharp.positional else ir.Space.GLOBAL
         m.uses_cusharp = True
-    parameters, arguments = [], []
+    parameters = []
+    arguments: list[Value] = []
     for position, type_ in enumerate(method.signature.parameters):
         name = definition.parameter_names[position]
         try:
@@ -185,13 +198,21 @@ def _interpret(m: Machine, method: Method) -> tuple[ir.Parameter, ...]:
     try:
         returned = m.inline(method, arguments)
         if m.results:
-            values = (number(v) for v in inside(returned) if not isinstance(v, Struct))
-            m.builder.return_(*map(m.convert, values, m.results))
+            m.builder.return_(*map(m.convert, _numbers(returned), m.results))
     except Refusal as refusal:
         m.refuse(refusal)
     except PathEnded:
         pass
     return tuple(parameters)
+
+
+def _numbers(value: Value) -> Iterator[ir.Value]:
+    """The numbers of a result, without any padding."""
+    if not isinstance(value, Struct):
+        yield number(value)
+        return
+    for part in value.parts[: len(layout.members(value.type) or ())]:
+        yield from _numbers(part)
 
 
 def _results(result: Type) -> tuple[ir.Scalar, ...]:
@@ -228,6 +249,9 @@ def _parameter(m: Machine, name: str, type_: Type, is_input: bool) -> tuple[ir.P
     def assemble(part: Type) -> Value:
         if layout.scalar_of(part):
             return m.widen(next(slots))
-        return Struct(tuple(assemble(member.type) for member in layout.members(part) or ()), part)
+        fields = [assemble(member.type) for member in layout.members(part) or ()]
+        return Struct(
+            (*fields, *(layout.default_of(word) for _, word in layout.padding(part))), part
+        )
 
     return parameter, assemble(type_)

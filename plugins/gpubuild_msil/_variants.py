@@ -29,6 +29,10 @@ from ._metadata.types import (
 
 _DEFAULT = (INT32, INT64, SINGLE, DOUBLE)
 _FLOATS_ONLY = re.compile(r"I(Binary)?FloatingPoint.*|I\w+Functions")
+_UNORDERED = re.compile(
+    r"INumberBase|ISignedNumber|I\w+Identity|"
+    r"I(Addition|Subtraction|Multiply|Division|Equality|UnaryNegation|UnaryPlus)Operators"
+)
 
 
 def of(definition: MethodDefinition, names: Sequence[str] | None) -> Iterator[tuple[str, Method]]:
@@ -100,14 +104,16 @@ def _implements(type_: Type, wanted: Type) -> bool:
         return True
     if definition := definition_of(type_):
         return name == definition.base or wanted in calls.interfaces_of(type_)
-    if scalar is None or not name.startswith(("System.I", "System.Numerics.I")):
+    if not name.startswith(("System.I", "System.Numerics.I")):
         return False
     interface = name.rpartition(".")[2].partition("`")[0]
     # A number's operators are on its own type, apart from the count of a shift and a comparison.
-    if any(a not in (type_, INT32, BOOLEAN) for a in arguments_of(wanted)) or arguments_of(wanted)[
-        :1
-    ] not in ((), (type_,)):
+    first, *others = arguments_of(wanted) or (type_,)
+    if first != type_ or any(other not in (type_, INT32, BOOLEAN) for other in others):
         return False
+    if scalar is None:
+        is_complex = name_of(type_) == "System.Numerics.Complex"
+        return interface == "IEquatable" or (is_complex and bool(_UNORDERED.fullmatch(interface)))
     if name.startswith("System.Numerics.") and _FLOATS_ONLY.fullmatch(interface):
         return scalar.is_float
     if interface in ("IBinaryInteger", "IShiftOperators"):

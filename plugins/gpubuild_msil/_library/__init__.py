@@ -4,7 +4,21 @@ The base library's own code is never read: it is large, and leans on the runtime
 """
 
 # Each of these adds its methods to the registry.
-from . import complexes, gpu, linq, maths, numbers, spans, system, text, vectors  # noqa: F401
+from . import (  # noqa: F401
+    algorithms,
+    comparing,
+    complexes,
+    gpu,
+    linq,
+    maths,
+    numbers,
+    references,
+    spans,
+    system,
+    text,
+    transforms,
+    vectors,
+)
 from .registry import call, refusal
 from .system import static_field
 

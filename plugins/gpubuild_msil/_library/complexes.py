@@ -1,4 +1,4 @@
-"""The arithmetic of `System.Numerics.Complex`."""
+"""`System.Numerics.Complex`."""
 
 from __future__ import annotations
 
@@ -7,108 +7,163 @@ import math
 from gpubuild import ir
 
 from .._machine import layout
-from .._machine.emitter import Emitter
-from .._machine.values import Struct, Value, misuse, number
+from .._machine.values import Struct, Value
 from .._metadata.types import DOUBLE, Named
+from .reals import Real, pack, reals
 from .registry import Call, provides
 
-_COMPLEX = "System.Numerics.Complex"
-_Pair = tuple[ir.Value, ir.Value]
-_ZERO = ir.const(ir.F64, 0)
+COMPLEX = "System.Numerics.Complex"
+_CONSTANTS = {
+    **dict.fromkeys(("Zero", "AdditiveIdentity"), (0, 0)),
+    **dict.fromkeys(("One", "MultiplicativeIdentity"), (1, 0)),
+    "ImaginaryOne": (0, 1),
+    "NegativeOne": (-1, 0),
+    "NaN": (math.nan, math.nan),
+    "Infinity": (math.inf, math.inf),
+}
 
 
-def _parts(c: Call, position: int) -> _Pair:
-    if layout.scalar_of(c.type(position)):
-        return c.m.convert(c.scalar(position), ir.F64), _ZERO
-    if not isinstance(value := c.value(position), Struct) or len(value.parts) != 2:
-        raise misuse(value, "a `Complex`")
-    return number(value.parts[0]), number(value.parts[1])
+def _parts(c: Call, position: int) -> list[Real]:
+    if not layout.scalar_of(c.type(position)):
+        return reals(c, position)
+    real = Real(c.m, c.m.convert(c.scalar(position), ir.F64))
+    return [real, real.constant(0)]
 
 
-def make(real: ir.Value, imaginary: ir.Value) -> Struct:
-    return Struct((real, imaginary), Named(_COMPLEX))
+def _make(*parts: Real | float) -> Struct:
+    return pack(Named(COMPLEX), parts, ir.F64)
 
 
-@provides(_COMPLEX, ".ctor op_Implicit")
+def constant(name: str) -> Struct | None:
+    """A static field, or the property of generic maths that has its name."""
+    return _make(*_CONSTANTS[name]) if name in _CONSTANTS else None
+
+
+provides(COMPLEX, " ".join(f"get_{name}" for name in _CONSTANTS))(lambda c: constant(c.name[4:]))
+
+
+@provides(COMPLEX, ".ctor op_Implicit op_UnaryPlus CreateChecked CreateSaturating CreateTruncating")
 def _create(c: Call) -> Value:
-    return make(*(map(c.scalar, (0, 1)) if c.name == ".ctor" else _parts(c, 0)))
+    return _make(*(reals(c) if c.name == ".ctor" else _parts(c, 0)))
 
 
-@provides(_COMPLEX, "FromPolarCoordinates Exp")
-def _polar(c: Call) -> Value:
-    size, angle = _parts(c, 0) if c.name == "Exp" else (c.scalar(0), c.scalar(1))
-    size = c.m.op("exp", size) if c.name == "Exp" else size
-    return make(*(c.m.op("mul", size, c.m.op(name, angle)) for name in ("cos", "sin")))
+def _polar(size: Real, angle: Real) -> Struct:
+    return _make(size * angle.apply("cos"), size * angle.apply("sin"))
 
 
-@provides(_COMPLEX, "get_Real get_Imaginary get_Magnitude Abs get_Phase Conjugate op_UnaryNegation")
-def _unary(c: Call) -> Value:
-    real, imaginary = _parts(c, 0)
+provides(COMPLEX, "FromPolarCoordinates")(lambda c: _polar(*reals(c)))
+
+
+@provides(COMPLEX, "get_Real get_Imaginary get_Magnitude Abs get_Phase")
+def _measure(c: Call) -> Value:
+    x, y = reals(c)
+    if c.name in ("get_Real", "get_Imaginary"):
+        return (x if c.name == "get_Real" else y).value
+    return (y.apply("atan2", x) if c.name == "get_Phase" else x.apply("hypot", y)).value
+
+
+@provides(COMPLEX, "Conjugate Negate op_UnaryNegation Exp Log Sin Cos Sinh Cosh")
+def _unary(c: Call) -> Value | None:
+    if len(c.arguments) > 1:
+        return None
+    x, y = reals(c)
     match c.name:
-        case "get_Real" | "get_Imaginary":
-            return real if c.name == "get_Real" else imaginary
-        case "get_Magnitude" | "Abs":
-            return c.m.op("hypot", real, imaginary)
-        case "get_Phase":
-            return c.m.op("atan2", imaginary, real)
+        case "Exp":
+            return _polar(x.apply("exp"), y)
+        case "Log":
+            return _make(x.apply("hypot", y).apply("log"), y.apply("atan2", x))
+        case "Sin":
+            return _make(x.apply("sin") * y.apply("cosh"), x.apply("cos") * y.apply("sinh"))
+        case "Cos":
+            return _make(x.apply("cos") * y.apply("cosh"), -x.apply("sin") * y.apply("sinh"))
+        case "Sinh":
+            return _make(y.apply("cos") * x.apply("sinh"), y.apply("sin") * x.apply("cosh"))
+        case "Cosh":
+            return _make(y.apply("cos") * x.apply("cosh"), y.apply("sin") * x.apply("sinh"))
         case _:
-            return make(
-                real if c.name == "Conjugate" else c.m.op("neg", real), c.m.op("neg", imaginary)
-            )
+            return _make(x if c.name == "Conjugate" else -x, -y)
 
 
-@provides(_COMPLEX, "op_Equality op_Inequality")
-def _compare(c: Call) -> Value:
-    same = c.m.op(
-        "and", *(c.m.op("eq", *pair) for pair in zip(_parts(c, 0), _parts(c, 1), strict=True))
+def _is_zero(x: Real, y: Real) -> ir.Value:
+    return x.e.op("and", x.apply("eq", 0).value, y.apply("eq", 0).value)
+
+
+@provides(COMPLEX, "Sqrt")
+def _square_root(c: Call) -> Value:
+    x, y = reals(c)
+    # The larger part comes from a sum, in which nothing cancels, and the other from their product.
+    is_huge = abs(x).apply("max", abs(y)) > 1e307
+    u, v = (part.unless(is_huge, part * 0.25) for part in (x, y))
+    large = ((u.apply("hypot", v) + abs(u)) * 0.5).apply("sqrt")
+    large = large.unless(is_huge, large * 2)
+    is_real, is_infinite = y.apply("eq", 0).value, abs(y).apply("eq", math.inf).value
+    large = large.unless(is_real, abs(x).apply("sqrt"))
+    small = (abs(y) / (large * 2)).unless(is_real, 0)
+    real, size = large.unless(x < 0, small), small.unless(x < 0, large)
+    imaginary = size.unless(y < 0, -size)
+    is_infinite = c.m.op("and", is_infinite, x.apply("eq", x).value)
+    return _make(real.unless(is_infinite, math.inf), imaginary.unless(is_infinite, y))
+
+
+@provides(COMPLEX, "Pow")
+def _power(c: Call) -> Value:
+    (x, y), (p, q) = _parts(c, 0), _parts(c, 1)
+    size, angle = x.apply("hypot", y), y.apply("atan2", x)
+    scale = size.apply("pow", p) * (-q * angle).apply("exp")
+    turn = p * angle + q * size.apply("log")
+    return _make(
+        *(
+            (scale * turn.apply(name)).unless(_is_zero(x, y), 0).unless(_is_zero(p, q), one)
+            for name, one in (("cos", 1), ("sin", 0))
+        )
     )
+
+
+@provides(COMPLEX, "op_Equality op_Inequality")
+def _compare(c: Call) -> Value:
+    pairs = zip(_parts(c, 0), _parts(c, 1), strict=True)
+    same = c.m.op("and", *(x.apply("eq", y).value for x, y in pairs))
     return same if c.name == "op_Equality" else c.m.negate(same)
 
 
-@provides(_COMPLEX, "op_Addition op_Subtraction")
+@provides(COMPLEX, "op_Addition op_Subtraction Add Subtract")
 def _add(c: Call) -> Value:
-    (a, b), (x, y), name = _parts(c, 0), _parts(c, 1), c.name[3:6].lower()
+    (a, b), (x, y), name = _parts(c, 0), _parts(c, 1), "add" if "Add" in c.name else "sub"
     if DOUBLE not in c.types:
-        return make(c.m.op(name, a, x), c.m.op(name, b, y))
-    imaginary = b if c.types[1] == DOUBLE else y if name == "add" else c.m.op("neg", y)
-    return make(c.m.op(name, a, x), imaginary)
+        return _make(a.apply(name, x), b.apply(name, y))
+    return _make(a.apply(name, x), b if c.types[1] == DOUBLE else y if name == "add" else -y)
 
 
-def _scale(e: Emitter, name: str, value: _Pair, by: ir.Value) -> Struct:
+def _scale(name: str, a: Real, b: Real, by: Real) -> Struct:
     """By a real number. As in .NET, one part that is not finite makes the other a NaN."""
 
-    def scaled(part: ir.Value, other: ir.Value) -> ir.Value:
-        defined = e.op("lt", e.op("abs", other), math.inf)
-        defined = e.op("and", defined, e.op("ne", by, 0)) if name == "div" else defined
-        return e.op("select", defined, e.op(name, part, by), math.nan)
+    def scaled(part: Real, other: Real) -> Real:
+        result = part.constant(math.nan).unless(abs(other) < math.inf, part.apply(name, by))
+        return result.unless(by.apply("eq", 0).value, math.nan) if name == "div" else result
 
-    return make(scaled(*value), scaled(*value[::-1]))
+    return _make(scaled(a, b), scaled(b, a))
 
 
-@provides(_COMPLEX, "op_Multiply")
+@provides(COMPLEX, "op_Multiply Multiply")
 def _multiply(c: Call) -> Value:
-    op, (a, b), (x, y) = c.m.op, _parts(c, 0), _parts(c, 1)
+    (a, b), (x, y) = _parts(c, 0), _parts(c, 1)
     if DOUBLE in c.types:
-        return _scale(c.m, "mul", *(((a, b), x) if c.types[1] == DOUBLE else ((x, y), a)))
-    return make(
-        op("sub", op("mul", a, x), op("mul", b, y)), op("add", op("mul", b, x), op("mul", a, y))
-    )
+        return _scale("mul", a, b, x) if c.types[1] == DOUBLE else _scale("mul", x, y, a)
+    return _make(a * x - b * y, b * x + a * y)
 
 
-@provides(_COMPLEX, "op_Division")
-def _divide(c: Call) -> Value | None:
-    op, (a, b), (x, y) = c.m.op, _parts(c, 0), _parts(c, 1)
+@provides(COMPLEX, "op_Division Divide")
+def _divide(c: Call) -> Value:
+    (a, b), (x, y) = _parts(c, 0), _parts(c, 1)
     if c.types[1] == DOUBLE:
-        return _scale(c.m, "div", (a, b), x)
+        return _scale("div", a, b, x)
     # Smith's method, which scales by the divisor's larger part so that nothing overflows early.
-    is_wide = op("lt", op("abs", y), op("abs", x))
-    large, small, p, q = (op("select", is_wide, *pair) for pair in ((x, y), (y, x), (a, b), (b, a)))
-    ratio = op("div", small, large)
-    below, turned = op("add", large, op("mul", small, ratio)), op("mul", p, ratio)
+    is_wide = abs(y) < abs(x)
+    large, small, p, q = (v.unless(is_wide, w) for v, w in ((y, x), (x, y), (b, a), (a, b)))
+    ratio = small / large
+    below, turned = large + small * ratio, p * ratio
     if c.types[0] == DOUBLE:
-        real = op("select", is_wide, a, op("mul", a, ratio))
-        imaginary = op("neg", op("select", is_wide, turned, a))
+        real, imaginary = (a * ratio).unless(is_wide, a), -a.unless(is_wide, turned)
     else:
-        real = op("add", p, op("mul", q, ratio))
-        imaginary = op("select", is_wide, op("sub", q, turned), op("sub", turned, q))
-    return make(op("div", real, below), op("div", imaginary, below))
+        real, imaginary = p + q * ratio, (turned - q).unless(is_wide, q - turned)
+    return _make(real / below, imaginary / below)

@@ -19,9 +19,9 @@ from .._machine.values import (
     Value,
     number,
 )
-from .._metadata.types import VOID, Method, Named, Signature, name_of
+from .._metadata.types import VOID, Named, name_of
 from .numbers import BITS, promote
-from .registry import Call, provides, scalar_type
+from .registry import Call, provides, scalar_type, static_method
 
 GPU = "GpuBuild.Gpu"
 _TOOLS = "CuSharp.Kernel.KernelTools"
@@ -104,7 +104,7 @@ def _memory_barrier(c: Call) -> Value:
 @provides(_TOOLS, " ".join(_ACTIONS))
 def _action(c: Call) -> Value:
     c.m.uses_cusharp = True
-    return Delegate((), Method(Named(GPU), _ACTIONS[c.name], Signature(False, 0, VOID, ())))
+    return Delegate((), static_method(Named(GPU), _ACTIONS[c.name], VOID))
 
 
 @provides(GPU, "Shared Local")

@@ -10,23 +10,37 @@ from gpubuild import ir
 
 from .._machine import arithmetic, layout
 from .._machine.flow import Edge
-from .._machine.values import NULL, CellRef, Query, Refusal, Struct, Token, Value, misuse, number
+from .._machine.values import (
+    NULL,
+    Array,
+    CellRef,
+    Query,
+    Refusal,
+    Struct,
+    Token,
+    Value,
+    misuse,
+    number,
+)
 from .._metadata.types import BOOLEAN, DOUBLE, INT32, INT64, Named, Type, arguments_of, name_of
-from .numbers import equals, promote
+from .comparing import equal, order
+from .numbers import promote
 from .registry import Call, provides, refusal, scalar_type
 from .spans import item
+from .system import NULLABLE
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
 
 _ENUMERABLE = "System.Linq.Enumerable"
-_SOURCES = ("Array", "Range", "Repeat")
+_SOURCES = ("Array", "Reverse", "Range", "Repeat")
+_ONE = ir.const(ir.I32, 1)
 _Sink = Callable[[Value, list[Edge]], object]
 """Takes an element. It may add edges that end the whole query to the list."""
 _EMPTY = "InvalidOperationException: the sequence has no such element"
 
 
-@provides(_ENUMERABLE, "Where Select TakeWhile Take Skip Range Repeat Zip")
+@provides(_ENUMERABLE, "Where Select TakeWhile SkipWhile Take Skip Range Repeat Zip")
 def _note(c: Call) -> Value | None:
     if c.name in ("Take", "Skip") and c.types[1] != INT32:
         return None
@@ -38,6 +52,33 @@ def _note(c: Call) -> Value | None:
         return Query((*c.arguments[:2], last), c.name, c.method.arguments[1])
     indexed = name_of(c.types[1]) == "System.Func`3" and c.name != "Repeat"
     return Query(tuple(c.arguments), c.name + "Indexed" * indexed)
+
+
+@provides(_ENUMERABLE, "Index")
+def _number_each(c: Call) -> Value:
+    return Query((c.arguments[0], Token((), arguments_of(c.result)[0])), "Index")
+
+
+@provides(_ENUMERABLE, "Reverse")
+def _backwards(c: Call) -> Value | None:
+    return Query(tuple(c.arguments), "Reverse") if isinstance(c.arguments[0], Array) else None
+
+
+@provides(_ENUMERABLE, "AsEnumerable Cast")
+def _same_sequence(c: Call) -> Value | None:
+    source = c.arguments[0]
+    is_same = c.name != "Cast" or (
+        isinstance(source, Array) and (source.element,) == c.method.arguments
+    )
+    return source if is_same else None
+
+
+@provides(["<>z__ReadOnlyArray`1", "<>z__ReadOnlySingleElementList`1"], ".ctor")
+def _collection_expression(c: Call) -> Value:
+    """What C# wraps `[a, b]` in, to pass it as an interface."""
+    if "Array" in name_of(c.method.owner):
+        return c.arguments[0]
+    return Array.of(c.types[0], c.m.new_place(c.types[0], c.arguments[0], escapes=True), _ONE)
 
 
 def _open(m: Machine, source: Value) -> Value:
@@ -75,7 +116,7 @@ def _resume(m: Machine, opened: Value, sink: _Sink) -> Value:
 
 def _generate(m: Machine, query: Query, sink: _Sink) -> None:
     first, place = query.parts[0], query.parts[-1]
-    array = m.array(first) if query.operator == "Array" else None
+    array = m.array(first) if query.operator in ("Array", "Reverse") else None
     stop = m.length(array) if array else m.convert(number(query.parts[1]), ir.I32)
 
     def iterate(exits: list[Edge]) -> None:
@@ -83,6 +124,8 @@ def _generate(m: Machine, query: Query, sink: _Sink) -> None:
         m.exit_unless(m.op("lt", index, stop), exits)
         m.store(place, m.op("add_nowrap", index, 1), INT32)
         if array:
+            if query.operator == "Reverse":
+                index = m.op("sub_nowrap", m.op("sub_nowrap", stop, 1), index)
             sink(m.load(item(m, array, index), array.element), exits)
         elif query.operator == "Range":
             sink(m.op("add", m.convert(number(first), ir.I32), index), exits)
@@ -106,10 +149,22 @@ def _filter(m: Machine, query: Query, sink: _Sink) -> None:
         passes = m.negate(is_below_count()) if operator == "Skip" else ir.TRUE
         position = number(m.load(place, INT32))
         m.store(place, m.op("add", position, 1), INT32)
+        indices = [position] * (operator != query.operator)
         if operator == "Zip":
             value = _pair(m, query, value, exits)
+        elif isinstance(argument, Token) and isinstance(argument.member, Named):
+            value = Struct((position, value), argument.member)
+        elif operator == "SkipWhile":  # Its count stays at -1 once it has stopped skipping.
+            passes = m.is_set(
+                m.choose(
+                    m.op("lt", position, 0),
+                    lambda: ir.TRUE,
+                    lambda: m.negate(m.is_set(m.invoke(argument, value, *indices))),
+                )
+            )
+            m.store(place, m.op("select", passes, -1, m.op("add", position, 1)), INT32)
         elif operator not in ("Take", "Skip"):
-            result = m.invoke(argument, value, *[position] * (operator != query.operator))
+            result = m.invoke(argument, value, *indices)
             if operator == "Select":
                 value = result
             elif operator == "Where":
@@ -169,12 +224,16 @@ def _enumerator(c: Call) -> Value:
     return c.m.with_each(c.arguments[0], act)
 
 
+def _unknown_form(c: Call) -> Refusal:
+    return Refusal(f"a kernel does not have this form of `{c.name}`", "write the loop")
+
+
 def _source(c: Call, operator: str) -> Value:
     """The call's sequence, with its lambda, if it has one, applied as an operator."""
     if len(c.arguments) == 1:
         return c.arguments[0]
     if len(c.arguments) > 2 or name_of(c.types[1]) != "System.Func`2":
-        raise Refusal(f"a kernel does not have this form of `{c.name}`", "write the loop")
+        raise _unknown_form(c)
     return Query(tuple(c.arguments), operator)
 
 
@@ -217,7 +276,10 @@ def _sum(c: Call) -> Value:
     def add(total: Value, value: Value) -> Value:
         return arithmetic.checked(m, "add", number(total), m.convert(number(value), scalar))
 
-    total, count = _fold(m, _source(c, "Select"), kind, layout.default_of(kind), add)
+    source = _source(c, "Select")
+    # .NET starts the average of a query from its first element, which keeps a -0.0.
+    start = ir.const(scalar, -0.0 if c.name == "Average" and isinstance(source, Query) else 0)
+    total, count = _fold(m, source, kind, start, add)
     if c.name == "Sum":
         return c.give(number(total))
     _require_some(m, count)
@@ -225,8 +287,10 @@ def _sum(c: Call) -> Value:
 
 
 @provides(_ENUMERABLE, "Min Max")
-def _extreme(c: Call) -> Value:
-    m, scalar, is_max = c.m, scalar_type(c.result), c.name == "Max"
+def _extreme(c: Call) -> Value | None:
+    m, scalar, is_max = c.m, layout.scalar_of(c.result), c.name == "Max"
+    if scalar is None:
+        return _extreme_by(c)
 
     def better(best: Value, value: Value) -> Value:
         old, new = (promote(m, m.convert(number(v), scalar)) for v in (best, value))
@@ -244,6 +308,36 @@ def _extreme(c: Call) -> Value:
     return best
 
 
+@provides(_ENUMERABLE, "MinBy MaxBy")
+def _extreme_by(c: Call) -> Value:
+    """The first element whose key, or else which itself, is the least or the greatest."""
+    m, has_keys = c.m, c.name.endswith("By")
+    kind = c.method.arguments[1] if has_keys else c.result
+    if name_of(kind) == NULLABLE or (has_keys and len(c.arguments) > 2):
+        raise _unknown_form(c)
+    best, started = m.new_place(kind, layout.default_of(kind)), m.new_place(BOOLEAN, ir.FALSE)
+
+    def step(chosen: Value, value: Value) -> Value:
+        key = m.invoke(c.arguments[1], value) if has_keys else value
+
+        def beats() -> Value:
+            rank = order(m, kind, key, m.load(best, kind))
+            return m.op("gt" if c.name.startswith("Max") else "lt", rank, 0)
+
+        def take() -> Value:
+            m.store(best, key, kind)
+            return value
+
+        is_better = m.choose(m.is_set(m.load(started, BOOLEAN)), beats, lambda: ir.TRUE)
+        m.store(started, ir.TRUE, BOOLEAN)
+        return m.choose(m.is_set(is_better), take, lambda: chosen)
+
+    source = c.arguments[0] if has_keys else _source(c, "Select")
+    chosen, count = _fold(m, source, c.result, layout.default_of(c.result), step)
+    _require_some(m, count)
+    return chosen
+
+
 @provides(_ENUMERABLE, "Count LongCount")
 def _count(c: Call) -> Value:
     return c.give(_fold(c.m, _source(c, "Where"), BOOLEAN, ir.FALSE, lambda flag, _: flag)[1])
@@ -259,8 +353,7 @@ def _search(c: Call) -> Value | None:
 
     def test(value: Value, exits: list[Edge]) -> None:
         if c.name == "Contains":
-            wanted = promote(m, c.scalar(1))
-            stops = equals(m, m.convert(number(value), ir.scalar_type(wanted)), wanted)
+            stops = equal(m, c.types[1], value, c.arguments[1])
         elif c.name == "All":
             stops = m.negate(m.is_set(value))
         else:
@@ -273,10 +366,20 @@ def _search(c: Call) -> Value | None:
     return m.negate(result) if c.name == "All" else result
 
 
-@provides(_ENUMERABLE, "First FirstOrDefault Last LastOrDefault")
+@provides(_ENUMERABLE, "First FirstOrDefault Last LastOrDefault ElementAt")
 def _pick(c: Call) -> Value:
-    default, first = layout.default_of(c.result), c.name.startswith("First")
-    value, count = _fold(c.m, _source(c, "Where"), c.result, default, lambda _, new: new, first)
+    default, first = layout.default_of(c.result), not c.name.startswith("Last")
+    if c.name == "ElementAt":
+        if c.types[1] != INT32:
+            raise _unknown_form(c)
+        if c.m.checked:
+            c.m.check(c.m.op("ge", c.scalar(1), 0), _EMPTY)
+        source: Value = Query(tuple(c.arguments), "Skip")
+    else:
+        if c.types[-1] == c.result:
+            default, c = c.arguments[-1], replace(c, arguments=c.arguments[:-1])
+        source = _source(c, "Where")
+    value, count = _fold(c.m, source, c.result, default, lambda _, new: new, first)
     if not c.name.endswith("OrDefault"):
         _require_some(c.m, count)
     return value

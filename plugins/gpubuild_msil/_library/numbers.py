@@ -14,7 +14,7 @@ from gpubuild import ir
 
 from .._machine import arithmetic, layout
 from .._machine.emitter import Emitter
-from .._machine.values import Boxed, Struct, Value, number
+from .._machine.values import Struct, Value
 from .._metadata.types import name_of
 from .registry import Call, provides, scalar_type
 
@@ -339,44 +339,6 @@ def _clamp(c: Call, value: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
     return m.op("select", m.op("lt", value, low), low, below_high)
 
 
-def equals(e: Emitter, a: ir.Value, b: ir.Value) -> ir.Value:
-    """`Equals`, for which a NaN is itself."""
-    same = e.op("eq", a, b)
-    if not ir.scalar_type(a).is_float:
-        return same
-    return e.op("or", same, e.op("and", e.op("ne", a, a), e.op("ne", b, b)))
-
-
-@formula("Equals", 2, PRIMITIVES)
-def _equals(c: Call, a: ir.Value, b: ir.Value) -> ir.Value:
-    return equals(c.m, a, b)
-
-
-@provides(PRIMITIVES, "Equals")
-def _equals_object(c: Call) -> Value | None:
-    if not isinstance(other := c.arguments[-1], Boxed):
-        return None
-    if other.type != c.type(0):
-        return ir.FALSE
-    own = promote(c.m, c.scalar(0))
-    return equals(c.m, own, c.m.convert(number(other.parts[0]), ir.scalar_type(own)))
-
-
-@formula("CompareTo", 2, PRIMITIVES)
-def _compare_to(c: Call, a: ir.Value, b: ir.Value) -> ir.Value:
-    m = c.m
-    if own_type(c).is_integer and own_type(c).bits < 32:
-        return m.op("sub", a, b)
-
-    def follows(x: ir.Value, y: ir.Value) -> ir.Value:
-        greater = m.op("gt", x, y)
-        if own_type(c).is_float:  # A NaN comes first.
-            greater = m.op("or", greater, m.op("and", m.op("eq", x, x), m.op("ne", y, y)))
-        return m.convert(greater, ir.I32)
-
-    return m.op("sub", follows(a, b), follows(b, a))
-
-
 @formula(
     "IsNaN IsFinite IsInfinity IsPositiveInfinity IsNegativeInfinity IsNegative IsPositive IsZero "
     "IsInteger IsEvenInteger IsOddInteger IsNormal IsSubnormal IsRealNumber",
@@ -413,3 +375,21 @@ def _classify(c: Call, a: ir.Value) -> ir.Value:
         case _:
             rest = m.op("sub", size, m.op("mul", m.op("trunc", m.op("mul", size, 0.5)), 2))
             return m.op("eq", rest, int(test == "OddInteger"))
+
+
+# fmt: off
+_ASCII = {
+    "": ["\0\x7f"], "Digit": ["09"], "Letter": ["az", "AZ"], "LetterLower": ["az"],
+    "LetterUpper": ["AZ"], "LetterOrDigit": ["az", "AZ", "09"], "HexDigit": ["09", "af", "AF"],
+}
+# fmt: on
+
+
+@formula(" ".join(f"IsAscii{kind}" for kind in _ASCII), 1, ["System.Char"])
+def _is_ascii(c: Call, code: ir.Value) -> ir.Value:
+    m = c.m
+    found: ir.Value = ir.FALSE
+    for ends in _ASCII[c.name.removeprefix("IsAscii")]:
+        within = m.op("and", m.op("ge", code, ord(ends[0])), m.op("le", code, ord(ends[1])))
+        found = m.op("or", found, within)
+    return found

@@ -11,7 +11,7 @@ from gpubuild import ir
 
 from .._machine import layout
 from .._machine.values import Refusal, Value, number
-from .._metadata.types import Method, PointerType, Type, name_of
+from .._metadata.types import Method, PointerType, Signature, Type, definition_of, name_of
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
@@ -84,6 +84,8 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value | None
     owner = name_of(method.owner)
     if method.definition is None and (scalar := layout.scalar_of(method.owner)):
         owner = owner if owner in layout.PRIMITIVES else f"enum {scalar}"
+    elif method.definition is None and definition_of(method.owner):
+        owner = "System.ValueType"
     for implementation in _TABLE.get((owner, method.name), ()):
         steps = m.steps
         try:
@@ -96,6 +98,11 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value | None
         if result is not None:
             return result
     return None
+
+
+def static_method(owner: Type, name: str, result: Type, *parameters: Type) -> Method:
+    """A method of the library, for one implementation to call another."""
+    return Method(owner, name, Signature(False, 0, result, parameters))
 
 
 def scalar_type(type_: Type) -> ir.Scalar:
@@ -115,6 +122,25 @@ _ADVICE = {
     r"System\.Collections\.(Generic\.)?I[A-Z].*": (
         "it is a virtual call",
         "use an array or a span",
+    ),
+    r"System\.HashCode": (
+        "a kernel has no hash codes",
+        "mix the bits of the fields with a function of your own",
+    ),
+    r"System\.Collections\.Generic\.KeyValuePair.*": ("it belongs to collections", "use a tuple"),
+    r"System\.(ReadOnly)?Memory`1|System\.ArraySegment`1": (
+        "it refers to the heap",
+        "use a `Span<T>`, or an array and an offset",
+    ),
+    r"System\.Delegate": ("a delegate has one target in a kernel", "call each from one lambda"),
+    r"System\.Char": ("a kernel has no Unicode tables", "use `char.IsAsciiDigit` and the like"),
+    r"System\.(Numerics\.Vector`1|Runtime\.Intrinsics\..*)": (
+        "it stands for a CPU's SIMD instructions",
+        "give each thread one element, or use `Vector2` to `Vector4`",
+    ),
+    r"System\.(U?Int128|Numerics\.BigInteger)": (
+        "a kernel's integers have at most 64 bits",
+        "`Math.BigMul(a, b, out low)` gives both halves of a product",
     ),
     r"System\.Collections\..*": (
         "a kernel has no heap for a collection",
@@ -142,8 +168,9 @@ def refusal(method: Method) -> Refusal:
     shown = (
         f"`{method}`" if method.name.startswith(("get_", "set_")) else f"`{method}({parameters})`"
     )
+    owner = "System.HashCode" if method.name == "GetHashCode" else name_of(method.owner)
     for pattern, (reason, remedy) in _ADVICE.items():
-        if re.fullmatch(pattern, name_of(method.owner)):
+        if re.fullmatch(pattern, owner):
             return Refusal(f"{shown} is not available: {reason}", remedy)
     return Refusal(
         f"{shown} is not available in a kernel",

@@ -1,14 +1,12 @@
-"""Arrays, spans, `Index` and `Range`, and the references that `Unsafe` makes."""
+"""The shapes and the slices of arrays and spans, with `Index` and `Range`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
 
 from .._machine import arithmetic, layout
-from .._machine.flow import Edge
 from .._machine.memory import table
 from .._machine.values import (
     NULL,
@@ -27,41 +25,26 @@ from .._metadata.types import (
     INT32,
     ArrayType,
     Field,
-    Method,
     PointerType,
-    Signature,
     Type,
     arguments_of,
     name_of,
 )
-from .numbers import BITS, equals, promote
-from .registry import Call, provides, scalar_type
+from .registry import Call, provides
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
 
 _SPANS = layout.SPANS
 _ENUMERATORS = [f"{span}+Enumerator" for span in _SPANS]
-_ARRAY, _EXTENSIONS = "System.Array", "System.MemoryExtensions"
-_HELPERS = "System.Runtime.CompilerServices.RuntimeHelpers"
-_UNSAFE = "System.Runtime.CompilerServices.Unsafe"
-_MARSHAL = "System.Runtime.InteropServices.MemoryMarshal"
-_ZERO = ir.const(ir.I32, 0)
-
-
-def count_up(m: Machine, stop: ir.Value, body: Callable[[ir.Value, list[Edge]], object]) -> None:
-    """Run a body for each index below `stop`. It may add edges that leave the loop to a list."""
-    counter = m.cell(m.site(), "counter", "index")
-    m.state[counter] = _ZERO
-
-    def iterate(exits: list[Edge]) -> None:
-        index = number(m.read(counter))
-        m.exit_unless(m.op("lt", index, stop), exits)
-        body(index, exits)
-        m.state[counter] = m.op("add_nowrap", index, 1)
-
-    m.repeat(iterate, [counter])
-    del m.state[counter]
+_COLLECTIONS, _LISTS = (
+    [f"System.Collections.Generic.I{access}{kind}`1" for access in ("", "ReadOnly")]
+    for kind in ("Collection", "List")
+)
+ARRAY, EXTENSIONS = "System.Array", "System.MemoryExtensions"
+HELPERS = "System.Runtime.CompilerServices.RuntimeHelpers"
+MARSHAL = "System.Runtime.InteropServices.MemoryMarshal"
+ZERO = ir.const(ir.I32, 0)
 
 
 def item(m: Machine, array: Array, index: ir.Value) -> Value:
@@ -73,21 +56,21 @@ def _array(c: Call, position: int = 0) -> Array:
     return c.m.array(c.value(position))
 
 
-def _flat(c: Call, position: int = 0) -> Array:
+def flat(c: Call, position: int = 0) -> Array:
     """An array or a span as a span. A null array gives an empty one."""
 
     def flatten(value: Value) -> Value:
         if value == NULL:
             type_ = c.type(position)
             element = type_.element if isinstance(type_, ArrayType) else BYTE
-            return Array.of(element, NULL, _ZERO)
+            return Array.of(element, NULL, ZERO)
         array = c.m.array(value)
         return Array.of(array.element, array.start, c.m.length(array))
 
     return c.m.array(c.m.by_kind(c.value(position), flatten))
 
 
-def _slice(m: Machine, span: Array, start: ir.Value, length: ir.Value | None = None) -> Array:
+def sliced(m: Machine, span: Array, start: ir.Value, length: ir.Value | None = None) -> Array:
     rest = m.op("sub_nowrap" if not m.checked else "sub", span.shape[0], start)
     length = length or rest
     if m.checked:
@@ -112,30 +95,38 @@ def _offset(m: Machine, index: Value, length: ir.Value) -> ir.Value:
     return m.op("select", m.op("lt", bits, 0), m.op("sub", length, m.op("not", bits)), bits)
 
 
-def _part(c: Call, span: Array, first: int) -> Array:
+def _bounds(m: Machine, range_: Value, length: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """Where a `Range` starts, and its length."""
+    if not isinstance(range_, Struct):
+        raise misuse(range_, "a `Range`")
+    start, end = (_offset(m, index, length) for index in range_.parts)
+    return start, m.op("sub", end, start)
+
+
+def part(c: Call, span: Array, first: int) -> Array:
     """The part of a span that the arguments from some position on choose."""
     chosen = c.arguments[first:]
     if not chosen:
         return span
-    if name_of(c.types[first]) == "System.Range" and isinstance(chosen[0], Struct):
-        start, end = (_offset(c.m, index, span.shape[0]) for index in chosen[0].parts)
-        return _slice(c.m, span, start, c.m.op("sub", end, start))
+    if name_of(c.types[first]) == "System.Range":
+        return sliced(c.m, span, *_bounds(c.m, chosen[0], span.shape[0]))
     if name_of(c.types[first]) == "System.Index":
-        return _slice(c.m, span, _offset(c.m, chosen[0], span.shape[0]))
-    return _slice(c.m, span, *map(c.scalar, range(first, len(c.arguments))))
+        return sliced(c.m, span, _offset(c.m, chosen[0], span.shape[0]))
+    return sliced(c.m, span, *map(c.scalar, range(first, len(c.arguments))))
 
 
-@provides([_ARRAY, *_SPANS], "get_Length get_LongLength")
+@provides(_COLLECTIONS, "get_Count")
+@provides([ARRAY, *_SPANS], "get_Length get_LongLength")
 def _length(c: Call) -> Value:
     return c.give(c.m.length(_array(c)))
 
 
-@provides(_ARRAY, "get_Rank")
+@provides(ARRAY, "get_Rank")
 def _rank(c: Call) -> Value:
     return ir.const(ir.I32, _array(c).rank)
 
 
-@provides(_ARRAY, "GetLength GetLongLength GetUpperBound GetLowerBound")
+@provides(ARRAY, "GetLength GetLongLength GetUpperBound GetLowerBound")
 def _extent(c: Call) -> Value:
     array, axis = _array(c), c.scalar(1)
     if isinstance(axis, ir.Const) and not 0 <= axis.value < array.rank:
@@ -147,14 +138,14 @@ def _extent(c: Call) -> Value:
     for k in range(1, array.rank):
         extent = c.m.op("select", c.m.op("eq", axis, k), array.shape[k], extent)
     if c.name == "GetLowerBound":
-        return _ZERO
+        return ZERO
     return c.m.op("sub_nowrap", extent, 1) if c.name == "GetUpperBound" else c.give(extent)
 
 
-@provides(_ARRAY, "Empty")
+@provides(ARRAY, "Empty")
 @provides(_SPANS, "get_Empty")
 def _empty(c: Call) -> Value:
-    return Array.of((*c.method.arguments, *arguments_of(c.method.owner))[0], NULL, _ZERO)
+    return Array.of((*c.method.arguments, *arguments_of(c.method.owner))[0], NULL, ZERO)
 
 
 def _initialiser(token: Value, size: int | None = None) -> bytes:
@@ -164,7 +155,7 @@ def _initialiser(token: Value, size: int | None = None) -> bytes:
     return field.definition.data(layout.datatype_of(field.type).size if size is None else size)
 
 
-@provides(_HELPERS, "InitializeArray")
+@provides(HELPERS, "InitializeArray")
 def _initialise(c: Call) -> Value:
     array = _array(c)
     count = known_integer(c.m.length(array), "the length of this array")
@@ -175,7 +166,7 @@ def _initialise(c: Call) -> Value:
     return NULL
 
 
-@provides(_HELPERS, "CreateSpan")
+@provides(HELPERS, "CreateSpan")
 def _constant_span(c: Call) -> Value:
     (element,), data = c.method.arguments, _initialiser(c.arguments[0])
     datatype = layout.datatype_of(element)
@@ -184,32 +175,33 @@ def _constant_span(c: Call) -> Value:
     )
 
 
-@provides(_HELPERS, "GetSubArray")
-def _sub_array(c: Call) -> Value:
-    raise Refusal(
-        "a range of an array is a copy on the heap, which a kernel does not have",
-        "take a view of it: `array.AsSpan()[from..to]`",
-    )
-
-
 @provides(_SPANS, ".ctor")
 def _new_span(c: Call) -> Value:
     element = arguments_of(c.method.owner)[0]
     if not isinstance(c.types[0], PointerType):
-        return _part(c, _flat(c), 1)
+        return part(c, flat(c), 1)
     length = c.scalar(1) if len(c.arguments) > 1 else ir.const(ir.I32, 1)
     return Array.of(element, c.m.coerce(c.arguments[0], c.types[0]), length)
 
 
 @provides(_SPANS, "op_Implicit Slice")
-@provides(_EXTENSIONS, "AsSpan")
+@provides(EXTENSIONS, "AsSpan")
 def _view(c: Call) -> Value:
-    return _part(c, _flat(c), 1)
+    return part(c, flat(c), 1)
 
 
 @provides(_SPANS, "get_Item")
 def _span_item(c: Call) -> Value:
     return c.m.element(_array(c), c.arguments[1:])
+
+
+@provides(_LISTS, "get_Item set_Item")
+def _list_item(c: Call) -> Value:
+    array = _array(c)
+    place = c.m.element(array, c.arguments[1:2])
+    if c.name == "set_Item":
+        return c.m.store(place, c.arguments[2], array.element)
+    return c.m.load(place, array.element)
 
 
 @provides(_SPANS, "get_IsEmpty")
@@ -218,22 +210,31 @@ def _is_empty(c: Call) -> Value:
 
 
 @provides(_SPANS, "GetPinnableReference")
-@provides(_MARSHAL, "GetReference GetArrayDataReference")
+@provides(MARSHAL, "GetReference GetArrayDataReference")
 def _first_reference(c: Call) -> Value:
     return _array(c).start
 
 
-@provides(_MARSHAL, "CreateSpan CreateReadOnlySpan")
+@provides(MARSHAL, "CreateSpan CreateReadOnlySpan")
 def _span_from(c: Call) -> Value:
     return Array.of(c.method.arguments[0], c.arguments[0], c.scalar(1))
 
 
-@provides(_MARSHAL, "Cast AsBytes")
-def _cast_span(c: Call) -> Value:
-    span, target = _array(c), arguments_of(c.result)[0]
+def recast(m: Machine, span: Array, target: Type) -> Array:
+    """The same memory as elements of another type."""
     old, new = (layout.datatype_of(type_).size for type_ in (span.element, target))
-    size = c.m.op("mul_nowrap", c.m.convert(span.shape[0], ir.I64), old)
-    return Array.of(target, span.start, c.m.convert(c.m.op("quot", size, new), ir.I32))
+    size = m.op("mul_nowrap", m.convert(span.shape[0], ir.I64), old)
+    return Array.of(target, span.start, m.convert(m.op("quot", size, new), ir.I32))
+
+
+@provides(MARSHAL, "Cast AsBytes")
+def _cast_span(c: Call) -> Value:
+    return recast(c.m, _array(c), arguments_of(c.result)[0])
+
+
+@provides(_SPANS, "op_Equality op_Inequality")
+def _same_span(c: Call) -> Value:
+    return arithmetic.compare(c.m, "eq" if c.name == "op_Equality" else "ne", False, *c.arguments)
 
 
 @provides(_SPANS, "GetEnumerator")
@@ -252,130 +253,19 @@ def _enumerator(c: Call) -> Value:
     return m.op("lt", index, span.shape[0])
 
 
-@provides([_ARRAY, *_SPANS], "Fill Clear")
-def _fill(c: Call) -> Value:
-    span = _part(c, _flat(c), 2 if c.name == "Fill" else 1)
-    value = c.arguments[1] if c.name == "Fill" else layout.default_of(span.element)
-    count_up(c.m, span.shape[0], lambda k, _: c.m.store(item(c.m, span, k), value, span.element))
-    return NULL
-
-
-def _copy(m: Machine, source: Array, target: Array) -> Value:
-    """Copy as if through a temporary, since the two may overlap."""
-    count = source.shape[0]
-    target = _slice(m, target, _ZERO, count)
-    if source.element != target.element:
-        raise Refusal("a kernel can copy only between arrays of one type", "write a loop")
-
-    def is_later(a: Value, b: Value) -> Value:
-        if isinstance(a, MemoryRef) and isinstance(b, MemoryRef) and arithmetic.may_overlap(a, b):
-            return arithmetic.compare(m, "gt", False, a, b)
-        return ir.FALSE
-
-    backwards = m.by_kind(target.start, lambda a: m.by_kind(source.start, lambda b: is_later(a, b)))
-
-    def move(k: ir.Value, _: list[Edge]) -> None:
-        k = m.op(
-            "select", number(backwards), m.op("sub_nowrap", m.op("sub_nowrap", count, 1), k), k
-        )
-        m.store(item(m, target, k), m.load(item(m, source, k), source.element), source.element)
-
-    count_up(m, count, move)
-    return NULL
-
-
-@provides([_ARRAY, _EXTENSIONS, *_SPANS], "CopyTo")
-def _copy_to(c: Call) -> Value:
-    return _copy(c.m, _flat(c), _part(c, _flat(c, 1), 2))
-
-
-@provides(_ARRAY, "Copy")
-def _array_copy(c: Call) -> Value:
-    m, count = c.m, c.m.convert(c.scalar(-1), ir.I32)
-    if len(c.arguments) == 3:
-        return _copy(m, _slice(m, _flat(c), _ZERO, count), _flat(c, 1))
-    source, target = (
-        _slice(m, _flat(c, k), m.convert(c.scalar(k + 1), ir.I32), count) for k in (0, 2)
-    )
-    return _copy(m, source, target)
-
-
-@provides([_ARRAY, _EXTENSIONS], "Reverse")
-def _reverse(c: Call) -> Value:
-    m, span = c.m, _part(c, _flat(c), 1)
-
-    def swap(k: ir.Value, _: list[Edge]) -> None:
-        places = [item(m, span, j) for j in (k, m.op("sub", m.op("sub", span.shape[0], 1), k))]
-        values = [m.load(place, span.element) for place in places]
-        for place, value in zip(places, values[::-1], strict=True):
-            m.store(place, value, span.element)
-
-    count_up(m, m.op("shr", span.shape[0], 1), swap)
-    return NULL
-
-
-@provides([_ARRAY, _EXTENSIONS], "Sort")
-def _sort(c: Call) -> Value | None:
-    """An insertion sort, which suits a few elements, such as those of a median filter."""
-    if c.types[1:] not in ((), (INT32, INT32)):
-        return None
-    m, span = c.m, _part(c, _flat(c), 1)
-    scalar_type(element := span.element)
-    compare = Method(element, "CompareTo", Signature(True, 0, INT32, (element,)))
-
-    def insert(k: ir.Value, _: list[Edge]) -> None:
-        value = m.load(item(m, span, k), element)
-
-        def sink(steps: ir.Value, exits: list[Edge]) -> None:
-            at = m.op("sub_nowrap", k, steps)
-            before = item(m, span, m.op("sub_nowrap", at, 1))
-            m.exit_unless(m.op("gt", number(m.call(compare, [before, value])), 0), exits)
-            m.store(item(m, span, at), m.load(before, element), element)
-            m.store(before, value, element)
-
-        count_up(m, k, sink)
-
-    count_up(m, span.shape[0], insert)
-    return NULL
-
-
-@provides([_ARRAY, _EXTENSIONS], "IndexOf Contains")
-def _find(c: Call) -> Value | None:
-    if len(c.arguments) != 2 or not layout.scalar_of(c.types[1]):
-        return None
-    m, span, wanted = c.m, _flat(c), promote(c.m, c.scalar(1))
-    found = m.new_place(INT32, ir.const(ir.I32, -1), "found")
-
-    def test(k: ir.Value, exits: list[Edge]) -> None:
-        value = m.convert(number(m.load(item(m, span, k), span.element)), ir.scalar_type(wanted))
-        same = equals(m, value, wanted)
-        m.store(found, m.op("select", same, k, -1), INT32)
-        m.exit_unless(m.negate(same), exits)
-
-    count_up(m, span.shape[0], test)
-    index = number(m.load(found, INT32))
-    return index if c.name == "IndexOf" else m.op("ge", index, 0)
-
-
-@provides(
-    "System.BitConverter",
-    "ToInt16 ToUInt16 ToInt32 ToUInt32 ToInt64 ToUInt64 ToHalf ToSingle ToDouble",
-)
-def _from_bytes(c: Call) -> Value:
-    m, scalar = c.m, scalar_type(c.result)
-    data, wide = _part(c, _flat(c), 1), BITS[max(scalar.size, 4)]
-    bits: ir.Value = ir.const(wide, 0)
-    for k in range(scalar.size):  # One at a time, since they need not be aligned.
-        byte = m.convert(number(m.load(m.element(data, [ir.const(ir.I32, k)]), BYTE)), wide)
-        bits = m.op("or", bits, m.op("shl", byte, 8 * k))
-    return c.give(m.op("bitcast", m.convert(bits, BITS[scalar.size]), result=scalar))
-
-
 @provides("System.Index", ".ctor op_Implicit FromStart FromEnd get_Start get_End")
 def _new_index(c: Call) -> Value:
-    value = c.scalar(0) if c.arguments else _ZERO
+    value = c.scalar(0) if c.arguments else ZERO
     from_end = c.scalar(1) if len(c.arguments) > 1 else ir.const(ir.BOOL, c.name.endswith("End"))
     return Struct((c.m.op("select", from_end, c.m.op("not", value), value),), layout.INDEX)
+
+
+@provides("System.Index", "get_Value get_IsFromEnd")
+def _index_part(c: Call) -> Value:
+    bits = number(c.m.load(c.m.member(c.arguments[0], layout.INDEX, "Bits"), INT32))
+    from_end = c.m.op("lt", bits, 0)
+    value = c.m.op("select", from_end, c.m.op("not", bits), bits)
+    return value if c.name == "get_Value" else from_end
 
 
 @provides("System.Index", "GetOffset")
@@ -397,29 +287,8 @@ def _range_end(c: Call) -> Value:
     return c.m.load(c.m.member(c.arguments[0], c.type(0), c.name[4:]), layout.INDEX)
 
 
-@provides(_UNSAFE, "As AsRef AsPointer")
-def _same_reference(c: Call) -> Value | None:
-    return c.arguments[0] if isinstance(c.types[0], PointerType) else None
-
-
-@provides(_UNSAFE, "SkipInit")
-def _skip_init(c: Call) -> Value:
-    return NULL
-
-
-@provides(_UNSAFE, "SizeOf")
-def _size_of(c: Call) -> Value:
-    return ir.const(ir.I32, layout.datatype_of(c.method.arguments[0]).size)
-
-
-@provides(_UNSAFE, "Add Subtract")
-def _add(c: Call) -> Value:
-    element: Type = c.method.arguments[0]
-    count = c.m.widen(c.scalar(1))
-    count = count if c.name == "Add" else c.m.op("neg", count)
-    return c.m.advance(c.arguments[0], count, layout.datatype_of(element))
-
-
-@provides(_UNSAFE, "AreSame")
-def _are_same(c: Call) -> Value:
-    return arithmetic.compare(c.m, "eq", False, *c.arguments)
+@provides("System.Range", "GetOffsetAndLength")
+def _range_bounds(c: Call) -> Value:
+    start, length = _bounds(c.m, c.value(0), c.scalar(1))
+    sliced(c.m, Array.of(BYTE, NULL, c.scalar(1)), start, length)  # For its check.
+    return Struct((start, length), c.result)

@@ -7,20 +7,17 @@ from gpubuild import ir
 from .._machine import calls, layout
 from .._machine.values import NULL, Boxed, Refusal, Struct, Text, Token, Value, misuse, number
 from .._metadata.types import (
-    BOOLEAN,
     Field,
-    Method,
     Named,
-    Signature,
     Type,
-    arguments_of,
     definition_of,
     name_of,
 )
 from . import complexes
 from .registry import Call, provides
 
-_NULLABLE = "System.Nullable`1"
+NULLABLE = "System.Nullable`1"
+TUPLES = [f"System.ValueTuple`{count}" for count in range(1, 9)]
 
 
 def static_field(field: Field) -> Value:
@@ -30,10 +27,8 @@ def static_field(field: Field) -> Value:
             return ir.const(ir.I64, 0)
         case "System.BitConverter", "IsLittleEndian":
             return ir.TRUE
-        case "System.Numerics.Complex", "Zero" | "One" | "ImaginaryOne":
-            return complexes.make(
-                *(ir.const(ir.F64, field.name == n) for n in ("One", "ImaginaryOne"))
-            )
+        case complexes.COMPLEX, name if value := complexes.constant(name):
+            return value
         case "System.String", "Empty":
             return Text((), "")
     if isinstance(field.owner, Named) and field.owner.missing:
@@ -41,19 +36,19 @@ def static_field(field: Field) -> Value:
     raise Refusal(f"`{field}` is not available in a kernel", "use a constant of your own")
 
 
-@provides([f"System.ValueTuple`{count}" for count in range(1, 9)], ".ctor")
+@provides(TUPLES, ".ctor")
 @provides("System.ValueTuple", "Create")
 def _tuple(c: Call) -> Value:
     parts = tuple(map(c.m.coerce, c.arguments, c.types))
     return Struct(parts, c.method.owner if c.name == ".ctor" else c.result)
 
 
-@provides(_NULLABLE, ".ctor")
+@provides(NULLABLE, ".ctor")
 def _nullable(c: Call) -> Value:
     return Struct((ir.TRUE, c.m.coerce(c.arguments[0], c.types[0])), c.method.owner)
 
 
-@provides(_NULLABLE, "get_HasValue get_Value GetValueOrDefault")
+@provides(NULLABLE, "get_HasValue get_Value GetValueOrDefault")
 def _nullable_part(c: Call) -> Value:
     nullable = c.value(0)
     if not isinstance(nullable, Struct):
@@ -108,38 +103,6 @@ def _has_flag(c: Call) -> Value | None:
         return None
     bits = number(flag.parts[0])
     return c.m.op("eq", c.m.op("and", number(value.parts[0]), bits), bits)
-
-
-@provides("System.Collections.Generic.EqualityComparer`1", "get_Default")
-def _default_comparer(c: Call) -> Value:
-    return Token((), c.method.owner)
-
-
-@provides("System.Collections.Generic.EqualityComparer`1", "Equals")
-def _equals_by_default(c: Call) -> Value:
-    """What the `==` of a record struct compares its fields with."""
-    return _equal(c, arguments_of(c.method.owner)[0], c.arguments[1], c.arguments[2])
-
-
-@provides([f"System.ValueTuple`{count}" for count in range(1, 9)], "Equals")
-def _tuple_equals(c: Call) -> Value | None:
-    return _equal(c, c.type(0), c.value(0), c.value(1)) if c.type(0) == c.type(1) else None
-
-
-def _equal(c: Call, type_: Type, a: Value, b: Value) -> ir.Value:
-    m, definition = c.m, definition_of(type_)
-    wanted = Method(type_, "Equals", Signature(True, 0, BOOLEAN, (type_,)))
-    own = [method for method in definition.methods if method.name == "Equals"] if definition else []
-    if layout.scalar_of(type_) or own:
-        bound = [method.bind(type_) for method in own]
-        method = next((found for found in bound if found.signature == wanted.signature), wanted)
-        return m.is_set(m.call(method, [m.new_place(type_, a), b]))
-    if not isinstance(a, Struct) or not isinstance(b, Struct):
-        raise layout.unusable(type_)
-    same: ir.Value = ir.TRUE
-    for member, x, y in zip(layout.members(type_) or (), a.parts, b.parts, strict=True):
-        same = m.op("and", same, _equal(c, member.type, x, y))
-    return same
 
 
 @provides("System.Runtime.CompilerServices.RuntimeHelpers", "GetObjectValue")

@@ -10,9 +10,9 @@ from gpubuild import ir
 
 from .._machine import layout
 from .._machine.values import NULL, Boxed, Struct, Text, Value, number
-from .._metadata.types import BOOLEAN, OBJECT, STRING, Method, Signature, Type
+from .._metadata.types import BOOLEAN, OBJECT, STRING, Type
 from .numbers import PRIMITIVES
-from .registry import Call, provides
+from .registry import Call, provides, static_method
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
@@ -48,7 +48,7 @@ def _show(m: Machine, value: Value, type_: Type, style: str = "") -> Text:
         return Text((m.convert(value, scalar),), field)
     if isinstance(value, Struct):
         members = layout.members(value.type) or ()
-        shown = [_show(m, v, member.type) for v, member in zip(value.parts, members, strict=True)]
+        shown = [_show(m, v, member.type) for v, member in zip(value.parts, members, strict=False)]
         return Text(_join(shown).parts, f"({', '.join(text.template for text in shown)})")
     return _EMPTY if value == NULL else Text((), str(type_))
 
@@ -148,7 +148,7 @@ def _null_guard(c: Call) -> Value:
 def _guard(c: Call) -> Value:
     m, type_, test = c.m, c.types[0], c.name.removeprefix("ThrowIf")
     limit = c.arguments[1] if len(c.arguments) > 2 else layout.default_of(type_)
-    operator = Method(type_, f"op_{_GUARDS[test]}", Signature(False, 0, BOOLEAN, (type_, type_)))
+    operator = static_method(type_, f"op_{_GUARDS[test]}", BOOLEAN, type_, type_)
     name, value = _show(m, c.arguments[-1], STRING), _show(m, c.arguments[0], type_)
     message = f"ArgumentOutOfRangeException: {name.template} is {value.template}"
     return m.choose(

@@ -11,6 +11,7 @@ from gpubuild import ir
 
 from .. import _library
 from .._metadata.types import (
+    OBJECT,
     ArrayType,
     Generics,
     Method,
@@ -169,10 +170,9 @@ def interfaces_of(type_: Type) -> Iterator[Type]:
 def implementation(type_: Type, wanted: Method) -> Method:
     """The method that a call of an interface's member, or of `object`'s, means for a type."""
     definition = definition_of(type_)
-    if definition is None or layout.scalar_of(type_):
-        declared = wanted.declared.close(Generics(arguments_of(wanted.owner)))
-        return Method(type_, wanted.name, declared, wanted.arguments)
     shape = wanted.declared.close(Generics(arguments_of(wanted.owner)))
+    if definition is None or layout.scalar_of(type_):
+        return Method(type_, wanted.name, shape, wanted.arguments)
     own = Generics(arguments_of(type_))
     implicit = [
         method.bind(type_)
@@ -182,6 +182,8 @@ def implementation(type_: Type, wanted: Method) -> Method:
     inherited = [found for face in interfaces_of(type_) for found in _explicit(face, wanted)]
     # An interface that extends another overrides it, and so lists more.
     inherited.sort(key=lambda method: -len(list(interfaces_of(method.owner))))
+    if wanted.owner == OBJECT and wanted.name == "Equals":  # Every struct inherits one.
+        inherited.append(Method(type_, wanted.name, shape))
     found = next(iter([*_explicit(type_, wanted), *implicit, *inherited]), wanted)
     return replace(found, arguments=wanted.arguments)
 

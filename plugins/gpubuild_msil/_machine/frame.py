@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,7 @@ from .._metadata.types import Field, Method, Signature, Type, name_of
 from .values import Site, Value
 
 _ENUMERATOR = "System.Collections.Generic.IEnumerator`1"
+_DISPOSAL = re.compile(r"(ldloc (box )?brfalse )?(?P<call>ldloca? (constrained )?call(virt)?)")
 
 
 @dataclass(frozen=True)
@@ -70,22 +72,36 @@ class Frame:
             raise Damaged(f"{self.method} uses a variable that it does not have")
         return slots[slot]
 
-    def only_disposes_enumerators(self, start: int) -> bool:
-        """Whether a `try` is that of a `foreach` over a query, whose `finally` does nothing."""
-        code = self.definition.code
-        for handler in code.protected[start]:
-            after = (
-                i for b in code.blocks for i in b.instructions if handler and i.offset >= handler
-            )
-            body = [
-                i for i in takewhile(lambda i: i.name != "endfinally", after) if i.name != "nop"
-            ]
-            if [i.name for i in body] != ["ldloc", "brfalse", "ldloc", "callvirt"]:
-                return False
-            is_enumerator = name_of(self.local(body[2]).type) == _ENUMERATOR
-            if not is_enumerator or self.callee(body[3].operand).name != "Dispose":
-                return False
-        return True
+    def _disposal(self, handler: int | None) -> Sequence[Instruction] | None:
+        """The call of `Dispose` that is all of a `finally`, or None for any other handler."""
+        if handler is None:
+            return None
+        after = (
+            i for b in self.definition.code.blocks for i in b.instructions if i.offset >= handler
+        )
+        body = [i for i in takewhile(lambda i: i.name != "endfinally", after) if i.name != "nop"]
+        shape = _DISPOSAL.fullmatch(" ".join(i.name for i in body))
+        if not shape or not self.callee(body[-1].operand).name.endswith("Dispose"):
+            return None
+        call = body[-len(shape["call"].split()) :]
+        if call[0].name == "ldloca":
+            return call
+        # Of the things that are no struct, a kernel has only a query's enumerator to dispose of.
+        return () if name_of(self.local(call[0]).type) == _ENUMERATOR else None
+
+    def only_disposes(self, start: int) -> bool:
+        """Whether a `try` is that of a `using` or a `foreach`."""
+        return None not in map(self._disposal, self.definition.code.protected[start])
+
+    def disposals(self, source: int, target: int) -> list[Sequence[Instruction]]:
+        """What a jump between two offsets runs on its way, for the innermost `try` first."""
+        left = [
+            handler
+            for start, handlers in self.definition.code.protected.items()
+            for handler in handlers
+            if handler and start <= source < handler and not start <= target < handler
+        ]
+        return [self._disposal(handler) or () for handler in sorted(left)]
 
     def prefix(self, name: str) -> Instruction | None:
         """The prefix with some name, if the present instruction has it."""

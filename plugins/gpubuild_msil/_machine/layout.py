@@ -18,6 +18,7 @@ from .._limits import (
 from .._metadata.blob import Damaged
 from .._metadata.types import (
     BOOLEAN,
+    BYTE,
     DOUBLE,
     INT32,
     SINGLE,
@@ -50,6 +51,9 @@ _BUILT_IN_STRUCTS: dict[str, dict[str, Type]] = {
     "System.Numerics.Vector2": dict.fromkeys("XY", SINGLE),
     "System.Numerics.Vector3": dict.fromkeys("XYZ", SINGLE),
     "System.Numerics.Vector4": dict.fromkeys("XYZW", SINGLE),
+    "System.Numerics.Quaternion": dict.fromkeys("XYZW", SINGLE),
+    "System.Numerics.Matrix3x2": {f"M{j}{k}": SINGLE for j in "123" for k in "12"},
+    "System.Numerics.Matrix4x4": {f"M{j}{k}": SINGLE for j in "1234" for k in "1234"},
     "System.Numerics.Complex": dict.fromkeys(("Real", "Imaginary"), DOUBLE),
     "System.Nullable`1": {"HasValue": BOOLEAN, "Value": _T},
     "System.Index": {"Bits": INT32},
@@ -185,15 +189,56 @@ def member_index(type_: Type, name: str) -> int:
     raise Damaged(f"{type_} has no field {name}")
 
 
+def shares_bytes(type_: Type) -> bool:
+    """Whether a struct's members are one piece of memory: it is an inline array or a union."""
+    definition = definition_of(type_)
+    return bool(inline_array(type_) or (definition and definition.has_explicit_layout))
+
+
 @_remember
 def needs_memory(type_: Type) -> bool:
     """Whether a local of this type is indexed at run time or is a union, and so has an address."""
-    definition, fields = definition_of(type_), members(type_)
+    fields = members(type_)
     if fields is None:
         return False
-    if inline_array(type_) or (definition and definition.has_explicit_layout):
-        return True
-    return any(needs_memory(member.type) for member in fields)
+    return shares_bytes(type_) or any(needs_memory(member.type) for member in fields)
+
+
+@_remember
+def is_plain(type_: Type) -> bool:
+    """Whether a type is made of numbers alone, and so can be kept in memory."""
+    fields = members(type_)
+    return bool(scalar_of(type_)) if fields is None else all(is_plain(t) for _, t in set(fields))
+
+
+@_remember
+def padding(type_: Type) -> tuple[tuple[int, Type], ...]:
+    """The words that a stated layout leaves outside its fields, and that .NET copies with them."""
+    definition = definition_of(type_)
+    is_stated = definition and (definition.has_explicit_layout or definition.packing_and_size[1])
+    if not is_stated or inline_array(type_) or not is_plain(type_):
+        return ()
+    record = datatype_of(type_)
+    assert isinstance(record, ir.Record)
+    if record.size == 1:  # C# states this size for every struct without fields.
+        return ()
+    spans = sorted((f.offset, f.offset + f.type.size * (f.count or 1)) for f in record.fields)
+    words: list[tuple[int, Type]] = []
+    position = 0
+    for start, end in (*spans, (record.size, record.size)):
+        while position < start:
+            is_whole = record.alignment >= 4 and position % 4 == 0 and position + 4 <= start
+            words.append((position, UINT32 if is_whole else BYTE))
+            position += 4 if is_whole else 1
+            if len(words) > MOST_FIELDS:
+                raise _too_large(type_, MOST_FIELDS)
+        position = max(position, end)
+    return tuple(words)
+
+
+def part_types(type_: Type) -> list[Type]:
+    """The type of each part of a struct's value."""
+    return [*(member.type for member in members(type_) or ()), *(t for _, t in padding(type_))]
 
 
 @_remember
@@ -251,11 +296,10 @@ def default_of(type_: Type) -> Value:
         return ir.const(stack_type(scalar), 0)
     if name_of(type_) in SPANS and arguments_of(type_):
         return Array.of(arguments_of(type_)[0], NULL, ir.const(ir.I32, 0))
-    fields = members(type_)
-    if fields is None:
+    if members(type_) is None:
         return NULL
     require_few_fields(type_)
-    return Struct(tuple(default_of(member.type) for member in fields), type_)
+    return Struct(tuple(map(default_of, part_types(type_))), type_)
 
 
 def unusable(type_: Type) -> Refusal:
@@ -277,6 +321,13 @@ def unusable(type_: Type) -> Refusal:
         return Refusal(
             f"`{type_}` is an interface, and a kernel cannot make virtual calls",
             f"use a struct, through a type parameter: `where T : struct, {type_}`",
+        )
+    if name_of(type_).startswith(("System.Func`", "System.Action")) or (
+        definition and definition.base == "System.MulticastDelegate"
+    ):
+        return Refusal(
+            f"a `{type_}` cannot be kept in an array, or be passed to a kernel",
+            "choose the lambda with a `switch`, or pass a struct through a type parameter",
         )
     if definition:
         return Refusal(f"`{type_}` is a class, and a kernel has no heap", "make it a struct")

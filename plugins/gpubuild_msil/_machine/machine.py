@@ -21,7 +21,19 @@ from .flow import Edge, Loop, PathEnded
 from .frame import Frame, Local
 from .memory import Memory, table
 from .schedule import Cycle
-from .values import NULL, Cell, CellRef, Delegate, Opaque, Refusal, TooLarge, Value, inside, number
+from .values import (
+    NULL,
+    Cell,
+    CellRef,
+    Delegate,
+    Opaque,
+    Refusal,
+    Scattered,
+    TooLarge,
+    Value,
+    inside,
+    number,
+)
 
 if TYPE_CHECKING:
     from .program import Program
@@ -125,18 +137,23 @@ class Machine(Memory):
         if len(types) != len(arguments):
             raise Damaged(f"{method} is called with the wrong number of arguments")
         for name, type_, value in zip(names, types, arguments, strict=True):
-            frame.arguments.append(Local(self.new_place(type_, value, name), type_))
+            reference = self.new_place(type_, value, name, origin=(definition, name, type_))
+            frame.arguments.append(Local(reference, type_))
         known = self.program.local_names(definition)
         for slot, type_ in enumerate(
             definition.assembly.locals(definition.code.locals, method.generics)
         ):
-            reference = self.new_place(type_, layout.default_of(type_), known.get(slot, ""))
+            default, name = layout.default_of(type_), known.get(slot, "")
+            reference = self.new_place(type_, default, name, origin=(definition, slot, type_))
             frame.locals.append(Local(reference, type_))
 
     def forget(self, reference: Value) -> None:
         """Drop a variable that has gone out of scope."""
         if isinstance(reference, CellRef):
             self.state.pop(reference.cell, None)
+        elif isinstance(reference, Scattered):
+            for member in reference.parts:
+                self.forget(member)
 
     def run(self, frame: Frame) -> Value:
         """Interpret every block that can be reached, and give what is returned."""
@@ -216,9 +233,11 @@ class Machine(Memory):
                 self.place, self.made = (*site, offset), 0
                 if offset in locations:
                     self.builder.location = locations[offset]
-                if offset in protected and not frame.only_disposes_enumerators(offset):
+                if offset in protected and not frame.only_disposes(offset):
                     remedy = "test for the condition with `if`; `throw` itself is allowed"
-                    self.refuse(Refusal("a kernel cannot use `try`, `using` or `lock`", remedy))
+                    self.refuse(Refusal("a kernel cannot use `try` or `lock`", remedy))
+                if instruction.name == "leave":
+                    self._dispose(frame, offset, block.successors[0].offset)
                 if instruction.name in _JUMPS:
                     return self.jump(frame, instruction, len(block.successors))
                 self.execute(frame, instruction)
@@ -226,6 +245,16 @@ class Machine(Memory):
             self.refuse(refusal)
             raise PathEnded from None
         return [[self.leave()]]
+
+    def _dispose(self, frame: Frame, source: int, target: int) -> None:
+        """Run the `finally` of each `using` or `foreach` that a jump leaves."""
+        block, position = frame.instructions, frame.position
+        for call in frame.disposals(source, target):
+            frame.instructions = call
+            for frame.position, instruction in enumerate(call):
+                self.place, self.made = (*frame.site, source, instruction.offset), 0
+                self.execute(frame, instruction)
+        frame.instructions, frame.position = block, position
 
     def execute(self, frame: Frame, instruction: Instruction) -> None:
         """Interpret an instruction that does not jump."""

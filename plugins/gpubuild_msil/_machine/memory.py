@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -24,6 +24,7 @@ from .values import (
     MemoryRef,
     Null,
     Refusal,
+    Scattered,
     Site,
     Struct,
     Value,
@@ -34,6 +35,10 @@ from .values import (
 
 _LARGEST = {ir.Space.LOCAL: LARGEST_LOCAL, ir.Space.SHARED: 2**31 - 1, ir.Space.GLOBAL: 2**31 - 1}
 _UNROLLED_STORES = 32
+_LOSSY: dict[ir.Scalar | None, int] = {ir.BOOL: -3, ir.F16: -2, ir.F32: -1}
+"""A union's members that may not keep every pattern of bits are written before the others."""
+_ALIGNMENT = 8
+"""That of .NET's arrays, on which code that reinterprets them relies."""
 
 
 class Memory(Flow):
@@ -42,6 +47,8 @@ class Memory(Flow):
     def __init__(self, location: ir.Location, checked: bool) -> None:
         super().__init__(location, checked)
         self._allocations: dict[tuple[Site, ir.Pointer, int | None], ir.Allocation] = {}
+        self.addressed: set[Hashable] = set()
+        """The origins of the variables that have proved to need an address."""
 
     def coerce(self, value: Value, type_: Type) -> Value:
         """A value from the stack, as a place of some type keeps it."""
@@ -63,7 +70,7 @@ class Memory(Flow):
         key = self.site(), pointer, count if count is None else max(count, 1)
         if key not in self._allocations:
             # Bytes are what code reinterprets as wider types.
-            alignment = 16 if pointer.element is ir.U8 else 1
+            alignment = 16 if pointer.element is ir.U8 else _ALIGNMENT
             self._allocations[key] = ir.Allocation(name, pointer, key[2], alignment=alignment)
         self.born[self._allocations[key]] = self.node.serial
         return MemoryRef.to(self._allocations[key])
@@ -81,30 +88,67 @@ class Memory(Flow):
                 address = ir.Address(allocation, ir.const(ir.I32, index), leaf.offset)
                 self.builder.store(address, ir.const(leaf.type, 0))
 
-    def new_place(self, type_: Type, value: Value, name: str = "", escapes: bool = False) -> Value:
-        """A reference to a new variable, which holds a value."""
-        if layout.needs_memory(type_):
-            element, count = layout.inline_array(type_) or (type_, 1)
-            start = self.allocate(name, element, count, ir.Space.LOCAL)
-            if value is layout.default_of(type_):
-                self.clear(start)
-            else:
-                self.store(start, value, type_)
-            return start
+    def new_place(
+        self,
+        type_: Type,
+        value: Value,
+        name: str = "",
+        escapes: bool = False,
+        origin: Hashable = None,
+    ) -> Value:
+        """A reference to a new variable, which holds a value. `origin` is as in `Cell`."""
+        origin = origin or (type_, name)
+        if layout.needs_memory(type_) or origin in self.addressed:
+            if layout.is_plain(type_):
+                return self._new_memory(type_, value, name)
+            if isinstance(value, Struct) and not layout.shares_bytes(type_):
+                places = (
+                    self.new_place(member.type, part, member.name, escapes, (origin, member))
+                    for member, part in zip(layout.members(type_) or (), value.parts, strict=False)
+                )
+                return Scattered(tuple(places), type_)
+            if layout.needs_memory(type_):
+                layout.datatype_of(type_)  # It says which member is not made of numbers.
         cell = self.cell(self.site(), "place", name, escapes)
+        cell.origin = origin
         self.state[cell], self.born[cell] = self.coerce(value, type_), self.node.serial
         return CellRef((), cell, (), type_)
+
+    def _new_memory(self, type_: Type, value: Value, name: str) -> MemoryRef:
+        element, count = layout.inline_array(type_) or (type_, 1)
+        start = self.allocate(name, element, count, ir.Space.LOCAL)
+        if value is layout.default_of(type_):
+            self.clear(start)
+        else:
+            self.store(start, value, type_)
+        return start
+
+    def _needs_address(self, reference: CellRef, use: str) -> Refusal:
+        """Ask for a variable to be kept in memory, if the kernel is translated again."""
+        self.addressed.add(reference.cell.origin)
+        return Refusal(
+            f"a local `{reference.type}` is used {use}", "use `stackalloc` or `new T[n]`"
+        )
+
+    def _require_same_size(self, reference: CellRef, type_: Type) -> None:
+        types = (type_, reference.type)
+        if type_ == reference.type or not all(map(layout.is_plain, types)):
+            return
+        if len({layout.datatype_of(each).size for each in types}) > 1:
+            raise self._needs_address(reference, f"as a `{type_}`, which has another size")
 
     def load(self, reference: Value, type_: Type | None, volatile: bool = False) -> Value:
         """What a reference leads to. Without a type, it is whatever a cell holds."""
         if isinstance(reference, CellRef):
             value = self.read(reference.cell, reference.path)
-            return self.reinterpret(value, reference.type, type_) if type_ else value
-        if isinstance(reference, MemoryRef) and type_:
-            if scalar := layout.scalar_of(type_):
-                return self.widen(self.load_scalar(reference, scalar, volatile))
-            parts = (self.load(part, member) for part, member in self._members(reference, type_))
-            return Struct(tuple(parts), type_)
+            if type_ is None:
+                return value
+            self._require_same_size(reference, type_)
+            return self.reinterpret(value, reference.type, type_)
+        if isinstance(reference, MemoryRef) and type_ and (scalar := layout.scalar_of(type_)):
+            return self.widen(self.load_scalar(reference, scalar, volatile))
+        if isinstance(reference, MemoryRef | Scattered) and type_:
+            return Struct(tuple(self.load(*part) for part in self._parts(reference, type_)), type_)
         return self.through(reference, lambda option: self.load(option, type_, volatile))
 
     def store(
@@ -113,19 +157,19 @@ class Memory(Flow):
         """Write through a reference. It gives null, as every action without a result does."""
         if isinstance(reference, CellRef):
             if type_:
+                self._require_same_size(reference, type_)
                 value = self.reinterpret(self.coerce(value, type_), type_, reference.type)
             old = self.state.get(reference.cell, NULL)
             new = self.coerce(value, reference.type)
             self.state[reference.cell] = _with_member(old, reference.path, new)
-        elif isinstance(reference, MemoryRef) and type_:
-            if scalar := layout.scalar_of(type_):
-                self.store_scalar(reference, number(value), scalar, volatile)
-                return NULL
-            places = list(self._members(reference, type_))
-            if not isinstance(value, Struct) or len(value.parts) != len(places):
-                raise misuse(value, f"a `{type_}`")
-            for (part, member), item in zip(places, value.parts, strict=True):
-                self.store(part, item, member)
+        elif isinstance(reference, MemoryRef) and type_ and (scalar := layout.scalar_of(type_)):
+            self.store_scalar(reference, number(value), scalar, volatile)
+        elif isinstance(reference, MemoryRef | Scattered) and type_:
+            stores = list(self._leaves(reference, value, type_))
+            if layout.needs_memory(type_):
+                stores.sort(key=lambda store: _LOSSY.get(layout.scalar_of(store[2]), 0))
+            for store in stores:
+                self.store(*store)
         else:
             self.through(reference, lambda option: self.store(option, value, type_, volatile))
         return NULL
@@ -136,29 +180,50 @@ class Memory(Flow):
             return self.with_each(reference, action)
         raise misuse(reference, "a reference to a variable or to an element")
 
-    def _members(self, reference: MemoryRef, type_: Type) -> Iterator[tuple[MemoryRef, Type]]:
+    def _parts(self, reference: MemoryRef | Scattered, type_: Type) -> list[tuple[Value, Type]]:
+        """Where each part of a struct is, with its type."""
+        if isinstance(reference, Scattered):
+            if reference.type != type_:
+                raise misuse(reference, f"a `{type_}`")
+            return list(zip(reference.parts, layout.part_types(type_), strict=True))
         layout.datatype_of(type_)
         layout.require_few_fields(type_)
-        for index, member in enumerate(layout.members(type_) or ()):
-            yield self.offset(reference, layout.offset_of(type_, index)), member.type
+        members = enumerate(layout.members(type_) or ())
+        placed = [
+            *((layout.offset_of(type_, k), m.type) for k, m in members),
+            *layout.padding(type_),
+        ]
+        return [(self.offset(reference, offset), part) for offset, part in placed]
+
+    def _leaves(
+        self, reference: MemoryRef | Scattered, value: Value, type_: Type
+    ) -> Iterator[tuple[Value, Value, Type]]:
+        """The stores that writing a struct is made of."""
+        places = self._parts(reference, type_)
+        if not isinstance(value, Struct) or len(value.parts) != len(places):
+            raise misuse(value, f"a `{type_}`")
+        for (place, part), item in zip(places, value.parts, strict=True):
+            if isinstance(place, MemoryRef) and not layout.scalar_of(part):
+                yield from self._leaves(place, item, part)
+            else:
+                yield place, item, part
 
     def member(self, reference: Value, owner: Type, name: str) -> Value:
         """A reference to a field of the struct that a reference leads to."""
         index = layout.member_index(owner, name)
         if isinstance(reference, MemoryRef):
             return self.offset(reference, layout.offset_of(owner, index))
+        if isinstance(reference, Scattered):
+            return self._parts(reference, owner)[index][0]
         if not isinstance(reference, CellRef):
             return self.through(reference, lambda option: self.member(option, owner, name))
         if reference.type != owner:
-            raise Refusal(
-                f"a local `{reference.type}` is used in place as a `{owner}`",
-                "copy it with `Unsafe.BitCast`",
-            )
+            raise self._needs_address(reference, f"in place as a `{owner}`")
         member = (layout.members(owner) or ())[index]
         return CellRef((), reference.cell, (*reference.path, index), member.type)
 
     def reinterpret(self, value: Value, source: Type, target: Type) -> Value:
-        """The bits of a value as another type, which is no larger."""
+        """The bits of a value as another type of its size."""
         if source is target or source == target:
             return value
         if isinstance(source, ArrayType) or isinstance(target, ArrayType):
@@ -173,10 +238,7 @@ class Memory(Flow):
         if not (layout.is_value_type(source) and layout.is_value_type(target)):
             return value
         if layout.datatype_of(source).size != layout.datatype_of(target).size:
-            raise Refusal(
-                f"a local `{source}` is used as a `{target}`, which has another size",
-                "use shifts, or a `stackalloc` buffer",
-            )
+            raise Refusal(f"a `{source}` and a `{target}` have different sizes", "use shifts")
         widest = max(source, target, key=lambda type_: layout.datatype_of(type_).alignment)
         scratch = self.allocate("bits", widest, 1, ir.Space.LOCAL)
         self.store(scratch, value, source)
@@ -195,9 +257,7 @@ class Memory(Flow):
         if isinstance(count, ir.Const) and not count.value:
             return reference
         if isinstance(reference, CellRef):
-            raise Refusal(
-                "the address of a local is used as an array", "use `stackalloc` or `new T[n]`"
-            )
+            raise self._needs_address(reference, "as an array")
         if not isinstance(reference, MemoryRef):
             return self.through(reference, lambda option: self.advance(option, count, element))
         if isinstance(count, ir.Const):
@@ -357,7 +417,7 @@ def table(name: str, element: ir.DataType, contents: bytes) -> MemoryRef:
     """The start of constant data."""
     contents = contents or bytes(element.size)
     pointer, count = ir.Pointer(element, ir.Space.GLOBAL), len(contents) // element.size
-    return MemoryRef.to(ir.Allocation(name, pointer, count, contents))
+    return MemoryRef.to(ir.Allocation(name, pointer, count, contents, _ALIGNMENT))
 
 
 @lru_cache(maxsize=1024)

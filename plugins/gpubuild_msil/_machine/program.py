@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from gpubuild import ir
 
@@ -67,12 +67,22 @@ class Program:
             self._schedules[method] = schedule(method.code.blocks[0])
         return self._schedules[method]
 
+    def _initialise(self, owner: Type, location: ir.Location) -> dict[str, Value]:
+        """Run a type's initialisers, and again if more variables prove to need an address."""
+        addressed: set[Hashable] = set()
+        while True:
+            initialiser, known = StaticInitialiser(self, owner, location), len(addressed)
+            initialiser.addressed = addressed
+            values = initialiser.values()
+            if len(addressed) == known:
+                return values
+
     def static_value(self, field: Field, location: ir.Location) -> Value:
         """What a `static readonly` field holds once its type is initialised."""
         if field.owner not in self._statics:
             self._statics[field.owner] = None
             try:
-                self._statics[field.owner] = StaticInitialiser(self, field.owner, location).values()
+                self._statics[field.owner] = self._initialise(field.owner, location)
             except BaseException:
                 del self._statics[field.owner]
                 raise

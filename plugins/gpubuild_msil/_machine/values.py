@@ -34,6 +34,8 @@ class Cell:
     name: str
     escapes: bool = False
     """Whether it may outlive the paths on which it was made, as a closure's field does."""
+    origin: Hashable = None
+    """The declaration that it is an instance of."""
     variables: dict[Hashable, ir.Variable] = field(default_factory=dict)
 
     def variable(self, path: tuple[int, ...], type_: ir.Type) -> ir.Variable:
@@ -87,7 +89,7 @@ NULL = Null(())
 
 @dataclass(frozen=True, slots=True)
 class Struct(Compound):
-    """A struct, with a part for each of its members."""
+    """A struct, with a part for each of its members, and then for any `layout.padding`."""
 
     type: Type
 
@@ -98,6 +100,13 @@ class CellRef(Compound):
 
     cell: Cell
     path: tuple[int, ...]
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Scattered(Compound):
+    """A reference to a struct that is partly in memory. Its parts refer to its members."""
+
     type: Type
 
 
@@ -238,7 +247,7 @@ def misuse(value: Value, wanted: str) -> Refusal:
                 "a kernel cannot compute with strings",
                 "use numbers or an enum; text can only be thrown, asserted or written to Console",
             )
-        case CellRef() | MemoryRef():
+        case CellRef() | MemoryRef() | Scattered():
             return Refusal(
                 f"an address is used as {wanted}, which a kernel cannot do",
                 "keep an index into an array or a span",

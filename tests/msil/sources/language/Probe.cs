@@ -62,7 +62,7 @@ public static class Cases
         typeof(Integers), typeof(Conversions), typeof(Floats), typeof(KnownFaults), typeof(Branches), typeof(Loops),
         typeof(Structs), typeof(References), typeof(Arrays), typeof(Spans), typeof(Pointers), typeof(Tables),
         typeof(Lambdas), typeof(Queries), typeof(Generics), typeof(GenericMaths), typeof(ExactMaths),
-        typeof(NearMaths), typeof(Bits), typeof(Vectors)])]
+        typeof(NearMaths), typeof(Bits), typeof(Vectors), typeof(Addresses), typeof(Searches), typeof(Geometry)])]
     public static void Run<T>(Input[] inputs, long[,] results) where T : ICase
     {
         for (int row = Gpu.GlobalIdx.X; row < inputs.Length; row += Gpu.GlobalDim.X)
@@ -98,7 +98,7 @@ public static class Cases
         typeof(Integers), typeof(Conversions), typeof(Floats), typeof(KnownFaults), typeof(Branches), typeof(Loops),
         typeof(Structs), typeof(References), typeof(Arrays), typeof(Spans), typeof(Pointers), typeof(Tables),
         typeof(Lambdas), typeof(Queries), typeof(Generics), typeof(GenericMaths), typeof(ExactMaths),
-        typeof(NearMaths), typeof(Bits), typeof(Vectors)])]
+        typeof(NearMaths), typeof(Bits), typeof(Vectors), typeof(Addresses), typeof(Searches), typeof(Geometry)])]
 #endif
     public static void Initialised<T>(long[] results) where T : ICase
     {
