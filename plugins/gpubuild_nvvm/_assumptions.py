@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from enum import IntEnum
 from typing import Any
 
 from gpubuild import ir
@@ -13,6 +14,14 @@ from ._indices import WIDEST, Indices
 from ._unroll import Unrolled
 
 _MOST_CANDIDATES = 16
+
+
+class Stride(IntEnum):
+    """What a loop steps by: a constant, or the threads along x in the grid or in a block."""
+
+    CONSTANT = 0
+    GRID = 1
+    BLOCK = 2
 
 
 def arrays_apart(kernel: ir.Kernel) -> list[ir.Parameter]:
@@ -55,41 +64,59 @@ def orders_memory(kernel: ir.Kernel) -> bool:
     )
 
 
-def least_lengths(kernel: ir.Kernel, loops: Iterable[Unrolled]) -> list[list[int]]:
-    """For each unrolled loop: an argument, and the least value at which the loop runs at all.
+class Counts:
+    """What the limits and steps of a kernel's loops come from."""
 
-    A last 1 says that the value is for each thread along x. If any loop's length is not so plain,
-    the list is empty.
-    """
-    made = ir.definitions(kernel.body)
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._slots, self._made = kernel.slots, ir.definitions(kernel.body)
 
-    def origin(value: ir.Value) -> ir.Value:
-        match made.get(value):
+    def _origin(self, value: ir.Value) -> ir.Value:
+        match self._made.get(value):
             case ir.Apply(_, "convert", (inner,)) | ir.Apply(_, "max", (inner, ir.Const())):
-                return origin(inner)
+                return self._origin(inner)
         return value
 
-    def is_grid_width(value: ir.Value) -> bool:
-        match made.get(origin(value)):
-            case ir.Apply(_, "mul" | "mul_nowrap", factors):
-                names = {getattr(made.get(origin(factor)), "operation", "") for factor in factors}
-                return "grid_dim.x" in names and (
-                    "block_dim.x" in names or any(isinstance(f, ir.Const) for f in factors)
-                )
-        return False
+    def _operation(self, value: ir.Value) -> str:
+        return getattr(self._made.get(self._origin(value)), "operation", "")
 
+    def slot(self, limit: ir.Value) -> int | None:
+        """The argument that it is."""
+        origin = self._origin(limit)
+        return self._slots.index(origin) if origin in self._slots else None
+
+    def stride(self, step: ir.Value) -> Stride | None:
+        if isinstance(step, ir.Const):
+            return Stride.CONSTANT
+        match self._made.get(self._origin(step)):
+            case ir.Apply(_, "block_dim.x"):
+                return Stride.BLOCK
+            case ir.Apply(_, "mul" | "mul_nowrap", factors):
+                names = set(map(self._operation, factors))
+                if "grid_dim.x" in names and (
+                    "block_dim.x" in names or any(isinstance(f, ir.Const) for f in factors)
+                ):
+                    return Stride.GRID
+        return None
+
+
+def least_lengths(kernel: ir.Kernel, loops: Iterable[Unrolled]) -> list[list[int]]:
+    """For each unrolled loop: an argument, the least value at which the loop runs, and a `Stride`.
+
+    If any loop's length is not so plain, the list is empty.
+    """
+    counts = Counts(kernel)
     lengths: dict[tuple[int, int], int] = {}
     for loop in loops:
         for limit, step in loop.counters:
-            known = isinstance(step, ir.Const)
-            if origin(limit) in kernel.slots and (known or is_grid_width(step)):
+            slot, stride = counts.slot(limit), counts.stride(step)
+            if slot is not None and stride is not None:
                 least = loop.copies * (int(step.value) if isinstance(step, ir.Const) else 1)
-                key = kernel.slots.index(origin(limit)), int(not known)
+                key = slot, int(stride)
                 lengths[key] = min(least, lengths.get(key, least))
                 break
         else:
             return []
-    return [[slot, least, per_thread] for (slot, per_thread), least in lengths.items()]
+    return [[slot, least, stride] for (slot, stride), least in lengths.items()]
 
 
 def useful_multiples(kernel: ir.Kernel, with_sizes: bool) -> dict[ir.Value, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
@@ -116,12 +117,16 @@ def narrowed(statement: ir.Statement) -> ir.Body:
     return statement.body
 
 
-def computed_from(body: ir.Body, is_source: Callable[[ir.Statement], bool]) -> set[object]:
+def computed_from(
+    body: ir.Body,
+    is_source: Callable[[ir.Statement], bool],
+    stops: Callable[[ir.Statement], bool] = lambda _: False,
+) -> set[object]:
     """The results of some statements, and the temps and variables that those flow into."""
     found: set[object] = {temp for s in ir.walk(body) if is_source(s) and (temp := ir.result(s))}
     while True:
         count = len(found)
-        for s in ir.walk(body):
+        for s in itertools.filterfalse(stops, ir.walk(body)):
             if not found.isdisjoint((s.variable,) if isinstance(s, ir.Read) else ir.operands(s)):
                 found.add(s.variable if isinstance(s, ir.Write) else ir.result(s))
         if len(found) == count:

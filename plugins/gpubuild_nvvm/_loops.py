@@ -8,7 +8,6 @@ from typing import Any
 
 from gpubuild import ir
 
-from . import _trials
 from ._cloning import (
     Access,
     Cloner,
@@ -35,7 +34,7 @@ def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
         changing: set[ir.Value | None] = set()
         before, kept = [], []
         only_loads = all(isinstance(access, ir.Load) for access in accesses(loop))
-        may_load = _trials.ENABLED and only_loads and not synchronises(loop)
+        may_load = only_loads and not synchronises(loop)
         for statement in loop.body:
             temp = ir.result(statement)
             if isinstance(statement, ir.Read):

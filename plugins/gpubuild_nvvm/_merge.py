@@ -19,10 +19,9 @@ from typing import Any, TypeAlias
 
 from gpubuild import ir
 
-from . import _trials
 from ._cloning import Cloner, escapes, is_global, is_pure, synchronises
-from ._lockstep import effects
-from ._sharing import AXES, Sharing, assume_divisors, assume_interior
+from ._lockstep import effects, lower_collectives
+from ._sharing import AXES, Sharing, assume_divisors, assume_interior, assume_whole_blocks
 
 Factors: TypeAlias = tuple[int, int]
 """How many blocks become one, along x and y."""
@@ -51,8 +50,13 @@ def _without_last_returns(body: ir.Body) -> ir.Body:
 class Merger:
     """One kernel's blocks, as merged along some axes."""
 
-    def __init__(self, kernel: ir.Kernel, factors: Factors) -> None:
-        self._original, self._factors = kernel, factors
+    def __init__(self, kernel: ir.Kernel, factors: Factors, whole_warps: bool = True) -> None:
+        if any(
+            isinstance(s, ir.Apply) and s.operation == "block_sum" for s in ir.walk(kernel.body)
+        ):
+            # Spelled out, the blocks' sums can share their barriers.
+            kernel = lower_collectives(kernel, whole_warps)[0]
+        self.original, self._factors = kernel, factors
         self._bail = ir.Label("edge")
         self.edge_loop = ir.Label("blocks")
         """The loop over blocks that threads at an edge run."""
@@ -64,10 +68,12 @@ class Merger:
         self.interior = replace(kernel, body=_without_last_returns(kernel.body))
         """The kernel as threads away from the edges run it."""
         self.sharing = Sharing(self.interior, axes, self._bail)
-        if not self.cooperates:
+        if self.cooperates:
+            self.interior = assume_whole_blocks(self.interior, self.sharing, self._bail)
+        else:
             self.interior = assume_interior(self.interior, self.sharing, self._bail)
             self.interior = assume_divisors(self.interior, self._bail)
-            self.sharing = Sharing(self.interior, axes, self._bail)
+        self.sharing = Sharing(self.interior, axes, self._bail)
         self._copies: dict[tuple[Any, Factors], Any] = {}
         self._builder = ir.Builder(kernel.location)
         self._grid = [ir.value_parameter(f"<grid {axis}>", ir.I32) for axis in "xy"]
@@ -76,7 +82,7 @@ class Merger:
     def is_possible(self) -> bool:
         sharing, body = self.sharing, self.interior.body
         return not (
-            _waits_for_other_blocks(self._original)
+            _waits_for_other_blocks(self.original)
             or sharing.of(None)
             or any(allocation.count is None for allocation in ir.allocations(body))
             or any(
@@ -93,19 +99,20 @@ class Merger:
         )
         return [(x, y) for y, x in itertools.product(range(ys), range(xs))]
 
-    def merged(self) -> tuple[ir.Kernel, bool]:
+    def merged(self) -> tuple[ir.Kernel, bool] | None:
         """The kernel for a grid that is smaller by the factors, and whether they must divide it.
 
         Otherwise it is rounded up. Two more parameters take the x and y of the original grid.
+        None if it needs code for the edges, and cannot have it.
         """
         kernel = self._merged(with_edges=True)
         # A thread that skips one block's barriers must not go on to those of the next.
-        if self.cooperates and (not _trials.ENABLED or ir.divergent_barriers(kernel)):
-            return self._merged(with_edges=False), True
-        return kernel, False
+        if not (self.cooperates and ir.divergent_barriers(kernel)):
+            return kernel, False
+        return None if self._bail in escapes(*self.interior.body) else (self._merged(False), True)
 
     def _merged(self, with_edges: bool) -> ir.Kernel:
-        b = self._builder = ir.Builder(self._original.location)
+        b = self._builder = ir.Builder(self.original.location)
         first = [
             b.apply("mul_nowrap", b.apply(name), k)
             for name, k in zip(AXES, self._factors, strict=True)
@@ -118,8 +125,8 @@ class Merger:
         b.emit(ir.Block(self._bail, tuple(interior), b.location))
         if with_edges:
             self._one_by_one(first)
-        parameters = (*self._original.parameters, *self._grid)
-        return ir.simplify(replace(self._original, parameters=parameters, body=b.finish()))
+        parameters = (*self.original.parameters, *self._grid)
+        return ir.simplify(replace(self.original, parameters=parameters, body=b.finish()))
 
     def _bail_if_outside(self, first: list[ir.Value], steps: list[Any], label: ir.Label) -> None:
         b = self._builder
@@ -159,7 +166,7 @@ class Merger:
             # Arithmetic between two stores may as well come before the first.
             at = len(steps)
             last = steps[-1][0] if steps else None
-            if isinstance(last, ir.Store) and _trials.ENABLED:
+            if isinstance(last, ir.Store):
                 repeats = self.sharing.repeats
                 if isinstance(statement, ir.Store) and repeats(statement) == repeats(last):
                     steps[-1].append(statement)
@@ -196,7 +203,7 @@ class Merger:
 
     def _one_by_one(self, first: list[ir.Value]) -> None:
         b, (across, down) = self._builder, self._factors
-        b.location = self._original.location
+        b.location = self.original.location
 
         def next_block(statement: ir.Statement) -> Iterator[ir.Statement]:
             is_return = isinstance(statement, ir.Return)
@@ -213,7 +220,7 @@ class Merger:
             steps = [b.apply("rem", number, across), b.apply("quot", number, across)]
             with b.block() as done:
                 self._bail_if_outside(first, steps, done)
-                copy = self._placed(Cloner(memory).body(self._original.body), first, steps)
+                copy = self._placed(Cloner(memory).body(self.original.body), first, steps)
                 b.emit(*ir.rewrite(copy, next_block))
             if any(a.type.space is ir.Space.SHARED for a in ir.allocations(copy)):
                 b.perform("barrier")

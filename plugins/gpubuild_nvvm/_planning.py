@@ -6,15 +6,17 @@ addresses differ, and how much would be held in registers.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gpubuild import ir
 
-from . import _trials
+from ._assumptions import Counts, Stride
 from ._cloning import Access, accesses, computed_from, is_global
 from ._merge import Factors, Merger
 from ._sharing import AXES
-from ._unroll import load_words, short_length
+from ._unroll import counters, load_words, short_length
 from ._versions import Recipe
 
 _MOST_STATEMENTS = 1500
@@ -24,6 +26,8 @@ _THREADS_PER_UNIT = 384
 _MOST_SHARED_BYTES = 32 * 1024
 _MOST_LOCAL_BYTES = 256
 _MOST_LOADED_WORDS = 40
+_SHORT_ROW = 1024
+"""The elements of a row that a block is done with too soon, and of which the cache holds many."""
 
 
 def recipes(kernel: ir.Kernel) -> list[Recipe]:
@@ -48,12 +52,19 @@ def _merging(kernel: ir.Kernel) -> list[Recipe]:
         return []
     merger = Merger(kernel, (1 + has_x, 1 + has_y))
     loops = [s for s in ir.walk(merger.interior.body) if isinstance(s, ir.Loop)]
-    if not merger.is_possible or any(map(merger.sharing.repeats, loops)):
+    long = [loop for loop in loops if not short_length(loop)]
+    if not merger.is_possible or any(map(merger.sharing.repeats, long)):
         return []
-    model = _Model(kernel, merger, has_x, has_y)
-    looping = _global_loads(*(loop for loop in loops if not short_length(loop)))
-    if looping:
-        return model.for_reuse(looping) or model.for_latency(looping)
+    model = _Model(merger, has_x, has_y)
+    if loading := [loop for loop in long if _global_loads(loop)]:
+        looping = _global_loads(*loading)
+        # Rows that are read again must stay in the cache until then.
+        bases = [{load.address.base for load in _global_loads(loop)} for loop in loading]
+        rereads = any(a & b for a, b in itertools.combinations(bases, 2))
+        rows = model.for_short_rows(loading)
+        if rows and rereads:
+            return rows
+        return model.for_reuse(looping) or model.for_latency(looping) or rows
     return model.for_latency([]) or model.for_reuse(_global_loads(*loops))
 
 
@@ -67,11 +78,12 @@ def _global_loads(*statements: ir.Statement) -> list[ir.Load]:
 
 
 class _Model:
-    """The two reasons for merging blocks."""
+    """The reasons for merging blocks."""
 
-    def __init__(self, kernel: ir.Kernel, merger: Merger, has_x: bool, has_y: bool) -> None:
-        self._kernel, self._merger, self._has_x, self._has_y = kernel, merger, has_x, has_y
-        self._uniformity = ir.analyse_uniformity(kernel)
+    def __init__(self, merger: Merger, has_x: bool, has_y: bool) -> None:
+        self._kernel, self._merger = merger.original, merger
+        self._has_x, self._has_y = has_x, has_y
+        self._uniformity = ir.analyse_uniformity(self._kernel)
 
     def _recipes(self, choices: list[Factors], waves: int) -> list[Recipe]:
         return [
@@ -82,10 +94,20 @@ class _Model:
 
     def _scatter(self, some: Iterable[Access], at_all: bool) -> bool:
         """Whether a warp's addresses are a row apart in any of these, or apart `at_all`."""
+        # A quotient is the same in most neighbouring threads, and so is what it is multiplied to.
+        quick = computed_from(
+            self._kernel.body,
+            lambda s: isinstance(s, ir.Apply) and s.operation in ("thread_idx.x", "lane"),
+            lambda s: isinstance(s, ir.Apply) and s.operation in ("quot", "shr", "lt", "ne"),
+        )
 
         def spreads(s: ir.Statement) -> bool:
             if isinstance(s, ir.Apply) and s.operation in ("mul", "mul_nowrap", "shl"):
-                counts = at_all or not any(isinstance(value, ir.Const) for value in s.operands)
+                counts = at_all or (
+                    s.result in quick
+                    and ir.scalar_type(s.operands[0]).is_integer
+                    and not any(isinstance(value, ir.Const) for value in s.operands)
+                )
             else:
                 counts = at_all and isinstance(s, ir.Load)
             temp = ir.result(s)
@@ -97,40 +119,73 @@ class _Model:
     def for_reuse(self, loads: list[ir.Load]) -> list[Recipe]:
         """A loop that loads gains if the blocks share some of its loads."""
         # Threads that each walk memory of their own rely on the cache, which more would overflow.
-        if self._scatter(loads, at_all=True):
-            return []
-        differences = {self._merger.sharing.of(load.result) for load in loads}
+        differs = self._merger.sharing.of
+        if scattered := [load for load in loads if self._scatter([load], at_all=True)]:
+            if not self._has_y or any(differs(load.result) & 2 for load in scattered):
+                return []
+            shared = self._recipes([(1, 4)], 1)  # Along y they all walk the same memory.
+            return [*(replace(recipe, assume_sizes=True) for recipe in shared), *shared]
+        differences = {differs(load.result) for load in loads}
         if {1, 2} <= differences:
             # Straight from global memory, wide values need the registers for loads under way.
             roomy = self._merger.cooperates or sum(map(load_words, loads)) <= 2
-            return self._recipes([(4, 4)] * roomy + [(2, 2)], 1)
+            # A block at an edge does sixteen in turn, which only a long launch can hide.
+            waves = 1 if self._merger.cooperates else 4
+            return self._recipes([(4, 4)] * roomy, waves) + self._recipes([(2, 2)], 1)
+        if self._has_x and self._has_y and 0 in differences:
+            return self._recipes([(2, 2)], 1)
         if self._has_y and differences & {0, 1}:
             return self._recipes([(1, 4)], 1)
         return self._recipes([(4, 1)] if self._has_x and differences & {0, 2} else [], 1)
+
+    def for_short_rows(self, loops: list[ir.Loop]) -> list[Recipe]:
+        """A block that strides along a row of its own has little to do, if the row is short."""
+        counts, slots = Counts(self._kernel), set()
+        for loop in loops:
+            limits = [
+                counts.slot(limit)
+                for _, _, limit, step in counters(loop)
+                if counts.stride(step) is Stride.BLOCK or getattr(step, "value", 0) >= ir.WARP_SIZE
+            ]
+            if not limits or limits[0] is None or not self._has_x:
+                return []
+            slots.add(limits[0])
+        if self._scatter(_global_loads(*loops), at_all=False):
+            return []
+        at_most = tuple((slot, _SHORT_ROW) for slot in sorted(slots))
+        return [replace(r, ahead=0, at_most=at_most) for r in self._recipes([(4, 1)], 4)]
+
+    def _writes_records(self, access: Access) -> bool:
+        """Whether each thread writes several words side by side, which keeps memory busy."""
+        step = self._uniformity.of(access.address.index).x or 0
+        element = ir.pointer_type(access.address.base).element
+        if not isinstance(access, ir.Store):
+            return False
+        return step * element.size > max(ir.scalar_type(access.value).size, 4)
 
     def for_latency(self, looping: list[ir.Load]) -> list[Recipe]:
         """A thread has few loads in flight, and a block little to do, unless a loop is unrolled."""
         body = self._merger.interior.body
         touched = [access for access in accesses(*body) if is_global(access)]
-        loops = (s for s in ir.walk(self._kernel.body) if isinstance(s, ir.Loop))
+        loops = [s for s in ir.walk(self._kernel.body) if isinstance(s, ir.Loop)]
+        cooperates = self._merger.cooperates
         unconditional = {ir.result(statement) for loop in loops for statement in loop.body}
         if (
             not touched
-            # Taken in turns, the blocks' stores of a record's fields could not become wide ones.
-            or (
-                not _trials.ENABLED
-                and any(isinstance(a, ir.Store) and a.address.offset for a in touched)
-            )
-            or self._scatter(touched, at_all=False)
+            or any(map(self._writes_records, touched))
+            # What threads that work together write, a few of them write for all.
+            or self._scatter(_global_loads(*body) if cooperates else touched, at_all=False)
             or self._scatter(looping, at_all=True)
             or any(load.result in unconditional for load in looping)
         ):
             return []
         # A warp lies along x, so along y whole warps meet an edge, and far fewer of them do.
         choices = [(1, 4), (1, 2)] if self._has_y else [(4, 1), (2, 1)]
+        if not (cooperates or looping or all(map(short_length, loops))):
+            del choices[0]  # A loop that only computes has little latency to hide.
         words = sum(_loaded_words(body))
         choices = [(x, y) for x, y in choices if x * y * words <= _MOST_LOADED_WORDS]
-        return self._recipes(choices, 4 if self._merger.cooperates else 8)[:1]
+        return self._recipes(choices, 4 if cooperates else 8)[:1]
 
 
 def _loaded_words(body: ir.Body) -> Iterator[int]:

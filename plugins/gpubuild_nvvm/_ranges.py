@@ -56,7 +56,7 @@ def prove_no_wrap(kernel: ir.Kernel) -> ir.Kernel:
                 product = ir.Temp(temp.type)
                 yield ir.Apply(product, "mul_nowrap", (row, extent), location)
                 statement = ir.Apply(temp, "add_nowrap", (product, column), location)
-            case ir.Apply(temp, "lt") if temp in ranges.unsigned:
+            case ir.Apply(temp) if temp in ranges.absent_signs:
                 statement = replace(statement, operation="convert", operands=(ir.FALSE,))
             case ir.Apply(ir.Temp() as temp, name, operands, location) if temp in ranges.unsigned:
                 b, scalar = ir.Builder(location), _UNSIGNED[temp.type]
@@ -81,8 +81,7 @@ def prove_no_wrap(kernel: ir.Kernel) -> ir.Kernel:
 
     proved = replace(kernel, body=ir.rewrite(kernel.body, change))
     # Where a floor division has lost its correction, its result is known to have no sign either.
-    signs = any(temp.type is ir.BOOL for temp in ranges.unsigned)
-    return prove_no_wrap(ir.simplify(proved)) if signs else proved
+    return prove_no_wrap(ir.simplify(proved)) if ranges.absent_signs else proved
 
 
 def is_never_subnormal(value: ir.Value, made: Mapping[ir.Value, ir.Statement]) -> bool:
@@ -124,7 +123,9 @@ class _Ranges:
         self.fitting: set[ir.Value] = set()
         """The signed sums, differences and products that do not wrap."""
         self.unsigned: set[ir.Value] = set()
-        """The signed divisions, and tests for a sign, of which no operand is negative."""
+        """The signed divisions of which no operand is negative."""
+        self.absent_signs: set[ir.Value] = set()
+        """The comparisons and shifts that take the sign of what is never negative."""
         self._positions_fit = kernel.index is ir.I32 and any(
             parameter.kind == "array" for parameter in kernel.parameters
         )
@@ -140,6 +141,7 @@ class _Ranges:
             self._changed = False
             self.fitting.clear()
             self.unsigned.clear()
+            self.absent_signs.clear()
             self._body(kernel.body, ChainMap(self._temps))
 
     def of(self, value: ir.Value, known: _Known | None = None) -> _Range:
@@ -155,7 +157,7 @@ class _Ranges:
                     self._temps[temp] = self._apply(statement, temp, known)
                 case ir.Apply(ir.Temp() as temp, "lt", (value, ir.Const(_, 0))):
                     if value.type in _UNSIGNED and self.of(value, known)[0] >= 0:
-                        self.unsigned.add(temp)
+                        self.absent_signs.add(temp)
                 case ir.Read(temp, variable) if _is_integer(temp.type):
                     self._temps[temp] = self._variables.get(variable, (0, 0))
                 case ir.Write(variable, value) if _is_integer(variable.type):
@@ -227,6 +229,8 @@ class _Ranges:
                 return 0, min(positive)
             case "shr" if inputs[0][0] >= 0:
                 count = inputs[1][0] if inputs[1][0] == inputs[1][1] else 0
+                if temp.type in _UNSIGNED and count == ir.scalar_type(temp).bits - 1:
+                    self.absent_signs.add(temp)
                 return 0, inputs[0][1] >> count % ir.scalar_type(temp).bits
             case "quot" if len(positive) == 2:
                 return 0, inputs[0][1] // max(inputs[1][0], 1)

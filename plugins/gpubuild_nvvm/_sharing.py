@@ -151,6 +151,35 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
     return replace(kernel, body=rewritten(kernel.body))
 
 
+def assume_whole_blocks(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.Kernel:
+    """As `assume_interior`, for threads that work together, and so can only start again together.
+
+    That covers the tests at a kernel's start which all of a block's threads answer alike.
+    """
+    uniformity = ir.analyse_uniformity(kernel)
+    likely: dict[int, bool] = {}
+    _weigh(kernel.body, 0, {}, likely)
+    done: list[ir.Statement] = []
+    rest = kernel.body
+    while rest:
+        match statement := rest[0]:
+            case ir.If(condition, then, otherwise) if (
+                sharing.of(condition)
+                and uniformity.of(condition).is_uniform
+                and id(statement) in likely
+            ):
+                leave, taken = (ir.Break(bail, statement.location),), likely[id(statement)]
+                done.append(replace(statement, then=leave * (not taken), otherwise=leave * taken))
+                arm = then if taken else otherwise
+                rest = arm + rest[1:] * ir.falls_through(arm)
+            case _ if is_pure(statement) or isinstance(statement, ir.Read | ir.Write):
+                done.append(statement)
+                rest = rest[1:]
+            case _:
+                break
+    return replace(kernel, body=(*done, *rest))
+
+
 def assume_divisors(kernel: ir.Kernel, bail: ir.Label) -> ir.Kernel:
     """Jump to `bail` at the start if an argument's arithmetic gives a negative divisor.
 

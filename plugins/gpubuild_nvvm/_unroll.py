@@ -35,7 +35,10 @@ a loop over a grid which just fills the GPU, so that more registers would leave 
 _MOST_STATEMENTS = 480
 _FEWEST_COPIES = 4
 """libNVVM makes this many by itself. An inner loop gets no more, since it is often short."""
-_MOST_COPIES = 16
+_USUAL_COPIES = 16
+_MOST_COPIES = 32
+_ENOUGH_WORDS = 4
+"""A loop that loads more in each iteration needs threads, more than it needs loads ahead."""
 _SHORT_LOOP = 32
 """libNVVM unrolls so short a constant loop wholly, which keeps local arrays in registers."""
 _MIRRORED = {"gt": "lt", "ge": "le"}
@@ -58,7 +61,7 @@ class Unrolled(NamedTuple):
 
 
 def unroll_loads(
-    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label], ahead: int | None
+    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label], ahead: int | None, is_merged: bool
 ) -> tuple[ir.Kernel, dict[ir.Label, Unrolled]]:
     """The kernel, and its new loops.
 
@@ -74,7 +77,7 @@ def unroll_loads(
                 statement = ir.map_bodies(statement, partial(unroll, most=most))
             elif statement.label not in spared:
                 loop = _Loop(statement)
-                for count in loop.counts(aliases, most, ahead):
+                for count in loop.counts(aliases, most, ahead, is_merged):
                     label, before = loop.unrolled(count)
                     made[label] = Unrolled(count, loop.counters(), most < _MOST_COPIES)
                     done += before
@@ -138,18 +141,29 @@ class _Loop:
                 return None
         return tuple(statement for statement in self._work if id(statement) in needed)
 
-    def counts(self, aliases: Aliases, most: int, ahead: int | None) -> list[int]:
+    def counts(self, aliases: Aliases, most: int, ahead: int | None, is_merged: bool) -> list[int]:
         """How many iterations to run as one, in each new loop."""
         knows_step = any(isinstance(step, ir.Const) for _, step in self.counters())
+        words = self._words(aliases)
+        if ahead is None and words > _ENOUGH_WORDS and not is_merged:
+            return []
         if ahead is None:
             ahead = _REGISTERS if knows_step else _REGISTERS // 2
-        count = min(self._best_count(aliases, ahead), most)
+        size = sum(1 for _ in ir.walk(self._work))
+        count = words and min(ahead // words, _MOST_STATEMENTS // size, most)
+        count = 1 << max(count, 1).bit_length() - 1
+        # A thread that walks one element at a time has a long way to go, and few others beside it.
+        if count > _USUAL_COPIES and not any(
+            getattr(s, "value", 0) == 1 for _, s in self.counters()
+        ):
+            count = _USUAL_COPIES
         # libNVVM unrolls what is left over only if it knows the step.
         if count > _FEWEST_COPIES and not knows_step:
             return [count, _FEWEST_COPIES]
         return [count] if count >= _FEWEST_COPIES else []
 
-    def _best_count(self, aliases: Aliases, registers: int) -> int:
+    def _words(self, aliases: Aliases) -> int:
+        """How many an iteration could load ahead. 0 if the loop cannot be unrolled."""
         inside = list(ir.walk(self._work))
         if (
             not self._tests
@@ -159,9 +173,9 @@ class _Loop:
             or self._slice([condition for condition, _ in self._tests]) is None
             or self.short_length()
         ):
-            return 1
+            return 0
         writes = [a.address for a in accesses(*self._work) if not isinstance(a, ir.Load)]
-        words = sum(
+        return sum(
             load_words(s)
             for s in self._work
             if isinstance(s, ir.Load)
@@ -169,8 +183,6 @@ class _Loop:
             and not self._made.keys().isdisjoint(ir.operands(s))
             and all(w == s.address or not aliases.same_memory(w, s.address) for w in writes)
         )
-        most = words and min(registers // words, _MOST_STATEMENTS // len(inside))
-        return 1 << max(most, 1).bit_length() - 1
 
     def counters(self) -> list[tuple[ir.Value, ir.Value]]:
         return [counted[2:] for counted in self.counted()]

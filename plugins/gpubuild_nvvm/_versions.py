@@ -20,6 +20,8 @@ from ._merge import Factors, Merger
 from ._ranges import prove_no_wrap
 from ._unroll import Unrolled, unroll_loads
 
+_PER_THREAD = ("", " a thread", " for each thread of a block")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -34,6 +36,8 @@ class Recipe:
     """Whether it may be only for sizes that are multiples of 2 or 4."""
     ahead: int | None = None
     """How many words a loop may load ahead, if that is not left to the loop's shape."""
+    at_most: tuple[tuple[int, int], ...] = ()
+    """Arguments, by slot, with the greatest value at which merging is worth it."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,10 @@ def special_versions(kernel: ir.Kernel, symbol: str, recipes: Iterable[Recipe]) 
 
     def add(recipe: Recipe, unrolls: bool) -> Version | None:
         version = _Specialiser(kernel).run(f"{symbol}_v{len(versions) + 1}", recipe, unrolls)
-        versions.extend([version] if version else [])
+        if version and all(
+            (v.guard, v.merged) != (version.guard, version.merged) for v in versions
+        ):
+            versions.append(version)
         return version
 
     for recipe in recipes:
@@ -144,8 +151,7 @@ class _Specialiser:
         multiples = self._widen(recipe)
         if not self._gains:
             return None
-        whole_warps = _has_whole_warps(self._kernel) or "whole_warps" in self._guard
-        kernel, whole_barriers = lower_collectives(self._kernel, whole_warps)
+        kernel, whole_barriers = lower_collectives(self._kernel, self._has_whole_warps)
         most = math.prod(kernel.block) if kernel.block else recipe.most_threads
         roomy = unrolled and (recipe.ahead or all(loop.knows_step for loop in unrolled.values()))
         rolled = edges.union(unrolled)
@@ -154,6 +160,10 @@ class _Specialiser:
         )
         condition = f"if {', '.join(self._needs)}" if self._needs else "always"
         return Version(entry, self._guard, recipe.merged, f"{', '.join(self._gains)}; {condition}")
+
+    @property
+    def _has_whole_warps(self) -> bool:
+        return _has_whole_warps(self._kernel) or "whole_warps" in self._guard
 
     def _set_apart(self) -> frozenset[ir.Value]:
         kernel = self._kernel
@@ -174,10 +184,10 @@ class _Specialiser:
         return _unaliased(kernel)
 
     def _merge(self, recipe: Recipe) -> frozenset[ir.Label] | None:
-        merger = Merger(self._kernel, recipe.merged)
-        if not merger.is_possible:
+        merger = Merger(self._kernel, recipe.merged, self._has_whole_warps)
+        if not (made := merger.is_possible and merger.merged()):
             return None
-        merged, whole_grid = merger.merged()
+        merged, whole_grid = made
         self._kernel = hoist_invariants(merged)
         shape = "{} by {}".format(*recipe.merged)
         self._note(
@@ -186,18 +196,22 @@ class _Specialiser:
             threads_per_unit=recipe.threads_per_unit,
             whole_grid=whole_grid,
         )
+        for slot, most in recipe.at_most:
+            self._note("", f"{merged.slots[slot].name} is at most {most}", at_most=recipe.at_most)
         return frozenset({merger.edge_loop})
 
     def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> dict[ir.Label, Unrolled]:
         before = self._kernel
-        self._kernel, loops = unroll_loads(before, "apart" in self._guard, edges, recipe.ahead)
+        self._kernel, loops = unroll_loads(
+            before, "apart" in self._guard, edges, recipe.ahead, recipe.merged != (1, 1)
+        )
         # An inner loop is unrolled no further than libNVVM would, and gains only by wide accesses.
         if any(not loop.is_inner for loop in loops.values()):
             self._note("loads first", "")
         # The registers that such a loop holds would only cost a launch that never enters it.
         if recipe.merged == (1, 1) and (lengths := least_lengths(before, loops.values())):
             bounds = (
-                f"{before.slots[slot].name} is at least {least}" + " a thread" * per_thread
+                f"{before.slots[slot].name} is at least {least}" + _PER_THREAD[per_thread]
                 for slot, least, per_thread in lengths
             )
             self._note("", " or ".join(bounds), lengths=lengths)

@@ -142,11 +142,30 @@ class Collectives:
             if self.some_returned:
                 b.atomic("or", living, b.apply("shl", 1, b.convert(warp, ir.U32)))
         b.perform("barrier")
-        there = b.load(living) if self.some_returned else None
-        total = b.variable(_nothing(scalar))
-        with b.count(b.apply("shr", b.apply("add_nowrap", threads, 31), 5)) as other:
-            counts = ir.TRUE if there is None else self._has(there, b.convert(other, ir.U32))
-            with b.when(counts):
-                b.write(total, b.apply("add", b.read(total), b.load(ir.Address(sums, other))))
+        if self.some_returned:
+            there: ir.Value = b.load(living)
+        else:
+            absent = b.apply("shr", b.apply("sub", _MOST_WARPS * ir.WARP_SIZE, threads), 5)
+            there = b.apply("shr", _ALL_LANES, b.convert(absent, ir.U32))
+        total = self._add_in_order(sums, there, scalar)
         b.perform("barrier")
+        return total
+
+    def _add_in_order(self, sums: ir.Value, there: ir.Value, scalar: ir.Scalar) -> ir.Value:
+        """The sum of the elements whose bits are set. They are loaded four at a time."""
+        b = self._builder
+        total, left = b.variable(_nothing(scalar)), b.variable(there)
+        start = b.variable(ir.const(ir.I32, 0))
+        with b.loop() as label:
+            first, bits = b.read(start), b.read(left)
+            so_far: ir.Value = b.read(total)
+            for k in range(4):
+                value = b.load(ir.Address(sums, b.apply("add_nowrap", first, k)))
+                counts = b.convert(b.apply("and", bits, 1 << k), ir.BOOL)
+                so_far = b.apply("select", counts, b.apply("add", so_far, value), so_far)
+            b.write(total, so_far)
+            b.write(start, b.apply("add_nowrap", first, 4))
+            b.write(left, rest := b.apply("shr", bits, 4))
+            with b.when(b.apply("eq", rest, 0)):
+                b.leave(label)
         return b.read(total)

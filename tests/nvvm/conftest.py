@@ -2,7 +2,6 @@
 
 import pytest
 
-from gpubuild_nvvm import _trials
 from nvvm import versions
 
 
@@ -12,12 +11,7 @@ def separate_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def with_trials(monkeypatch):
-    monkeypatch.setattr(_trials, "ENABLED", True)
-
-
-@pytest.fixture
-def with_variants(monkeypatch, separate_cache, with_trials):
+def with_variants(monkeypatch, separate_cache):
     monkeypatch.setenv("GPUBUILD_CACHE", str(separate_cache))
     versions.force(monkeypatch)
 

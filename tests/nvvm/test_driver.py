@@ -240,11 +240,13 @@ def test_a_pointer_is_as_long_as_its_argument(run):
 def test_guards_on_alignment_sizes_lengths_and_shapes():
     def holds(guard, values=(), grid=(64, 1, 1), block=(32, 1, 1), merged=(1, 1, 1)):
         made = Guard({"guard": guard, "merged": merged}, {0: 2, 1: 3})
-        return made.allows_shape(grid, block, 2) and made.allows_values(values, grid[0] * block[0])
+        return made.allows_shape(grid, block, 2) and made.allows_values(values, grid, block)
 
     multiples = {"multiples": [[0, 16], [1, 4]]}
     assert [holds(multiples, v) for v in ((32, -8), (36, 8), (32, 6))] == [True, False, False]
     assert [holds({"lengths": [[0, 4, 1]]}, [n]) for n in (8191, 8192)] == [False, True]
+    assert [holds({"lengths": [[0, 4, 2]]}, [n]) for n in (127, 128)] == [False, True]
+    assert [holds({"at_most": [[1, 9]]}, [99, n]) for n in (9, 10)] == [True, False]
     assert [holds({"whole_warps": True}, block=(8, y, 1)) for y in (4, 5)] == [True, False]
     for whole, expected in ((True, [True, False, False]), (False, [True, False, True])):
         found = [holds({"whole_grid": whole}, grid=(x, 1, 1), merged=(4, 1, 1)) for x in (4, 5, 33)]

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from benchmarks.suite import further, kernels
-from benchmarks.suite.cases import CASES
-from benchmarks.suite.further_cases import FURTHER_CASES
+from benchmarks.gpu_kernels import ALL_CASES
+from benchmarks.suite import further, kernels, varied
 from generated import python_check, python_programs
 from gpubuild.testing import from_ir
 from gpubuild_nvvm import _compilation
@@ -47,11 +46,11 @@ def test_special_versions_of_generated_python_agree_with_cpython(cuda, with_vari
     assert not any(python_check.disagreements([python_programs.generate(seed)], [cuda]))
 
 
-@pytest.mark.parametrize("name", [*CASES, *FURTHER_CASES])
+@pytest.mark.parametrize("name", ALL_CASES)
 @pytest.mark.parametrize("scale", ["test", "cpu"])
 def test_every_version_of_a_benchmark_gives_the_same_bits(cuda, each_version, name, scale):
-    problem = (CASES | FURTHER_CASES)[name](scale)
-    kernel = getattr(kernels if name in CASES else further, name)
+    problem = ALL_CASES[name](scale)
+    kernel = (vars(kernels) | vars(further) | vars(varied))[name]
     results = {}
     for description, version in each_version(translate(kernel, exact=True)).items():
         results[description] = given = problem.fresh()

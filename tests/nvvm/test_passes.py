@@ -7,16 +7,15 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from benchmarks.suite import further, kernels
+from benchmarks.suite import further, kernels, varied
 from benchmarks.suite.cases import CASES
 from benchmarks.suite.further_cases import FURTHER_CASES
+from benchmarks.suite.varied_cases import VARIED_CASES
 from gpubuild import ir
 from gpubuild.testing import from_ir
 from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_versions
 from nvvm.building import translate
 from nvvm.programs import arguments, program
-
-pytestmark = pytest.mark.usefixtures("with_trials")
 
 Ints = gb.Array[gb.i32]
 SEEDS = range(12)
@@ -111,11 +110,14 @@ def test_unrolled_loops_keep_their_order_and_their_ends(cpu, kernel):
         (kernels.jacobi, (1, 4)),
         (further.transpose, (3, 2)),
         (further.scan, (3, 1)),
+        (varied.layer_norm, (4, 1)),
+        (varied.embedding, (4, 1)),
+        (varied.life, (1, 4)),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
-    problem = (CASES | FURTHER_CASES)[kernel.name.rpartition(".")[2]]("test")
+    problem = (CASES | FURTHER_CASES | VARIED_CASES)[kernel.name.rpartition(".")[2]]("test")
     [version] = special_versions(prepared(translate(kernel)), "k", [Recipe(factors)])
     assert not version.guard["whole_grid"]
     grid, given = problem.grid[:2], problem.fresh()
@@ -123,6 +125,24 @@ def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
     real = tuple(-(-blocks // k) for blocks, k in zip(grid, factors, strict=True))
     from_ir(version.entry.kernel)[real, problem.block](*given, *grid)
     problem.check(given)
+
+
+@gb.kernel
+def row_sums(x: gb.Array2D[gb.f32], out: gb.Array[gb.f32], first: int) -> None:
+    row = gb.block_idx.x
+    if row < first or row >= x.shape[0]:
+        return
+    total = gb.block_sum(x[row, gb.thread_idx.x])
+    if gb.thread_idx.x == 0:
+        out[row] += total
+
+
+@pytest.mark.parametrize("threads", [32, 160, 1024])
+def test_merged_blocks_that_sum_may_return_early_as_wholes(cpu, threads):
+    [version] = special_versions(prepared(translate(row_sums)), "k", [Recipe((4, 1))])
+    x = np.random.default_rng(0).integers(-99, 99, (14, threads)).astype(np.float32)
+    from_ir(version.entry.kernel)[5, threads](x, out := np.ones(19, np.float32), 5, 19, 1)
+    np.testing.assert_array_equal(out, 1 + np.r_[np.zeros(5), x[5:].sum(1), np.zeros(5)])
 
 
 @gb.kernel

@@ -12,7 +12,7 @@ from typing import Any
 from ..driver import Dim3
 
 _KEYS = {"whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart", "lengths"}
-_KEYS |= {"pointers_apart"}
+_KEYS |= {"pointers_apart", "at_most"}
 _WHOLE_PER_LEFTOVER = 8
 """Blocks that are left over from merging run one after another, so they must be few."""
 
@@ -36,7 +36,8 @@ class Guard:
             for slot, written in guard.get("pointers_apart", ())
         ]
         self._lengths = guard.get("lengths", ())
-        slots = {slot for slot, *_ in (*self._multiples, *self._lengths)}
+        self._at_most = guard.get("at_most", ())
+        slots = {slot for slot, *_ in (*self._multiples, *self._lengths, *self._at_most)}
         for slot, extents, *_ in self._apart:
             slots.update((slot, *range(extents.start, extents.stop)))
         self.slots = frozenset(slots)
@@ -54,12 +55,14 @@ class Guard:
             and math.prod(grid) * threads >= guard.get("threads_per_unit", 0) * compute_units
         )
 
-    def allows_values(self, values: Sequence[Any], width: int) -> bool:
-        """Whether the part that is about the arguments holds, for `width` threads along x."""
+    def allows_values(self, values: Sequence[Any], grid: Dim3, block: Dim3) -> bool:
+        """Whether the part that is about the arguments holds."""
+        widths = 1, grid[0] * block[0], block[0]
         if self._lengths and not any(
-            values[slot] >= least * (width if per_thread else 1)
-            for slot, least, per_thread in self._lengths
+            values[slot] >= least * widths[kind] for slot, least, kind in self._lengths
         ):
+            return False
+        if any(values[slot] > most for slot, most in self._at_most):
             return False
         for slot, divisor in self._multiples:
             if values[slot] % divisor:

@@ -118,7 +118,7 @@ class CudaExecutable(Executable):
             launch = self._launcher(function, grid, block, shared_bytes, guard.merged)
             guarded.append((guard, launch))
         otherwise = self._launcher(last, grid, block, shared_bytes, merged)
-        return _chooser(guarded, otherwise, grid[0] * block[0]) if guarded else otherwise
+        return _chooser(guarded, otherwise, grid, block) if guarded else otherwise
 
     def _launcher(
         self, function: _Function, grid: Dim3, block: Dim3, shared_bytes: int, merged: Dim3
@@ -176,7 +176,9 @@ class CudaExecutable(Executable):
         return launch
 
 
-def _chooser(guarded: Sequence[tuple[Guard, Launch]], otherwise: Launch, width: int) -> Launch:
+def _chooser(
+    guarded: Sequence[tuple[Guard, Launch]], otherwise: Launch, grid: Dim3, block: Dim3
+) -> Launch:
     """A launch that runs the first version whose guard holds, and remembers its choices."""
     key_of = operator.itemgetter(*{slot + 1 for guard, _ in guarded for slot in guard.slots})
     chosen: dict[Any, Launch] = {}
@@ -187,7 +189,7 @@ def _chooser(guarded: Sequence[tuple[Guard, Launch]], otherwise: Launch, width: 
             if len(chosen) >= _MOST_CHOICES:
                 chosen.clear()
             values = stream_and_values[1:]
-            holding = (each for guard, each in guarded if guard.allows_values(values, width))
+            holding = (each for guard, each in guarded if guard.allows_values(values, grid, block))
             version = chosen[key] = next(holding, otherwise)
         version(*stream_and_values)
 
