@@ -15,14 +15,19 @@ from gpubuild import ir
 from ._arithmetic import held
 from ._pointers import Memory
 from ._printing import Address, emit_printf, literal
-from ._syntax import Instruction, Module, Unsupported, demangled
+from ._syntax import MOST_INSTRUCTIONS, Instruction, Module, Unsupported, demangled
 
 _OURS = re.compile(r"__gb_(\w+?)(?:_([iuf]\d+))?")
 _IGNORED = ("llvm.lifetime", "llvm.assume", "llvm.experimental.noalias", "llvm.dbg")
 _INTRINSICS = {"fabs": "abs", "minnum": "min", "maxnum": "max", "fmuladd": "fma"}
-_INTRINSICS |= {name: name for name in ("sqrt", "floor", "ceil", "trunc", "copysign", "fma", "abs")}
+_SAME = "sqrt floor ceil trunc rint copysign fma abs exp exp2 log log2 log10 pow sin cos tan tanh"
+_INTRINSICS |= {name: name for name in _SAME.split()}
 _INTRINSICS |= {"ctpop": "popcount", "ctlz": "clz", "cttz": "ctz", "bitreverse": "reverse_bits"}
 _REFUSED = {
+    "too_large": (
+        f"calls that come to more than {MOST_INSTRUCTIONS:,} instructions when they are inlined",
+        "Call a large function from a loop, and not from many places.",
+    ),
     "texture": ("a texture or a surface", "Read an ordinary array."),
     "heap": ("memory that it allocates", "Use an argument, or an array of a fixed size."),
     "clock": ("the GPU's clock", "Time the launch with events."),
@@ -32,6 +37,10 @@ _REFUSED = {
 
 TAKE_TEXT = ("@__gb_format_text", "@__gb_fail")
 """The functions whose arguments are each given as an `Address`."""
+
+
+class Refused(Exception):
+    """The kernel reaches a function in which clang found errors. The argument is its number."""
 
 
 class Calls:
@@ -60,6 +69,8 @@ class Calls:
 
     def _ours(self, name: str, suffix: str | None, arguments: Sequence[Any]) -> ir.Value | None:
         b, scalar = self._builder, ir.Scalar(suffix or "i32")
+        if name == "refused":
+            raise Refused(arguments[0].value)
         if name in _REFUSED:
             raise Unsupported(*_REFUSED[name])
         if name.startswith("atomic_"):

@@ -11,7 +11,7 @@ from gpubuild import ir
 
 from ._pointers import IN_MEMORY, NULL, Memory, Mixed, Pointer, index_type
 from ._provenance import Provenance
-from ._syntax import Plain, Type, Unsupported, parts
+from ._syntax import Plain, Type, Unsupported, Wide, parts
 
 _OFFSET_BITS = 48
 """In memory, a pointer is its root's number above these bits, plus its offset. Null is 0."""
@@ -58,6 +58,8 @@ class Carriers:
         """For a value that holds no pointer."""
         if isinstance(datatype, ir.Scalar):
             return Carrier([datatype], lambda value: [value], next)
+        if isinstance(datatype, Wide):
+            return Carrier([ir.U64] * 2, list, lambda values: (next(values), next(values)))
         if isinstance(datatype, Plain):
             raise Unsupported(*IN_MEMORY)
         members = [self.of_type(member) for member, _ in parts(datatype)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import re
@@ -14,13 +15,14 @@ from pathlib import Path
 from gpubuild import ir
 from gpubuild.plugin import Context
 
-from ._syntax import Module, Nesting, Unsupported, unescape
+from ._syntax import Module, Nesting, Unsupported, check_description, unescape
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[1-4]")
 _WRAPPED_NUMBERS = ("__half", "__nv_bfloat16")
 # A type without a name is known by its place, of which the path depends on the machine.
 _UNNAMED = re.compile(r"\((lambda|unnamed \w+) at .*?:(\d+:\d+)\)")
+_MOST_CALLS_SHOWN = 32
 _ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type")
 
 
@@ -39,6 +41,8 @@ class CType:
     """That type, for a kernel's parameter."""
     members: tuple[tuple[str, int, CType], ...] = ()
     """The name, the offset and the type of each of a struct's members that holds a pointer."""
+    description: int = 1
+    """How many types it takes to spell it out."""
 
     @cached_property
     def pointer_count(self) -> int:
@@ -72,6 +76,7 @@ class DebugInformation:
         self._nodes: dict[str, dict[str, str]] = {}
         self._places: dict[str, ir.Location | None] = {}
         self._types: dict[tuple[str, str], CType] = {}
+        self._paths: dict[str, Path] = {}
         self._nesting = Nesting()
 
     def node(self, name: str) -> dict[str, str]:
@@ -88,34 +93,44 @@ class DebugInformation:
         return re.findall(r"!\d+|null", self._definitions.get(name, ""))
 
     def _path(self, node: dict[str, str]) -> Path:
-        file = self.node(node.get("file", ""))
-        return Path(os.path.abspath(Path(file.get("directory", ""), file.get("filename", ""))))
+        if (name := node.get("file", "")) not in self._paths:
+            parts = (self.node(name).get(key, "") for key in ("directory", "filename"))
+            self._paths[name] = Path(os.path.abspath(Path(*parts)))
+        return self._paths[name]
 
     def place_of(self, name: str) -> ir.Location:
         """Where a function or a variable is declared."""
         node = self.node(name)
         return ir.Location(self._context.relative(self._path(node)), int(node.get("line", 0)))
 
+    def _chain(self, name: str, link: str) -> Iterator[tuple[str, dict[str, str]]]:
+        """A node, the one that its field `link` names, and so on."""
+        seen = set()
+        while name not in seen and (node := self.node(name)):
+            yield name, node
+            seen.add(name)
+            name = node.get(link, "")
+
     def location(self, name: str) -> ir.Location | None:
         """A statement's place and its calls. Those inside the system's headers are left out."""
-        if name not in self._places and (node := self.node(name)):
-            scope = function = self.node(node["scope"])
-            while "spFlags" not in function:
-                function = self.node(function["scope"])
-            path, line, column = self._path(scope), int(node["line"]), int(node.get("column", 0))
-            place = caller = self.location(node.get("inlinedAt", ""))
+        chain = self._chain(name, "inlinedAt")
+        new = list(itertools.takewhile(lambda pair: pair[0] not in self._places, chain))
+        for each, node in reversed(new):
+            place = caller = self._places.get(node.get("inlinedAt", ""))
+            path, line = self._path(self.node(node["scope"])), int(node["line"])
             if path in self._own_files and line:
-                relative = self._context.relative(path)
-                place = ir.Location(relative, line, column, 0, function.get("name", ""), caller)
-            self._places[name] = place
+                scopes = (scope for _, scope in self._chain(node["scope"], "scope"))
+                function = next((s.get("name", "") for s in scopes if "spFlags" in s), "")
+                if caller and len(caller.chain()) == _MOST_CALLS_SHOWN:
+                    caller = caller.caller
+                column = int(node.get("column", 0))
+                place = ir.Location(self._context.relative(path), line, column, 0, function, caller)
+            self._places[each] = place
         return self._places.get(name)
 
     def full_name(self, name: str) -> str:
         """A function's or a variable's name, after those of the scopes around it."""
-        names = []
-        while node := self.node(name):
-            names += [node["name"]] if "name" in node else []
-            name = node.get("scope", "")
+        names = [node["name"] for _, node in self._chain(name, "scope") if "name" in node]
         # A template's argument is as people write it: `256`, and not `256U`.
         whole = re.sub(r"\b(\d+)U?L{0,2}\b", r"\1", ".".join(reversed(names)))
         return _UNNAMED.sub(r"\1 \2", whole)
@@ -179,7 +194,7 @@ class DebugInformation:
 
     def _record(self, node: dict[str, str], name: str) -> CType:
         fields: list[ir.Field] = []
-        holders, end = [], 0
+        holders, end, description = [], 0, 1
         for member in map(self.node, self.items(node.get("elements", ""))):
             flags, bit = member.get("flags", ""), int(member.get("offset", 0))
             if (
@@ -195,6 +210,7 @@ class DebugInformation:
             # A union is seen as its first member.
             if inner.element is None or offset < end or 0 in inner.shape:
                 continue
+            check_description(description := description + inner.description)
             if inner.pointer_count:
                 holders.append((member.get("name", ""), offset, inner))
             if isinstance(inner.element, ir.Record) and "name" not in member:
@@ -210,7 +226,7 @@ class DebugInformation:
         is_packed = any(size % a or f.offset % a for f, a in zip(fields, natural, strict=True))
         alignment = max([int(node.get("align", 8)) // 8, *([] if is_packed else natural)])
         record = ir.Record(name, tuple(_named_apart(fields)), size, alignment)
-        return CType(record, members=tuple(holders))
+        return CType(record, members=tuple(holders), description=description)
 
 
 def _named_apart(fields: list[ir.Field]) -> Iterator[ir.Field]:

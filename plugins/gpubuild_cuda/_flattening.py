@@ -7,11 +7,17 @@ llvmlite's dialect, whichever clang made the input.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from llvmlite import binding as llvm
 
+from ._syntax import MOST_INSTRUCTIONS, unescape
+
+_SYMBOL = re.compile(r'@("[^"]*"|[\w.$-]+)')
+_FUNCTION = re.compile(
+    r'^(?P<header>define [^@\n]*@(?P<name>"[^"]*"|[\w.$-]+).*\n)(?P<body>(?:(?!\}).*\n)*+)\}', re.M
+)
 _ATTRIBUTES = re.compile(r"^attributes #\d+ = \{.*", re.MULTILINE)
 # The passes need no target, and run with the host's.
 _UNWANTED = re.compile(r' (noinline|optnone|"target-(cpu|features)"="[^"]*")')
@@ -32,6 +38,45 @@ def _defines(text: str, name: str) -> bool:
     return bool(re.search(pattern, text, re.MULTILINE))
 
 
+def _name(symbol: str) -> str:
+    return unescape(symbol.strip('"')).decode(errors="replace")
+
+
+def _inlined_sizes(text: str) -> dict[str, int]:
+    """The instructions of each function, with those of its calls. The recursive ones have none."""
+    bodies = {_name(found["name"]): found["body"] for found in _FUNCTION.finditer(text)}
+    calls = {
+        name: [callee for callee in map(_name, _SYMBOL.findall(body)) if callee in bodies]
+        for name, body in bodies.items()
+    }
+    sizes: dict[str, int] = {}
+    recursive: set[str] = set()
+    opened: dict[str, Iterator[str]] = {"": iter(bodies)}
+    while opened:
+        name = next(reversed(opened))
+        if (callee := next(opened[name], None)) is None:
+            del opened[name]
+            if name and name not in recursive:
+                own = bodies[name].count("\n  ") - bodies[name].count("\n    ")
+                sizes[name] = own + sum(sizes.get(each, 0) for each in calls[name])
+        elif callee in opened:
+            recursive.add(callee)  # Every cycle of calls has one that is reached in this way.
+        elif callee not in sizes and callee not in recursive:
+            opened[callee] = iter(calls[callee])
+    return sizes
+
+
+def _emptied(text: str, sizes: Mapping[str, int]) -> str:
+    """The module in which each function that would grow too large only says so."""
+
+    def change(function: re.Match[str]) -> str:
+        if sizes.get(_name(function["name"]), 0) <= MOST_INSTRUCTIONS:
+            return function[0]
+        return f"{function['header']}entry:\n  call void @__gb_too_large()\n  unreachable\n}}"
+
+    return _FUNCTION.sub(change, text) + "\ndeclare void @__gb_too_large()\n"
+
+
 def flatten(text: str, others: Sequence[str]) -> str:
     """A file's module, linked with those of the others that define something that it lacks.
 
@@ -44,8 +89,12 @@ def flatten(text: str, others: Sequence[str]) -> str:
                 unused.remove(other)
                 pending.append(other)
                 module.link_in(_parsed(other))
+    linked = str(module) if len(unused) < len(others) else text
+    sizes = _inlined_sizes(linked)
+    if any(size > MOST_INSTRUCTIONS for size in sizes.values()):
+        module = _parsed(_emptied(linked, sizes))
     for function in module.functions:
-        if not function.is_declaration:
+        if function.name in sizes:
             function.add_function_attribute("alwaysinline")
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -10,13 +10,14 @@ from typing import Any
 from gpubuild import ir
 
 from . import _arithmetic as arithmetic
+from . import _wide as wide
 from ._calls import TAKE_TEXT, Calls
 from ._carriers import Carrier, Carriers, Numbering
 from ._debug import DebugInformation
 from ._disguises import reveal_pointers
 from ._parameters import member_root
 from ._pointers import IN_MEMORY, NULL, Memory, Mixed, Pointer, steps
-from ._printing import Address, Case
+from ._printing import MOST_CASES, Address, Case
 from ._provenance import ANYWHERE, UNKNOWN, Contents, Provenances, Span
 from ._storage import Globals, allocation
 from ._syntax import (
@@ -29,6 +30,7 @@ from ._syntax import (
     Struct,
     Type,
     Unsupported,
+    Wide,
     parts,
 )
 
@@ -65,6 +67,7 @@ class Function:
         self._narrower: dict[ir.Value, ir.Value] = {}
         self._memory = Memory(b, self._narrower)
         self._carriers = Carriers(b, self._memory, numbering, self._array, self._tested)
+        self._wide = wide.WideArithmetic(b, self._memory)
         self._calls = Calls(b, self._memory, module)
         self._values: dict[str, Any] = {}
         self._fields: dict[ir.Value, Mapping[int, ir.Value]] = {}
@@ -171,6 +174,8 @@ class Function:
             return []
         if last.opcode not in ("br", "switch"):
             self._instruction(last)
+        if last.operands and isinstance(last.operands[0].type, Wide):
+            raise Unsupported("a `switch` on a 128-bit integer", "Use `if`.")
         tested = [self._value(operand) for operand in last.operands]
         if last.opcode == "br":
             choices = list(zip([*tested, ir.TRUE], last.labels, strict=True))
@@ -259,6 +264,8 @@ class Function:
             return self._instruction(value)
         if isinstance(datatype, ir.Scalar):
             return ir.const(datatype, value if isinstance(value, int | float) else 0)
+        if isinstance(datatype, Wide):
+            return wide.constant(value if isinstance(value, int) else 0, datatype)
         if isinstance(datatype, Plain):
             return NULL
         if isinstance(value, tuple | bytes):
@@ -284,7 +291,8 @@ class Function:
             contents = table.contents if isinstance(table, ir.Allocation) else None
             if contents is None or found.span == ANYWHERE:
                 return Address(bits, ())
-            for start in range(found.span.first, found.span.last + 1, found.span.stride or 1):
+            starts = range(found.span.first, found.span.last + 1, found.span.stride or 1)
+            for start in starts[: MOST_CASES + 1]:
                 text = contents[start:].partition(b"\0")[0].decode(errors="replace")
                 is_this = b.apply("eq", bits, self._address_bits(Pointer(table, offset=start)))
                 strings.append(Case(text, (), is_this))
@@ -309,6 +317,8 @@ class Function:
 
     def _operate(self, instruction: Instruction, values: Sequence[Any]) -> Any:
         b, opcode, flags = self._builder, instruction.opcode, instruction.flags
+        if wide.concerns(instruction):
+            return self._wide.operate(instruction, values)
         match opcode:
             case "call":
                 if self._provenances.loses_pointers(instruction):
@@ -399,6 +409,8 @@ class Function:
             )
         if isinstance(datatype, Plain):
             raise Unsupported(*IN_MEMORY)
+        if isinstance(datatype, Wide):
+            return self._wide.load(pointer, datatype, volatile)
         field = self._fields.get(pointer.array, {}).get(pointer.offset)
         if field and not pointer.terms and ir.scalar_type(field).size == datatype.size:
             return self._memory.retyped(field, datatype)
@@ -409,6 +421,9 @@ class Function:
             raise Unsupported(*IN_MEMORY)
         if isinstance(datatype, ir.Scalar):
             self._memory.store(pointer, value, volatile)
+            return
+        if isinstance(datatype, Wide):
+            self._wide.store(pointer, datatype, value, volatile)
             return
         for (part, at), item in zip(parts(datatype), value, strict=True):
             self._store(pointer.moved(at), part, item, volatile)

@@ -20,10 +20,8 @@ from ._syntax import Unsupported
 _CONVERSION = re.compile(r"%([-+ #0]*)(\d*|\*)(?:\.(\d*|\*))??(hh|h|ll|l|z|t|j)?([^-+ #.*\d]|$)")
 _BITS = {"hh": 8, "h": 16, None: 32}
 _BASES = {"d": 10, "i": 10, "u": 10, "x": 16, "X": 16, "o": 8}
-_MOST_CASES = 256
+MOST_CASES = 256
 _MOST_WIDTH = 4096
-_SPACES = "{!s:{}.0}"
-"""Shows nothing of its first value, in as many columns as its second says."""
 
 
 class Case(NamedTuple):
@@ -62,9 +60,9 @@ def emit_printf(b: ir.Builder, template: Address, arguments: Sequence[Address | 
             )
             end = found.end()
         pieces.append([Case(literal(text[end:]))])
-        if math.prod(map(len, pieces)) > _MOST_CASES:
+        if math.prod(map(len, pieces)) > MOST_CASES:
             remedy = "Divide it into several."
-            raise Unsupported(f"a printf that has more than {_MOST_CASES} different texts", remedy)
+            raise Unsupported(f"a printf that has more than {MOST_CASES} different texts", remedy)
         for cases in itertools.product(*pieces):
             condition = chosen
             for case in cases:
@@ -152,21 +150,29 @@ class _Conversion:
         fills = self._width if least < 0 and self._pads_with_zeros else 0
         zero = sign + "0" * max(abs(least), fills, prefix == "0")
         least = max(least - (prefix == "0"), fills - len(prefix), 1)
-        is_signed = ir.TRUE if sign else b.apply("lt", value, 0)
-        columns = b.apply("add", b.convert(is_signed, ir.I32), least)
-        shown = Case(f"{prefix}{{:{sign}0{{}}{kind}}}", (value, columns))
-        if self._width > least + len(prefix):
-            spaces = b.apply("sub", self._width - len(prefix), columns)
-            size = b.convert(b.apply("abs", value), ir.U64) if value.type is ir.I64 else value
-            for power in (_BASES[kind] ** k for k in range(least, 22)):
-                if power < 2**64:
-                    spaces = b.apply("sub", spaces, b.convert(b.apply("ge", size, power), ir.I32))
-            padding = Case(_SPACES, (b.apply("max", spaces, 0),) * 2)
-            first, second = (shown, padding) if self._is_left else (padding, shown)
-            shown = Case(first.text + second.text, first.values + second.values)
-        if self._precision > 0 and not prefix:
-            return [shown]
-        return [
-            Case(self._padded(zero), (), b.apply("eq", value, 0)),
-            shown._replace(condition=b.apply("ne", value, 0)),
-        ]
+        room, has_sign = self._width - len(prefix) - least, ir.scalar_type(value).is_signed
+        if room > 0 and prefix == "0":
+            raise self._refusal("with both `#` and a width")
+
+        def with_zeros(sign: str, condition: ir.Value) -> Case:
+            text = f"{prefix}{{:{sign}0{least + len(sign)}{kind}}}"
+            spaces = " " * (room - len(sign))
+            return Case(text + spaces if self._is_left else spaces + text, (value,), condition)
+
+        cases = [with_zeros(sign, ir.TRUE)]
+        if has_sign and not sign:
+            cases.insert(0, with_zeros("-", b.apply("lt", value, 0)))
+        if room > 0 and (power := _BASES[kind] ** least) < 2**64:
+            size = b.convert(b.apply("abs", value), ir.U64) if has_sign else value
+            self._flags = "#" * bool(prefix)
+            cases.insert(0, Case(self._field(kind, sign), (value,), b.apply("ge", size, power)))
+        if self._precision == 0 or prefix:
+            cases.insert(0, Case(self._padded(zero), (), b.apply("eq", value, 0)))
+        return list(self._first_that_holds(cases))
+
+    def _first_that_holds(self, cases: Sequence[Case]) -> Iterator[Case]:
+        b = self._builder
+        none_yet: ir.Value = ir.TRUE
+        for case in cases:
+            yield case._replace(condition=b.apply("and", none_yet, case.condition))
+            none_yet = b.apply("and", none_yet, b.apply("not", case.condition))

@@ -22,6 +22,7 @@ from ._syntax import (
     Struct,
     Type,
     Unsupported,
+    Wide,
     alignment_of,
     demangled,
     parts,
@@ -29,6 +30,7 @@ from ._syntax import (
 )
 
 _SHARED = 3
+_UNSIGNED = {1: ir.U8, 2: ir.U16, 4: ir.U32, 8: ir.U64}
 _MOST_BYTES = 64 << 20
 
 
@@ -37,7 +39,7 @@ def _element(datatype: Type) -> ir.DataType:
     if isinstance(datatype, Array):
         return _element(datatype.element)
     if not isinstance(datatype, Struct):
-        return ir.U64 if isinstance(datatype, Plain) else datatype
+        return datatype if isinstance(datatype, ir.Scalar) else _UNSIGNED[min(size_of(datatype), 8)]
     members = {_element(member) for member in datatype.members}
     if len(members) == 1:
         return members.pop()
@@ -164,6 +166,8 @@ class Globals:
             value, scalar = item.value, ir.I64 if item.type is Plain.POINTER else item.type
             if item.type is Plain.POINTER:
                 value = self._pointer_bits(item)
+            if isinstance(value, int) and isinstance(scalar, Wide):
+                value = (value % 2**scalar.bits).to_bytes(size_of(scalar), "little")
             if isinstance(value, int | float) and isinstance(scalar, ir.Scalar):
                 value = np.array(ir.const(scalar, value).value, scalar.dtype).tobytes()
             if not isinstance(value, bytes):

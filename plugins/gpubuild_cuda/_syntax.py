@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gpubuild import ir
 from gpubuild.plugin import SourceError
@@ -23,7 +23,16 @@ class Unsupported(Exception):
         return SourceError(f"{subject} {what}", place, " ".join(remedy))
 
 
+MOST_INSTRUCTIONS = 300_000
+"""Of clang's, in a kernel with all its calls. About four make one of the IR's statements."""
 MOST_NESTING = 100
+MOST_MEMBERS = 65536
+"""In a type, with those of its members; and in a value, with the elements of its arrays too."""
+
+
+def check_description(members: int) -> None:
+    if members > MOST_MEMBERS:
+        raise Unsupported(f"a struct that has more than {MOST_MEMBERS:,} members in all")
 
 
 class Nesting:
@@ -51,9 +60,29 @@ class Plain(enum.Enum):
 
 
 @dataclass(frozen=True)
+class Wide:
+    """An integer of up to 128 bits, of a width that the IR lacks."""
+
+    bits: int
+
+
+class Layout(NamedTuple):
+    size: int
+    alignment: int
+    description: int = 1
+    """How many types it takes to spell it out."""
+    scalars: int = 1
+
+
+@dataclass(frozen=True)
 class Array:
     count: int
     element: Type
+
+    @cached_property
+    def layout(self) -> Layout:
+        size, alignment, description, scalars = layout_of(self.element)
+        return Layout(self.count * size, alignment, description + 1, self.count * scalars + 1)
 
 
 @dataclass(frozen=True)
@@ -61,24 +90,35 @@ class Struct:
     members: tuple[Type, ...]
     packed: bool = False
 
+    @cached_property
+    def layout(self) -> Layout:
+        inner = [layout_of(member) for member in self.members]
+        alignment = 1 if self.packed else max((each.alignment for each in inner), default=1)
+        end = max((offset + size_of(member) for member, offset in parts(self)), default=0)
+        counts = sum(each.description for each in inner) + 1, sum(e.scalars for e in inner) + 1
+        return Layout(ir.align(end, alignment), alignment, *counts)
 
-Type: TypeAlias = ir.Scalar | Plain | Array | Struct
+
+Type: TypeAlias = ir.Scalar | Plain | Wide | Array | Struct
 """LLVM's integers have no sign, and are read as the signed types."""
 
 
+def layout_of(datatype: Type) -> Layout:
+    if isinstance(datatype, Array | Struct):
+        return datatype.layout
+    if isinstance(datatype, Wide):
+        size = max(1 << (datatype.bits - 1).bit_length() >> 3, 1)
+    else:
+        size = 8 if isinstance(datatype, Plain) else datatype.size
+    return Layout(size, size)
+
+
 def alignment_of(datatype: Type) -> int:
-    if isinstance(datatype, Struct):
-        return 1 if datatype.packed else max(map(alignment_of, datatype.members), default=1)
-    return alignment_of(datatype.element) if isinstance(datatype, Array) else size_of(datatype)
+    return layout_of(datatype).alignment
 
 
 def size_of(datatype: Type) -> int:
-    if isinstance(datatype, Array):
-        return datatype.count * size_of(datatype.element)
-    if isinstance(datatype, Struct):
-        end = max((offset + size_of(member) for member, offset in parts(datatype)), default=0)
-        return ir.align(end, alignment_of(datatype))
-    return 8 if isinstance(datatype, Plain) else datatype.size
+    return layout_of(datatype).size
 
 
 def parts(datatype: Array | Struct) -> Iterator[tuple[Type, int]]:
@@ -127,7 +167,6 @@ class Global:
     alignment: int
     is_fixed: bool
     """Whether neither kernels nor the host may write it."""
-    is_private: bool
     description: str
 
 
@@ -136,23 +175,10 @@ _SCALARS = {"i1": ir.BOOL, "half": ir.F16, "float": ir.F32, "double": ir.F64}
 _SCALARS |= {str(scalar): scalar for scalar in (ir.I8, ir.I16, ir.I32, ir.I64)}
 _CONSTANTS: dict[str, int | Plain] = {"true": 1, "false": 0, "null": Plain.ZERO}
 _CONSTANTS |= {"undef": Plain.UNDEFINED, "poison": Plain.UNDEFINED, "zeroinitializer": Plain.ZERO}
-CASTS = frozenset(
-    [
-        "trunc",
-        "zext",
-        "sext",
-        "fptrunc",
-        "fpext",
-        "fptoui",
-        "fptosi",
-        "uitofp",
-        "sitofp",
-        "ptrtoint",
-        "inttoptr",
-        "bitcast",
-        "addrspacecast",
-    ]
-)
+_CASTS = "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint inttoptr bitcast"
+CASTS = frozenset((*_CASTS.split(), "addrspacecast"))
+_INTEGER_OPERATIONS = "add sub mul udiv sdiv urem srem shl lshr ashr and or xor icmp"
+_BINARY = frozenset((*_INTEGER_OPERATIONS.split(), "fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"))
 _EXPRESSIONS = CASTS | {"getelementptr", "add", "sub"}
 _TYPE_START = re.compile(r"i\d+$|(half|bfloat|float|double|fp128|ptr|void|label)$|[%[{<]")
 _CLOSERS = {"[": "]", "{": "}", "<{": "}>"}
@@ -181,7 +207,8 @@ class Module:
     """A module's text, whose parts are read when they are needed."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self._text, self.nesting = text, Nesting()
+        self._types: dict[str, Type] = {}
         self.definitions = dict(re.findall(r'^([%@!](?:"[^"]*"|[\w.$-]+)) = (.*)', text, re.M))
 
     @cached_property
@@ -191,6 +218,11 @@ class Module:
             r"^(define .*?ptx_kernel void (\S+?)\(.*)\n((?:.*\n)*?)\}", self._text, re.M
         )
         return {symbol: (header, body) for header, symbol, body in found}
+
+    def named_type(self, name: str) -> Type:
+        if name not in self._types:
+            self._types[name] = _Cursor(self, self.definitions[name].removeprefix("type")).type()
+        return self._types[name]
 
     def defines(self, function: str) -> bool:
         return bool(re.search(rf"^define .*{re.escape(function)}\(", self._text, re.M))
@@ -214,7 +246,6 @@ class Module:
             initial,
             int(_search(r", align (\d+)", line[-200:]) or 1),
             words[-1] == "constant" and "externally_initialized" not in words,
-            "internal" in words,
             _search(r"!dbg (!\d+)", line[-200:]),
         )
 
@@ -235,6 +266,9 @@ class Module:
         cursor.skip("=")
         try:
             instruction = cursor.instruction()
+            moved = [instruction.type] * (instruction.opcode not in ("alloca", "getelementptr"))
+            for datatype in (*moved, *(operand.type for operand in instruction.operands)):
+                check_description(layout_of(datatype).scalars)
         except Unsupported as error:
             instruction = Instruction("unsupported", flags=list(error.args))
         instruction.result, instruction.place = name, _search(r", !dbg (!\d+)", line)
@@ -271,7 +305,12 @@ class _Cursor:
         return word
 
     def type(self) -> Type:
-        token = self.take()
+        with self._module.nesting:
+            datatype = self._type(self.take())
+        check_description(layout_of(datatype).description)
+        return datatype
+
+    def _type(self, token: str) -> Type:
         if token in _SCALARS:
             return _SCALARS[token]
         if token in ("ptr", "void"):
@@ -279,7 +318,7 @@ class _Cursor:
                 self._word()
             return Plain(token)
         if token == "[":
-            count, _, element, _ = int(self.take()), self.take(), self.type(), self.take()
+            count, _, element, _ = abs(int(self.take())), self.take(), self.type(), self.take()
             return Array(count, element)
         if token in _CLOSERS:
             members = []
@@ -288,17 +327,21 @@ class _Cursor:
                 self.skip(",")
             return Struct(tuple(members), token == "<{")
         if token in self._module.definitions:
-            return _Cursor(
-                self._module, self._module.definitions[token].removeprefix("type")
-            ).type()
-        if token[0] == "i":
-            raise Unsupported(f"a {token[1:]}-bit integer", "Use 8, 16, 32 or 64 bits.")
-        raise Unsupported("clang's own vector and float types", "Use float4 and its like.")
+            return self._module.named_type(token)
+        if not re.fullmatch(r"i\d+", token):
+            raise Unsupported("clang's own vector and float types", "Use float4 and its like.")
+        if not 0 < int(token[1:]) <= 128:
+            raise Unsupported(f"a {token[1:]}-bit integer", "Use at most 128 bits.")
+        return Wide(int(token[1:]))
 
     def operand(self) -> Operand:
         return self.value(self.type())
 
     def value(self, datatype: Type) -> Operand:
+        with self._module.nesting:
+            return self._value(datatype)
+
+    def _value(self, datatype: Type) -> Operand:
         alignment = 1
         while self.peek()[:1].isalpha() and not self.peek().startswith('c"'):
             if self.peek() in _CONSTANTS:
@@ -388,30 +431,8 @@ class _Cursor:
 
     def _is_second(self, made: Instruction) -> bool:
         """Whether the next operand is the one of a binary operation that repeats no type."""
-        return len(made.operands) == 1 and made.opcode in _BINARY and self.peek() not in _SCALARS
-
-
-_BINARY = frozenset(
-    [
-        "add",
-        "sub",
-        "mul",
-        "udiv",
-        "sdiv",
-        "urem",
-        "srem",
-        "shl",
-        "lshr",
-        "ashr",
-        "and",
-        "or",
-        "xor",
-        "fadd",
-        "fsub",
-        "fmul",
-        "fdiv",
-        "frem",
-        "icmp",
-        "fcmp",
-    ]
-)
+        return (
+            len(made.operands) == 1
+            and made.opcode in _BINARY
+            and not re.fullmatch(r"i\d+", self.peek())
+        )

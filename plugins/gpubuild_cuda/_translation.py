@@ -6,7 +6,7 @@ import fnmatch
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -14,12 +14,22 @@ from pathlib import Path, PurePosixPath
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, ToolMissing, Translation
 
-from ._clang import MISSING, Clang, Compiled, compile_file, find_clang
+from ._calls import Refused
+from ._clang import MISSING, Clang, find_clang
+from ._compiling import Compiled, compile_file
 from ._debug import DebugInformation
 from ._flattening import flatten
 from ._function import Function
 from ._parameters import kernel_parameters
-from ._syntax import Module, Unsupported
+from ._stand_ins import source_text
+from ._syntax import Module, Unsupported, demangled
+
+_MISREADINGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""How the reading fails when the text is not what any clang that it knows would write."""
+_LEFT_OUT = (
+    "No kernel that is built needs this code, so it and its like are left out. "
+    "Name in `instantiate` any template kernel that only such code launches."
+)
 
 
 def translate(files: Sequence[Path], context: Context) -> Translation:
@@ -33,30 +43,22 @@ def translate(files: Sequence[Path], context: Context) -> Translation:
     # A file that another includes is a header, and may not compile alone.
     included = {path for each in compiled.values() for path in each.inputs[1:]}
     compiled = {file: each for file, each in compiled.items() if file not in included}
-    diagnostics = [error for each in compiled.values() for error in each.errors]
+    diagnostics: list[Diagnostic] = []
     kernels: list[ir.Kernel] = []
     for file, each in compiled.items():
-        if "ptx_kernel" not in each.text and '!"kernel"' not in each.text:
-            continue
-        try:
-            others = [other.text for other in compiled.values() if other is not each]
-            module = Module(flatten(each.text, others))
-        except RuntimeError as error:
-            message = f"this file's device code cannot be read or linked: {str(error).strip()}"
-            diagnostics.append(Diagnostic("error", message, ir.Location(context.relative(file))))
-            continue
-        debug = DebugInformation(module, context, set(inputs))
-        for symbol in module.kernels:
-            if re.search(rf"^define .*{re.escape(symbol)}\(", each.text, re.MULTILINE):
-                try:
-                    kernels += _kernel(module, debug, symbol, context)
-                except SourceError as error:
-                    diagnostics.append(error.diagnostic)
+        others = [other for other in compiled.values() if other is not each]
+        found = list(_contents(file, each, others, context, set(inputs)))
+        kernels += (kernel for kernel in found if isinstance(kernel, ir.Kernel))
+        diagnostics += (error for error in found if isinstance(error, Diagnostic))
     for name in context.options["instantiate"] if not diagnostics else ():
         if not any(_defines_template(each, name) for each in compiled.values()):
             message = f"no .cu file of the package defines the template {name}"
             remedy = "Correct `instantiate` in [tool.gpubuild.cuda]."
             diagnostics.append(Diagnostic("error", message, ir.Location("pyproject.toml"), remedy))
+    if not diagnostics:
+        diagnostics = [each.errors[0] for each in compiled.values() if each.errors]
+        if kernels:
+            diagnostics = [replace(d, severity="warning", remedy=_LEFT_OUT) for d in diagnostics]
     return Translation(tuple(_named_apart(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
 
 
@@ -66,42 +68,90 @@ def _compile(clang: Clang, file: Path, context: Context) -> Compiled:
     wanted = [
         re.sub(r"\.(?=[A-Za-z_])", "::", name)
         for name in context.options["instantiate"]
-        if not compiled.errors and _defines_template(compiled, name)
+        if compiled.text and _defines_template(compiled, name)
     ]
     return compile_file(clang, file, context, wanted) if wanted else compiled
 
 
+def _stem(name: str) -> str:
+    """A kernel's name without its scopes and its template arguments."""
+    return re.split(r"::|\.", name.partition("<")[0].strip())[-1]
+
+
 def _defines_template(compiled: Compiled, name: str) -> bool:
-    stem = re.split(r"::|\.", name.partition("<")[0].strip())[-1]
-    pattern = re.compile(rf"__global__[^;{{]*\b{re.escape(stem)}\s*\(")
-    return any(pattern.search(path.read_text("utf-8", "replace")) for path in compiled.inputs)
+    pattern = re.compile(rf"__global__[^;{{]*\b{re.escape(_stem(name))}\s*\(")
+    return any(pattern.search(source_text(path)) for path in compiled.inputs)
 
 
-def _kernel(
-    module: Module, debug: DebugInformation, symbol: str, context: Context
-) -> Iterator[ir.Kernel]:
-    header, body = module.kernels[symbol]
-    described = re.findall(r"!dbg (!\d+)", header)[-1]
-    name, place = debug.full_name(described), debug.place_of(described)
-    if any(
-        fnmatch.fnmatchcase(name, glob.replace("::", ".")) for glob in context.options["exclude"]
-    ):
+def _contents(
+    file: Path,
+    compiled: Compiled,
+    others: Sequence[Compiled],
+    context: Context,
+    own_files: Collection[Path],
+) -> Iterator[ir.Kernel | Diagnostic]:
+    """A file's kernels, and the errors of those that are wanted."""
+    if not compiled.text:
+        yield from compiled.errors
+    for name, error in compiled.refusals.kernels:
+        if not any(fnmatch.fnmatchcase(name, _stem(glob)) for glob in context.options["exclude"]):
+            yield error
+    if "ptx_kernel" not in compiled.text and '!"kernel"' not in compiled.text:
         return
     try:
-        parameters = kernel_parameters(debug, described, module.parameters(header))
+        module = Module(flatten(compiled.text, [other.text for other in others]))
+    except RuntimeError as error:
+        message = f"this file's device code cannot be read or linked: {str(error).strip()}"
+        yield Diagnostic("error", message, ir.Location(context.relative(file)))
+        return
+    debug = DebugInformation(module, context, own_files)
+    defined = set(re.findall(r"^define [^@\n]*(@\S+?)\(", compiled.text, re.MULTILINE))
+    for symbol in (symbol for symbol in module.kernels if symbol in defined):
+        try:
+            yield from read_kernel(module, debug, symbol, file, context)
+        except SourceError as error:
+            yield error.diagnostic
+        except Refused as refused:
+            for each in (compiled, *others):
+                errors = each.refusals.functions.get(refused.args[0], [])
+                # Those that clang did not find in the whole file only follow from the others.
+                yield from [error for error in errors if error in each.errors] or errors[:1]
+
+
+def read_kernel(
+    module: Module, debug: DebugInformation, symbol: str, file: Path, context: Context
+) -> list[ir.Kernel]:
+    """A kernel, unless it is excluded. Raises `SourceError` or `Refused`."""
+    header, body = module.kernels[symbol]
+    name, place = demangled(symbol), ir.Location(context.relative(file))
+    try:
+        described = re.findall(r"!dbg (!\d+)", header)[-1]
+        name, place = debug.full_name(described), debug.place_of(described)
+        globs = (glob.replace("::", ".") for glob in context.options["exclude"])
+        if any(fnmatch.fnmatchcase(name, glob) for glob in globs):
+            return []
+        try:
+            parameters = kernel_parameters(debug, described, module.parameters(header))
+        except Unsupported as error:
+            raise error.at(place, f"{name} cannot take") from None
+        function = Function(module, debug, parameters, body, place)
+        translated = function.translate()
+        kernel = ir.Kernel(
+            name,
+            function.parameters(),
+            translated,
+            place,
+            index=ir.I64,
+            exact=context.options["exact"],
+            lenient_barriers=True,
+        )
     except Unsupported as error:
-        raise error.at(place, f"{name} cannot take") from None
-    function = Function(module, debug, parameters, body, place)
-    translated = function.translate()
-    yield ir.Kernel(
-        name,
-        function.parameters(),
-        translated,
-        place,
-        index=ir.I64,
-        exact=context.options["exact"],
-        lenient_barriers=True,
-    )
+        raise error.at(place) from None
+    except _MISREADINGS as error:
+        message = f"gpubuild cannot read what this clang has made of {name} ({error!r:.200})"
+        remedy = "Install gpubuild[clang]. If that is the clang in use, please report this."
+        raise SourceError(message, place, remedy) from error
+    return [kernel]
 
 
 def _listed(kernel: ir.Kernel) -> list[ir.Parameter]:

@@ -1,32 +1,12 @@
 """A project's `.cu` files: settings, several files, and what is refused where it is written."""
 
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import gpubuild as gb
-
-
-def build(root, files, settings=""):
-    (root / "pyproject.toml").write_text(
-        f'[project]\nname = "pkg"\nversion = "1"\n[tool.gpubuild]\nbackends = ["cpu"]\n{settings}'
-    )
-    for name, text in {"pkg/__init__.py": "", **files}.items():
-        (root / name).parent.mkdir(exist_ok=True)
-        (root / name).write_text(text)
-    command = [sys.executable, "-m", "gpubuild", "build", root]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=root)
-    assert "Traceback" not in done.stderr
-    return done.returncode, done.stdout + done.stderr
-
-
-def result(kernel, dtype=np.int32):
-    kernel[1, 1](out := np.ones(1, dtype))
-    return out[0]
-
+from cuda_frontend.projects import build, result
 
 FILES = {
     "my headers/base.h": "#define BASE 100",
@@ -78,9 +58,12 @@ REFUSED = {
     "void k{n}(int* x) {{ *x = (*x ? down : twice)(*x); }}": "a function pointer",
     "void k{n}(int* x) {{ *x = down(*x); }}": "recursion",
     "void k{n}(int* x) {{ *x = nowhere(); }}": "the function nowhere",
-    "void k{n}(int** x) {{ **x = 1; }}": "`x`, since it holds a pointer",
-    "void k{n}(List list) {{ *list.items = 1; }}": "`list`, since it holds a pointer",
-    "void k{n}(List* lists) {{ *lists->items = 1; }}": "a pointer that is kept in memory",
+    "void k{n}(int** x) {{ **x = 1; }}": "`x`, since its elements are pointers",
+    "void k{n}(int* x) {{ k0<<<1, 1>>>(x); }}": "dynamic parallelism",
+    "void k{n}(int* x) {{ *x = y; }}": "undeclared identifier 'y'",
+    "void k{n}(int* x) {{ *x = cudaWidth; }}": "'cudaWidth'",
+    "void k{n}(Unknown* x) {{}}": "unknown type name 'Unknown'",
+    "void k{n}(List* lists) {{ *lists->items = 1; }}": "a pointer that is kept in global memory",
     "void k{n}(int* x) {{ *x = *(int*)malloc(4); }}": "memory that it allocates",
     "void k{n}(int* x) {{ *x = *new int; }}": "memory that it allocates",
     'void k{n}(int* x) {{ printf("%d", 1.5); }}': "the printf conversion %d",
@@ -104,10 +87,9 @@ def test_each_refusal_is_at_its_line(tmp_path):
     ("text", "wanted"),
     [
         ("__global__ void k(int* x) {\n  *x = y;\n}", r"k\.cu:2:8: error: .*undeclared .*'y'"),
-        ("__global__ void k(int* x) { *x = cudaWidth; }", r"k\.cu:1:34: error: .*'cudaWidth'"),
         ("__global__ void k(int* x) { *x = rand(); }", r"k\.cu:1:34: error: (.|\n)*Only host code"),
-        ("#include <cub/cub.cuh>", r"k\.cu:1:10: error: .*not found(.|\n)*include-dirs"),
-        ("__global__ void a() {}\n__global__ void b() { a<<<1, 1>>>(); }", r"k\.cu:2:\d+: error"),
+        ("#include <helper_cuda.h>", r"k\.cu:1:10: error: .*not found(.|\n)*include-dirs"),
+        ("__globl__ void k() {}", r"k\.cu:1:1: error: unknown type name"),
         ("__global__ void a() {}", r"no \.cu file .* defines the template b<int>"),
     ],
 )

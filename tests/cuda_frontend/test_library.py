@@ -123,12 +123,13 @@ def test_matches_reductions_and_partitions(kernel):
 @pytest.mark.parametrize(
     ("n", "text"),  # As the GNU C library prints them.
     [
-        (0, "000|    000|+00   |0|   000||00000000|0   |0.0|plus zero.\n"),
-        (10, "010|    010|+10   |0xa|   012|10|0X00000A|10  |2.5| plus on\n"),
+        (0, "000|    000|+00   |0|000||00000000|0   |0.0|plus zero.\n"),
+        (10, "010|    010|+10   |0xa|012|10|0X00000A|10  |2.5| plus on\n"),
         (12345, "12345|  12345|+12345|0x3039|030071|12345|0X003039|12345|3086.2| plus ze\n"),
         (
             -5,
-            "-005|   -005|-05   |0xfffffffb|037777777773|4294967291|0XFFFFFFFB|-5  |-1.2|minus tw\n",
+            "-005|   -005|-05   |0xfffffffb|037777777773|4294967291|"
+            "0XFFFFFFFB|-5  |-1.2|minus tw\n",
         ),
     ],
 )

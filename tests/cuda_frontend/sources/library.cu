@@ -63,6 +63,7 @@ __global__ void warps(const int* keys, int (*out)[8]) {
 
 __global__ void formats(int n) {
     static const char* const names[] = {"zero", "one", "two"};
-    printf("%.3d|%7.3d|%-+6.2d|%#x|%#6.3o|%.0u|%#08X|%*d|%.*f|", n, n, n, n, n, n, n, -4, n, 1, n / 4.0);
+    printf("%.3d|%7.3d|", n, n), printf("%-+6.2d|%#x|", n, n), printf("%#.3o|%.0u|", n, n);
+    printf("%#08X|%*d|%.*f|", n, -4, n, 1, n / 4.0);
     printf(n ? "%5s %.2s\n" : "%s %s.\n", n < 0 ? "minus" : "plus", names[abs(n) % 3]);
 }

@@ -44,11 +44,14 @@ template <class T> __GB_DEVICE T __ldcg(const T* at) {
 template <class T> __GB_DEVICE T __ldcv(const T* at) { return __ldcg(at); }
 __GB_DEVICE void __nanosleep(unsigned) {}
 
+extern "C" __host__ __device__ void __gb_refused(int);
 __GB_OPERATION void* __gb_heap();
 __GB_OPERATION long long __gb_clock();
 __GB_OPERATION void __gb_texture();
 __GB_DEVICE void* malloc(size_t) { return __gb_heap(); }
 __GB_DEVICE void free(void*) { __gb_heap(); }
+inline __device__ void* operator new(size_t, void* place) noexcept { return place; }
+inline __device__ void* operator new[](size_t, void* place) noexcept { return place; }
 __GB_DEVICE long clock() { return __gb_clock(); }
 __GB_DEVICE long long clock64() { return __gb_clock(); }
 
