@@ -61,7 +61,9 @@ def fetched(function, *arrays):
 
 
 def baseline(gpu, name, grid, block, *arguments):
-    return {"nvcc": nvcc_launch(gpu, name, SimpleNamespace(grid=grid, block=block), arguments)}
+    return {
+        "nvcc": nvcc_launch(gpu, name, SimpleNamespace(grid=grid, block=block, sizes=()), arguments)
+    }
 
 
 def streams(gpu):

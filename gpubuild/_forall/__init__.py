@@ -17,8 +17,9 @@ from gpubuild_runtime._plan import VERSION
 from . import _flow
 from ._buffers import with_buffers
 from ._linking import UnpassablePointer
-from ._loops import Analysis, in_order
+from ._loops import Analysis
 from ._memory import Memory
+from ._nests import in_order
 from ._planning import Planner
 from ._variables import lift_writes, narrow_variables
 
@@ -54,7 +55,7 @@ def lower(kernel: ir.Kernel, runs_on_gpu: bool) -> Lowered:
 def _lower(kernel: ir.Kernel, private: Collection[ir.Label], on_gpu: bool) -> Lowered:
     extended, buffers = with_buffers(kernel, private)
     memory = Memory(extended)
-    analysis = Analysis(extended, memory)
+    analysis = Analysis(extended, memory, on_gpu)
     analysed = replace(extended, body=analysis.body)
     # An array of a loop that turned out to run in order may be used by several stages.
     if with_buffers(analysed, analysis.loops)[1]:

@@ -1,6 +1,6 @@
 """Looks for two iterations that reach the same element, at least one of them to write it.
 
-The loop's integer arithmetic is run for its first and last iterations, under several very
+The loop's integer arithmetic is run for its first, middle and last iterations, under several very
 different choices of the sizes and numbers that it is given. A conflict counts if it shows under
 every choice that runs both accesses. So guards such as a red-black sweep's are respected, and what
 depends on the arguments or on data stays the author's promise.
@@ -32,8 +32,9 @@ _CHOICES: tuple[Callable[[int], int], ...] = (
     lambda k: 70_001 - 5003 * (k % 13),
 )
 """The k-th integer that the loop is given."""
-_EDGE = {1: 2048, 2: 32, 3: 8}
+_EDGE = {1: _SIZE // 2, 2: 32, 3: 8}
 """By the number of indices, how many values of each are tried at either end."""
+_MIDDLE = np.arange(-1, 2)
 
 
 def _quot(a: Samples, b: Samples) -> Samples:
@@ -91,9 +92,8 @@ class _Addresses(Sampler):
         edge, axes = _EDGE[len(loop.indices)], []
         for extent in map(self.value, loop.extents):
             stop = _SIZE if extent is None else int(extent[0])
-            axes.append(
-                np.union1d(np.arange(min(edge, stop)), np.arange(max(stop - edge, 0), stop))
-            )
+            tried = np.r_[:edge, stop // 2 + _MIDDLE, stop - edge : stop]
+            axes.append(np.unique(tried[(tried >= 0) & (tried < stop)]))
         self._is_thin = any(
             len(axis) < 2 and not isinstance(extent, ir.Const)
             for axis, extent in zip(axes, loop.extents, strict=True)

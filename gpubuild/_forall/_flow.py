@@ -38,6 +38,12 @@ def is_pure(statement: ir.Statement) -> bool:
     )
 
 
+def is_slow(statement: ir.Statement) -> bool:
+    if isinstance(statement, ir.Apply):
+        return ir.OPERATIONS[statement.operation].capability is ir.Capability.MATHS
+    return isinstance(statement, ir.Loop)
+
+
 def free_temps(body: ir.Body) -> list[ir.Temp]:
     """The temps that a body uses and does not define."""
     defined = ir.definitions(body)
@@ -58,6 +64,18 @@ def with_bodies(statement: ir.Statement, bodies: Iterable[Iterable[ir.Statement]
 
 def substitute(body: ir.Body, values: Mapping[ir.Value, ir.Value]) -> ir.Body:
     return ir.rewrite(body, lambda s: (ir.map_operands(s, lambda v: values.get(v, v)),))
+
+
+def with_reads_first(body: ir.Body) -> tuple[ir.Body, ir.Body]:
+    """One read of each variable that a body does not write, and the body that uses those."""
+    written = writes(body)
+    fixed: dict[ir.Variable, ir.Read] = {}
+    same: dict[ir.Value, ir.Value] = {}
+    for read in ir.walk(body):
+        if isinstance(read, ir.Read) and read.variable not in written:
+            same[read.result] = fixed.setdefault(read.variable, read).result
+    body = ir.rewrite(body, lambda s: () if ir.result(s) in same else (s,))
+    return tuple(fixed.values()), substitute(body, same)
 
 
 def clone(body: ir.Body, values: dict[ir.Value, ir.Value]) -> ir.Body:
@@ -92,6 +110,17 @@ def needed(body: ir.Body, roots: Iterable[Holder]) -> set[Holder]:
             found.add(holder)
             pending += sources[holder]
     return found
+
+
+def without_unused(body: ir.Body) -> ir.Body:
+    """A body less the loads and operations whose results nothing needs."""
+
+    def is_idle(statement: ir.Statement) -> bool:
+        is_load = isinstance(statement, ir.Load) and not statement.volatile
+        return is_load or is_pure(statement)
+
+    used = needed(body, (v for s in ir.walk(body) if not is_idle(s) for v in ir.operands(s)))
+    return ir.rewrite(body, lambda s: () if is_idle(s) and ir.result(s) not in used else (s,))
 
 
 def essential(body: ir.Body) -> set[Holder]:
@@ -207,6 +236,21 @@ class Counting:
     """The read of the counter, and the operations before the test."""
     rest: ir.Body
     """What follows the test."""
+
+    @property
+    def step(self) -> ir.Write | None:
+        """The write that adds one to the variable, if every round ends with that and no other."""
+        uses = [
+            s
+            for s in ir.walk(self.rest)
+            if isinstance(s, ir.Read | ir.Write) and s.variable is self.variable
+        ]
+        match () if escapes(self.rest) else uses:
+            case [ir.Write() as write] if any(s is write for s in self.rest):
+                match ir.definitions(self.header + self.rest).get(write.value):
+                    case ir.Apply(_, "add" | "add_nowrap", (self.counter, ir.Const(value=1))):
+                        return write
+        return None
 
 
 def counting(loop: ir.Statement) -> Counting | None:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 
-from . import _flow
-from ._conflicts import Conflict, find_conflict
+from . import _flow, _nests, _warnings
+from ._conflicts import find_conflict
+from ._inner_loops import widened
+from ._keys import recognise
 from ._memory import Memory
-from ._recognition import Carried, NeedsOrder, Recogniser
+from ._recognition import Carried, NeedsOrder
 from ._reductions import Reduction
 from ._updates import gather_totals, make_atomic
 
-_MOST_INDICES = 3
-_IF_MEANT = "If the order is meant, write an ordinary loop."
+_ENOUGH_TO_FOLD = 1024
+"""With so many iterations of its other indices, a loop need not deal out the one that shares."""
+_ENOUGH_TO_FOLD_ADJACENT = 16384
+"""The same on a GPU, where neighbours update adjacent elements, which is the faster for it."""
 
 
 @dataclass(frozen=True)
@@ -35,86 +40,13 @@ class _InOrder(Exception):
         self.warning = warning
 
 
-def in_order(body: ir.Body) -> ir.Body:
-    """A body with ordinary loops in place of every `Forall`."""
-    return ir.rewrite(body, lambda s: _ordinary(s) if isinstance(s, ir.Forall) else (s,))
-
-
-def _ordinary(loop: ir.Forall) -> ir.Body:
-    body = _iteration(loop)
-    for index, extent in zip(loop.indices[::-1], loop.extents[::-1], strict=True):
-        builder = ir.Builder(loop.location)
-        with builder.count(extent, index.name) as counter:
-            builder.emit(*_flow.substitute(body, {index: counter}))
-        body = builder.finish()
-    if any(isinstance(j, ir.Break) and j.label is loop.label for j in _flow.escapes(body)):
-        return (ir.Block(loop.label, body, loop.location),)
-    return body
-
-
-def _iteration(loop: ir.Forall) -> ir.Body:
-    """A loop's body, with its end in place of `Continue`."""
-    end = ir.Label("iteration")
-
-    def finish(statement: ir.Statement) -> Iterator[ir.Statement]:
-        ends = isinstance(statement, ir.Continue) and statement.label is loop.label
-        yield ir.Break(end, statement.location) if ends else statement
-
-    body = ir.rewrite(loop.body, finish)
-    if any(isinstance(jump, ir.Break) and jump.label is end for jump in _flow.escapes(body)):
-        return (ir.Block(end, body, loop.location),)
-    return body
-
-
-def _merged(loop: ir.Forall) -> tuple[ir.Body, ir.Forall] | None:
-    """A loop that holds only another, as one loop and the code that must then come before it."""
-    *start, inner = loop.body or (None,)
-    if not isinstance(inner, ir.Forall) or len(loop.indices + inner.indices) > _MOST_INDICES:
-        return None
-    setup = tuple(s for s in start if s and _flow.is_pure(s))
-    varying = _flow.Influence(setup, loop.indices)
-    if len(setup) < len(start) or not varying.values.isdisjoint(inner.extents):
-        return None
-    before = tuple(s for s in setup if not varying.reaches(s))
-    body = (*filter(varying.reaches, setup), *_iteration(inner))
-    if _flow.escapes(body):
-        return None
-    indices, extents = loop.indices + inner.indices, loop.extents + inner.extents
-    whole = replace(loop, indices=indices, extents=extents, body=body)
-    further, whole = _merged(whole) or ((), whole)
-    return before + further, whole
-
-
-def _with_signed_indices(loop: ir.Forall) -> tuple[ir.Body, ir.Forall]:
-    """The code that cuts unsigned extents down to fit an I32, and the loop with those."""
-    before, start = ir.Builder(loop.location), ir.Builder(loop.location)
-    indices, extents, unsigned = list(loop.indices), list(loop.extents), {}
-    for k, (index, extent) in enumerate(zip(loop.indices, loop.extents, strict=True)):
-        if extent.type is ir.U32:
-            indices[k] = ir.Temp(ir.I32, index.name)
-            extents[k] = before.convert(before.apply("min", extent, ir.I32.maximum), ir.I32)
-            unsigned[index] = indices[k]
-    same: dict[ir.Value, ir.Value] = {}
-    for statement in ir.walk(loop.body):
-        match statement:
-            case ir.Apply(ir.Temp(ir.I32) as temp, "convert", (ir.Temp() as old,)) if (
-                old in unsigned
-            ):
-                same[temp] = unsigned[old]
-    body = ir.rewrite(loop.body, lambda s: () if ir.result(s) in same else (s,))
-    for old in filter(unsigned.__contains__, _flow.free_temps(body)):
-        same[old] = start.convert(unsigned[old], ir.U32)
-    body = start.finish() + _flow.substitute(body, same)
-    return before.finish(), replace(loop, indices=tuple(indices), extents=tuple(extents), body=body)
-
-
 class Analysis:
     """A kernel's body in which every `Forall` that is left is one of `loops`."""
 
-    def __init__(self, kernel: ir.Kernel, memory: Memory) -> None:
+    def __init__(self, kernel: ir.Kernel, memory: Memory, on_gpu: bool) -> None:
         self.loops: dict[ir.Label, ParallelLoop] = {}
         self.warnings: list[Diagnostic] = []
-        self._kernel, self._memory = kernel, memory
+        self._kernel, self._memory, self._on_gpu = kernel, memory, on_gpu
         self._reads = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Read)]
         self.body = self._body(kernel.body)
 
@@ -128,12 +60,8 @@ class Analysis:
         return tuple(made)
 
     def _loop(self, loop: ir.Forall) -> ir.Body:
-        if len(loop.indices) > _MOST_INDICES:
-            indices, extents = loop.indices, loop.extents
-            inner = ir.Forall(ir.Label(), indices[3:], extents[3:], _iteration(loop), loop.location)
-            loop = replace(loop, indices=indices[:3], extents=extents[:3], body=(inner,))
-        inner_warning = None
-        if merged := _merged(loop):
+        loop, inner_warning = _nests.with_few_indices(loop), None
+        if merged := _nests.merged(loop, self._memory):
             try:
                 return merged[0] + self._parallel(merged[1])
             except _InOrder as reason:
@@ -141,7 +69,8 @@ class Analysis:
         try:
             made, warning = self._parallel(loop), inner_warning
         except _InOrder as reason:
-            made, warning = _ordinary(replace(loop, body=self._body(loop.body))), reason.warning
+            made = _nests.ordinary(replace(loop, body=self._body(loop.body)))
+            warning = reason.warning
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
         return made
@@ -151,90 +80,77 @@ class Analysis:
         inside = ir.definitions(loop.body)
         read_outside = {read.variable for read in self._reads if read.result not in inside}
         counts = tuple(extent for extent in loop.extents if extent.type is ir.U32)
-        fitting, loop = _with_signed_indices(loop)
+        fitting, loop = _nests.with_signed_indices(loop)
         memory.definitions |= ir.definitions((*fitting, loop))
-        body = in_order(_iteration(loop))
+        body = _nests.in_order(_nests.iteration(loop))
         if jumps := _flow.escapes(body):
-            raise _InOrder(_leaves_early(jumps[0], body))
+            raise _InOrder(_warnings.leaves_early(jumps[0], body))
 
-        # What the loop only reads is read once, so that it counts as fixed.
-        written = _flow.writes(body)
-        fixed: dict[ir.Variable, ir.Read] = {}
-        same: dict[ir.Value, ir.Value] = {}
-        for read in ir.walk(body):
-            if isinstance(read, ir.Read) and read.variable not in written:
-                same[read.result] = fixed.setdefault(read.variable, read).result
-        body = ir.rewrite(body, lambda s: () if ir.result(s) in same else (s,))
-        body = memory.share_loads(_flow.substitute(body, same), unwritten_only=True)
+        fixed, body = _flow.with_reads_first(body)
+        body = memory.share_loads(body, unwritten_only=True)
 
-        loop = replace(loop, body=body)
-        loop = replace(loop, body=make_atomic(loop, memory))
+        plain = replace(loop, body=body)
+        loop = replace(plain, body=make_atomic(plain, memory))
         if conflict := find_conflict(loop, self._kernel, memory):
-            raise _InOrder(_conflicts(conflict, memory))
+            raise _InOrder(_warnings.conflicts(conflict, memory))
+        start = (*fitting, *fixed)
+        made = self._recognised(loop, read_outside, counts)
+        if wider := widened(loop, read_outside, memory):
+            with suppress(_InOrder):
+                return (*start, *wider[0], *self._recognised(wider[1], read_outside, counts))
+        return start + self._with_folding(plain, made, read_outside)
+
+    def _recognised(
+        self, loop: ir.Forall, read_outside: Collection[ir.Variable], counts: tuple[ir.Value, ...]
+    ) -> ir.Body:
+        """A loop without conflicts, with the code around it that its reductions need."""
+        memory = self._memory
         before, loop, after = gather_totals(loop, memory)
         loop = replace(loop, body=memory.share_loads(memory.keep_in_registers(loop.body)))
         try:
-            found = Recogniser(loop, read_outside, memory)
+            keys, found = recognise(loop, read_outside, memory)
         except Carried as carried:
-            raise _InOrder(_carries(carried)) from None
+            raise _InOrder(_warnings.carries(carried)) from None
         except NeedsOrder as checked:
-            raise _InOrder(_is_checked(checked)) from None
+            raise _InOrder(_warnings.is_checked(checked)) from None
         loop = replace(loop, body=found.body)
         self.loops[loop.label] = ParallelLoop(loop, tuple(found.reductions), counts)
-        return (*fitting, *fixed.values(), *before, *found.before.finish(), loop, *after)
+        return (*before, *keys, *found.before.finish(), loop, *after)
+
+    def _with_folding(
+        self, plain: ir.Forall, made: ir.Body, read_outside: Collection[ir.Variable]
+    ) -> ir.Body:
+        """Where only one index shares elements, as `j` in `y[i] += a[i, j]`, a choice of two loops.
+
+        In the second, a thread runs through that index by itself, and needs no atomic operation.
+        """
+        found, rank = self.loops[plain.label], len(plain.indices)
+        if (
+            rank == 1
+            or found.reductions
+            or found.counts
+            or _has_atomics(plain.body)
+            or not _has_atomics(found.nest.body)
+            or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(plain.body))
+        ):
+            return made
+        for axis in reversed(range(rank)):
+            (other,) = _flow.clone((_nests.folded(plain, axis),), {})
+            assert isinstance(other, ir.Forall)
+            # Flags that iterations still share are set without an atomic operation.
+            other = replace(other, body=make_atomic(other, self._memory))
+            if _has_atomics(other.body):
+                continue
+            self._memory.definitions |= ir.definitions((other,))
+            is_adjacent = self._on_gpu and axis < rank - 1
+            least = _ENOUGH_TO_FOLD_ADJACENT if is_adjacent else _ENOUGH_TO_FOLD
+            builder = ir.Builder(plain.location)
+            enough = builder.apply("ge", _nests.capped_product(builder, other.extents), least)
+            with suppress(_InOrder):
+                folded = self._recognised(other, read_outside, ())
+                return (*builder.finish(), ir.If(enough, folded, made, plain.location))
+        return made
 
 
-def _warning(
-    reason: str, location: ir.Location, remedy: str, *notes: tuple[ir.Location, str]
-) -> Diagnostic:
-    message = f"this parallel loop runs in order, because {reason}"
-    others = tuple(note for note in notes if note[0] != location)
-    return Diagnostic("warning", message, location, f"{remedy} {_IF_MEANT}", others)
-
-
-def _leaves_early(jump: _flow.Jump, body: ir.Body) -> Diagnostic:
-    # Bytecode keeps the place of a condition, but often not that of a jump.
-    guards = [
-        s for s in ir.walk(body) if isinstance(s, ir.If) and any(j is jump for j in ir.walk((s,)))
-    ]
-    remedy = "Let every iteration run, and keep a flag or the least matching index in a variable."
-    return _warning(
-        "a `break` or `return` leaves it early", (guards[-1] if guards else jump).location, remedy
-    )
-
-
-def _carries(carried: Carried) -> Diagnostic:
-    variable = carried.variable
-    name = f"`{variable.name}`" if variable.name else "a variable"
-    if not carried.is_read:
-        reason = f"{name} keeps an array from one iteration for use after the loop"
-        return _warning(reason, carried.location, "Keep the iteration's index instead.")
-    remedy = (
-        "Set it before each use, or make it a reduction (a sum, product, minimum, maximum, and, "
-        "or, xor) whose running value is used for nothing else."
-    )
-    reason = f"{name} carries a value from one iteration to the next"
-    return _warning(reason, carried.location, remedy)
-
-
-def _is_checked(checked: NeedsOrder) -> Diagnostic:
-    name = f"`{checked.variable.name}`" if checked.variable.name else "a variable"
-    reason = f"each step of {name} is checked for overflow"
-    remedy = "Only a sum or a product of signed integers can be checked as a whole."
-    return _warning(reason, checked.location, remedy)
-
-
-def _conflicts(conflict: Conflict, memory: Memory) -> Diagnostic:
-    base = conflict.write.address.base
-    names = [v.name for v in (base, *memory.roots(base)) if not isinstance(v, ir.Const) and v.name]
-    array = f"`{names[0]}`" if names else "an array"
-    if isinstance(conflict.other, ir.Load):
-        reason = f"one iteration writes an element of {array} that another reads"
-        remedy, note = "Write the results to a second array.", "it is read here"
-    else:
-        reason = f"several iterations write the same element of {array}"
-        remedy, note = (
-            "Give each iteration its own element, or use `+=`.",
-            "it is also written here",
-        )
-    return _warning(reason, conflict.write.location, remedy, (conflict.other.location, note))
+def _has_atomics(body: ir.Body) -> bool:
+    return _flow.holds(body, ir.Atomic)

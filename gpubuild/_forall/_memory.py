@@ -69,6 +69,7 @@ class Memory:
         ]
         self.same = [[j, k] for j, k, _, _ in pairs]
         """The pairs of parameters, one of them written, that may be given the same view."""
+        self._pairs = [(kernel.parameters[j], kernel.parameters[k]) for j, k in self.same]
         self._twins = {frozenset(pair[2:]) for pair in pairs}
 
     def _may_be_same(self, body: ir.Body, a: ir.Parameter, b: ir.Parameter) -> bool:
@@ -91,6 +92,13 @@ class Memory:
                 if None in regions or len(regions) > 1:
                     return False
         return True
+
+    def allows_overlaps(self, loop: ir.Forall) -> bool:
+        """Whether a loop's iterations keep apart under every overlap that a launch accepts."""
+        roots = {root for access in accesses(loop.body) for root in self.roots(access.address.base)}
+        return not (changes(loop.body) and roots & self._unchecked) and all(
+            self._may_be_same((loop,), a, b) for a, b in self._pairs
+        )
 
     def roots(self, pointer: ir.Value) -> tuple[ir.Value, ...]:
         """The arguments and allocations that a pointer may point into."""

@@ -12,32 +12,30 @@ from gpubuild import ir
 
 from . import _words
 from ._reductions import Reduction, State, widened
-from ._schedules import GPU_BLOCK
 
+GPU_BLOCK = 256
+"""The largest block."""
 MOST_BLOCKS = 4096
 
 
-class Partials:
+class States:
     """All the reductions of one loop. A state has a value for each of their variables."""
 
-    def __init__(self, reductions: Sequence[Reduction], buffer: ir.Value) -> None:
-        self._reductions, self._buffer = reductions, buffer
+    def __init__(self, reductions: Sequence[Reduction]) -> None:
+        self._reductions = reductions
         self._variables = [v for reduction in reductions for v in reduction.variables]
         self._types = [ir.scalar_type(variable) for variable in self._variables]
         self._initial = [value for reduction in reductions for value in reduction.initial()]
-        self._words = sum(map(_words.count, self._types))
-
-    @property
-    def size(self) -> int:
-        """The bytes that the buffer needs."""
-        return 4 * self._words * MOST_BLOCKS
 
     def fresh(self, builder: ir.Builder) -> dict[ir.Variable, ir.Variable]:
         """New variables in place of the reductions' own, in their initial state."""
         own = {variable: replace(variable) for variable in self._variables}
+        self.reset(builder, own)
+        return own
+
+    def reset(self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable]) -> None:
         for variable, value in zip(own.values(), self._initial, strict=True):
             builder.write(variable, value)
-        return own
 
     def _split(self, state: State) -> list[State]:
         values = iter(state)
@@ -67,6 +65,31 @@ class Partials:
             theirs = [builder.apply("shuffle_down", value, distance) for value in wide]
             self.absorb(builder, own, [*map(builder.convert, theirs, self._types)])
         return [builder.read(variable) for variable in own.values()]
+
+    def over_warp(self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable]) -> State:
+        """In every lane, the join of all the lanes' states."""
+        state = [builder.read(variable) for variable in own.values()]
+        state = self._over_lanes(builder, state, ir.const(ir.I32, ir.WARP_SIZE))
+        wide = (builder.convert(value, widened(ir.scalar_type(value))) for value in state)
+        return [*map(builder.convert, [builder.apply("shuffle", v, 0) for v in wide], self._types)]
+
+    def deliver(self, builder: ir.Builder, total: State) -> None:
+        """Update the kernel's variables."""
+        for reduction, part in zip(self._reductions, self._split(total), strict=True):
+            reduction.deliver(builder, part)
+
+
+class Partials(States):
+    """The states of a whole grid, which pass through a buffer from one stage to the next."""
+
+    def __init__(self, reductions: Sequence[Reduction], buffer: ir.Value) -> None:
+        super().__init__(reductions)
+        self._buffer, self._words = buffer, sum(map(_words.count, self._types))
+
+    @property
+    def size(self) -> int:
+        """The bytes that the buffer needs."""
+        return 4 * self._words * MOST_BLOCKS
 
     def _over_block(self, builder: ir.Builder, state: State, block: ir.Value) -> State:
         """The join of a block's states, after which only its first thread goes on."""
@@ -128,8 +151,3 @@ class Partials:
                 self.absorb(builder, own, stored(number))
         state = [builder.read(variable) for variable in own.values()]
         return self._over_block(builder, state, ir.const(ir.I32, block))
-
-    def deliver(self, builder: ir.Builder, total: State) -> None:
-        """Update the kernel's variables."""
-        for reduction, part in zip(self._reductions, self._split(total), strict=True):
-            reduction.deliver(builder, part)

@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from gpubuild import ir
 
 from . import _checked, _flow
+from ._accumulations import accumulation_kind
 from ._extremes import find_policy
 from ._memory import Memory
 from ._reductions import Accumulation, Choice, Reduction
-
-# For each operation: the reduction that it belongs to, and the operands that may hold the total.
-_STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
-    "add": ("add", (0, 1)),
-    "sub": ("add", (0,)),
-    "fma": ("add", (2,)),
-    "mul": ("mul", (0, 1)),
-    "div": ("mul", (0,)),
-    "neg": ("mul", (0,)),
-    "and": ("and", (0, 1)),
-    "or": ("or", (0, 1)),
-    "xor": ("xor", (0, 1)),
-    "not": ("xor", (0,)),
-}
 
 
 class Carried(Exception):
     """A variable takes a value from one iteration to the next, and is no reduction."""
 
-    def __init__(self, variable: ir.Variable, location: ir.Location, is_read: bool) -> None:
+    def __init__(
+        self,
+        variable: ir.Variable,
+        location: ir.Location,
+        is_read: bool,
+        unexplained: Sequence[ir.Variable],
+    ) -> None:
         super().__init__(variable.name)
         self.variable, self.location, self.is_read = variable, location, is_read
+        self.unexplained = unexplained
+        """All the variables that are no reduction."""
 
 
 class NeedsOrder(Exception):
@@ -41,6 +36,22 @@ class NeedsOrder(Exception):
     def __init__(self, variable: ir.Variable, location: ir.Location) -> None:
         super().__init__(variable.name)
         self.variable, self.location = variable, location
+
+
+def _with_own_copies(body: ir.Body, read_outside: Collection[ir.Variable]) -> ir.Body:
+    """A body that only writes the variables which it sets anew and leaves for later code."""
+    exposed = _flow.exposed(body)
+    read = (s.variable for s in ir.walk(body) if isinstance(s, ir.Read))
+    copies = {v: replace(v) for v in read if v in read_outside and v not in exposed}
+
+    def change(statement: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(statement, ir.Read | ir.Write) and statement.variable in copies:
+            yield replace(statement, variable=copies[statement.variable])
+            if isinstance(statement, ir.Read):
+                return
+        yield statement
+
+    return ir.rewrite(body, change)
 
 
 class Recogniser:
@@ -52,6 +63,7 @@ class Recogniser:
         read_outside: Collection[ir.Variable],
         memory: Memory,
     ) -> None:
+        loop = replace(loop, body=_with_own_copies(loop.body, read_outside))
         self.body = loop.body
         self.reductions: list[Reduction] = []
         self.before = ir.Builder(loop.location)
@@ -72,7 +84,10 @@ class Recogniser:
             write = written[variable]
             step = self._definitions.get(write.value, write)
             is_near = isinstance(step, ir.Apply) and write.value in ir.definitions(loop.body)
-            raise Carried(variable, (step if is_near else write).location, variable in exposed)
+            location = (step if is_near else write).location
+            if location.line == loop.location.line and variable in exposed:
+                location = exposed[variable].location
+            raise Carried(variable, location, variable in exposed, left)
 
     def _flow_of(self, variable: ir.Variable) -> tuple[_flow.Influence, list[ir.Statement]]:
         """Where a variable's value goes, and the statements that work with it."""
@@ -89,34 +104,8 @@ class Recogniser:
             "overflow" not in c.message for c in checks
         ):
             return []
-        essential, scalar = _flow.essential(self._loop.body), ir.scalar_type(variable)
-        kinds = set()
-        for statement in statements:
-            held = [k for k, v in enumerate(ir.operands(statement)) if v in influence.values]
-            match statement:
-                case ir.Read() | ir.Check():
-                    continue
-                case ir.Write() if held:
-                    continue
-                case ir.Apply(temp) if temp not in essential:
-                    continue
-                case ir.Apply(_, "select") if held == [1, 2]:
-                    continue
-                case ir.Apply(ir.Temp(ir.Scalar() as target), "convert" | "bitcast" as name):
-                    if scalar.is_float:
-                        keeps = name == "convert" and target.is_float
-                    else:
-                        keeps = scalar.is_integer and target.is_integer
-                    if keeps and target.bits >= scalar.bits:
-                        continue
-                case ir.Apply(_, name) if len(held) == 1:
-                    name = "xor" if (name, scalar) == ("ne", ir.BOOL) else name
-                    kind, places = _STEPS.get(name.removesuffix("_nowrap"), ("", ()))
-                    if held[0] in places:
-                        kinds.add(kind)
-                        continue
-            return []
-        if len(kinds) != 1:
+        kind, scalar = accumulation_kind(self._loop.body, variable), ir.scalar_type(variable)
+        if kind is None:
             return []
 
         def wrap(statement: ir.Statement) -> Iterator[ir.Statement]:
@@ -129,8 +118,8 @@ class Recogniser:
 
         self.body = ir.rewrite(self.body, wrap)
         if not checks:
-            self.reductions.append(Accumulation(variable, kinds.pop()))
-        elif make := _checked.KINDS.get((kinds.pop(), scalar)):
+            self.reductions.append(Accumulation(variable, kind))
+        elif make := _checked.KINDS.get((kind, scalar)):
             self.reductions.append(checked := make(variable, checks[0]))
             self.body = checked.around(self.body)
         else:

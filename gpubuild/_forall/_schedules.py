@@ -12,12 +12,13 @@ from ._flattening import Flattening, flatten
 from ._jam import variation
 from ._loops import ParallelLoop
 from ._memory import Memory, accessed_type, accesses, changes, is_ordered
+from ._partials import GPU_BLOCK
 from ._staging import Staging, find_stagings
 from ._streaming import Outputs, find_outputs
 from ._subscripts import Ownership, Polynomial
 from ._tallies import Tally, find_tallies
+from ._teams import for_team
 
-GPU_BLOCK = 256
 WIDE_BYTES = 16
 """The widest access that a GPU has."""
 
@@ -27,6 +28,11 @@ _PANEL_BYTES = 16 * 1024
 """The shared memory that every GPU has."""
 _SPARE_BYTES = {True: 12 * 1024, False: 32 * 1024}
 """What is left of that beside a reduction's own, and what a CPU's first cache holds."""
+_TILE_CHUNKS = (32, 16, 8, 4)
+_ROW_CHUNKS = {True: (64, 32, 16, 8), False: (64, 32)}
+"""How many rounds of an inner loop to stage at once, on a GPU and on a CPU."""
+_LONG_ROW = 24
+"""The fewest rounds of an inner loop that are worth a whole warp."""
 _TILE_STATEMENTS = 4000
 _TILE_WORDS = 64
 """The registers that a thread's running values may fill."""
@@ -55,6 +61,8 @@ class Schedule:
     """The loop to run in place of the given one. It is used only if that is the same."""
     folded: int | None = None
     """An index that each thread runs through by itself. It is used only if that index is short."""
+    team: ir.Body = ()
+    """If a whole block takes each iteration, the body that it runs."""
     needs_many: bool = False
     """It is used only if there are enough whole tiles to occupy the device."""
     repeats_edges: bool = False
@@ -90,6 +98,13 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
     if traits.is_short and (flattening := flatten(loop.nest)):
         flat = choose(replace(loop, nest=flattening.nest), memory, on_gpu)
         return [*(replace(schedule, flattening=flattening) for schedule in flat), schedules[-1]]
+    if traits.can_copy and (team := for_team(loop, memory)):
+        body, length = team
+        at_least = ((length, _LONG_ROW),) if length else ()
+        together = Schedule(traits.axes, ir.WARP_SIZE, team=body, at_least=at_least, on_gpu=on_gpu)
+        *others, general = schedules
+        tiled = [schedule for schedule in others if schedule.needs_many and schedule.stagings]
+        schedules = [*tiled, together, general]
     if tallies := find_tallies(loop.nest.body, memory, _SPARE_BYTES[on_gpu]):
         general = replace(schedules[-1], adapts=False, outputs=None)
         repeats = 8 if general.copies > 1 and general.rows == 1 else 1
@@ -122,7 +137,9 @@ def _along_rows(plain: Schedule, traits: _Traits) -> list[Schedule]:
     ]
     share = _SPARE_BYTES[plain.on_gpu] // max(sum(staging.weight for staging in found), 1)
     fitted = (
-        staging.fitted([ir.WARP_SIZE], ir.WARP_SIZE, share * staging.weight, plain.on_gpu)
+        staging.fitted(
+            [ir.WARP_SIZE], ir.WARP_SIZE, share * staging.weight, _ROW_CHUNKS[plain.on_gpu]
+        )
         for staging in found
     )
     if not (stagings := tuple(filter(None, fitted))):
@@ -159,7 +176,7 @@ def _for_gpu(traits: _Traits) -> list[Schedule]:
     tiled = replace(plain, width=width, repeats=columns, rows=rows)
     spans = width * columns, GPU_BLOCK // width * rows
     fitted = (
-        staging.fitted(spans, GPU_BLOCK, _PANEL_BYTES, on_gpu=True)
+        staging.fitted(spans, GPU_BLOCK, _PANEL_BYTES, _TILE_CHUNKS)
         for staging in traits.stagings(2)
         if {panel.direction for panel in staging.panels} == {0, 1}
     )

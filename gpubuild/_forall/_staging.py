@@ -16,10 +16,6 @@ from . import _flow
 from ._memory import Memory, changes
 from ._subscripts import Ownership, Polynomial
 
-_CHUNKS = {True: (32, 16, 8, 4), False: (64, 32)}
-"""On a GPU, and on a CPU."""
-_NEAR = 8
-
 
 @dataclass(frozen=True)
 class _Panel:
@@ -76,9 +72,11 @@ class Staging:
             return None
         return replace(self, panels=panels)
 
-    def fitted(self, spans: Sequence[int], block: int, room: int, on_gpu: bool) -> Staging | None:
+    def fitted(
+        self, spans: Sequence[int], block: int, room: int, chunks: Sequence[int]
+    ) -> Staging | None:
         """This, with the longest chunk that fits a tile and gives every thread an equal part."""
-        for chunk in _CHUNKS[on_gpu]:
+        for chunk in chunks:
             tried, size = replace(self, chunk=chunk), 0
             for panel in self.panels:
                 count = tried._layout(panel, spans[panel.direction])[2]
@@ -229,22 +227,10 @@ def find_stagings(
     influences = [_flow.Influence(body, [index]).values for index in indices]
     either = _flow.Influence(body, [*indices, *own])
     for counting in filter(None, map(_flow.counting, ir.walk(body))):
-        if either.controls(counting.loop) or _flow.escapes(counting.rest):
-            continue
-        steps = [
-            s
-            for s in ir.walk(counting.rest)
-            if isinstance(s, ir.Write) and s.variable is counting.variable
-        ]
-        following = subscripts.of(counting.counter) + Polynomial.of(1)
-        if (
-            len(steps) != 1
-            or not any(statement is steps[0] for statement in counting.rest)
-            or counting.variable
-            in (s.variable for s in ir.walk(counting.rest) if isinstance(s, ir.Read))
-            or subscripts.of(steps[0].value) != following
-            or {counting.counter, counting.bound} & either.values
-        ):
+        differs = (
+            either.controls(counting.loop) or {counting.counter, counting.bound} & either.values
+        )
+        if differs or not counting.step:
             continue
         panels = []
         for load in counting.rest:
@@ -263,8 +249,7 @@ def find_stagings(
             ):
                 direction, subscript = reached.index(True), subscripts.of(load.address.index)
                 in_order = subscript.coefficient(counting.counter) == Polynomial.of(1)
-                across = subscript.coefficient(indices[direction])
-                is_near = across in map(Polynomial.of, range(-_NEAR, _NEAR + 1))
+                is_near = subscript.coefficient(indices[direction]).is_small
                 addressing = tuple(s for s in pure if ir.result(s) in wanted)
                 panels.append(
                     _Panel(load, direction, addressing, in_order, in_order and not is_near)

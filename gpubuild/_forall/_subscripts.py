@@ -58,6 +58,11 @@ class Polynomial:
         """The constant term."""
         return dict(self.terms).get(frozenset(), 0)
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it is a constant, and as a stride would stay within a line or two of memory."""
+        return not self.atoms and abs(self.constant) <= 8
+
     def coefficient(self, value: ir.Value) -> Polynomial:
         """What the first power of a value is multiplied by."""
         return self.collect((m - {(value, 1)}, k) for m, k in self.terms if (value, 1) in m)

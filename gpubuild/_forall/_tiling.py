@@ -9,10 +9,11 @@ from functools import partial, reduce
 
 from gpubuild import ir
 
-from . import _streaming
+from . import _flow, _streaming
 from ._jam import Copy, jam
-from ._loops import ParallelLoop, in_order
+from ._loops import ParallelLoop
 from ._memory import Memory
+from ._nests import capped_product, folded
 from ._partials import MOST_BLOCKS, Partials
 from ._schedules import WIDE_BYTES, Schedule
 from ._script import Occupancy
@@ -54,21 +55,6 @@ def _all(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
     return reduce(lambda a, b: builder.apply("and", a, b), [ir.TRUE, *conditions])
 
 
-def _is_slow(statement: ir.Statement) -> bool:
-    if isinstance(statement, ir.Apply):
-        return ir.OPERATIONS[statement.operation].capability is ir.Capability.MATHS
-    return isinstance(statement, ir.Loop)
-
-
-def _capped_product(builder: ir.Builder, counts: Sequence[ir.Value]) -> ir.Value:
-    """An I64 that is the product, or else is large; it is 0 if any count is not positive."""
-    total: ir.Value = ir.const(ir.I64, 1)
-    for count in counts:
-        kept = builder.apply("min", builder.apply("max", count, 0), 1 << 20)
-        total = builder.apply("mul", total, builder.convert(kept, ir.I64))
-    return total
-
-
 class Tiling:
     """Emits the host's arithmetic when it is made."""
 
@@ -85,11 +71,11 @@ class Tiling:
             nest, conditions = schedule.flattening.on_host(host, loop.nest)
             loop = replace(loop, nest=nest)
         if schedule.folded is not None:
-            nest, one = loop.nest, slice(schedule.folded, schedule.folded + 1)
-            inner = ir.Forall(
-                ir.Label(), nest.indices[one], nest.extents[one], nest.body, nest.location
+            loop = replace(
+                loop, nest=replace(loop.nest, body=folded(loop.nest, schedule.folded).body)
             )
-            loop = replace(loop, nest=replace(nest, body=in_order((inner,))))
+        if schedule.team:
+            loop = replace(loop, nest=replace(loop.nest, body=schedule.team))
         self._loop, self._schedule, self._device = loop, schedule, device
         self._occupancy = occupancy
         self._strides = bool(loop.reductions or schedule.tallies or schedule.strides)
@@ -104,6 +90,8 @@ class Tiling:
         left = self._block_shift(host)
         self.block = host.apply("shl", 1, left)
         """The threads of a block."""
+        if schedule.team:
+            left = ir.const(ir.I32, 0)
         for position, (k, share) in enumerate(zip(schedule.axes, shares, strict=False)):
             extent = loop.nest.extents[k]
             shift = left
@@ -147,7 +135,7 @@ class Tiling:
         threads: ir.Value = ir.const(ir.I32, self._schedule.block)
         if self._schedule.adapts:
             blocks = host.apply("mul", self._device.units, _BLOCKS_TO_BALANCE)
-            iterations = _capped_product(host, self._loop.nest.extents)
+            iterations = capped_product(host, self._loop.nest.extents)
             share = host.apply("quot", iterations, host.convert(blocks, ir.I64))
             share = host.apply("min", share, host.convert(self._occupancy.threads, ir.I64))
             threads = host.apply("max", host.convert(share, ir.I32), ir.WARP_SIZE)
@@ -165,11 +153,11 @@ class Tiling:
             addresses = (host.apply("address_bits", pointer) for pointer in aligned)
             bits = reduce(lambda a, b: host.apply("or", a, b), addresses)
             conditions.append(host.apply("eq", host.apply("and", bits, WIDE_BYTES - 1), 0))
-        if (folded := self._schedule.folded) is not None:
-            conditions.append(host.apply("lt", self._loop.nest.extents[folded], _SHORT_ROW))
+        if (short := self._schedule.folded) is not None:
+            conditions.append(host.apply("lt", self._loop.nest.extents[short], _SHORT_ROW))
             conditions.append(host.apply("ge", self._axes[0].extent, _SHORT_ROW))
         if self._schedule.needs_many:
-            tiles = _capped_product(host, [axis.tiles for axis in self._axes])
+            tiles = capped_product(host, [axis.tiles for axis in self._axes])
             half = host.convert(host.apply("quot", self._device.units, 2), ir.I64)
             conditions.append(host.apply("ge", tiles, half))
             conditions += (host.apply("ge", axis.extent, axis.span) for axis in self._axes)
@@ -177,7 +165,7 @@ class Tiling:
         for tally in self._schedule.tallies:
             size = host.convert(tally.size(host), ir.I64)
             conditions.append(host.apply("le", size, tally.copy.count or 0))
-            iterations = _capped_product(host, [axis.extent for axis in self._axes])
+            iterations = capped_product(host, [axis.extent for axis in self._axes])
             conditions.append(host.apply("ge", iterations, host.apply("mul", size, _TALLY_GRAIN)))
         return conditions
 
@@ -194,8 +182,8 @@ class Tiling:
         else:
             # The number of cores is left out, so that it cannot change the order of a sum.
             room = ir.const(ir.I32, MOST_BLOCKS // 8)
-            if not any(map(_is_slow, ir.walk(self._loop.nest.body))):
-                tiles = _capped_product(host, [axis.tiles for axis in self._axes])
+            if not any(map(_flow.is_slow, ir.walk(self._loop.nest.body))):
+                tiles = capped_product(host, [axis.tiles for axis in self._axes])
                 worth = host.apply("min", host.apply("quot", tiles, _CPU_GRAIN), MOST_BLOCKS // 8)
                 room = host.apply("max", host.convert(worth, ir.I32), 1)
         order = list(enumerate(self._axes))
@@ -227,6 +215,9 @@ class Tiling:
                     "sub", corners[0], builder.convert(lead, ir.scalar_type(corners[0]))
                 )
             self._tile(builder, corners, sets, memory, partials)
+        if schedule.team:  # Its threads all have the same state, which must count once.
+            with builder.when(builder.apply("ne", builder.apply("thread_idx.x"), 0)):
+                partials.reset(builder, sets[0])
         if loop.reductions:
             states: list[list[ir.Value]] = [
                 [builder.read(variable) for variable in own.values()] for own in sets
@@ -264,6 +255,8 @@ class Tiling:
     def _firsts(self, builder: ir.Builder, corners: Sequence[ir.Value]) -> list[ir.Value]:
         """The thread's first index along each axis."""
         schedule, firsts = self._schedule, []
+        if schedule.team:
+            return list(corners)
         rest = builder.apply("thread_idx.x")
         for position, (axis, corner) in enumerate(zip(self._axes, corners, strict=True)):
             scalar, place = ir.scalar_type(corner), rest

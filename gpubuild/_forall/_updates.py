@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from gpubuild import ir
 
 from . import _flow
-from ._memory import Access, Memory, accessed_type, changes
+from ._accumulations import accumulation_kind
+from ._memory import Access, Memory, accessed_type, accesses, changes
 from ._reductions import combine, identity, widened
 from ._subscripts import Ownership
 from ._tallies import is_blind
@@ -53,27 +54,43 @@ def make_atomic(loop: ir.Forall, memory: Memory) -> ir.Body:
     """The loop's body, with each update that it does not own made indivisible."""
     owners, written = Ownership(loop, memory.definitions), changes(loop.body)
     definitions = ir.definitions(loop.body)
+    read = {access.address.base for access in accesses(loop.body) if isinstance(access, ir.Load)}
 
-    def visit(body: ir.Body, loads: list[ir.Load]) -> Iterator[ir.Statement]:
-        """`loads` are those of this pass through the body that no store has made stale."""
+    def visit(body: ir.Body, loads: list[ir.Load], earlier: ir.Body) -> Iterator[ir.Statement]:
+        """`loads` are those of this pass through the body that no store has made stale.
+
+        `earlier` is the way here from the start of that pass.
+        """
         for statement in body:
-            store = _lone_store(statement)
-            if store and not is_owned(store, written, owners, memory):
+            store, before, earlier = _lone_store(statement), earlier, (*earlier, statement)
+            if (
+                store
+                and store.address.base in read
+                and not is_owned(store, written, owners, memory)
+            ):
                 candidates = (_match(statement, store, load, definitions, loop) for load in loads)
-                if update := next(filter(None, candidates), None):
+                update = next(filter(None, candidates), None)
+                if (
+                    not update
+                    and store is statement
+                    and (found := _in_steps(store, before, memory))
+                ):
+                    yield from found[0]
+                    update = found[1]
+                if update:
                     loads = [load for load in loads if not memory.shares_array(load, store)]
                     yield from _indivisibly(update, store.location)
                     continue
             if isinstance(statement, ir.Load) and not statement.volatile:
                 loads = [*loads, statement]
-            entry = [] if isinstance(statement, ir.Loop) else loads
+            entry = ([], ()) if isinstance(statement, ir.Loop) else (loads, before)
             yield _flow.with_bodies(
-                statement, [visit(part, entry) for part in ir.bodies(statement)]
+                statement, [visit(part, *entry) for part in ir.bodies(statement)]
             )
             for change in changes((statement,)):
                 loads = [load for load in loads if not memory.shares_array(load, change)]
 
-    return _without_unused(tuple(visit(loop.body, [])))
+    return _flow.without_unused(tuple(visit(loop.body, [], ())))
 
 
 def _lone_store(statement: ir.Statement) -> ir.Store | None:
@@ -139,6 +156,71 @@ def _match(
     return _Update(load, steps, new, name, operand)
 
 
+def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Body, _Update] | None:
+    """An update such as `a[k] = a[k] + u - v` as one step, and the code for its operand."""
+    element, same = accessed_type(store), memory.equal_values(earlier)
+
+    def place(access: Access) -> tuple[object, ...]:
+        parts = (same.get(value, value) for value in ir.operands(access)[:2])
+        return *parts, access.address.offset, accessed_type(access)
+
+    stale = [
+        k for k, s in enumerate(earlier) if any(memory.may_meet(store, w) for w in changes((s,)))
+    ]
+    recent = earlier[max(stale, default=-1) + 1 :]
+    olds = [
+        s.result for s in accesses(recent) if isinstance(s, ir.Load) and place(s) == place(store)
+    ]
+    influence = _flow.Influence(recent, olds)
+    if store.value not in influence.values or element is ir.BOOL:
+        return None
+    wanted, steps = set[_flow.Holder]([store.value]), list[ir.Statement]()
+    for statement in reversed(recent):
+        made = {*ir.definitions((statement,)), *_flow.writes((statement,))}
+        if made & wanted & influence.values:
+            steps.insert(0, statement)
+            wanted.update(_flow.free_temps((statement,)), ir.variables((statement,)))
+
+    total = ir.Variable(element, "total")
+    body = ir.rewrite(
+        (*steps, ir.Write(total, store.value, store.location)),
+        lambda s: (
+            ir.Read(s.result, total, s.location)
+            if isinstance(s, ir.Load) and s.result in olds
+            else s,
+        ),
+    )
+    written = changes(earlier)
+    if (
+        _flow.holds(body, (ir.Store, ir.Atomic, ir.Print, ir.Loop))
+        or _flow.escapes(body)
+        or list(_flow.exposed(body)) != [total]
+        or any(memory.may_meet(load, w) for load in accesses(body) for w in written)
+        or not (kind := accumulation_kind(body, total))
+    ):
+        return None
+    # The same steps, taken from the operation's identity, give what they would have taken in.
+    own = {variable: replace(variable) for variable in ir.variables(body)}
+
+    def renamed(statement: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(statement, ir.Read | ir.Write):
+            yield replace(statement, variable=own[statement.variable])
+        elif isinstance(statement, ir.Apply):
+            yield replace(statement, operation=statement.operation.removesuffix("_nowrap"))
+        elif not isinstance(statement, ir.Check):
+            yield statement
+
+    builder, step = ir.Builder(store.location), ir.Builder(store.location)
+    builder.write(own[total], identity(kind, element))
+    builder.emit(*_flow.clone(ir.rewrite(body, renamed), {}))
+    operand, load = (
+        builder.read(own[total]),
+        ir.Load(ir.Temp(element), store.address, store.location),
+    )
+    new = combine(step, kind, load.result, operand)
+    return builder.finish(), _Update(load, step.finish(), new, kind, operand)
+
+
 def _indivisibly(update: _Update, location: ir.Location) -> ir.Body:
     builder, address = ir.Builder(location), update.load.address
     element, operand = accessed_type(update.load), update.operand
@@ -192,15 +274,6 @@ def _compare_and_swap(builder: ir.Builder, update: _Update) -> None:
         with builder.when(same(found, old)):
             builder.leave(label)
         builder.write(seen, found)
-
-
-def _without_unused(body: ir.Body) -> ir.Body:
-    def is_idle(statement: ir.Statement) -> bool:
-        is_load = isinstance(statement, ir.Load) and not statement.volatile
-        return is_load or _flow.is_pure(statement)
-
-    used = _flow.needed(body, (v for s in ir.walk(body) if not is_idle(s) for v in ir.operands(s)))
-    return ir.rewrite(body, lambda s: () if is_idle(s) and ir.result(s) not in used else (s,))
 
 
 def gather_totals(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall, ir.Body]:

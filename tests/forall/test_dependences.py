@@ -24,6 +24,11 @@ def prefix_sum(a: Ints, b: Ints):
             a[i] += a[i - 100]  # writes an element of `a` that another reads
 
 
+def far_back(a: Ints, b: Ints):
+    for i in gb.forall(range(20_000, len(a))):
+        a[i] = a[i - 20_000] + 1  # writes an element of `a` that another reads
+
+
 def reversal(a: Ints, b: Ints):
     for i in gb.forall(len(a)):
         a[i] = a[len(a) - 1 - i]  # writes an element of `a` that another reads
@@ -60,6 +65,28 @@ def horner(a: Ints, b: Ints):
     for i in gb.forall(len(a)):
         value = -value + a[i]  # `value` carries a value
     return value
+
+
+def generator(a: Ints, b: Ints):
+    seed = 1
+    for i in gb.forall(len(a)):
+        seed = (seed * 75 + 74) & 0xFFFF  # `seed` carries a value
+        b[i] = seed
+
+
+def differences(a: Ints, b: Ints):
+    before = 0
+    for i in gb.forall(len(a)):
+        b[i] = a[i] - a[before]  # `before` carries a value
+        before = i
+
+
+def not_a_position(a: Ints, b: Ints):
+    where = 0
+    for i in gb.forall(len(a)):
+        if a[i] > b[where]:
+            where = i  # `where` carries a value
+    return where
 
 
 def records_broken(a: Ints, b: Ints):
@@ -119,6 +146,7 @@ def shared_scratch(a: Ints, b: Ints):
     [
         *(recurrence, prefix_sum, reversal, fill_gaps, compaction, one_cell, running_total, horner),
         *(records_broken, not_a_maximum, runner_up, stops, search, shared_scratch),
+        *(far_back, generator, differences, not_a_position),
     ],
 )
 def test_a_dependent_loop_is_reported_at_its_line_and_runs_in_order(device, function):
@@ -230,6 +258,27 @@ def test_updates_through_an_index_are_atomic(build):
         np.testing.assert_array_equal(mine, expected)
     np.testing.assert_array_equal(cells["count"], np.bincount(k, minlength=8))
     np.testing.assert_array_equal(cells["mass"], np.bincount(k, x, minlength=8))
+
+
+def in_steps(k: Ints, x: Floats, sums: Floats, ints: Grid, bytes_: gb.Array[gb.u8]):
+    for i in gb.forall(len(k)):
+        sums[k[i]] = sums[k[i]] + x[i] - 2
+        ints[0, k[i]] = 3 * i + ints[0, k[i]] - k[i]
+        ints[1, k[i]] = ints[1, k[i]] ^ i ^ 77
+        held = ints[2, k[i]]
+        if x[i] > 0:
+            held += 5
+        ints[2, k[i]] = held + 1
+        bytes_[k[i]] = bytes_[k[i]] + 200 + 100
+
+
+def test_updates_in_several_steps_are_atomic(build):
+    assert not reasons(in_steps)
+    statements = [*ir.walk(lowered(in_steps).stages[-1].body)]
+    assert not any(isinstance(statement, ir.Store) for statement in statements)
+    for size in (0, 77, 20_001):
+        found = np.ones(8, "f4"), np.ones((3, 8), "i4"), np.ones(8, "u1")
+        assert_as_in_python(build, in_steps, whole(size, np.int32, 0, 7), whole(size), *found)
 
 
 def small_updates(

@@ -84,7 +84,24 @@ def flags(x: Floats, k: Ints, start: gb.f32):
     return every, some, found, odd, fine
 
 
-KINDS = [accumulations, extremes, positions, flags]
+def keyed(x: Floats, k: Ints, start: gb.f32):
+    where, pivot, first, chosen, widest, latest = 0, 0, -1, 0, start, 7
+    for i in gb.forall(len(x)):
+        if x[i] > x[where]:
+            where = i
+        if abs(x[i]) >= abs(x[pivot]):
+            pivot = i
+        if first < 0 and k[i] == 5:
+            first = i
+        chosen = i if k[i] < k[chosen] else chosen
+        if abs(x[i]) > abs(widest):
+            widest = x[i]
+        latest = k[i] + i
+        latest *= latest & 3
+    return where, pivot, first, chosen, widest, latest
+
+
+KINDS = [accumulations, extremes, positions, flags, keyed]
 
 
 @pytest.mark.parametrize("function", KINDS)
@@ -96,7 +113,7 @@ def test_reductions_match_python(build, function):
             assert_as_in_python(build, function, x, k, np.float32(start))
 
 
-@pytest.mark.parametrize("function", [extremes, positions])
+@pytest.mark.parametrize("function", [extremes, positions, keyed])
 def test_nan_and_infinities_are_treated_as_in_python(build, function):
     x, k = whole(3000), whole(3000, np.int32)
     x[[0, 77, 2999]] = np.nan
@@ -113,9 +130,26 @@ def test_many_blocks_and_any_alignment(build):
         a[[1_234_567, 2_345_678]] = 50
         best, at, worst, last = build(positions)(a, b, 0)[:4]
         assert (best, at, worst, last) == (50, 1_234_567, -2, np.flatnonzero(a == -2)[-1])
+        assert build(keyed)(a, b, 0)[:4] == (1_234_567, 2_345_678, (b == 5).argmax(), b.argmin())
         total, dot, _, _, parity = build(accumulations)(a, b, 7)[:5]
         assert (total, dot) == (7 + a.sum(dtype=float), np.square(a, dtype=float).sum())
         assert parity == np.bitwise_xor.reduce(b)
+
+
+def position_from(x: Floats, where: int):
+    for i in gb.forall(len(x)):
+        if x[i] > x[where]:
+            where = i
+    return where
+
+
+def test_the_starting_position_is_checked_only_if_the_loop_runs(device):
+    assert not reasons(position_from, checked=True)
+    kernel, x = built(position_from, False, checked=True), whole(999)
+    assert kernel(x[:0], 5) == 5
+    assert kernel(x, 5) == position_from(x, 5)
+    with pytest.raises(gb.KernelError, match=f":{position_from.__code__.co_firstlineno + 2}"):
+        kernel(x, 999)
 
 
 def plain_sum(x: Floats):
