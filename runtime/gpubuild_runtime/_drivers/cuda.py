@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import pkgutil
 import sys
 import weakref
 from collections import deque
@@ -12,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ..driver import Driver, Executable, Launch, Limits, NoDevice, Processor, Program, Strided
+from ..driver import Code, Driver, Executable, Launch, Limits, NoDevice, Processor, Program, Strided
 from .cuda_context import Api, Context, DriverError, start
-from .cuda_copy import copy_arguments, copy_program
 from .cuda_launch import CudaExecutable
 from .cuda_memory import Allocator
+from .strided import copy_arguments, copy_program
 
 _DLPACK_CUDA = 2
 _NOT_READY = 600
@@ -141,7 +142,8 @@ class CudaProcessor(Processor):
 
     @cached_property
     def _copier(self) -> Executable:
-        return self.load(copy_program())
+        text = pkgutil.get_data(__name__, "cuda_copy.ptx") or b""
+        return self.load(copy_program(Code("ptx", "sm_50", "copy_strided", {}, lambda: text)))
 
     def copy_strided(
         self, target: Strided, source: Strided, shape: Sequence[int], itemsize: int, stream: int

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..driver import Code, Processor, Program, Strided
-from .cuda_copy import copy_arguments, copy_program
+from ..driver import Code, Processor, Strided
+from .strided import copy_arguments, copy_program
 
 _BLOCK = 64
 _MOST_BLOCKS = 1 << 16
@@ -47,8 +47,7 @@ class Copier:
 
     def __init__(self, processor: Processor) -> None:
         code = Code("cl", "", "copy_strided", _DETAILS, lambda: _SOURCE)
-        like = copy_program()
-        self._kernel = processor.load(Program(like.name, like.slots, (code,)))
+        self._kernel = processor.load(copy_program(code))
         self._block = min(_BLOCK, self._kernel.max_threads or _BLOCK)
 
     def copy(

@@ -1,10 +1,9 @@
-"""Strided copies on a GPU, by the kernel in cuda_copy.ptx."""
+"""Turns a strided copy into launches of a kernel, which the CUDA and OpenCL drivers each have."""
 
 from __future__ import annotations
 
 import itertools
 import math
-import pkgutil
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,10 +19,8 @@ class _Axis(NamedTuple):
     source: int
 
 
-def copy_program() -> Program:
-    """The kernel, which the driver compiles at the first strided copy."""
-    text = pkgutil.get_data(__name__, "cuda_copy.ptx") or b""
-    code = Code("ptx", "sm_50", "copy_strided", {}, lambda: text)
+def copy_program(code: Code) -> Program:
+    """The kernel, given one driver's code for it."""
     slots = (Slot(Scalar.U64, True),) * 2 + (Slot(Scalar.I64),) * (3 * _RANK + 1)
     return Program("a strided copy", slots, (code,))
 
