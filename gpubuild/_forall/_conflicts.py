@@ -174,8 +174,13 @@ class _Addresses(Sampler):
         return True if differs.any() else None if self._is_thin else False
 
 
-def find_conflict(loop: ir.Forall, kernel: ir.Kernel, memory: Memory) -> Conflict | None:
-    """Two accesses that make the loop's iterations depend on each other, if any are found."""
+def find_conflict(
+    loop: ir.Forall, kinds: Mapping[ir.Temp, str], kernel: ir.Kernel, memory: Memory
+) -> Conflict | None:
+    """Two accesses that make the loop's iterations depend on each other, if any are found.
+
+    `kinds` are those of `make_atomic`. The author's own atomic operations may have any order.
+    """
     owners, essential = Ownership(loop, memory.definitions), _flow.essential(loop.body)
     touching = [
         access
@@ -188,7 +193,9 @@ def find_conflict(loop: ir.Forall, kernel: ir.Kernel, memory: Memory) -> Conflic
             if write.value == other.value and write.value not in owners.varying:
                 return False
         elif isinstance(write, ir.Atomic) and isinstance(other, ir.Atomic):
-            return False
+            found = {kinds.get(write.result), kinds.get(other.result)}
+            if None in found or len(found) == 1:
+                return False
         return (
             write.address.base is other.address.base
             and write.address.base not in owners.varying

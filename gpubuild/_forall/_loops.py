@@ -90,8 +90,8 @@ class Analysis:
         body = memory.share_loads(body, unwritten_only=True)
 
         plain = replace(loop, body=body)
-        loop = replace(plain, body=make_atomic(plain, memory))
-        if conflict := find_conflict(loop, self._kernel, memory):
+        loop, kinds = make_atomic(plain, memory)
+        if conflict := find_conflict(loop, kinds, self._kernel, memory):
             raise _InOrder(_warnings.conflicts(conflict, memory))
         start = (*fitting, *fixed)
         made = self._recognised(loop, read_outside, counts)
@@ -138,7 +138,7 @@ class Analysis:
             (other,) = _flow.clone((_nests.folded(plain, axis),), {})
             assert isinstance(other, ir.Forall)
             # Flags that iterations still share are set without an atomic operation.
-            other = replace(other, body=make_atomic(other, self._memory))
+            other, _ = make_atomic(other, self._memory)
             if _has_atomics(other.body):
                 continue
             self._memory.definitions |= ir.definitions((other,))

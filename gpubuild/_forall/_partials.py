@@ -37,6 +37,10 @@ class States:
         for variable, value in zip(own.values(), self._initial, strict=True):
             builder.write(variable, value)
 
+    @staticmethod
+    def read(builder: ir.Builder, own: dict[ir.Variable, ir.Variable]) -> State:
+        return [builder.read(variable) for variable in own.values()]
+
     def _split(self, state: State) -> list[State]:
         values = iter(state)
         return [[next(values) for _ in reduction.variables] for reduction in self._reductions]
@@ -49,7 +53,7 @@ class States:
         self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable], state: State
     ) -> None:
         """Join a state into the one that some variables hold."""
-        joined = self.join(builder, [builder.read(variable) for variable in own.values()], state)
+        joined = self.join(builder, self.read(builder, own), state)
         for variable, value in zip(own.values(), joined, strict=True):
             builder.write(variable, value)
 
@@ -64,12 +68,11 @@ class States:
             ]
             theirs = [builder.apply("shuffle_down", value, distance) for value in wide]
             self.absorb(builder, own, [*map(builder.convert, theirs, self._types)])
-        return [builder.read(variable) for variable in own.values()]
+        return self.read(builder, own)
 
     def over_warp(self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable]) -> State:
         """In every lane, the join of all the lanes' states."""
-        state = [builder.read(variable) for variable in own.values()]
-        state = self._over_lanes(builder, state, ir.const(ir.I32, ir.WARP_SIZE))
+        state = self._over_lanes(builder, self.read(builder, own), ir.const(ir.I32, ir.WARP_SIZE))
         wide = (builder.convert(value, widened(ir.scalar_type(value))) for value in state)
         return [*map(builder.convert, [builder.apply("shuffle", v, 0) for v in wide], self._types)]
 
@@ -149,5 +152,4 @@ class Partials(States):
             number = builder.apply("add_nowrap", builder.apply("mul_nowrap", turn, block), thread)
             with builder.when(builder.apply("lt", number, blocks)):
                 self.absorb(builder, own, stored(number))
-        state = [builder.read(variable) for variable in own.values()]
-        return self._over_block(builder, state, ir.const(ir.I32, block))
+        return self._over_block(builder, self.read(builder, own), ir.const(ir.I32, block))

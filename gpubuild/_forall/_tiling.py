@@ -219,9 +219,7 @@ class Tiling:
             with builder.when(builder.apply("ne", builder.apply("thread_idx.x"), 0)):
                 partials.reset(builder, sets[0])
         if loop.reductions:
-            states: list[list[ir.Value]] = [
-                [builder.read(variable) for variable in own.values()] for own in sets
-            ]
+            states = [partials.read(builder, own) for own in sets]
             while len(states) > 1:
                 pairs = zip(states[::2], states[1::2], strict=True)
                 states = [partials.join(builder, a, b) for a, b in pairs]
@@ -331,7 +329,7 @@ class Tiling:
             own = partials.fresh(builder)
             self._repeating_edges(builder, corners, places, own, memory)
             with builder.when(inside(firsts)):
-                partials.absorb(builder, sets[0], [builder.read(v) for v in own.values()])
+                partials.absorb(builder, sets[0], partials.read(builder, own))
             return
         if schedule.copies == 1 and (schedule.on_gpu or not self._strides):
             with builder.when(inside(firsts)):
@@ -359,7 +357,7 @@ class Tiling:
                 # Joining makes no demand on the order in which a thread meets these iterations.
                 own = partials.fresh(builder)
                 run([copy_at(at, own)])
-                partials.absorb(builder, sets[0], [builder.read(v) for v in own.values()])
+                partials.absorb(builder, sets[0], partials.read(builder, own))
 
     def _inside(self, builder: ir.Builder, at: Sequence[ir.Value]) -> ir.Value:
         pairs = zip(at, self._axes, strict=True)

@@ -16,6 +16,7 @@ from ._tallies import is_blind
 
 _RELATIONS = {"gt": "max", "ge": "max", "lt": "min", "le": "min"}
 _OPPOSITE = {"max": "min", "min": "max"}
+_INVERSE_OF = {"sub": "add", "div": "mul"}
 _COMMUTING = ("add", "mul", "and", "or", "xor", "min", "max")
 
 
@@ -50,8 +51,12 @@ def is_owned(access: Access, others: Sequence[Access], owners: Ownership, memory
     )
 
 
-def make_atomic(loop: ir.Forall, memory: Memory) -> ir.Body:
-    """The loop's body, with each update that it does not own made indivisible."""
+def make_atomic(loop: ir.Forall, memory: Memory) -> tuple[ir.Forall, dict[ir.Temp, str]]:
+    """The loop, with each update that it does not own made indivisible, and the updates' kinds.
+
+    Those are found by the results of the new atomic operations. Updates of one kind commute.
+    """
+    kinds: dict[ir.Temp, str] = {}
     owners, written = Ownership(loop, memory.definitions), changes(loop.body)
     definitions = ir.definitions(loop.body)
     read = {access.address.base for access in accesses(loop.body) if isinstance(access, ir.Load)}
@@ -79,7 +84,12 @@ def make_atomic(loop: ir.Forall, memory: Memory) -> ir.Body:
                     update = found[1]
                 if update:
                     loads = [load for load in loads if not memory.shares_array(load, store)]
-                    yield from _indivisibly(update, store.location)
+                    made = _indivisibly(update, store.location)
+                    kind = _INVERSE_OF.get(update.operation, update.operation)
+                    kinds.update(
+                        (s.result, kind) for s in ir.walk(made) if isinstance(s, ir.Atomic)
+                    )
+                    yield from made
                     continue
             if isinstance(statement, ir.Load) and not statement.volatile:
                 loads = [*loads, statement]
@@ -90,7 +100,7 @@ def make_atomic(loop: ir.Forall, memory: Memory) -> ir.Body:
             for change in changes((statement,)):
                 loads = [load for load in loads if not memory.shares_array(load, change)]
 
-    return _flow.without_unused(tuple(visit(loop.body, [], ())))
+    return replace(loop, body=_flow.without_unused(tuple(visit(loop.body, [], ())))), kinds
 
 
 def _lone_store(statement: ir.Statement) -> ir.Store | None:
@@ -138,15 +148,15 @@ def _match(
     if not isinstance(step, ir.Apply):
         return None
     name, operand = step.operation.removesuffix("_nowrap"), None
-    if name in _COMMUTING or (name in ("sub", "div") and plain(step.operands[0]) is load.result):
+    if name in _COMMUTING or (name in _INVERSE_OF and plain(step.operands[0]) is load.result):
         operand = other(step.operands)
     elif name == "select" and isinstance(test := definitions.get(step.operands[0]), ir.Apply):
         sides, arms = [*map(plain, test.operands)], [*map(plain, step.operands[1:])]
         if test.operation in _RELATIONS and sides in (arms, arms[::-1]):
             name, operand = _RELATIONS[test.operation], other(test.operands)
-            # With a NaN, a comparison and a choice are neither `min` nor `max`.
             name = name if sides == arms else _OPPOSITE[name]
-            name = "select" if accessed_type(store).is_float else name
+            # With a NaN, a comparison and a choice are neither `min` nor `max`.
+            name = f"chosen {name}" if accessed_type(store).is_float else name
     if operand is None:
         return None
     if accessed_type(store) is plain(operand).type is ir.F16:

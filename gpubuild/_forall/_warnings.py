@@ -63,10 +63,11 @@ def conflicts(conflict: Conflict, memory: Memory) -> Diagnostic:
     if isinstance(conflict.other, ir.Load):
         reason = f"one iteration writes an element of {array} that another reads"
         remedy, note = "Write the results to a second array.", "it is read here"
+    elif isinstance(conflict.write, ir.Atomic) and isinstance(conflict.other, ir.Atomic):
+        reason = f"iterations update an element of {array} in two ways, whose order matters"
+        remedy, note = "Keep to one operation for each element.", "it is also updated here"
     else:
         reason = f"several iterations write the same element of {array}"
-        remedy, note = (
-            "Give each iteration its own element, or use `+=`.",
-            "it is also written here",
-        )
+        remedy = "Give each iteration its own element, or use `+=`."
+        note = "it is also written here"
     return _warning(reason, conflict.write.location, remedy, (conflict.other.location, note))

@@ -67,6 +67,12 @@ def horner(a: Ints, b: Ints):
     return value
 
 
+def horner_in_memory(a: Ints, b: Ints):
+    for i in gb.forall(len(a)):
+        b[0] *= -1  # update an element of `b` in two ways
+        b[0] += a[i]
+
+
 def generator(a: Ints, b: Ints):
     seed = 1
     for i in gb.forall(len(a)):
@@ -146,7 +152,7 @@ def shared_scratch(a: Ints, b: Ints):
     [
         *(recurrence, prefix_sum, reversal, fill_gaps, compaction, one_cell, running_total, horner),
         *(records_broken, not_a_maximum, runner_up, stops, search, shared_scratch),
-        *(far_back, generator, differences, not_a_position),
+        *(far_back, horner_in_memory, generator, differences, not_a_position),
     ],
 )
 def test_a_dependent_loop_is_reported_at_its_line_and_runs_in_order(device, function):
@@ -322,7 +328,7 @@ def overlapping_updates(g: Grid, rows: Ints, edges: Ints, total: Ints):
             total[99] += 1
     for i in gb.forall(len(edges) - 1):
         edges[i] += 1
-        edges[i + 1] += i
+        edges[i + 1] -= i
 
 
 def test_updates_that_neighbours_share(build):
