@@ -82,6 +82,15 @@ def matvec(a, x, y):
         y[i] = result
 
 
+@parallel
+def row_sums(a, y):
+    for i in numba.prange(len(y)):
+        result = np.float32(0)
+        for k in range(a.shape[1]):
+            result += a[i, k]
+        y[i] = result
+
+
 def cases():
     """numba's function, its arguments, and NumPy's answer: the result, or else the last array."""
     rng = np.random.default_rng(0)
@@ -98,6 +107,7 @@ def cases():
     a, b = rng.random((2, 500, 500))
     yield product, (a, b, np.zeros_like(a)), a @ b
     yield matvec, (u, y[:4096], np.zeros(4096, np.float32)), u.astype(float) @ y[:4096]
+    yield row_sums, (u, np.zeros(4096, np.float32)), u.sum(axis=1, dtype=float)
 
 
 def main():

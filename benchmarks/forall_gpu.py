@@ -61,9 +61,8 @@ def fetched(function, *arrays):
 
 
 def baseline(gpu, name, grid, block, *arguments):
-    return {
-        "nvcc": nvcc_launch(gpu, name, SimpleNamespace(grid=grid, block=block, sizes=()), arguments)
-    }
+    shape = SimpleNamespace(grid=grid, block=block, sizes=())
+    return {"nvcc": nvcc_launch(gpu, name, shape, arguments)}
 
 
 def streams(gpu):
@@ -108,6 +107,15 @@ def baselines(gpu):
         check(ty, ta.double() @ tx.double())
         peer = {"PyTorch": partial(torch.mv, ta, tx)}
         yield f"matrix-vector product, n = {n}", 4 * n * n, partial(ours.matvec, a, x, y), peer
+
+    for shape in ((8192, 8192), (1024, 65536)):
+        a, _, ta = views(gpu, random(*shape))
+        for name, kernel, axis in (("row", ours.row_sums, 1), ("column", ours.column_sums, 0)):
+            y = gpu.zeros(shape[1 - axis], np.float32)
+            kernel(a, y)
+            check(y.to_numpy(), ta.double().sum(axis))
+            peer = {"PyTorch": partial(ta.sum, axis)}
+            yield f"{name} sums, {shape[0]} x {shape[1]}", ta.nbytes, partial(kernel, a, y), peer
 
     n = 8192
     (u, _, tu), (out, _, smooth) = views(gpu, random(n, n)), views(gpu, random(n, n))

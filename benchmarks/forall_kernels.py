@@ -90,3 +90,18 @@ def matvec(a: gb.Array2D[gb.f32], x: Floats, y: Floats) -> None:
         for k in range(len(x)):
             result += a[i, k] * x[k]
         y[i] = result
+
+
+@gb.kernel
+def row_sums(a: gb.Array2D[gb.f32], y: Floats) -> None:
+    for i in gb.forall(len(y)):
+        result = 0.0
+        for k in gb.forall(a.shape[1]):
+            result += a[i, k]
+        y[i] = result
+
+
+@gb.kernel
+def column_sums(a: gb.Array2D[gb.f32], y: Floats) -> None:
+    for i, j in gb.forall(a.shape[0], a.shape[1]):
+        y[j] += a[i, j]
