@@ -26,8 +26,7 @@ def build_library(
 ) -> Artifact:
     """A library with an entry point for each instruction set. They are given best first."""
     axis = choose_axis(kernel)
-    survey = Survey(prepare(swap_axes(kernel, axis)))
-    layout = Layout(survey.kernel, survey.shared)
+    survey, layout = _surveyed(kernel, axis)
     objects, entries = [pool_object(target)], []
     for level in levels:
         symbol = _symbol(kernel, level)
@@ -59,10 +58,14 @@ def build_library(
 
 def llvm_text(kernel: ir.Kernel, target: Platform, level: InstructionSet, optimise: bool) -> str:
     """What code generation is given for one instruction set."""
-    survey = Survey(prepare(swap_axes(kernel, choose_axis(kernel))))
-    layout = Layout(survey.kernel, survey.shared)
+    survey, layout = _surveyed(kernel, choose_axis(kernel))
     entry = emit_entry_point(survey, layout, level, _symbol(kernel, level))
     return str(optimised(entry.text, target, level, optimise))
+
+
+def _surveyed(kernel: ir.Kernel, axis: int) -> tuple[Survey, Layout]:
+    survey = Survey(prepare(swap_axes(kernel, axis)))
+    return survey, Layout(survey.kernel, survey.shared)
 
 
 def _symbol(kernel: ir.Kernel, level: InstructionSet) -> str:

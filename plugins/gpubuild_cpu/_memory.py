@@ -181,7 +181,7 @@ class Memory:
                     "llvm.prefetch.p0", ll.VoidType(), ahead, I32(0), I32(3), I32(1)
                 )
 
-        if spot.is_vast is not None and _PREFETCH_BYTES:
+        if spot.is_vast is not None:
             gang.choose(spot.is_vast, prefetch, lambda: None)
         return self._read(spot, pointer, gang.width)
 
