@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpubuild import ir
 
-from ._syntax import Unsupported
+from ._refusals import Unsupported
 
 _SIGNED = {8: ir.I8, 16: ir.I16, 32: ir.I32, 64: ir.I64}
 _UNSIGNED = {8: ir.U8, 16: ir.U16, 32: ir.U32, 64: ir.U64}

@@ -15,7 +15,8 @@ from gpubuild import ir
 from ._arithmetic import held
 from ._pointers import Memory
 from ._printing import Address, emit_printf, literal
-from ._syntax import MOST_INSTRUCTIONS, Instruction, Module, Unsupported, demangled
+from ._refusals import MOST_INSTRUCTIONS, Pruned, Unsupported
+from ._syntax import Instruction, Module, demangled
 
 _OURS = re.compile(r"__gb_(\w+?)(?:_([iuf]\d+))?")
 _IGNORED = ("llvm.lifetime", "llvm.assume", "llvm.experimental.noalias", "llvm.dbg")
@@ -37,10 +38,6 @@ _REFUSED = {
 
 TAKE_TEXT = ("@__gb_format_text", "@__gb_fail")
 """The functions whose arguments are each given as an `Address`."""
-
-
-class Refused(Exception):
-    """The kernel reaches a function in which clang found errors. The argument is its number."""
 
 
 class Calls:
@@ -70,7 +67,7 @@ class Calls:
     def _ours(self, name: str, suffix: str | None, arguments: Sequence[Any]) -> ir.Value | None:
         b, scalar = self._builder, ir.Scalar(suffix or "i32")
         if name == "refused":
-            raise Refused(arguments[0].value)
+            raise Pruned(arguments[0].value)
         if name in _REFUSED:
             raise Unsupported(*_REFUSED[name])
         if name.startswith("atomic_"):

@@ -11,7 +11,8 @@ from gpubuild import ir
 
 from ._pointers import IN_MEMORY, NULL, Memory, Mixed, Pointer, index_type
 from ._provenance import Provenance
-from ._syntax import Plain, Type, Unsupported, Wide, parts
+from ._refusals import Unsupported
+from ._types import Plain, Type, Wide, parts
 
 _OFFSET_BITS = 48
 """In memory, a pointer is its root's number above these bits, plus its offset. Null is 0."""
@@ -24,6 +25,17 @@ class Carrier:
     types: Sequence[ir.Type]
     split: Callable[[Any], Sequence[ir.Value | None]]
     join: Callable[[Iterator[ir.Value]], Any]
+
+    def variables(self, name: str) -> list[ir.Variable]:
+        return [ir.Variable(each, name) for each in self.types]
+
+    def write(self, b: ir.Builder, variables: Sequence[ir.Variable], value: Any) -> None:
+        for variable, scalar in zip(variables, self.split(value), strict=True):
+            if scalar is not None:
+                b.write(variable, scalar)
+
+    def read(self, b: ir.Builder, variables: Sequence[ir.Variable]) -> Any:
+        return self.join(map(b.read, variables))
 
 
 class Numbering:

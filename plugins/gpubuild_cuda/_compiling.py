@@ -15,7 +15,7 @@ from gpubuild.plugin import Context, Diagnostic, SourceError
 
 from ._clang import Clang
 from ._messages import Message, diagnostic, read_errors
-from ._pruning import Pruner, Refusals
+from ._pruning import Omissions, Pruner
 from ._stand_ins import StandIns
 
 _HEADERS = Path(__file__).parent / "include"
@@ -23,6 +23,8 @@ _DEVICE_ONLY = (
     "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_70 -std=gnu++17 "
     "--cuda-feature=+ptx80 -Wno-everything "
     "-fno-color-diagnostics -fno-caret-diagnostics -fno-discard-value-names "
+    # As with nvcc, a function that ends without its `return` gives any value.
+    "-fno-strict-return "
     # Unoptimised, the control flow is the source's, and so says where threads reconverge.
     "-S -emit-llvm -O0 -Xclang -disable-O0-optnone -g -fstandalone-debug"
 )
@@ -43,7 +45,7 @@ class Compiled:
     errors: tuple[Diagnostic, ...]
     inputs: tuple[Path, ...]
     """The file and its headers, apart from the system's."""
-    refusals: Refusals = field(default_factory=Refusals)
+    omissions: Omissions = field(default_factory=Omissions)
 
 
 def compile_file(clang: Clang, path: Path, context: Context, wanted: Sequence[str]) -> Compiled:
@@ -85,6 +87,7 @@ class _Job:
             *("-isystem", str(_HEADERS), "-include", "cuda_runtime.h"),
             *self._stand_ins.arguments(),
             *(f"-I{context.root / folder}" for folder in context.options["include-dirs"]),
+            f"-idirafter{self._path.parent}",  # As the `-I.` of most makefiles.
             *(f"-D{macro}" for macro in context.options["defines"]),
             *(() if context.checked else ("-DNDEBUG",)),
             f"-fmacro-prefix-map={os.path.join(context.root, '')}=",
@@ -134,7 +137,7 @@ class _Job:
             output, errors = self._clang(*_PHYSICAL_PLACES.split(), str(file))
             if not errors:
                 code = output.decode(errors="replace")
-                return replace(failed, text=code, refusals=pruner.refusals)
+                return replace(failed, text=code, omissions=pruner.omissions)
             for messages in errors:
                 places = (pruner.position(each.line, each.column) for each in messages if each.line)
                 if (at := next((place for place in places if place is not None), None)) is None:

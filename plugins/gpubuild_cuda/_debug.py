@@ -15,7 +15,8 @@ from pathlib import Path
 from gpubuild import ir
 from gpubuild.plugin import Context
 
-from ._syntax import Module, Nesting, Unsupported, check_description, unescape
+from ._refusals import Nesting, Unsupported, check_description
+from ._syntax import Module, unescape
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[1-4]")

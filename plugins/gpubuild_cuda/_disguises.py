@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ._syntax import Instruction, Operand, Plain
+from ._syntax import Instruction, Operand
+from ._types import Plain
 
 _ARITHMETIC = ("add", "sub", "and", "or", "xor", "mul", "udiv", "sdiv", "shl", "lshr", "ashr")
 _MOST_STEPS = 200

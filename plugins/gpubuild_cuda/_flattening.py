@@ -12,7 +12,8 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from ._syntax import MOST_INSTRUCTIONS, unescape
+from ._refusals import MOST_INSTRUCTIONS
+from ._syntax import unescape
 
 _SYMBOL = re.compile(r'@("[^"]*"|[\w.$-]+)')
 _FUNCTION = re.compile(
@@ -22,6 +23,8 @@ _ATTRIBUTES = re.compile(r"^attributes #\d+ = \{.*", re.MULTILINE)
 # The passes need no target, and run with the host's.
 _UNWANTED = re.compile(r' (noinline|optnone|"target-(cpu|features)"="[^"]*")')
 _KEEPS = re.compile(r"^@llvm\.(?:compiler\.)?used = .*", re.MULTILINE)
+# clang takes a `static __constant__` for fixed, unless the file's own host code sets it.
+_STATIC_CONSTANT = re.compile(r"^(@\S+ = internal addrspace\(4\)) constant(?=.*!dbg)", re.M)
 _NEEDED = re.compile(
     r"^(?:declare .*?@([\w.$]+)\(|@([\w.$]+) = external (?!.*addrspace\(3\)))", re.M
 )
@@ -29,6 +32,7 @@ _NEEDED = re.compile(
 
 def _parsed(text: str) -> Any:
     text = _ATTRIBUTES.sub(lambda found: _UNWANTED.sub("", found[0]), text)
+    text = _STATIC_CONSTANT.sub(r"\1 externally_initialized constant", text)
     return llvm.parse_assembly(_KEEPS.sub("", text))
 
 

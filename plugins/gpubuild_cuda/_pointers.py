@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from ._syntax import Array, Instruction, Operand, Struct, Type, Unsupported, parts, size_of
+from ._arithmetic import held
+from ._refusals import Unsupported
+from ._syntax import Instruction, Operand
+from ._types import Array, Struct, Type, parts, size_of
 
 IN_MEMORY = (
-    "a pointer that is kept in global memory, or that was an integer",
-    "Pass each array as an argument or as a member of one, and keep indices in place of pointers.",
+    "a pointer that it stores in global memory, finds by way of two others, or makes of an integer",
+    "Keep an index in place of the pointer.",
 )
 
 _MOST_UNROLLED = 32
@@ -28,6 +31,8 @@ class Pointer:
     terms: tuple[tuple[ir.Value, int], ...] = ()
     offset: int = 0
     is_null: ir.Value = ir.FALSE
+    is_bounded: bool = True
+    """Whether each term is an index into an array of a fixed size."""
 
     @property
     def array(self) -> ir.Value:
@@ -35,12 +40,13 @@ class Pointer:
             raise Unsupported("a null or unset pointer")
         return self.base
 
-    def moved(self, index: ir.Value | int, size: int = 1) -> Pointer:
+    def moved(self, index: ir.Value | int, size: int = 1, is_bounded: bool = False) -> Pointer:
         if isinstance(index, ir.Const):
             index = int(index.value)
         if isinstance(index, int):
             return replace(self, offset=self.offset + index * size)
-        return replace(self, terms=(*self.terms, (index, size)))
+        terms = (*self.terms, (index, size))
+        return replace(self, terms=terms, is_bounded=self.is_bounded and is_bounded)
 
     def is_multiple_of(self, unit: int) -> bool:
         return math.gcd(self.offset, *(size for _, size in self.terms)) % unit == 0
@@ -56,8 +62,8 @@ class Mixed:
     tag: ir.Value
     options: tuple[Pointer, ...]
 
-    def moved(self, index: ir.Value | int, size: int = 1) -> Mixed:
-        return Mixed(self.tag, tuple(option.moved(index, size) for option in self.options))
+    def moved(self, index: ir.Value | int, size: int = 1, is_bounded: bool = False) -> Mixed:
+        return Mixed(self.tag, tuple(each.moved(index, size, is_bounded) for each in self.options))
 
 
 def steps(gep: Instruction) -> Iterator[tuple[Operand | int, int, int]]:
@@ -68,7 +74,8 @@ def steps(gep: Instruction) -> Iterator[tuple[Operand | int, int, int]]:
             datatype, offset = list(parts(datatype))[index.value]
             yield offset, 1, 0
         elif isinstance(datatype, Array):
-            datatype, count = datatype.element, datatype.count
+            count = datatype.count
+            datatype = datatype.element
             yield index.value if isinstance(index.value, int) else index, size_of(datatype), count
 
 
@@ -78,20 +85,40 @@ def index_type(base: ir.Value) -> ir.Scalar:
     return ir.I32 if is_small else ir.I64
 
 
-class Memory:
-    """Loads, stores and copies. `narrower` has the I32 that each sign-extended value came from."""
+def _member_at(datatype: ir.DataType, offset: int) -> ir.Scalar | None:
+    """The type of the scalar that starts there."""
+    if isinstance(datatype, ir.Scalar):
+        return None if offset else datatype
+    for field in datatype.fields:
+        if 0 <= offset - field.offset < field.type.size * (field.count or 1):
+            return _member_at(field.type, (offset - field.offset) % field.type.size)
+    return None
 
-    def __init__(self, builder: ir.Builder, narrower: Mapping[ir.Value, ir.Value]) -> None:
-        self._builder, self._narrower = builder, narrower
+
+class Memory:
+    """Loads, stores and copies."""
+
+    def __init__(self, builder: ir.Builder) -> None:
+        self._builder = builder
+        self._narrower: dict[ir.Value, ir.Value] = {}
+        self._low_halves: dict[ir.Value, ir.Value] = {}
+
+    def note_widening(self, wide: ir.Value, narrow: ir.Value, is_signed: bool) -> None:
+        """LLVM widens every index to 64 bits, which an access can often do without."""
+        self._low_halves[wide] = narrow
+        if is_signed:
+            self._narrower[wide] = narrow
 
     def count(self, pointer: Pointer, unit: int, scalar: ir.Scalar) -> ir.Value:
         """A pointer's offset in whole units."""
         b = self._builder
         # Terms may wrap on their way to an offset that fits in 32 bits, and none does in 64.
-        add, mul = ("add", "mul") if scalar is ir.I32 else ("add_nowrap", "mul_nowrap")
+        may_wrap = scalar is ir.I32 and len(pointer.terms) > 1 and not pointer.is_bounded
+        add, mul = ("add", "mul") if may_wrap else ("add_nowrap", "mul_nowrap")
+        originals = self._low_halves if scalar is ir.I32 else self._narrower
         total: ir.Value = ir.const(scalar, 0)
         for value, size in pointer.terms:
-            term = b.convert(self._narrower.get(value, value), scalar)
+            term = b.convert(originals.get(value, value), scalar)
             total = b.apply(add, total, b.apply(mul, term, size // unit))
         return b.apply(add, total, pointer.offset // unit)
 
@@ -113,7 +140,8 @@ class Memory:
                 if element.size == scalar.size and not field:
                     return address, element
             elif field + scalar.size <= element.size:
-                return address, scalar
+                member = _member_at(element, field) or scalar
+                return address, member if held(member) is scalar else scalar
         if not pointer.is_multiple_of(scalar.size):
             bytes_ = b.apply("reinterpret", base, result=ir.Pointer(ir.U8, space))
             base, pointer = b.apply("advance", bytes_, self._index(pointer, 1)), Pointer(base)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from gpubuild import ir
 
 from ._pointers import steps
-from ._syntax import Instruction, Operand, Plain, size_of
+from ._syntax import Instruction, Operand
+from ._types import Plain, size_of
 
 UNKNOWN = "?"
 """The root of a pointer that comes from memory which the kernel has not filled with pointers."""
@@ -47,22 +48,27 @@ START, ANYWHERE = Span(0, 0), Span(-_FAR, _FAR, 1)
 class Provenance:
     roots: frozenset[str] = frozenset()
     """The parameters, allocations and globals."""
-    step: int = 0
-    """Divides its offset in bytes."""
+    period: int = 0
+    phase: int = 0
+    """Its offset in bytes is this plus a multiple of the period."""
     span: Span = START
     may_be_null: bool = False
 
+    @property
+    def step(self) -> int:
+        """Divides its offset in bytes."""
+        return math.gcd(self.period, self.phase)
+
     def __or__(self, other: Provenance) -> Provenance:
-        spans = {each.span for each in (self, other) if each.roots} or {self.span}
-        return Provenance(
-            self.roots | other.roots,
-            math.gcd(self.step, other.step),
-            spans.pop() if len(spans) == 1 else ANYWHERE,
-            self.may_be_null or other.may_be_null,
-        )
+        may_be_null = self.may_be_null or other.may_be_null
+        if not self.roots or not other.roots:
+            return replace(other if other.roots else self, may_be_null=may_be_null)
+        period = math.gcd(self.period, other.period, self.phase - other.phase)
+        span = self.span if self.span == other.span else ANYWHERE
+        return Provenance(self.roots | other.roots, period, self.phase, span, may_be_null)
 
 
-_LOST = Provenance(frozenset({UNKNOWN}), 1, ANYWHERE, may_be_null=True)
+_LOST = Provenance(frozenset({UNKNOWN}), 1, span=ANYWHERE, may_be_null=True)
 
 
 class Contents(NamedTuple):
@@ -76,13 +82,17 @@ class Contents(NamedTuple):
 class Provenances:
     """The provenance of every pointer. A name that no instruction carries is a root.
 
-    `contents` gives None for a root whose memory is filled by others.
+    `contents` gives None for a root whose memory is filled by others. For a pointer that is loaded
+    from such a root, `pooled` gives its provenance, if it has a pool.
     """
 
     def __init__(
-        self, instructions: Sequence[Instruction], contents: Callable[[str], Contents | None]
+        self,
+        instructions: Sequence[Instruction],
+        contents: Callable[[str], Contents | None],
+        pooled: Callable[[str, Provenance], Provenance | None],
     ) -> None:
-        self._instructions, self._contents = instructions, contents
+        self._instructions, self._contents, self._pooled = instructions, contents, pooled
         self._cells: dict[str, dict[Span, Provenance]] = {}
         self._known = {i.result: _LOST for i in instructions if i.opcode == "extractvalue"}
         carriers = [
@@ -156,24 +166,31 @@ class Provenances:
             if operand.type is Plain.POINTER:
                 found |= self.of(operand)
         if instruction.opcode == "load":
-            held = Provenance(may_be_null=True)
-            for root in found.roots:
-                for span, each in self._held(root).items():
-                    held |= each if span.meets(found.span) else held
-            return held
+            return self._loaded(found)
         if instruction.opcode == "inttoptr":
-            return replace(found, step=1, span=ANYWHERE) if instruction.operands[1:] else _LOST
+            return replace(found, period=1, span=ANYWHERE) if instruction.operands[1:] else _LOST
         if instruction.opcode == "getelementptr" and found.roots:
-            step, span = found.step, found.span
+            period, phase, span = found.period, found.phase, found.span
             for index, size, count in steps(instruction):
                 if isinstance(index, int):
-                    size *= index
-                    span = span.plus(Span(size, size))
+                    phase += size * index
+                    span = span.plus(Span(size * index, size * index))
                 else:
                     span = span.plus(Span(0, size * (count - 1), size) if count > 1 else ANYWHERE)
-                step = math.gcd(step, size)
-            return replace(found, step=step, span=span)
+                    period = math.gcd(period, size)
+            return replace(found, period=period, phase=phase, span=span)
         return found
+
+    def _loaded(self, address: Provenance) -> Provenance:
+        held = Provenance()
+        for root in address.roots:
+            cells = self._held(root)
+            if len(address.roots) == 1 and (pooled := self._pooled(root, address)):
+                return pooled
+            held |= Provenance(may_be_null=True)
+            for span, each in cells.items():
+                held |= each if span.meets(address.span) else held
+        return held
 
     def _held(self, root: str) -> dict[Span, Provenance]:
         if root not in self._cells:

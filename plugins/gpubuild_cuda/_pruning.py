@@ -27,7 +27,7 @@ _WORD = re.compile(r"\w*")
 
 
 @dataclass
-class Refusals:
+class Omissions:
     """Why parts of a file were left out."""
 
     functions: dict[int, list[Diagnostic]] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Pruner:
             for m, end in zip(self._markers, ends, strict=True)
         )
         self._outline = Outline(own.rjust(len(text)))
-        self.is_balanced, self.refusals = self._outline.is_balanced, Refusals()
+        self.is_balanced, self.omissions = self._outline.is_balanced, Omissions()
         self._calls: dict[int, str] = {}
         self._poisons: dict[int, str] = {}
         self._lost: dict[str, Diagnostic] = {}
@@ -106,7 +106,7 @@ class Pruner:
         """The items go from a function to its statement that has the error."""
         function, *statements = items
         number = (self._seed + function.body) % 2**31
-        self.refusals.functions.setdefault(number, []).append(error)
+        self.omissions.functions.setdefault(number, []).append(error)
         self._calls[function.body + 1] = f"__gb_refused({number});"
         if statements:
             self._blank(statements[-1].start, statements[-1].end)
@@ -128,7 +128,7 @@ class Pruner:
             if has_rivals and (first := re.search(rf"\b{name}\b", code)):
                 self._poisons[first.start()] = f' _Pragma("GCC poison {name}") '
         if re.search(r"\(\(\s*global\b", text):
-            self.refusals.kernels += ((name, error) for name in names)
+            self.omissions.kernels += ((name, error) for name in names)
         self._calls = {at: c for at, c in self._calls.items() if not item.start < at < item.end}
         self._blank(item.start, item.end)
         return True

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-_UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(cuda[A-Z]\w+)'")
+_UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(\w+)'")
 _NOT_FOUND = re.compile(r"'(.*)' file not found")
 _IN_UTF_16 = re.compile(r"UTF-16 .* detected in '(.*)', but")
 _LIBRARY = (
@@ -16,6 +16,12 @@ _LIBRARY = (
     r"|(?:cuda_gl_interop|mma|mpi|windows|conio|execinfo|error|sys/cdefs)\.h"
 )
 """Headers that count as empty if they are missing, since only their own names depend on them."""
+_SAME_WITH_UNDERSCORES = "mul24 umul24 mulhi mul64hi int_as_float float_as_int uint_as_float"
+_OLD_NAMES = {name: f"__{name}" for name in (*_SAME_WITH_UNDERSCORES.split(), "float_as_uint")}
+_OLD_NAMES |= {"float2int": "__float2int_rz", "float2uint": "__float2uint_rz"}
+_OLD_NAMES |= {"int2float": "__int2float_rn", "uint2float": "__uint2float_rn"}
+_OLD_NAMES |= {"saturate": "__saturatef"}
+"""Functions that CUDA once had. Newer programs use these names for things of their own."""
 
 
 def source_text(path: Path) -> str:
@@ -48,7 +54,8 @@ class StandIns:
         before, text = self._count(), "".join(map(source_text, sources))
         for message in messages:
             if (found := _UNDECLARED.match(message)) and found[1] not in self._declared:
-                self._declared[found[1]] = _declaration(found[1], text, len(self._declared))
+                if declaration := _declaration(found[1], text, len(self._declared)):
+                    self._declared[found[1]] = declaration
             elif (found := _NOT_FOUND.match(message)) and re.fullmatch(_LIBRARY, found[1]):
                 # clang stops at the first that is missing, so the others are taken with it.
                 for name in {found[1], *re.findall(rf"include\s*<({_LIBRARY})>", text)}:
@@ -68,7 +75,11 @@ class StandIns:
 
 
 def _declaration(name: str, text: str, serial: int) -> str:
-    """A name of the CUDA runtime that our headers lack. It gives a kernel no value to use."""
+    """For a name of CUDA's that our headers lack. The runtime's give a kernel no value to use."""
+    if new := _OLD_NAMES.get(name):
+        return f"template <class... A> __GB_DEVICE auto {name}(A... a) {{ return {new}(a...); }}\n"
+    if not re.match(r"cuda[A-Z]", name):
+        return ""
     if name.endswith("_t"):
         return f"typedef struct __gb_{name}* {name};\n"
     if re.search(rf"\b{name}\s*\(", text):

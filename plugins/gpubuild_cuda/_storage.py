@@ -11,23 +11,12 @@ from gpubuild import ir
 
 from ._carriers import Numbering
 from ._debug import CType, DebugInformation
-from ._parameters import MOST_POINTERS, member_root, members_of
+from ._members import MOST_POINTERS, member_root, members_of
+from ._pools import Pools
 from ._provenance import Contents, Provenances
-from ._syntax import (
-    Array,
-    Global,
-    Module,
-    Operand,
-    Plain,
-    Struct,
-    Type,
-    Unsupported,
-    Wide,
-    alignment_of,
-    demangled,
-    parts,
-    size_of,
-)
+from ._refusals import Unsupported
+from ._syntax import Global, Module, Operand, demangled
+from ._types import Array, Plain, Struct, Type, Wide, alignment_of, parts, size_of
 
 _SHARED = 3
 _UNSIGNED = {1: ir.U8, 2: ir.U16, 4: ir.U32, 8: ir.U64}
@@ -70,8 +59,10 @@ def _items(constant: Operand, offset: int = 0) -> Iterator[tuple[int, Operand]]:
 class Globals:
     """The variables outside any function that one kernel uses."""
 
-    def __init__(self, module: Module, debug: DebugInformation, numbering: Numbering) -> None:
-        self._module, self._debug, self._numbering = module, debug, numbering
+    def __init__(
+        self, module: Module, debug: DebugInformation, numbering: Numbering, pools: Pools
+    ) -> None:
+        self._module, self._debug, self._numbering, self._pools = module, debug, numbering, pools
         self._made: dict[str, ir.Value] = {}
         self._contents: dict[str, Contents | None] = {}
         self._members: dict[str, ir.Parameter] = {}
@@ -108,6 +99,8 @@ class Globals:
         pointers = {offset: item for offset, item in items if item.type is Plain.POINTER}
         if variable.is_fixed or declared.is_const:
             return Contents(pointers)
+        if declared.pointer_count > MOST_POINTERS and not pointers:
+            self._pools.add(symbol, self._debug.full_name(described), declared)
         if not 0 < declared.pointer_count <= MOST_POINTERS:
             return None
         for offset, member in members_of(self._debug, self._debug.full_name(described), declared):
@@ -136,7 +129,8 @@ class Globals:
                 f"the variable {demangled(symbol)}, which no .cu file of the package defines"
             )
         is_fixed = variable.is_fixed or declared.is_const
-        if is_fixed or declared.points_to is not None or declared.element is None:
+        is_given = declared.points_to is not None and self.contents(symbol) is not None
+        if is_fixed or is_given or declared.element is None:
             table = allocation(name, variable.type, ir.Space.GLOBAL, variable.alignment)
             return replace(table, contents=self._bytes(name, variable.initial, is_table=True))
         contents = self._bytes(name, variable.initial, is_table=False)
@@ -176,5 +170,5 @@ class Globals:
         return bytes(data) if is_table or any(data) else b""
 
     def _pointer_bits(self, pointer: Operand) -> int:
-        found = Provenances((), self.contents).of(pointer)
+        found = Provenances((), self.contents, self._pools.loaded_from).of(pointer)
         return sum(map(self._numbering.bits, found.roots)) + found.span.first

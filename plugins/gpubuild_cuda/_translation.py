@@ -14,15 +14,16 @@ from pathlib import Path, PurePosixPath
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, ToolMissing, Translation
 
-from ._calls import Refused
 from ._clang import MISSING, Clang, find_clang
 from ._compiling import Compiled, compile_file
 from ._debug import DebugInformation
 from ._flattening import flatten
 from ._function import Function
 from ._parameters import kernel_parameters
+from ._pools import Pools
+from ._refusals import Pruned, Unsupported
 from ._stand_ins import source_text
-from ._syntax import Module, Unsupported, demangled
+from ._syntax import Module, demangled
 
 _MISREADINGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """How the reading fails when the text is not what any clang that it knows would write."""
@@ -93,7 +94,7 @@ def _contents(
     """A file's kernels, and the errors of those that are wanted."""
     if not compiled.text:
         yield from compiled.errors
-    for name, error in compiled.refusals.kernels:
+    for name, error in compiled.omissions.kernels:
         if not any(fnmatch.fnmatchcase(name, _stem(glob)) for glob in context.options["exclude"]):
             yield error
     if "ptx_kernel" not in compiled.text and '!"kernel"' not in compiled.text:
@@ -111,9 +112,9 @@ def _contents(
             yield from read_kernel(module, debug, symbol, file, context)
         except SourceError as error:
             yield error.diagnostic
-        except Refused as refused:
+        except Pruned as pruned:
             for each in (compiled, *others):
-                errors = each.refusals.functions.get(refused.args[0], [])
+                errors = each.omissions.functions.get(pruned.args[0], [])
                 # Those that clang did not find in the whole file only follow from the others.
                 yield from [error for error in errors if error in each.errors] or errors[:1]
 
@@ -121,7 +122,7 @@ def _contents(
 def read_kernel(
     module: Module, debug: DebugInformation, symbol: str, file: Path, context: Context
 ) -> list[ir.Kernel]:
-    """A kernel, unless it is excluded. Raises `SourceError` or `Refused`."""
+    """A kernel, unless it is excluded. Raises `SourceError` or `Pruned`."""
     header, body = module.kernels[symbol]
     name, place = demangled(symbol), ir.Location(context.relative(file))
     try:
@@ -130,11 +131,12 @@ def read_kernel(
         globs = (glob.replace("::", ".") for glob in context.options["exclude"])
         if any(fnmatch.fnmatchcase(name, glob) for glob in globs):
             return []
+        pools = Pools(debug)
         try:
-            parameters = kernel_parameters(debug, described, module.parameters(header))
+            parameters = kernel_parameters(debug, described, module.parameters(header), pools)
         except Unsupported as error:
             raise error.at(place, f"{name} cannot take") from None
-        function = Function(module, debug, parameters, body, place)
+        function = Function(module, debug, parameters, pools, body, place)
         translated = function.translate()
         kernel = ir.Kernel(
             name,

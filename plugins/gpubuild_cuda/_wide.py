@@ -9,7 +9,9 @@ from gpubuild import ir
 
 from . import _arithmetic as arithmetic
 from ._pointers import Memory, Pointer
-from ._syntax import Instruction, Type, Unsupported, Wide
+from ._refusals import Unsupported
+from ._syntax import Instruction
+from ._types import Type, Wide
 
 Pair: TypeAlias = tuple[ir.Value, ir.Value]
 """The low and the high 64 bits, each a U64. Those above the type's width are zeros."""

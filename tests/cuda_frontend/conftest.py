@@ -101,7 +101,8 @@ def symbols(built):
         return [(p, (cubin, name)) for p, name in zip(plain.splitlines(), names, strict=True)]
 
     with ThreadPoolExecutor() as pool:
-        return dict(pair for pairs in pool.map(compile_, SOURCES) for pair in pairs)
+        sources = (source for source in SOURCES if source.name != "ours.cu")
+        return dict(pair for pairs in pool.map(compile_, sources) for pair in pairs)
 
 
 @pytest.fixture

@@ -84,6 +84,25 @@ def test_a_pointer_in_a_variable_is_an_argument(ours):
     assert out.tolist() == [14, 23, 32]
 
 
+def test_pointers_in_an_array_are_indices_into_another_argument(ours):
+    kernel, rows, shifts = ours["batched"], np.zeros(7, "f"), constant(range(12))
+    assert list(kernel.parameters) == ["rows", "shifts", "rows[]", "shifts[]"]
+    kernel[2, 3](np.uint64([4, 0]), np.uint64([2, 1]), rows, shifts)
+    assert rows.tolist() == [5, 5, 5, 0, 9, 9, 9]
+
+
+def test_each_member_of_an_array_of_structs_has_its_own_pool(ours):
+    kernel, values = ours["scatter"], np.zeros(8, "f")
+    assert list(kernel.parameters) == ["v", "regions[].places", "regions[].values"]
+    table = np.zeros(40, (regions := kernel.variable("regions")).dtype)
+    table[:2] = [(2, 1, 0), (1, 0, 4)]
+    regions.copy_from(table)
+    kernel[1, 1](7, np.int16([3, 0, 2]), values)
+    assert values.tolist() == [7, 0, 7, 0, 0, 0, 0, 7]
+    ours["counts_only"][1, 2](table[:2], copies := np.zeros(4, table.dtype))
+    assert copies.tolist() == [(2, 1, 0), (1, 0, 4), (2, 0, 0), (1, 0, 0)]
+
+
 def test_a_lambda_that_captures_arrays(ours):
     [each] = (kernel for name, kernel in ours.items() if name.startswith("each<"))
     each[1, 4]({"x": constant([1, 2, 3, 4]), "y": (y := np.ones(4, np.float32))})

@@ -5,6 +5,18 @@
 
 __GB_OPERATION void __gb_grid_barrier();
 
+// A group shuffles structs too.
+template <class T, class F> __GB_DEVICE T __gb_by_words(T v, F shuffle) {
+    if constexpr (__is_arithmetic(T)) return shuffle(v);
+    else {
+        int words[(sizeof(T) + 3) / 4] = {};
+        memcpy(words, &v, sizeof(T));
+        for (int& word : words) word = shuffle(word);
+        memcpy(&v, words, sizeof(T));
+        return v;
+    }
+}
+
 namespace cooperative_groups {
 
 class thread_group {
@@ -51,10 +63,11 @@ public:
     __GB_MEMBER static constexpr unsigned size() { return N; }
     __GB_MEMBER unsigned meta_group_rank() const { return place; }
     __GB_MEMBER unsigned meta_group_size() const { return tiles; }
-    template <class T> __GB_MEMBER T shfl(T v, int lane) const { return __shfl(v, lane, N); }
-    template <class T> __GB_MEMBER T shfl_up(T v, int n) const { return __shfl_up(v, n, N); }
-    template <class T> __GB_MEMBER T shfl_down(T v, int n) const { return __shfl_down(v, n, N); }
-    template <class T> __GB_MEMBER T shfl_xor(T v, int n) const { return __shfl_xor(v, n, N); }
+#define __GB_SHUFFLE(name)                                                                        \
+    template <class T> __GB_MEMBER T name(T v, int n) const {                                     \
+        return __gb_by_words(v, [=](auto word) { return __##name(word, n, N); });                 \
+    }
+    __GB_SHUFFLE(shfl) __GB_SHUFFLE(shfl_up) __GB_SHUFFLE(shfl_down) __GB_SHUFFLE(shfl_xor)
     __GB_MEMBER unsigned ballot(int vote) const {
         return __ballot(vote) >> (__gb_lane() & -N) & ~0u >> (32 - N);
     }
@@ -73,7 +86,8 @@ public:
     __GB_MEMBER explicit coalesced_group(unsigned mask)
         : thread_group(__popc(mask & ~(~0u << __gb_lane())), __popc(mask), false), __mask(mask) {}
     template <class T> __GB_MEMBER T shfl(T v, unsigned rank) const {
-        return __shfl(v, rank < size() ? __fns(__mask, 0, rank + 1) : __gb_lane());
+        int lane = rank < size() ? __fns(__mask, 0, rank + 1) : __gb_lane();
+        return __gb_by_words(v, [=](auto word) { return __shfl(word, lane); });
     }
     template <class T> __GB_MEMBER T shfl_up(T v, int n) const { return shfl(v, thread_rank() - n); }
     template <class T> __GB_MEMBER T shfl_down(T v, int n) const { return shfl(v, thread_rank() + n); }
@@ -95,6 +109,7 @@ struct grid_group {
     __GB_MEMBER static Count thread_rank() {
         return block_rank() * thread_block::size() + thread_block::thread_rank();
     }
+    __GB_MEMBER static bool is_valid() { return false; }
     __GB_MEMBER static void sync() { __gb_grid_barrier(); }
 };
 
@@ -106,6 +121,7 @@ template <class Group> __GB_DEVICE void sync(const Group& group) { group.sync();
 template <unsigned N> __GB_DEVICE thread_block_tile<N> tiled_partition(const thread_group& parent) {
     return thread_block_tile<N>(parent);
 }
+__GB_DEVICE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
 __GB_DEVICE coalesced_group labeled_partition(const coalesced_group& parent, int label) {
     return coalesced_group(__match_any_sync(parent.__mask, label));
 }

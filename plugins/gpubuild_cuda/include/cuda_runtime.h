@@ -5,6 +5,14 @@
 #define __GPUBUILD__ 1
 #define CUDART_VERSION 12000
 #define CUDA_VERSION 12000
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+
+// The include guards of NVIDIA's headers, which programs test to see what they may use.
+#define __CUDA_RUNTIME_H__
+#define __CUDA_RUNTIME_API_H__
+#define __DRIVER_TYPES_H__
+#define __VECTOR_TYPES_H__
 
 #define __host__ __attribute__((host))
 #define __device__ __attribute__((device))
@@ -14,7 +22,9 @@
 #define __managed__ __device__
 #define __forceinline__ inline
 #define __align__(n) __attribute__((aligned(n)))
+#define __builtin_align__(n) __align__(n)
 #define __launch_bounds__(...)
+#define __maxnreg__(n)
 #define __grid_constant__
 #define CUDART_CB
 
@@ -51,5 +61,8 @@
 typedef unsigned short ushort;
 typedef unsigned uint;
 typedef unsigned long ulong;
+#ifndef MAXFLOAT
+#define MAXFLOAT __FLT_MAX__
+#endif
 
 #include "gpubuild/host.h"

@@ -21,8 +21,13 @@ __GB_INTEGER_ATOMICS(long long, i64)
 __GB_INTEGER_ATOMICS(unsigned long long, u64)
 __GB_CAS(unsigned short, u16)
 __GB_ATOMIC(atomicAdd, add, float, f32)
-__GB_ATOMIC(atomicAdd, add, double, f64)
 __GB_ATOMIC(atomicExch, exchange, float, f32)
+
+// A template, since programs from before CUDA had it define their own.
+__GB_OPERATION double __gb_atomic_add_f64(double*, double);
+template <class = void> __GB_DEVICE double atomicAdd(double* at, double v) {
+    return __gb_atomic_add_f64(at, v);
+}
 
 #define __GB_COUNTER(name, next)                                                                  \
     __GB_DEVICE unsigned name(unsigned* at, unsigned limit) {                                     \

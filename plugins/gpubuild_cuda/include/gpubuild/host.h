@@ -37,7 +37,9 @@ struct cudaDeviceProp {
         maxThreadsPerBlock, maxThreadsPerMultiProcessor, maxThreadsDim[3], maxGridSize[3], clockRate,
         memoryClockRate, memoryBusWidth, l2CacheSize, deviceOverlap, asyncEngineCount,
         concurrentKernels, canMapHostMemory, computeMode, integrated, kernelExecTimeoutEnabled,
-        managedMemory, unifiedAddressing, ECCEnabled, pciBusID, pciDeviceID;
+        managedMemory, unifiedAddressing, ECCEnabled, pciBusID, pciDeviceID, pciDomainID, tccDriver,
+        cooperativeLaunch, concurrentManagedAccess, maxBlocksPerMultiProcessor, maxTexture1D,
+        maxTexture2D[2], maxTexture3D[3];
 };
 struct cudaFuncAttributes {
     size_t sharedSizeBytes, constSizeBytes, localSizeBytes;
@@ -64,6 +66,7 @@ struct cudaResourceDesc {
 struct cudaTextureDesc { int addressMode[3], filterMode, readMode, normalizedCoords; };
 
 template <class T = void, class... A> cudaChannelFormatDesc cudaCreateChannelDesc(A...);
+template <class T> cudaError_t cudaMalloc(T**, size_t);
 cudaExtent make_cudaExtent(size_t, size_t, size_t);
 cudaPos make_cudaPos(size_t, size_t, size_t);
 cudaPitchedPtr make_cudaPitchedPtr(void*, size_t, size_t, size_t);

@@ -43,6 +43,7 @@ template <class T> __GB_DEVICE T __ldcg(const T* at) {
 }
 template <class T> __GB_DEVICE T __ldcv(const T* at) { return __ldcg(at); }
 __GB_DEVICE void __nanosleep(unsigned) {}
+__GB_DEVICE void __prof_trigger(int) {}
 
 extern "C" __host__ __device__ void __gb_refused(int);
 __GB_OPERATION void* __gb_heap();

@@ -82,6 +82,13 @@ __GB_DERIVED_AS(bool, isnan, x != x)
 __GB_DERIVED_AS(bool, isinf, fabs(x) == __builtin_inff())
 __GB_DERIVED_AS(bool, isfinite, fabs(x) < __builtin_inff())
 __GB_DERIVED_AS(bool, signbit, copysign(decltype(x)(1), x) < 0)
+#define __GB_INTERNAL_NAMES(T, f)                                                                 \
+    __GB_DEVICE int __isnan##f(T x) { return isnan(x); }                                          \
+    __GB_DEVICE int __isinf##f(T x) { return isinf(x); }                                          \
+    __GB_DEVICE int __finite##f(T x) { return isfinite(x); }                                      \
+    __GB_DEVICE int __signbit##f(T x) { return signbit(x); }
+__GB_INTERNAL_NAMES(float, f)
+__GB_INTERNAL_NAMES(double, )
 __GB_OVERLOADS_2(fdim, x <= y ? 0 : x - y, x <= y ? 0 : x - y)
 
 #define __GB_WITH_POINTERS(T, f)                                                                  \

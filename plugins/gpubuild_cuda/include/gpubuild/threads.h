@@ -82,9 +82,9 @@ __GB_SHUFFLES(i64, unsigned long long)
 __GB_SHUFFLES(f32, float)
 __GB_SHUFFLES(f64, double)
 
-// The forms without a mask, from before CUDA 9.
+// The forms without a mask, from before CUDA 9. A program's own overloads come before them.
 #define __GB_UNMASKED(name)                                                                       \
-    template <class T> __GB_DEVICE T name(T v, int n, int width = 32) {                           \
+    template <class T, class N> __GB_DEVICE T name(T v, N n, int width = 32) {                    \
         return name##_sync(~0u, v, n, width);                                                     \
     }
 __GB_UNMASKED(__shfl) __GB_UNMASKED(__shfl_up) __GB_UNMASKED(__shfl_down) __GB_UNMASKED(__shfl_xor)
