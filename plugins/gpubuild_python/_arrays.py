@@ -16,6 +16,7 @@ from ._captures import capture, field_types, table
 from ._emitter import Emitter
 from ._enums import as_member
 from ._joins import pick
+from ._methods import special_method
 from ._numbers import (
     BOOL,
     UNSIGNED,
@@ -40,7 +41,6 @@ from ._values import (
     describe,
     items_of,
     plural,
-    special_method,
 )
 
 _SHORT_LOOP = 64

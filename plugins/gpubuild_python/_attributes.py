@@ -20,6 +20,7 @@ from ._captures import capture
 from ._emitter import Emitter
 from ._enums import as_member
 from ._joins import pick
+from ._methods import class_member
 from ._numbers import WHOLE_ARRAY_REMEDY, Numeric, kind_of, own_value, wrap
 from ._values import (
     Array,
@@ -33,7 +34,6 @@ from ._values import (
     Refusal,
     Text,
     Value,
-    class_member,
     describe,
 )
 
@@ -190,4 +190,9 @@ def _of_record(out: Emitter, record: Record, name: str) -> Value:
         raise Refusal(f"{kind.__name__} has no field `{name}`", suggestion(name, dir(kind)))
     if isinstance(defined, property | FunctionType):
         return _bound(out, defined, record)
+    if hasattr(defined, "__get__") and not isinstance(defined, classmethod | staticmethod | type):
+        raise Refusal(
+            f"a kernel cannot use `{name}`, which is {describe(defined)}",
+            "Make it a plain method or a `property`.",
+        )
     return attribute(out, kind, name)

@@ -25,6 +25,7 @@ from ._enums import as_member
 from ._functions import OWN_MODULES, Function
 from ._importing import Absent
 from ._intrinsics import INTRINSICS
+from ._methods import special_method
 from ._numbers import WHOLE_ARRAY_REMEDY, convert, integer, numeric, truth, wrap
 from ._values import (
     Intrinsic,
@@ -34,7 +35,6 @@ from ._values import (
     Value,
     describe,
     plural,
-    special_method,
     usable,
 )
 

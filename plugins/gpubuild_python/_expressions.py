@@ -7,9 +7,11 @@ from typing import Any
 
 from ._arrays import set_attribute, set_subscript, subscript
 from ._attributes import attribute
+from ._comparisons import compare
 from ._emitter import Emitter
 from ._introspection import match_class
-from ._operators import compare, unary, written_binary
+from ._methods import iterated_items
+from ._operators import unary, written_binary
 from ._series import all_items, generated_items, iterate, series_of
 from ._text import concatenate, text_of
 from ._values import (
@@ -22,7 +24,6 @@ from ._values import (
     Value,
     describe,
     items_of,
-    iterated_items,
     plural,
     usable,
 )

@@ -11,11 +11,12 @@ from typing import Any
 from gpubuild import ir
 
 from . import _library
+from ._comparisons import compare, extreme
 from ._emitter import Emitter
 from ._iterators import zip_
 from ._joins import pick
 from ._numbers import known, truth, wrap
-from ._operators import binary, compare, extreme, unary
+from ._operators import binary, unary
 from ._series import Series, all_items, series_of
 from ._values import POISON, Fold, Generator, Intrinsic, Refusal, Value, usable
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._annotations import Bindings, bind_types, conform
 from ._bytecode import COMPREHENSION, is_generator
 from ._captures import capture, defines_all_its_methods
 from ._emitter import Emitter
+from ._enums import enum_of
 from ._frame import Frame
 from ._functions import Body, Function
 from ._interpreter import Call, NeverReturns
@@ -19,6 +21,15 @@ from ._limits import DEEPEST_CALL
 from ._values import Fold, Generator, Intrinsic, Record, Refusal, Unusable, Value
 
 _MANY_CALLS = 256
+_CONSTANT = enum.Enum | int | float | str | None
+
+
+def _run_in_python(out: Emitter, method: FunctionType, arguments: Sequence[Value]) -> Value:
+    """An enum's operator on constants, which may use more of Python than a kernel can."""
+    try:
+        return capture(out, method(*arguments), method.__name__)
+    except Exception as error:
+        raise Refusal(f"`{method.__name__}` raised {type(error).__name__}: {error}") from None
 
 
 class Inliner:
@@ -52,6 +63,10 @@ class Inliner:
         if isinstance(callee, FunctionType):
             if arguments and isinstance(arguments[0], Record):
                 out.findings.looks_inside |= not defines_all_its_methods(arguments[0].kind)
+            elif arguments and enum_of(arguments[0]) and callee.__name__.startswith("__"):
+                out.findings.looks_inside = True
+                if not keywords and all(isinstance(each, _CONSTANT) for each in arguments):
+                    return _run_in_python(out, callee, arguments)
             callee = Function.of(callee, lambda value, name: capture(out, value, name))
         code = callee.body.code
         if code.co_name.endswith("comp>"):

@@ -320,7 +320,7 @@ class Call:
             form = value
             if samples or key in loop.assigned or key == _FOLDED:
                 form = Join(out, _name(key)).form([value, *samples], self._homes.get(key), True)
-                if isinstance(form, Slot) and form.weak and form.type.is_integer:
+                if isinstance(form, Slot) and form.weak and form.type.is_integer and not form.enum:
                     form.counters |= {(site, key)}
                 self._assign(form, value)
             forms[key] = form

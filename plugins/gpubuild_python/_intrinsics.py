@@ -20,6 +20,7 @@ from ._introspection import INTROSPECTION
 from ._iterators import ITERATORS
 from ._limits import LARGEST_LOCAL
 from ._maths import MATHS, Handler
+from ._methods import special_method
 from ._numbers import (
     BOOL,
     Kind,
@@ -45,7 +46,6 @@ from ._values import (
     Value,
     describe,
     items_of,
-    special_method,
 )
 
 

@@ -14,11 +14,12 @@ import numpy as np
 from gpubuild import ir
 
 from . import _integers, _library
+from ._comparisons import compare, extreme
 from ._emitter import Emitter
 from ._joins import pick
 from ._limits import MOST_UNROLLED
 from ._numbers import Numeric, integer, kind_of, known, own_value, truth, wrap
-from ._operators import binary, compare, extreme
+from ._operators import binary
 from ._series import Series, all_items, make_range, series_of
 from ._values import POISON, Refusal, Value, items_of, require_items
 

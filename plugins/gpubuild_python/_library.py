@@ -53,7 +53,8 @@ def _inverse(n: Any, modulus: Any) -> Any:
 
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     size = abs(gb.i64(modulus))
-    result, factor = gb.u64(1 % size), gb.u64(gb.i64(base) % size)
+    result = gb.u64(1 % size)
+    factor = base % gb.u64(size) if base.dtype == gb.u64 else gb.u64(gb.i64(base) % size)
     if exponent < 0:
         factor = gb.u64(_inverse(gb.i64(factor), size))
     bits = gb.u64(_select(exponent < 0, ~exponent, exponent)) + gb.u64(exponent < 0)

@@ -14,6 +14,7 @@ import gpubuild as gb
 from gpubuild import ir
 
 from . import _integers, _library
+from ._comparisons import compare, extreme
 from ._emitter import Emitter
 from ._joins import pick
 from ._numbers import (
@@ -33,7 +34,7 @@ from ._numbers import (
     truth,
     wrap,
 )
-from ._operators import binary, compare, extreme, fold, power, require_bits, unary
+from ._operators import binary, fold, power, require_bits, unary
 from ._series import all_items
 from ._values import Array, Number, Refusal, Value
 

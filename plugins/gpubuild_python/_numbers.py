@@ -16,6 +16,7 @@ from gpubuild.plugin.python import Position
 
 from . import _library
 from ._emitter import Emitter
+from ._methods import special_method
 from ._values import (
     Array,
     Choice,
@@ -26,10 +27,8 @@ from ._values import (
     Slot,
     Text,
     Value,
-    class_member,
     describe,
     items_of,
-    special_method,
     usable,
 )
 
@@ -322,20 +321,17 @@ def known(value: Value) -> int | float | None:
 
 def truth(out: Emitter, value: Value) -> ir.Value:
     """Whether a value counts as true."""
-    if isinstance(value, Number | Choice) and value.enum:
-        if method := class_member(value.enum, "__bool__"):
-            out.findings.looks_inside = True
-            return truth(out, out.inline(method, value))
-        if not issubclass(value.enum, int | enum.Flag):
-            return ir.TRUE
+    if method := special_method(value, "__bool__") or special_method(value, "__len__"):
+        return truth(out, out.inline(method, value))
+    is_member = isinstance(value, Number | Choice) and value.enum
+    if is_member and not issubclass(value.enum, int | float | enum.Flag):
+        return ir.TRUE
     if isinstance(value, Number):
         return out.convert(value.value, ir.BOOL)
     if isinstance(value, Choice):
         return value.build([ir.const(ir.BOOL, constant) for constant in value.constants])
     if isinstance(value, Array | np.ndarray):
         raise Refusal("an array is neither true nor false", "Test an element, or `len(...) > 0`.")
-    if method := special_method(value, "__bool__") or special_method(value, "__len__"):
-        return truth(out, out.inline(method, value))
     if isinstance(value, Maybe):
         return out.apply("and", truth(out, value.is_present), truth(out, value.value))
     if isinstance(value, Range):

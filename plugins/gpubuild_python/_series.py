@@ -15,6 +15,7 @@ from ._arrays import as_array, extent_value, subscript
 from ._captures import capture
 from ._emitter import Emitter
 from ._limits import MOST_UNPACKED, MOST_UNROLLED
+from ._methods import iterated_items
 from ._numbers import (
     UNSIGNED,
     Kind,
@@ -36,7 +37,6 @@ from ._values import (
     Refusal,
     Value,
     describe,
-    iterated_items,
     usable,
 )
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import is_library, is_record_class
+from gpubuild.plugin.python import is_record_class
 
 from ._limits import MOST_ITEMS
 
@@ -267,32 +267,6 @@ def require_small(value: Value) -> None:
         items = items.items if isinstance(items, Record) else items
         require_items(count := count + len(items))
         pending += [item for item in items if isinstance(item, (tuple, list, Record))]
-
-
-def class_member(kind: type, name: str) -> Any:
-    """What a class or one of the user's bases defines under a name, or None."""
-    owner = next((base for base in kind.__mro__ if name in vars(base)), object)
-    return None if is_library(owner.__module__) else vars(owner)[name]
-
-
-def special_method(value: Value, name: str) -> Any:
-    """A method such as `__lt__` that a record's class has in place of a tuple's, or None."""
-    if not isinstance(value, Record) or (method := class_member(value.kind, name)) is None:
-        return None
-    if not isinstance(method, FunctionType):
-        kind = value.kind.__name__
-        raise Refusal(f"a kernel cannot use the `{name}` of {kind}", "Define it with `def`.")
-    return method
-
-
-def iterated_items(value: Value) -> tuple[Value, ...] | None:
-    """The items of a tuple or a record that is looped over or unpacked."""
-    for name in ("__iter__", "__reversed__"):
-        if special_method(value, name):
-            raise Refusal(
-                f"a kernel cannot use the `{name}` of {value.kind.__name__}", "Name the fields."
-            )
-    return items_of(value)
 
 
 def _article(word: object) -> str:

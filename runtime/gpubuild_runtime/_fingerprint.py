@@ -35,7 +35,7 @@ def describe(function: FunctionType, inside: bool = False) -> dict[str, str]:
     """JSON for the source and the captured values of a kernel and its helpers.
 
     With `inside`, it also covers the items of lists and bytes, the `__call__` of objects, all that
-    a record class defines or inherits, and the enums that annotations name.
+    a record class defines or inherits, the operators of enums, and the enums that annotations name.
     """
     description = _Description(inside=inside)
     description.add("", function)
@@ -239,6 +239,7 @@ class _Description:
             return _ABSENT
         if isinstance(value, enum.Enum):
             self._own(path, value)
+            self._add_operators(path, type(value))
             return f"{type(value).__name__}.{value.name} ({self._text(path, value.value, None)})"
         if isinstance(value, np.generic):
             return f"{value.dtype}({value.item()!r})"
@@ -293,8 +294,6 @@ class _Description:
             self._own(path, value)
             return self._function_text(path, value)
         if isinstance(value, enum.EnumType):
-            if self._inside and isinstance(truth := _attribute(value, "__bool__"), FunctionType):
-                self.add(f"{path}.__bool__", truth)
             return self._text(path, tuple(value.__members__.values()), None)
         if is_record_class(value):
             return self._record_text(path, value)
@@ -314,6 +313,15 @@ class _Description:
         if id(owner) not in self._paths:
             self._paths[id(owner)] = path, owner
             self._owners.append((path, owner))
+
+    def _add_operators(self, path: str, kind: type) -> None:
+        """Describe an enum's special methods, which code calls without naming them."""
+        if self._inside and id(kind) not in self._paths:
+            self._paths[id(kind)] = path, kind
+            for base in kind.__mro__:
+                for name, member in _users_members(base):
+                    if name.startswith("__") and name != "__init__":
+                        self.add(f"{path}.{name}", member)
 
     def _record_text(self, path: str, kind: Any) -> str:
         if id(kind) not in self._paths:

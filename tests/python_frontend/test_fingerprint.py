@@ -207,6 +207,10 @@ class Level(enum.Enum):
     LOW = 0
     def doubled(self):
         return self.value * 2
+    def __invert__(self):
+        return self.value + 5
+
+LOWEST = Level.LOW
 
 @gb.kernel
 def kernel(x: gb.Array[gb.f32], level: Level):
@@ -221,6 +225,8 @@ def kernel(x: gb.Array[gb.f32], level: Level):
         ("-Derived(1)", "* 3", "* 4"),
         ("Base(1)._GAIN", "float32(2)", "float32(3)"),
         ("level.doubled()", "* 2", "* 4"),
+        ("~level", "+ 5", "+ 6"),
+        ("~LOWEST", "+ 5", "+ 6"),
     ],
 )
 def test_what_needs_the_fuller_description_gets_it(tmp_path, use, old, new):

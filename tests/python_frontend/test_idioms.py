@@ -51,11 +51,15 @@ class Turn(Vector):
     def __rmul__(self, other):
         return self.doubled().x + other.y
 
+    def __gt__(self, other):
+        return self.y > other.y
+
 
 def records(a, b):
     v = Vector(a, b)
     v %= 5
-    return v ^ ~v, abs(v), round(v, 2), v * Turn(b, 1), len(v._fields), *((a,) + v), v.count(2)  # noqa: RUF005
+    turned = v * Turn(b, 1), v < Turn(b, 1)
+    return v ^ ~v, abs(v), round(v, 2), *turned, len(v._fields), *((a,) + v), v.count(2)  # noqa: RUF005
 
 
 def class_patterns(a, b):
@@ -103,6 +107,38 @@ def members(a, b):
 def flags(a, b):
     sides = Side(a & 7) | Side.LEFT if b else Side(0)
     return (~sides).value, Side.TOP in sides, bool(sides & ~Side.LEFT), isinstance(sides, Side)
+
+
+@functools.total_ordering
+class Heading(enum.Enum):
+    NORTH, EAST, SOUTH, WEST = range(4)
+
+    def __neg__(self):
+        return self + 2
+
+    def __add__(self, turns):
+        return Heading((self.value + turns) % 4)
+
+    def __lt__(self, other):
+        return self.value > other.value if self.__class__ is other.__class__ else NotImplemented
+
+    def __int__(self):
+        return self.value * 90
+
+
+class Rank(enum.Enum):
+    JACK, ACE = 11, 1
+
+    def __lt__(self, other):  # A kernel could not run this.
+        return list(Rank).index(self) < list(Rank).index(other)
+
+
+def operators_of_members(a, b):
+    one, other = Heading(a % 4), Heading.EAST
+    for _ in range(b):
+        other += 3
+    order = one < other, one >= other, Heading.NORTH < Heading.WEST, Rank.JACK < Rank.ACE
+    return (-one).value, int(other), max(one, other).value, (-Heading.WEST).value, *order
 
 
 def hit(a, b) -> Vector | None:
@@ -200,12 +236,28 @@ def wide_constants(a, b):
 
 IDIOMS = (
     *(records, class_patterns, members, flags, nearest, missing_values, iterators, sorting, text),
-    *(rows, questions, inverse_powers, wide_constants),
+    *(rows, questions, inverse_powers, wide_constants, operators_of_members),
 )
 
 
 def test_idioms(device):
     compare(IDIOMS, *INPUTS)
+
+
+def test_a_modular_power_of_any_u64(device):
+    compare([lambda a, b: pow(a, b, 1009)], *pairs([5, 2**63, 2**64 - 1], [0, 3], np.uint64))
+
+
+def test_a_descriptor_is_not_taken_for_its_value():
+    class Cached(Vector):
+        is_long = functools.cached_property(lambda self: self.x > 9)
+
+    @gb.kernel
+    def faulty(out: gb.Array[bool]):
+        out[0] = bool(Cached(1, 2).is_long)
+
+    (error,) = translate(faulty).diagnostics
+    assert error.message == "a kernel cannot use `is_long`, which is a cached_property"
 
 
 def test_methods_of_floats_and_more_of_numpy(device):

@@ -55,7 +55,7 @@ def test_only_files_that_make_kernels_are_claimed(tmp_path, text, is_claimed):
 
 
 def compiled(project):
-    finished = project.build("--json")
+    finished = project.build("--json", GPUBUILD_CACHE=str(project.root / ".cache"))
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return sorted(json.loads(finished.stdout)["compiled"])
 
