@@ -1,19 +1,18 @@
-"""Finding the kernels of an assembly, and translating each with its parameters and results."""
+"""Translating one kernel, with its variants, its parameters and its results."""
 
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import functools
-import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic, SourceError
 
 from . import _declarations, _variants
+from ._discovery import CUSHARP, OURS, Request
 from ._limits import MOST_STEPS
 from ._machine import layout
 from ._machine.flow import PathEnded
@@ -31,46 +30,11 @@ from ._machine.values import (
     Value,
     number,
 )
-from ._metadata.assembly import Assembly
 from ._metadata.blob import Damaged
-from ._metadata.definitions import MethodDefinition
-from ._metadata.tables import Table
 from ._metadata.types import VOID, ArrayType, Method, PointerType, Type, arguments_of, name_of
 
-_OURS, _CUSHARP = "GpuBuild.KernelAttribute", "CuSharp.Kernel.KernelAttribute"
 _SHARED = 3
 """CuSharp's `ArrayMemoryLocation.SHARED`."""
-
-
-@dataclass(frozen=True)
-class Request:
-    """A method that is to be a kernel."""
-
-    name: str
-    method: MethodDefinition
-    globs: frozenset[str]
-    """Those of the `kernels` option that match it."""
-
-
-def find(assembly: Assembly, globs: Sequence[str]) -> Iterator[Request]:
-    """The methods that have a kernel attribute, and the static ones that a glob names."""
-    marked = {*assembly.attributed(_OURS), *assembly.attributed(_CUSHARP)}
-    methods = [assembly.method_definition(t) for t in marked if t >> 24 == Table.METHOD_DEF]
-    if globs:
-        methods = [method for type_ in assembly.types() for method in type_.methods]
-    for method in sorted(methods, key=lambda method: method.token):
-        # Without what the compiler adds to a generic type, a `file` type and a local function.
-        owner = re.sub(r"`\d+|<\w*>F[0-9A-F]+__", "", method.owner.name).replace("+", ".")
-        own = re.sub(r"<.+>g__(.+)\|.*", r"\1", method.name)
-        name = f"{owner}.{own if method.token in marked else method.name}"
-        made = re.search(r"[<$@]|^(GpuBuild|CuSharp\.Kernel)\.", name) or method.is_special
-        matching = frozenset(
-            glob
-            for glob in (globs if method.is_static and method.has_body and not made else ())
-            if fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(name, f"*.{glob}")
-        )
-        if matching or method.token in marked:
-            yield Request(name, method, matching)
 
 
 def translate(
@@ -80,7 +44,7 @@ def translate(
     definition = request.method
     start = next(iter(program.locations(definition.bind(), None).values()))
     location, doc = _declarations.find(request.name.rpartition(".")[2], start, lines_of(start.path))
-    attribute = definition.attribute(_OURS)
+    attribute = definition.attribute(OURS)
     options = attribute.named if attribute else {}
     kernels, diagnostics = [], []
     try:
@@ -175,7 +139,7 @@ def _interpret(m: Machine, method: Method, addressed: set[Hashable]) -> tuple[ir
     definition, result = method.definition, method.signature.result
     assert definition is not None
     m.addressed = addressed
-    if cusharp := definition.attribute(_CUSHARP):
+    if cusharp := definition.attribute(CUSHARP):
         m.array_space = ir.Space.SHARED if _SHARED in cusharp.positional else ir.Space.GLOBAL
         m.uses_cusharp = True
     parameters = []

@@ -13,7 +13,7 @@ from pathlib import Path, PureWindowsPath
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, Translation
 
-from . import _kernels, _typed_module
+from . import _discovery, _kernels, _typed_module
 from ._frontend import PROJECTS
 from ._limits import LARGEST_SOURCE
 from ._machine.program import Program
@@ -109,7 +109,7 @@ class _Translator:
             assembly = self._loader.open(path)
             if assembly is None:
                 return
-            found = list(_kernels.find(assembly, self._context.options["kernels"]))
+            found = list(_discovery.find(assembly, self._context.options["kernels"]))
             if assembly.attributed(_REFERENCE_ONLY):
                 raise SourceError(
                     f"{path.name} is a reference assembly, which holds no code",

@@ -9,6 +9,7 @@ from gpubuild import ir
 
 from .._machine import arithmetic, layout
 from .._machine.flow import Edge
+from .._machine.layout import SPANS
 from .._machine.values import NULL, Array, MemoryRef, Refusal, Value, number
 from .._metadata.types import BYTE, INT32, ArrayType, Type, name_of
 from .comparing import equal, order
@@ -17,8 +18,6 @@ from .spans import ARRAY, EXTENSIONS, HELPERS, ZERO, flat, item, part, recast, s
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
-
-_SPANS = layout.SPANS
 
 
 def _count_up(m: Machine, stop: ir.Value, body: Callable[[ir.Value, list[Edge]], object]) -> None:
@@ -51,10 +50,10 @@ def _swap(m: Machine, span: Array, j: ir.Value, k: ir.Value) -> None:
 
 
 def _is_sequence(type_: Type) -> bool:
-    return isinstance(type_, ArrayType) or name_of(type_) in (ARRAY, *_SPANS)
+    return isinstance(type_, ArrayType) or name_of(type_) in (ARRAY, *SPANS)
 
 
-@provides([ARRAY, *_SPANS], "Fill Clear")
+@provides([ARRAY, *SPANS], "Fill Clear")
 def _fill(c: Call) -> Value:
     span = part(c, flat(c), 2 if c.name == "Fill" else 1)
     value = c.arguments[1] if c.name == "Fill" else layout.default_of(span.element)
@@ -84,12 +83,12 @@ def _copy(m: Machine, source: Array, target: Array) -> Value:
     return NULL
 
 
-@provides([ARRAY, EXTENSIONS, *_SPANS], "CopyTo")
+@provides([ARRAY, EXTENSIONS, *SPANS], "CopyTo")
 def _copy_to(c: Call) -> Value:
     return _copy(c.m, flat(c), part(c, flat(c, 1), 2))
 
 
-@provides(_SPANS, "TryCopyTo")
+@provides(SPANS, "TryCopyTo")
 def _try_copy_to(c: Call) -> Value:
     source, target = flat(c), flat(c, 1)
     fits = c.m.op("le", source.shape[0], target.shape[0])
@@ -112,7 +111,7 @@ def _array_copy(c: Call) -> Value:
 
 
 @provides(HELPERS, "GetSubArray")
-@provides([ARRAY, *_SPANS], "Clone ToArray")
+@provides([ARRAY, *SPANS], "Clone ToArray")
 def _duplicate(c: Call) -> Value:
     m, source = c.m, part(c, flat(c), 1)
     shape = m.array(c.arguments[0]).shape if c.name == "Clone" else source.shape
@@ -142,7 +141,8 @@ def _sort(c: Call) -> Value | None:
     has_lambda = name_of(c.types[-1]) == "System.Comparison`1"
     if c.types[count : len(c.types) - has_lambda] not in ((), (INT32, INT32)):
         return None
-    spans = [flat(c, k) if has_lambda else part(c, flat(c, k), count) for k in range(count)]
+    given = [k for k in range(count) if not k or c.arguments[k] != NULL]  # The items may be null.
+    spans = [flat(c, k) if has_lambda else part(c, flat(c, k), count) for k in given]
     keys = spans[0]
 
     def compare(*pair: Value) -> Value:

@@ -59,7 +59,8 @@ def _measure(c: Call) -> Value:
     x, y = reals(c)
     if c.name in ("get_Real", "get_Imaginary"):
         return (x if c.name == "get_Real" else y).value
-    return (y.apply("atan2", x) if c.name == "get_Phase" else x.apply("hypot", y)).value
+    size = y.apply("atan2", x) if c.name == "get_Phase" else x.apply("hypot", y)
+    return size.value if c.result == DOUBLE else _make(size, 0)  # The `Abs` of generic maths.
 
 
 @provides(COMPLEX, "Conjugate Negate op_UnaryNegation Exp Log Sin Cos Sinh Cosh")

@@ -14,6 +14,7 @@ from .._machine.values import (
     NULL,
     Array,
     CellRef,
+    Opaque,
     Query,
     Refusal,
     Struct,
@@ -38,6 +39,11 @@ _ONE = ir.const(ir.I32, 1)
 _Sink = Callable[[Value, list[Edge]], object]
 """Takes an element. It may add edges that end the whole query to the list."""
 _EMPTY = "InvalidOperationException: the sequence has no such element"
+_REVERSED_AND_WRITTEN = Opaque(
+    "an array is written while its `Reverse()` is read, and a kernel has no heap for the copy "
+    "that .NET makes",
+    "use `Array.Reverse`, or write to another array",
+)
 
 
 @provides(_ENUMERABLE, "Where Select TakeWhile SkipWhile Take Skip Range Repeat Zip")
@@ -92,6 +98,8 @@ def _open(m: Machine, source: Value) -> Value:
         if query.operator == "Zip":
             parts[1] = _open(m, parts[1])
         position = m.new_place(INT32, ir.const(ir.I32, 0), "position", escapes=True)
+        if query.operator == "Reverse" and isinstance(position, CellRef):
+            m.spoil_on_write(position.cell, m.array(parts[0]), _REVERSED_AND_WRITTEN)
         return replace(query, parts=(*parts, position))
 
     return m.with_each(source, open_one)

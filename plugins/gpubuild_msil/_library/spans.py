@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 
 from .._machine import arithmetic, layout
+from .._machine.layout import SPANS
 from .._machine.memory import table
 from .._machine.values import (
     NULL,
@@ -35,8 +36,7 @@ from .registry import Call, provides
 if TYPE_CHECKING:
     from .._machine.machine import Machine
 
-_SPANS = layout.SPANS
-_ENUMERATORS = [f"{span}+Enumerator" for span in _SPANS]
+_ENUMERATORS = [f"{span}+Enumerator" for span in SPANS]
 _COLLECTIONS, _LISTS = (
     [f"System.Collections.Generic.I{access}{kind}`1" for access in ("", "ReadOnly")]
     for kind in ("Collection", "List")
@@ -116,7 +116,7 @@ def part(c: Call, span: Array, first: int) -> Array:
 
 
 @provides(_COLLECTIONS, "get_Count")
-@provides([ARRAY, *_SPANS], "get_Length get_LongLength")
+@provides([ARRAY, *SPANS], "get_Length get_LongLength")
 def _length(c: Call) -> Value:
     return c.give(c.m.length(_array(c)))
 
@@ -143,7 +143,7 @@ def _extent(c: Call) -> Value:
 
 
 @provides(ARRAY, "Empty")
-@provides(_SPANS, "get_Empty")
+@provides(SPANS, "get_Empty")
 def _empty(c: Call) -> Value:
     return Array.of((*c.method.arguments, *arguments_of(c.method.owner))[0], NULL, ZERO)
 
@@ -175,7 +175,7 @@ def _constant_span(c: Call) -> Value:
     )
 
 
-@provides(_SPANS, ".ctor")
+@provides(SPANS, ".ctor")
 def _new_span(c: Call) -> Value:
     element = arguments_of(c.method.owner)[0]
     if not isinstance(c.types[0], PointerType):
@@ -184,13 +184,13 @@ def _new_span(c: Call) -> Value:
     return Array.of(element, c.m.coerce(c.arguments[0], c.types[0]), length)
 
 
-@provides(_SPANS, "op_Implicit Slice")
+@provides(SPANS, "op_Implicit Slice")
 @provides(EXTENSIONS, "AsSpan")
 def _view(c: Call) -> Value:
     return part(c, flat(c), 1)
 
 
-@provides(_SPANS, "get_Item")
+@provides(SPANS, "get_Item")
 def _span_item(c: Call) -> Value:
     return c.m.element(_array(c), c.arguments[1:])
 
@@ -204,12 +204,12 @@ def _list_item(c: Call) -> Value:
     return c.m.load(place, array.element)
 
 
-@provides(_SPANS, "get_IsEmpty")
+@provides(SPANS, "get_IsEmpty")
 def _is_empty(c: Call) -> Value:
     return c.m.op("eq", _array(c).shape[0], 0)
 
 
-@provides(_SPANS, "GetPinnableReference")
+@provides(SPANS, "GetPinnableReference")
 @provides(MARSHAL, "GetReference GetArrayDataReference")
 def _first_reference(c: Call) -> Value:
     return _array(c).start
@@ -232,12 +232,12 @@ def _cast_span(c: Call) -> Value:
     return recast(c.m, _array(c), arguments_of(c.result)[0])
 
 
-@provides(_SPANS, "op_Equality op_Inequality")
+@provides(SPANS, "op_Equality op_Inequality")
 def _same_span(c: Call) -> Value:
     return arithmetic.compare(c.m, "eq" if c.name == "op_Equality" else "ne", False, *c.arguments)
 
 
-@provides(_SPANS, "GetEnumerator")
+@provides(SPANS, "GetEnumerator")
 def _enumerate(c: Call) -> Value:
     return Struct((_array(c), ir.const(ir.I32, -1)), c.result)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from gpubuild import ir
 
 from .emitter import Emitter
@@ -176,7 +178,14 @@ def _compare_references(m: Memory, name: str, left: Value, right: Value) -> ir.V
         return same if name == "eq" else m.negate(same)
     elif not all(isinstance(side, CellRef | MemoryRef | Token) for side in (left, right)):
         raise Refusal("a kernel cannot compare objects by identity", "compare numbers")
+    elif isinstance(left, CellRef) and isinstance(right, CellRef) and _are_nested(left, right):
+        raise m.needs_address(left, "for its address")
     return ir.const(ir.BOOL, (left == right) == (name == "eq"))
+
+
+def _are_nested(a: CellRef, b: CellRef) -> bool:
+    """Whether one is a member of the other, and so may have its address."""
+    return a.cell is b.cell and a.path != b.path and all(map(operator.eq, a.path, b.path))
 
 
 def may_overlap(a: MemoryRef, b: MemoryRef) -> bool:

@@ -18,7 +18,11 @@ from .._metadata.types import Field, Method, Signature, Type, name_of
 from .values import Site, Value
 
 _ENUMERATOR = "System.Collections.Generic.IEnumerator`1"
-_DISPOSAL = re.compile(r"(ldloc (box )?brfalse )?(?P<call>ldloca? (constrained )?call(virt)?)")
+_DISPOSAL = re.compile(
+    r"(ldloc box brfalse (?=ldloca )|ldloc brfalse (?=ldloc ))?"
+    r"(?P<call>ldloca? (constrained )?call(virt)?)"
+)
+"""A call on a local, which may first be tested for null."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Frame:
         if not shape or not self.callee(body[-1].operand).name.endswith("Dispose"):
             return None
         call = body[-len(shape["call"].split()) :]
+        if body[0].operand != call[0].operand:
+            return None
         if call[0].name == "ldloca":
             return call
         # Of the things that are no struct, a kernel has only a query's enumerator to dispose of.

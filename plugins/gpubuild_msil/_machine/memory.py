@@ -18,16 +18,20 @@ from .flow import Flow
 from .values import (
     NULL,
     Array,
+    Cell,
     CellRef,
     Choice,
     Compound,
     MemoryRef,
     Null,
+    Opaque,
     Refusal,
+    Roots,
     Scattered,
     Site,
     Struct,
     Value,
+    inside,
     known_integer,
     misuse,
     number,
@@ -49,6 +53,23 @@ class Memory(Flow):
         self._allocations: dict[tuple[Site, ir.Pointer, int | None], ir.Allocation] = {}
         self.addressed: set[Hashable] = set()
         """The origins of the variables that have proved to need an address."""
+        self._guards: dict[Cell, tuple[frozenset[ir.Value], Opaque]] = {}
+
+    def spoil_on_write(self, cell: Cell, array: Array, spoilt: Opaque) -> None:
+        """Make it an error to read a cell on any path that goes on to write an array."""
+        roots = (part.members for part in inside(array) if isinstance(part, Roots))
+        self._guards[cell] = frozenset().union(*roots), spoilt
+
+    def note_write(self, reference: MemoryRef) -> None:
+        """Refuse a write to a table, and spoil the cells that rely on the memory."""
+        if any(isinstance(r, ir.Allocation) and r.contents is not None for r in reference.roots):
+            raise Refusal(
+                "this writes to a static table, which kernels can only read",
+                "pass the array to the kernel as a parameter",
+            )
+        for cell, (roots, spoilt) in self._guards.items():
+            if cell in self.state and not roots.isdisjoint(reference.roots):
+                self.state[cell] = spoilt
 
     def coerce(self, value: Value, type_: Type) -> Value:
         """A value from the stack, as a place of some type keeps it."""
@@ -123,7 +144,7 @@ class Memory(Flow):
             self.store(start, value, type_)
         return start
 
-    def _needs_address(self, reference: CellRef, use: str) -> Refusal:
+    def needs_address(self, reference: CellRef, use: str) -> Refusal:
         """Ask for a variable to be kept in memory, if the kernel is translated again."""
         self.addressed.add(reference.cell.origin)
         return Refusal(
@@ -135,7 +156,7 @@ class Memory(Flow):
         if type_ == reference.type or not all(map(layout.is_plain, types)):
             return
         if len({layout.datatype_of(each).size for each in types}) > 1:
-            raise self._needs_address(reference, f"as a `{type_}`, which has another size")
+            raise self.needs_address(reference, f"as a `{type_}`, which has another size")
 
     def load(self, reference: Value, type_: Type | None, volatile: bool = False) -> Value:
         """What a reference leads to. Without a type, it is whatever a cell holds."""
@@ -218,7 +239,7 @@ class Memory(Flow):
         if not isinstance(reference, CellRef):
             return self.through(reference, lambda option: self.member(option, owner, name))
         if reference.type != owner:
-            raise self._needs_address(reference, f"in place as a `{owner}`")
+            raise self.needs_address(reference, f"in place as a `{owner}`")
         member = (layout.members(owner) or ())[index]
         return CellRef((), reference.cell, (*reference.path, index), member.type)
 
@@ -257,7 +278,7 @@ class Memory(Flow):
         if isinstance(count, ir.Const) and not count.value:
             return reference
         if isinstance(reference, CellRef):
-            raise self._needs_address(reference, "as an array")
+            raise self.needs_address(reference, "as an array")
         if not isinstance(reference, MemoryRef):
             return self.through(reference, lambda option: self.advance(option, count, element))
         if isinstance(count, ir.Const):
@@ -315,7 +336,7 @@ class Memory(Flow):
         self, reference: MemoryRef, value: ir.Value, scalar: ir.Scalar, volatile: bool = False
     ) -> None:
         """Write memory."""
-        require_writable(reference)
+        self.note_write(reference)
         address, stored = self.address(reference, scalar)
         if stored.is_float != scalar.is_float:
             value = self.op("bitcast", self.convert(value, scalar), result=stored)
@@ -344,7 +365,7 @@ class Memory(Flow):
 
     def atomic(self, operation: str, reference: MemoryRef, *operands: ir.Value) -> ir.Value:
         """Update memory indivisibly, and give the old value."""
-        require_writable(reference)
+        self.note_write(reference)
         scalar = ir.scalar_type(operands[0])
         address, stored = self.address(reference, scalar)
         if stored is not scalar:
@@ -392,14 +413,6 @@ class Memory(Flow):
         return Array.of(element, start, *(ir.const(ir.I32, extent) for extent in extents))
 
 
-def require_writable(reference: MemoryRef) -> None:
-    if any(isinstance(r, ir.Allocation) and r.contents is not None for r in reference.roots):
-        raise Refusal(
-            "this writes to a static table, which kernels can only read",
-            "pass the array to the kernel as a parameter",
-        )
-
-
 def byte_position(reference: MemoryRef) -> int | None:
     """How far a reference is from its base, if that is known."""
     if not isinstance(index := reference.index, ir.Const):
@@ -423,8 +436,17 @@ def table(name: str, element: ir.DataType, contents: bytes) -> MemoryRef:
 @lru_cache(maxsize=1024)
 def _scalars_by_offset(datatype: ir.DataType) -> dict[int, list[ir.Scalar]]:
     scalars: dict[int, list[ir.Scalar]] = {}
-    for leaf in ir.leaves(datatype):
-        scalars.setdefault(leaf.offset, []).append(leaf.type)
+    leaves = list(ir.leaves(datatype))
+    # A bool that shares its byte with a number may hold any bits, so that byte counts as a byte.
+    shared = {
+        leaf.offset + k
+        for leaf in leaves
+        if leaf.type is not ir.BOOL
+        for k in range(leaf.type.size)
+    }
+    for leaf in leaves:
+        is_byte = leaf.type is ir.BOOL and leaf.offset in shared
+        scalars.setdefault(leaf.offset, []).append(ir.U8 if is_byte else leaf.type)
     return scalars
 
 

@@ -23,7 +23,7 @@ from .flow import Edge, Loop
 from .frame import Frame
 from .joins import transform
 from .machine import Machine
-from .memory import byte_position, require_writable, table
+from .memory import byte_position, table
 from .values import NULL, Cell, CellRef, MemoryRef, Opaque, Refusal, Site, Value
 
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ class StaticInitialiser(Machine):
         pass
 
     def initialise(self, target: MemoryRef, data: bytes) -> None:
-        require_writable(target)
+        self.note_write(target)
         buffer, start = self._buffers[target.base], byte_position(target) or 0
         if not 0 <= start <= len(buffer) - len(data):
             raise Refusal("this writes outside an array")

@@ -71,6 +71,18 @@ public class Refused
             previous = next;
         }
     }
+    [Kernel] public static void Mirrored(int[] x)
+    {
+        int k = 0;
+        foreach (int value in x.Reverse()) x[k++] = value; // error: written while its `Reverse()` is read
+    }
+    struct Counts(int[] x) { public readonly void Dispose() => x[0]++; }
+    [Kernel] public static void Sometimes(int[] x)
+    {
+        var counts = new Counts(x);
+        bool wanted = x[1] > 0;
+        try { x[2] = 2; } finally { if (wanted) counts.Dispose(); } // error: cannot use `try`
+    }
 
     [Kernel] public void Instance(int[] x) { } // error: must be a static method
     [Kernel] public static void Jagged(int[][] rows) { } // error: the parameter `rows`: a `int[]` cannot be kept

@@ -55,6 +55,12 @@ unsafe struct Addresses : ICase
         MemoryMarshal.Cast<Block, int>(blocks.AsSpan())[2] = p.J;
         blocks[1] = blocks[0];
         p.Put(copy.Bits); p.Put(MemoryMarshal.Cast<Block, int>(blocks.AsSpan())[5]);
+        Union[] unions = [copy];
+        Span<byte> raw = MemoryMarshal.AsBytes(unions.AsSpan());
+        p.Put(raw[0]); raw[0] = 0x5A; p.Put(unions[0].Bits);
+        unions[0].Flag = j > 0; p.Put(unions[0].Bits); p.Put(unions[0].Flag);
+        Vector2 pair = new(1, 2);
+        p.Put((float*)&pair == &pair.X); p.Put((float*)&pair == &pair.Y);
         Vector4 vector = new(1, 2, 3, p.J);
         long whole = p.A;
         Unsafe.Add(ref vector.X, j) = 9; ((byte*)&whole)[i] ^= 1;
@@ -111,7 +117,9 @@ struct Searches : ICase
         p.Put((i & 1, some, p.F).CompareTo((j & 1, other, p.G))); p.Put(Comparer<Level>.Default.Compare((Level)i, (Level)j));
         int[] sorted = [-3, 1, 3, 3, 9, 64], keys = [i | 1, 6, -4], items = sorted[..3];
         Array.Sort(keys, items);
-        p.Put(items[0] * 10 + items[1]); p.Put(Array.BinarySearch(sorted, j));
+        p.Put(items[0] * 10 + items[1]);
+        Array.Sort<int, int>(items, null);
+        p.Put(items[0]); p.Put(Array.BinarySearch(sorted, j));
         keys.AsSpan().Sort((a, b) => b.CompareTo(a));
         d.Add(keys[0]); d.Add(sorted.AsSpan().LastIndexOf(i)); d.Add(sorted.AsSpan().Count(j)); d.Add(sorted.AsSpan().EndsWith([j, 64]));
         d.Add(Array.Exists(sorted, n => n == j)); d.Add(new[] { Level.Low, Level.High }.Contains((Level)i));
@@ -119,12 +127,16 @@ struct Searches : ICase
         p.Put(sorted.MinBy(n => n ^ j)); p.Put(sorted.Select(n => new ByParity(n * i)).Max().Value);
         p.Put(sorted.Reverse().SkipWhile(n => n > j).Index().Sum(each => each.Index * each.Item));
         p.Put(sorted.ElementAt(i & 3) + sorted.FirstOrDefault(n => n > j, 77)); p.Put(char.IsAsciiLetter((char)i));
+        int filled = 0;
+        foreach (int key in keys.Reverse()) items[filled++] = key;
+        keys[0] = 0;
+        p.Put(items[2]);
     }
 }
 
 struct Geometry : ICase
 {
-    static T Horner<T>(T z) where T : INumberBase<T> => (z * z + T.One) * T.CreateChecked(3);
+    static T Horner<T>(T z) where T : INumberBase<T> => (z * z + T.Abs(-T.One)) * T.CreateChecked(3);
 
     // A weighted sum. The offset keeps its relative error small where the terms cancel.
     static float Mix(Vector4 v) => 64 + Vector4.Dot(v, new Vector4(1, 2, 3, 5));
