@@ -1,7 +1,12 @@
 """Turns a kernel with `forall` loops into ordinary kernels, and a plan by which to run them.
 
-`_loops` decides which loops are parallel, `_schedules` how each is dealt out to threads, and
-`_planning` splits the code around them between the host and the device.
+| Step | Starts in | With the help of |
+|---|---|---|
+| Decide which loops are parallel | `_loops` | `_nests`, `_inner_loops`, `_updates`, `_conflicts` |
+| Find their reductions | `_recognition` | `_accumulations`, `_extremes`, `_keys`, `_totals` |
+| Choose how each is dealt out | `_schedules` | `_traits`, `_teams`, `_staging`, `_tallies` |
+| Write its grid and its threads | `_grids`, `_tiling` | `_jam`, `_reductions`, `_partials` |
+| Split the code around them | `_planning` | `_placement`, `_linking`, `_script` |
 """
 
 from __future__ import annotations

@@ -19,10 +19,9 @@ import numpy as np
 from gpubuild import ir
 
 from . import _flow
-from ._memory import Access, Memory, accesses, changes, fields_overlap
+from ._memory import Access, Memory, accesses, changes, fields_overlap, is_owned
 from ._sampling import COMPARISONS, Sampler, Samples
 from ._subscripts import Ownership
-from ._updates import is_owned
 
 _SIZE = 100_002
 _CHOICES: tuple[Callable[[int], int], ...] = (

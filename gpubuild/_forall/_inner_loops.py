@@ -12,10 +12,8 @@ from dataclasses import replace
 from gpubuild import ir
 
 from . import _flow, _nests
-from ._memory import Memory, accesses, changes, is_ordered
+from ._memory import Memory, accesses, changes, is_blind, is_ordered, is_owned, is_private
 from ._subscripts import Ownership, Polynomial
-from ._tallies import is_blind
-from ._updates import is_owned, is_private
 
 _MOST_REPEATED = 24
 """The most statements before an inner loop that each of its rounds may repeat."""
@@ -106,7 +104,7 @@ def leaps(inner: ir.Forall, memory: Memory) -> bool:
     return not all(stride.is_small for stride in strides)
 
 
-def widened(
+def with_row_index(
     loop: ir.Forall, read_outside: Collection[ir.Variable], memory: Memory
 ) -> tuple[ir.Body, ir.Forall] | None:
     """A loop that ends in a walk along a row, with one more index; and the code before it."""
@@ -123,6 +121,6 @@ def widened(
         return None
     before, wide = whole
     memory.definitions |= ir.definitions((*before, wide))
-    if further := widened(wide, read_outside, memory):
+    if further := with_row_index(wide, read_outside, memory):
         return before + further[0], further[1]
     return whole if walks_rows(inner, loop, memory) and is_independent(wide, memory) else None

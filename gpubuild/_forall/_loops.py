@@ -11,12 +11,14 @@ from gpubuild.plugin import Diagnostic
 
 from . import _flow, _nests, _warnings
 from ._conflicts import find_conflict
-from ._inner_loops import widened
+from ._inner_loops import with_row_index
 from ._keys import recognise
 from ._memory import Memory
 from ._recognition import Carried, NeedsOrder
 from ._reductions import Reduction
-from ._updates import gather_totals, make_atomic
+from ._reuse import keep_in_registers, share_loads
+from ._totals import gather_totals
+from ._updates import make_atomic
 
 _ENOUGH_TO_FOLD = 1024
 """With so many iterations of its other indices, a loop need not deal out the one that shares."""
@@ -87,7 +89,7 @@ class Analysis:
             raise _InOrder(_warnings.leaves_early(jumps[0], body))
 
         fixed, body = _flow.with_reads_first(body)
-        body = memory.share_loads(body, unwritten_only=True)
+        body = share_loads(body, memory, unwritten_only=True)
 
         plain = replace(loop, body=body)
         loop, kinds = make_atomic(plain, memory)
@@ -95,7 +97,7 @@ class Analysis:
             raise _InOrder(_warnings.conflicts(conflict, memory))
         start = (*fitting, *fixed)
         made = self._recognised(loop, read_outside, counts)
-        if wider := widened(loop, read_outside, memory):
+        if wider := with_row_index(loop, read_outside, memory):
             with suppress(_InOrder):
                 return (*start, *wider[0], *self._recognised(wider[1], read_outside, counts))
         return start + self._with_folding(plain, made, read_outside)
@@ -106,7 +108,7 @@ class Analysis:
         """A loop without conflicts, with the code around it that its reductions need."""
         memory = self._memory
         before, loop, after = gather_totals(loop, memory)
-        loop = replace(loop, body=memory.share_loads(memory.keep_in_registers(loop.body)))
+        loop = replace(loop, body=share_loads(keep_in_registers(loop.body, memory), memory))
         try:
             keys, found = recognise(loop, read_outside, memory)
         except Carried as carried:

@@ -1,16 +1,15 @@
-"""Which accesses may meet, and the removal of those that repeat others."""
+"""Which accesses may meet."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from gpubuild import ir
 
 from . import _flow
-from ._subscripts import Ownership, Subscripts
+from ._subscripts import Ownership
 
 Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
@@ -25,10 +24,10 @@ def changes(body: ir.Body) -> list[Access]:
 
 
 def accessed_type(access: Access) -> ir.Scalar:
-    return ir.scalar_type(_value_at(access))
+    return ir.scalar_type(value_at(access))
 
 
-def _value_at(access: Access) -> ir.Value:
+def value_at(access: Access) -> ir.Value:
     return access.value if isinstance(access, ir.Store) else access.result
 
 
@@ -116,131 +115,34 @@ class Memory:
             {p, q} in self._twins or {p, q} & self._unchecked for p, q in pairs
         )
 
-    def share_loads(
-        self, body: ir.Body, earlier: ir.Body = (), unwritten_only: bool = False
-    ) -> ir.Body:
-        """Use the value that is already at hand in place of a load or an operation.
 
-        `earlier` defines values that the body uses, and that the kernel itself does not have.
-        """
-        if is_ordered(body):
-            return body
-        written = changes(body) if unwritten_only else []
-        definitions = self.definitions | ir.definitions(earlier)
-        subscripts = Subscripts(definitions)
-        same: dict[ir.Value, ir.Value] = {}
+def is_private(access: Access) -> bool:
+    """Whether an access is to an array that each iteration makes for itself."""
+    return ir.pointer_type(access.address.base).space is ir.Space.LOCAL
 
-        def key(access: Access) -> Hashable:
-            address = access.address
-            place = address.base, address.index.type, subscripts.of(address.index), address.offset
-            return place, accessed_type(access)
 
-        def visit(
-            body: ir.Body, pure: dict[Hashable, ir.Value], held: dict[Hashable, ir.Load | ir.Store]
-        ) -> Iterator[ir.Statement]:
-            for statement in body:
-                statement = ir.map_operands(statement, lambda value: same.get(value, value))
-                if (temp := ir.result(statement)) is not None:
-                    definitions[temp] = statement
-                    if isinstance(statement, ir.Apply):
-                        operation = statement.operation, statement.operands, temp.type
-                        if (first := pure.setdefault(operation, temp)) is not temp:
-                            same[temp] = first
-                            continue
-                if isinstance(statement, ir.Load):
-                    if not any(self.shares_array(statement, change) for change in written):
-                        source = held.setdefault(key(statement), statement)
-                        if source is not statement:
-                            same[statement.result] = _value_at(source)
-                            continue
-                    yield statement
-                    continue
-                inner = changes((statement,))
-                kept = {
-                    place: access
-                    for place, access in held.items()
-                    if not any(self.may_meet(access, change) for change in inner)
-                }
-                entry = kept if isinstance(statement, ir.Loop | ir.Forall) else held
-                parts = [visit(part, dict(pure), dict(entry)) for part in ir.bodies(statement)]
-                yield _flow.with_bodies(statement, parts)
-                held = kept
-                if isinstance(statement, ir.Store) and not unwritten_only:
-                    held[key(statement)] = statement
+def is_owned(access: Access, others: Sequence[Access], owners: Ownership, memory: Memory) -> bool:
+    """Whether it is proved that no other iteration reaches this element by one of `others`."""
+    base, region = access.address.base, owners.region(access.address.index)
+    return is_private(access) or (
+        region is not None
+        and base not in owners.varying
+        and all(
+            other.address.base is base and owners.region(other.address.index) == region
+            for other in others
+            if memory.shares_array(access, other)
+        )
+    )
 
-        return tuple(visit(body, {}, {}))
 
-    def equal_values(self, body: ir.Body) -> dict[ir.Value, ir.Value]:
-        """For each temp that repeats an earlier one's work, even in another branch, that one."""
-        written, same = changes(body), dict[ir.Value, ir.Value]()
-        first: dict[Hashable, ir.Value] = {}
-        for statement in () if is_ordered(body) else ir.walk(body):
-            if isinstance(statement, ir.Apply):
-                work: Hashable = statement.operation
-            elif isinstance(statement, ir.Load) and not any(
-                self.may_meet(statement, w) for w in written
-            ):
-                work = statement.address.offset
-            else:
-                continue
-            if temp := statement.result:
-                operands = (same.get(value, value) for value in ir.operands(statement))
-                same[temp] = first.setdefault((work, temp.type, *operands), temp)
-        return same
-
-    def keep_in_registers(self, body: ir.Body) -> ir.Body:
-        """Hold in a variable each element that an inner loop updates again and again."""
-        if is_ordered(body):
-            return body
-        return ir.rewrite(body, lambda s: self._promote(s) if isinstance(s, ir.Loop) else (s,))
-
-    def _promote(self, loop: ir.Loop) -> ir.Body:
-        tests = [k for k, statement in enumerate(loop.body) if _flow.escapes((statement,))]
-        if len(tests) != 1 or _flow.escapes((loop,)) or _flow.holds(loop.body, ir.Check):
-            return (loop,)
-        header, rest = loop.body[: tests[0] + 1], loop.body[tests[0] + 1 :]
-        inner = ir.definitions(loop.body)
-        changing = [temp for temp, statement in inner.items() if not _flow.is_pure(statement)]
-        varying = _flow.Influence(loop.body, changing).values
-        if not all(
-            _flow.is_pure(s) or isinstance(s, ir.Read | ir.If | ir.Break) for s in ir.walk(header)
-        ):
-            return (loop,)
-        cells: dict[ir.Address, ir.Variable] = {}
-        for store in rest:
-            if isinstance(store, ir.Store) and varying.isdisjoint(ir.operands(store)[:2]):
-                rivals = [s for s in accesses(loop.body) if self.may_meet(s, store)]
-                if all(
-                    s.address == store.address
-                    and not isinstance(s, ir.Atomic)
-                    and accessed_type(s) is store.value.type
-                    for s in rivals
-                ):
-                    cells[store.address] = ir.Variable(store.value.type, "element")
-        if not cells:
-            return (loop,)
-
-        def use_cell(statement: ir.Statement) -> Iterator[ir.Statement]:
-            match statement:
-                case ir.Load(temp, address, location) if address in cells:
-                    yield ir.Read(temp, cells[address], location)
-                case ir.Store(address, value, location) if address in cells:
-                    yield ir.Write(cells[address], value, location)
-                case _:
-                    yield statement
-
-        # The loop's own test goes first, since the element need not exist if the loop never runs.
-        builder, copies = ir.Builder(loop.location), dict[ir.Value, ir.Value]()
-        wanted = _flow.needed(rest, (v for a in cells for v in (a.base, a.index)))
-        addressing = tuple(s for s in rest if ir.result(s) in wanted)
-        (guard,) = _flow.clone((ir.Block(loop.label, header + addressing, loop.location),), copies)
-        places = {
-            ir.Address(copies.get(a.base, a.base), copies.get(a.index, a.index), a.offset): cell
-            for a, cell in cells.items()
-        }
-        for address, cell in places.items():
-            builder.write(cell, builder.load(address, ir.scalar_type(cell)))
-        builder.emit(replace(loop, body=ir.rewrite(loop.body, use_cell)))
-        for address, cell in places.items():
-            builder.store(address, builder.read(cell))
-        return (ir.map_bodies(guard, lambda entry: entry + builder.finish()),)
+def is_blind(update: ir.Atomic, body: ir.Body, memory: Memory) -> bool:
+    """Whether a body does nothing with an array but this kind of update, and never looks at it."""
+    used = {value for statement in ir.walk(body) for value in ir.operands(statement)}
+    return update.operation in ("add", "and", "or", "xor") and all(
+        isinstance(access, ir.Atomic)
+        and access.operation == update.operation
+        and access.address.base is update.address.base
+        and access.result not in used
+        for access in accesses(body)
+        if memory.may_meet(access, update)
+    )

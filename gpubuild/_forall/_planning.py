@@ -10,13 +10,14 @@ from typing import Any
 from gpubuild import ir
 
 from . import _flow, _schedules
+from ._grids import Device, Grid
 from ._linking import Fetch, Linker
 from ._loops import ParallelLoop
 from ._memory import Memory, accesses, changes
 from ._partials import Partials
 from ._placement import Placement, with_one_return, without_escapes
 from ._script import Occupancy, Script, Stage, encode
-from ._tiling import Device, Tiling
+from ._tiling import Tiling
 from ._words import POINTER
 
 _MOST_REPEATED = 48
@@ -203,18 +204,17 @@ class Planner:
                 schedule = replace(schedule, outputs=None)
             if not keeps_grid:
                 self._script.steps.append((occupancy := Occupancy()).step)
-            tiling = Tiling(host, loop, schedule, self._device, occupancy)
-            is_chosen = host.apply("and", is_left, tiling.suits)
-            is_left = host.apply("and", is_left, host.apply("not", tiling.suits))
-            grid = [host.apply("select", is_chosen, tiling.grid[0], 0), *tiling.grid[1:]]
+            grid = Grid(host, loop, schedule, self._device, occupancy)
+            is_chosen = host.apply("and", is_left, grid.suits)
+            is_left = host.apply("and", is_left, host.apply("not", grid.suits))
+            extents = [host.apply("select", is_chosen, grid.extents[0], 0), *grid.extents[1:]]
             if loop.reductions:
-                blocks = host.apply(
-                    "add", blocks, reduce(lambda a, b: host.apply("mul", a, b), grid)
-                )
-            body = _flow.clone((*self._waiting, *tiling.threads(self._memory, partials)), {})
+                count = reduce(lambda a, b: host.apply("mul", a, b), extents)
+                blocks = host.apply("add", blocks, count)
+            body = _flow.clone((*self._waiting, *Tiling(grid).threads(self._memory, partials)), {})
             asked = None if keeps_grid else occupancy
             stages.append(
-                Stage(body, location, tiling.block, grid, schedule.aligned, asked, tiling.streams)
+                Stage(body, location, grid.block, extents, schedule.aligned, asked, grid.streams)
             )
             # The order of a sum follows from the grid, and must not change with an address.
             keeps_grid = bool(schedule.aligned)

@@ -12,6 +12,7 @@ from ._accumulations import accumulation_kind
 from ._extremes import find_policy
 from ._memory import Memory
 from ._reductions import Accumulation, Choice, Reduction
+from ._reuse import equal_values
 
 
 class Carried(Exception):
@@ -158,7 +159,7 @@ class Recogniser:
             or any(isinstance(holder.type, ir.Pointer) for holder in influence.values)
         ):
             return []
-        same = self._memory.equal_values(self._loop.body)
+        same = equal_values(self._loop.body, self._memory)
         policy = find_policy(self._loop.body, leader, companions, self._definitions, same)
         if policy is None:
             return []

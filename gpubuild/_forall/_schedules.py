@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from . import _flow, _words
 from ._flattening import Flattening, flatten
-from ._jam import variation
 from ._loops import ParallelLoop
-from ._memory import Memory, accessed_type, accesses, changes, is_ordered
+from ._memory import Memory
 from ._partials import GPU_BLOCK
-from ._staging import Staging, find_stagings
-from ._streaming import Outputs, find_outputs
-from ._subscripts import Ownership, Polynomial
+from ._staging import Staging
+from ._streaming import Outputs
 from ._tallies import Tally, find_tallies
 from ._teams import for_team
+from ._traits import SHORT_BODY, Traits
 
 WIDE_BYTES = 16
 """The widest access that a GPU has."""
 
-_SHORT_BODY = 80
-"""The most statements of a body that is limited by memory, and is worth copying."""
 _PANEL_BYTES = 16 * 1024
 """The shared memory that every GPU has."""
 _SPARE_BYTES = {True: 12 * 1024, False: 32 * 1024}
@@ -33,9 +28,6 @@ _ROW_CHUNKS = {True: (64, 32, 16, 8), False: (64, 32)}
 """How many rounds of an inner loop to stage at once, on a GPU and on a CPU."""
 _LONG_ROW = 24
 """The fewest rounds of an inner loop that are worth a whole warp."""
-_TILE_STATEMENTS = 4000
-_TILE_WORDS = 64
-"""The registers that a thread's running values may fill."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +85,7 @@ class Schedule:
 
 def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
     """The schedules to compile. A launch uses the first whose conditions hold, or the last."""
-    traits = _Traits(loop, memory)
+    traits = Traits(loop, memory)
     schedules = _for_gpu(traits) if on_gpu else _for_cpu(traits)
     if traits.is_short and (flattening := flatten(loop.nest)):
         flat = choose(replace(loop, nest=flattening.nest), memory, on_gpu)
@@ -112,7 +104,7 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
     return schedules
 
 
-def _for_cpu(traits: _Traits) -> list[Schedule]:
+def _for_cpu(traits: Traits) -> list[Schedule]:
     plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE, on_gpu=False)
     # Then only the last tile of a row needs a mask, which would cost as much as a short body.
     plain = replace(plain, strides=traits.is_short)
@@ -128,7 +120,7 @@ def _for_cpu(traits: _Traits) -> list[Schedule]:
     return [folded, *along_rows, plain]
 
 
-def _along_rows(plain: Schedule, traits: _Traits) -> list[Schedule]:
+def _along_rows(plain: Schedule, traits: Traits) -> list[Schedule]:
     """Where each iteration walks a row of its own, a warp fetches pieces of its rows together."""
     if not (traits.can_copy and traits.can_repeat):
         return []
@@ -159,7 +151,7 @@ def _along_rows(plain: Schedule, traits: _Traits) -> list[Schedule]:
     ]
 
 
-def _for_gpu(traits: _Traits) -> list[Schedule]:
+def _for_gpu(traits: Traits) -> list[Schedule]:
     rank = len(traits.axes)
     plain = Schedule(traits.axes, GPU_BLOCK, GPU_BLOCK if rank == 1 else None)
     if traits.can_copy and traits.is_short:
@@ -185,13 +177,13 @@ def _for_gpu(traits: _Traits) -> list[Schedule]:
     return [tiled, *along_rows, general]
 
 
-def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
+def _streaming(plain: Schedule, traits: Traits) -> list[Schedule]:
     """Bandwidth comes from wide accesses, and from many loads under way at once."""
     streams = traits.streams()
     if not streams:
         return [replace(plain, repeats=4)]
     run = min(WIDE_BYTES // min(scalar.size for scalar in streams.values()), 8)
-    most = min(16 // max(len(streams), traits.kept_words), _SHORT_BODY * 2 // traits.size)
+    most = min(16 // max(len(streams), traits.kept_words), SHORT_BODY * 2 // traits.size)
     repeats = max(most // run, 1) if traits.loop.reductions else 1
     repeats = 1 << repeats.bit_length() - 1
     general = replace(plain, run=run, repeats=repeats)
@@ -199,98 +191,3 @@ def _streaming(plain: Schedule, traits: _Traits) -> list[Schedule]:
     if not traits.loop.reductions:
         general = replace(plain, repeats=4)
     return [replace(plain, run=run, repeats=repeats, aligned=tuple(streams)), general]
-
-
-class _Traits:
-    """What about a loop bears on its schedule."""
-
-    def __init__(self, loop: ParallelLoop, memory: Memory) -> None:
-        self.loop, self._memory = loop, memory
-        self._body = body = loop.nest.body
-        self._owners = Ownership(loop.nest, memory.definitions)
-        self._own = [variable for reduction in loop.reductions for variable in reduction.variables]
-        self.size = size = max(sum(1 for _ in ir.walk(body)), 1)
-        self.kept_words = sum(_words.count(ir.scalar_type(variable)) for variable in self._own)
-        self.axes = self._order_axes()
-        self.is_short = size <= _SHORT_BODY and not _flow.holds(body, ir.Loop)
-        self.can_copy = not (
-            is_ordered(body)
-            or _flow.holds(body, (ir.Check, ir.Print))
-            or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(body))
-        )
-        counting = variation(body, loop.nest.indices[self.axes[0]], self._own).values
-        held = [v for v in ir.variables(body) if v in counting and isinstance(v.type, ir.Scalar)]
-        words = sum(_words.count(ir.scalar_type(variable)) for variable in held)
-        room = max(min(_TILE_WORDS // max(words, 1), _TILE_STATEMENTS // size), 1)
-        self.room = 1 << room.bit_length() - 1
-        """How many copies of the body fit in a thread: a power of two."""
-
-    def _stride(self, address: ir.Address, axis: int) -> Polynomial:
-        polynomial = self._owners.subscripts.of(address.index)
-        return polynomial.coefficient(self.loop.nest.indices[axis])
-
-    def _order_axes(self) -> tuple[int, ...]:
-        """Neighbouring threads take the index along which most accesses are adjacent."""
-        axes = list(reversed(range(len(self.loop.nest.indices))))
-        if not any(reduction.needs_order for reduction in self.loop.reductions):
-            steps = Polynomial.of(1), Polynomial.of(-1)
-            touching = accesses(self._body)
-            best = max(
-                axes, key=lambda k: sum(self._stride(s.address, k) in steps for s in touching)
-            )
-            axes.sort(key=lambda axis: axis != best)
-        return tuple(axes)
-
-    def streams(self) -> dict[ir.Value, ir.Scalar]:
-        """The arrays whose element `i` iteration `i` always reaches, with their scalar types."""
-        own, inner = Polynomial.of(self.loop.nest.indices[0]), ir.definitions(self._body)
-        return {
-            access.address.base: accessed_type(access)
-            for access in self._body
-            if isinstance(access, ir.Load | ir.Store)
-            and isinstance(access.address.base, ir.Temp)
-            and access.address.base not in inner
-            and ir.pointer_type(access.address.base).element is accessed_type(access)
-            and self._owners.subscripts.of(access.address.index) == own
-        }
-
-    def outputs(self) -> Outputs | None:
-        index = self.loop.nest.indices[self.axes[0]]
-        return find_outputs(self._body, index, self._owners.subscripts)
-
-    def stagings(self, directions: int) -> Iterator[Staging]:
-        """The inner loops that a tile with so many directions could stage."""
-        nest = self.loop.nest
-        indices = [nest.indices[axis] for axis in self.axes[:directions]]
-        return find_stagings(nest, indices, self._own, self._memory)
-
-    def shares_along(self, direction: int) -> bool:
-        """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""
-        if direction >= len(self.axes):
-            return False
-        influence = variation(self._body, self.loop.nest.indices[self.axes[direction]], self._own)
-        return any(
-            isinstance(load, ir.Load)
-            and not influence.reaches(load)
-            and not influence.controls(load)
-            for inner in ir.walk(self._body)
-            if isinstance(inner, ir.Loop)
-            for load in ir.walk(inner.body)
-        )
-
-    @property
-    def can_repeat(self) -> bool:
-        """Whether an iteration without its stores is harmless, even while the real one runs."""
-        if _flow.holds(self._body, ir.Atomic):
-            return False
-        written = changes(self._body)
-        racing = [
-            load.result
-            for load in accesses(self._body)
-            if isinstance(load, ir.Load) and any(self._memory.may_meet(load, w) for w in written)
-        ]
-        influence = _flow.Influence(self._body, racing)
-        return not influence.labels and not any(
-            isinstance(s, ir.Load) and (influence.reaches(s) or influence.controls(s))
-            for s in ir.walk(self._body)
-        )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from ._memory import Memory, accessed_type, accesses, is_ordered
+from ._memory import Memory, accessed_type, accesses, is_blind, is_ordered
 from ._reductions import identity
 
 
@@ -26,19 +26,6 @@ class Tally:
         for extent in self.shape[1:]:
             total = builder.apply("mul", total, extent)
         return total
-
-
-def is_blind(update: ir.Atomic, body: ir.Body, memory: Memory) -> bool:
-    """Whether a body does nothing with an array but this kind of update, and never looks at it."""
-    used = {value for statement in ir.walk(body) for value in ir.operands(statement)}
-    return update.operation in ("add", "and", "or", "xor") and all(
-        isinstance(access, ir.Atomic)
-        and access.operation == update.operation
-        and access.address.base is update.address.base
-        and access.result not in used
-        for access in accesses(body)
-        if memory.may_meet(access, update)
-    )
 
 
 def find_tallies(body: ir.Body, memory: Memory, room: int) -> tuple[Tally, ...]:

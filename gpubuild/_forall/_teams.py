@@ -11,12 +11,11 @@ from . import _flow, _nests
 from ._inner_loops import as_forall, is_independent, leaps, walks_rows
 from ._jam import Copy, jam
 from ._loops import ParallelLoop
-from ._memory import Memory, accesses, changes
+from ._memory import Memory, accesses, changes, is_owned
 from ._partials import States
 from ._recognition import Carried, NeedsOrder, Recogniser
 from ._reductions import Choice, Reduction
 from ._subscripts import Ownership
-from ._updates import is_owned
 
 
 class _Unsuitable(Exception):

@@ -1,198 +1,32 @@
-"""A loop under one schedule: the host's arithmetic for its grid, and the code of its threads."""
+"""The code that a loop's threads run, each for its part of a block's tiles."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 from gpubuild import ir
 
-from . import _flow, _streaming
+from ._grids import Grid, all_of
 from ._jam import Copy, jam
-from ._loops import ParallelLoop
 from ._memory import Memory
-from ._nests import capped_product, folded
-from ._partials import MOST_BLOCKS, Partials
-from ._schedules import WIDE_BYTES, Schedule
-from ._script import Occupancy
+from ._partials import Partials
+from ._reuse import share_loads
 from ._staging import Side
 from ._tallies import redirect, tallying
 
-_CPU_GRAIN = 512
-"""The fewest tiles of a short body that are worth a core's while."""
-_BLOCKS_TO_BALANCE = 4
-"""With fewer blocks than this for each compute unit, some units idle while others finish."""
-_SHORT_ROW = 32
-"""Below this, starting a row costs a core more than gathering its elements does."""
-_TALLY_GRAIN = 16
-"""The fewest iterations for each element of an array that make copies of it worth their while."""
-
-
-@dataclass(frozen=True)
-class Device:
-    """The values that the runtime provides."""
-
-    units: ir.Temp
-    origin: tuple[ir.Temp, ir.Temp, ir.Temp]
-    """The first block of a launch, where a grid is so large that it takes several."""
-
-
-@dataclass(frozen=True)
-class _Axis:
-    index: ir.Temp
-    extent: ir.Value
-    shift: ir.Value
-    """The binary logarithm of the number of threads along it. All spans are powers of two."""
-    share: int
-    """The iterations that a thread takes along it."""
-    span: ir.Value
-    tiles: ir.Value
-
-
-def _all(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
-    return reduce(lambda a, b: builder.apply("and", a, b), [ir.TRUE, *conditions])
-
 
 class Tiling:
-    """Emits the host's arithmetic when it is made."""
+    """A loop's iterations, as a grid deals them out."""
 
-    def __init__(
-        self,
-        host: ir.Builder,
-        loop: ParallelLoop,
-        schedule: Schedule,
-        device: Device,
-        occupancy: Occupancy,
-    ) -> None:
-        conditions: list[ir.Value] = []
-        if schedule.flattening:
-            nest, conditions = schedule.flattening.on_host(host, loop.nest)
-            loop = replace(loop, nest=nest)
-        if schedule.folded is not None:
-            loop = replace(
-                loop, nest=replace(loop.nest, body=folded(loop.nest, schedule.folded).body)
-            )
-        if schedule.team:
-            loop = replace(loop, nest=replace(loop.nest, body=schedule.team))
-        self._loop, self._schedule, self._device = loop, schedule, device
-        self._occupancy = occupancy
-        self._strides = bool(loop.reductions or schedule.tallies or schedule.strides)
-        """Whether a block takes many tiles, and not one."""
-        self.streams: tuple[ir.Value, Sequence[ir.Value]] | None = None
-        """A condition, and the arrays that are then best written past the caches."""
-        if outputs := schedule.outputs:
-            self.streams = self._is_large(host, outputs.size), outputs.bases
-            self._phase = outputs.phase(host)
-        self._axes: list[_Axis] = []
-        shares = (schedule.run * schedule.repeats, schedule.rows, 1)
-        left = self._block_shift(host)
-        self.block = host.apply("shl", 1, left)
-        """The threads of a block."""
-        if schedule.team:
-            left = ir.const(ir.I32, 0)
-        for position, (k, share) in enumerate(zip(schedule.axes, shares, strict=False)):
-            extent = loop.nest.extents[k]
-            shift = left
-            if position == 0 and schedule.width:
-                shift = ir.const(ir.I32, schedule.width.bit_length() - 1)
-            elif position < len(schedule.axes) - 1 and not schedule.width:
-                needed = host.apply(
-                    "quot", host.apply("sub", host.apply("max", extent, 1), 1), share
-                )
-                bits = host.apply("sub", ir.scalar_type(extent).bits, host.apply("clz", needed))
-                shift = host.apply("min", bits, left)
-            left = host.apply("sub", left, shift)
-            span = host.convert(host.apply("shl", share, shift), ir.scalar_type(extent))
-            tiles = self._divide_up(host, extent, span)
-            if position == 0 and self.streams:  # Moving a row's tiles back uncovers its end.
-                tiles = host.apply(
-                    "add", tiles, host.convert(self.streams[0], ir.scalar_type(tiles))
-                )
-            self._axes.append(_Axis(loop.nest.indices[k], extent, shift, share, span, tiles))
-        self.suits = _all(host, conditions + self._conditions(host))
-        """Whether the schedule's conditions hold."""
-        self.grid = self._bounded_grid(host) if self._strides else [a.tiles for a in self._axes]
-
-    def _is_large(self, host: ir.Builder, size: int) -> ir.Value:
-        """Whether the loop writes enough, in long enough rows, if an iteration writes so much."""
-        extents = self._loop.nest.extents
-        row, least = extents[self._schedule.axes[0]], _streaming.LARGE_BYTES // size
-        total: ir.Value = ir.const(ir.I64, 1)
-        for extent in extents:
-            count = host.apply("min", host.apply("max", host.convert(extent, ir.I64), 0), least)
-            total = host.apply("min", host.apply("mul", total, count), least)
-        conditions = [
-            host.apply("eq", total, least),
-            host.apply("ge", row, _streaming.LONG_ROW_BYTES // size),
-            host.apply("le", row, ir.scalar_type(row).maximum - 2 * ir.WARP_SIZE),
-        ]
-        return _all(host, conditions)
-
-    def _block_shift(self, host: ir.Builder) -> ir.Value:
-        """The binary logarithm of a block's size."""
-        threads: ir.Value = ir.const(ir.I32, self._schedule.block)
-        if self._schedule.adapts:
-            blocks = host.apply("mul", self._device.units, _BLOCKS_TO_BALANCE)
-            iterations = capped_product(host, self._loop.nest.extents)
-            share = host.apply("quot", iterations, host.convert(blocks, ir.I64))
-            share = host.apply("min", share, host.convert(self._occupancy.threads, ir.I64))
-            threads = host.apply("max", host.convert(share, ir.I32), ir.WARP_SIZE)
-        return host.apply("sub", 31, host.apply("clz", threads))
-
-    @staticmethod
-    def _divide_up(host: ir.Builder, count: ir.Value, size: ir.Operand) -> ir.Value:
-        """It is 0 for a count that is not positive."""
-        whole = host.apply("add", host.apply("quot", host.apply("sub", count, 1), size), 1)
-        return host.apply("select", host.apply("gt", count, 0), whole, 0)
-
-    def _conditions(self, host: ir.Builder) -> list[ir.Value]:
-        conditions = []
-        if aligned := self._schedule.aligned:
-            addresses = (host.apply("address_bits", pointer) for pointer in aligned)
-            bits = reduce(lambda a, b: host.apply("or", a, b), addresses)
-            conditions.append(host.apply("eq", host.apply("and", bits, WIDE_BYTES - 1), 0))
-        if (short := self._schedule.folded) is not None:
-            conditions.append(host.apply("lt", self._loop.nest.extents[short], _SHORT_ROW))
-            conditions.append(host.apply("ge", self._axes[0].extent, _SHORT_ROW))
-        if self._schedule.needs_many:
-            tiles = capped_product(host, [axis.tiles for axis in self._axes])
-            half = host.convert(host.apply("quot", self._device.units, 2), ir.I64)
-            conditions.append(host.apply("ge", tiles, half))
-            conditions += (host.apply("ge", axis.extent, axis.span) for axis in self._axes)
-        conditions += (host.apply("ge", n, least) for n, least in self._schedule.at_least)
-        for tally in self._schedule.tallies:
-            size = host.convert(tally.size(host), ir.I64)
-            conditions.append(host.apply("le", size, tally.copy.count or 0))
-            iterations = capped_product(host, [axis.extent for axis in self._axes])
-            conditions.append(host.apply("ge", iterations, host.apply("mul", size, _TALLY_GRAIN)))
-        return conditions
-
-    def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
-        """At least one block, and so few that one more can join their results."""
-        schedule, grid = self._schedule, dict[int, ir.Value]()
-        if schedule.on_gpu:
-            # Blocks have equal work, so any that had to wait for room would run on an idle device.
-            resident: ir.Value = self._occupancy.blocks
-            if schedule.adapts:
-                threads = host.apply("mul", resident, self._occupancy.threads)
-                resident = host.apply("quot", threads, self.block)
-            room = host.apply("min", host.apply("mul", self._device.units, resident), MOST_BLOCKS)
-        else:
-            # The number of cores is left out, so that it cannot change the order of a sum.
-            room = ir.const(ir.I32, MOST_BLOCKS // 8)
-            if not any(map(_flow.is_slow, ir.walk(self._loop.nest.body))):
-                tiles = capped_product(host, [axis.tiles for axis in self._axes])
-                worth = host.apply("min", host.apply("quot", tiles, _CPU_GRAIN), MOST_BLOCKS // 8)
-                room = host.apply("max", host.convert(worth, ir.I32), 1)
-        order = list(enumerate(self._axes))
-        for position, axis in order if schedule.on_gpu else reversed(order):
-            most = host.convert(room, ir.scalar_type(axis.tiles))
-            blocks = host.apply("max", host.apply("min", axis.tiles, most), 1)
-            grid[position] = host.convert(blocks, ir.I32)
-            room = host.apply("quot", room, grid[position])
-        return [grid[position] for position, _ in order]
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self._loop, self._schedule, self._axes = (
+            grid,
+            grid.loop,
+            grid.schedule,
+            grid.axes,
+        )
 
     def threads(self, memory: Memory, partials: Partials) -> ir.Body:
         """The code that each thread runs."""
@@ -205,12 +39,12 @@ class Tiling:
             corners: list[ir.Value] = []
             for position in reversed(range(len(self._axes))):
                 corners.insert(0, loops.enter_context(self._each_tile(builder, position)))
-            if schedule.outputs and self.streams:
+            if schedule.outputs and self._grid.streams:
                 row: dict[ir.Value, ir.Value] = {
                     axis.index: at for axis, at in zip(self._axes, corners, strict=True)
                 }
-                lead = schedule.outputs.lead(builder, self._phase, row)
-                lead = builder.apply("select", self.streams[0], lead, 0)
+                lead = schedule.outputs.lead(builder, self._grid.phase, row)
+                lead = builder.apply("select", self._grid.streams[0], lead, 0)
                 corners[0] = builder.apply(
                     "sub", corners[0], builder.convert(lead, ir.scalar_type(corners[0]))
                 )
@@ -223,7 +57,7 @@ class Tiling:
             while len(states) > 1:
                 pairs = zip(states[::2], states[1::2], strict=True)
                 states = [partials.join(builder, a, b) for a, b in pairs]
-            partials.publish(builder, states[0], self.block)
+            partials.publish(builder, states[0], self._grid.block)
         return builder.finish()
 
     @contextmanager
@@ -232,8 +66,8 @@ class Tiling:
         axis, name = self._axes[position], "xyz"[position]
         scalar = ir.scalar_type(axis.extent)
         block = builder.convert(builder.apply(f"block_idx.{name}"), scalar)
-        if not self._strides:
-            origin = builder.convert(self._device.origin[position], scalar)
+        if not self._grid.strides:
+            origin = builder.convert(self._grid.device.origin[position], scalar)
             yield builder.apply("mul_nowrap", builder.apply("add_nowrap", origin, block), axis.span)
             return
         blocks = builder.convert(builder.apply(f"grid_dim.{name}"), scalar)
@@ -260,9 +94,9 @@ class Tiling:
             scalar, place = ir.scalar_type(corner), rest
             if position == 0 and (schedule.width == schedule.block or len(self._axes) == 1):
                 rest = ir.const(ir.I32, 0)
-                if axis.share == 1 and not self._strides:
+                if axis.share == 1 and not self._grid.strides:
                     # In this form, a CPU backend can run neighbouring blocks as one.
-                    origin = builder.convert(self._device.origin[0], scalar)
+                    origin = builder.convert(self._grid.device.origin[0], scalar)
                     start = builder.apply("mul_nowrap", origin, axis.span)
                     firsts.append(
                         builder.apply("add_nowrap", start, builder.global_idx("x", scalar))
@@ -317,7 +151,7 @@ class Tiling:
 
         def run(copies: Sequence[Copy]) -> None:
             body = jam(loop.nest.body, indices, copies)
-            body = memory.share_loads(body, positions) if copies[1:] else body
+            body = share_loads(body, memory, positions) if copies[1:] else body
             builder.emit(*redirect(body, schedule.tallies))
 
         def copy_at(at: Sequence[ir.Value], own: dict[ir.Variable, ir.Variable]) -> Copy:
@@ -331,19 +165,19 @@ class Tiling:
             with builder.when(inside(firsts)):
                 partials.absorb(builder, sets[0], partials.read(builder, own))
             return
-        if schedule.copies == 1 and (schedule.on_gpu or not self._strides):
+        if schedule.copies == 1 and (schedule.on_gpu or not self._grid.strides):
             with builder.when(inside(firsts)):
                 run([copy_at(firsts, sets[0])])
             return
 
         last = places[-1]
-        if not schedule.on_gpu and self._strides:  # A test that all lanes pass needs no mask.
+        if not schedule.on_gpu and self._grid.strides:  # A test that all lanes pass needs no mask.
             last = [
                 builder.apply("add", corner, builder.apply("sub", axis.span, 1))
                 for corner, axis in zip(corners, axes, strict=True)
             ]
         is_whole = inside(last)
-        if self.streams:
+        if self._grid.streams:
             is_whole = builder.apply("and", is_whole, builder.apply("ge", corners[0], 0))
         with builder.when(is_whole):
             run([copy_at(at, own) for at, own in zip(places, sets, strict=True)])
@@ -362,7 +196,9 @@ class Tiling:
     def _inside(self, builder: ir.Builder, at: Sequence[ir.Value]) -> ir.Value:
         pairs = zip(at, self._axes, strict=True)
         tests = [builder.apply("lt", index, axis.extent) for index, axis in pairs]
-        return _all(builder, tests + ([builder.apply("ge", at[0], 0)] if self.streams else []))
+        return all_of(
+            builder, tests + ([builder.apply("ge", at[0], 0)] if self._grid.streams else [])
+        )
 
     def _repeating_edges(
         self,
@@ -395,6 +231,6 @@ class Tiling:
                 body = staging.apply(body, sides, schedule.block, schedule.on_gpu)
             builder.emit(*jam(body, indices, copies))
             return
-        body = memory.share_loads(jam(body, indices, copies), builder.finish())
+        body = share_loads(jam(body, indices, copies), memory, builder.finish())
         with builder.when(copies[0].is_real):
             builder.emit(*body)

@@ -9,10 +9,10 @@ from gpubuild import ir
 
 from . import _flow
 from ._accumulations import accumulation_kind
-from ._memory import Access, Memory, accessed_type, accesses, changes
+from ._memory import Access, Memory, accessed_type, accesses, changes, is_owned
 from ._reductions import combine, identity, widened
+from ._reuse import equal_values
 from ._subscripts import Ownership
-from ._tallies import is_blind
 
 _RELATIONS = {"gt": "max", "ge": "max", "lt": "min", "le": "min"}
 _OPPOSITE = {"max": "min", "min": "max"}
@@ -30,25 +30,6 @@ class _Update:
     new: ir.Value
     operation: str
     operand: ir.Value
-
-
-def is_private(access: Access) -> bool:
-    """Whether an access is to an array that each iteration makes for itself."""
-    return ir.pointer_type(access.address.base).space is ir.Space.LOCAL
-
-
-def is_owned(access: Access, others: Sequence[Access], owners: Ownership, memory: Memory) -> bool:
-    """Whether it is proved that no other iteration reaches this element by one of `others`."""
-    base, region = access.address.base, owners.region(access.address.index)
-    return is_private(access) or (
-        region is not None
-        and base not in owners.varying
-        and all(
-            other.address.base is base and owners.region(other.address.index) == region
-            for other in others
-            if memory.shares_array(access, other)
-        )
-    )
 
 
 def make_atomic(loop: ir.Forall, memory: Memory) -> tuple[ir.Forall, dict[ir.Temp, str]]:
@@ -168,7 +149,7 @@ def _match(
 
 def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Body, _Update] | None:
     """An update such as `a[k] = a[k] + u - v` as one step, and the code for its operand."""
-    element, same = accessed_type(store), memory.equal_values(earlier)
+    element, same = accessed_type(store), equal_values(earlier, memory)
 
     def place(access: Access) -> tuple[object, ...]:
         parts = (same.get(value, value) for value in ir.operands(access)[:2])
@@ -284,36 +265,3 @@ def _compare_and_swap(builder: ir.Builder, update: _Update) -> None:
         with builder.when(same(found, old)):
             builder.leave(label)
         builder.write(seen, found)
-
-
-def gather_totals(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall, ir.Body]:
-    """Turn the updates of one fixed element into a reduction, with the code before and after."""
-    owners = Ownership(loop, memory.definitions)
-    before, after = ir.Builder(loop.location), ir.Builder(loop.location)
-
-    def gather(statement: ir.Statement) -> ir.Body:
-        if (
-            not isinstance(statement, ir.Atomic)
-            or not owners.varying.isdisjoint(ir.operands(statement)[:2])
-            or is_private(statement)
-            or not is_blind(statement, loop.body, memory)
-        ):
-            return (statement,)
-        name, element = statement.operation, accessed_type(statement)
-        nothing = identity(name, widened(element))
-        total = before.variable(nothing, "total")
-        inside = ir.Builder(statement.location)
-        operand = inside.convert(statement.operands[0], widened(element))
-        inside.write(total, combine(inside, name, inside.read(total), operand))
-
-        after.location, value = statement.location, after.read(total)
-        # The element need not exist if no iteration came to it.
-        with after.when(after.apply("ne", value, nothing)):
-            wanted = _flow.needed(loop.body, ir.operands(statement)[:2])
-            addressing = tuple(s for s in ir.walk(loop.body) if ir.result(s) in wanted)
-            last = replace(statement, operands=(after.convert(value, element),))
-            after.emit(*_flow.clone((*addressing, last), {}))
-        return inside.finish()
-
-    body = ir.rewrite(loop.body, gather)
-    return before.finish(), replace(loop, body=body), after.finish()
