@@ -8,6 +8,7 @@ depends on the arguments or on data stays the author's promise.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -33,7 +34,6 @@ _CHOICES: tuple[Callable[[int], int], ...] = (
 """The k-th integer that the loop is given."""
 _EDGE = {1: _SIZE // 2, 2: 32, 3: 8}
 """By the number of indices, how many values of each are tried at either end."""
-_MIDDLE = np.arange(-1, 2)
 
 
 def _quot(a: Samples, b: Samples) -> Samples:
@@ -87,12 +87,15 @@ class _Addresses(Sampler):
         self._inner = ir.definitions(loop.body)
         self._outside: dict[ir.Value, Samples] = {}
         """By flat index, the samples in which it breaks its promise."""
-        self.visits: dict[int, list[_Visit]] = defaultdict(list)
+        self._visits: dict[int, list[_Visit]] = defaultdict(list)
+        self._sorted: dict[tuple[int, bool], tuple[Samples, Samples]] = {}
         edge, axes = _EDGE[len(loop.indices)], []
         for extent in map(self.value, loop.extents):
             stop = _SIZE if extent is None else int(extent[0])
-            tried = np.r_[:edge, stop // 2 + _MIDDLE, stop - edge : stop]
-            axes.append(np.unique(tried[(tried >= 0) & (tried < stop)]))
+            if stop < 2 * edge + 4:
+                axes.append(np.arange(stop))
+            else:
+                axes.append(np.r_[:edge, stop // 2 - 1 : stop // 2 + 2, stop - edge : stop])
         self._is_thin = any(
             len(axis) < 2 and not isinstance(extent, ir.Const)
             for axis, extent in zip(axes, loop.extents, strict=True)
@@ -148,25 +151,31 @@ class _Addresses(Sampler):
                 if active.any():
                     reached = np.broadcast_to(elements, self.count)[active]
                     visit = _Visit(np.flatnonzero(active), reached, self.is_certain)
-                    self.visits[id(statement)].append(visit)
+                    self._visits[id(statement)].append(visit)
         return None
+
+    def _reached(self, access: Access, guessing: bool) -> tuple[Samples, Samples] | None:
+        """The iterations that make an access, and their elements, in the order of those."""
+        key = id(access), guessing
+        if key not in self._sorted:
+            visits = [v for v in self._visits[id(access)] if guessing or v.is_certain]
+            if not visits:
+                return None
+            iterations = np.concatenate([visit.iterations for visit in visits])
+            elements = np.concatenate([visit.elements for visit in visits])
+            order = np.lexsort((iterations, elements))
+            self._sorted[key] = iterations[order], elements[order]
+        return self._sorted[key]
 
     def meet(self, write: Access, other: Access) -> bool | None:
         """Whether two accesses conflict, or None if this run cannot tell."""
         # Stores under conditions on data, such as `if a[i] == key: out[0] = i`, may well never
         # both happen; a load that waits for such a store is a dependence whenever it matters.
         guessing = not (isinstance(write, ir.Store) and isinstance(other, ir.Store))
-        sides = [
-            [v for v in self.visits[id(a)] if guessing or v.is_certain] for a in (write, other)
-        ]
-        if not all(sides) or self.count < 2:
+        writing, reaching = self._reached(write, guessing), self._reached(other, guessing)
+        if not (writing and reaching) or self.count < 2:
             return None
-        (writers, written), (others, reached) = (
-            (np.concatenate([v.iterations for v in s]), np.concatenate([v.elements for v in s]))
-            for s in sides
-        )
-        order = np.lexsort((writers, written))
-        writers, written = writers[order], written[order]
+        (writers, written), (others, reached) = writing, reaching
         first, end = (np.searchsorted(written, reached, side) for side in ("left", "right"))
         hit = first < end
         differs = (writers[first[hit]] != others[hit]) | (writers[end[hit] - 1] != others[hit])
@@ -203,11 +212,15 @@ def find_conflict(
         )
 
     pairs = [pair for pair in itertools.product(changes(loop.body), touching) if matters(*pair)]
-    if not pairs:
-        return None
-    with np.errstate(all="ignore"):
-        runs = [_Addresses(loop, kernel, memory, choice) for choice in _CHOICES]
+
+    @functools.cache
+    def run(choice: Callable[[int], int]) -> _Addresses:
+        with np.errstate(all="ignore"):
+            return _Addresses(loop, kernel, memory, choice)
+
     for write, other in sorted(pairs, key=lambda pair: not isinstance(pair[1], ir.Load)):
-        if {run.meet(write, other) for run in runs} - {None} == {True}:
+        verdicts = (run(choice).meet(write, other) for choice in _CHOICES)
+        told = (verdict for verdict in verdicts if verdict is not None)
+        if next(told, False) and all(told):
             return Conflict(write, other)
     return None
