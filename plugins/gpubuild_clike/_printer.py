@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from gpubuild import ir
 
@@ -14,6 +15,7 @@ from ._text import Text, fill
 
 _OPPOSITES = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 _DEEPEST_INDENT = 24
+_MOST_TESTS = 4
 
 
 class Printer(ABC):
@@ -90,7 +92,7 @@ class Printer(ABC):
                 case ir.Apply(None):
                     self.line(f"{self.operation(statement)};")
                 case ir.Apply(ir.Temp() as temp, name, operands):
-                    self._define(temp, self.operation(statement))
+                    self._define(temp, self.operation(_without_minus(statement)))
                     if name in _OPPOSITES and not ir.scalar_type(operands[0]).is_float:
                         opposite = ir.Apply(temp, _OPPOSITES[name], operands, statement.location)
                         self._opposites[temp] = opposite
@@ -146,19 +148,47 @@ class Printer(ABC):
         return fill("!{0:a}", self.text(condition))
 
     def _branch(self, branch: ir.If, opening: str = "if") -> None:
-        then, otherwise, condition = branch.then, branch.otherwise, self.text(branch.condition)
-        if not then:
-            then, otherwise, condition = otherwise, then, self._negation(branch.condition)
-        with self.braces(f"{opening} ({condition})"):
+        condition, then, otherwise = self._arms(branch)
+        tests = [condition]
+        while not otherwise and len(tests) < _MOST_TESTS and (inner := self._only_branch(then)):
+            if inner.then and inner.otherwise:
+                break
+            self.body(then[:-1])
+            condition, then, _ = self._arms(inner)
+            tests.append(condition)
+        joined = " && ".join(f"{test:a}" for test in tests) if tests[1:] else condition
+        with self.braces(f"{opening} ({joined})"):
             self.body(then)
         if not otherwise:
             return
         self.lines.pop()
-        *before, last = otherwise
         # Compilers limit how deep braces nest, and an `elif` chain can be long.
-        if isinstance(last, ir.If) and all(ir.result(s) in self._inlined for s in before):
-            self.body(tuple(before))
-            self._branch(last, "} else if")
+        if inner := self._only_branch(otherwise):
+            self.body(otherwise[:-1])
+            self._branch(inner, "} else if")
         else:
             with self.braces("} else"):
                 self.body(otherwise)
+
+    def _arms(self, branch: ir.If) -> tuple[Text, ir.Body, ir.Body]:
+        """A condition and the arms for it, turned round if the first would be empty."""
+        if branch.then:
+            return self.text(branch.condition), branch.then, branch.otherwise
+        return self._negation(branch.condition), branch.otherwise, ()
+
+    def _only_branch(self, body: ir.Body) -> ir.If | None:
+        """The `If` that ends a body, if nothing before it needs a line."""
+        if body and isinstance(last := body[-1], ir.If):
+            return last if all(ir.result(s) in self._inlined for s in body[:-1]) else None
+        return None
+
+
+def _without_minus(statement: ir.Apply) -> ir.Apply:
+    """`x - 1` for `x + -1`."""
+    match statement:
+        case ir.Apply(_, "add" | "add_nowrap" as name, (value, ir.Const(scalar, number))) if (
+            scalar.is_signed and scalar.minimum < number < 0
+        ):
+            operands = value, ir.const(scalar, -number)
+            return replace(statement, operation=name.replace("add", "sub"), operands=operands)
+    return statement

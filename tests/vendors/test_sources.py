@@ -90,6 +90,9 @@ def test_the_source_is_reproducible_and_reads_like_the_kernel(tmp_path):
     for line in ("int row = ", "int col = ", " < n) {", "dot = dot + a["):
         assert line in matmul
     assert "goto" not in matmul
+    [jacobi] = (text for name, text in files.items() if re.search(r"jacobi-\w+\.cl$", name))
+    assert " && " in jacobi
+    assert "+ -1" not in jacobi
 
 
 @gb.kernel
