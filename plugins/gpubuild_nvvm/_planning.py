@@ -13,11 +13,12 @@ from dataclasses import replace
 from gpubuild import ir
 
 from ._assumptions import Counts, Stride
-from ._cloning import Access, accesses, computed_from, is_global
+from ._cloning import Access, accesses, computed_from, exit_test, is_global
+from ._loops import hoist_invariants
 from ._merge import Factors, Merger
 from ._sharing import AXES
 from ._unroll import counters, load_words, short_length
-from ._versions import Recipe
+from ._versions import Recipe, with_block
 
 _MOST_STATEMENTS = 1500
 """In a kernel that gets special versions, and in the merged part of one."""
@@ -26,13 +27,39 @@ _THREADS_PER_UNIT = 384
 _MOST_SHARED_BYTES = 32 * 1024
 _MOST_LOCAL_BYTES = 256
 _MOST_LOADED_WORDS = 40
+_USUAL_BLOCK = (256, 1, 1)
 _SHORT_ROW = 1024
 """The elements of a row that a block is done with too soon, and of which the cache holds many."""
 
 
 def recipes(kernel: ir.Kernel) -> list[Recipe]:
     """In the order that a launch should prefer them."""
-    return [*_merging(kernel), Recipe(assume_sizes=True)] if has_variants(kernel) else []
+    if not has_variants(kernel):
+        return []
+    usual = _for_any_launch(with_block(kernel, _USUAL_BLOCK)) if _loops_by_block(kernel) else []
+    return [*(replace(recipe, block=_USUAL_BLOCK) for recipe in usual), *_for_any_launch(kernel)]
+
+
+def _for_any_launch(kernel: ir.Kernel) -> list[Recipe]:
+    return [*_merging(ir.simplify(hoist_invariants(kernel))), Recipe(assume_sizes=True)]
+
+
+def _loops_by_block(kernel: ir.Kernel) -> bool:
+    """Whether the size of a 1-D block decides how long a loop is, as in a tree of sums."""
+    applied = {s.operation for s in ir.walk(kernel.body) if isinstance(s, ir.Apply)}
+    if applied & {"thread_idx.y", "thread_idx.z"}:
+        return False
+    # A product with it is a position in the grid, or the grid's size.
+    sized = computed_from(
+        kernel.body,
+        lambda s: isinstance(s, ir.Apply) and s.operation == "block_dim.x",
+        lambda s: (
+            isinstance(s, ir.Load)
+            or (isinstance(s, ir.Apply) and s.operation in ("mul", "mul_nowrap", "flat_index"))
+        ),
+    )
+    loops = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Loop))
+    return any((test := exit_test(s)) and test[0] in sized for loop in loops for s in loop.body)
 
 
 def has_variants(kernel: ir.Kernel) -> bool:

@@ -38,6 +38,8 @@ class Recipe:
     """How many words a loop may load ahead, if that is not left to the loop's shape."""
     at_most: tuple[tuple[int, int], ...] = ()
     """Arguments, by slot, with the greatest value at which merging is worth it."""
+    block: tuple[int, int, int] | None = None
+    """The one shape of block that it is for, if the kernel itself allows others."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ class Version:
 def prepared(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel in the form that all its versions start from."""
     if kernel.block:
-        kernel = _with_block(kernel, kernel.block)
+        kernel = with_block(kernel, kernel.block)
     kernel = flatten_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrowed)))
     return prove_no_wrap(ir.split_variables(kernel))
 
 
-def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
+def with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
+    """The kernel for one shape of block, whose extents are then constants."""
     known = {f"block_dim.{axis}": extent for axis, extent in zip("xyz", block, strict=True)}
     known |= {f"thread_idx.{axis}": 0 for axis, n in zip("xyz", block, strict=True) if n == 1}
 
@@ -77,7 +80,7 @@ def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
         yield statement
 
     body = ir.rewrite(prove_no_wrap(kernel).body, change)
-    return ir.simplify(replace(kernel, body=body))
+    return ir.simplify(replace(kernel, body=body, block=block))
 
 
 def _has_whole_warps(kernel: ir.Kernel) -> bool:
@@ -136,6 +139,10 @@ class _Specialiser:
         self._guard |= guard
 
     def run(self, symbol: str, recipe: Recipe, unrolls: bool) -> Version | None:
+        if recipe.block:
+            self._kernel = with_block(self._kernel, recipe.block)
+            shape = " by ".join(map(str, recipe.block)).removesuffix(" by 1 by 1")
+            self._note("known block", f"the block is {shape}", block=list(recipe.block))
         if _counts_lanes(self._kernel) and self._kernel.block is None:
             self._note("no absent lanes", "the block is whole warps", whole_warps=True)
         unaliased = self._set_apart()

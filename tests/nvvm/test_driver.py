@@ -247,6 +247,7 @@ def test_guards_on_alignment_sizes_lengths_and_shapes():
     assert [holds({"lengths": [[0, 4, 1]]}, [n]) for n in (8191, 8192)] == [False, True]
     assert [holds({"lengths": [[0, 4, 2]]}, [n]) for n in (127, 128)] == [False, True]
     assert [holds({"at_most": [[1, 9]]}, [99, n]) for n in (9, 10)] == [True, False]
+    assert [holds({"block": [32, 1, 1]}, block=(32, y, 1)) for y in (1, 2)] == [True, False]
     assert [holds({"whole_warps": True}, block=(8, y, 1)) for y in (4, 5)] == [True, False]
     for whole, expected in ((True, [True, False, False]), (False, [True, False, True])):
         found = [holds({"whole_grid": whole}, grid=(x, 1, 1), merged=(4, 1, 1)) for x in (4, 5, 33)]

@@ -13,6 +13,7 @@ from benchmarks.suite.further_cases import FURTHER_CASES
 from benchmarks.suite.varied_cases import VARIED_CASES
 from gpubuild import ir
 from gpubuild.testing import from_ir
+from gpubuild_nvvm._planning import recipes
 from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_versions
 from nvvm.building import translate
 from nvvm.programs import arguments, program
@@ -124,6 +125,17 @@ def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
     assert any(blocks % k for blocks, k in zip(grid, factors, strict=True))
     real = tuple(-(-blocks // k) for blocks, k in zip(grid, factors, strict=True))
     from_ir(version.entry.kernel)[real, problem.block](*given, *grid)
+    problem.check(given)
+
+
+def test_a_tree_over_the_block_gets_a_version_for_the_usual_block(cpu):
+    problem, kernel = VARIED_CASES["partial_dots"]("test"), prepared(translate(varied.partial_dots))
+    version, *others = special_versions(kernel, "k", recipes(kernel))
+    assert version.guard["block"] == [*problem.block]
+    assert "block" not in others[-1].guard
+    assert "block_dim" not in ir.format_kernel(version.entry.kernel)
+    blocks, given = problem.grid[0], problem.fresh()
+    from_ir(version.entry.kernel)[-(-blocks // version.merged[0]), 256](*given, blocks, 1)
     problem.check(given)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from ..driver import Dim3
 
 _KEYS = {"whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart", "lengths"}
-_KEYS |= {"pointers_apart", "at_most"}
+_KEYS |= {"pointers_apart", "at_most", "block"}
 _WHOLE_PER_LEFTOVER = 8
 """Blocks that are left over from merging run one after another, so they must be few."""
 
@@ -49,6 +49,7 @@ class Guard:
         axes = list(zip(grid, self.merged, strict=True))
         return (
             guard.keys() <= _KEYS
+            and tuple(guard.get("block", block)) == block
             and not (guard.get("whole_warps") and threads % 32)
             and not (guard.get("whole_grid") and any(blocks % k for blocks, k in axes))
             and all(blocks % k == 0 or blocks >= _WHOLE_PER_LEFTOVER * k for blocks, k in axes)
