@@ -95,7 +95,9 @@ def symbols(built):
     def compile_(source):
         if not (cubin := built / f"nvcc/{source.stem}.cubin").exists():
             flags = ["-O3", "-w", "-arch=native", "--extended-lambda", "--expt-relaxed-constexpr"]
-            subprocess.run(["nvcc", *flags, "-cubin", source, "-o", cubin], check=True)
+            mine = cubin.with_suffix(f".{os.getpid()}")  # Other workers may share the folder.
+            subprocess.run(["nvcc", *flags, "-cubin", source, "-o", mine], check=True)
+            mine.replace(cubin)
         names = sorted(set(re.findall(r"\.text\.(\w+)", cubin.read_text("latin-1"))))
         plain = subprocess.check_output(["c++filt"], input="\n".join(names), text=True)
         return [(p, (cubin, name)) for p, name in zip(plain.splitlines(), names, strict=True)]
