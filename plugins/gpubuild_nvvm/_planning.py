@@ -18,7 +18,7 @@ from ._loops import hoist_invariants
 from ._merge import Factors, Merger
 from ._sharing import AXES
 from ._unroll import counters, load_words, short_length
-from ._versions import Recipe, with_block
+from ._versions import Recipe
 
 _MOST_STATEMENTS = 1500
 """In a kernel that gets special versions, and in the merged part of one."""
@@ -36,12 +36,10 @@ def recipes(kernel: ir.Kernel) -> list[Recipe]:
     """In the order that a launch should prefer them."""
     if not has_variants(kernel):
         return []
-    usual = _for_any_launch(with_block(kernel, _USUAL_BLOCK)) if _loops_by_block(kernel) else []
-    return [*(replace(recipe, block=_USUAL_BLOCK) for recipe in usual), *_for_any_launch(kernel)]
-
-
-def _for_any_launch(kernel: ir.Kernel) -> list[Recipe]:
-    return [*_merging(ir.simplify(hoist_invariants(kernel))), Recipe(assume_sizes=True)]
+    kernel, unmerged = ir.simplify(hoist_invariants(kernel)), Recipe(assume_sizes=True)
+    # Merged blocks share the work of counting, and so gain nothing from knowing their size.
+    usual = [replace(unmerged, block=_USUAL_BLOCK)] if _loops_by_block(kernel) else []
+    return [*_merging(kernel), *usual, unmerged]
 
 
 def _loops_by_block(kernel: ir.Kernel) -> bool:

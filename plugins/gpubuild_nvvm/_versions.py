@@ -63,12 +63,12 @@ class Version:
 def prepared(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel in the form that all its versions start from."""
     if kernel.block:
-        kernel = with_block(kernel, kernel.block)
+        kernel = _with_block(kernel, kernel.block)
     kernel = flatten_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrowed)))
     return prove_no_wrap(ir.split_variables(kernel))
 
 
-def with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
+def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
     """The kernel for one shape of block, whose extents are then constants."""
     known = {f"block_dim.{axis}": extent for axis, extent in zip("xyz", block, strict=True)}
     known |= {f"thread_idx.{axis}": 0 for axis, n in zip("xyz", block, strict=True) if n == 1}
@@ -119,7 +119,7 @@ def special_versions(kernel: ir.Kernel, symbol: str, recipes: Iterable[Recipe]) 
         return version
 
     for recipe in recipes:
-        if (version := add(recipe, True)) and "lengths" in version.guard:
+        if (version := add(recipe, True)) and "lengths" in version.guard and not recipe.block:
             add(recipe, False)  # Launches with short loops keep the other gains.
     return versions
 
@@ -140,7 +140,7 @@ class _Specialiser:
 
     def run(self, symbol: str, recipe: Recipe, unrolls: bool) -> Version | None:
         if recipe.block:
-            self._kernel = with_block(self._kernel, recipe.block)
+            self._kernel = _with_block(self._kernel, recipe.block)
             shape = " by ".join(map(str, recipe.block)).removesuffix(" by 1 by 1")
             self._note("known block", f"the block is {shape}", block=list(recipe.block))
         if _counts_lanes(self._kernel) and self._kernel.block is None:

@@ -130,12 +130,10 @@ def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
 
 def test_a_tree_over_the_block_gets_a_version_for_the_usual_block(cpu):
     problem, kernel = VARIED_CASES["partial_dots"]("test"), prepared(translate(varied.partial_dots))
-    version, *others = special_versions(kernel, "k", recipes(kernel))
+    [version] = (v for v in special_versions(kernel, "k", recipes(kernel)) if "block" in v.guard)
     assert version.guard["block"] == [*problem.block]
-    assert "block" not in others[-1].guard
     assert "block_dim" not in ir.format_kernel(version.entry.kernel)
-    blocks, given = problem.grid[0], problem.fresh()
-    from_ir(version.entry.kernel)[-(-blocks // version.merged[0]), 256](*given, blocks, 1)
+    from_ir(version.entry.kernel)[problem.grid, problem.block](*(given := problem.fresh()))
     problem.check(given)
 
 
