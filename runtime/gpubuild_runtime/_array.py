@@ -194,7 +194,7 @@ class DeviceArray:
 
     def copy_from(self, source: Any, stream: Any = None) -> None:
         """Overwrite it with an array of the same shape and dtype, from the host or any device."""
-        other = describe(source) or Operand.of_host(np.asarray(source, self.dtype))
+        other = describe(source) or Operand.of_host(_converted(source, self.dtype))
         if (other.shape, other.dtype) != (self.shape, self.dtype):
             raise ArgumentError(
                 f"cannot copy an array of shape {other.shape} and dtype {other.dtype} "
@@ -209,15 +209,9 @@ class DeviceArray:
 
     def fill(self, value: Any, stream: Any = None) -> None:
         """Set every element."""
-        try:
-            with np.errstate(all="raise"):
-                element = np.array(value, self.dtype).reshape(())
-            if self.dtype.kind in "iu" and element != value:
-                raise ValueError("it is not a whole number in range")
-        except (TypeError, ValueError, OverflowError, FloatingPointError) as error:
-            raise ArgumentError(
-                f"cannot fill a {self.dtype} array with {value!r}: {error}"
-            ) from None
+        element = _converted(value, self.dtype)
+        if element.size != 1:
+            raise ArgumentError(f"an array is filled with one value, not {value!r:.80}")
         queue, mine = self._stream(stream), self._operand
         if mine.strides is not None:
             one = allocate(self.device, (), self.dtype, queue)
@@ -282,6 +276,18 @@ class DeviceArray:
 
 def _bytes(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return array.reshape(-1).view(np.uint8)
+
+
+def _converted(values: Any, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """Numbers as an array of a dtype, with no loss but the rounding of floats."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            array = np.array(values, dtype)
+        if dtype.kind in "iu" and (array != np.array(values, object)).any():
+            raise ValueError("it takes whole numbers in its range")
+    except (TypeError, ValueError, OverflowError, FloatingPointError) as error:
+        raise ArgumentError(f"an array of {dtype} cannot hold {values!r:.80}: {error}") from None
+    return array
 
 
 def describe(value: Any) -> Operand | None:

@@ -142,6 +142,11 @@ def test_device_arrays_refuse_what_would_lose_data(anywhere):
     for attempt in (
         lambda: x.fill(256),
         lambda: x.fill(1.5),
+        lambda: x.fill([1, 2]),
+        lambda: x.copy_from([1, 2, 3, 4.5]),
+        lambda: x.copy_from([1, 2, 3, np.int64(256)]),
+        lambda: x.copy_from([1, 2, 3, "four"]),
+        lambda: anywhere.zeros(1, np.float32).copy_from([1e39]),
         lambda: x.copy_from(np.ones(4)),
         lambda: x.copy_from(np.ones(3, np.uint8)),
         lambda: x[[0, 1]],
@@ -152,6 +157,9 @@ def test_device_arrays_refuse_what_would_lose_data(anywhere):
         with pytest.raises(gb.ArgumentError):
             attempt()
     assert not x.to_numpy().any()
+    x.copy_from([0, True, 2.0, 255])
+    (wide := anywhere.zeros(2, np.int64)).copy_from([2**53 + 1, 1.0])
+    assert (x.to_numpy().tolist(), wide.to_numpy().tolist()) == ([0, 1, 2, 255], [2**53 + 1, 1])
 
 
 def test_overlapping_copies_and_pickling(device):
