@@ -61,7 +61,7 @@ def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]
 
 def _forms(variant: Translated, lowering: Lowering, form: str, for_backend: bool) -> Iterator[Form]:
     from gpubuild import ir
-    from gpubuild._host.diagnostics import blaming
+    from gpubuild._host.blame import blaming
 
     backend = lowering.backend
     if form == "ir" and not for_backend:

@@ -73,7 +73,8 @@ def _devices() -> Iterator[_Row]:
 
 def _toolchains() -> Iterator[_Row]:
     from gpubuild._host import config
-    from gpubuild._host.diagnostics import Failure, blaming
+    from gpubuild._host.blame import blaming
+    from gpubuild._host.diagnostics import Failure
     from gpubuild._host.registry import installed
     from gpubuild._host.toolchain import Toolchain
 

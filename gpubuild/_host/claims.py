@@ -12,7 +12,8 @@ from gpubuild.ir import Location
 from gpubuild.plugin import Diagnostic, Frontend, Unit
 
 from . import publishing
-from .diagnostics import Failure, blaming
+from .blame import blaming
+from .diagnostics import Failure
 from .discovery import Package, Sources
 from .errors import ConfigError
 from .globs import Glob

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.plugin import Option
+from gpubuild_runtime._settings import digest_of
 
 from . import tuning
 from .errors import ConfigError, suggestion
@@ -45,6 +46,11 @@ class Config:
     document: Mapping[str, Any] = field(default_factory=dict)
     """All of pyproject.toml."""
     tuning: tuple[tuning.Tuned, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        """What a first launch knows the table by."""
+        return digest_of(_table(self.document))
 
     def options(self, name: str, declared: Sequence[Option]) -> dict[str, Any]:
         """A value for each of a plugin's options."""

@@ -1,13 +1,11 @@
-"""Showing diagnostics to people and to programs, and blaming a plugin for its own failures."""
+"""Showing diagnostics to people and to programs."""
 
 from __future__ import annotations
 
 import codecs
 import contextlib
-import errno
 import importlib.util
 import linecache
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,19 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.ir import Location
-from gpubuild.plugin import Diagnostic, Plugin, SourceError, ToolMissing
-
-from .errors import ConfigError
-from .registry import Registered
+from gpubuild.plugin import Diagnostic
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "help": "1;32", "bold": "1"}
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MAKE_ROOM = "Free some disk space, or point TMPDIR and GPUBUILD_CACHE at another disk."
-_EXTRAS = {
-    **dict.fromkeys(("pluggy", "llvmlite", "dnfile", "dncil", "watchdog", "filelock"), "build"),
-    "rattler": "csharp",
-    "ziglang": "clang",
-}
 
 
 class Failure(Exception):
@@ -39,46 +27,6 @@ class Failure(Exception):
         self.diagnostics = diagnostics
         self.is_about_source = is_about_source
         """Whether a plugin raised `SourceError`, and so would do the same again."""
-
-
-@contextlib.contextmanager
-def blaming(
-    culprit: Registered[Plugin] | str, doing: str, location: Location | None = None
-) -> Iterator[None]:
-    """Turn whatever a plugin, or a named part of gpubuild, raises into a `Failure`."""
-    try:
-        yield
-    except (Failure, ConfigError):
-        raise
-    except SourceError as error:
-        where = error.diagnostic.location or location
-        raise Failure(replace(error.diagnostic, location=where), is_about_source=True) from None
-    except ToolMissing as error:
-        raise Failure(Diagnostic("error", str(error))) from None
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
-            message = f"{culprit} needs {error.name}: install gpubuild[{extra}]"
-            raise Failure(Diagnostic("error", message)) from None
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            message = f"{culprit} ran out of room while {doing}: {error}"
-            raise Failure(Diagnostic("error", message, None, _MAKE_ROOM)) from None
-        if os.environ.get("GPUBUILD_TRACEBACK") == "1":
-            import traceback
-
-            detail = "\n" + "".join(traceback.format_exception(error)).rstrip()
-        else:
-            detail = " GPUBUILD_TRACEBACK=1 shows where."
-        what = f"failed while {doing}: {type(error).__name__}: {error}"
-        raise Failure(bug(culprit, what, location, detail)) from error
-
-
-def bug(
-    culprit: Registered[Plugin] | str, what: str, location: Location | None, detail: str = ""
-) -> Diagnostic:
-    """An error that is not the user's fault."""
-    owner = "gpubuild" if isinstance(culprit, str) else culprit.distribution
-    remedy = f"This is a bug in {owner}, not in your code; please report it.{detail}"
-    return Diagnostic("error", f"{culprit} {what}", location, remedy)
 
 
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:

@@ -14,6 +14,7 @@ from .config import Config
 from .errors import ConfigError
 from .globs import Glob
 from .layout import Top
+from .outputs import is_output
 
 
 @dataclass
@@ -73,7 +74,7 @@ def discover(config: Config, packages: Mapping[str, Path] | None = None) -> Sour
         found = dict.fromkeys(_walk(root / glob.start, sources, lambda f: f not in copies))
         files |= {path: None for path in found if matches([glob], path)}
     for folder in sources.import_roots:
-        sources.old_outputs.update(filter(layout.is_module_output, folder.glob(f"?*{FOLDER}")))
+        sources.old_outputs.update(filter(is_output, folder.glob(f"?*{FOLDER}")))
     outside: list[Path] = []
     for path in sorted(files):
         if not matches(exclude, path):

@@ -13,7 +13,8 @@ from gpubuild.plugin import Diagnostic, Plugin
 from gpubuild_runtime._manifest import KernelEntry, Stage, Variant
 
 from . import digests, lowering, places
-from .diagnostics import Failure, blaming
+from .blame import blaming
+from .diagnostics import Failure
 from .lowering import Lowered
 from .registry import Registered
 

@@ -19,7 +19,8 @@ from gpubuild_runtime._bundle import Bundle
 from gpubuild_runtime._errors import CompileError
 
 from . import config, diagnostics, entries
-from .diagnostics import Failure, blaming
+from .blame import blaming, bug
+from .diagnostics import Failure
 from .entries import Translated
 from .errors import ConfigError
 from .lowering import Lowering, deep_recursion
@@ -113,7 +114,7 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
         raise Failure(*translation.diagnostics)
     found += translation.diagnostics
     if not translation.kernels:
-        raise Failure(diagnostics.bug(frontend, "gave neither a kernel nor an error", None))
+        raise Failure(bug(frontend, "gave neither a kernel nor an error", None))
     (backend,) = toolchain.backends
     lowering = Lowering(toolchain, backend)
     variants = []

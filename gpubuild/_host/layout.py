@@ -11,10 +11,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from gpubuild_runtime._manifest import FILE_NAME, FOLDER
-
 from . import digests
 from .errors import ConfigError
+from .outputs import is_output
 
 # What stands at the root of a flat project, by convention, without being part of its wheel.
 _NOT_PACKAGES = frozenset(
@@ -78,13 +77,6 @@ def from_mapping(packages: Mapping[str, Path]) -> list[Top]:
         if not any(name.startswith(f"{t.name}.") and path.is_relative_to(t.path) for t in found):
             found.append(Top(name, path, packages.__contains__))
     return found
-
-
-def is_module_output(path: Path) -> bool:
-    """Whether a folder is a single module's output, rather than a package with such a name."""
-    if not path.name.endswith(FOLDER) or (path / "__init__.py").exists():
-        return False
-    return (path / FILE_NAME).exists() or path.with_name(f"{path.name[: -len(FOLDER)]}.py").exists()
 
 
 def _setuptools(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
@@ -187,7 +179,7 @@ def _children(folder: Path) -> list[Top]:
         if (name := path.name.removesuffix(".py")).isidentifier()
         and not name.startswith("__")
         and name not in digests.IGNORED_NAMES
-        and not is_module_output(path)
+        and not is_output(path)
         and (path.is_file() if path.suffix == ".py" else path.is_dir())
         and not (path / "pyvenv.cfg").exists()
     ]

@@ -1,4 +1,4 @@
-"""From one variant's IR to one backend's code, and to what the manifest says of it."""
+"""From one variant's IR to one backend's code, through the cache."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import json
 import re
 import sys
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,11 +13,11 @@ from typing import Any
 from gpubuild import ir
 from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Plugin
 from gpubuild_runtime import _manifest as manifest
-from gpubuild_runtime.driver import Slot
 
-from . import diagnostics, digests, places
+from . import describing, diagnostics, digests, places, refusals
+from .blame import blaming, bug
 from .cache import Entry
-from .diagnostics import Failure, blaming
+from .diagnostics import Failure
 from .registry import Registered
 from .toolchain import Toolchain
 
@@ -50,13 +49,13 @@ def decode(data: bytes) -> ir.Kernel:
 def verify(kernel: ir.Kernel, culprit: Registered[Plugin] | str) -> None:
     """Refuse invalid IR, as the fault of whoever made it."""
     if not isinstance(kernel, ir.Kernel):
-        raise Failure(diagnostics.bug(culprit, f"gave {kernel!r:.80} in place of a kernel", None))
+        raise Failure(bug(culprit, f"gave {kernel!r:.80} in place of a kernel", None))
     with blaming(culprit, f"making {kernel.name}", kernel.location):
         try:
             ir.verify(kernel)
         except ir.InvalidIR as error:
             what = f"gave invalid IR for {kernel.name}: {error}"
-            raise Failure(diagnostics.bug(culprit, what, kernel.location)) from None
+            raise Failure(bug(culprit, what, kernel.location)) from None
 
 
 @contextlib.contextmanager
@@ -88,9 +87,9 @@ class Lowering:
         if entry is None:
             return None
         variant, names, *reported = entry.record
-        warnings, refusals = (tuple(map(diagnostics.from_json, each)) for each in reported)
+        warnings, refused = (tuple(map(diagnostics.from_json, each)) for each in reported)
         files = dict(zip(names, entry.blobs, strict=True))
-        return Lowered(manifest.Variant.from_json(variant), files, warnings, refusals)
+        return Lowered(manifest.Variant.from_json(variant), files, warnings, refused)
 
     def lower(self, encoded: bytes) -> Lowered:
         """Lower a kernel that `recall` does not know. Code that has only moved is reused."""
@@ -133,12 +132,12 @@ class Lowering:
     def _lower(self, kernel: ir.Kernel) -> Lowered:
         warnings: list[Diagnostic] = []
         kernel = self._prepare(kernel, warnings)
-        variant = manifest.Variant(_parameters(kernel), kernel.index, ())
+        variant = manifest.Variant(describing.parameters(kernel), kernel.index, ())
         pieces, plan = self._split(kernel, warnings)
         reporting = [ir.lower_reports(piece) for piece in pieces]
-        refusals = [refusal for piece, _ in reporting for refusal in self._refusals(piece)]
-        if refusals:
-            return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(refusals)))
+        plugin = self.backend.plugin
+        if lacks := [each for piece, _ in reporting for each in refusals.beyond(plugin, piece)]:
+            return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
         stages, files, any_new = [], dict[str, bytes](), False
         for piece, messages in reporting:
             try:
@@ -149,9 +148,9 @@ class Lowering:
                 return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
             artifacts, is_newly_tuned = self._tuned(piece, artifacts)
             any_new |= is_new or is_newly_tuned
-            code = tuple(_code_file(kernel.name, artifact) for artifact in artifacts)
+            code = tuple(describing.code_file(kernel.name, artifact) for artifact in artifacts)
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
-            stages.append(_stage(piece, {self.backend.name: code}, messages))
+            stages.append(describing.stage(piece, {self.backend.name: code}, messages))
         plans = {} if plan is None else {self.backend.name: json.loads(json.dumps(plan))}
         variant = replace(variant, stages=tuple(stages), plans=plans)
         return Lowered(variant, files, tuple(warnings), is_new=any_new)
@@ -163,7 +162,7 @@ class Lowering:
             verify(changed, found)
             kernel = changed
         kernel = ir.simplify(kernel)
-        _report(_divergent_barriers(kernel), warnings)
+        _report(refusals.divergent_barriers(kernel), warnings)
         return kernel
 
     def _split(
@@ -178,26 +177,6 @@ class Lowering:
         for stage in lowered.stages:
             verify(stage, "gpubuild's lowering of forall loops")
         return lowered.stages, lowered.plan
-
-    def _refusals(self, kernel: ir.Kernel) -> Iterator[Diagnostic]:
-        plugin = self.backend.plugin
-        remedy = (
-            f"To build this kernel for the other backends alone, add {plugin.name!r} to "
-            "`optional-backends` in [tool.gpubuild]."
-        )
-        for capability, place in ir.needs(kernel).items():
-            if capability not in plugin.capabilities:
-                message = f"the {plugin.name} backend does not support {capability.value}"
-                yield Diagnostic("error", message, place, remedy)
-        shared = ir.shared_layout(kernel)
-        if (size := shared.static_bytes) > plugin.shared_bytes:
-            largest = max(shared.offsets, key=lambda allocation: allocation.size)
-            place = next(s.location for s in ir.walk(kernel.body) if largest in ir.operands(s))
-            message = (
-                f"the kernel needs {size:,} bytes of shared memory, and the {plugin.name} backend "
-                f"allows {plugin.shared_bytes:,}; the array used here takes {largest.size:,}"
-            )
-            yield Diagnostic("error", message, place, "Use smaller shared arrays.")
 
     def _tuned(
         self, kernel: ir.Kernel, artifacts: Sequence[Artifact]
@@ -281,53 +260,6 @@ def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
         raise Failure(*warnings)
 
 
-def _divergent_barriers(kernel: ir.Kernel) -> list[Diagnostic]:
-    return [
-        Diagnostic(
-            "warning" if kernel.lenient_barriers else "error",
-            f"only some of a block's threads reach this barrier: the condition at {condition} "
-            "depends on the thread, and those that skip the barrier go on to another",
-            barrier,
-            "Move the barrier out of the condition, so that every thread of the block reaches it.",
-            ((condition, "this condition differs between the threads of a block"),),
-        )
-        for condition, barrier in ir.divergent_barriers(kernel)
-    ]
-
-
-def _parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
-    written = ir.written_parameters(kernel)
-    return tuple(
-        manifest.Parameter(
-            p.name,
-            p.type,
-            p.kind,
-            len(p.slots) - 1 if p.kind == "array" else 0,
-            p.name in written,
-            1 if p.kind == "value" else max(p.alignment, p.type.alignment),
-            p.state,
-            p.optional,
-            p.inside,
-        )
-        for p in kernel.parameters
-    )
-
-
-def _stage(
-    kernel: ir.Kernel,
-    code: Mapping[str, tuple[manifest.CodeFile, ...]],
-    messages: Sequence[manifest.Message],
-) -> manifest.Stage:
-    slots = tuple(
-        Slot(slot.type) if isinstance(slot.type, ir.Scalar) else Slot(ir.U64, True)
-        for slot in kernel.slots
-    )
-    shared = ir.shared_layout(kernel)
-    return manifest.Stage(
-        slots, code, kernel.block, shared.static_bytes, shared.dynamic, tuple(messages)
-    )
-
-
 def _unplaced(kernel: ir.Kernel) -> ir.Kernel:
     body = ir.rewrite(kernel.body, lambda statement: (replace(statement, location=_NOWHERE),))
     return replace(kernel, body=body, location=_NOWHERE)
@@ -342,22 +274,3 @@ def _checked(artifacts: Sequence[Artifact]) -> list[Artifact]:
         if not re.fullmatch(r"[A-Za-z0-9_.-]*[A-Za-z0-9]", artifact.format):
             raise ValueError(f"the format {artifact.format!r} cannot be a file's extension")
     return [replace(a, details=json.loads(json.dumps(dict(a.details)))) for a in found]
-
-
-def _code_file(kernel: str, artifact: Artifact) -> manifest.CodeFile:
-    digest = digests.of_bytes(artifact.data)
-    parts = _ascii(kernel)[-64:].strip("._"), _ascii(artifact.target)[:32], digest[:12]
-    return manifest.CodeFile(
-        f"{'-'.join(filter(None, parts))}.{artifact.format}",
-        digest,
-        artifact.format,
-        artifact.target,
-        artifact.symbol,
-        artifact.platform,
-        artifact.details,
-    )
-
-
-def _ascii(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return re.sub(r"\.{2,}", ".", re.sub(r"[^\w.]+", "_", plain)).strip("._")

@@ -110,8 +110,9 @@ class Observation:
 
     def _is_own(self, path: str) -> bool:
         """Whether a file is the user's to edit: not Python's, not installed, and not a plugin's."""
-        not_own = (*installed_folders(), "<", "/proc/", "/sys/", "/dev/")
-        return bool(path) and not path.startswith(not_own) and path not in self.tool_files
+        if not path or path.startswith((*installed_folders(), "<")) or path in self.tool_files:
+            return False
+        return path.startswith("/dev/shm/") or not path.startswith(("/proc/", "/sys/", "/dev/"))
 
     def _is_asked_by_project(self, through_import: bool = False) -> bool:
         """Whether the module whose top level is running is the project's."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,11 +12,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from gpubuild.ir import Location
-from gpubuild.plugin import Diagnostic, Plugin
+from gpubuild.plugin import Diagnostic
 from gpubuild_runtime._manifest import FOLDER
 
-from . import diagnostics, digests, entries, identity, publishing, translation
+from . import blame, diagnostics, digests, entries, identity, publishing, translation, tuning
 from .claims import Claim, claim
 from .diagnostics import Failure
 from .discovery import Sources
@@ -25,10 +23,9 @@ from .entries import Translated
 from .lowering import Lowered, Lowering
 from .publishing import Output
 from .receipts import Receipt
-from .registry import Registered, installed
+from .registry import installed
 from .toolchain import Toolchain
 from .translation import TranslatedUnit
-from .tuning import Tuned
 
 if TYPE_CHECKING:
     from .workers import Died
@@ -82,7 +79,7 @@ class Build:
     started_ns: int = field(default_factory=time.time_ns)
     is_project: bool = False
     """Whether the sources are all of a project's, and not loose files."""
-    stale_tuning: list[Tuned] = field(default_factory=list)
+    stale_tuning: list[tuning.Tuned] = field(default_factory=list)
     warns_of_tuning: bool = True
 
     @property
@@ -124,7 +121,8 @@ class Build:
         for number, result in self._run("Translating", jobs, reuse=False):
             if not isinstance(result, TranslatedUnit):
                 job = jobs[number]
-                error = self._death(result, self.claims[number].frontend, job.description, None)
+                frontend = self.claims[number].frontend
+                error = blame.death(result, frontend, job.description, None, self._in_project)
                 # What it had read went with it, so any of the project's files may be the cause.
                 files = [str(path) for package in self.sources.packages for path in package.files]
                 result = TranslatedUnit((), (error,), {p: digest(p) for p in files} | job.known)
@@ -157,21 +155,12 @@ class Build:
                     made.append(entries.join(variants, frontend, config.optional_backends, read))
             outputs[package] = Output(made, code, self.generated.get(package, {}))
         if config.tuning and not (self.toolchain.draft or config.checked):
-            self._find_stale_tuning(outputs)
+            built = [kernel for output in outputs.values() for kernel in output.kernels]
+            names = {kernel.name for _, unit in self.units for kernel in unit.kernels}
+            stale = tuning.stale(config.tuning, built, names if self.is_project else None)
+            self.stale_tuning = [entry for entry, _ in stale]
+            self.diagnostics += [warning for _, warning in stale if self.warns_of_tuning]
         return outputs
-
-    def _find_stale_tuning(self, outputs: Mapping[str, Output]) -> None:
-        names = {kernel.name for _, unit in self.units for kernel in unit.kernels}
-        built = {kernel.name: kernel for output in outputs.values() for kernel in output.kernels}
-        for entry in self.toolchain.config.tuning:
-            if entry.kernel in built and entry.is_stale(built[entry.kernel]):
-                reason = "the kernel has changed since it was timed"
-            elif entry.kernel not in names and self.is_project:
-                reason = "there is no such kernel"
-            else:
-                continue
-            self.stale_tuning.append(entry)
-            self.diagnostics += [entry.ignored(reason)] if self.warns_of_tuning else []
 
     def deliver(self, into: Path | None) -> Receipt:
         """Lower, and if all is well publish: in place, or under the root of a wheel."""
@@ -213,9 +202,9 @@ class Build:
             return None
         units = [(c.package.name, c.frontend.name, unit.digest) for c, unit in self.units]
         places = {name: str(folder) for name, folder in folders.items()}
-        settings = str(config.root), config.optional_backends, config.warnings, in_place
-        tuning = [(*entry.key, entry.choice) for entry in config.tuning], self.warns_of_tuning
-        return digests.of_json("receipt", plugins, units, places, settings, tuning)
+        settings = str(config.root), config.digest, in_place
+        tuned = [(*entry.key, entry.choice) for entry in config.tuning], self.warns_of_tuning
+        return digests.of_json("receipt", plugins, units, places, settings, tuned)
 
     def _publish(
         self,
@@ -224,7 +213,7 @@ class Build:
         in_place: bool,
         warnings: Sequence[Diagnostic],
     ) -> Receipt:
-        project = self.toolchain.config.root if in_place else None
+        project = self.toolchain.config if in_place else None
         done = {
             str(folders[name]): publishing.publish(folders[name], output, project)
             for name, output in outputs.items()
@@ -252,6 +241,9 @@ class Build:
                     found[os.path.relpath(path, root).replace(os.sep, "/")] = digest
         return found
 
+    def _in_project(self, path: str) -> str | None:
+        return next(iter(self.project_files({path: translation.CHANGING})), None)
+
     def _add(self, source: Claim, unit: TranslatedUnit) -> None:
         self.units.append((source, unit))
         self.diagnostics += unit.diagnostics
@@ -262,7 +254,7 @@ class Build:
         for name, text in unit.generated.items():
             if self.generated.setdefault(package, {}).setdefault(name, text) != text:
                 what = f"generated two different files named {name} for {package}"
-                self.diagnostics.append(diagnostics.bug(source.frontend, what, None))
+                self.diagnostics.append(blame.bug(source.frontend, what, None))
         for variant in unit.kernels:
             known = self.kernels.setdefault(package, {})
             kernel = known.setdefault(variant.name, _Kernel(source, unit.inputs))
@@ -287,9 +279,8 @@ class Build:
         keys = [lowering.key(variant.encoded) for variant, lowering in work]
         jobs = {}
         for number, (variant, lowering) in enumerate(work):
-            if recalled := self.memory.lowered.get(keys[number]) or lowering.recall(
-                variant.encoded
-            ):
+            recalled = self.memory.lowered.get(keys[number]) or lowering.recall(variant.encoded)
+            if recalled:
                 done[number] = recalled
             else:
                 name = lowering.backend.name
@@ -302,8 +293,9 @@ class Build:
                 self.diagnostics += result
             else:
                 doing = f"compiling {variant.name}"
-                error = self._death(result, lowering.backend, doing, variant.location)
-                self.diagnostics.append(error)
+                self.diagnostics.append(
+                    blame.death(result, lowering.backend, doing, variant.location, self._in_project)
+                )
         self.memory.lowered = {
             keys[number]: replace(each, is_new=False) for number, each in done.items()
         }
@@ -334,27 +326,6 @@ class Build:
                 results.append((numbers[position], result))
                 report(step, len(results), len(jobs))
         return sorted(results, key=lambda pair: pair[0])
-
-    def _death(
-        self, died: Died, plugin: Registered[Plugin], doing: str, place: Location | None
-    ) -> Diagnostic:
-        """The error for a worker's end: the project's, if its code was running."""
-        lines = died.output.splitlines()
-        ours = [k for k, line in enumerate(lines) if f"gpubuild{os.sep}_host{os.sep}" in line]
-        lines = lines[: ours[0] if ours and "most recent call first" in died.output else None]
-        detail = "".join(f"\n{line}" for line in lines[-20:] if line.strip())
-        if "did not finish" in died.how:
-            detail = f" If it only needs longer, raise `timeout` in [tool.gpubuild].{detail}"
-        context = self.toolchain.context(plugin)
-        for path, line in re.findall(r'File "(.+)", line (\d+) in <module>', "\n".join(lines)):
-            # The stack is printed in ASCII, with escapes.
-            path = path.encode("ascii", "replace").decode("unicode_escape", "replace")
-            if self.project_files({path: translation.CHANGING}):
-                message = f"importing this module {died.how}"
-                remedy = "A module that holds kernels is imported when they are built."
-                place = Location(context.relative(path), int(line))
-                return Diagnostic("error", message, place, remedy + detail)
-        return diagnostics.bug(plugin, f"{died.how} while {doing}", place, detail)
 
     @contextlib.contextmanager
     def _collecting(self) -> Iterator[None]:

@@ -22,6 +22,7 @@ from gpubuild_runtime._manifest import FILE_NAME, FOLDER, KernelEntry, manifest_
 from gpubuild_runtime._manifest_text import DIGEST, is_intact, sealed
 
 from . import digests
+from .config import Config
 from .errors import ConfigError
 
 Stamps = Mapping[str, list[int]]
@@ -42,17 +43,20 @@ class Output:
     generated: Mapping[str, str] = field(default_factory=dict)
 
 
-def publish(folder: Path, output: Output, project: Path | None) -> tuple[list[str], Stamps]:
+def publish(folder: Path, output: Output, project: Config | None) -> tuple[list[str], Stamps]:
     """Make a folder hold this output, touching no file that is right.
 
-    Gives the output's file names, and the state in which the folder was left.
+    `project` is given for a build in place. Gives the output's file names, and the state in which
+    the folder was left.
     """
     folder.mkdir(parents=True, exist_ok=True)
     generated = {name: text.encode() for name, text in sorted(output.generated.items())}
     kernels, code = _sharing_files(output)
-    document = manifest_json(kernels, project and _way(folder, project))
-    if project and (real := _way(folder.resolve(), project.resolve())) != document["project"]:
-        document["real_project"] = real
+    document = manifest_json(kernels, _way(folder, project.root) if project else None)
+    if project:
+        document["settings"] = project.digest
+        if (real := _way(folder.resolve(), project.root.resolve())) != document["project"]:
+            document["real_project"] = real
     if generated:
         document["generated"] = {name: digests.of_bytes(data) for name, data in generated.items()}
     files = {**code, **generated, FILE_NAME: sealed(document)}

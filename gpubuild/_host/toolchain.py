@@ -10,9 +10,9 @@ from pathlib import Path
 from gpubuild.plugin import Backend, Context, Pass, Plugin
 
 from . import digests, identity
+from .blame import blaming
 from .cache import Cache, Entry
 from .config import Config
-from .diagnostics import blaming
 from .registry import Registered, installed
 
 

@@ -14,8 +14,9 @@ from pathlib import Path
 from gpubuild.plugin import Diagnostic, Translation, Unit
 
 from . import diagnostics, digests, identity, unbuilt
+from .blame import blaming
 from .cache import Entry
-from .diagnostics import Failure, blaming
+from .diagnostics import Failure
 from .entries import Translated
 from .lowering import deep_recursion
 from .observation import Observation

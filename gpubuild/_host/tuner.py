@@ -14,7 +14,8 @@ from gpubuild_runtime._manifest import Variant
 from gpubuild_runtime._observing import Observation, signature
 
 from . import replay, tuning, workers
-from .diagnostics import Failure, blaming
+from .blame import blaming
+from .diagnostics import Failure
 from .lowering import Lowering, deep_recursion, digest_of
 from .pipeline import Build
 from .registry import installed

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,21 +39,34 @@ class Tuned:
     def key(self) -> tuple[str, str, str, str]:
         return self.kernel, self.backend, self.target, self.ir
 
-    def ignored(self, reason: str) -> Diagnostic:
-        message = f"the tuning of {self.kernel} for {self.target} is ignored: {reason}"
-        remedy = "Run `gpubuild tune` again, or delete that entry."
-        return Diagnostic("warning", message, Location(FILE_NAME), remedy)
-
     def refused(self, reason: str) -> Diagnostic:
         message = f"the choice for {self.kernel} on {self.target} cannot be used: {reason}"
         remedy = "Correct that entry, or delete it."
         return Diagnostic("error", message, Location(FILE_NAME), remedy)
 
-    def is_stale(self, kernel: KernelEntry) -> bool:
+    def is_unused_by(self, kernel: KernelEntry) -> bool:
         """Whether a kernel has code for this target, and none of it was made with this entry."""
         stages = [stage for variant in kernel.variants for stage in variant.stages]
         files = [f for s in stages for f in s.code.get(self.backend, ()) if f.target == self.target]
         return bool(files) and all(f.details.get("tuned", {}).get("ir") != self.ir for f in files)
+
+
+def stale(
+    entries: Iterable[Tuned], built: Iterable[KernelEntry], names: Collection[str] | None
+) -> list[tuple[Tuned, Diagnostic]]:
+    """The entries that a build ignored, with warnings. `names` are all the project's kernels."""
+    kernels, found = {kernel.name: kernel for kernel in built}, []
+    for entry in entries:
+        if entry.kernel in kernels and entry.is_unused_by(kernels[entry.kernel]):
+            reason = "the kernel has changed since it was timed"
+        elif names is not None and entry.kernel not in names:
+            reason = "there is no such kernel"
+        else:
+            continue
+        message = f"the tuning of {entry.kernel} for {entry.target} is ignored: {reason}"
+        remedy = "Run `gpubuild tune` again, or delete that entry."
+        found.append((entry, Diagnostic("warning", message, Location(FILE_NAME), remedy)))
+    return found
 
 
 def read(root: Path) -> tuple[Tuned, ...]:

@@ -11,8 +11,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.builders.wheel import WheelBuilder
 from hatchling.plugin import hookimpl
 
+from gpubuild._host.outputs import is_in_output
+
 from . import building
-from .outputs import is_in_output
 
 _HATCH_KEYS = {
     "dependencies",

@@ -22,9 +22,10 @@ from setuptools.command.sdist import sdist
 from setuptools.discovery import PackageFinder
 from setuptools.errors import CompileError
 
+from gpubuild._host.outputs import is_in_output, is_output, outputs_under
+
 from . import building
 from .fresh_wheel import FreshWheel
-from .outputs import is_in_output, is_output, outputs_under
 
 _COMMAND = "build_kernels"
 

@@ -17,6 +17,7 @@ from typing import Any
 from ._errors import ArtifactError
 from ._manifest import FILE_NAME, FOLDER, FORMAT, CodeFile, KernelEntry, Stage
 from ._manifest_text import DIGEST, is_intact
+from ._settings import have_changed
 from .driver import Code, Program
 
 _REPAIR = "build or install the package again"
@@ -111,6 +112,7 @@ class Folder:
             if not all(isinstance(name, str) for name in self.kernels):
                 raise TypeError("a kernel's name is not a string")
             self.project = None if data["project"] is None else _project(path, data)
+            self._settings: str | None = data.get("settings")
         except _MALFORMED as error:
             raise self._damaged(error) from None
 
@@ -122,6 +124,13 @@ class Folder:
     def is_current(self) -> bool:
         """Whether no build has replaced the manifest since."""
         return self._stamp == _stamp(self.path)
+
+    @property
+    def changed_settings(self) -> str:
+        """Says so if its project's settings are no longer those that it was built with."""
+        if self.project and self._settings and have_changed(self.project, self._settings):
+            return "[tool.gpubuild] in pyproject.toml has changed"
+        return ""
 
     def bundle(self, name: str) -> Bundle:
         """One of `kernels`."""

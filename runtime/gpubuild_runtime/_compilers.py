@@ -58,16 +58,3 @@ def is_installed(file: str) -> bool:
     listed = f"\n{path.relative_to(top.parent).as_posix()},"
     records = top.parent.glob("*.dist-info/RECORD")
     return any(listed in "\n" + record.read_text("utf-8", "replace") for record in records)
-
-
-def project_around(file: str | Path) -> Path | None:
-    """The nearest folder above a file whose pyproject.toml has a `[tool.gpubuild]` table."""
-    import tomllib
-
-    for folder in Path(os.path.abspath(file)).parents:
-        try:
-            settings = tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))
-        except (OSError, ValueError):
-            continue
-        return folder if "gpubuild" in settings.get("tool", {}) else None
-    return None

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ._bundle import Bundle, Folder, folder_of_module, open_folder
-from ._compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, project_around
+from ._compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed
 from ._errors import ArtifactError
 from ._kernel import Kernel
 from ._manifest import FILE_NAME, FOLDER
+from ._settings import project_around
 
 stand_ins: list[Callable[[str], Mapping[str, Kernel] | None]] = []
 """A build answers through this for the project whose modules it is importing."""
@@ -102,7 +103,8 @@ class _Package(Mapping[str, Kernel]):
         return self._kernels[key]
 
     def _full_name(self, key: str) -> str:
-        names = _reopen(self._path).kernels
+        folder = _reopen(self._path)
+        names = folder.kernels
         if key in names:
             return key
         matches = [name for name in names if name.endswith(f".{key}")]
@@ -115,6 +117,8 @@ class _Package(Mapping[str, Kernel]):
         endings = {name.split(".", k)[-1] for name in names for k in range(name.count(".") + 1)}
         close = difflib.get_close_matches(str(key), endings, 1)
         hint = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(names) or 'none'}"
+        if folder.project is not None:
+            hint += " (if it is new, run `gpubuild build`)"
         raise UnknownKernel(f"{self._source} has no kernel {key!r}; {hint}")
 
 
@@ -166,6 +170,8 @@ class _BuiltKernel(Kernel):
         return bundle
 
     def _staleness(self, bundle: Bundle, project: Path) -> str:
+        if change := self._folder.changed_settings:
+            return f"{self._name} is stale, since {change}"
         for path, digest in bundle.entry.sources.items():
             if _digest(project / path) != digest:
                 return f"{self._name} is stale, since {path} has changed"

@@ -10,18 +10,13 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any, overload
 
 from ._bundle import Bundle, Folder, folder_of_module
-from ._compilers import (
-    WHEEL_WITHOUT_ARTIFACTS,
-    compilers,
-    is_installed,
-    may_compile,
-    project_around,
-)
+from ._compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
 from ._datatypes import Scalar
 from ._devices import DEFAULT_BACKENDS
 from ._errors import ArgumentError, ArtifactError, LaunchError
 from ._kernel import Kernel
 from ._language import datatype_of
+from ._settings import project_around
 from ._shape import dim3
 from ._source import remember
 from .driver import Dim3
@@ -93,15 +88,21 @@ class PythonKernel(Kernel):
 
         if folder is None:
             return None, f"{self.name} has no compiled code"
-        if self._takes_newest and self.name in folder.kernels:
+        # One that no module holds goes by its function's name, which may be another kernel's.
+        is_listed = self.name in folder.kernels
+        is_its_own = is_listed and self._name is not None
+        if self._takes_newest and is_its_own:
             return folder.bundle(self.name), ""
+        if change := folder.changed_settings:
+            return None, f"{self.name} is stale: {change}"
         fingerprint = functools.cache(self.fingerprint)
-        if self.name not in folder.kernels:
+        if not is_its_own:
             # A factory, called later, may make again a kernel that the build saw.
             origins = {name: entry.get("origin") or {} for name, entry in folder.kernels.items()}
             twins = (name for name, o in origins.items() if o == fingerprint("inside" in o))
             if (twin := next(twins, None)) is not None:
                 return folder.bundle(twin), ""
+        if not is_listed:
             return None, (
                 f"{self.name} has no compiled code: a build takes the kernels that modules hold "
                 "once they are imported"
@@ -109,12 +110,12 @@ class PythonKernel(Kernel):
         bundle = folder.bundle(self.name)
         built = bundle.entry.origin
         mine = fingerprint("inside" in built)
-        change = "its options changed" if built.get("options") != mine["options"] else None
-        change = change or difference(built.get("code"), mine["code"])
+        change = "its options changed" if built.get("options") != mine["options"] else ""
+        change = change or difference(built.get("code"), mine["code"]) or ""
         if not change and not self._is_from_a_wheel(folder):
             # A table's definition does not show every change, such as one to a file that it loads.
             inexact = difference(built.get("code"), mine["code"], exact=True)
-            change = inexact if inexact and may_compile() else None
+            change = inexact if inexact and may_compile() else ""
         if change:
             return None, f"{self.name} is stale: {change}"
         return bundle, ""

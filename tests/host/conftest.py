@@ -11,10 +11,12 @@ import pytest
 
 from gpubuild._host import identity, registry
 from gpubuild._host import project as host
+from gpubuild_runtime import _devices
 
 
 def forget_plugins():
     registry.installed.cache_clear()
+    _devices._entry_points.cache_clear()
     identity._package.cache_clear()
     identity.installed_folders.cache_clear()
 

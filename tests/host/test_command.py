@@ -89,7 +89,17 @@ def test_a_wrong_call(project, run, call, words):
 
 def test_version_and_help(run):
     assert run("--version")[:2] == (0, f"gpubuild {metadata.version('gpubuild')}\n")
-    for name in ("build", "watch", "compile", "inspect", "plugins", "doctor", "init", "clean"):
+    for name in (
+        "build",
+        "watch",
+        "compile",
+        "inspect",
+        "tune",
+        "plugins",
+        "doctor",
+        "init",
+        "clean",
+    ):
         assert f"examples:\n  gpubuild {name}" in run(name, "--help")[1]
 
 

@@ -1,5 +1,6 @@
 """`[tool.gpubuild]`: what is refused, with what advice, and the schema that says the same."""
 
+import codecs
 import tomllib
 
 import pytest
@@ -62,6 +63,17 @@ def test_an_empty_table_gives_the_defaults(project, monkeypatch):
     assert config.load(project.root).checked
     monkeypatch.setenv("GPUBUILD_CHECKED", "yes")
     with pytest.raises(ConfigError, match="GPUBUILD_CHECKED must be 0 or 1"):
+        config.load(project.root)
+
+
+def test_settings_as_windows_saves_them(project):
+    project.configure('# größe\ninclude = [\n\t"""\nsrc/größe""",\n]\nchecked = true')
+    path, usual = project.root / "pyproject.toml", config.load(project.root)
+    path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert config.load_enclosing(project.root / "src") == usual
+    assert usual.include == ("src/größe",)
+    path.write_bytes(path.read_bytes().decode("utf-8-sig").encode("utf-16"))
+    with pytest.raises(ConfigError, match="'utf-8' codec"):
         config.load(project.root)
 
 

@@ -40,6 +40,11 @@ LAYOUTS = {
     ),
     "flat, with no Python": ("pkg/x.toy docs/d.toy", "", {"pkg": ["x"]}),
     "named like an output": ("src/a_gpubuild/x.toy", "", {"src/a_gpubuild": ["x"]}),
+    "named like a module's output": (
+        "src/a.py src/a_gpubuild/__init__.py src/a_gpubuild/x.toy",
+        "",
+        {"src/a_gpubuild": ["x"]},
+    ),
     "namespace": (
         "src/ns/a/__init__.py src/ns/a/x.toy src/ns/b/__init__.py src/ns/b/c/y.toy src/ns/z.toy",
         "",

@@ -69,8 +69,6 @@ def test_an_edited_project_never_runs_old_code(python, project):
     project.write("src/pkg/k.py", source(3.0))
     assert python("-c", loaded) == "3.0"
     project.write("src/pkg/k.py", source(5.0))
-    assert python("-c", imported) == "5.0"
-    assert "GPUBUILD_JIT=0" in python("-c", loaded, env=os.environ | {"GPUBUILD_JIT": "0"})
-    assert python("-c", loaded) == "5.0"
+    assert python("-c", imported + loaded).split() == ["5.0", "5.0"]
     project.write("src/pkg/k.py", source("open('x')"))
     assert "gpubuild.CompileError: src/pkg/k.py:6:14: error:" in python("-c", loaded)

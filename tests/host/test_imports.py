@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -98,6 +99,15 @@ def test_a_file_that_appears(project, stored, imports, value):
     assert stored() == "0.0"
     project.write("src/pkg/extra/fast.py", "N = 1")
     assert stored() == "1.0"
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_a_data_file_in_shared_memory(project, stored):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        kernel(project, value=f"float(open('{folder}/n.txt').read())")
+        for value in ("3.0", "5.0"):
+            project.write(f"{folder}/n.txt", value)
+            assert stored() == value
 
 
 def test_an_environment_variable(project, stored, monkeypatch):

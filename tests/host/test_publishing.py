@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,17 @@ def test_compile_and_clean_keep_files_that_only_look_like_ours(project):
     assert project.published() == theirs
 
 
+@pytest.mark.parametrize("folder", ["src/pkg/_gpubuild", "out"])
+def test_what_the_first_release_wrote_is_replaced(project, folder):
+    [wheel] = Path(__file__).parents[1].glob("compatibility/formatone-*.whl")
+    output, source = project.root / folder, project.write("src/pkg/k.toy", "a 1")
+    project.write(output / "notes.txt", "mine")
+    for old in zipfile.Path(wheel, "formatone/_gpubuild/").iterdir():
+        (output / old.name).write_bytes(old.read_bytes())
+    assert (host.compile_files([source], output) if folder == "out" else project.build()).ok
+    assert project.published(output).keys() == assert_whole(output) | {"notes.txt"}
+
+
 def test_damaged_output_is_repaired(project):
     project.write("src/pkg/k.toy", "a 1")
     project.compiled()
@@ -150,4 +162,5 @@ def test_eight_builds_share_an_empty_cache_while_one_is_killed(project, tmp_path
     assert project.published() == project.published(copy / "src/pkg/_gpubuild")
     assert project.published().keys() == assert_whole(project.output)
     assert len(project.code()) == 15
-    assert project.command("build").returncode == 0
+    assert host.build(own).ok
+    assert project.published(own / "src/pkg/_gpubuild") == project.published()

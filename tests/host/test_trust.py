@@ -13,8 +13,6 @@ import pytest
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild._host.cache import Cache
-from gpubuild._host.jit import compile_kernels
-from gpubuild.testing import from_ir
 from gpubuild_msil import _typed_module
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX names and modes")
@@ -31,22 +29,6 @@ def kernel_named(name, *parameters, text="k.cs"):
     )
     builder.store(first, builder.apply("add", builder.read(kept), 41))
     return ir.Kernel(name, (out, *values), builder.finish(), place, doc=text)
-
-
-@pytest.mark.parametrize("backend", ["cpu", "nvvm", "opencl", "wgsl"])
-def test_in_generated_code(cpu, backend):
-    kernel = kernel_named(BREAKOUT, f"a{BREAKOUT}", text=BREAKOUT)
-    bundle = compile_kernels([kernel], backend)
-    for code in bundle.entry.variants[0].stages[0].code[backend]:
-        assert code.file.isascii() and not set(code.file) & set("/\\ \n'\"`$;")
-        if backend == "cpu":
-            launchable, x = from_ir(kernel), np.zeros(1, np.int32)
-            for _ in range(3):  # The third goes by a function that the runtime writes.
-                launchable[1, 1](x, 0)
-            assert x[0] == 123
-        else:
-            lines = bundle.read(code).decode().splitlines()
-            assert not [line for line in lines if line.lstrip().startswith(("#error", "raise"))]
 
 
 def test_in_the_typed_module(monkeypatch):

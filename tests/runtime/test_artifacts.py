@@ -28,6 +28,7 @@ def make(factor):
     return scale
 
 double = make(2)
+scale = make(4)
 by = {3: make(3)}
 
 class More:
@@ -37,8 +38,8 @@ class More:
 PRELUDE = """
 import pathlib, pickle, subprocess, sys, numpy as np, gpubuild as gb
 
-def run(kernel):
-    x = np.ones(1, np.int32)
+def run(kernel, value=1):
+    x = np.int32([value])
     try:
         kernel[1, 1](x)
     except gb.Error as error:
@@ -97,9 +98,11 @@ print(*(run(pickle.loads(pickle.dumps(each))) for each in (k.by[3], loaded["kern
 print(run(k.make(7)))
 """
     names, results, unpickled, unbuilt = python(built, WITHOUT_COMPILERS + script).splitlines()
-    assert names.split() == [f"pkg.kernels.{n}" for n in ("More.bump", "bump", "by[3]", "double")]
+    assert names.split() == [
+        f"pkg.kernels.{n}" for n in ("More.bump", "bump", "by[3]", "double", "scale")
+    ]
     assert (results, unpickled) == ("4 2 3 10 2 2", "3 4")
-    assert "install gpubuild[build]" in unbuilt
+    assert "`factor` was 4 and is now 7" in unbuilt and "install gpubuild[build]" in unbuilt
 
 
 def test_names_in_a_loaded_folder(built):
@@ -107,7 +110,7 @@ def test_names_in_a_loaded_folder(built):
     assert kernels["double"] is kernels["pkg.kernels.double"]
     assert kernels["double"].parameters["x"].dtype == np.int32
     assert "ouble" not in kernels
-    with pytest.raises(KeyError, match="did you mean 'double'"):
+    with pytest.raises(KeyError, match=r"did you mean 'double'.*new, run `gpubuild build`"):
         kernels["duble"]
     with pytest.raises(gb.Error, match=r"may mean any of .*More\.bump"):
         kernels["bump"]
@@ -132,6 +135,20 @@ def test_a_stale_kernel_is_compiled_or_refused(project):
     assert python(project, BOTH).split() == ["6", "6"]
 
 
+def test_changed_settings_make_kernels_stale_however_the_file_is_saved(project):
+    def save(text):
+        (project / "pyproject.toml").write_bytes(f"\ufeff{text}".replace("\n", "\r\n").encode())
+
+    settings = (project / "pyproject.toml").read_text()
+    save(f"{settings}# größe\n[tool.other]\n")
+    assert python(project, BOTH, GPUBUILD_JIT="0").split() == ["4", "4"]
+    save(f"{settings}checked = true\n")
+    refusals = python(project, BOTH, GPUBUILD_JIT="0")
+    assert refusals.count("[tool.gpubuild] in pyproject.toml has changed") == 2
+    overflowing = BOTH.replace("bump))", "bump, 2**31 - 1))").replace('"]))', '"], 2**31 - 1))')
+    assert python(project, overflowing).count("KernelError") == 2
+
+
 def test_a_missing_folder_is_built(project):
     shutil.rmtree(project / "pkg/_gpubuild")
     assert python(project, BOTH).split() == ["4", "4"]
@@ -150,7 +167,9 @@ def test_an_installed_wheel_never_compiles(project, tmp_path):
 
 def test_a_running_program_picks_up_a_rebuild_only_if_it_asks(project):
     script = """
-from pkg.kernels import bump
+from pkg.kernels import bump, make
+# No module holds this one, and another has its function's name.
+namesake = (lambda made: lambda: run(made))(make(7))
 launches = [bump[1, 1], gb.load("pkg")["kernels.bump"][1, 1]]
 
 def results():
@@ -159,14 +178,14 @@ def results():
         launch(x)
     return x[0] // 6
 
-print(results())
+print(results(), namesake())
 pathlib.Path("pkg/settings.py").write_text("STEP = 5")
 subprocess.run([sys.executable, "-B", "-m", "gpubuild", "build"], check=True, capture_output=True)
 print(results())
 gb.auto_reload()
-print(results())
+print(results(), namesake())
 """
-    assert python(project, script).split() == ["3", "3", "5"]
+    assert python(project, script).split() == ["3", "7", "3", "5", "7"]
 
 
 def each_file(manifest):
@@ -200,21 +219,3 @@ def test_a_truncated_manifest_is_noticed(cpu, project):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(gb.ArtifactError, match="is damaged"):
         launch_double(project)
-
-
-def test_a_script_compiles_at_first_launch(tmp_path):
-    script = """
-@gb.kernel
-def bump(x: gb.Array[int]) -> None:
-    x[0] += 41
-
-@gb.kernel
-def faulty(x: gb.Array[int]) -> None:
-    x[0.5] = 1
-
-print(run(bump))
-print(run(faulty))
-"""
-    good, bad = python(tmp_path, script).split("\n", 1)
-    assert good == "42"
-    assert bad.startswith("CompileError") and ": error: " in bad

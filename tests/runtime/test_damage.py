@@ -180,7 +180,7 @@ def ask_guards(stage):
     for code in stage.code.get("nvvm", ()):
         for guard in (Guard(version, {}) for version in code.details.get("variants", ())):
             guard.allows_shape((64, 64, 1), (32, 1, 1), 8)
-            guard.allows_values([16] * len(stage.slots), 32)
+            guard.allows_values([16] * len(stage.slots), (64, 64, 1), (32, 1, 1))
 
 
 @pytest.mark.parametrize(

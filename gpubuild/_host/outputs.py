@@ -13,8 +13,11 @@ def is_output(folder: Path) -> bool:
     """Whether a folder is a package's `_gpubuild`, or a single module's `<module>_gpubuild`."""
     if not folder.name.endswith(_FOLDER):
         return False
-    module = folder.name.removesuffix(_FOLDER)
-    return not module or (folder / _MANIFEST).exists() or folder.with_name(f"{module}.py").exists()
+    if not (module := folder.name.removesuffix(_FOLDER)):
+        return True
+    is_package = (folder / "__init__.py").exists()
+    signs = folder / _MANIFEST, folder.with_name(f"{module}.py")
+    return not is_package and any(sign.exists() for sign in signs)
 
 
 def is_in_output(root: Path, path: str) -> bool:
