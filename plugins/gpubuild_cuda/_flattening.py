@@ -13,11 +13,11 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from ._refusals import MOST_INSTRUCTIONS
-from ._syntax import unescape
+from ._syntax import NAME, unescape
 
-_SYMBOL = re.compile(r'@("[^"]*"|[\w.$-]+)')
+_SYMBOL = re.compile(rf"@({NAME})")
 _FUNCTION = re.compile(
-    r'^(?P<header>define [^@\n]*@(?P<name>"[^"]*"|[\w.$-]+).*\n)(?P<body>(?:(?!\}).*\n)*+)\}', re.M
+    rf"^(?P<header>define [^@\n]*@(?P<name>{NAME}).*\n)(?P<body>(?:(?!\}}).*\n)*+)\}}", re.M
 )
 _ATTRIBUTES = re.compile(r"^attributes #\d+ = \{.*", re.MULTILINE)
 # The passes need no target, and run with the host's.
@@ -26,7 +26,7 @@ _KEEPS = re.compile(r"^@llvm\.(?:compiler\.)?used = .*", re.MULTILINE)
 # clang takes a `static __constant__` for fixed, unless the file's own host code sets it.
 _STATIC_CONSTANT = re.compile(r"^(@\S+ = internal addrspace\(4\)) constant(?=.*!dbg)", re.M)
 _NEEDED = re.compile(
-    r"^(?:declare .*?@([\w.$]+)\(|@([\w.$]+) = external (?!.*addrspace\(3\)))", re.M
+    rf"^(?:declare .*?@({NAME})\(|@({NAME}) = external (?!.*addrspace\(3\)))", re.M
 )
 
 

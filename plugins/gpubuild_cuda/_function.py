@@ -14,7 +14,7 @@ from ._debug import DebugInformation
 from ._instructions import Instructions
 from ._pools import Pools
 from ._refusals import Unsupported
-from ._syntax import Instruction, Module
+from ._syntax import NAME, Instruction, Module
 from ._types import Wide
 
 
@@ -33,7 +33,7 @@ class Function:
             label: [module.instruction(line) for line in lines]
             for label, lines in module.blocks(body).items()
         }
-        described = re.findall(r"#dbg_value\(\w+ (%[\w.]+), (!\d+)", body)
+        described = re.findall(rf"#dbg_value\(\w+ (%{NAME}), (!\d+)", body)
         self._names = {value: debug.node(local).get("name", "") for value, local in described[::-1]}
         """The name of the first of the source's locals that holds each value."""
         instructions = [each for block in self._code.values() for each in block]

@@ -49,6 +49,8 @@ class Global:
     description: str
 
 
+NAME = r'(?:"[^"\n]*"|[\w.$-]+)'
+"""The pattern of a name after its sigil. One that is not ASCII has quotes."""
 _TOKEN = re.compile(r'[%@!c]?"[^"]*"|[%@!#]?[\w.$+-]+|<\{|\}>|\S')
 _SCALARS = {"i1": ir.BOOL, "half": ir.F16, "float": ir.F32, "double": ir.F64}
 _SCALARS |= {str(scalar): scalar for scalar in (ir.I8, ir.I16, ir.I32, ir.I64)}
@@ -66,20 +68,21 @@ _CLOSERS = {"[": "]", "{": "}", "<{": "}>"}
 def unescape(text: str) -> bytes:
     """The bytes of a string's body."""
     return re.sub(
-        rb"\\(\\|\w\w)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode()
+        rb"\\(\\|[0-9A-Fa-f]{2})",
+        lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]),
+        text.encode(),
     )
 
 
 def demangled(symbol: str) -> str:
     """The name in a symbol, with its scopes, and without its template arguments and types."""
-    rest, names = symbol[1:].strip('"'), list[str]()
-    if not (start := re.match(r"_Z(N?)\D*", rest)):
-        return rest
-    at = start.end()
-    while (length := re.match(r"\d{1,4}", rest[at:])) and (start[1] or not names):
-        at += length.end() + int(length[0])
-        names.append(rest[at - int(length[0]) : at])
-    return "::".join(names) or rest
+    rest, names = unescape(symbol[1:].strip('"')).decode("latin-1"), list[str]()
+    if start := re.match(r"_Z(N?)[^0-9]*", rest):
+        at = start.end()
+        while (length := re.match(r"[0-9]{1,4}", rest[at:])) and (start[1] or not names):
+            at += length.end() + int(length[0])
+            names.append(rest[at - int(length[0]) : at])
+    return ("::".join(names) or rest).encode("latin-1").decode(errors="replace")
 
 
 class Module:
@@ -88,7 +91,7 @@ class Module:
     def __init__(self, text: str) -> None:
         self._text, self.nesting = text, Nesting()
         self._types: dict[str, Type] = {}
-        self.definitions = dict(re.findall(r'^([%@!](?:"[^"]*"|[\w.$-]+)) = (.*)', text, re.M))
+        self.definitions = dict(re.findall(rf"^([%@!]{NAME}) = (.*)", text, re.M))
 
     @cached_property
     def kernels(self) -> dict[str, tuple[str, str]]:
@@ -108,9 +111,7 @@ class Module:
 
     def parameters(self, header: str) -> list[str]:
         """The names of a function's parameters."""
-        return re.findall(
-            r'(%(?:"[^"]*"|[\w.$-]+))(?=, |\) (?!align|%))', re.sub(r"byval\([^)]*\)", "", header)
-        )
+        return re.findall(rf"(%{NAME})(?=, |\) (?!align|%))", re.sub(r"byval\([^)]*\)", "", header))
 
     def variable(self, name: str) -> Global:
         line = self.definitions[name]
@@ -132,7 +133,7 @@ class Module:
         """The instructions of each basic block, by its label."""
         blocks: dict[str, list[str]] = {}
         for line in re.sub(r"\n    (?=i\d)|\n  (?=\])", " ", body).splitlines():
-            if label := re.match(r'("[^"]*"|[\w.$-]+):', line):
+            if label := re.match(rf"({NAME}):", line):
                 current = blocks[f"%{label[1]}"] = []
             elif line.strip() and not line.lstrip().startswith(("#dbg", ";")):
                 current.append(line)

@@ -1,15 +1,14 @@
-"""Translates a package's `.cu` files: compiles them, finds their kernels, and names those."""
+"""Translates a package's `.cu` files: compiles them, and gathers their kernels and errors."""
 
 from __future__ import annotations
 
 import fnmatch
 import os
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, ToolMissing, Translation
@@ -18,15 +17,12 @@ from ._clang import MISSING, Clang, find_clang
 from ._compiling import Compiled, compile_file
 from ._debug import DebugInformation
 from ._flattening import flatten
-from ._function import Function
-from ._parameters import kernel_parameters
-from ._pools import Pools
-from ._refusals import Pruned, Unsupported
+from ._kernels import read_kernel
+from ._naming import named_apart
+from ._refusals import Pruned
 from ._stand_ins import source_text
-from ._syntax import Module, demangled
+from ._syntax import Module
 
-_MISREADINGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
-"""How the reading fails when the text is not what any clang that it knows would write."""
 _LEFT_OUT = (
     "No kernel that is built needs this code, so it and its like are left out. "
     "Name in `instantiate` any template kernel that only such code launches."
@@ -60,7 +56,7 @@ def translate(files: Sequence[Path], context: Context) -> Translation:
         diagnostics = [each.errors[0] for each in compiled.values() if each.errors]
         if kernels:
             diagnostics = [replace(d, severity="warning", remedy=_LEFT_OUT) for d in diagnostics]
-    return Translation(tuple(_named_apart(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
+    return Translation(tuple(named_apart(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
 
 
 def _compile(clang: Clang, file: Path, context: Context) -> Compiled:
@@ -117,78 +113,3 @@ def _contents(
                 errors = each.omissions.functions.get(pruned.args[0], [])
                 # Those that clang did not find in the whole file only follow from the others.
                 yield from [error for error in errors if error in each.errors] or errors[:1]
-
-
-def read_kernel(
-    module: Module, debug: DebugInformation, symbol: str, file: Path, context: Context
-) -> list[ir.Kernel]:
-    """A kernel, unless it is excluded. Raises `SourceError` or `Pruned`."""
-    header, body = module.kernels[symbol]
-    name, place = demangled(symbol), ir.Location(context.relative(file))
-    try:
-        described = re.findall(r"!dbg (!\d+)", header)[-1]
-        name, place = debug.full_name(described), debug.place_of(described)
-        globs = (glob.replace("::", ".") for glob in context.options["exclude"])
-        if any(fnmatch.fnmatchcase(name, glob) for glob in globs):
-            return []
-        pools = Pools(debug)
-        try:
-            parameters = kernel_parameters(debug, described, module.parameters(header), pools)
-        except Unsupported as error:
-            raise error.at(place, f"{name} cannot take") from None
-        function = Function(module, debug, parameters, pools, body, place)
-        translated = function.translate()
-        kernel = ir.Kernel(
-            name,
-            function.parameters(),
-            translated,
-            place,
-            index=ir.I64,
-            exact=context.options["exact"],
-            lenient_barriers=True,
-        )
-    except Unsupported as error:
-        raise error.at(place) from None
-    except _MISREADINGS as error:
-        message = f"gpubuild cannot read what this clang has made of {name} ({error!r:.200})"
-        remedy = "Install gpubuild[clang]. If that is the clang in use, please report this."
-        raise SourceError(message, place, remedy) from error
-    return [kernel]
-
-
-def _listed(kernel: ir.Kernel) -> list[ir.Parameter]:
-    return [p for p in kernel.parameters if not p.state and not p.inside]
-
-
-def _form(kernel: ir.Kernel) -> tuple[object, ...]:
-    """What variants must share, since the runtime finds the arrays before it picks one."""
-    holders = [kernel.parameters[p.inside[0]].type for p in kernel.parameters if p.inside]
-    return (*((p.name, p.kind, p.inside) for p in kernel.parameters), *holders)
-
-
-def _named_apart(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:
-    """Overloads with parameters alike are variants. Other namesakes get longer names."""
-    by_name: Mapping[str, dict[str, ir.Kernel]] = defaultdict(dict)
-    for kernel in kernels:
-        # A header's kernel is in every file that includes it.
-        by_name[kernel.name].setdefault(ir.format_kernel(kernel), kernel)
-    for namesakes in by_name.values():
-        group = list(namesakes.values())
-        in_one_file = len({kernel.location.path for kernel in group}) == 1
-        forms = {_form(kernel) for kernel in group}
-        signatures = [
-            ", ".join(f"{p.type}{'*' * (p.kind == 'pointer')}" for p in _listed(k)) for k in group
-        ]
-        for kernel, signature in zip(group, signatures, strict=True):
-            name, path = kernel.name, PurePosixPath(kernel.location.path)
-            if not in_one_file:
-                name = f"{'.'.join(path.with_suffix('').parts)}.{name}"
-            elif signatures.count(signature) > 1:
-                raise SourceError(
-                    f"two different kernels are named {name}, and take the same arrays",
-                    kernel.location,
-                    "Rename one of them.",
-                )
-            elif len(forms) > 1:
-                name = f"{name}({signature})"
-            yield replace(kernel, name=name)

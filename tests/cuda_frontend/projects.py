@@ -1,18 +1,35 @@
-"""Builds a small project with the command, as a user would."""
+"""Small projects, which are built with the command or only translated."""
 
 import subprocess
 import sys
 
 import numpy as np
 
+from gpubuild.plugin import Context, Unit
+from gpubuild_cuda import CudaFrontend
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def context_at(root):
+    return Context(root, {option.name: option.default for option in CudaFrontend.options}, root)
+
+
+def translate(root, files):
+    write(root, files)
+    unit = Unit(tuple(root / name for name in files if name.endswith(".cu")))
+    return CudaFrontend().translate(unit, context_at(root))
+
 
 def build(root, files, settings=""):
     (root / "pyproject.toml").write_text(
         f'[project]\nname = "pkg"\nversion = "1"\n[tool.gpubuild]\nbackends = ["cpu"]\n{settings}'
     )
-    for name, text in {"pkg/__init__.py": "", **files}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    write(root, {"pkg/__init__.py": "", **files})
     command = [sys.executable, "-m", "gpubuild", "build", root]
     done = subprocess.run(command, capture_output=True, text=True, cwd=root)
     assert "Traceback" not in done.stderr
