@@ -90,3 +90,25 @@ def test_warps_of_one_block_may_make_different_numbers_of_turns(each_backend):
     sums = np.zeros(50, np.int32)
     _taking_tickets[3, 96](np.zeros(1, np.int32), sums)
     np.testing.assert_array_equal(sums, 32 * np.arange(50) + 496)
+
+
+@gb.kernel
+def _tree(x: gb.Array[gb.i64], sums: gb.Array[gb.i64]) -> None:
+    parts, t = gb.shared(gb.i64, 64), gb.u32(gb.thread_idx.x)
+    parts[gb.thread_idx.x] = x[gb.global_idx.x]
+    step = gb.u32(gb.block_dim.x) // 2
+    while True:
+        gb.barrier()
+        if step == 0:
+            break
+        if t < step:
+            parts[gb.thread_idx.x] += parts[gb.thread_idx.x + gb.i32(step)]
+        step >>= 1
+    if gb.thread_idx.x == 0:
+        sums[gb.block_idx.x] = parts[0]
+
+
+def test_a_tree_of_sums_that_compares_an_unsigned_position(each_backend):
+    x, sums = np.arange(384) ** 2, np.zeros(6, np.int64)
+    _tree[6, 64](x, sums)
+    np.testing.assert_array_equal(sums, x.reshape(6, 64).sum(1))

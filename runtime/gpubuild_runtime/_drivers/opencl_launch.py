@@ -82,10 +82,10 @@ def _subgroups_are_warps(cl: Any, device: Any, block: Dim3) -> bool:
     )
 
 
-def _mind_barriers(platform: Any) -> None:
-    """PoCL's usual way of compiling barriers gets some valid kernels wrong. It has a better one."""
+def _barrier_options(platform: Any) -> list[str]:
+    """PoCL gets some valid kernels with barriers wrong, by its usual method or its optimiser."""
     if not (found := re.search(r"PoCL (\d+)", platform.version, re.IGNORECASE)):
-        return
+        return []
     if int(found[1]) >= 4:
         os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
     else:
@@ -95,6 +95,7 @@ def _mind_barriers(platform: Any) -> None:
             RuntimeWarning,
             stacklevel=1,
         )
+    return ["-cl-opt-disable"]
 
 
 class OpenclExecutable(Executable):
@@ -112,11 +113,10 @@ class OpenclExecutable(Executable):
             None if slot.is_address else struct.Struct(slot.type.dtype.char).pack
             for slot in program.slots
         ]
-        if details["barriers"]:
-            _mind_barriers(context.device.platform)
+        cautious = _barrier_options(context.device.platform) if details["barriers"] else []
         with context as cl:
             device, flags = context.device, cl.mem_flags
-            self._options = options = _options(cl, device, program)
+            self._options = options = _options(cl, device, program) + cautious
             try:
                 self._kernel = _built(context, self._source, options)
             except cl.Error as error:
