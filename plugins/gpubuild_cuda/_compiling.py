@@ -29,6 +29,7 @@ _DEVICE_ONLY = (
     "-S -emit-llvm -O0 -Xclang -disable-O0-optnone -g -fstandalone-debug"
 )
 _PHYSICAL_PLACES = "-ferror-limit=0 -Xclang -fno-diagnostics-use-presumed-location"
+_PROJECT_MACRO = re.compile(r"(?!NDEBUG\b)[A-Za-z]\w*")
 _DEPENDENCY = re.compile(r"(?:\\.|[^\s\\])+")
 _MOST_SECONDS = 120
 _MOST_PRUNINGS = 10
@@ -68,6 +69,7 @@ class _Job:
             if set(str(included)) & set('"\r\n'):  # clang pastes it into an #include line.
                 message = f"clang cannot include {str(included)!r}: it has a quote or a line break"
                 raise SourceError(message, remedy="Rename that file or folder.")
+        (scratch / "prelude.h").write_text(_prelude(context.options["defines"]), "utf-8")
         # Naming a kernel in host code instantiates it.
         uses = " ".join(f"auto __gb_wanted_{k} = &{name};" for k, name in enumerate(wanted))
         (main := scratch / "main.cu").write_text(f'#line 1 "pyproject.toml"\n{uses}', "utf-8")
@@ -84,7 +86,7 @@ class _Job:
     def _sources(self) -> list[str]:
         context = self._context
         return [
-            *("-isystem", str(_HEADERS), "-include", "cuda_runtime.h"),
+            *("-isystem", str(_HEADERS), "-include", str(self._scratch / "prelude.h")),
             *self._stand_ins.arguments(),
             *(f"-I{context.root / folder}" for folder in context.options["include-dirs"]),
             f"-idirafter{self._path.parent}",  # As the `-I.` of most makefiles.
@@ -147,6 +149,15 @@ class _Job:
                 if not pruner.leave_out(at, error, whole_body=attempt >= _GENTLE_PRUNINGS):
                     return failed
         return failed
+
+
+def _prelude(defines: Sequence[str]) -> str:
+    """Includes our header, out of the reach of the project's macros, such as `N` or `T`."""
+    text = "#include <cuda_runtime.h>\n"
+    for found in filter(None, map(_PROJECT_MACRO.match, defines)):
+        name = found[0]
+        text = f'#pragma push_macro("{name}")\n#undef {name}\n{text}#pragma pop_macro("{name}")\n'
+    return text
 
 
 def _identity(error: Diagnostic) -> object:

@@ -223,6 +223,8 @@ class DebugInformation:
         if name in _WRAPPED_NUMBERS and fields:
             return CType(fields[0].type)
         size = max(int(node.get("size", 0)) // 8, 1)
+        if end > size:
+            raise ValueError(f"a member lies outside the struct {name}")
         natural = [f.type.alignment for f in fields]
         is_packed = any(size % a or f.offset % a for f, a in zip(fields, natural, strict=True))
         alignment = max([int(node.get("align", 8)) // 8, *([] if is_packed else natural)])

@@ -47,6 +47,8 @@ def diagnostic(
         remedy = "Only host code has the library's function of that name: write it in C++."
     elif re.search("reference to __global__ function|kernel launch from", text):
         text, remedy = "a kernel cannot use dynamic parallelism", "Launch both from Python."
+    elif text.startswith("initialization is not supported for __shared__"):
+        remedy = "Give it no initial value, and its type no default constructor that does anything."
     elif skipped_headers and re.search("undeclared|unknown type|no template", text):
         headers = ", ".join(f"<{name}>" for name in sorted(skipped_headers)[:_MOST_NOTES])
         remedy = f"Kernels cannot use the libraries whose headers were skipped, such as {headers}."

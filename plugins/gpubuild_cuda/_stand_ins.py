@@ -11,8 +11,10 @@ _UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(
 _NOT_FOUND = re.compile(r"'(.*)' file not found")
 _IN_UTF_16 = re.compile(r"UTF-16 .* detected in '(.*)', but")
 _LIBRARY = (
-    r"(?:thrust|cub|GL|GLFW|nvtx3|opencv2)(?:/\w[\w.]*)+"
+    r"(?:thrust|cub|cuda|GL|GLFW|nvtx3|opencv2)(?:/\w[\w.]*)+"
     r"|(?:cublas|cufft|curand|cusparse|cusolver|cudnn|npp|nvToolsExt|nvml|nvrtc|nccl|cutil)\w*\.h"
+    r"|(?:sm_\d+_\w+|(?:cuda_)?(?:texture|surface)_\w+|device_types|host_defines)\.h"
+    r"|(?:driver_functions|channel_descriptor|common_functions)\.h"
     r"|(?:cuda_gl_interop|mma|mpi|windows|conio|execinfo|error|sys/cdefs)\.h"
 )
 """Headers that count as empty if they are missing, since only their own names depend on them."""

@@ -132,10 +132,13 @@ class Module:
     def blocks(self, body: str) -> dict[str, list[str]]:
         """The instructions of each basic block, by its label."""
         blocks: dict[str, list[str]] = {}
+        current: list[str] = []
         for line in re.sub(r"\n    (?=i\d)|\n  (?=\])", " ", body).splitlines():
             if label := re.match(rf"({NAME}):", line):
                 current = blocks[f"%{label[1]}"] = []
             elif line.strip() and not line.lstrip().startswith(("#dbg", ";")):
+                if not blocks:
+                    raise ValueError("the first block has no label")
                 current.append(line)
         return blocks
 

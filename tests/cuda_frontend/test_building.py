@@ -15,8 +15,8 @@ FILES = {
 #include "part.cu"
 __device__ int triple(int);
 extern __device__ int offset;
-namespace ns { template <class T, int N> __global__ void add(T* x) { *x += N; } }
-__global__ void run(int* x) { *x = BASE + STEP + triple(*x) + offset; }
+namespace ns { template <class E, int N> __global__ void add(E* x) { *x += N; } }
+__global__ void run(int* x) { *x = BASE + T + triple(*x) + offset; }
 __global__ void half(int* x) { *x = 0; }
 __global__ void half(float* x) { *x /= 2; }
 __global__ void faulty(int* x) { asm("exit;"); }
@@ -31,7 +31,7 @@ static __global__ void half(int* x, int) { *x = 2; }
 SETTINGS = """
 [tool.gpubuild.cuda]
 include-dirs = ["my headers"]
-defines = ["STEP=20"]
+defines = ["T=20"]
 instantiate = ["ns::add<float, 2>", "ns.add<int, 7>"]
 exclude = ["fault*"]
 """

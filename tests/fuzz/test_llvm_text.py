@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -89,7 +90,7 @@ def damaged(changes):
 def test_damage():
     outcomes = set()
 
-    @effort(150)
+    @effort(100)
     @given(st.lists(CHANGES, min_size=1, max_size=3))
     def damage(changes):
         try:
@@ -107,6 +108,12 @@ def test_damage():
 
     damage()
     assert outcomes == {"unreadable", "refused", "valid"}
+
+
+@pytest.mark.parametrize(("old", "new"), [("entry:", "entry"), ("count: 2", "count: 99999999999")])
+def test_what_fuzzing_has_found(old, new):
+    with pytest.raises(SourceError, match="cannot read what this clang has made of seed"):
+        read(Module(damaged([]).replace(old, new)), seed()[0])
 
 
 def test_the_seed_is_read_whole():

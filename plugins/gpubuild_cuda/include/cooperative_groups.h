@@ -49,32 +49,32 @@ struct thread_block : thread_group {
     __GB_MEMBER static dim3 dim_threads() { return blockDim; }
 };
 
-template <unsigned N, class Parent = void> class thread_block_tile : public thread_group {
-    static_assert(N <= 32 && !(N & (N - 1)), "a tile has 1, 2, 4, 8, 16 or 32 threads");
+template <unsigned Size, class Parent = void> class thread_block_tile : public thread_group {
+    static_assert(Size <= 32 && !(Size & (Size - 1)), "a tile has 1, 2, 4, 8, 16 or 32 threads");
     unsigned place, tiles;
 
 public:
     __GB_MEMBER explicit thread_block_tile(const thread_group& parent)
-        : thread_group(parent.thread_rank() % N, N, false),
-          place(parent.thread_rank() / N), tiles((parent.size() + N - 1) / N) {}
-    template <class Other> __GB_MEMBER thread_block_tile(const thread_block_tile<N, Other>& tile)
+        : thread_group(parent.thread_rank() % Size, Size, false),
+          place(parent.thread_rank() / Size), tiles((parent.size() + Size - 1) / Size) {}
+    template <class Other> __GB_MEMBER thread_block_tile(const thread_block_tile<Size, Other>& tile)
         : thread_group(tile), place(tile.meta_group_rank()), tiles(tile.meta_group_size()) {}
-    __GB_MEMBER static constexpr unsigned num_threads() { return N; }
-    __GB_MEMBER static constexpr unsigned size() { return N; }
+    __GB_MEMBER static constexpr unsigned num_threads() { return Size; }
+    __GB_MEMBER static constexpr unsigned size() { return Size; }
     __GB_MEMBER unsigned meta_group_rank() const { return place; }
     __GB_MEMBER unsigned meta_group_size() const { return tiles; }
 #define __GB_SHUFFLE(name)                                                                        \
     template <class T> __GB_MEMBER T name(T v, int n) const {                                     \
-        return __gb_by_words(v, [=](auto word) { return __##name(word, n, N); });                 \
+        return __gb_by_words(v, [=](auto word) { return __##name(word, n, Size); });              \
     }
     __GB_SHUFFLE(shfl) __GB_SHUFFLE(shfl_up) __GB_SHUFFLE(shfl_down) __GB_SHUFFLE(shfl_xor)
     __GB_MEMBER unsigned ballot(int vote) const {
-        return __ballot(vote) >> (__gb_lane() & -N) & ~0u >> (32 - N);
+        return __ballot(vote) >> (__gb_lane() & -Size) & ~0u >> (32 - Size);
     }
     __GB_MEMBER int any(int vote) const { return ballot(vote) != 0; }
     __GB_MEMBER int all(int vote) const { return !any(!vote); }
     template <class T> __GB_MEMBER unsigned match_any(T v) const {
-        return __match_any_sync(~0u, v) >> (__gb_lane() & -N) & ~0u >> (32 - N);
+        return __match_any_sync(~0u, v) >> (__gb_lane() & -Size) & ~0u >> (32 - Size);
     }
 };
 
@@ -118,16 +118,16 @@ __GB_DEVICE coalesced_group coalesced_threads() { return coalesced_group(__activ
 __GB_DEVICE grid_group this_grid() { return {}; }
 template <class Group> __GB_DEVICE void sync(const Group& group) { group.sync(); }
 
-template <unsigned N> __GB_DEVICE thread_block_tile<N> tiled_partition(const thread_group& parent) {
-    return thread_block_tile<N>(parent);
+template <unsigned Size> __GB_DEVICE thread_block_tile<Size> tiled_partition(const thread_group& parent) {
+    return thread_block_tile<Size>(parent);
 }
 __GB_DEVICE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
 __GB_DEVICE coalesced_group labeled_partition(const coalesced_group& parent, int label) {
     return coalesced_group(__match_any_sync(parent.__mask, label));
 }
-template <unsigned N, class Parent>
-__GB_DEVICE coalesced_group labeled_partition(const thread_block_tile<N, Parent>& tile, int label) {
-    return coalesced_group(tile.match_any(label) << (__gb_lane() & -N));
+template <unsigned Size, class Parent>
+__GB_DEVICE coalesced_group labeled_partition(const thread_block_tile<Size, Parent>& tile, int label) {
+    return coalesced_group(tile.match_any(label) << (__gb_lane() & -Size));
 }
 template <class Group> __GB_DEVICE coalesced_group binary_partition(const Group& parent, bool side) {
     return labeled_partition(parent, side);

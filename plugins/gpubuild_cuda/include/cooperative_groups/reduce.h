@@ -10,10 +10,10 @@ namespace cooperative_groups {
 __GB_COMBINER(plus, x + y) __GB_COMBINER(less, y < x ? y : x) __GB_COMBINER(greater, x < y ? y : x)
 __GB_COMBINER(bit_and, x & y) __GB_COMBINER(bit_or, x | y) __GB_COMBINER(bit_xor, x ^ y)
 
-template <unsigned N, class Parent, class T, class Combiner>
-__GB_DEVICE auto reduce(const thread_block_tile<N, Parent>& tile, T given, Combiner combine) {
+template <unsigned Size, class Parent, class T, class Combiner>
+__GB_DEVICE auto reduce(const thread_block_tile<Size, Parent>& tile, T given, Combiner combine) {
     auto v = decltype(combine(given, given))(given);
-    for (unsigned n = N / 2; n; n /= 2) v = combine(v, tile.shfl_xor(v, n));
+    for (unsigned n = Size / 2; n; n /= 2) v = combine(v, tile.shfl_xor(v, n));
     return v;
 }
 

@@ -23,6 +23,7 @@ template <class... T> __GB_DEVICE int printf(const char* format, T... values) {
 }
 
 __GB_DEVICE void __trap() { __builtin_trap(); }
+__GB_DEVICE void __brkpt() { __builtin_trap(); }
 __GB_DEVICE void __assert_fail(const char* test, const char*, unsigned, const char*) {
     __gb_fail("assertion failed: ", test);
 }
