@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import operator
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -135,6 +136,18 @@ class DeviceArray:
         if not self.shape:
             raise TypeError("an array of no dimensions has no length")
         return self.shape[0]
+
+    # Python's defaults would make `if flag:` always true, and `flag[0] == 1` always false.
+    def __bool__(self) -> bool:
+        return bool(self.to_numpy()) if self.size == 1 else len(self) > 0
+
+    def __eq__(self, other: object) -> Any:
+        return self.to_numpy() == other if isinstance(other, Number | np.bool_) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return self.to_numpy() != other if isinstance(other, Number | np.bool_) else NotImplemented
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"

@@ -61,6 +61,7 @@ def count(name: str, what: str, given: Any) -> int:
     except TypeError:
         pass
     hint = "; divide with //" if isinstance(given, float) else ""
+    hint = "; give one for each axis, x first" if isinstance(given, tuple) else hint
     raise LaunchError(f"{name}: {what} takes integers from 0 up, not {given!r}{hint}")
 
 

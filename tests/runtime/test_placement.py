@@ -162,6 +162,13 @@ def test_device_arrays_refuse_what_would_lose_data(anywhere):
     assert (x.to_numpy().tolist(), wide.to_numpy().tolist()) == ([0, 1, 2, 255], [2**53 + 1, 1])
 
 
+def test_a_flag_on_the_device_is_tested_by_its_value(anywhere):
+    flag = anywhere.zeros(1, np.int32)
+    assert (bool(flag), flag[0] == 0, flag[0] != 0) == (False, True, False)
+    flag.fill(2)
+    assert (bool(flag[0]), (flag == 2).tolist(), flag in {flag}) == (True, [True], True)
+
+
 def test_overlapping_copies_and_pickling(device):
     x = device.to_device(np.arange(6.0))
     x[1:].copy_from(x[:-1])
