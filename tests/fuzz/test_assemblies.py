@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 
 from fuzz import assemblies
 from fuzz.effort import effort
+from gpubuild import ir
 from gpubuild_msil._metadata.attributes import read_attribute
 from gpubuild_msil._metadata.blob import Blob, Damaged
 from gpubuild_msil._metadata.code import read_code
 from gpubuild_msil._metadata.image import Image
 from gpubuild_msil._metadata.signatures import Signatures
+from gpubuild_msil._metadata.tables import Metadata
 from gpubuild_msil._metadata.types import INT32, STRING, VOID, Signature
 from msil import dotnet
 
@@ -73,6 +75,14 @@ def test_a_signature_cannot_nest_without_end():
         signature(b"\0\0" + b"\x1d" * 1_000_000)
 
 
+def test_a_name_cannot_fill_its_heap():
+    metadata = Metadata(assemblies.seed()[0][".pdb"])
+    metadata.streams["#Strings"] = b"a" * 8193 + b"\0"
+    assert len(metadata.string(1)) == 8192
+    with pytest.raises(Damaged, match="more than 8,192 bytes"):
+        metadata.string(0)
+
+
 def test_an_embedded_pdb_unpacks_to_no_more_than_it_claims(monkeypatch):
     image = Image(assemblies.seed()[0][".dll"])
     packed = zlib.compress(bytes(1 << 22), wbits=-zlib.MAX_WBITS)
@@ -84,6 +94,15 @@ def test_an_embedded_pdb_unpacks_to_no_more_than_it_claims(monkeypatch):
         else:
             with pytest.raises(Damaged, match=f"claims to have {claimed} bytes"):
                 image.embedded_pdb()
+
+
+def test_braces_in_a_type_s_name_stay_text_in_a_message(tmp_path):
+    data = assemblies.seed()[0][".dll"]
+    (tmp_path / "Seed.dll").write_bytes(data.replace(b"ArgumentException", b"Argu{entException"))
+    translation = dotnet.translate(tmp_path / "Seed.dll", kernels=("Control.Run",), checked=True)
+    (kernel,) = (k for k in translation.kernels if k.name == "Control.Run")
+    messages = [s.message for s in ir.walk(kernel.body) if isinstance(s, ir.Check)]
+    assert any(message.startswith("Argu{{entException") for message in messages)
 
 
 def test_a_library_method_with_other_parameters_is_not_available(tmp_path):

@@ -61,6 +61,20 @@ CLASSES = {
         "x[0] = new F30[1].Length;",
         chain("public struct F0 { public int A; }", "public struct NEXT { public LAST A, B; }"),
     ),
+    "Value": (
+        "F17 v = default; Keep(ref v);",
+        chain("struct F0 { public int A; }", "struct NEXT { public LAST A, B; }", 17)
+        + "static void Keep(ref F17 v) { }",
+    ),
+    "Members": (
+        "x[0] = new F101[1].Length;",
+        chain("public struct F0 { public int A; }", "public struct NEXT { public LAST A; }", 101),
+    ),
+    "Inline": (
+        "Row row = default; x[0] = row[n];",
+        "[System.Runtime.CompilerServices.InlineArray(5000)] struct Row { int item; }",
+    ),
+    "Variants": ("", "public static void Run<A, B, C, D, E>(A a, B b, C c, D d, E e) { }"),
     "Generics": ("F(n);", "static void F<T>(T v) => F((v, v));"),
     "Nested": (each("if (x[#] > 0) {", 300) + "} x[n]++;" * 300, ""),
     "Guards": (each("if (x[#] > 0) {", 1000) + "x[n]++;" + "}" * 1000, ""),
@@ -105,6 +119,10 @@ def test_many_calls_below_the_limit_are_all_made(translate):
         ("Table", "a table must have from 0 to 64 MiB"),
         ("Tables", "its arrays have more than 2 MiB in all"),
         ("Structs", "holds more than 1,048,576 numbers"),
+        ("Value", "holds more than 65,536 numbers"),
+        ("Members", "nests more than 100 deep"),
+        ("Inline", "holds more than 4,096 numbers"),
+        ("Variants", "has 1,024 variants, and at most 256 are built"),
         ("Generics", "name more than 1,000 types"),
     ],
 )

@@ -50,7 +50,7 @@ def _show(m: Machine, value: Value, type_: Type, style: str = "") -> Text:
         members = layout.members(value.type) or ()
         shown = [_show(m, v, member.type) for v, member in zip(value.parts, members, strict=False)]
         return Text(_join(shown).parts, f"({', '.join(text.template for text in shown)})")
-    return _EMPTY if value == NULL else Text((), str(type_))
+    return _EMPTY if value == NULL else Text.of(type_)
 
 
 def _with_texts(c: Call, action: Callable[[list[Text]], Value], first: int = 0) -> Value:

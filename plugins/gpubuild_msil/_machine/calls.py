@@ -135,7 +135,7 @@ def _exception(m: Machine, type_: Type, arguments: Sequence[Value]) -> Value:
         if isinstance(argument, Choice):
             before, after = arguments[:position], arguments[position + 1 :]
             return m.by_kind(argument, lambda v: _exception(m, type_, [*before, v, *after]))  # noqa: B023
-    texts = [Text((), str(type_)), *(text for text in arguments if isinstance(text, Text))]
+    texts = [Text.of(type_), *(text for text in arguments if isinstance(text, Text))]
     parts = tuple(part for text in texts for part in text.parts)
     return Text(parts, ": ".join(text.template for text in texts))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from gpubuild import ir
 
@@ -120,8 +120,7 @@ def _ldnull(m: Machine, f: Frame, i: Instruction) -> Value:
 
 @_handles("ldstr")
 def _ldstr(m: Machine, f: Frame, i: Instruction) -> Value:
-    literal = f.definition.assembly.metadata.literal(i.operand)
-    return Text((), literal.replace("{", "{{").replace("}", "}}"))
+    return Text.of(f.definition.assembly.metadata.literal(i.operand))
 
 
 @_handles("ldtoken")
@@ -356,16 +355,19 @@ def _isinst(m: Machine, f: Frame, i: Instruction) -> Value:
 def _cast(m: Machine, f: Frame, i: Instruction) -> Value:
     type_ = f.type(i.operand)
 
+    def fail(subject: str) -> NoReturn:
+        m.fail(Text.of(f"{subject} is no {type_}").template)
+
     def cast(value: Value) -> Value:
         if not layout.is_value_type(type_):
             if isinstance(value, Array) and isinstance(type_, ArrayType):
-                return value if _is_instance(value, type_) else m.fail(f"an array is no {type_}")
+                return value if _is_instance(value, type_) else fail("an array")
             return value
         if not isinstance(value, Boxed | Null) or name_of(type_) == "System.Nullable`1":
             raise Refusal(f"a kernel cannot cast this to `{type_}`", "test for it with `is`")
         # An enum unboxes as its integer type, and that as the enum.
         if not isinstance(value, Boxed) or _plain(value.type) != _plain(type_):
-            m.fail(f"an object is no {type_}")
+            fail("an object")
         return value.parts[0] if i.suffix else m.new_place(type_, value.parts[0])
 
     return m.by_kind(f.pop(), cast)

@@ -200,6 +200,11 @@ class Text(Compound):
 
     template: str
 
+    @classmethod
+    def of(cls, text: object) -> Text:
+        """A constant text. It may have braces, as even a type's name may."""
+        return cls((), str(text).replace("{", "{{").replace("}", "}}"))
+
 
 @dataclass(frozen=True, slots=True)
 class Query(Compound):
