@@ -67,7 +67,7 @@ def test_the_same_kernel_which_is_stale_only_when_it_changes(tmp_path):
         assert finished.stdout, finished.stderr
         return json.loads(finished.stdout)
 
-    project = Project(tmp_path, "cpu.instruction_sets = []")
+    project = Project(tmp_path)
     save(project, MODULE)
     assert (finished := project.build()).returncode == 0, finished.stderr
     right = dict.fromkeys(FORMS, 400 % 256 + 1)

@@ -52,13 +52,13 @@ def diagnostics_of(module, root):
 
 
 class Project:
-    """A project on disk with one package, `pkg`, that is built for the CPU."""
+    """A project on disk with one package, `pkg`, that is built for the plainest CPU."""
 
     def __init__(self, root, settings=""):
         self.root = root
         (root / "pyproject.toml").write_text(
             '[project]\nname = "pkg"\nversion = "1"\n'
-            f'[tool.gpubuild]\nbackends = ["cpu"]\n{settings}\n'
+            f'[tool.gpubuild]\nbackends = ["cpu"]\ncpu.instruction_sets = []\n{settings}\n'
         )
         self.write("__init__.py", "")
 

@@ -1,0 +1,113 @@
+"""The figures of docs/limits.md are those of the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gpubuild._host import config, entries
+from gpubuild.plugin import Backend
+from gpubuild_cpu import _layout
+from gpubuild_cuda import _compiling, _members, _parameters, _printing, _refusals, _storage
+from gpubuild_msil import _limits as csharp
+from gpubuild_python import _limits as python
+from gpubuild_runtime import _array, _manifest_checks, _reports
+from gpubuild_runtime.driver import Limits
+
+PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text("utf-8")
+UNITS = {"": 1, "s": 1, "KiB": 1 << 10, "MiB": 1 << 20}
+
+# For each section, how each of its rows starts.
+CONSTANTS = {
+    "Python": {
+        "A file": "LARGEST_SOURCE",
+        "Bytecode instructions": "MOST_STEPS",
+        "Depth of calls": "DEEPEST_CALL",
+        "Variants": "MOST_VARIANTS",
+        "Passes": "MOST_ATTEMPTS",
+        "A captured table": "LARGEST_TABLE",
+        "One local array": "LARGEST_LOCAL",
+        "Items in a tuple": "MOST_ITEMS",
+        "Items that a range": "MOST_UNPACKED",
+        "Items of a tuple whose loop": "MOST_UNROLLED",
+        "Fields": "MOST_FIELDS",
+        "Bits": "MOST_BITS",
+        "Characters": "LONGEST_TEXT",
+    },
+    "C#": {
+        "A source file": "LARGEST_SOURCE",
+        "An assembly": "LARGEST_FILE",
+        "Bytes in a name": "LONGEST_NAME",
+        "Instructions in a kernel": "MOST_STEPS",
+        "Depth of calls": "DEEPEST_CALL",
+        "Variants": "MOST_VARIANTS",
+        "Instructions that a type's": "MOST_STATIC_STEPS",
+        "A static table": "LARGEST_TABLE",
+        "All the arrays": "MOST_STATIC_BYTES",
+        "One local array": "LARGEST_LOCAL",
+        "Nesting of types": "DEEPEST_TYPE",
+        "Types named": "LARGEST_TYPE",
+        "Elements of an inline array": "LONGEST_INLINE_ARRAY",
+        "Numbers in a struct that is used": "MOST_FIELDS",
+        "Numbers in a struct that stays": "MOST_STORED_FIELDS",
+    },
+}
+MODULES = {"Python": python, "C#": csharp}
+FIGURES = {
+    "Every build": {
+        "Importing": next(o.default for o in config.SETTINGS if o.name == "timeout"),
+        "Nesting": entries.DEEPEST_NESTING,
+        "Shared memory": Backend.shared_bytes,
+        "A thread's local arrays": _layout._LOCAL_LIMIT,
+    },
+    **{
+        section: {row: getattr(MODULES[section], name) for row, name in rows.items()}
+        for section, rows in CONSTANTS.items()
+    },
+    "CUDA C++": {
+        "One run of clang": _compiling._MOST_SECONDS,
+        "Instructions": _refusals.MOST_INSTRUCTIONS,
+        "Nesting": _refusals.MOST_NESTING,
+        "Members": _refusals.MOST_MEMBERS,
+        "Pointers": _members.MOST_POINTERS,
+        "Bytes of one argument": _parameters._MOST_BYTES,
+        "A variable's initial value": _storage._MOST_BYTES,
+        "Different texts": _printing.MOST_CASES,
+        "Columns": _printing._MOST_WIDTH,
+    },
+    "Launches": {
+        "Elements in an array": _array.INDEX_LIMIT - 1,
+        "Threads in a block": Limits().threads_per_block,
+        "A block's depth": Limits().block[2],
+        "Blocks along x": Limits().grid[0],
+        "Blocks along y or z": max(Limits().grid[1:]),
+        "Numbers in one record": _manifest_checks._MOST_SLOTS - 1,
+        "What one launch prints": 4 * _reports._PRINT_WORDS,
+    },
+}
+
+
+def stated():
+    """For each section that has a table of limits, the first cell and the figure of each row."""
+    pattern = r"^## (.*)\n\n\| Limit on .*\n.*\n((?:\|.*\n)+)"
+    return {
+        title: [
+            (row, int(number.replace(",", "")) * UNITS[unit])
+            for row, number, unit in re.findall(r"^\| (.*?) \| (\S+) ?(\w*) \|", table, re.M)
+        ]
+        for title, table in re.findall(pattern, PAGE, re.M)
+    }
+
+
+@pytest.mark.parametrize("section", FIGURES)
+def test_each_figure_is_the_code_s(section):
+    for (row, figure), (start, value) in zip(
+        stated()[section], FIGURES[section].items(), strict=True
+    ):
+        assert (row[: len(start)], figure) == (start, value)
+
+
+def test_no_table_and_no_limit_of_a_frontend_is_left_out():
+    assert list(stated()) == list(FIGURES)
+    for section, module in MODULES.items():
+        assert set(filter(str.isupper, vars(module))) == set(CONSTANTS[section].values())
