@@ -23,6 +23,8 @@ from ._syntax import unescape
 _MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\\n])*)".*\n', re.MULTILINE)
 _LINE = re.compile(r"(^# \d.*|^#pragma +pack.*)|.+", re.MULTILINE)
 _FOR_DEVICES = re.compile(r"\(\(\s*(device|global|shared|constant)\b|\bconstexpr\b")
+_CLASH = re.compile(r"redefinition|redeclar|conflict|previous")
+_FAILED_ASSERTION = re.compile(r"static.assert(ion)? failed")
 _WORD = re.compile(r"\w*")
 
 
@@ -120,6 +122,9 @@ class Pruner:
             has_rivals = bool(_FOR_DEVICES.search(text))
         else:
             has_rivals = is_in_namespace or bool(re.search(r"\b(template|using)\b", text))
+            has_rivals |= bool(_CLASH.search(error.message))
+        if _FAILED_ASSERTION.match(error.message) and not item.kind:  # It may guard any kernel.
+            return False
         if has_rivals and (not names or "operator" in names):
             return False
         for name in names:

@@ -241,8 +241,9 @@ class _Cursor:
         if token[0] == "c":
             return Operand(datatype, unescape(token[2:-1]))
         if token.startswith("0x"):
-            code, digits = (">e", token[3:]) if token[2] == "H" else (">d", token[2:].zfill(16))
-            return Operand(datatype, struct.unpack(code, bytes.fromhex(digits))[0])
+            code, digits = (">e", token[3:]) if token[2] == "H" else (">d", token[2:])
+            data = int(digits, 16).to_bytes(struct.calcsize(code))
+            return Operand(datatype, struct.unpack(code, data)[0])
         return Operand(datatype, float(token) if "." in token else int(token))
 
     def _operands(self, closer: str) -> list[Operand]:

@@ -90,6 +90,7 @@ def test_each_refusal_is_at_its_line(tmp_path):
         ("__global__ void k(int* x) {\n  *x = y;\n}", r"k\.cu:2:8: error: .*undeclared .*'y'"),
         ("__global__ void k(int* x) { *x = rand(); }", r"k\.cu:1:34: error: (.|\n)*Only host code"),
         ("#include <helper_cuda.h>", r"k\.cu:1:10: error: .*not found(.|\n)*include-dirs"),
+        ("static_assert(sizeof(int) == 2);\n__global__ void k() {}", r"k\.cu:1:\d+: error: static"),
         ("__globl__ void k() {}", r"k\.cu:1:1: error: unknown type name"),
         ("__global__ void a() {}", r"no \.cu file .* defines the template b<int>"),
     ],

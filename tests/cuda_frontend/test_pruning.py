@@ -59,11 +59,14 @@ __global__ void enumerator(int* x) { *x = count; }
 }
 __device__ int step(int x) { x += unknown; return x; }
 __global__ void statement(int* x) { *x = step(*x); }
+typedef unsigned char ushort;
+__global__ void clash(int* x) { *x = ushort(*x); }
 """
 
 
 def test_nothing_takes_the_place_of_what_is_left_out(tmp_path):
     status, output = build(tmp_path, {"pkg/k.cu": RIVALS})
     assert status == 1
-    assert re.findall(r"^pkg/k\.cu:(\d+)\S* error", output, re.M) == ["3", "5", "12", "13", "15"]
+    lines = re.findall(r"^pkg/k\.cu:(\d+)\S* error", output, re.M)
+    assert lines == ["3", "5", "12", "13", "15", "18"]
     assert re.search(r"`pick` cannot be used(.|\n)*k\.cu:2:.*unknown type name 'Unknown'", output)

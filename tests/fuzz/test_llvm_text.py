@@ -110,7 +110,10 @@ def test_damage():
     assert outcomes == {"unreadable", "refused", "valid"}
 
 
-@pytest.mark.parametrize(("old", "new"), [("entry:", "entry"), ("count: 2", "count: 99999999999")])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("entry:", "entry"), ("count: 2", "count: 99999999999"), ("1.000000e-01", "0xH")],
+)
 def test_what_fuzzing_has_found(old, new):
     with pytest.raises(SourceError, match="cannot read what this clang has made of seed"):
         read(Module(damaged([]).replace(old, new)), seed()[0])
