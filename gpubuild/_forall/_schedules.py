@@ -26,8 +26,8 @@ _SPARE_BYTES = {True: 12 * 1024, False: 32 * 1024}
 _TILE_CHUNKS = (32, 16, 8, 4)
 _ROW_CHUNKS = {True: (64, 32, 16, 8), False: (64, 32)}
 """How many rounds of an inner loop to stage at once, on a GPU and on a CPU."""
-_LONG_ROW = 24
-"""The fewest rounds of an inner loop that are worth a whole warp."""
+_LONG_ROW = {True: 24, False: 96}
+"""The fewest rounds of an inner loop that are worth a whole warp, on a GPU and on a CPU."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
         return [*(replace(schedule, flattening=flattening) for schedule in flat), schedules[-1]]
     if traits.can_copy and (team := for_team(loop, memory)):
         body, length = team
-        at_least = ((length, _LONG_ROW),) if length else ()
+        at_least = ((length, _LONG_ROW[on_gpu]),) if length else ()
         together = Schedule(traits.axes, ir.WARP_SIZE, team=body, at_least=at_least, on_gpu=on_gpu)
         *others, general = schedules
         tiled = [schedule for schedule in others if schedule.needs_many and schedule.stagings]

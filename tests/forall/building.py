@@ -26,6 +26,7 @@ def translated(function, checked=False, index=int):
     return translation.kernels
 
 
+@functools.cache
 def lowered(function, on_gpu=True, **options):
     return _forall.lower(translated(function, **options)[0], on_gpu)
 

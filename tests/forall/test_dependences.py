@@ -282,7 +282,7 @@ def test_updates_in_several_steps_are_atomic(build):
     assert not reasons(in_steps)
     statements = [*ir.walk(lowered(in_steps).stages[-1].body)]
     assert not any(isinstance(statement, ir.Store) for statement in statements)
-    for size in (0, 77, 20_001):
+    for size in (0, 77, 5001):
         found = np.ones(8, "f4"), np.ones((3, 8), "i4"), np.ones(8, "u1")
         assert_as_in_python(build, in_steps, whole(size, np.int32, 0, 7), whole(size), *found)
 

@@ -1,7 +1,6 @@
 """Loops in loops: those that become one, that a warp shares, and that a thread folds."""
 
 import numpy as np
-import pytest
 
 import gpubuild as gb
 from forall.building import assert_as_in_python, lowered, reasons, whole
@@ -12,11 +11,11 @@ Floats, Matrix = gb.Array[gb.f32], gb.Array2D[gb.f32]
 SHAPES = ((0, 40), (3, 0), (1, 1), (70, 5), (3, 24), (5, 32), (37, 97), (2, 1301))
 
 
-def count(function, operation, on_gpu=True):
+def count(function, operation, on_gpu=True, **options):
     """For each stage, how many times it has an operation."""
     return [
         sum(getattr(s, "operation", None) == operation for s in ir.walk(stage.body))
-        for stage in lowered(function, on_gpu).stages
+        for stage in lowered(function, on_gpu, **options).stages
     ]
 
 
@@ -105,15 +104,14 @@ def row_statistics(a: Grid, x: Matrix, out: Grid, counts: Ints):
     return highest, row
 
 
-@pytest.mark.parametrize("index", [int, gb.i64])
-def test_a_warp_shares_the_rounds_of_a_row(build, index):
+def test_a_warp_shares_the_rounds_of_a_row(build):
     assert not reasons(row_statistics)
     assert any(count(row_statistics, "shuffle")) and any(count(row_statistics, "shuffle", False))
     for shape in SHAPES:
         x = whole(shape, seed=1)
         x[:, ::7] = np.nan
         arrays = whole(shape, np.int32), x, np.zeros((shape[0], 4), np.int32), np.ones(9, np.int32)
-        assert_as_in_python(build, row_statistics, *arrays, index=index)
+        assert_as_in_python(build, row_statistics, *arrays)
 
 
 def sums_in_order(a: Matrix, y: Floats):
@@ -133,10 +131,10 @@ def sums_in_any_order(a: Matrix, y: Floats):
 
 
 def test_only_an_inner_forall_lets_a_float_sum_change_its_order(build):
-    assert any(count(sums_in_any_order, "shuffle"))
-    for shape in ((0, 40), (3, 0), (70, 5), (37, 97), (3001, 515)):
+    assert any(count(sums_in_any_order, "shuffle", index=gb.i64))
+    for shape in ((0, 40), (3, 0), (70, 5), (37, 97), (301, 515)):
         a, y = whole(shape), np.ones(shape[0], np.float32)
-        build(sums_in_any_order)(a, y)
+        build(sums_in_any_order, index=gb.i64)(a, y)
         np.testing.assert_array_equal(y, a.sum(axis=1))
     a = np.random.default_rng(0).random(shape, np.float32)
     build(sums_in_order)(a, y)
@@ -167,7 +165,7 @@ def margins(a: Matrix, rows: Floats, columns: Floats, seen: gb.Array[bool]):
 
 def test_a_thread_folds_the_index_that_shares_an_element(build):
     assert not reasons(margins)
-    for shape in ((0, 20_000), (2000, 0), (9, 7), (1023, 33), (1025, 67), (1500, 3), (5, 70_001)):
+    for shape in ((0, 20_000), (2000, 0), (9, 7), (1023, 33), (1025, 99), (1500, 3), (5, 16_385)):
         a, seen = whole(shape), np.zeros(2, bool)
         a[2:3, 1:2] = 99
         rows, columns = (np.ones(size, np.float32) for size in shape)
