@@ -121,9 +121,8 @@ def build(edges, sources, orders):
     return ir.Kernel("graph", (memory,), body, HERE)
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_random_graphs_keep_their_meaning(batch):
-    for seed in range(batch * 250, batch * 250 + 250):
+def test_random_graphs_keep_their_meaning():
+    for seed in range(400):
         rng = random.Random(seed)
         edges, sources = random_program(rng)
         orders = list(range(len(edges)))

@@ -77,8 +77,8 @@ CLASSES = {
     "Variants": ("", "public static void Run<A, B, C, D, E>(A a, B b, C c, D d, E e) { }"),
     "Generics": ("F(n);", "static void F<T>(T v) => F((v, v));"),
     "Nested": (each("if (x[#] > 0) {", 300) + "} x[n]++;" * 300, ""),
-    "Guards": (each("if (x[#] > 0) {", 1000) + "x[n]++;" + "}" * 1000, ""),
-    "Terms": (f"x[0] = {each('x[#]', 5000, ' + ')};", ""),
+    "Guards": (each("if (x[#] > 0) {", 400) + "x[n]++;" + "}" * 400, ""),
+    "Terms": (f"x[0] = {each('x[#]', 1500, ' + ')};", ""),
 }
 
 

@@ -14,7 +14,7 @@ from gpubuild._host import project
 from gpubuild.plugin import ToolMissing, Unit
 from gpubuild.testing import from_ir
 from gpubuild_msil._frontend import MsilFrontend
-from gpubuild_msil._toolchain import sdk, server
+from gpubuild_msil._toolchain import msbuild, sdk, server
 from msil import dotnet
 
 FRAMEWORK = "<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>"
@@ -196,7 +196,7 @@ def test_dotnet_build_compiles_the_kernels(tmp_path, cpu):
             *options,
         ]
         path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-        environment = dotnet.sdk().environment() | {"PATH": path}
+        environment = dotnet.sdk().environment() | msbuild.SHORT_LIVED | {"PATH": path}
         return subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
         ).stdout

@@ -214,12 +214,16 @@ class Span(NamedTuple):
         return Span(self.low, self.high + number)
 
 
+class LongSpan(Span):
+    pass
+
+
 def uses_of_spans(a, b):
     p, q = Span(a, b), Span(b, 3)
     grown = p
     grown += 2
     tests = p < q, p > q, p == Span(a, 9), 2 <= p, not p, 3 in p  # noqa: SIM300
-    return *tests, len(p), p[1], (p + 2).low, grown.low, grown.high
+    return *tests, len(p), p[1], (p + 2).low, grown.low, grown.high, len(LongSpan(b, a))
 
 
 def test_a_record_s_special_methods_replace_those_of_a_tuple(device):
@@ -239,21 +243,15 @@ class Doubled(Backwards):
         return super().__new__(cls, 2 * a, 2 * b)
 
 
-class LongSpan(Span):
-    pass
-
-
 def test_special_methods_that_a_kernel_cannot_follow_are_refused():
     @gb.kernel
     def faulty(n: int, out: gb.Array[int]):
         out[0], out[1] = Backwards(n, 1)
         out[2] = Doubled(n, 1).a
-        out[3] = len(LongSpan(n, 1))
 
     assert [found.message for found in translate(faulty).diagnostics] == [
         "a kernel cannot use the `__iter__` of Backwards",
         "a kernel cannot use the `__new__` of Doubled",
-        "a kernel cannot use the `__len__` of Span here",
     ]
 
 

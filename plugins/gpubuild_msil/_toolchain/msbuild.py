@@ -21,6 +21,9 @@ from gpubuild.plugin import Context, Diagnostic
 from . import roslyn, sdk
 from .roslyn import Compiled
 
+SHORT_LIVED = {"DOTNET_TC_CallCountThreshold": "1000"}
+"""Keeps .NET from optimising methods of MSBuild that will not run for long enough to repay it."""
+
 _FOUND_ABOVE = (
     *("Directory.Build.props", "Directory.Build.targets", "Directory.Build.rsp"),
     *("Directory.Packages.props", "global.json", "nuget.config", "NuGet.Config", "NuGet.config"),
@@ -163,7 +166,7 @@ class _Builder:
             f'-flp:LogFile="{self.folder / "build.log"}";Verbosity=detailed;Encoding=UTF-8',
             *(f"-p:{name}={_escape(value)}" for name, value in properties.items()),
         ]
-        environment = self.tools.environment() | {"MSBUILDLOGIMPORTS": "1"}
+        environment = self.tools.environment() | SHORT_LIVED | {"MSBUILDLOGIMPORTS": "1"}
         return roslyn.report(command, self.project.parent, environment, self.context)
 
     def _is_framework(self, path: Path) -> bool:
