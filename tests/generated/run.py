@@ -3,6 +3,7 @@
 import argparse
 import collections
 import functools
+import gc
 import importlib
 import multiprocessing
 import os
@@ -26,6 +27,7 @@ def _try(options, seeds):
     checker = importlib.import_module(f"generated.{options.language}_check")
     devices = [gb.device(name) for name in options.device or ["cpu"]]
     os.environ["GPUBUILD_DEVICE"] = devices[0].name
+    gc.set_threshold(200_000)  # The compilers make many objects, and few cycles.
 
     def problems(programs):
         try:

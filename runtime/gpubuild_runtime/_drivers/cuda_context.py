@@ -128,7 +128,8 @@ class Api:
         if status in _FATAL:
             message += (
                 ". A kernel that was launched earlier has faulted, and this process cannot use "
-                "the GPU again; a checked build (GPUBUILD_CHECKED=1) names the line"
+                "the GPU again; a checked build names the line: set `checked = true` in "
+                "[tool.gpubuild], or GPUBUILD_CHECKED=1 for a script"
             )
         return DriverError(message, status)
 

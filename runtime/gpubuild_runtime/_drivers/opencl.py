@@ -209,7 +209,9 @@ class OpenclProcessor(Processor):
 
     def event_done(self, event: Any) -> bool:
         with self._context as cl:
-            return bool(event.command_execution_status <= cl.command_execution_status.COMPLETE)
+            if (status := event.command_execution_status) < 0:
+                raise LaunchError(f"work on {self.description} failed with the status {status}")
+            return bool(status == cl.command_execution_status.COMPLETE)
 
     def elapsed(self, start: Any, end: Any) -> float:
         with self._context:
