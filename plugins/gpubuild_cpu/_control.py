@@ -163,6 +163,8 @@ class BodyEmitter:
         base, index = self._value(address.base), self._value(address.index)
         volatile = not isinstance(statement, ir.Atomic) and statement.volatile
         spot = self._memory.locate(address, base, index, accessed_scalar(statement), volatile)
+        if spot.space is ir.Space.GLOBAL and address.base not in self._survey.loaded:
+            spot = replace(spot, is_output=True)
         streaming = self._survey.streaming if self._gang.level.streams else None
         if streaming and (isinstance(statement, ir.Load) or address.base in self._survey.streamed):
             return replace(spot, is_vast=self._value(streaming).first)

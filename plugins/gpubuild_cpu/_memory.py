@@ -35,6 +35,8 @@ class Spot:
     index: Lanes
     scale: int
     volatile: bool = False
+    is_output: bool = False
+    """Whether it is in global memory that the kernel only writes."""
     is_vast: Value = None
     """If true at run time, the array is far too large for the caches."""
 
@@ -199,7 +201,13 @@ class Memory:
             _mark_volatile(store)
 
     def _write_whole(self, spot: Spot, pointer: Value, vector: Value) -> None:
-        """Store a register at a time, upwards. LLVM would shuffle the parts of one wide store."""
+        """Fill an output a register at a time, upwards. LLVM would shuffle a wide store's parts.
+
+        Any other store stays whole, so that LLVM can pass its value on to a later load.
+        """
+        if not spot.is_output:
+            self._write(spot, pointer, vector)
+            return
         gang, builder, size = self._gang, self._builder, spot.scalar.size
         count = min(gang.level.vector_bytes // size, gang.width)
 
@@ -210,7 +218,7 @@ class Memory:
                 store = builder.store(part, gang.at(pointer, first * size), align=alignment)
                 if past_caches:
                     store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
-                if spot.volatile or (count < gang.width and spot.space is ir.Space.GLOBAL):
+                if spot.volatile or count < gang.width:
                     _mark_volatile(store)
 
         if spot.is_vast is None:

@@ -96,6 +96,8 @@ class Survey:
         for statement in statements:
             for operand in ir.operands(statement):
                 self.users[operand].append(statement)
+        self.loaded = {s.address.base for s in statements if isinstance(s, ir.Load)}
+        """The pointers that it reads through."""
         hint, slots = kernel.origin.get("streams"), kernel.slots
         self.streaming = slots[hint["if"]] if hint else None
         """For a stage of a parallel loop, whether its arrays are far too large for the caches."""
