@@ -12,6 +12,7 @@ def pytest_configure(config):
     """tests/vendors covers the other devices, unless `--gpubuild-device` asks for them."""
     # Hundreds of processes are started, and each would compile all the modules that it imports.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # And each would start spinning threads.
     if not config.option.gpubuild_device:
         config.option.gpubuild_device = ["cpu"]
         with contextlib.suppress(gb.LaunchError):

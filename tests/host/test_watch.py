@@ -6,6 +6,7 @@ import os
 import queue
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -287,25 +288,21 @@ def test_a_python_helper_is_followed(project, watch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
 def test_csharp_and_an_assembly_that_it_refers_to(project, watch, tmp_path):
-    tools = sdk.require(SDK_CACHE)
-
-    def compile_library(value):
-        source = tmp_path / "Library.cs"
-        source.write_text(f"public class Library {{ public static float Value() => {value}f; }}")
-        flags = ["-noconfig", "-nostdlib", "-target:library", f"-out:{tmp_path / 'Library.dll'}"]
-        flags += [f"-r:{path}" for path in tools.framework()]
-        subprocess.run([*tools.roslyn("csc"), *flags, source], env=tools.environment(), check=True)
-        (tmp_path / "Library.dll").rename(project.root / "src/pkg/Library.dll")
-
+    tools, library = sdk.require(SDK_CACHE), project.root / "src/pkg/Library.dll"
+    (tmp_path / "L.cs").write_text("public class Library { public static float Value() => 3; }")
+    flags = ["-noconfig", "-nostdlib", "-target:library", f"-out:{library}", tmp_path / "L.cs"]
+    flags += [f"-r:{path}" for path in tools.framework()]
+    subprocess.run([*tools.roslyn("csc"), *flags], env=tools.environment(), check=True)
     source = "class K {{ [GpuBuild.Kernel] static void Put(float[] x) {{ x[0] = {}; }} }}"
-    compile_library(3)
     project.write("src/pkg/K.cs", source.format("Library.Value()"))
     (project.root.parent / "cache/plugins").mkdir(parents=True)
     SDK_CACHE.mkdir(parents=True, exist_ok=True)
     (project.root.parent / "cache/plugins/msil").symlink_to(SDK_CACHE)
     watcher = watch()
     assert project.code()["K.Put"] == "K.Put [3.0] draft"
-    compile_library(5)
+    three, five = (struct.pack("<Bf", 0x22, value) for value in (3, 5))  # ldc.r4
+    (tmp_path / "edited").write_bytes(library.read_bytes().replace(three, five))
+    (tmp_path / "edited").rename(library)
     assert watcher.next()["compiled"] == ["K.Put"]
     assert project.code()["K.Put"] == "K.Put [5.0] draft"
     save(project, "src/pkg/K.cs", source.format("2 * Library.Value()"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -17,6 +18,8 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+from gpubuild._host import project as host
 
 ROOT = Path(__file__).parents[2]
 BY_PRODUCTS = shutil.ignore_patterns(
@@ -110,6 +113,19 @@ class Project:
             path.with_name("__init__.py").touch()
         return path
 
+    def narrow(self, *backends):
+        """Have a project's kernels compiled for few targets, in place of what it says."""
+        settings = self.root / "pyproject.toml"
+        text = re.sub(r"(?m)^backends = .*\n", "", settings.read_text())
+        few = 'nvvm.architectures = ["sm_80"]\ncpu.instruction_sets = []\n'
+        table = f"\n[tool.gpubuild]\nbackends = {json.dumps(backends)}\n{few}"
+        settings.write_text(text.replace("\n[tool.gpubuild]\n", table))
+        return self
+
+    def build_in_place(self):
+        result = host.build(self.root)
+        assert result.ok, result.render()
+
     def hook(self, name, python=sys.executable, **options):
         script = f"""if True:
             import importlib, tomllib
@@ -188,7 +204,6 @@ def _private_caches(tmp_path_factory):
         patch.setenv("PIP_CONFIG_FILE", os.devnull)
         patch.setenv("PIP_NO_CACHE_DIR", "1")
         patch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         for name in ("GPUBUILD_FROM", "GPUBUILD_CHECKED", "GPUBUILD_JIT", "PIP_FIND_LINKS"):
             patch.delenv(name, raising=False)
         yield
@@ -230,6 +245,18 @@ def dotnet():
 def copy_of():
     """Copies a folder of the checkout, since building writes to it."""
     return lambda name, target: Path(shutil.copytree(ROOT / name, target, ignore=BY_PRODUCTS))
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory, copy_of):
+    """A copy of the sample plugins, and an environment in which they are installed."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    root = copy_of("samples", tmp_path_factory.mktemp("samples") / "samples")
+    environment = Environment(root.with_name("environment"), layered=True)
+    cache = {"UV_CACHE_DIR": tmp_path_factory.getbasetemp() / "uv-cache"}
+    environment.uv("--no-build-isolation", root / "formula", root / "serial", **cache)
+    return root, environment
 
 
 @pytest.fixture(scope="session")

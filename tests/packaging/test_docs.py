@@ -21,14 +21,10 @@ def blocks(page):
 
 
 @pytest.fixture
-def follow(layered, tmp_path):
+def follow(tmp_path):
     if not shutil.which("bash"):
         pytest.skip("needs bash")
-    for name in ("pip", "pytest", "gpubuild"):
-        (layered.scripts / name).write_text(f'#!/bin/sh\nexec python -m {name} "$@"\n')
-        (layered.scripts / name).chmod(0o755)
     variables = {
-        "PATH": f"{layered.scripts}{os.pathsep}{os.environ['PATH']}",
         "GPUBUILD_FROM": ROOT,
         # This environment has all that the projects require. pip reads the "0" as "no isolation".
         "PIP_NO_BUILD_ISOLATION": "0",
@@ -36,7 +32,11 @@ def follow(layered, tmp_path):
         "PIP_NO_INDEX": "1",
     }
 
-    def follow(page):
+    def follow(page, layered):
+        for name in ("pip", "pytest", "gpubuild"):
+            (layered.scripts / name).write_text(f'#!/bin/sh\nexec python -m {name} "$@"\n')
+            (layered.scripts / name).chmod(0o755)
+        variables["PATH"] = f"{layered.scripts}{os.pathsep}{os.environ['PATH']}"
         (folder := tmp_path / "reader").mkdir()
         for language, kind, path, text in blocks(page):
             if kind == "title":
@@ -58,21 +58,17 @@ def follow(layered, tmp_path):
     return follow
 
 
-def test_the_tutorial(follow, dotnet):
-    assert list(follow("docs/tutorial.md").glob("dist/blur-*.whl"))
+def test_the_tutorial(follow, layered, dotnet):
+    assert list(follow("docs/tutorial.md", layered).glob("dist/blur-*.whl"))
 
 
-def test_the_plugin_guide(follow, layered, copy_of, tmp_path):
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
-    samples = copy_of("samples", tmp_path / "samples")
-    layered.uv("--no-build-isolation", samples / "formula", samples / "serial")
-    assert list(follow("docs/plugins.md").glob("kernels/*.so"))
+def test_the_plugin_guide(follow, samples):
+    assert list(follow("docs/plugins.md", samples[1]).glob("kernels/*.so"))
 
 
-def test_the_packaging_page(follow, tool, new_project):
-    project = new_project(follow("docs/packaging.md") / f"with-{tool}")
-    project.kernel()
+def test_the_packaging_page(follow, layered, tool, new_project):
+    project = new_project(follow("docs/packaging.md", layered) / f"with-{tool}")
+    project.narrow("cpu").kernel()
     assert project.wheel().kernels() == ["blur.kernels.scale"]
 
 

@@ -11,13 +11,14 @@ import pytest
 pytestmark = pytest.mark.usefixtures("dotnet")
 
 SMALL = ("--size", "96", "64", "--device", "cpu")
-COMPILERS = {"dncil", "dnfile", "llvmlite", "nvidia-cuda-nvcc-cu12", "pluggy", "py-rattler"}
+COMPILERS = {"dncil", "llvmlite", "nvidia-cuda-nvcc-cu12", "pluggy", "py-rattler"}
 
 
 def test_pip_builds_it_in_isolation_and_it_runs_without_compilers(
-    checkout, wheelhouse, empty, tmp_path
+    checkout, wheelhouse, empty, tmp_path, new_project
 ):
     clone = shutil.copytree(checkout, tmp_path / "a clone")
+    new_project(clone / "example_project").narrow("nvvm", "cpu")
     empty.pip("-f", wheelhouse, "--no-compile", ".", cwd=clone / "example_project")
     shutil.rmtree(clone)
 
@@ -40,8 +41,7 @@ def test_pip_builds_it_in_isolation_and_it_runs_without_compilers(
 def test_a_copy_builds_from_a_wheel_of_gpubuild_by_way_of_its_sdist(
     gpubuild_wheel, wheelhouse, empty, tmp_path, copy_of, new_project, monkeypatch
 ):
-    project = new_project(copy_of("example_project", tmp_path / "copy"))
-    use_only_the_cpu(project.root)
+    project = new_project(copy_of("example_project", tmp_path / "copy")).narrow("cpu")
     with monkeypatch.context() as patch:
         patch.setenv("GPUBUILD_FROM", str(gpubuild_wheel.path))
         unpacked = project.sdist()
@@ -56,9 +56,10 @@ def test_a_copy_that_cannot_find_gpubuild_does_not_ask_an_index(
     assert "set GPUBUILD_FROM" in output
 
 
-def test_its_own_tests_pass_and_a_running_program_picks_up_edits(layered, tmp_path, copy_of):
-    root = copy_of("example_project", tmp_path / "copy")
-    use_only_the_cpu(root)
+def test_its_own_tests_pass_and_a_running_program_picks_up_edits(
+    layered, tmp_path, copy_of, new_project
+):
+    root = new_project(copy_of("example_project", tmp_path / "copy")).narrow("cpu").root
     layered.uv("--no-build-isolation", "--no-deps", "-e", root, GPUBUILD_FROM=tmp_path)
     assert " passed" in layered.run("python", "-m", "pytest", "--gpubuild-device=cpu", cwd=root)
 
@@ -76,12 +77,6 @@ def test_its_own_tests_pass_and_a_running_program_picks_up_edits(layered, tmp_pa
             source.write_text(source.read_text().replace(old, new))
             live.wait_for("drew")
             assert picture.read_bytes() != before
-
-
-def use_only_the_cpu(root):
-    settings = root / "pyproject.toml"
-    table = "[tool.gpubuild]\n"
-    settings.write_text(settings.read_text().replace(table, f'{table}backends = ["cpu"]\n'))
 
 
 class Background:

@@ -32,13 +32,8 @@ def requirements(root):
     return [requirement for requirement in listed if requirement.startswith("gpubuild")]
 
 
-def use_only_the_cpu(root):
-    settings = root / "pyproject.toml"
-    settings.write_text(settings.read_text().replace('"nvvm", ', ""))
-
-
 def test_a_project_started_from_a_git_install_builds_in_isolation(
-    checkout, wheelhouse, empty, tmp_path
+    checkout, wheelhouse, empty, tmp_path, new_project
 ):
     url = f"git+{checkout.as_uri()}"
     empty.uv("-f", wheelhouse, f"gpubuild @ {url}")
@@ -46,7 +41,7 @@ def test_a_project_started_from_a_git_install_builds_in_isolation(
     build, run = requirements(tmp_path / "My Blur")
     assert build.startswith(f"gpubuild[build] @ {url}@")
     assert run.startswith(f"gpubuild @ {url}@")
-    use_only_the_cpu(tmp_path / "My Blur")
+    new_project(tmp_path / "My Blur").narrow("cpu")
     empty.uv("-f", wheelhouse, tmp_path / "My Blur")
     assert empty.run("python", "-c", SMOOTH) == "[4. 3. 2.]\n"
 
@@ -124,10 +119,10 @@ def test_a_name_that_cannot_be_a_package_is_refused(tmp_path, capsys, name, prob
     assert problem in capsys.readouterr().err
 
 
-def test_a_csharp_project_installs(layered, tmp_path, dotnet):
+def test_a_csharp_project_installs(layered, tmp_path, dotnet, new_project):
     root = tmp_path / "my-blur"
     layered.run("python", "-m", "gpubuild", "init", root, "--csharp", GPUBUILD_FROM=tmp_path)
     assert requirements(root)[0].startswith("gpubuild[csharp] @ ")
-    use_only_the_cpu(root)
+    new_project(root).narrow("cpu")
     layered.uv("--no-build-isolation", "--no-deps", root)
     assert layered.run("python", "-c", SMOOTH) == "[4. 3. 2.]\n"

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -20,7 +19,7 @@ def test_python_inputs_reach_the_sdist(project, tool):
     )
     source.write_text(header + source.read_text())
     project.write("src/blur/n.txt", "7")
-    subprocess.run([sys.executable, "-m", "gpubuild", "build", project.root], check=True)
+    project.build_in_place()
 
     unpacked = project.sdist()
 

@@ -14,10 +14,6 @@ from gpubuild._packaging.tags import platform_tag
 ONE_GPU = '[tool.gpubuild.nvvm]\narchitectures = ["sm_80"]\n'
 
 
-def build_in_place(project):
-    subprocess.run([sys.executable, "-m", "gpubuild", "build", project.root], check=True)
-
-
 @pytest.mark.parametrize(
     ("path", "module", "package", "output"),
     [
@@ -32,7 +28,7 @@ def test_each_layout_runs_from_its_wheel_and_no_old_artifact_ships(
     project, tool, layered, path, module, package, output
 ):
     project.configure(tool).kernel(path, factor=2)
-    build_in_place(project)
+    project.build_in_place()
     (old,) = project.root.glob(f"**/{output}")
     (old / "generated.py").touch()
     before = project.files(old)
@@ -119,7 +115,7 @@ def test_a_renamed_module_ships_only_under_its_new_name(project, tool):
         subprocess.run(command, cwd=project.root, check=True)
         assert (project.root / "build/lib/blur/_gpubuild/manifest.json").exists()
     else:
-        build_in_place(project)
+        project.build_in_place()
     (project.root / "src/blur/old.py").rename(project.root / "src/blur/new.py")
     wheel = project.wheel()
     assert wheel.kernels() == ["blur.new.scale"]
