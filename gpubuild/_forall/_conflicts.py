@@ -20,7 +20,7 @@ import numpy as np
 from gpubuild import ir
 
 from . import _flow
-from ._memory import Access, Memory, accesses, changes, fields_overlap, is_owned
+from ._memory import Memory, changes, fields_overlap, is_owned
 from ._sampling import COMPARISONS, Sampler, Samples
 from ._subscripts import Ownership
 
@@ -62,8 +62,8 @@ _OPERATIONS: Mapping[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True)
 class Conflict:
-    write: Access
-    other: Access
+    write: ir.Access
+    other: ir.Access
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class _Addresses(Sampler):
     def step(self, statement: ir.Statement, active: Samples) -> Samples | None:
         if isinstance(statement, ir.Apply):
             return self._apply(statement)
-        if isinstance(statement, Access):
+        if isinstance(statement, ir.Access):
             index = statement.address.index
             if (elements := self.value(index)) is not None:
                 active = active & (elements >= 0) & ~self._outside.get(index, np.False_)
@@ -154,7 +154,7 @@ class _Addresses(Sampler):
                     self._visits[id(statement)].append(visit)
         return None
 
-    def _reached(self, access: Access, guessing: bool) -> tuple[Samples, Samples] | None:
+    def _reached(self, access: ir.Access, guessing: bool) -> tuple[Samples, Samples] | None:
         """The iterations that make an access, and their elements, in the order of those."""
         key = id(access), guessing
         if key not in self._sorted:
@@ -167,7 +167,7 @@ class _Addresses(Sampler):
             self._sorted[key] = iterations[order], elements[order]
         return self._sorted[key]
 
-    def meet(self, write: Access, other: Access) -> bool | None:
+    def meet(self, write: ir.Access, other: ir.Access) -> bool | None:
         """Whether two accesses conflict, or None if this run cannot tell."""
         # Stores under conditions on data, such as `if a[i] == key: out[0] = i`, may well never
         # both happen; a load that waits for such a store is a dependence whenever it matters.
@@ -192,11 +192,11 @@ def find_conflict(
     owners, essential = Ownership(loop, memory.definitions), _flow.essential(loop.body)
     touching = [
         access
-        for access in accesses(loop.body)
+        for access in ir.accesses(loop.body)
         if not isinstance(access, ir.Load) or (access.result in essential and not access.volatile)
     ]
 
-    def matters(write: Access, other: Access) -> bool:
+    def matters(write: ir.Access, other: ir.Access) -> bool:
         if isinstance(write, ir.Store) and isinstance(other, ir.Store):
             if write.value == other.value and write.value not in owners.varying:
                 return False

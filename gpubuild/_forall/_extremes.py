@@ -88,7 +88,7 @@ def _regions(body: ir.Body, influence: _flow.Influence) -> Iterator[ir.Body | No
 
     def bears(statement: ir.Statement) -> bool:
         inner = ir.walk((statement,))
-        return any(map(influence.reaches, inner)) or bool(_flow.escapes((statement,)))
+        return any(map(influence.reaches, inner)) or bool(ir.escapes((statement,)))
 
     def trimmed(body: ir.Body) -> ir.Body:
         return tuple(ir.map_bodies(s, trimmed) for s in body if bears(s))

@@ -15,27 +15,9 @@ Labelled: TypeAlias = ir.Block | ir.Loop | ir.Forall
 Holder: TypeAlias = ir.Value | ir.Variable
 
 
-def escapes(body: ir.Body) -> list[Jump]:
-    """The jumps that leave a body."""
-    inside = {s.label for s in ir.walk(body) if isinstance(s, Labelled)}
-    return [
-        s
-        for s in ir.walk(body)
-        if isinstance(s, ir.Return)
-        or (isinstance(s, ir.Break | ir.Continue) and s.label not in inside)
-    ]
-
-
 def holds(body: ir.Body, kinds: type | tuple[type, ...]) -> bool:
     """Whether a body has a statement of these kinds, at any depth."""
     return any(isinstance(statement, kinds) for statement in ir.walk(body))
-
-
-def is_pure(statement: ir.Statement) -> bool:
-    return (
-        isinstance(statement, ir.Apply)
-        and ir.OPERATIONS[statement.operation].effect is ir.Effect.PURE
-    )
 
 
 def is_slow(statement: ir.Statement) -> bool:
@@ -117,7 +99,7 @@ def without_unused(body: ir.Body) -> ir.Body:
 
     def is_idle(statement: ir.Statement) -> bool:
         is_load = isinstance(statement, ir.Load) and not statement.volatile
-        return is_load or is_pure(statement)
+        return is_load or ir.is_pure(statement)
 
     used = needed(body, (v for s in ir.walk(body) if not is_idle(s) for v in ir.operands(s)))
     return ir.rewrite(body, lambda s: () if is_idle(s) and ir.result(s) not in used else (s,))
@@ -125,7 +107,7 @@ def without_unused(body: ir.Body) -> ir.Body:
 
 def essential(body: ir.Body) -> set[Holder]:
     """What a body needs if its checks are left out."""
-    effects = (s for s in ir.walk(body) if not (is_pure(s) or isinstance(s, ir.Load | ir.Check)))
+    effects = (s for s in ir.walk(body) if not (ir.is_pure(s) or isinstance(s, ir.Load | ir.Check)))
     return needed(body, (value for statement in effects for value in ir.operands(statement)))
 
 
@@ -245,7 +227,7 @@ class Counting:
             for s in ir.walk(self.rest)
             if isinstance(s, ir.Read | ir.Write) and s.variable is self.variable
         ]
-        match () if escapes(self.rest) else uses:
+        match () if ir.escapes(self.rest) else uses:
             case [ir.Write() as write] if any(s is write for s in self.rest):
                 match ir.definitions(self.header + self.rest).get(write.value):
                     case ir.Apply(_, "add" | "add_nowrap", (self.counter, ir.Const(value=1))):
@@ -256,7 +238,7 @@ class Counting:
 def counting(loop: ir.Statement) -> Counting | None:
     match loop:
         case ir.Loop(label, (ir.Read(counter, variable), *others)):
-            header = (loop.body[0], *itertools.takewhile(is_pure, others))
+            header = (loop.body[0], *itertools.takewhile(ir.is_pure, others))
         case _:
             return None
     match loop.body[len(header) - 1 :]:

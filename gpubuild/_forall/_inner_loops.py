@@ -12,7 +12,7 @@ from dataclasses import replace
 from gpubuild import ir
 
 from . import _flow, _nests
-from ._memory import Memory, accesses, changes, is_blind, is_ordered, is_owned, is_private
+from ._memory import Memory, changes, is_blind, is_owned, is_private
 from ._subscripts import Ownership, Polynomial
 
 _MOST_REPEATED = 24
@@ -69,9 +69,9 @@ def as_forall(
 
 def is_independent(loop: ir.Forall, memory: Memory) -> bool:
     """Whether it is proved that no iteration's accesses depend on another's."""
-    owners, touching = Ownership(loop, memory.definitions), accesses(loop.body)
+    owners, touching = Ownership(loop, memory.definitions), ir.accesses(loop.body)
     return (
-        not (is_ordered(loop.body) or _flow.holds(loop.body, ir.Print))
+        not (ir.is_ordered(loop.body) or _flow.holds(loop.body, ir.Print))
         and not any(map(is_private, touching))
         and memory.allows_overlaps(loop)
         and all(
@@ -85,7 +85,7 @@ def is_independent(loop: ir.Forall, memory: Memory) -> bool:
 def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: Memory) -> bool:
     """Whether an access is adjacent along an inner loop, and far apart along the outer."""
     subscripts = Ownership(inner, memory.definitions | ir.definitions(outer.body)).subscripts
-    for access in accesses(inner.body):
+    for access in ir.accesses(inner.body):
         subscript = subscripts.of(access.address.index)
         strides = [subscript.coefficient(index) for index in outer.indices]
         if (
@@ -100,7 +100,7 @@ def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: Memory) -> bool:
 def leaps(inner: ir.Forall, memory: Memory) -> bool:
     """Whether an access moves far from one round of a loop to the next, as down a column."""
     subscripts, (index,) = Ownership(inner, memory.definitions).subscripts, inner.indices
-    strides = (subscripts.of(a.address.index).coefficient(index) for a in accesses(inner.body))
+    strides = (subscripts.of(a.address.index).coefficient(index) for a in ir.accesses(inner.body))
     return not all(stride.is_small for stride in strides)
 
 

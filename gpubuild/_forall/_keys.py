@@ -110,7 +110,7 @@ def _key_of(running: ir.Temp, loop: ir.Forall, memory: Memory) -> tuple[ir.Temp,
             and not statement.volatile
             and not any(memory.may_meet(statement, change) for change in written)
         )
-        if is_function and (is_fixed_load or _flow.is_pure(statement)):
+        if is_function and (is_fixed_load or ir.is_pure(statement)):
             derived.update(ir.definitions((statement,)))
         elif is_function and isinstance(statement, ir.Check):
             checks.append(statement)
@@ -137,7 +137,7 @@ def _always_run(body: ir.Body) -> Iterator[ir.Statement]:
         yield statement
         if isinstance(statement, ir.Block):
             yield from _always_run(statement.body)
-        if _flow.escapes((statement,)):
+        if ir.escapes((statement,)):
             return
 
 

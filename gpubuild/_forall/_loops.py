@@ -85,7 +85,7 @@ class Analysis:
         fitting, loop = _nests.with_signed_indices(loop)
         memory.definitions |= ir.definitions((*fitting, loop))
         body = _nests.in_order(_nests.iteration(loop))
-        if jumps := _flow.escapes(body):
+        if jumps := ir.escapes(body):
             raise _InOrder(_warnings.leaves_early(jumps[0], body))
 
         fixed, body = _flow.with_reads_first(body)

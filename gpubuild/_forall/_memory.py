@@ -4,48 +4,27 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from gpubuild import ir
 
-from . import _flow
 from ._subscripts import Ownership
 
-Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
-
-def accesses(body: ir.Body) -> list[Access]:
-    return [statement for statement in ir.walk(body) if isinstance(statement, Access)]
-
-
-def changes(body: ir.Body) -> list[Access]:
+def changes(body: ir.Body) -> list[ir.Access]:
     """The accesses that write."""
-    return [access for access in accesses(body) if not isinstance(access, ir.Load)]
+    return [access for access in ir.accesses(body) if not isinstance(access, ir.Load)]
 
 
-def accessed_type(access: Access) -> ir.Scalar:
-    return ir.scalar_type(value_at(access))
-
-
-def value_at(access: Access) -> ir.Value:
+def value_at(access: ir.Access) -> ir.Value:
     return access.value if isinstance(access, ir.Store) else access.result
 
 
-def fields_overlap(a: Access, b: Access) -> bool:
+def fields_overlap(a: ir.Access, b: ir.Access) -> bool:
     """Whether two accesses to one element would share a byte."""
     first, second = sorted((a, b), key=lambda access: access.address.offset)
     return (
         a.address.base.type != b.address.base.type
-        or first.address.offset + accessed_type(first).size > second.address.offset
-    )
-
-
-def is_ordered(body: ir.Body) -> bool:
-    """Whether a body has fences or volatile accesses, around which nothing may move."""
-    return any(
-        (isinstance(s, ir.Load | ir.Store) and s.volatile)
-        or (isinstance(s, ir.Apply) and not _flow.is_pure(s))
-        for s in ir.walk(body)
+        or first.address.offset + ir.accessed_type(first).size > second.address.offset
     )
 
 
@@ -78,7 +57,9 @@ class Memory:
         for loop in ir.walk(body):
             if not isinstance(loop, ir.Forall):
                 continue
-            touching = [s for s in accesses(loop.body) if bases & set(self.roots(s.address.base))]
+            touching = [
+                s for s in ir.accesses(loop.body) if bases & set(self.roots(s.address.base))
+            ]
             if bases <= {root for s in touching for root in self.roots(s.address.base)} and not all(
                 isinstance(s, ir.Load) for s in touching
             ):
@@ -94,7 +75,9 @@ class Memory:
 
     def allows_overlaps(self, loop: ir.Forall) -> bool:
         """Whether a loop's iterations keep apart under every overlap that a launch accepts."""
-        roots = {root for access in accesses(loop.body) for root in self.roots(access.address.base)}
+        roots = {
+            root for access in ir.accesses(loop.body) for root in self.roots(access.address.base)
+        }
         return not (changes(loop.body) and roots & self._unchecked) and all(
             self._may_be_same((loop,), a, b) for a, b in self._pairs
         )
@@ -103,12 +86,12 @@ class Memory:
         """The arguments and allocations that a pointer may point into."""
         return self._roots.get(pointer, ())
 
-    def shares_array(self, a: Access, b: Access) -> bool:
+    def shares_array(self, a: ir.Access, b: ir.Access) -> bool:
         """Whether two accesses may meet even if all arguments are apart."""
         roots = self.roots(a.address.base), self.roots(b.address.base)
         return not (all(roots) and set(roots[0]).isdisjoint(roots[1])) and fields_overlap(a, b)
 
-    def may_meet(self, a: Access, b: Access) -> bool:
+    def may_meet(self, a: ir.Access, b: ir.Access) -> bool:
         """Whether two accesses may reach the same bytes."""
         pairs = itertools.product(self.roots(a.address.base), self.roots(b.address.base))
         return self.shares_array(a, b) or any(
@@ -116,12 +99,14 @@ class Memory:
         )
 
 
-def is_private(access: Access) -> bool:
+def is_private(access: ir.Access) -> bool:
     """Whether an access is to an array that each iteration makes for itself."""
     return ir.pointer_type(access.address.base).space is ir.Space.LOCAL
 
 
-def is_owned(access: Access, others: Sequence[Access], owners: Ownership, memory: Memory) -> bool:
+def is_owned(
+    access: ir.Access, others: Sequence[ir.Access], owners: Ownership, memory: Memory
+) -> bool:
     """Whether it is proved that no other iteration reaches this element by one of `others`."""
     base, region = access.address.base, owners.region(access.address.index)
     return is_private(access) or (
@@ -143,6 +128,6 @@ def is_blind(update: ir.Atomic, body: ir.Body, memory: Memory) -> bool:
         and access.operation == update.operation
         and access.address.base is update.address.base
         and access.result not in used
-        for access in accesses(body)
+        for access in ir.accesses(body)
         if memory.may_meet(access, update)
     )

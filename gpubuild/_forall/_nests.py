@@ -35,7 +35,7 @@ def ordinary(loop: ir.Forall) -> ir.Body:
         assert isinstance(made, ir.Loop)
         label = ir.Label(_UNORDERED)
         body = (*start, replace(made, label=label, body=_retargeted(made.body, made.label, label)))
-    if any(isinstance(j, ir.Break) and j.label is loop.label for j in _flow.escapes(body)):
+    if any(isinstance(j, ir.Break) and j.label is loop.label for j in ir.escapes(body)):
         return (ir.Block(loop.label, body, loop.location),)
     return body
 
@@ -56,7 +56,7 @@ def iteration(loop: ir.Forall) -> ir.Body:
         yield ir.Break(end, statement.location) if ends else statement
 
     body = ir.rewrite(loop.body, finish)
-    if any(isinstance(jump, ir.Break) and jump.label is end for jump in _flow.escapes(body)):
+    if any(isinstance(jump, ir.Break) and jump.label is end for jump in ir.escapes(body)):
         return (ir.Block(end, body, loop.location),)
     return body
 
@@ -85,7 +85,7 @@ def merged(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall] | None:
             return not (statement.volatile or any(memory.may_meet(statement, w) for w in changed))
         if isinstance(statement, ir.Read):
             return statement.variable not in written
-        return _flow.is_pure(statement)
+        return ir.is_pure(statement)
 
     # A load stays inside, since its element need not exist if the loop never runs.
     loaded = [s.result for s in setup if isinstance(s, ir.Load)]
@@ -98,7 +98,7 @@ def merged(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall] | None:
         return None
     before = tuple(s for s in setup if ir.result(s) not in varying)
     body = (*(s for s in setup if ir.result(s) in varying), *iteration(inner))
-    if _flow.escapes(body):
+    if ir.escapes(body):
         return None
     indices, extents = loop.indices + inner.indices, loop.extents + inner.extents
     whole = replace(loop, indices=indices, extents=extents, body=body)

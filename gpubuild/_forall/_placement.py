@@ -67,8 +67,8 @@ class Placement:
         ]
         if any(isinstance(variable.type, ir.Pointer) for variable in kept):
             return True  # Only the host can pass a pointer from one stage to another.
-        deciding = (s for s in ir.walk((statement,)) if s is statement or _flow.escapes((s,)))
-        return bool(kept or _flow.escapes((statement,))) and not any(
+        deciding = (s for s in ir.walk((statement,)) if s is statement or ir.escapes((s,)))
+        return bool(kept or ir.escapes((statement,))) and not any(
             isinstance(s, ir.Loop) or (isinstance(s, ir.If) and not self._knows(s.condition))
             for s in deciding
         )
@@ -103,7 +103,7 @@ def without_escapes(statement: ir.Statement) -> tuple[ir.Body, ir.Value, list[_f
 
     The number is 0 if it took none, and the jumps are numbered from 1.
     """
-    builder, jumps = ir.Builder(statement.location), _flow.escapes((statement,))
+    builder, jumps = ir.Builder(statement.location), ir.escapes((statement,))
     numbers = {id(jump): number for number, jump in enumerate(jumps, 1)}
     way = builder.variable(ir.const(ir.I32, 0), "way out")
     results = {

@@ -13,7 +13,7 @@ from . import _flow, _schedules
 from ._grids import Device, Grid
 from ._linking import Fetch, Linker
 from ._loops import ParallelLoop
-from ._memory import Memory, accesses, changes
+from ._memory import Memory, changes
 from ._partials import Partials
 from ._placement import Placement, with_one_return, without_escapes
 from ._script import Occupancy, Script, Stage, encode
@@ -79,7 +79,7 @@ class Planner:
 
     def _compound(self, statement: ir.If | ir.Block | ir.Loop) -> None:
         conditions = self._fetch(ir.operands(statement))
-        is_arithmetic = not _flow.escapes((statement,)) and all(
+        is_arithmetic = not ir.escapes((statement,)) and all(
             map(self._placement.runs_on_host, ir.walk((statement,)))
         )
         if not is_arithmetic or self._on_device.intersection(_flow.free_temps((statement,))):
@@ -113,7 +113,7 @@ class Planner:
                 yield inner
 
         (statement,) = ir.rewrite((statement,), take_now)
-        if not _flow.escapes((statement,)):
+        if not ir.escapes((statement,)):
             self._waiting.append(statement)
             return
         body, way, jumps = without_escapes(statement)
@@ -165,12 +165,12 @@ class Planner:
             self._gathering is None
             and len(statements) <= _MOST_REPEATED
             and all(
-                _flow.is_pure(s)
+                ir.is_pure(s)
                 or isinstance(s, harmless)
                 or (isinstance(s, ir.Load) and not s.volatile)
                 for s in statements
             )
-            and not any(self._memory.may_meet(a, b) for a in accesses(waiting) for b in written)
+            and not any(self._memory.may_meet(a, b) for a in ir.accesses(waiting) for b in written)
         )
 
     def _refuse_too_many(self, loop: ir.Forall, count: ir.Value) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpubuild import ir
 
 from . import _flow
-from ._memory import Access, Memory, accessed_type, accesses, changes, is_ordered, value_at
+from ._memory import Memory, changes, value_at
 from ._subscripts import Subscripts
 
 
@@ -19,17 +19,17 @@ def share_loads(
 
     `earlier` defines values that the body uses, and that the kernel itself does not have.
     """
-    if is_ordered(body):
+    if ir.is_ordered(body):
         return body
     written = changes(body) if unwritten_only else []
     definitions = memory.definitions | ir.definitions(earlier)
     subscripts = Subscripts(definitions)
     same: dict[ir.Value, ir.Value] = {}
 
-    def key(access: Access) -> Hashable:
+    def key(access: ir.Access) -> Hashable:
         address = access.address
         place = address.base, address.index.type, subscripts.of(address.index), address.offset
-        return place, accessed_type(access)
+        return place, ir.accessed_type(access)
 
     def visit(
         body: ir.Body, pure: dict[Hashable, ir.Value], held: dict[Hashable, ir.Load | ir.Store]
@@ -71,7 +71,7 @@ def equal_values(body: ir.Body, memory: Memory) -> dict[ir.Value, ir.Value]:
     """For each temp that repeats an earlier one's work, even in another branch, that one."""
     written, same = changes(body), dict[ir.Value, ir.Value]()
     first: dict[Hashable, ir.Value] = {}
-    for statement in () if is_ordered(body) else ir.walk(body):
+    for statement in () if ir.is_ordered(body) else ir.walk(body):
         if isinstance(statement, ir.Apply):
             work: Hashable = statement.operation
         elif isinstance(statement, ir.Load) and not any(
@@ -88,31 +88,29 @@ def equal_values(body: ir.Body, memory: Memory) -> dict[ir.Value, ir.Value]:
 
 def keep_in_registers(body: ir.Body, memory: Memory) -> ir.Body:
     """Hold in a variable each element that an inner loop updates again and again."""
-    if is_ordered(body):
+    if ir.is_ordered(body):
         return body
     return ir.rewrite(body, lambda s: _promote(s, memory) if isinstance(s, ir.Loop) else (s,))
 
 
 def _promote(loop: ir.Loop, memory: Memory) -> ir.Body:
-    tests = [k for k, statement in enumerate(loop.body) if _flow.escapes((statement,))]
-    if len(tests) != 1 or _flow.escapes((loop,)) or _flow.holds(loop.body, ir.Check):
+    tests = [k for k, statement in enumerate(loop.body) if ir.escapes((statement,))]
+    if len(tests) != 1 or ir.escapes((loop,)) or _flow.holds(loop.body, ir.Check):
         return (loop,)
     header, rest = loop.body[: tests[0] + 1], loop.body[tests[0] + 1 :]
     inner = ir.definitions(loop.body)
-    changing = [temp for temp, statement in inner.items() if not _flow.is_pure(statement)]
+    changing = [temp for temp, statement in inner.items() if not ir.is_pure(statement)]
     varying = _flow.Influence(loop.body, changing).values
-    if not all(
-        _flow.is_pure(s) or isinstance(s, ir.Read | ir.If | ir.Break) for s in ir.walk(header)
-    ):
+    if not all(ir.is_pure(s) or isinstance(s, ir.Read | ir.If | ir.Break) for s in ir.walk(header)):
         return (loop,)
     cells: dict[ir.Address, ir.Variable] = {}
     for store in rest:
         if isinstance(store, ir.Store) and varying.isdisjoint(ir.operands(store)[:2]):
-            rivals = [s for s in accesses(loop.body) if memory.may_meet(s, store)]
+            rivals = [s for s in ir.accesses(loop.body) if memory.may_meet(s, store)]
             if all(
                 s.address == store.address
                 and not isinstance(s, ir.Atomic)
-                and accessed_type(s) is store.value.type
+                and ir.accessed_type(s) is store.value.type
                 for s in rivals
             ):
                 cells[store.address] = ir.Variable(store.value.type, "element")

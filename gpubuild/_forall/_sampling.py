@@ -110,6 +110,6 @@ class Sampler(ABC):
             ends |= self.run(arm, active)
             self._forget(arm)
         self._guessed.remove(id(branch))
-        jumps = _flow.escapes((branch,))
+        jumps = ir.escapes((branch,))
         self._guessed.update((type(j), j.label) for j in jumps if not isinstance(j, ir.Return))
         return ends

@@ -237,11 +237,9 @@ def find_stagings(
             if not isinstance(load, ir.Load) or any(memory.may_meet(load, w) for w in written):
                 continue
             reached = [load.result in influence for influence in influences]
-            pure = tuple(filter(_flow.is_pure, ir.walk(body)))
+            pure = tuple(filter(ir.is_pure, ir.walk(body)))
             wanted = _flow.needed(pure, ir.operands(load))
-            inputs = {
-                v for v, step in definitions.items() if v in wanted and not _flow.is_pure(step)
-            }
+            inputs = {v for v, step in definitions.items() if v in wanted and not ir.is_pure(step)}
             if (
                 sum(reached) == 1
                 and inputs == {counting.counter}

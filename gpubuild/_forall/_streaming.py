@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from gpubuild import ir
 
 from . import _flow
-from ._memory import accessed_type, accesses
 from ._subscripts import Polynomial, Subscripts
 
 LARGE_BYTES = 32 << 20
@@ -38,7 +37,7 @@ class Outputs:
     @property
     def size(self) -> int:
         """The bytes of an element of the first."""
-        return accessed_type(self.stores[0]).size
+        return ir.accessed_type(self.stores[0]).size
 
     def phase(self, host: ir.Builder) -> ir.Value:
         """The low bits of the first array's address, in elements."""
@@ -56,7 +55,7 @@ class Outputs:
 
 def find_outputs(body: ir.Body, index: ir.Temp, subscripts: Subscripts) -> Outputs | None:
     """A loop's outputs, if it has any."""
-    inner, pure = ir.definitions(body), tuple(filter(_flow.is_pure, body))
+    inner, pure = ir.definitions(body), tuple(filter(ir.is_pure, body))
     opaque = inner.keys() - ir.definitions(pure).keys()
     stores = tuple(
         store
@@ -64,10 +63,10 @@ def find_outputs(body: ir.Body, index: ir.Temp, subscripts: Subscripts) -> Outpu
         if isinstance(store, ir.Store)
         and isinstance(base := store.address.base, ir.Temp)
         and base not in inner
-        and base.type == ir.Pointer(accessed_type(store), ir.Space.GLOBAL)
+        and base.type == ir.Pointer(ir.accessed_type(store), ir.Space.GLOBAL)
         and subscripts.of(store.address.index).coefficient(index) == Polynomial.of(1)
         and opaque.isdisjoint(_flow.needed(pure, [store.address.index]))
-        and all(other is store for other in accesses(body) if other.address.base is base)
+        and all(other is store for other in ir.accesses(body) if other.address.base is base)
     )
     if not stores:
         return None

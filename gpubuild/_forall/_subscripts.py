@@ -156,7 +156,7 @@ class Ownership:
         self.subscripts = Subscripts(self._definitions, widening=True, equal=equal)
         self._indices: list[ir.Value] = list(loop.indices)
         self._bounds = dict(zip(self._indices, map(self._bound, loop.extents), strict=True))
-        changing = [temp for temp, statement in inner.items() if not _flow.is_pure(statement)]
+        changing = [temp for temp, statement in inner.items() if not ir.is_pure(statement)]
         self.varying = _flow.Influence(loop.body, [*loop.indices, *changing]).values
         self._counters = self._find_counters(loop.body)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from ._memory import Memory, accessed_type, accesses, is_blind, is_ordered
+from ._memory import Memory, is_blind
 from ._reductions import identity
 
 
@@ -32,16 +32,16 @@ def find_tallies(body: ir.Body, memory: Memory, room: int) -> tuple[Tally, ...]:
     """The arrays of a loop that can be copied, with equal shares of `room` bytes."""
     updates = {
         access.address.base: access
-        for access in accesses(body)
+        for access in ir.accesses(body)
         if isinstance(access, ir.Atomic)
         and access.address.base in memory.shapes
-        and ir.pointer_type(access.address.base).element is accessed_type(access)
-        and accessed_type(access).bits >= 32
+        and ir.pointer_type(access.address.base).element is ir.accessed_type(access)
+        and ir.accessed_type(access).bits >= 32
         and is_blind(access, body, memory)
     }
     tallies = []
-    for base, update in () if is_ordered(body) else updates.items():
-        scalar = accessed_type(update)
+    for base, update in () if ir.is_ordered(body) else updates.items():
+        scalar = ir.accessed_type(update)
         count = room // len(updates) // 8 * 8 // scalar.size
         copy = ir.Allocation("tally", ir.Pointer(scalar, ir.Space.SHARED), count)
         tallies.append(Tally(base, memory.shapes[base], update.operation, copy))

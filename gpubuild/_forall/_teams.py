@@ -11,7 +11,7 @@ from . import _flow, _nests
 from ._inner_loops import as_forall, is_independent, leaps, walks_rows
 from ._jam import Copy, jam
 from ._loops import ParallelLoop
-from ._memory import Memory, accesses, changes, is_owned
+from ._memory import Memory, changes, is_owned
 from ._partials import States
 from ._recognition import Carried, NeedsOrder, Recogniser
 from ._reductions import Choice, Reduction
@@ -42,7 +42,7 @@ def for_team(loop: ParallelLoop, memory: Memory) -> tuple[ir.Body, ir.Value | No
 
 def _sees_own_values(loop: ir.Forall, memory: Memory) -> bool:
     """Whether no other iteration can change what one loads. Its lanes might otherwise disagree."""
-    owners, touching = Ownership(loop, memory.definitions), accesses(loop.body)
+    owners, touching = Ownership(loop, memory.definitions), ir.accesses(loop.body)
     loads = [access for access in touching if isinstance(access, ir.Load)]
     return all(
         is_owned(change, touching, owners, memory)

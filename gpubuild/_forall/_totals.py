@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpubuild import ir
 
 from . import _flow
-from ._memory import Memory, accessed_type, is_blind, is_private
+from ._memory import Memory, is_blind, is_private
 from ._reductions import combine, identity, widened
 from ._subscripts import Ownership
 
@@ -25,7 +25,7 @@ def gather_totals(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall, 
             or not is_blind(statement, loop.body, memory)
         ):
             return (statement,)
-        name, element = statement.operation, accessed_type(statement)
+        name, element = statement.operation, ir.accessed_type(statement)
         nothing = identity(name, widened(element))
         total = before.variable(nothing, "total")
         inside = ir.Builder(statement.location)

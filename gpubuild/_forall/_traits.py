@@ -9,7 +9,7 @@ from gpubuild import ir
 from . import _flow, _words
 from ._jam import variation
 from ._loops import ParallelLoop
-from ._memory import Memory, accessed_type, accesses, changes, is_ordered
+from ._memory import Memory, changes
 from ._staging import Staging, find_stagings
 from ._streaming import Outputs, find_outputs
 from ._subscripts import Ownership, Polynomial
@@ -34,7 +34,7 @@ class Traits:
         self.axes = self._order_axes()
         self.is_short = size <= SHORT_BODY and not _flow.holds(body, ir.Loop)
         self.can_copy = not (
-            is_ordered(body)
+            ir.is_ordered(body)
             or _flow.holds(body, (ir.Check, ir.Print))
             or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(body))
         )
@@ -54,7 +54,7 @@ class Traits:
         axes = list(reversed(range(len(self.loop.nest.indices))))
         if not any(reduction.needs_order for reduction in self.loop.reductions):
             steps = Polynomial.of(1), Polynomial.of(-1)
-            touching = accesses(self._body)
+            touching = ir.accesses(self._body)
             best = max(
                 axes, key=lambda k: sum(self._stride(s.address, k) in steps for s in touching)
             )
@@ -65,12 +65,12 @@ class Traits:
         """The arrays whose element `i` iteration `i` always reaches, with their scalar types."""
         own, inner = Polynomial.of(self.loop.nest.indices[0]), ir.definitions(self._body)
         return {
-            access.address.base: accessed_type(access)
+            access.address.base: ir.accessed_type(access)
             for access in self._body
             if isinstance(access, ir.Load | ir.Store)
             and isinstance(access.address.base, ir.Temp)
             and access.address.base not in inner
-            and ir.pointer_type(access.address.base).element is accessed_type(access)
+            and ir.pointer_type(access.address.base).element is ir.accessed_type(access)
             and self._owners.subscripts.of(access.address.index) == own
         }
 
@@ -106,7 +106,7 @@ class Traits:
         written = changes(self._body)
         racing = [
             load.result
-            for load in accesses(self._body)
+            for load in ir.accesses(self._body)
             if isinstance(load, ir.Load) and any(self._memory.may_meet(load, w) for w in written)
         ]
         influence = _flow.Influence(self._body, racing)

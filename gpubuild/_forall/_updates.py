@@ -9,7 +9,7 @@ from gpubuild import ir
 
 from . import _flow
 from ._accumulations import accumulation_kind
-from ._memory import Access, Memory, accessed_type, accesses, changes, is_owned
+from ._memory import Memory, changes, is_owned
 from ._reductions import combine, identity, widened
 from ._reuse import equal_values
 from ._subscripts import Ownership
@@ -40,7 +40,7 @@ def make_atomic(loop: ir.Forall, memory: Memory) -> tuple[ir.Forall, dict[ir.Tem
     kinds: dict[ir.Temp, str] = {}
     owners, written = Ownership(loop, memory.definitions), changes(loop.body)
     definitions = ir.definitions(loop.body)
-    read = {access.address.base for access in accesses(loop.body) if isinstance(access, ir.Load)}
+    read = {access.address.base for access in ir.accesses(loop.body) if isinstance(access, ir.Load)}
 
     def visit(body: ir.Body, loads: list[ir.Load], earlier: ir.Body) -> Iterator[ir.Statement]:
         """`loads` are those of this pass through the body that no store has made stale.
@@ -112,7 +112,7 @@ def _match(
 
     def plain(value: ir.Value) -> ir.Value:
         """A value without the conversions that arithmetic on a narrow element takes."""
-        element = accessed_type(store)
+        element = ir.accessed_type(store)
         while isinstance(step := definitions.get(value), ir.Apply) and step.operation == "convert":
             types = ir.scalar_type(value), ir.scalar_type(step.operands[0])
             if any(t.is_float != element.is_float or t.bits < element.bits for t in types):
@@ -137,30 +137,30 @@ def _match(
             name, operand = _RELATIONS[test.operation], other(test.operands)
             name = name if sides == arms else _OPPOSITE[name]
             # With a NaN, a comparison and a choice are neither `min` nor `max`.
-            name = f"chosen {name}" if accessed_type(store).is_float else name
+            name = f"chosen {name}" if ir.accessed_type(store).is_float else name
     if operand is None:
         return None
-    if accessed_type(store) is plain(operand).type is ir.F16:
+    if ir.accessed_type(store) is plain(operand).type is ir.F16:
         operand = plain(operand)
     wanted = _flow.needed((*loop.body, *extra), [new]) & derived
-    steps = tuple(s for temp, s in definitions.items() if temp in wanted and _flow.is_pure(s))
+    steps = tuple(s for temp, s in definitions.items() if temp in wanted and ir.is_pure(s))
     return _Update(load, steps, new, name, operand)
 
 
 def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Body, _Update] | None:
     """An update such as `a[k] = a[k] + u - v` as one step, and the code for its operand."""
-    element, same = accessed_type(store), equal_values(earlier, memory)
+    element, same = ir.accessed_type(store), equal_values(earlier, memory)
 
-    def place(access: Access) -> tuple[object, ...]:
+    def place(access: ir.Access) -> tuple[object, ...]:
         parts = (same.get(value, value) for value in ir.operands(access)[:2])
-        return *parts, access.address.offset, accessed_type(access)
+        return *parts, access.address.offset, ir.accessed_type(access)
 
     stale = [
         k for k, s in enumerate(earlier) if any(memory.may_meet(store, w) for w in changes((s,)))
     ]
     recent = earlier[max(stale, default=-1) + 1 :]
     olds = [
-        s.result for s in accesses(recent) if isinstance(s, ir.Load) and place(s) == place(store)
+        s.result for s in ir.accesses(recent) if isinstance(s, ir.Load) and place(s) == place(store)
     ]
     influence = _flow.Influence(recent, olds)
     if store.value not in influence.values or element is ir.BOOL:
@@ -184,9 +184,9 @@ def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Bod
     written = changes(earlier)
     if (
         _flow.holds(body, (ir.Store, ir.Atomic, ir.Print, ir.Loop))
-        or _flow.escapes(body)
+        or ir.escapes(body)
         or list(_flow.exposed(body)) != [total]
-        or any(memory.may_meet(load, w) for load in accesses(body) for w in written)
+        or any(memory.may_meet(load, w) for load in ir.accesses(body) for w in written)
         or not (kind := accumulation_kind(body, total))
     ):
         return None
@@ -214,7 +214,7 @@ def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Bod
 
 def _indivisibly(update: _Update, location: ir.Location) -> ir.Body:
     builder, address = ir.Builder(location), update.load.address
-    element, operand = accessed_type(update.load), update.operand
+    element, operand = ir.accessed_type(update.load), update.operand
     name = "add" if update.operation == "sub" else update.operation
     fits = operand.type is element or (element.is_integer and name not in ("min", "max"))
     if fits and element in ir.ATOMICS.get(name, ()):
@@ -245,7 +245,7 @@ def _indivisibly(update: _Update, location: ir.Location) -> ir.Body:
 
 
 def _compare_and_swap(builder: ir.Builder, update: _Update) -> None:
-    element, address = accessed_type(update.load), update.load.address
+    element, address = ir.accessed_type(update.load), update.load.address
     unsigned = ir.Scalar(f"u{element.bits}")
 
     def same(a: ir.Value, b: ir.Value) -> ir.Value:

@@ -58,6 +58,7 @@ from ._nodes import (
 )
 from ._operations import ATOMICS, OPERATIONS, Capability, Effect, Operation
 from ._printer import format_kernel
+from ._queries import Access, accessed_type, accesses, escapes, is_ordered, is_pure
 from ._reports import lower_reports
 from ._scopes import repair_scopes
 from ._simplify import simplify
@@ -101,6 +102,7 @@ __all__ = [
     "UNIFORM",
     "VARYING",
     "WARP_SIZE",
+    "Access",
     "Address",
     "Allocation",
     "Apply",
@@ -151,6 +153,8 @@ __all__ = [
     "Variation",
     "View",
     "Write",
+    "accessed_type",
+    "accesses",
     "align",
     "allocations",
     "analyse_uniformity",
@@ -159,9 +163,12 @@ __all__ = [
     "const",
     "definitions",
     "divergent_barriers",
+    "escapes",
     "falls_through",
     "fold",
     "format_kernel",
+    "is_ordered",
+    "is_pure",
     "kernel_from_json",
     "kernel_to_json",
     "leaves",

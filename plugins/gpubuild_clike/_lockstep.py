@@ -87,13 +87,7 @@ def _place(jump: _Jump) -> object:
 
 def _escapes(body: Sequence[ir.Statement]) -> set[object]:
     """The places outside some statements that they jump to."""
-    statements = list(ir.walk(tuple(body)))
-    inner = {s.label for s in statements if isinstance(s, ir.Block | ir.Loop)}
-    return {
-        _place(s)
-        for s in statements
-        if isinstance(s, ir.Return) or (isinstance(s, _Jump) and s.label not in inner)
-    }
+    return set(map(_place, ir.escapes(tuple(body))))
 
 
 class _Rewriter:

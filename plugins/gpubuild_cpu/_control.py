@@ -17,10 +17,9 @@ from gpubuild import ir
 from ._atomics import update_atomically
 from ._flow import Flow, Place, Region
 from ._gang import Cell, Gang, Holder, Lanes, Value, held_as
-from ._layout import accessed_scalar
 from ._memory import Memory, Spot
 from ._operations import apply, compare_run
-from ._survey import END_OF_TURN, Survey, always_returns, has_effect
+from ._survey import END_OF_TURN, Survey, always_returns
 from ._warps import apply_to_warp
 
 # Running this many pure statements for nothing costs less than a mispredicted branch.
@@ -162,7 +161,7 @@ class BodyEmitter:
         address = statement.address
         base, index = self._value(address.base), self._value(address.index)
         volatile = not isinstance(statement, ir.Atomic) and statement.volatile
-        spot = self._memory.locate(address, base, index, accessed_scalar(statement), volatile)
+        spot = self._memory.locate(address, base, index, ir.accessed_type(statement), volatile)
         if spot.space is ir.Space.GLOBAL and address.base not in self._survey.loaded:
             spot = replace(spot, is_output=True)
         streaming = self._survey.streaming if self._gang.level.streams else None
@@ -175,7 +174,7 @@ class BodyEmitter:
         if isinstance(statement, ir.Store):
             self._memory.store(spot, self._value(statement.value))
         elif isinstance(statement, ir.Load):
-            self._define(statement.result, self._memory.load(spot, accessed_scalar(statement)))
+            self._define(statement.result, self._memory.load(spot, ir.accessed_type(statement)))
         else:
             operands = [self._value(operand) for operand in statement.operands]
             used = bool(self._survey.users[statement.result])
@@ -359,6 +358,5 @@ def _leading_reads(body: ir.Body, start: int) -> list[ir.Read]:
 def _is_cheap(arm: ir.Body) -> bool:
     """Whether an arm is short, and harmless when no lane is active."""
     return len(arm) <= _SPECULATED and all(
-        isinstance(statement, ir.Write) or has_effect(statement, ir.Effect.PURE)
-        for statement in arm
+        isinstance(statement, ir.Write) or ir.is_pure(statement) for statement in arm
     )

@@ -44,11 +44,6 @@ class Layout:
         return ir.align(end, 16)
 
 
-def accessed_scalar(statement: ir.Load | ir.Store | ir.Atomic) -> ir.Scalar:
-    """The type in memory that a statement reads or writes."""
-    return ir.scalar_type(statement.value if isinstance(statement, ir.Store) else statement.result)
-
-
 def _keeps_to_fields(statement: ir.Statement) -> bool:
     if isinstance(statement, ir.Apply) and statement.operation == "reinterpret":
         return ir.pointer_type(statement.operands[0]).space is not ir.Space.LOCAL
@@ -57,7 +52,7 @@ def _keeps_to_fields(statement: ir.Statement) -> bool:
     pointer = ir.pointer_type(statement.address.base)
     if pointer.space is not ir.Space.LOCAL:
         return True
-    start, size = statement.address.offset, accessed_scalar(statement).size
+    start, size = statement.address.offset, ir.accessed_type(statement).size
     touched = {
         (leaf.offset, leaf.type.size)
         for leaf in ir.leaves(pointer.element)

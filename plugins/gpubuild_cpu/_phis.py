@@ -53,9 +53,7 @@ def to_phis(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _is_removable(statement: ir.Statement) -> bool:
-    if isinstance(statement, ir.Apply):
-        return ir.OPERATIONS[statement.operation].effect is ir.Effect.PURE
-    return isinstance(statement, ir.Load) and not statement.volatile
+    return ir.is_pure(statement) or (isinstance(statement, ir.Load) and not statement.volatile)
 
 
 class _Renamer:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpubuild import ir
 
-from ._cloning import accesses, is_global
+from ._cloning import is_global
 from ._indices import WIDEST, Indices
 from ._unroll import Unrolled
 
@@ -30,7 +30,7 @@ def arrays_apart(kernel: ir.Kernel) -> list[ir.Parameter]:
     Code that is volatile or has fences expects memory to change under it.
     """
     roots = ir.pointer_roots(kernel)
-    used = {root for access in accesses(*kernel.body) for root in roots[access.address.base]}
+    used = {root for access in ir.accesses(kernel.body) for root in roots[access.address.base]}
     parameters = [p for p in kernel.parameters if p.kind != "value" and p.slots[0] in used]
     if orders_memory(kernel):
         return []
@@ -45,7 +45,7 @@ def arrays_apart(kernel: ir.Kernel) -> list[ir.Parameter]:
             elif isinstance(statement, ir.Store | ir.Atomic):
                 stored |= arguments.intersection(roots[statement.address.base])
             elif isinstance(statement, ir.Loop):
-                writes = (a for a in accesses(statement) if not isinstance(a, ir.Load))
+                writes = (a for a in ir.accesses((statement,)) if not isinstance(a, ir.Load))
                 stored |= arguments & {root for a in writes for root in roots[a.address.base]}
             stored = stored.union(*(visit(inner, stored) for inner in ir.bodies(statement)))
         return stored

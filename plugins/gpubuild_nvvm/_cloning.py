@@ -5,11 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from gpubuild import ir
-
-Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 _T = TypeVar("_T")
 
@@ -46,40 +44,13 @@ class Cloner:
         return ir.map_bodies(replace(copy, **changes) if changes else copy, self.body)
 
 
-def accesses(*statements: ir.Statement) -> Iterator[Access]:
-    """The loads, stores and atomics in statements, at any depth."""
-    return (s for s in ir.walk(statements) if isinstance(s, Access))
-
-
-def is_global(access: Access) -> bool:
+def is_global(access: ir.Access) -> bool:
     return ir.pointer_type(access.address.base).space is ir.Space.GLOBAL
-
-
-def is_pure(statement: ir.Statement) -> bool:
-    """Whether it is an operation that may run anywhere its operands are known."""
-    return (
-        isinstance(statement, ir.Apply)
-        and ir.OPERATIONS[statement.operation].effect is ir.Effect.PURE
-    )
-
-
-def synchronises(*statements: ir.Statement) -> bool:
-    """Whether statements hold anything that orders accesses, or that involves other threads."""
-    return any(
-        (isinstance(s, ir.Apply) and not is_pure(s)) or getattr(s, "volatile", False)
-        for s in ir.walk(statements)
-    )
 
 
 def escapes(*statements: ir.Statement) -> set[ir.Label | None]:
     """The labels outside statements that they jump to, and None if they return."""
-    inside = list(ir.walk(statements))
-    goals = {
-        getattr(s, "label", None)
-        for s in inside
-        if isinstance(s, ir.Break | ir.Continue | ir.Return)
-    }
-    return goals - {s.label for s in inside if isinstance(s, ir.Block | ir.Loop)}
+    return {getattr(jump, "label", None) for jump in ir.escapes(statements)}
 
 
 def written_variables(*statements: ir.Statement) -> set[ir.Variable]:

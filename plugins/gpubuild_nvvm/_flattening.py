@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gpubuild import ir
 
-from ._cloning import Cloner, accesses, is_global, redirected, synchronises, written_variables
+from ._cloning import Cloner, is_global, redirected, written_variables
 from ._unroll import counters, short_length
 
 _MOST_ACCESSES = 64
@@ -52,7 +52,7 @@ def _peeled(body: ir.Body) -> ir.Body | None:
 def _length(loop: ir.Loop, before: list[ir.Statement]) -> int:
     """How often a loop runs, if that is known and it is worth writing out. Otherwise 0."""
     inside = list(ir.walk(loop.body))
-    if synchronises(loop) or any(isinstance(s, ir.Continue) for s in inside):
+    if ir.is_ordered((loop,)) or any(isinstance(s, ir.Continue) for s in inside):
         return 0
     for variable, test, limit, step in counters(loop):
         start = next((s for s in reversed(before) if variable in written_variables(s)), None)
@@ -71,7 +71,7 @@ def _weight(body: ir.Body) -> tuple[int, int]:
     for statement in body:
         size += 1
         if not ir.bodies(statement):
-            touched += sum(map(is_global, accesses(statement)))
+            touched += sum(map(is_global, ir.accesses((statement,))))
         times = 1
         if isinstance(statement, ir.Loop):
             times = short_length(statement) or _MOST_STATEMENTS

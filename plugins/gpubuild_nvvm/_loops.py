@@ -8,17 +8,7 @@ from typing import Any
 
 from gpubuild import ir
 
-from ._cloning import (
-    Access,
-    Cloner,
-    accesses,
-    escapes,
-    exit_test,
-    is_global,
-    is_pure,
-    synchronises,
-    written_variables,
-)
+from ._cloning import Cloner, escapes, exit_test, is_global, written_variables
 
 
 def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
@@ -33,15 +23,15 @@ def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
         written = written_variables(loop)
         changing: set[ir.Value | None] = set()
         before, kept = [], []
-        only_loads = all(isinstance(access, ir.Load) for access in accesses(loop))
-        may_load = only_loads and not synchronises(loop)
+        only_loads = all(isinstance(access, ir.Load) for access in ir.accesses((loop,)))
+        may_load = only_loads and not ir.is_ordered((loop,))
         for statement in loop.body:
             temp = ir.result(statement)
             if isinstance(statement, ir.Read):
                 moves = statement.variable not in written
             else:
                 may_load = may_load and not ir.bodies(statement)
-                moves = is_pure(statement) or (may_load and isinstance(statement, ir.Load))
+                moves = ir.is_pure(statement) or (may_load and isinstance(statement, ir.Load))
                 moves = moves and changing.isdisjoint(ir.operands(statement))
             if moves and temp is not None and temp.type not in (ir.F16, ir.F32, ir.F64):
                 before.append(statement)
@@ -70,7 +60,7 @@ def promote_cells(kernel: ir.Kernel) -> ir.Kernel:
 
 def _promoted(loop: ir.Loop, roots: Mapping[Any, Sequence[ir.Value]]) -> ir.Body:
     stores = [k for k, s in enumerate(loop.body) if isinstance(s, ir.Store) and is_global(s)]
-    if not stores or synchronises(loop):
+    if not stores or ir.is_ordered((loop,)):
         return (loop,)
     tests = [k for k, s in enumerate(loop.body[: stores[-1]]) if escapes(s)]
     head = loop.body[: tests[-1] + 1] if tests else ()
@@ -81,7 +71,7 @@ def _promoted(loop: ir.Loop, roots: Mapping[Any, Sequence[ir.Value]]) -> ir.Body
     for store in (loop.body[k] for k in stores):
         assert isinstance(store, ir.Store)
         address, own = store.address, set(roots[store.address.base])
-        rivals = (a for a in accesses(loop) if not own.isdisjoint(roots[a.address.base]))
+        rivals = (a for a in ir.accesses((loop,)) if not own.isdisjoint(roots[a.address.base]))
         if changing.isdisjoint((address.base, address.index)) and all(
             rival.address == address and _scalar(rival) is store.value.type for rival in rivals
         ):
@@ -113,10 +103,10 @@ def _only_decides(statement: ir.Statement, label: ir.Label) -> bool:
     if exit_test(statement):
         [jump, *_] = (inner for body in ir.bodies(statement) for inner in body)
         return isinstance(jump, ir.Break) and jump.label is label
-    return is_pure(statement) or isinstance(statement, ir.Read | ir.Load)
+    return ir.is_pure(statement) or isinstance(statement, ir.Read | ir.Load)
 
 
-def _scalar(access: Access) -> ir.Type | None:
+def _scalar(access: ir.Access) -> ir.Type | None:
     if isinstance(access, ir.Atomic):
         return None
     return access.value.type if isinstance(access, ir.Store) else access.result.type

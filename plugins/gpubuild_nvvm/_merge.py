@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 
 from gpubuild import ir
 
-from ._cloning import Cloner, escapes, is_global, is_pure, synchronises
+from ._cloning import Cloner, escapes, is_global
 from ._lockstep import effects, lower_collectives
 from ._sharing import AXES, Sharing, assume_divisors, assume_interior, assume_whole_blocks
 
@@ -60,7 +60,7 @@ class Merger:
         self._bail = ir.Label("edge")
         self.edge_loop = ir.Label("blocks")
         """The loop over blocks that threads at an edge run."""
-        self.cooperates = synchronises(*kernel.body) or any(
+        self.cooperates = ir.is_ordered(kernel.body) or any(
             allocation.type.space is ir.Space.SHARED for allocation in ir.allocations(kernel.body)
         )
         """Whether its threads work together, so that none can start again alone."""
@@ -171,7 +171,7 @@ class Merger:
                 if isinstance(statement, ir.Store) and repeats(statement) == repeats(last):
                     steps[-1].append(statement)
                     continue
-                at -= is_pure(statement)
+                at -= ir.is_pure(statement)
             steps.insert(at, [statement])
         return steps
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from gpubuild import ir
 
-from ._cloning import accesses, escapes, is_global, written_variables
+from ._cloning import escapes, is_global, written_variables
 from ._indices import Indices
 
 
@@ -72,6 +72,6 @@ def loads_first(body: ir.Body, conflict: Callable[[ir.Address, ir.Address], bool
         else:
             late.append(statement)
             held_back |= {temp, *written_variables(statement)}
-            writes += (a.address for a in accesses(statement) if not isinstance(a, ir.Load))
+            writes += (a.address for a in ir.accesses((statement,)) if not isinstance(a, ir.Load))
     early.sort(key=lambda pair: pair[0])
     return (*body[:start], *(statement for _, statement in early), *late)

@@ -13,7 +13,7 @@ from dataclasses import replace
 from gpubuild import ir
 
 from ._assumptions import Counts, Stride
-from ._cloning import Access, accesses, computed_from, exit_test, is_global
+from ._cloning import computed_from, exit_test, is_global
 from ._loops import hoist_invariants
 from ._merge import Factors, Merger
 from ._sharing import AXES
@@ -99,7 +99,7 @@ def _is_double_maths(statement: ir.Apply) -> bool:
 
 
 def _global_loads(*statements: ir.Statement) -> list[ir.Load]:
-    return [a for a in accesses(*statements) if isinstance(a, ir.Load) and is_global(a)]
+    return [a for a in ir.accesses(statements) if isinstance(a, ir.Load) and is_global(a)]
 
 
 class _Model:
@@ -117,7 +117,7 @@ class _Model:
             if can_merge(self._kernel, (x, y))
         ]
 
-    def _scatter(self, some: Iterable[Access], at_all: bool) -> bool:
+    def _scatter(self, some: Iterable[ir.Access], at_all: bool) -> bool:
         """Whether a warp's addresses are a row apart in any of these, or apart `at_all`."""
         # A quotient is the same in most neighbouring threads, and so is what it is multiplied to.
         quick = computed_from(
@@ -180,7 +180,7 @@ class _Model:
         at_most = tuple((slot, _SHORT_ROW) for slot in sorted(slots))
         return [replace(r, ahead=0, at_most=at_most) for r in self._recipes([(4, 1)], 4)]
 
-    def _writes_records(self, access: Access) -> bool:
+    def _writes_records(self, access: ir.Access) -> bool:
         """Whether each thread writes several words side by side, which keeps memory busy."""
         step = self._uniformity.of(access.address.index).x or 0
         element = ir.pointer_type(access.address.base).element
@@ -191,7 +191,7 @@ class _Model:
     def for_latency(self, looping: list[ir.Load]) -> list[Recipe]:
         """A thread has few loads in flight, and a block little to do, unless a loop is unrolled."""
         body = self._merger.interior.body
-        touched = [access for access in accesses(*body) if is_global(access)]
+        touched = [access for access in ir.accesses(body) if is_global(access)]
         loops = [s for s in ir.walk(self._kernel.body) if isinstance(s, ir.Loop)]
         cooperates = self._merger.cooperates
         unconditional = {ir.result(statement) for loop in loops for statement in loop.body}

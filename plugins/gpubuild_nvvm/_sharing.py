@@ -9,7 +9,7 @@ from typing import Any
 
 from gpubuild import ir
 
-from ._cloning import accesses, computed_from, escapes, is_global, is_pure
+from ._cloning import computed_from, escapes, is_global
 
 AXES = {"block_idx.x": 1, "block_idx.y": 2}
 """A set of axes is the sum of these."""
@@ -104,7 +104,7 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
 
     That is done only before the thread has written anything, so that it can start again.
     """
-    loaded = computed_from(kernel.body, lambda s: not (is_pure(s) or isinstance(s, ir.Read)))
+    loaded = computed_from(kernel.body, lambda s: not (ir.is_pure(s) or isinstance(s, ir.Read)))
     likely: dict[int, bool] = {}
     _weigh(kernel.body, 0, {}, likely)
     has_written = False
@@ -113,7 +113,7 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
         return any(
             not isinstance(a, ir.Load)
             and ir.pointer_type(a.address.base).space is not ir.Space.LOCAL
-            for a in accesses(statement)
+            for a in ir.accesses((statement,))
         )
 
     def rewritten(body: ir.Body) -> ir.Body:
@@ -172,7 +172,7 @@ def assume_whole_blocks(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> 
                 done.append(replace(statement, then=leave * (not taken), otherwise=leave * taken))
                 arm = then if taken else otherwise
                 rest = arm + rest[1:] * ir.falls_through(arm)
-            case _ if is_pure(statement) or isinstance(statement, ir.Read | ir.Write):
+            case _ if ir.is_pure(statement) or isinstance(statement, ir.Read | ir.Write):
                 done.append(statement)
                 rest = rest[1:]
             case _:

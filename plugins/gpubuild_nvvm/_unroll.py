@@ -15,17 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 from gpubuild import ir
 
-from ._cloning import (
-    Cloner,
-    accesses,
-    escapes,
-    exit_test,
-    is_global,
-    is_pure,
-    synchronises,
-    without_promises,
-    written_variables,
-)
+from ._cloning import Cloner, escapes, exit_test, is_global, without_promises, written_variables
 from ._ordering import Aliases, loads_first
 from ._ranges import NEGATED
 
@@ -135,7 +125,7 @@ class _Loop:
             needed.add(id(statement))
             if isinstance(statement, ir.Read):
                 pending += (s for s in self._work if statement.variable in written_variables(s))
-            elif is_pure(statement) or isinstance(statement, ir.Write):
+            elif ir.is_pure(statement) or isinstance(statement, ir.Write):
                 pending += (self._made[v] for v in ir.operands(statement) if v in self._made)
             else:
                 return None
@@ -169,12 +159,12 @@ class _Loop:
             not self._tests
             or any(isinstance(statement, ir.Loop) for statement in inside)
             or escapes(*self._work)
-            or synchronises(*self._work)
+            or ir.is_ordered(self._work)
             or self._slice([condition for condition, _ in self._tests]) is None
             or self.short_length()
         ):
             return 0
-        writes = [a.address for a in accesses(*self._work) if not isinstance(a, ir.Load)]
+        writes = [a.address for a in ir.accesses(self._work) if not isinstance(a, ir.Load)]
         return sum(
             load_words(s)
             for s in self._work

@@ -11,7 +11,7 @@ from gpubuild import ir
 
 from ._assumptions import arrays_apart, least_lengths, orders_memory, useful_multiples
 from ._branches import join_exits
-from ._cloning import accesses, narrowed, synchronises
+from ._cloning import narrowed
 from ._emit import Entry
 from ._flattening import flatten_short_loops
 from ._lockstep import effects, lower_collectives
@@ -93,8 +93,8 @@ def _unaliased(kernel: ir.Kernel) -> frozenset[ir.Value]:
     It would move the accesses of such an argument past a barrier, so where threads work together,
     only those that nobody writes qualify.
     """
-    atomics = any(isinstance(access, ir.Atomic) for access in accesses(*kernel.body))
-    written = ir.written_parameters(kernel) if atomics or synchronises(*kernel.body) else ()
+    atomics = any(isinstance(access, ir.Atomic) for access in ir.accesses(kernel.body))
+    written = ir.written_parameters(kernel) if atomics or ir.is_ordered(kernel.body) else ()
     arrays = (p for p in kernel.parameters if p.kind != "value" and p.name not in written)
     return frozenset(() if orders_memory(kernel) else (p.slots[0] for p in arrays))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpubuild import ir
 
-from ._regions import Access, Region, Root, accessed_type
+from ._regions import Region, Root
 
 _UNSIGNED = {8: ir.U8, 16: ir.U16, 32: ir.U32, 64: ir.U64}
 _SIGNLESS = ("add", "and", "or", "xor")
@@ -82,9 +82,9 @@ class _Lowering:
             "add", b.apply("add", self._pointers[address.base].byte, step), address.offset
         )
 
-    def _access(self, b: ir.Builder, access: Access) -> None:
+    def _access(self, b: ir.Builder, access: ir.Access) -> None:
         base, result = access.address.base, ir.result(access)
-        found = ir.Variable(accessed_type(access))
+        found = ir.Variable(ir.accessed_type(access))
         for root in (reach := self._reach[base]):
             region = self._roots[root].region
             assert region is not None
@@ -120,8 +120,8 @@ class _Cells:
         self._address = ir.Address(region.cells, index)
         self._byte = byte
 
-    def access(self, access: Access) -> ir.Value | None:
-        b, scalar, cell = self._b, accessed_type(access), self._cell
+    def access(self, access: ir.Access) -> ir.Value | None:
+        b, scalar, cell = self._b, ir.accessed_type(access), self._cell
         if isinstance(access, ir.Load):
             return self._load(scalar, access.volatile)
         if isinstance(access, ir.Store):

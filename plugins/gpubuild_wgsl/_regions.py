@@ -14,7 +14,6 @@ from typing import Literal, TypeAlias
 from gpubuild import ir
 from gpubuild_clike import Lockstep, Storage
 
-Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 Kind: TypeAlias = Literal["argument", "tables", "grid", "fixed", "dynamic", "per thread"]
 
 
@@ -47,11 +46,6 @@ class Root:
     """A number that two pointers have in common if they are into the same memory."""
 
 
-def accessed_type(access: Access) -> ir.Scalar:
-    """The type that is read or written."""
-    return ir.scalar_type(access.value if isinstance(access, ir.Store) else access.result)
-
-
 def place_roots(
     lockstep: Lockstep, tables: Storage, grid: Storage, overlapping: bool, float_atomics: bool
 ) -> dict[ir.Value, Root]:
@@ -75,10 +69,10 @@ def place_roots(
         for root, kind in kinds.items()
     }
 
-    accesses: dict[Hashable, list[Access]] = defaultdict(list)
+    accesses: dict[Hashable, list[ir.Access]] = defaultdict(list)
     reach = ir.pointer_roots(kernel)
     for statement in ir.walk(kernel.body):
-        if isinstance(statement, Access):
+        if isinstance(statement, ir.Access):
             for reached in reach[statement.address.base]:
                 accesses[keys[reached]].append(statement)
     of_arguments = [access for slot in arguments for access in accesses[slot]]
@@ -105,13 +99,15 @@ def place_roots(
 
 
 def _region(
-    root: ir.Temp | ir.Allocation, kind: Kind, accesses: Sequence[Access], float_atomics: bool
+    root: ir.Temp | ir.Allocation, kind: Kind, accesses: Sequence[ir.Access], float_atomics: bool
 ) -> Region:
     space = ir.pointer_type(root).space
-    types = set(map(accessed_type, accesses))
+    types = set(map(ir.accessed_type, accesses))
     indivisible = [a for a in accesses if isinstance(a, ir.Atomic) or a.volatile]
     # A store to part of a cell must not undo another thread's store to the rest of it.
-    indivisible += [a for a in accesses if isinstance(a, ir.Store) and accessed_type(a).bits < 32]
+    indivisible += [
+        a for a in accesses if isinstance(a, ir.Store) and ir.accessed_type(a).bits < 32
+    ]
     if space is ir.Space.LOCAL or kind == "tables":
         indivisible = []
     only = next(iter(types)) if len(types) == 1 else None
@@ -120,7 +116,7 @@ def _region(
     if only and only.bits >= 32 and (adds or not (indivisible and only.is_float)):
         cell = only
     else:
-        cell = ir.U64 if any(accessed_type(a).bits == 64 for a in indivisible) else ir.U32
+        cell = ir.U64 if any(ir.accessed_type(a).bits == 64 for a in indivisible) else ir.U32
     count = None
     if isinstance(root, ir.Allocation) and kind == "fixed":
         count = max(-(-root.size // cell.size), 1)
