@@ -19,6 +19,7 @@ _LOC = re.compile(r"^\t\.loc\s+(\d+) (\d+) (\d+).*\n", re.MULTILINE)
 _FILE = re.compile(r'^\t\.file\s+(\d+) "(.*)".*\n', re.MULTILINE)
 _COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
 _NEWER_HINT = re.compile(r'^\s*\.pragma "used_bytes_mask.*\n', re.MULTILINE)
+_ABSOLUTE = re.compile(r"\tabs\.s(16|32|64)\s+(%\w+), (%\w+);")
 _SIGNED_EXTREME = re.compile(r"\t(min|max)\.s(16|32)\b")
 _NEGATIONS = [
     re.compile(rf"\t{name}\.s(16|32)\s+(%\w+), {operands};")
@@ -31,9 +32,19 @@ def with_version(ptx: str, version: str) -> str:
     return _VERSION.sub(f".version {version}", ptx, count=1)
 
 
+def _wrapping_absolute(found: re.Match[str]) -> str:
+    """ptxas takes the result of `abs` to have no sign, but that of the least integer has one."""
+    bits, result, operand = found.groups()
+    return (
+        f"\t{{ .reg .b{bits} sign; shr.s{bits} sign, {operand}, {int(bits) - 1}; "
+        f"xor.b{bits} {result}, {operand}, sign; sub.s{bits} {result}, {result}, sign; }}"
+    )
+
+
 def portable(ptx: str) -> str:
     """libNVVM's text without its comments, and without what some versions of ptxas get wrong."""
     ptx = _NEWER_HINT.sub("", _COMMENT.sub("", ptx))
+    ptx = _ABSOLUTE.sub(_wrapping_absolute, ptx)
     if not _SIGNED_EXTREME.search(ptx):
         return ptx
     # For sm_90 and sm_100, ptxas 12.9 and 13.0 fuse min(min(a, -b), c) into one instruction and

@@ -6,13 +6,20 @@ from gpubuild import ir
 
 from ._types import SPACES, UNSIGNED, VALUES
 
-# In these, T is the operands' type, U the unsigned type of its width, and BITS that width.
+# In these, T is the operands' type, U the unsigned type of its width, BITS that width, and R the
+# letter of its registers in inline PTX.
 _BODIES = {
     "quot": "return b == 0 ? 0 : a / b;",
     "rem": "return b == 0 ? 0 : a % b;",
     "signed quot": "return b == 0 ? 0 : b == -1 ? ({T})-({U})a : a / b;",
     "signed rem": "return b == 0 || b == -1 ? 0 : a % b;",
-    "abs": "return a < 0 ? ({T})-({U})a : a;",
+    # NVIDIA's compiler would take the result to have no sign, even for the least integer.
+    "abs": """\
+{T} sign = a >> ({BITS} - 1);
+#if GB_PTX
+__asm__("mov.b{BITS} %0, %0;" : "+{R}"(sign));
+#endif
+return ({U})(a ^ sign) - ({U})sign;""",
     "ctz": "return popcount(~({U})a & (({U})a - 1));",
     "reverse_bits": """\
 {U} bits = a, mask = ~({U})0;
@@ -181,7 +188,7 @@ class Functions:
         else:
             body = (_ATOMIC if scalar.bits >= 32 else _NARROW_ATOMIC).format_map(words)
         if (operation, space) == ("add", ir.Space.GLOBAL) and scalar.bits >= 32:
-            body = _PTX_ADD.format(portable=body, R="f" if scalar is ir.F32 else "d", **words)
+            body = _PTX_ADD.format(portable=body, **words)
         operands = "{T} a, {T} b" if operation == "cas" else "{T} a"
         parameters = ("{SPACE} {T}* at, " + operands).format_map(words)
         name = f"atomic_{operation}_{scalar}_{space.value}"
@@ -201,4 +208,10 @@ class Functions:
 
 
 def _words(scalar: ir.Scalar) -> dict[str, str]:
-    return {"T": VALUES[scalar], "U": UNSIGNED[scalar.bits], "BITS": str(scalar.bits)}
+    register = ("fd" if scalar.is_float else "rl")[scalar.bits == 64]
+    return {
+        "T": VALUES[scalar],
+        "U": UNSIGNED[scalar.bits],
+        "BITS": str(scalar.bits),
+        "R": register,
+    }

@@ -6,6 +6,11 @@ fn gb_size_$T(a: $T) -> $W {
     return select($W(a), $W(0) - $W(a), a < $T(0));
 }
 
+// NVIDIA's compiler would take the result to have no sign, even for the least integer.
+fn gb_abs_$T(a: $T) -> $T {
+    return $T(gb_size_$T(a) | $W(gb_arguments.gb_zero));
+}
+
 // Division is done on magnitudes, since OpenGL leaves it undefined for negative numbers.
 fn gb_quot_$T(a: $T, b: $T) -> $T {
     let size = gb_size_$T(a) / max(gb_size_$T(b), $W(1));

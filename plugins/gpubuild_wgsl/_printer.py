@@ -21,7 +21,6 @@ _INTEGER = {
     **{f"{name}_nowrap": template for name, template in _ARITHMETIC.items()},
     "flat_index": "{0:p} * {1:a} + {2:p}",
     "neg": "-{0:a}",
-    "abs": "abs({0})",
     "min": "min({0}, {1})",
     "max": "max({0}, {1})",
     "and": "{0:a} & {1:a}",
@@ -41,8 +40,8 @@ _WARP = {"shuffle": "subgroupShuffle({0}, u32({1}))", "ballot": "subgroupBallot(
 # What `fast-floats` leaves to the device. It has no maths functions for f64.
 _NATIVE = {
     **{name: _INTEGER[name] for name in ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge")},
-    **{name: _INTEGER[name] for name in ("neg", "abs", "min", "max")},
-    **{name: f"{name}({{0}})" for name in ("floor", "ceil", "trunc", "sqrt")},
+    **{name: _INTEGER[name] for name in ("neg", "min", "max")},
+    **{name: f"{name}({{0}})" for name in ("abs", "floor", "ceil", "trunc", "sqrt")},
     "div": "{0:p} / {1:a}",
     "fma": "fma({0}, {1}, {2})",
 }

@@ -9,7 +9,7 @@ from generated.tree import shrink
 from gpubuild import ir
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 841])  # The last has `abs` of the least integer.
 def test_python_kernels_agree_with_cpython(device, seed):
     assert not python_check.disagreement(python_programs.generate(seed), [device])
 

@@ -129,6 +129,28 @@ def test_integer_operations(scalar: ir.Scalar) -> None:
             _assert_folds(name, found, x, y)
 
 
+@pytest.mark.parametrize("scalar", [ir.I32, ir.I64], ids=str)
+@case
+def test_a_wrapped_result_keeps_its_sign(scalar: ir.Scalar) -> None:
+    """Compilers of C assume that nothing wraps, and then fold the operation that follows."""
+    x, y = _pairs(scalar)
+    answers = _integer_answers(scalar.bits)
+    firsts = {"abs": 0, "neg": 0, "mul": 0, "add": 1}  # Which input is the second operand.
+    seconds = [("quot", None), ("rem", None), ("rem", 7), ("lt", 0), ("max", 0), ("shr", 3)]
+    chains = list(itertools.product(firsts, seconds))
+
+    def chained(first: str, second: _Formula, b: ir.Builder, *inputs: ir.Value) -> ir.Value:
+        return second(b, _applying(first)(b, inputs[0], inputs[firsts[first]]), inputs[1])
+
+    formulas = [functools.partial(chained, first, _applying(*second)) for first, second in chains]
+    for (first, (second, right)), found in zip(chains, _evaluate(formulas, x, y), strict=True):
+        partner = (x, y)[firsts[first]]
+        middle = _wrapped(list(map(answers[first], x.tolist(), partner.tolist())), x.dtype)
+        other = y.tolist() if right is None else [right] * len(x)
+        wanted = _wrapped(list(map(answers[second], middle.tolist(), other)), found.dtype)
+        assert_same(found, wanted, f"{second} {'' if right is None else right} of {first}", x, y)
+
+
 @case
 def test_truth_operations() -> None:
     x, y = _pairs(ir.BOOL)

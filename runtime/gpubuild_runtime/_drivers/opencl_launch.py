@@ -116,9 +116,9 @@ class OpenclExecutable(Executable):
         cautious = _barrier_options(context.device.platform) if details["barriers"] else []
         with context as cl:
             device, flags = context.device, cl.mem_flags
-            self._options = options = _options(cl, device, program) + cautious
+            self._options = options = _options(cl, device, program)
             try:
-                self._kernel = _built(context, self._source, options)
+                self._kernel = _built(context, self._source, options + cautious)
             except cl.Error as error:
                 raise ArtifactError(
                     f"the OpenCL compiler of {device.name.strip()} refuses {program.name}: {error}"
