@@ -8,7 +8,7 @@ fn gb_size_$T(a: $T) -> $W {
 
 // NVIDIA's compiler would take the result to have no sign, even for the least integer.
 fn gb_abs_$T(a: $T) -> $T {
-    return $T(gb_size_$T(a) | $W(gb_arguments.gb_zero));
+    return $T(gb_size_$T(a) ^ ($W(gb_arguments.gb_zero) << (${N}u - 1u)));
 }
 
 // Division is done on magnitudes, since OpenGL leaves it undefined for negative numbers.
