@@ -13,6 +13,8 @@ def pytest_configure(config):
     # Hundreds of processes are started, and each would compile all the modules that it imports.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # And each would start spinning threads.
+    if getattr(config.option, "dist", None) == "load":
+        config.option.dist = "worksteal"  # Neighbouring tests share what they have built.
     if not config.option.gpubuild_device:
         config.option.gpubuild_device = ["cpu"]
         with contextlib.suppress(gb.LaunchError):

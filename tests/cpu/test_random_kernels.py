@@ -27,7 +27,9 @@ def outputs(grid, block):
     return np.zeros(OUTPUTS * math.prod(grid + block), np.int32)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [pytest.param(s, marks=[pytest.mark.long] * (s > 1)) for s in SEEDS]
+)
 def test_compiled_code_agrees_with_the_interpreter(load, seed, request):
     seed += 1000 * sum(request.node.callspec.params["load"].encode())
     kernel = random_kernel(seed, warps=seed % 4 == 1, barriers=seed % 3 == 0)

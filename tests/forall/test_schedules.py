@@ -128,6 +128,7 @@ def distances(a: gb.Array3D[gb.f32], b: gb.Array2D[gb.f32], out: gb.Array3D[gb.f
 
 
 @pytest.mark.parametrize("index", [int, gb.i64])
+@pytest.mark.long
 def test_tiles_of_a_batch_with_both_operands_in_rows(build, index):
     a, b, out = whole((15, 130, 40)), whole((260, 41), seed=1), np.zeros((15, 130, 260), "f4")
     for first in (0, 3, 39, 50):

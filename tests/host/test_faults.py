@@ -41,7 +41,12 @@ def loaded(output):
 
 
 @pytest.mark.parametrize(
-    ("fault", "command"), [("kill", "compile"), ("full", "build"), ("short", "build")]
+    ("fault", "command"),
+    [
+        ("kill", "compile"),
+        ("full", "build"),
+        pytest.param("short", "build", marks=pytest.mark.long),
+    ],
 )
 def test_a_fault_at_each_step_of_a_build(project, monkeypatch, fault, command):
     monkeypatch.setenv("TOY_LOG", "/dev/null")

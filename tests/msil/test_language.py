@@ -69,7 +69,9 @@ def disagreements(case, inputs, got, expected, tags):
     return "\n".join(found.values())
 
 
-@pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)
+@pytest.mark.parametrize(
+    "configuration", [pytest.param("Debug", marks=pytest.mark.long), "Release"]
+)
 @pytest.mark.parametrize("case", CASES)
 def test_a_kernel_gives_what_dotnet_does(device, case, configuration):
     kernels, explained, _ = built(configuration)

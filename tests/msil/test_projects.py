@@ -164,6 +164,7 @@ def test_a_project_with_a_reference_and_shared_settings(tmp_path, cpu):
     assert others[-1] in failed.inputs
 
 
+@pytest.mark.long
 def test_an_fsharp_project(tmp_path):
     files = write(
         tmp_path, {"K.fsproj": csproj('<ItemGroup><Compile Include="Kernels.fs" /></ItemGroup>')}
@@ -178,6 +179,7 @@ def test_an_fsharp_project(tmp_path):
     assert listing(tmp_path) == ["K.fsproj", "Kernels.fs"]
 
 
+@pytest.mark.long
 def test_dotnet_build_compiles_the_kernels(tmp_path, cpu):
     body = "<PropertyGroup><GpuBuildArguments>--backend cpu</GpuBuildArguments></PropertyGroup>"
     body += '<Import Project="GpuBuild.targets" />'

@@ -53,6 +53,7 @@ def check_versions(seed):
     return version.description
 
 
+@pytest.mark.long
 def test_generated_programs_keep_their_results(cpu):
     done = " ".join(check_versions(seed) for seed in SEEDS)
     for gain in ("blocks in one", "loads first", "totals in registers", "no absent lanes"):

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 FAST = ("--no-build-isolation", "--no-deps")
 
 
@@ -11,6 +13,7 @@ def test_the_frontend_passes_its_tests(samples):
     assert " 2 passed in " in output
 
 
+@pytest.mark.long
 def test_the_backend_passes_the_conformance_suite(samples):
     root, layered = samples
     output = layered.run("python", "-m", "pytest", cwd=root / "serial")

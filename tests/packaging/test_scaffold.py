@@ -32,6 +32,7 @@ def requirements(root):
     return [requirement for requirement in listed if requirement.startswith("gpubuild")]
 
 
+@pytest.mark.long
 def test_a_project_started_from_a_git_install_builds_in_isolation(
     checkout, wheelhouse, empty, tmp_path, new_project
 ):
@@ -119,6 +120,7 @@ def test_a_name_that_cannot_be_a_package_is_refused(tmp_path, capsys, name, prob
     assert problem in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_a_csharp_project_installs(layered, tmp_path, dotnet, new_project):
     root = tmp_path / "my-blur"
     layered.run("python", "-m", "gpubuild", "init", root, "--csharp", GPUBUILD_FROM=tmp_path)

@@ -51,6 +51,7 @@ def test_an_input_outside_the_project_draws_a_warning(project):
     assert "outside the project: ../factor.txt" in project.output
 
 
+@pytest.mark.long
 def test_a_csproj_with_shared_settings_and_a_library_reaches_the_sdist(project, layered, library):
     project.write("src/blur/__init__.py")
     project.write(

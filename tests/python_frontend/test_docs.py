@@ -44,6 +44,7 @@ def test_every_name_of_the_language_is_documented():
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
+@pytest.mark.long
 def test_kernels_pass_type_checkers(checker, tmp_path):
     pytest.importorskip(checker)
     mistake = "\n\ndef mistaken(counts: gb.Array[int]) -> None:\n    gb.popcount(counts[0] / 2)\n"

@@ -13,7 +13,9 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
 _OPERATIONS = "_operations or conversions or maths_functions"
 PARTS = pytest.mark.parametrize(
-    "part", [_OPERATIONS, f"not ({_OPERATIONS})"], ids=["operations", "rest"]
+    "part",
+    [pytest.param(_OPERATIONS, marks=pytest.mark.long), f"not ({_OPERATIONS})"],
+    ids=["operations", "rest"],
 )
 
 
@@ -45,11 +47,13 @@ def test_vulkan(vulkan, part):
     assert not _conformance(vulkan.name, part)
 
 
+@pytest.mark.long
 def test_cuda_cpp_on_opencl(opencl):
     kernels = TESTS / "cuda_frontend/test_kernels.py"
     _python("-m", "pytest", kernels, "-p", "no:cacheprovider", "--gpubuild-device", opencl.name)
 
 
+@pytest.mark.long
 def test_opengl(gl):
     # Mesa takes long to compile for each block shape, and Vulkan has run them all.
     chosen = "not (conversions or positions or lanes_that_are_together) or 45 or narrow"
@@ -71,6 +75,7 @@ def oclgrind(opencl, tmp_path):
     }
 
 
+@pytest.mark.long
 def test_oclgrind_reports_nothing(oclgrind):
     lockstep = TESTS / "vendors/test_lockstep.py"
     done = _pytest("opencl:oclgrind", lockstep, "-k", "not vulkan", **oclgrind)
