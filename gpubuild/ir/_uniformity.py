@@ -130,7 +130,7 @@ class _Join:
     written: Collection[n.Variable]
     is_loop_exit: bool = False
     edges: list[_Bindings] = field(default_factory=list)
-    causes: set[_Cause] = field(default_factory=set)
+    causes: frozenset[_Cause] = frozenset()
     """The conditions because of which some threads may already be waiting here."""
     spans_iterations: bool = False
 
@@ -300,14 +300,23 @@ class Analysis:
 
     def _branch(self, branch: n.If, bindings: _Bindings) -> _Bindings | None:
         join = _Join(None, self._written_in(branch))
-        varies = not self._of(branch.condition).is_uniform
-        for arm, other in ((branch.then, branch.otherwise), (branch.otherwise, branch.then)):
-            if varies:
-                depth = max(map(self._depth, self._exits_of(other)), default=-1)
-                self._rivals.append(_Rival(branch, other, depth))
+        then, otherwise = branch.then, branch.otherwise
+        if self._of(branch.condition).is_uniform:
+            # Only one arm runs, so neither misses the threads that the other would send away.
+            before = [outer.causes for outer in self._joins]
+            self._enter(join, then, dict(bindings))
+            after = [outer.causes for outer in self._joins]
+            for outer, causes in zip(self._joins, before, strict=True):
+                outer.causes = causes
+            self._enter(join, otherwise, dict(bindings))
+            for outer, causes in zip(self._joins, after, strict=True):
+                outer.causes |= causes
+            return self._merge(join)
+        for arm, other in ((then, otherwise), (otherwise, then)):
+            depth = max(map(self._depth, self._exits_of(other)), default=-1)
+            self._rivals.append(_Rival(branch, other, depth))
             self._enter(join, arm, dict(bindings))
-            if varies:
-                self._rivals.pop()
+            self._rivals.pop()
         return self._merge(join)
 
     def _loop(self, loop: n.Loop | n.Forall, bindings: _Bindings) -> _Bindings | None:

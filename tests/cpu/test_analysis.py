@@ -142,6 +142,17 @@ def test_uniform_conditions_from_memory_and_sums(b, source):
     assert b.faults() == []
 
 
+@pytest.mark.parametrize("repeats", [False, True])
+def test_threads_that_leave_one_arm_are_missed_in_the_other_only_later(b, repeats):
+    with b.loop() if repeats else b.block() as around:
+        with b.when(b.agrees), b.line(1).when(b.varies):
+            b.leave(around)
+        with b.otherwise():
+            b.line(2).perform("barrier")
+    b.line(3).perform("barrier")
+    assert b.faults() == [(1, 2)] * repeats
+
+
 def test_a_skipped_barrier_with_another_after_it(b):
     with b.line(1).when(b.varies):
         b.line(2).perform("barrier")

@@ -9,7 +9,8 @@ from generated.tree import shrink
 from gpubuild import ir
 
 
-@pytest.mark.parametrize("seed", [*range(24), 841])  # The last has `abs` of the least integer.
+# 841 takes `abs` of the least integer, and 5601 has a barrier opposite an arm that parts threads.
+@pytest.mark.parametrize("seed", [*range(24), 841, 5601])
 def test_python_kernels_agree_with_cpython(device, seed):
     assert not python_check.disagreement(python_programs.generate(seed), [device])
 
