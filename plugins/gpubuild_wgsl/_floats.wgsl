@@ -15,6 +15,11 @@ fn gb_keep_$F(a: $F) -> $F {
     return gb_float_$F(bitcast<$U>(a));
 }
 
+// NVIDIA's selection between floats may flush too.
+fn gb_select_$F(a: $F, b: $F, takes_b: bool) -> $F {
+    return gb_float_$F(select(bitcast<$U>(a), bitcast<$U>(b), takes_b));
+}
+
 fn gb_sign_$F(a: $F) -> $U {
     return bitcast<$U>(a) & $SIGN;
 }
@@ -70,11 +75,11 @@ fn gb_le_$F(a: $F, b: $F) -> bool {
 }
 
 fn gb_min_$F(a: $F, b: $F) -> $F {
-    return select(a, b, gb_gt_$F(a, b) | (gb_size_$F(a) > $INFINITY));
+    return gb_select_$F(a, b, gb_gt_$F(a, b) | (gb_size_$F(a) > $INFINITY));
 }
 
 fn gb_max_$F(a: $F, b: $F) -> $F {
-    return select(a, b, gb_gt_$F(b, a) | (gb_size_$F(a) > $INFINITY));
+    return gb_select_$F(a, b, gb_gt_$F(b, a) | (gb_size_$F(a) > $INFINITY));
 }
 
 fn gb_trunc_$F(a: $F) -> $F {
@@ -86,7 +91,7 @@ fn gb_trunc_$F(a: $F) -> $F {
 fn gb_floor_$F(a: $F) -> $F {
     let whole = gb_trunc_$F(a);
     let is_above = (gb_sign_$F(a) != $U(0)) & (bitcast<$U>(whole) != bitcast<$U>(a));
-    return select(whole, gb_keep_$F(whole - 1.0), is_above);
+    return gb_select_$F(whole, gb_keep_$F(whole - 1.0), is_above);
 }
 
 fn gb_ceil_$F(a: $F) -> $F {
@@ -97,7 +102,7 @@ fn gb_rint_$F(a: $F) -> $F {
     let large = $U($BIAS + $M) << $M;
     let shift = gb_float_$F(large);
     let rounded = gb_copysign_$F(gb_keep_$F(gb_abs_$F(a) + shift) - shift, a);
-    return select(rounded, a, gb_size_$F(a) >= large);
+    return gb_select_$F(rounded, a, gb_size_$F(a) >= large);
 }
 
 // A magnitude: digits * 2**exponent.
@@ -135,7 +140,7 @@ fn gb_is_special_$F(a: $F) -> bool {
 
 // A number with the same sign that is 1 unless it is special.
 fn gb_plain_$F(a: $F) -> $F {
-    return select(gb_copysign_$F(1.0, a), a, gb_is_special_$F(a));
+    return gb_select_$F(gb_copysign_$F(1.0, a), a, gb_is_special_$F(a));
 }
 
 // A tiny number in units of the least subnormal.

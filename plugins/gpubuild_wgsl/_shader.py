@@ -20,6 +20,7 @@ from gpubuild import ir
 from gpubuild.plugin import Artifact, SourceError
 from gpubuild_clike import Lockstep, gains_from_subgroups, in_lockstep, own_storage
 
+from ._choices import choosing_bits
 from ._jumps import with_plain_jumps
 from ._library import definitions
 from ._memory import on_cells
@@ -53,7 +54,8 @@ def artifacts(kernel: ir.Kernel, fast_floats: bool = False) -> list[Artifact]:
 
     def shader(lockstep: Lockstep, overlapping: bool = False, adds: bool = False) -> _Shader:
         roots = place_roots(lockstep, tables, grid, overlapping, adds)
-        return _Shader(with_plain_jumps(on_cells(lockstep.kernel, roots)), roots, native)
+        lowered = with_plain_jumps(on_cells(lockstep.kernel, roots))
+        return _Shader(lowered if native else choosing_bits(lowered), roots, native)
 
     shaders = {"distinct": (usual := shader(lockstep))}
     arguments = [region for region in usual.regions if region.kind == "argument"]

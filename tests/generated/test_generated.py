@@ -9,8 +9,14 @@ from generated.tree import shrink
 from gpubuild import ir
 
 
-# 841 takes `abs` of the least integer, and 5601 has a barrier opposite an arm that parts threads.
-@pytest.mark.parametrize("seed", [*range(24), 841, 5601])
+REGRESSIONS = {
+    841: "abs of the least integer, on NVIDIA GPUs",
+    5294: "a subnormal that a branch chooses, on NVIDIA's Vulkan",
+    5601: "a barrier opposite an arm that parts threads",
+}
+
+
+@pytest.mark.parametrize("seed", [*range(24), *REGRESSIONS])
 def test_python_kernels_agree_with_cpython(device, seed):
     assert not python_check.disagreement(python_programs.generate(seed), [device])
 

@@ -48,6 +48,18 @@ def _fused(a, b, c):
     return _rounded(exact, a.dtype) if exact else 0.0
 
 
+@gb.kernel(exact=True)
+def _choosing(x: gb.Array[gb.f32], other: gb.f32, out: gb.Array[gb.f32]) -> None:
+    i = gb.global_idx.x
+    out[i] = x[i] - (x[i] if i % 5 in (1, 4) else abs(other))
+
+
+def test_a_subnormal_survives_being_chosen(vulkan):
+    x = np.arange(32, dtype=np.uint32).view(np.float32)
+    _choosing[1, 32](x, -2.0, out := np.ones_like(x))
+    assert out.tolist() == [0 if i % 5 in (1, 4) else -2 for i in range(32)]
+
+
 @pytest.mark.parametrize("scalar", [ir.F32, ir.F64], ids=str)
 def test_random_operands_give_the_same_bits_as_numpy(vulkan, monkeypatch, scalar):
     # The code for devices that flush subnormals is right on any device.
