@@ -8,7 +8,6 @@ from generated import csharp_check, csharp_programs, python_check, python_progra
 from generated.tree import shrink
 from gpubuild import ir
 
-
 REGRESSIONS = {
     841: "abs of the least integer, on NVIDIA GPUs",
     5294: "a subnormal that a branch chooses, on NVIDIA's Vulkan",
