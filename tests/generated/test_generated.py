@@ -21,7 +21,8 @@ def test_python_kernels_agree_with_cpython(device, seed):
 
 
 def test_csharp_kernels_agree_with_dotnet(device):
-    programs = [csharp_programs.generate(seed) for seed in range(6)]
+    seeds = [*range(6), 793]  # The last meets a fault of .NET's optimiser.
+    programs = [*map(csharp_programs.generate, seeds)]
     assert csharp_check.disagreements(programs, [device]) == [""] * len(programs)
 
 

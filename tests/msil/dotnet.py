@@ -157,7 +157,9 @@ def oracle(dll, calls):
         settings.write_text(json.dumps({"runtimeOptions": {"framework": framework}}))
         (folder / "request.json").write_text(request)
         command = [sdk().dotnet, "exec", "--runtimeconfig", settings, program]
-        answer = run([*command, dll, folder / "request.json", fsharp_core().parent])
+        command += [dll, folder / "request.json", fsharp_core().parent]
+        # Optimised, .NET 10 makes Math.Min(-0.0f, x) of a zero positive, against its own rule.
+        answer = run(command, DOTNET_JITMinOpts="1")
         (folder / "request.json").unlink()
         np.savez_compressed(folder / "answer.npz", text=np.frombuffer(answer.encode(), np.uint8))
 
