@@ -48,6 +48,7 @@ IN_C = {
 
 @each_type
 @each_function
+@pytest.mark.long
 def test_error_is_within_the_stated_bound(name, dtype):
     error, where = worst_error(name, dtype, 600)
     assert error <= BOUNDS[name], where

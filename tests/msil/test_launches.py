@@ -264,6 +264,7 @@ def test_a_referenced_assembly(device):
 
 @pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)
 @pytest.mark.parametrize("file", ["Kernels.fs", "Kernels.vb"])
+@pytest.mark.long
 def test_other_languages(device, file, configuration):
     dll = dotnet.assembly("Other", [file], configuration, [dotnet.declarations()])
     samples = np.array([(k * 1.0, k) for k in range(20)], [("Value", "f4"), ("Weight", "i4")])

@@ -122,6 +122,7 @@ def test_roslyns_errors_have_our_form(tmp_path):
     assert error.severity == "error" and error.message.endswith("[CS0103]")
 
 
+@pytest.mark.long
 def test_a_project_with_a_reference_and_shared_settings(tmp_path, cpu):
     reference = '<ItemGroup><ProjectReference Include="../../lib/Lib.csproj" /></ItemGroup>'
     legacy = "class Old { [CuSharp.Kernel.Kernel] static void Clear(int[] x) => x[0] = 0; }"

@@ -62,6 +62,7 @@ def test_the_tutorial(follow, layered, dotnet):
     assert list(follow("docs/tutorial.md", layered).glob("dist/blur-*.whl"))
 
 
+@pytest.mark.long
 def test_the_plugin_guide(follow, samples):
     assert list(follow("docs/plugins.md", samples[1]).glob("kernels/*.so"))
 

@@ -16,6 +16,7 @@ FAST = ("--no-build-isolation", "--no-deps")
     ],
     ids=["src", "module", "namespace"],
 )
+@pytest.mark.long
 def test_links_and_names(tmp_path, new_project, layered, tool, path, module, package, linked):
     pytest.importorskip("editables" if tool == "hatchling" else tool)
     project = new_project(tmp_path / "my größe 核" / "project")

@@ -134,6 +134,7 @@ def test_artifacts_that_the_project_lists_as_data_do_not_ship(project):
     assert not [name for name in project.sdist().files() if "_gpubuild" in name]
 
 
+@pytest.mark.long
 def test_two_builds_give_the_same_bytes_with_no_absolute_path(tmp_path, new_project, tool):
     wheels = []
     # The compilers are the same under both tools, so the slow ones run under one.
