@@ -51,6 +51,8 @@ def test_a_faulty_kernel_fails_the_install_and_loses_nothing(
 
 
 def test_pip_shows_the_warnings_of_a_build_that_succeeds(project, tool, layered):
+    if not hasattr(pytest.importorskip("pip._vendor.pyproject_hooks"), "BuildBackendWarning"):
+        pytest.skip("this pip is too old to show a build's warnings")
     project.configure(tool).kernel(factor="3.0 * gb.global_idx.x / len(x)")
     output = layered.pip(*FAST, project.root)
     assert re.search(r"src/blur/kernels\.py:5:\d+: warning: .*f64", output)
