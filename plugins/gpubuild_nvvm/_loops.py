@@ -73,7 +73,10 @@ def _promoted(loop: ir.Loop, roots: Mapping[Any, Sequence[ir.Value]]) -> ir.Body
         address, own = store.address, set(roots[store.address.base])
         rivals = (a for a in ir.accesses((loop,)) if not own.isdisjoint(roots[a.address.base]))
         if changing.isdisjoint((address.base, address.index)) and all(
-            rival.address == address and _scalar(rival) is store.value.type for rival in rivals
+            not isinstance(rival, ir.Atomic)
+            and rival.address == address
+            and ir.accessed_type(rival) is store.value.type
+            for rival in rivals
         ):
             cells.setdefault(address, ir.Variable(store.value.type))
     if not cells:
@@ -104,9 +107,3 @@ def _only_decides(statement: ir.Statement, label: ir.Label) -> bool:
         [jump, *_] = (inner for body in ir.bodies(statement) for inner in body)
         return isinstance(jump, ir.Break) and jump.label is label
     return ir.is_pure(statement) or isinstance(statement, ir.Read | ir.Load)
-
-
-def _scalar(access: ir.Access) -> ir.Type | None:
-    if isinstance(access, ir.Atomic):
-        return None
-    return access.value.type if isinstance(access, ir.Store) else access.result.type
