@@ -11,7 +11,7 @@ import pytest
 pytestmark = pytest.mark.usefixtures("dotnet")
 
 SMALL = ("--size", "96", "64", "--device", "cpu")
-COMPILERS = {"dncil", "llvmlite", "nvidia-cuda-nvcc-cu12", "pluggy", "py-rattler"}
+COMPILERS = {"dncil", "dnfile", "llvmlite", "nvidia-cuda-nvcc-cu12", "pluggy", "py-rattler"}
 
 
 def test_pip_builds_it_in_isolation_and_it_runs_without_compilers(

@@ -37,3 +37,4 @@ def test_links_and_names(tmp_path, new_project, layered, tool, path, module, pac
 
     project.kernel(path, factor=5)
     assert layered.factor(module, package, GPUBUILD_JIT="1") == 5
+    assert layered.factor(module, package) == 5, "`gb.load` should have run `gpubuild build`"
