@@ -22,7 +22,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpubuild import ir
+from gpubuild.analysis import divergent_barriers
 from gpubuild.plugin import Backend, Context, Plugin, Unit
+from gpubuild.transforms import lower_reports, simplify
 from gpubuild_cpu._backend import CpuBackend
 from gpubuild_msil._frontend import MsilFrontend
 from gpubuild_msil._toolchain import roslyn, sdk
@@ -151,9 +153,9 @@ def check(encoded: str) -> str:
     """What the host does to every kernel."""
     kernel = ir.kernel_from_json(json.loads(encoded))
     ir.verify(kernel)
-    kernel = ir.simplify(kernel)
-    assert not ir.divergent_barriers(kernel)
-    ir.written_parameters(kernel), ir.needs(kernel), ir.lower_reports(kernel)
+    kernel = simplify(kernel)
+    assert not divergent_barriers(kernel)
+    ir.written_parameters(kernel), ir.needs(kernel), lower_reports(kernel)
     return json.dumps(ir.kernel_to_json(kernel))
 
 

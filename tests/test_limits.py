@@ -5,13 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild._host import config, entries
+from gpubuild._host.build import entries
+from gpubuild._host.project import config
 from gpubuild.plugin import Backend
-from gpubuild_cpu import _layout
-from gpubuild_cuda import _compiling, _members, _parameters, _printing, _refusals, _storage
+from gpubuild_cpu._codegen import layout
+from gpubuild_cuda import _refusals
+from gpubuild_cuda._clang import compiling
+from gpubuild_cuda._lowering import members, parameters, printing, storage
 from gpubuild_msil import _limits as csharp
 from gpubuild_python import _limits as python
-from gpubuild_runtime import _array, _manifest_checks, _reports
+from gpubuild_runtime._device import array
+from gpubuild_runtime._format import manifest_checks, reports
 from gpubuild_runtime.driver import Limits
 
 PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text("utf-8")
@@ -21,35 +25,35 @@ UNITS = {"": 1, "s": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 CONSTANTS = {
     "Python": {
         "A file": "LARGEST_SOURCE",
-        "Bytecode instructions": "MOST_STEPS",
+        "Bytecode instructions": "MAX_STEPS",
         "Depth of calls": "DEEPEST_CALL",
-        "Variants": "MOST_VARIANTS",
-        "Passes": "MOST_ATTEMPTS",
+        "Variants": "MAX_VARIANTS",
+        "Passes": "MAX_ATTEMPTS",
         "A captured table": "LARGEST_TABLE",
         "One local array": "LARGEST_LOCAL",
-        "Items in a tuple": "MOST_ITEMS",
-        "Items that a range": "MOST_UNPACKED",
-        "Items of a tuple whose loop": "MOST_UNROLLED",
-        "Fields": "MOST_FIELDS",
-        "Bits": "MOST_BITS",
+        "Items in a tuple": "MAX_ITEMS",
+        "Items that a range": "MAX_UNPACKED",
+        "Items of a tuple whose loop": "MAX_UNROLLED",
+        "Fields": "MAX_FIELDS",
+        "Bits": "MAX_BITS",
         "Characters": "LONGEST_TEXT",
     },
     "C#": {
         "A source file": "LARGEST_SOURCE",
         "An assembly": "LARGEST_FILE",
         "Bytes in a name": "LONGEST_NAME",
-        "Instructions in a kernel": "MOST_STEPS",
+        "Instructions in a kernel": "MAX_STEPS",
         "Depth of calls": "DEEPEST_CALL",
-        "Variants": "MOST_VARIANTS",
-        "Instructions that a type's": "MOST_STATIC_STEPS",
+        "Variants": "MAX_VARIANTS",
+        "Instructions that a type's": "MAX_STATIC_STEPS",
         "A static table": "LARGEST_TABLE",
-        "All the arrays": "MOST_STATIC_BYTES",
+        "All the arrays": "MAX_STATIC_BYTES",
         "One local array": "LARGEST_LOCAL",
         "Nesting of types": "DEEPEST_TYPE",
         "Types named": "LARGEST_TYPE",
         "Elements of an inline array": "LONGEST_INLINE_ARRAY",
-        "Numbers in a struct that is used": "MOST_FIELDS",
-        "Numbers in a struct that stays": "MOST_STORED_FIELDS",
+        "Numbers in a struct that is used": "MAX_FIELDS",
+        "Numbers in a struct that stays": "MAX_STORED_FIELDS",
     },
 }
 MODULES = {"Python": python, "C#": csharp}
@@ -58,31 +62,31 @@ FIGURES = {
         "Importing": next(o.default for o in config.SETTINGS if o.name == "timeout"),
         "Nesting": entries.DEEPEST_NESTING,
         "Shared memory": Backend.shared_bytes,
-        "A thread's local arrays": _layout._LOCAL_LIMIT,
+        "A thread's local arrays": layout._LOCAL_LIMIT,
     },
     **{
         section: {row: getattr(MODULES[section], name) for row, name in rows.items()}
         for section, rows in CONSTANTS.items()
     },
     "CUDA C++": {
-        "One run of clang": _compiling._MOST_SECONDS,
-        "Instructions": _refusals.MOST_INSTRUCTIONS,
-        "Nesting": _refusals.MOST_NESTING,
-        "Members": _refusals.MOST_MEMBERS,
-        "Pointers": _members.MOST_POINTERS,
-        "Bytes of one argument": _parameters._MOST_BYTES,
-        "A variable's initial value": _storage._MOST_BYTES,
-        "Different texts": _printing.MOST_CASES,
-        "Columns": _printing._MOST_WIDTH,
+        "One run of clang": compiling._MAX_SECONDS,
+        "Instructions": _refusals.MAX_INSTRUCTIONS,
+        "Nesting": _refusals.MAX_NESTING,
+        "Members": _refusals.MAX_MEMBERS,
+        "Pointers": members.MAX_POINTERS,
+        "Bytes of one argument": parameters._MAX_BYTES,
+        "A variable's initial value": storage._MAX_BYTES,
+        "Different texts": printing.MAX_CASES,
+        "Columns": printing._MAX_WIDTH,
     },
     "Launches": {
-        "Elements in an array": _array.INDEX_LIMIT - 1,
+        "Elements in an array": array.INDEX_LIMIT - 1,
         "Threads in a block": Limits().threads_per_block,
         "A block's depth": Limits().block[2],
         "Blocks along x": Limits().grid[0],
         "Blocks along y or z": max(Limits().grid[1:]),
-        "Numbers in one record": _manifest_checks._MOST_SLOTS - 1,
-        "What one launch prints": 4 * _reports._PRINT_WORDS,
+        "Numbers in one record": manifest_checks._MAX_SLOTS - 1,
+        "What one launch prints": 4 * reports._PRINT_WORDS,
     },
 }
 

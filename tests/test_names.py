@@ -9,7 +9,7 @@ import pytest
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild._host.jit import compile_kernels
+from gpubuild._host.build.jit import compile_kernels
 from gpubuild.testing import from_ir
 from gpubuild_msil import _typed_module
 from python_frontend.translating import load, translate

@@ -9,10 +9,10 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from gpubuild._host import project
-from gpubuild._host.cache import Cache
+from gpubuild._host.build import project
+from gpubuild._host.build.project import Result
+from gpubuild._host.cache.store import Cache
 from gpubuild._host.errors import ConfigError
-from gpubuild._host.project import Result
 from gpubuild.plugin import Diagnostic
 
 from .locating import project_root

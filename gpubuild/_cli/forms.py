@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpubuild._host.errors import ConfigError
-from gpubuild_runtime._bundle import Bundle
+from gpubuild_runtime._loading.bundle import Bundle
 
 if TYPE_CHECKING:
-    from gpubuild._host.entries import Translated
-    from gpubuild._host.lowering import Lowering
-    from gpubuild._host.pipeline import Build
+    from gpubuild._host.build.entries import Translated
+    from gpubuild._host.build.lowering import Lowering
+    from gpubuild._host.build.pipeline import Build
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ def artifact_forms(bundles: Sequence[Bundle], form: str, wanted: str | None) -> 
 
 def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]:
     """The IR, or a backend's own form, of a build's kernels. Errors go into the build."""
+    from gpubuild._host.build.lowering import Lowering, deep_recursion
     from gpubuild._host.diagnostics import Failure
-    from gpubuild._host.lowering import Lowering, deep_recursion
 
     backends = [found for found in work.toolchain.backends if wanted in (None, found.name)]
     kernels = [kernel for found in work.kernels.values() for kernel in found.values()]
@@ -61,7 +61,7 @@ def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]
 
 def _forms(variant: Translated, lowering: Lowering, form: str, for_backend: bool) -> Iterator[Form]:
     from gpubuild import ir
-    from gpubuild._host.blame import blaming
+    from gpubuild._host.plugins.blame import blaming
 
     backend = lowering.backend
     if form == "ir" and not for_backend:

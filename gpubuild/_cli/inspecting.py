@@ -11,8 +11,8 @@ from typing import Any
 
 from gpubuild._host.errors import ConfigError, suggestion
 from gpubuild_runtime import ArtifactError
-from gpubuild_runtime._bundle import Bundle
-from gpubuild_runtime._manifest import KernelEntry, Variant
+from gpubuild_runtime._format.manifest import KernelEntry, Variant
+from gpubuild_runtime._loading.bundle import Bundle
 
 from .forms import Form, artifact_forms
 from .locating import project_root
@@ -63,7 +63,8 @@ def _may_be_kernel(word: str) -> bool:
 
 def _inspect_project(root: Path, pattern: str | None, options: Namespace) -> int:
     """Show the sources as they are now, fully compiled, whatever the output folder holds."""
-    from gpubuild._host import diagnostics, project
+    from gpubuild._host import diagnostics
+    from gpubuild._host.build import project
 
     from .forms import intermediate_forms
     from .reporting import ProgressBar, uses_colour

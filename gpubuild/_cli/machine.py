@@ -16,7 +16,7 @@ _Row = tuple[str, str, str]
 
 
 def run_plugins(options: Namespace) -> int:
-    from gpubuild._host.registry import distribution_of, installed
+    from gpubuild._host.plugins.registry import distribution_of, installed
     from gpubuild.plugin import INTERFACE_VERSION
 
     registry = installed()
@@ -60,7 +60,7 @@ def _section(title: str, rows: Sequence[_Row]) -> None:
 
 def _devices() -> Iterator[_Row]:
     from gpubuild_runtime import Error
-    from gpubuild_runtime._devices import processors_of
+    from gpubuild_runtime._device.discovery import processors_of
     from gpubuild_runtime.driver import NoDevice
 
     for kind in sorted(metadata.entry_points(group="gpubuild.drivers").names):
@@ -72,11 +72,11 @@ def _devices() -> Iterator[_Row]:
 
 
 def _toolchains() -> Iterator[_Row]:
-    from gpubuild._host import config
-    from gpubuild._host.blame import blaming
     from gpubuild._host.diagnostics import Failure
-    from gpubuild._host.registry import installed
-    from gpubuild._host.toolchain import Toolchain
+    from gpubuild._host.plugins.blame import blaming
+    from gpubuild._host.plugins.registry import installed
+    from gpubuild._host.plugins.toolchain import Toolchain
+    from gpubuild._host.project import config
 
     try:
         settings = config.load_enclosing(Path.cwd())

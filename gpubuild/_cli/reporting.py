@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Any
 
 from gpubuild._host import diagnostics
-from gpubuild._host.project import Result
+from gpubuild._host.build.project import Result
 
 
 def uses_colour() -> bool:

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpubuild._host.errors import ConfigError, suggestion
-from gpubuild_runtime._bundle import Folder, folder_of_module, open_folder
-from gpubuild_runtime._manifest import FILE_NAME, FOLDER
+from gpubuild_runtime._format.manifest import FILE_NAME, FOLDER
+from gpubuild_runtime._loading.bundle import Folder, folder_of_module, open_folder
 
 
 def built_folders(target: str) -> Sequence[Folder] | None:

@@ -11,12 +11,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpubuild._host import project, tuning
+from gpubuild._host.build import project
+from gpubuild._host.build.pipeline import Build
 from gpubuild._host.errors import ConfigError
-from gpubuild._host.pipeline import Build
-from gpubuild._host.tuner import Outcome, Tuner
-from gpubuild_runtime._launch import OBSERVED_VARIABLE
-from gpubuild_runtime._observing import Observation
+from gpubuild._host.project import tuning_file
+from gpubuild._host.tune.tuner import Outcome, Tuner
+from gpubuild_runtime._launch.general import OBSERVED_VARIABLE
+from gpubuild_runtime._launch.recording import Observation
 
 from .locating import project_root
 from .reporting import ProgressBar, count, report
@@ -63,8 +64,8 @@ def _save(work: Build, outcomes: Sequence[Outcome]) -> None:
     dropped = {entry.key for entry in work.stale_tuning} | {each.key for each in outcomes}
     entries = {entry.key: entry for entry in config.tuning if entry.key not in dropped}
     entries |= {each.entry.key: each.entry for each in outcomes if each.entry}
-    tuning.write(config.root, entries.values())
-    path = config.root / tuning.FILE_NAME
+    tuning_file.write(config.root, entries.values())
+    path = config.root / tuning_file.FILE_NAME
     print(f"Wrote {count(len(entries), 'choice')} to {path}" if entries else "No choices to keep")
     sys.stdout.flush()
 

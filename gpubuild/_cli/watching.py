@@ -11,10 +11,11 @@ import sys
 import threading
 from argparse import Namespace
 
-from gpubuild._host import config, diagnostics
-from gpubuild._host.changes import Changes
-from gpubuild._host.project import Result
-from gpubuild._host.watching import ToolsChanged, Watch
+from gpubuild._host import diagnostics
+from gpubuild._host.build.project import Result
+from gpubuild._host.project import config
+from gpubuild._host.watch.changes import Changes
+from gpubuild._host.watch.watching import ToolsChanged, Watch
 
 from .locating import project_root
 from .reporting import ProgressBar, report, uses_colour

@@ -16,17 +16,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.alias import Memory
 from gpubuild.plugin import Diagnostic
-from gpubuild_runtime._plan import VERSION
+from gpubuild.transforms import simplify
+from gpubuild.transforms.variables import lift_writes, narrow_variables
+from gpubuild_runtime._launch.plan import VERSION
 
-from . import _flow
-from ._buffers import with_buffers
-from ._linking import UnpassablePointer
-from ._loops import Analysis
-from ._memory import Memory
-from ._nests import in_order
-from ._planning import Planner
-from ._variables import lift_writes, narrow_variables
+from .dependence.parallelise import Analysis
+from .nests import in_order
+from .plan.buffers import with_buffers
+from .plan.outlining import UnpassablePointer
+from .plan.planning import Planner
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ def lower(kernel: ir.Kernel, runs_on_gpu: bool) -> Lowered:
     """Lower a verified kernel that holds a `Forall` or has results."""
     if errors := tuple(dict.fromkeys(_errors(kernel))):
         return Lowered((), None, errors)
-    kernel = ir.simplify(kernel)
-    kernel = ir.split_variables(replace(kernel, body=lift_writes(_flow.clone(kernel.body, {}))))
-    kernel = ir.simplify(replace(kernel, body=narrow_variables(kernel.body)))
+    kernel = simplify(kernel)
+    kernel = ir.split_variables(replace(kernel, body=lift_writes(dataflow.clone(kernel.body, {}))))
+    kernel = simplify(replace(kernel, body=narrow_variables(kernel.body)))
     loops = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
     try:
         return _lower(kernel, loops, runs_on_gpu)
@@ -86,7 +87,7 @@ def _plan(kernel: ir.Kernel, memory: Memory, steps: dict[str, Any]) -> dict[str,
 
 
 def _errors(kernel: ir.Kernel) -> Iterator[Diagnostic]:
-    has_loops = _flow.holds(kernel.body, ir.Forall)
+    has_loops = dataflow.holds(kernel.body, ir.Forall)
     kind = "has parallel loops" if has_loops else "returns a value"
     remedy = (
         "Use the loop's indices and reductions, or write a kernel that is launched with a grid."

@@ -16,7 +16,7 @@ from gpubuild._host.errors import ConfigError
 from .tags import platform_tag
 
 if TYPE_CHECKING:
-    from gpubuild._host.project import Result
+    from gpubuild._host.build.project import Result
 
 Packages = Mapping[str, Path]
 """The folder of every package that ships, and the file of every top-level module, by name."""
@@ -29,7 +29,7 @@ class BuildFailed(Exception):
 def build_for_wheel(root: Path, packages: Packages, into: Path) -> tuple[tuple[Path, ...], str]:
     """Build under a wheel's root. Gives the files, and the wheel's platform tag."""
     with _host():
-        from gpubuild._host import project
+        from gpubuild._host.build import project
 
         result = _reported(project.build(root, into, packages=packages))
     if (tag := platform_tag(result.platforms)) is None:
@@ -41,7 +41,7 @@ def build_for_wheel(root: Path, packages: Packages, into: Path) -> tuple[tuple[P
 def build_in_place(root: Path, packages: Packages) -> tuple[Path, ...]:
     """Build for an editable install. Gives the files."""
     with _host():
-        from gpubuild._host import project
+        from gpubuild._host.build import project
 
         return _reported(project.build(root, packages=packages)).files
 
@@ -49,7 +49,7 @@ def build_in_place(root: Path, packages: Packages) -> tuple[Path, ...]:
 def source_files(root: Path, packages: Packages | None) -> list[str]:
     """What an sdist needs to build the kernels again, from the project's root."""
     with _host():
-        from gpubuild._host import project
+        from gpubuild._host.build import project
 
         result = _reported(project.source_files(root, packages=packages))
     if result.outside:

@@ -11,7 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.builders.wheel import WheelBuilder
 from hatchling.plugin import hookimpl
 
-from gpubuild._host.outputs import is_in_output
+from gpubuild._host.project.outputs import is_in_output
 
 from . import building
 

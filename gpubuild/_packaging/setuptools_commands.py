@@ -22,7 +22,7 @@ from setuptools.command.sdist import sdist
 from setuptools.discovery import PackageFinder
 from setuptools.errors import CompileError
 
-from gpubuild._host.outputs import is_in_output, is_output, outputs_under
+from gpubuild._host.project.outputs import is_in_output, is_output, outputs_under
 
 from . import building
 from .fresh_wheel import FreshWheel

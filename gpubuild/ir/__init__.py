@@ -3,10 +3,9 @@
 `_nodes.py` and `_operations.py` are its specification; `Builder` is the way to write it.
 """
 
-from gpubuild_runtime._datatypes import DataType, Field, Leaf, Record, Scalar, align, leaves
-from gpubuild_runtime._manifest import State
+from gpubuild_runtime._format.datatypes import DataType, Field, Leaf, Record, Scalar, align, leaves
+from gpubuild_runtime._format.manifest import State
 
-from ._barriers import divergent_barriers
 from ._builder import (
     Builder,
     Operand,
@@ -18,9 +17,12 @@ from ._builder import (
     suggest_name,
     value_parameter,
 )
+from ._cfg.graph import BasicBlock, Branch, Iterate, Jump
+from ._cfg.scopes import repair_scopes
+from ._cfg.structurise import structurise
 from ._constants import FALSE, TRUE, const, fold
-from ._graph import BasicBlock, Branch, Iterate, Jump
 from ._json import kernel_from_json, kernel_to_json
+from ._live_ranges import split_variables
 from ._memory import SharedLayout, pointer_roots, shared_layout, written_parameters
 from ._needs import needs
 from ._nodes import (
@@ -59,10 +61,6 @@ from ._nodes import (
 from ._operations import ATOMICS, OPERATIONS, Capability, Effect, Operation
 from ._printer import format_kernel
 from ._queries import Access, accessed_type, accesses, escapes, is_ordered, is_pure
-from ._reports import lower_reports
-from ._scopes import repair_scopes
-from ._simplify import simplify
-from ._structurise import structurise
 from ._traversal import (
     allocations,
     bodies,
@@ -78,7 +76,6 @@ from ._traversal import (
 )
 from ._uniformity import UNIFORM, VARYING, Uniformity, Variation, analyse_uniformity
 from ._verify import InvalidIR, verify
-from ._webs import split_variables
 
 BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64 = Scalar
 
@@ -162,7 +159,6 @@ __all__ = [
     "bodies",
     "const",
     "definitions",
-    "divergent_barriers",
     "escapes",
     "falls_through",
     "fold",
@@ -172,7 +168,6 @@ __all__ = [
     "kernel_from_json",
     "kernel_to_json",
     "leaves",
-    "lower_reports",
     "map_bodies",
     "map_operands",
     "needs",
@@ -185,7 +180,6 @@ __all__ = [
     "rewrite",
     "scalar_type",
     "shared_layout",
-    "simplify",
     "split_variables",
     "structurise",
     "suggest_name",

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from gpubuild_runtime._datatypes import DataType, Scalar, leaves
+from gpubuild_runtime._format.datatypes import DataType, Scalar, leaves
 
 from . import _nodes as n
 from ._constants import TRUE, const, fold

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubuild_runtime._datatypes import Scalar
+from gpubuild_runtime._format.datatypes import Scalar
 
 from ._nodes import Const
 

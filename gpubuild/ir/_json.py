@@ -11,14 +11,14 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from gpubuild_runtime._datatypes import (
+from gpubuild_runtime._format.datatypes import (
     DataType,
     Record,
     Scalar,
     datatype_from_json,
     datatype_to_json,
 )
-from gpubuild_runtime._manifest import State
+from gpubuild_runtime._format.manifest import State
 
 from . import _nodes as n
 from ._verify import InvalidIR

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpubuild_runtime._datatypes import align
+from gpubuild_runtime._format.datatypes import align
 
 from . import _nodes as n
 from ._traversal import allocations, walk

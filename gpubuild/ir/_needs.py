@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpubuild_runtime._datatypes import Record, Scalar
+from gpubuild_runtime._format.datatypes import Record, Scalar
 
 from . import _nodes as n
 from ._operations import OPERATIONS, Capability

@@ -17,8 +17,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from gpubuild_runtime._datatypes import DataType, Scalar
-from gpubuild_runtime._manifest import State
+from gpubuild_runtime._format.datatypes import DataType, Scalar
+from gpubuild_runtime._format.manifest import State
 
 WARP_SIZE = 32
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gpubuild_runtime._datatypes import Scalar
+from gpubuild_runtime._format.datatypes import Scalar
 
 
 class Capability(enum.Enum):

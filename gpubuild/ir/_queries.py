@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from gpubuild_runtime._datatypes import Scalar
+from gpubuild_runtime._format.datatypes import Scalar
 
 from . import _nodes as n
 from ._builder import scalar_type

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from gpubuild_runtime._datatypes import Scalar
+from gpubuild_runtime._format.datatypes import Scalar
 
 from . import _nodes as n
 from ._operations import OPERATIONS, Effect

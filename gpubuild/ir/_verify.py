@@ -6,7 +6,7 @@ import itertools
 import re
 import string
 
-from gpubuild_runtime._datatypes import Scalar, leaves
+from gpubuild_runtime._format.datatypes import Scalar, leaves
 
 from . import _nodes as n
 from ._constants import const

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import pluggy
 
 from gpubuild import ir
-from gpubuild_runtime._python_kernel import held_kernels
+from gpubuild_runtime._kernels.python_kernel import held_kernels
 from gpubuild_runtime.driver import (
     INTERFACE_VERSION,
     Code,

@@ -4,9 +4,9 @@ The runtime checks artifacts against a kernel's source, so both must find the sa
 the same types from it.
 """
 
-from gpubuild_runtime._fingerprint import is_library
-from gpubuild_runtime._language import Position, datatype_of, is_record_class
-from gpubuild_runtime._source import (
+from gpubuild_runtime._language.names import Position, datatype_of, is_record_class
+from gpubuild_runtime._loading.fingerprint import is_library
+from gpubuild_runtime._loading.source import (
     Source,
     annotations_in,
     annotations_of,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from gpubuild import ir
-from gpubuild._host.jit import compile_kernels
+from gpubuild._host.build.jit import compile_kernels
 from gpubuild_runtime import Kernel
-from gpubuild_runtime._bundle import Bundle
-from gpubuild_runtime._devices import DEFAULT_BACKENDS
+from gpubuild_runtime._device.discovery import DEFAULT_BACKENDS
+from gpubuild_runtime._loading.bundle import Bundle
 
 
 class IRKernel(Kernel):

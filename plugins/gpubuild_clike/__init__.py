@@ -4,8 +4,8 @@ This is a library for backends, not a plugin.
 """
 
 from ._collectives import SHARED_BARRIER
-from ._lockstep import Lockstep, gains_from_subgroups, in_lockstep
 from ._names import Names
+from ._predication import Lockstep, gains_from_subgroups, in_lockstep
 from ._printer import Printer
 from ._storage import Storage, own_storage
 from ._text import Text, fill

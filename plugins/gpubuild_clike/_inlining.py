@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpubuild import ir
 
-_MOST_OPERATIONS = 8
+_MAX_OPERATIONS = 8
 _MEMORY = "memory"
 
 
@@ -36,7 +36,7 @@ def inlined_temps(body: ir.Body) -> set[ir.Temp]:
         elif not isinstance(statement, ir.Apply) or statement.operation in ("shuffle", "ballot"):
             continue
         is_free = isinstance(statement, ir.Read) or not operands
-        is_single = len(uses) == 1 and uses[0].is_beside and size <= _MOST_OPERATIONS
+        is_single = len(uses) == 1 and uses[0].is_beside and size <= _MAX_OPERATIONS
         last = max((use.last for use in uses), default=position)
         # A named value gets its own line, unless it only goes into a variable of that name.
         is_anonymous = not temp.name or temp in survey.assigned

@@ -15,7 +15,7 @@ from ._text import Text, fill
 
 _OPPOSITES = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 _DEEPEST_INDENT = 24
-_MOST_TESTS = 4
+_MAX_TESTS = 4
 
 
 class Printer(ABC):
@@ -150,7 +150,7 @@ class Printer(ABC):
     def _branch(self, branch: ir.If, opening: str = "if") -> None:
         condition, then, otherwise = self._arms(branch)
         tests = [condition]
-        while not otherwise and len(tests) < _MOST_TESTS and (inner := self._only_branch(then)):
+        while not otherwise and len(tests) < _MAX_TESTS and (inner := self._only_branch(then)):
             if inner.then and inner.otherwise:
                 break
             self.body(then[:-1])

@@ -8,7 +8,6 @@ from importlib import metadata
 from gpubuild import ir
 from gpubuild.plugin import Artifact, Backend, Context, Option, Tool, ToolMissing
 
-from ._linker import find_linker
 from ._targets import (
     INSTRUCTION_SETS,
     PLATFORMS,
@@ -17,6 +16,7 @@ from ._targets import (
     find_platform,
     runs_here,
 )
+from ._toolchain.linker import find_linker
 
 
 class CpuBackend(Backend):
@@ -46,9 +46,10 @@ class CpuBackend(Backend):
             raise ToolMissing("the cpu backend needs llvmlite: install gpubuild[build]") from None
 
     def prepare(self, context: Context) -> None:
-        from . import _library, _objects  # noqa: F401
+        from . import _library  # noqa: F401
+        from ._toolchain import objects
 
-        _objects.pool_object(_targets(context)[0])
+        objects.pool_object(_targets(context)[0])
 
     def tools(self, context: Context) -> Sequence[Tool]:
         try:

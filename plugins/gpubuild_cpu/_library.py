@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from gpubuild import ir
 from gpubuild.plugin import Artifact
 
-from ._axes import choose_axis, swap_axes
-from ._entry import emit_entry_point
-from ._layout import Layout
-from ._linker import link
-from ._objects import fma_object, object_code, optimised, pool_object
-from ._prepare import prepare
-from ._survey import Survey
+from ._codegen.entry import emit_entry_point
+from ._codegen.layout import Layout
+from ._passes.axes import choose_axis, swap_axes
+from ._passes.pipeline import prepare
+from ._passes.survey import Survey
 from ._targets import InstructionSet, Platform
+from ._toolchain.linker import link
+from ._toolchain.objects import fma_object, object_code, optimised, pool_object
 
 # The driver refuses any other. It covers `_entry.py`, pool.ll and the artifact's details.
 _ABI = 1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpubuild.plugin import Context, Frontend, Option, Tool, Translation, Unit
 
-from ._clang import MISSING, find_clang
+from ._clang.locating import MISSING, find_clang
 
 
 class CudaFrontend(Frontend):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from gpubuild import ir
 from gpubuild.plugin import SourceError
 
-MOST_INSTRUCTIONS = 300_000
+MAX_INSTRUCTIONS = 300_000
 """Of clang's, in a kernel with all its calls. About four make one of the IR's statements."""
-MOST_NESTING = 100
-MOST_MEMBERS = 65536
+MAX_NESTING = 100
+MAX_MEMBERS = 65536
 """In a type, with those of its members; and in a value, with the elements of its arrays too."""
 
 
@@ -26,8 +26,8 @@ class Pruned(Exception):
 
 
 def check_description(members: int) -> None:
-    if members > MOST_MEMBERS:
-        raise Unsupported(f"a struct that has more than {MOST_MEMBERS:,} members in all")
+    if members > MAX_MEMBERS:
+        raise Unsupported(f"a struct that has more than {MAX_MEMBERS:,} members in all")
 
 
 class Nesting:
@@ -37,8 +37,8 @@ class Nesting:
         self._depth = 0
 
     def __enter__(self) -> None:
-        if self._depth == MOST_NESTING:
-            raise Unsupported(f"a type or a constant that is nested more than {MOST_NESTING} deep")
+        if self._depth == MAX_NESTING:
+            raise Unsupported(f"a type or a constant that is nested more than {MAX_NESTING} deep")
         self._depth += 1
 
     def __exit__(self, *_: object) -> None:

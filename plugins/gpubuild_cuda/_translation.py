@@ -13,15 +13,15 @@ from pathlib import Path
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, ToolMissing, Translation
 
-from ._clang import MISSING, Clang, find_clang
-from ._compiling import Compiled, compile_file
-from ._debug import DebugInformation
-from ._flattening import flatten
-from ._kernels import read_kernel
+from ._clang.compiling import Compiled, compile_file
+from ._clang.locating import MISSING, Clang, find_clang
+from ._clang.stand_ins import source_text
+from ._llvm.debug import DebugInformation
+from ._llvm.link_and_inline import flatten
+from ._llvm.syntax import Module
+from ._lowering.kernels import read_kernel
 from ._naming import named_apart
 from ._refusals import Pruned
-from ._stand_ins import source_text
-from ._syntax import Module
 
 _LEFT_OUT = (
     "No kernel that is built needs this code, so it and its like are left out. "

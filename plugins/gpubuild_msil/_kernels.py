@@ -13,7 +13,7 @@ from gpubuild.plugin import Diagnostic, SourceError
 
 from . import _declarations, _variants
 from ._discovery import CUSHARP, OURS, Request
-from ._limits import MOST_STEPS
+from ._limits import MAX_STEPS
 from ._machine import layout
 from ._machine.flow import PathEnded
 from ._machine.machine import Machine
@@ -118,7 +118,7 @@ def _attempt(
             lenient_barriers=m.uses_cusharp,
         )
     except TooLarge:
-        message = f"the kernel has more than {MOST_STEPS:,} instructions once its calls are inlined"
+        message = f"the kernel has more than {MAX_STEPS:,} instructions once its calls are inlined"
         remedy = "call large methods from fewer places, such as from one loop"
         errors = [Diagnostic("error", message, location, remedy)]
     except RecursionError:

@@ -8,16 +8,16 @@ DEEPEST_TYPE = 100
 """How far a signature, a nested type or a struct's members may nest."""
 LARGEST_TYPE = 1000
 """The types that are named in a method's generic arguments, at any depth."""
-MOST_VARIANTS = 256
-MOST_STEPS = 300_000
+MAX_VARIANTS = 256
+MAX_STEPS = 300_000
 """Instructions, once calls are inlined."""
-MOST_STATIC_STEPS = 2_000_000
+MAX_STATIC_STEPS = 2_000_000
 DEEPEST_CALL = 64
 LONGEST_INLINE_ARRAY = 4096
 """Of one that is used as a value, since each element becomes a value of its own."""
-MOST_FIELDS = 1 << 16
-MOST_STORED_FIELDS = 1 << 20
+MAX_FIELDS = 1 << 16
+MAX_STORED_FIELDS = 1 << 20
 """Of a struct that stays in memory."""
 LARGEST_TABLE = 64 << 20
-MOST_STATIC_BYTES = 256 << 20
+MAX_STATIC_BYTES = 256 << 20
 LARGEST_LOCAL = 512 << 10

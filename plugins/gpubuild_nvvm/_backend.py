@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 from gpubuild.plugin import Artifact, Backend, Choice, Context, Limits, Option, Tool, ToolMissing
 
-from . import _ptx
-from ._toolchain import Toolchain, find_toolchain
+from ._toolchain import ptx
+from ._toolchain.tools import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
     from ._compilation import Compilation
@@ -103,7 +103,7 @@ class NvvmBackend(Backend):
         context: Context,
     ) -> Sequence[Choice]:
         from ._choices import choices
-        from ._versions import prepared
+        from ._optimise.multiversioning import prepared
 
         if not _with_variants(context):
             return ()
@@ -123,11 +123,11 @@ class NvvmBackend(Backend):
         moves: Mapping[ir.Location, ir.Location],
         context: Context,
     ) -> Sequence[Artifact]:
-        pairs = {(_ptx.place_of(old), _ptx.place_of(new)) for old, new in moves.items()}
+        pairs = {(ptx.place_of(old), ptx.place_of(new)) for old, new in moves.items()}
         if len(places := dict(pairs)) < len(pairs):  # What was one place in the PTX is now two.
             return self.compile(kernel, context)
         [text] = (artifact.data.decode() for artifact in artifacts if artifact.format == "ptx")
-        text = _ptx.with_moved_lines(text, places)
+        text = ptx.with_moved_lines(text, places)
         if context.draft:
             artifacts = [artifact for artifact in artifacts if artifact.format == "ptx"]
         targets = [artifact.target for artifact in artifacts if artifact.format == "cubin"]

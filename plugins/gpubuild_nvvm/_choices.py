@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from gpubuild import ir
 from gpubuild.plugin import Choice, SourceError
 
-from ._planning import can_merge, has_variants, least_threads_per_unit
-from ._versions import Recipe, special_versions
+from ._optimise.cost_model import can_merge, has_variants, least_threads_per_unit
+from ._optimise.multiversioning import Recipe, special_versions
 
 _MERGES = [(2, 1), (4, 1), (8, 1), (1, 2), (1, 4), (1, 8), (2, 2), (4, 2), (2, 4), (4, 4)]
 _AHEAD = (0, 16, 32, 64)

@@ -12,12 +12,12 @@ from typing import Any
 from gpubuild import ir
 from gpubuild.plugin import Artifact, Choice, SourceError
 
-from . import _ptx
 from ._choices import recipes_of
-from ._emit import emit_module
-from ._planning import recipes
-from ._toolchain import Toolchain, ToolFailure
-from ._versions import Version, general_version, prepared, special_versions
+from ._codegen.emit import emit_module
+from ._optimise.cost_model import recipes
+from ._optimise.multiversioning import Version, general_version, prepared, special_versions
+from ._toolchain import ptx as _ptx
+from ._toolchain.tools import Toolchain, ToolFailure
 
 
 @dataclass(frozen=True)

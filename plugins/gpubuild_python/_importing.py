@@ -23,7 +23,7 @@ from gpubuild.plugin import Context, SourceError
 from gpubuild.plugin.python import file_lines, vouch
 
 from ._limits import LARGEST_SOURCE
-from ._values import Refusal
+from ._values.kinds import Refusal
 
 _INSTALL = "If the project does not define it, add its package to `requires` in [build-system]."
 

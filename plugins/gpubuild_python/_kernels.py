@@ -19,18 +19,28 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 from gpubuild.plugin.python import is_record_class
 
-from ._annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
-from ._bytecode import Span, is_generator
-from ._captures import field_types, scalar_of
-from ._emitter import Emitter, Findings
-from ._enums import as_member
-from ._functions import Function, span_of
+from ._bytecode.instructions import Span, is_generator
 from ._importing import Absent
-from ._inlining import Inliner
-from ._limits import MOST_ATTEMPTS, MOST_STEPS, MOST_VARIANTS
-from ._numbers import is_numeric, numeric, own_value, widen
-from ._sizing import Inconclusive, Sizer
-from ._values import POISON, Array, Record, Refusal, TooLarge, Unusable, Value, describe, items_of
+from ._interpreter.inlining import Inliner
+from ._interpreter.sizing import Inconclusive, Sizer
+from ._library.annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
+from ._library.functions import Function, span_of
+from ._limits import MAX_ATTEMPTS, MAX_STEPS, MAX_VARIANTS
+from ._values.captures import field_types, scalar_of
+from ._values.emitter import Emitter, Findings
+from ._values.enums import as_member
+from ._values.kinds import (
+    POISON,
+    Array,
+    Record,
+    Refusal,
+    TooLarge,
+    Unusable,
+    Value,
+    describe,
+    items_of,
+)
+from ._values.numbers import is_numeric, numeric, own_value, widen
 
 _TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
 
@@ -81,7 +91,7 @@ class KernelTranslator:
             variants = [self._variant(bindings) for bindings in self._choices()]
         except TooLarge:
             self._error(
-                f"this kernel has more than {MOST_STEPS:,} instructions once its calls are inlined "
+                f"this kernel has more than {MAX_STEPS:,} instructions once its calls are inlined "
                 "and its tuples unrolled",
                 "Call large helpers from a loop, and not from many places.",
             )
@@ -128,8 +138,8 @@ class KernelTranslator:
                     name,
                 )
         types = [dict.fromkeys(variable.__constraints__) for variable in variables]
-        if (count := math.prod(map(len, types))) > MOST_VARIANTS:
-            message = f"this kernel has {count:,} variants, and at most {MOST_VARIANTS} are built"
+        if (count := math.prod(map(len, types))) > MAX_VARIANTS:
+            message = f"this kernel has {count:,} variants, and at most {MAX_VARIANTS} are built"
             self._error(message, "List fewer types.")
         choices = itertools.product(*types)
         return [] if self.diagnostics else [dict(zip(variables, c, strict=True)) for c in choices]
@@ -144,7 +154,7 @@ class KernelTranslator:
     def _variant(self, bindings: Bindings) -> ir.Kernel | None:
         findings, parameters = Findings(), None
         measure = functools.cache(lambda: self._measure(bindings))
-        for _ in range(MOST_ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             findings.settled = True
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
@@ -157,7 +167,7 @@ class KernelTranslator:
                 break
         else:
             self._error(
-                f"the types of this kernel's loop variables still change after {MOST_ATTEMPTS} "
+                f"the types of this kernel's loop variables still change after {MAX_ATTEMPTS} "
                 "passes over it",
                 "Give each a type where it starts, as in `total = gb.f32(0)`.",
             )

@@ -1,18 +1,18 @@
 """The limits that keep a mistake from hanging a build. docs/limits.md lists them."""
 
 LARGEST_SOURCE = 16 << 20
-MOST_STEPS = 150_000
+MAX_STEPS = 150_000
 """Instructions of bytecode, once calls are inlined and tuples unrolled."""
 DEEPEST_CALL = 48
-MOST_ATTEMPTS = 200
-MOST_VARIANTS = 256
-MOST_UNROLLED = 64
-MOST_UNPACKED = 1024
-MOST_ITEMS = 1 << 18
+MAX_ATTEMPTS = 200
+MAX_VARIANTS = 256
+MAX_UNROLLED = 64
+MAX_UNPACKED = 1024
+MAX_ITEMS = 1 << 18
 """In a tuple, with those of the tuples and records inside it."""
-MOST_FIELDS = 1 << 16
+MAX_FIELDS = 1 << 16
 LONGEST_TEXT = 1 << 16
-MOST_BITS = 1 << 17
+MAX_BITS = 1 << 17
 """Of an integer that is computed at build time."""
 LARGEST_TABLE = 64 << 20
 LARGEST_LOCAL = 512 << 10

@@ -14,15 +14,17 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, Translation, held_kernels
 
-from . import _bytecode
+from ._bytecode import instructions
 from ._importing import Importer
 from ._kernels import KernelTranslator
 
 
 def _require_known_python() -> None:
     name = platform.python_implementation()
-    if name != "CPython" or _bytecode.VERSION > _bytecode.NEWEST:
-        running, newest = (".".join(map(str, v)) for v in (_bytecode.VERSION, _bytecode.NEWEST))
+    if name != "CPython" or instructions.VERSION > instructions.NEWEST:
+        running, newest = (
+            ".".join(map(str, v)) for v in (instructions.VERSION, instructions.NEWEST)
+        )
         raise SourceError(
             f"gpubuild compiles on CPython 3.11 to {newest}, and this is {name} {running}",
             remedy="Build with one of those, or upgrade gpubuild. A wheel that is built on one "

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpubuild import ir
+from gpubuild.transforms import simplify
 
 from ._regions import Region, Root
 
@@ -24,7 +25,7 @@ class _Pointer(NamedTuple):
 def on_cells(kernel: ir.Kernel, roots: Mapping[ir.Value, Root]) -> ir.Kernel:
     """The kernel with no pointers but the regions' arrays. It uses the roots' temps as slots."""
     lowering = _Lowering(kernel, roots)
-    return ir.simplify(replace(kernel, body=ir.rewrite(kernel.body, lowering.statement)))
+    return simplify(replace(kernel, body=ir.rewrite(kernel.body, lowering.statement)))
 
 
 class _Lowering:

@@ -18,6 +18,7 @@ from typing import Any
 import gpubuild_maths
 from gpubuild import ir
 from gpubuild.plugin import Artifact, SourceError
+from gpubuild.transforms import simplify
 from gpubuild_clike import Lockstep, gains_from_subgroups, in_lockstep, own_storage
 
 from ._choices import choosing_bits
@@ -49,7 +50,7 @@ def artifacts(kernel: ir.Kernel, fast_floats: bool = False) -> list[Artifact]:
     """The shader, others for abler devices and for overlapping arguments, and the tables."""
     _refuse_fences(kernel)
     native = native_results(kernel) if fast_floats and not kernel.exact else frozenset()
-    kernel = ir.simplify(_expanded(kernel, native))
+    kernel = simplify(_expanded(kernel, native))
     tables, grid = own_storage((lockstep := in_lockstep(kernel)).kernel)
 
     def shader(lockstep: Lockstep, overlapping: bool = False, adds: bool = False) -> _Shader:

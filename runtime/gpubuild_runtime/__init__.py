@@ -1,11 +1,14 @@
 """What launches kernels, and the names that kernels are written with. It holds no compiler."""
 
-from ._array import DeviceArray
-from ._device import Device
-from ._devices import device, devices
+from ._device.array import DeviceArray
+from ._device.device import Device
+from ._device.discovery import device, devices
+from ._device.streams import CommandList, Event, Stream
 from ._errors import ArgumentError, ArtifactError, CompileError, Error, KernelError, LaunchError
-from ._kernel import Kernel, auto_reload
-from ._language import (
+from ._kernels.kernel import Kernel, auto_reload
+from ._kernels.load import load
+from ._kernels.python_kernel import PythonKernel, kernel
+from ._language.names import (
     WARP_SIZE,
     Array,
     Array2D,
@@ -59,10 +62,7 @@ from ._language import (
     warp_any,
     warp_sum,
 )
-from ._load import load
-from ._python_kernel import PythonKernel, kernel
-from ._random import random_bits, random_normal, random_uniform
-from ._streams import CommandList, Event, Stream
+from ._language.random import random_bits, random_normal, random_uniform
 
 __all__ = [
     "WARP_SIZE",

@@ -19,8 +19,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ._datatypes import Scalar
 from ._errors import ArtifactError, LaunchError
+from ._format.datatypes import Scalar
 
 __all__ = [
     "INTERFACE_VERSION",

@@ -4,9 +4,10 @@ import random
 
 from cpu.harness import HERE
 from gpubuild import ir
+from gpubuild.analysis import divergent_barriers
 
 TABLE_SIZE = 1024
-MOST_THREADS = 128
+MAX_THREADS = 128
 OUTPUTS = 4
 LOCAL_SIZE = 4
 
@@ -16,7 +17,7 @@ def random_kernel(seed, warps=False, barriers=False):
     rng = random.Random(seed)
     while True:
         kernel = _Writer(rng, warps, barriers).kernel(f"random{seed}")
-        if not ir.divergent_barriers(kernel):
+        if not divergent_barriers(kernel):
             return kernel
 
 
@@ -30,7 +31,7 @@ class _Writer:
             ir.value_parameter("n", ir.I32),
         )
         self.table, self.out, self.n = (p.slots[0] for p in self.parameters)
-        self.shared = ir.Allocation("shared", ir.Pointer(ir.I32, ir.Space.SHARED), MOST_THREADS)
+        self.shared = ir.Allocation("shared", ir.Pointer(ir.I32, ir.Space.SHARED), MAX_THREADS)
         self.local = ir.Allocation("local", ir.Pointer(ir.I32, ir.Space.LOCAL), LOCAL_SIZE)
         self.jumps = []
         self.budget = 22

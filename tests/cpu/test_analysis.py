@@ -7,6 +7,7 @@ import pytest
 
 from cpu.harness import HERE
 from gpubuild import ir
+from gpubuild.analysis import divergent_barriers
 
 ALONG_X = ir.Variation(None, 0, 0)
 
@@ -33,7 +34,7 @@ class Sketch(ir.Builder):
         return self
 
     def faults(self):
-        return [(a.line, b.line) for a, b in ir.divergent_barriers(self.kernel())]
+        return [(a.line, b.line) for a, b in divergent_barriers(self.kernel())]
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ import gpubuild as gb
 from cpu import harness
 from gpubuild import ir
 from gpubuild.plugin import SourceError, ToolMissing
-from gpubuild_cpu import CpuBackend, _linker
+from gpubuild_cpu import CpuBackend
 from gpubuild_cpu._targets import PLATFORMS, native_name
+from gpubuild_cpu._toolchain import linker
 
 
 def filling(value, local_count=1):
@@ -101,7 +102,7 @@ def test_what_cannot_run_here_is_refused():
 def test_without_a_linker_zig_links_and_without_zig_the_extra_is_named(monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert result_of(filling(9), build(filling(9), draft=True)) == [9] * 3
-    monkeypatch.setattr(_linker.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(linker.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ToolMissing, match=r"install gpubuild\[clang\]"):
         build(filling(9), draft=True)
 

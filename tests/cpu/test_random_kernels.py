@@ -11,6 +11,7 @@ from cpu import harness
 from cpu.programs import OUTPUTS, TABLE_SIZE, random_kernel
 from cpu.reference import interpret
 from gpubuild import ir
+from gpubuild.transforms import simplify
 from gpubuild_cpu import CpuBackend
 
 SEEDS = range(int(os.environ.get("GPUBUILD_TEST_SEEDS", "8")))
@@ -33,7 +34,7 @@ def outputs(grid, block):
 def test_compiled_code_agrees_with_the_interpreter(load, seed, request):
     seed += 1000 * sum(request.node.callspec.params["load"].encode())
     kernel = random_kernel(seed, warps=seed % 4 == 1, barriers=seed % 3 == 0)
-    launch = load(ir.simplify(kernel), optimise=seed % 2 == 0)
+    launch = load(simplify(kernel), optimise=seed % 2 == 0)
     for grid, block in SHAPES:
         wanted, found = outputs(grid, block), outputs(grid, block)
         interpret(kernel, grid, block, TABLE, wanted, seed % 13)
@@ -49,7 +50,7 @@ def test_a_fixed_block_shapes_the_gangs(block, seed):
     seed += 1000 * sum(block)
     kernel = random_kernel(seed, warps=block[0] >= 16, barriers=seed % 16 < 8)
     kernel = dataclasses.replace(kernel, block=block)
-    (artifact,) = CpuBackend().compile(ir.simplify(kernel), harness.context(draft=True))
+    (artifact,) = CpuBackend().compile(simplify(kernel), harness.context(draft=True))
     grid = (3, 2, 1)
     wanted, found = outputs(grid, block), outputs(grid, block)
     interpret(kernel, grid, block, TABLE, wanted, 7)

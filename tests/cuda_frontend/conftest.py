@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild_runtime._arguments import in_order
+from gpubuild_runtime._launch.arguments import in_order
 
 HERE = Path(__file__).parent
 SOURCES = [*sorted(HERE.glob("sources/*.cu")), HERE.parents[1] / "benchmarks/suite/baseline.cu"]

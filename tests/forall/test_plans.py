@@ -13,9 +13,9 @@ import pytest
 import gpubuild as gb
 from forall.building import assert_as_in_python, built, lowered, reasons, whole
 from gpubuild import ir
-from gpubuild_runtime import _plan_arithmetic
-from gpubuild_runtime._manifest import Parameter, Variant
-from gpubuild_runtime._plan import Plan
+from gpubuild_runtime._format import plan_arithmetic
+from gpubuild_runtime._format.manifest import Parameter, Variant
+from gpubuild_runtime._launch.plan import Plan
 from gpubuild_runtime.driver import Limits
 
 Values = gb.Array[gb.f64]
@@ -213,8 +213,8 @@ def test_the_hosts_arithmetic_is_the_irs():
             results = {"T": [scalar], "R": list(ir.Scalar)}.get(
                 operation.result, [operation.result]
             )
-            for result in (r for r in results if _plan_arithmetic.supports(name, scalar, r)):
-                function = _plan_arithmetic.find(name, str(scalar if name == "clz" else result))
+            for result in (r for r in results if plan_arithmetic.supports(name, scalar, r)):
+                function = plan_arithmetic.find(name, str(scalar if name == "clz" else result))
                 for operands in itertools.product(samples(scalar), repeat=len(operation.operands)):
                     found = function(*(operand.value for operand in operands))
                     expected = ir.fold(name, operands, result).value

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 import gpubuild as gb
 from fuzz.effort import effort
 from gpubuild import ir
+from gpubuild.analysis import divergent_barriers
+from gpubuild.transforms import simplify
 from python_frontend.translating import translate
 
 TABLE = np.arange(3, dtype=np.float32)
@@ -79,8 +81,8 @@ def test_damage():
             outcomes.add("form" if "JSON is damaged" in str(error) else "rule")
             return
         outcomes.add("valid")
-        kernel = ir.simplify(kernel)
-        ir.divergent_barriers(kernel), ir.shared_layout(kernel), ir.needs(kernel)
+        kernel = simplify(kernel)
+        divergent_barriers(kernel), ir.shared_layout(kernel), ir.needs(kernel)
         assert ir.format_kernel(ir.kernel_from_json(ir.kernel_to_json(kernel)), lines=True)
 
     damage()

@@ -13,12 +13,13 @@ from cuda_frontend.projects import context_at
 from fuzz.effort import effort
 from gpubuild import ir
 from gpubuild.plugin import SourceError
-from gpubuild_cuda._clang import find_clang
-from gpubuild_cuda._compiling import compile_file
-from gpubuild_cuda._debug import DebugInformation
-from gpubuild_cuda._flattening import flatten
-from gpubuild_cuda._kernels import read_kernel
-from gpubuild_cuda._syntax import Module
+from gpubuild.transforms import simplify
+from gpubuild_cuda._clang.compiling import compile_file
+from gpubuild_cuda._clang.locating import find_clang
+from gpubuild_cuda._llvm.debug import DebugInformation
+from gpubuild_cuda._llvm.link_and_inline import flatten
+from gpubuild_cuda._llvm.syntax import Module
+from gpubuild_cuda._lowering.kernels import read_kernel
 
 SEED = """
 struct View { const float* items; short shape[2]; unsigned flag : 3; };
@@ -104,7 +105,7 @@ def test_damage():
             except ir.InvalidIR:  # The host reports it.
                 return
             outcomes.add("valid")
-            assert ir.format_kernel(ir.simplify(kernel), lines=True)
+            assert ir.format_kernel(simplify(kernel), lines=True)
 
     damage()
     assert outcomes == {"unreadable", "refused", "valid"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubuild import ir
+from gpubuild.transforms import simplify
 from msil import dotnet
 
 from .csharp_programs import BLOCKS, SCALARS, SLOTS, THREADS
@@ -13,7 +13,7 @@ from .inputs import first_difference, values_of
 from .running import outcomes
 
 _COMMON = Path(__file__).with_name("Common.cs")
-_MOST_STEPS = 19
+_MAX_STEPS = 19
 
 
 def _arguments(program):
@@ -28,8 +28,8 @@ def _arguments(program):
         "ints": np.zeros((SLOTS, count), np.int64),
         "reals": np.zeros((SLOTS, count)),
         "own": values_of("i16", 4 * count, rng).reshape(count, 4),
-        "data": values_of("i32", (_MOST_STEPS + 1) * THREADS, rng),
-        "steps": np.int32(rng.choice([0, 3, 8, 16, _MOST_STEPS])),
+        "data": values_of("i32", (_MAX_STEPS + 1) * THREADS, rng),
+        "steps": np.int32(rng.choice([0, 3, 8, 16, _MAX_STEPS])),
     }
     return {name: everything[name] for name in program.parameters()}
 
@@ -39,7 +39,7 @@ def _disagreement(program, answer, kernels, devices, versions):
     wanted = dict(zip(given, answer, strict=False))
 
     def translate():
-        return ir.simplify(*kernels.variants(name))
+        return simplify(*kernels.variants(name))
 
     shape = (BLOCKS, THREADS)
     for where, found in outcomes(kernels[name], translate, shape, given, devices, versions):

@@ -16,7 +16,7 @@ from .python_expressions import STORED
 from .python_programs import ATOMICS, SLOTS
 from .running import outcomes
 
-_MOST_STEPS = 19
+_MAX_STEPS = 19
 
 
 def _imported(text, folder):
@@ -39,12 +39,12 @@ def _arguments(program, row):
         **{f"column_{kind}": rows[kind][1:].copy() for kind in STORED},
         "ints": np.zeros((SLOTS + 4, count), np.int64),
         "reals": np.zeros((SLOTS, count)),
-        "data": values_of("i32", (_MOST_STEPS + 2) * max(width, height) + 2 * count + 40, rng),
+        "data": values_of("i32", (_MAX_STEPS + 2) * max(width, height) + 2 * count + 40, rng),
         "own": values_of("i16", 4 * count, rng).reshape(count, 4),
         "totals": values_of("u32", 3 * len(ATOMICS), rng).reshape(-1, 3),
         "given": rows[0],
         "count": max(count - int(rng.choice([0, 1, 3])), 1),
-        "steps": int(rng.choice([0, 3, 8, 16, _MOST_STEPS])),
+        "steps": int(rng.choice([0, 3, 8, 16, _MAX_STEPS])),
         "width": width,
         "height": height,
     }

@@ -7,6 +7,7 @@ import pytest
 from generated import csharp_check, csharp_programs, python_check, python_programs
 from generated.tree import shrink
 from gpubuild import ir
+from gpubuild.transforms import simplify
 
 REGRESSIONS = {
     841: "abs of the least integer, on NVIDIA GPUs",
@@ -30,7 +31,6 @@ def test_csharp_kernels_agree_with_dotnet(device):
 def plant(monkeypatch, tmp_path):
     """Makes the compiler turn one operation into another."""
     monkeypatch.setenv("GPUBUILD_CACHE", str(tmp_path))
-    simplify = ir.simplify
 
     def plant(right, wrong):
         def spoil(statement):
@@ -38,7 +38,8 @@ def plant(monkeypatch, tmp_path):
             return [replace(statement, operation=wrong) if is_it else statement]
 
         monkeypatch.setattr(
-            ir, "simplify", lambda k: simplify(replace(k, body=ir.rewrite(k.body, spoil)))
+            "gpubuild._host.build.lowering.simplify",
+            lambda k: simplify(replace(k, body=ir.rewrite(k.body, spoil))),
         )
 
     return plant

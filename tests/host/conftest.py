@@ -9,14 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild._host import identity, registry
-from gpubuild._host import project as host
-from gpubuild_runtime import _devices
+from gpubuild._host.build import project as host
+from gpubuild._host.cache import identity
+from gpubuild._host.plugins import registry
+from gpubuild_runtime._device import discovery
 
 
 def forget_plugins():
     registry.installed.cache_clear()
-    _devices._entry_points.cache_clear()
+    discovery._entry_points.cache_clear()
     identity._package.cache_clear()
     identity.installed_folders.cache_clear()
 

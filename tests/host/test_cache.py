@@ -8,9 +8,10 @@ import time
 
 import pytest
 
-from gpubuild._host import digests, identity, workers
-from gpubuild._host import project as host
-from gpubuild._host.cache import Cache, Entry
+from gpubuild._host.build import project as host
+from gpubuild._host.cache import digests, identity
+from gpubuild._host.cache.store import Cache, Entry
+from gpubuild._host.plugins import workers
 
 
 def draft_build(project):

@@ -6,8 +6,8 @@ import tomllib
 import pytest
 from validate_pyproject import api, errors, plugins
 
-from gpubuild._host import config, schema
 from gpubuild._host.errors import ConfigError
+from gpubuild._host.project import config, schema
 
 WRONG = [
     ("chekced = true", "no key 'chekced'. Did you mean 'checked'?"),

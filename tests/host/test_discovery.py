@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from gpubuild._host.errors import ConfigError
-from gpubuild._host.globs import Glob
+from gpubuild._host.project.globs import Glob
 
 
 def built(project, files, settings="", rest=""):

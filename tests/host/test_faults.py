@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild._host import project as host
-from gpubuild_runtime._bundle import Folder
+from gpubuild._host.build import project as host
+from gpubuild_runtime._loading.bundle import Folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and limits file sizes")
 

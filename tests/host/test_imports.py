@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from gpubuild._host import workers
+from gpubuild._host.plugins import workers
 
 KERNEL = """
 import gpubuild as gb

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from gpubuild._host import workers
 from gpubuild._host.errors import ConfigError
+from gpubuild._host.plugins import workers
 
 BACKEND = """
 from gpubuild.plugin import Backend, hookimpl

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild._host import project as host
-from gpubuild._host import publishing
+from gpubuild._host.build import project as host
+from gpubuild._host.build import publishing
 from gpubuild._host.errors import ConfigError
 
 # Runs a build that is killed in place of a rename in the cache.

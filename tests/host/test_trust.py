@@ -12,7 +12,7 @@ import pytest
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild._host.cache import Cache
+from gpubuild._host.cache.store import Cache
 from gpubuild_msil import _typed_module
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX names and modes")

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from gpubuild._cli import main
-from gpubuild._host import project as host
-from gpubuild._host import tuning
-from gpubuild._host.changes import Changes
+from gpubuild._host.build import project as host
 from gpubuild._host.errors import ConfigError
-from gpubuild._host.watching import Watch
+from gpubuild._host.project import tuning_file
+from gpubuild._host.watch.changes import Changes
+from gpubuild._host.watch.watching import Watch
 
 KERNELS = """
 import gpubuild as gb
@@ -116,7 +116,7 @@ def test_stale_entries_are_ignored_with_a_warning_until_the_next_tuning(project,
     project.configure('warnings = "error"', backends=["tunable"])
     status, output = tune(ONE_LAUNCH + "; other[1, 1](*arrays(8))", ["slow"], "--kernel", "other")
     assert (status, "other is best as it is" in output) == (0, True), output
-    assert [entry.kernel for entry in tuning.read(project.root)] == ["pkg.kernels.add"]
+    assert [entry.kernel for entry in tuning_file.read(project.root)] == ["pkg.kernels.add"]
     project.write("src/pkg/kernels.py", KERNELS.replace("def add", "def renamed"))
     assert "add for new is ignored: there is no such kernel" in project.build().render()
 
@@ -155,12 +155,14 @@ def test_copies_overlap_and_are_aligned_as_the_arguments_were(project, tune, mon
 def test_what_cannot_be_tuned_loses_nothing(
     project, tune, monkeypatch, program, way, variable, status, message
 ):
-    kept = [tuning.Tuned("pkg.kernels.add", "elsewhere", "new", "0", 'a "ü\x7f"', {"a b": True})]
-    tuning.write(project.root, kept)
+    kept = [
+        tuning_file.Tuned("pkg.kernels.add", "elsewhere", "new", "0", 'a "ü\x7f"', {"a b": True})
+    ]
+    tuning_file.write(project.root, kept)
     monkeypatch.setenv(variable or "TOY_NOTHING", "1")
     found, output = tune(program, [way])
     assert (found, message in output) == (status, True), output
-    assert list(tuning.read(project.root)) == kept
+    assert list(tuning_file.read(project.root)) == kept
 
 
 ENTRY = '[[tuned]]\nkernel = "k"\nbackend = "b"\ntarget = "t"\nir = "0"\nchoice = {}\n'

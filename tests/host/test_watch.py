@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild._host.cache import Cache
+from gpubuild._host.cache.store import Cache
 from gpubuild_msil._toolchain import sdk
 
 PATIENCE = 60

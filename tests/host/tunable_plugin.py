@@ -48,7 +48,7 @@ def floats(address, count):
     return np.frombuffer((ctypes.c_float * count).from_address(address), np.float32)
 
 
-class Counting(Executable):
+class CountedLoop(Executable):
     def __init__(self, device, way):
         self.device, self.way = device, way
 
@@ -74,7 +74,7 @@ class Clocked(Processor):
         self.clock, self.memory = 0.0, {}
 
     def load(self, program):
-        return Counting(self, program.code[-1].read().decode())
+        return CountedLoop(self, program.code[-1].read().decode())
 
     def allocate(self, size):
         block = np.zeros(size + 64, np.uint8)

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from gpubuild import ir
+from gpubuild.transforms import simplify
 
 HERE = ir.Location("graph", 1)
 STEPS = 60
@@ -129,7 +130,7 @@ def test_random_graphs_keep_their_meaning():
         if seed % 3 == 0:
             rng.shuffle(orders)
         tree = build(edges, sources, orders)
-        simple = ir.simplify(tree)
+        simple = simplify(tree)
         stored = ir.kernel_from_json(json.loads(json.dumps(ir.kernel_to_json(simple))))
         assert ir.format_kernel(stored, lines=True) == ir.format_kernel(simple, lines=True)
         for kernel in (tree, stored):

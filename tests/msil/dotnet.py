@@ -20,7 +20,7 @@ import pytest
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild._host.cache import Cache
+from gpubuild._host.cache.store import Cache
 from gpubuild.plugin import Context, Unit
 from gpubuild.testing import from_ir
 from gpubuild_msil._frontend import MsilFrontend

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpubuild import ir
+from gpubuild.transforms import simplify
 from msil import dotnet
 from msil.dotnet import launch
 
@@ -220,7 +221,7 @@ def test_a_parallel_loop_stays_parallel(kernels, name):
 
     (kernel,) = kernels.variants(name)
     assert any(isinstance(statement, ir.Forall) for statement in ir.walk(kernel.body))
-    assert not lower(ir.simplify(kernel), True).diagnostics
+    assert not lower(simplify(kernel), True).diagnostics
 
 
 @pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)

@@ -5,9 +5,9 @@ import functools
 import pytest
 
 from gpubuild import ir
+from gpubuild._host.build.entries import Translated
+from gpubuild._host.build.lowering import deep_recursion
 from gpubuild._host.diagnostics import Failure
-from gpubuild._host.entries import Translated
-from gpubuild._host.lowering import deep_recursion
 from gpubuild.plugin import SourceError
 from gpubuild_msil._machine import machine, statics
 from msil import dotnet
@@ -99,7 +99,7 @@ def translate(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["Values", "References"])
 def test_methods_that_double_are_refused_without_being_inlined(translate, monkeypatch, name):
-    monkeypatch.setattr(machine, "MOST_STEPS", 10**9)  # No test could wait for so many.
+    monkeypatch.setattr(machine, "MAX_STEPS", 10**9)  # No test could wait for so many.
     (error,) = translate(name).diagnostics
     assert "instructions once its calls are inlined" in error.message
 
@@ -127,8 +127,8 @@ def test_many_calls_below_the_limit_are_all_made(translate):
     ],
 )
 def test_a_limit_is_named(translate, monkeypatch, name, message):
-    monkeypatch.setattr(statics, "MOST_STATIC_STEPS", 9000)
-    monkeypatch.setattr(statics, "MOST_STATIC_BYTES", 2 << 20)
+    monkeypatch.setattr(statics, "MAX_STATIC_STEPS", 9000)
+    monkeypatch.setattr(statics, "MAX_STATIC_BYTES", 2 << 20)
     (error,) = translate(name).diagnostics
     assert message in error.message
 

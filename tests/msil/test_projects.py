@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild._host import project
+from gpubuild._host.build import project
 from gpubuild.plugin import ToolMissing, Unit
 from gpubuild.testing import from_ir
 from gpubuild_msil._frontend import MsilFrontend

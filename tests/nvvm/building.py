@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gpubuild import ir
 from gpubuild.plugin import Context
+from gpubuild.transforms import simplify
 from gpubuild_nvvm import NvvmBackend
 from gpubuild_python import gpubuild_frontends
 
@@ -22,4 +22,4 @@ def translate(kernel, exact=False):
     options = {option.name: option.default for option in frontend.options}
     translation = frontend.translate_object(kernel, Context(Path.cwd(), options, Path("unused")))
     [translated] = translation.kernels
-    return ir.simplify(replace(translated, exact=exact or translated.exact, origin={}))
+    return simplify(replace(translated, exact=exact or translated.exact, origin={}))

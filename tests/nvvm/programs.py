@@ -5,6 +5,7 @@ import random
 import numpy as np
 
 from gpubuild import ir
+from gpubuild.transforms import simplify
 
 CELLS = 4
 INPUT = 1024
@@ -62,7 +63,7 @@ class _Writer:
         b.store(self.cell(0), b.apply("add", total, b.load(self.cell(0))))
         kernel = ir.Kernel(self.name, (*self.arrays, *self.sizes), b.finish(), b.location)
         ir.verify(kernel)
-        return ir.simplify(kernel)
+        return simplify(kernel)
 
     def cell(self, k):
         return ir.Address(self.arrays[2].slots[0], self.cells[k])

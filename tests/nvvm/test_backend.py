@@ -9,8 +9,8 @@ import gpubuild as gb
 from benchmarks.suite import further, kernels
 from gpubuild import ir
 from gpubuild.plugin import SourceError, ToolMissing
-from gpubuild_nvvm import _ptx
-from gpubuild_nvvm._toolchain import find_toolchain
+from gpubuild_nvvm._toolchain import ptx as _ptx
+from gpubuild_nvvm._toolchain.tools import find_toolchain
 from nvvm.building import BACKEND, context, translate
 from nvvm.programs import program
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild_runtime._drivers.cuda_guards import Guard
+from gpubuild_runtime._format.guards import Guard
 
 SOURCE = """
 import gpubuild as gb

@@ -12,7 +12,7 @@ from benchmarks.suite import further, kernels, varied
 from generated import python_check, python_programs
 from gpubuild.testing import from_ir
 from gpubuild_nvvm import _compilation
-from gpubuild_nvvm._versions import Recipe
+from gpubuild_nvvm._optimise.multiversioning import Recipe
 from gpubuild_runtime.driver import Strided
 from nvvm.building import translate
 from nvvm.programs import arguments, program

@@ -13,8 +13,13 @@ from benchmarks.suite.further_cases import FURTHER_CASES
 from benchmarks.suite.varied_cases import VARIED_CASES
 from gpubuild import ir
 from gpubuild.testing import from_ir
-from gpubuild_nvvm._planning import recipes
-from gpubuild_nvvm._versions import Recipe, general_version, prepared, special_versions
+from gpubuild_nvvm._optimise.cost_model import recipes
+from gpubuild_nvvm._optimise.multiversioning import (
+    Recipe,
+    general_version,
+    prepared,
+    special_versions,
+)
 from nvvm.building import translate
 from nvvm.programs import arguments, program
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild_runtime import _kernel
+from gpubuild_runtime._kernels import kernel
 
 SLOW = 3_000_000
 
@@ -33,8 +33,8 @@ def quick(monkeypatch):
         copy._launchers.clear()
         for _ in range(2):
             copy[1, 32](x, y, 0)
-        general, call = [], _kernel.Call
-        monkeypatch.setattr(_kernel, "Call", lambda *given: general.append(1) or call(*given))
+        general, call = [], kernel.Call
+        monkeypatch.setattr(kernel, "Call", lambda *given: general.append(1) or call(*given))
         return copy[1, 32], general
 
     return quick

@@ -5,9 +5,11 @@ import re
 from dataclasses import replace
 
 from gpubuild.testing import from_ir
-from gpubuild_nvvm import NvvmBackend, _compilation, _planning
-from gpubuild_nvvm._versions import Recipe
-from gpubuild_runtime._drivers import cuda_guards, cuda_launch
+from gpubuild_nvvm import NvvmBackend, _compilation
+from gpubuild_nvvm._optimise import cost_model
+from gpubuild_nvvm._optimise.multiversioning import Recipe
+from gpubuild_runtime._drivers.cuda import _executable
+from gpubuild_runtime._format import guards
 
 
 def force(monkeypatch):
@@ -19,26 +21,26 @@ def force(monkeypatch):
         return compile_(self, kernel, replace(context, options=options, draft=False))
 
     monkeypatch.setattr(NvvmBackend, "compile", compile_whole)
-    monkeypatch.setattr(_planning, "_THREADS_PER_UNIT", 0)
-    monkeypatch.setattr(cuda_guards, "_WHOLE_PER_LEFTOVER", 0)
+    monkeypatch.setattr(cost_model, "_THREADS_PER_UNIT", 0)
+    monkeypatch.setattr(guards, "_WHOLE_PER_LEFTOVER", 0)
 
 
 def merge_wherever_legal(monkeypatch):
     """Tuning may choose what the cost model would not."""
 
     def recipes(kernel):
-        if not _planning.has_variants(kernel):
+        if not cost_model.has_variants(kernel):
             return []
-        chosen = _planning.recipes(kernel)
+        chosen = cost_model.recipes(kernel)
         others = {(2, 2), (4, 1)} - {recipe.merged for recipe in chosen}
-        return [*chosen, *(Recipe(f) for f in sorted(others) if _planning.can_merge(kernel, f))]
+        return [*chosen, *(Recipe(f) for f in sorted(others) if cost_model.can_merge(kernel, f))]
 
     monkeypatch.setattr(_compilation, "recipes", recipes)
 
 
 def count_launches(monkeypatch):
     """A counter of the gains of the special versions that really run, as their guards allow."""
-    counts, make = collections.Counter(), cuda_launch.CudaExecutable._launcher
+    counts, make = collections.Counter(), _executable.CudaExecutable._launcher
 
     def counting(self, function, *shape):
         launch, variants = make(self, function, *shape), self._program.code[0].details
@@ -48,7 +50,7 @@ def count_launches(monkeypatch):
                 return lambda *values: (counts.update(["in all", *gains]), launch(*values))[1]
         return launch
 
-    monkeypatch.setattr(cuda_launch.CudaExecutable, "_launcher", counting)
+    monkeypatch.setattr(_executable.CudaExecutable, "_launcher", counting)
     return counts
 
 

@@ -19,7 +19,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpubuild._host import project as host
+from gpubuild._host.build import project as host
 
 ROOT = Path(__file__).parents[2]
 BY_PRODUCTS = shutil.ignore_patterns(

@@ -12,7 +12,7 @@ sys.path[:0] = [str(ROOT / "tests"), str(ROOT)]
 from benchmarks.suite import kernels as benchmarks  # noqa: E402
 from gpubuild import ir  # noqa: E402
 from gpubuild.plugin import held_kernels  # noqa: E402
-from gpubuild_python import _flow  # noqa: E402
+from gpubuild_python._bytecode import flow  # noqa: E402
 from python_frontend import generated, test_arithmetic, test_threads  # noqa: E402
 from python_frontend.translating import diagnostics_of, load, translate  # noqa: E402
 
@@ -34,7 +34,7 @@ def outline(body):
 
 def calls(regions):
     for region in regions:
-        if isinstance(region, _flow.Loop):
+        if isinstance(region, flow.Loop):
             yield from calls([region.header, *region.body])
         else:
             yield from ((i.span, i.pops) for i in region.instructions if i.operation == "call")
@@ -46,7 +46,7 @@ def copied_calls(code):
         if isinstance(inner, CodeType):
             yield from copied_calls(inner)
             if not inner.co_exceptiontable:
-                counts = Counter(calls(_flow.analyse(inner, [])))
+                counts = Counter(calls(flow.analyse(inner, [])))
                 yield from (
                     f"{inner.co_filename}:{s.line}" for (s, _), n in counts.items() if n > 1
                 )

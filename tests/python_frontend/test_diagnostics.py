@@ -11,7 +11,8 @@ import pytest
 
 import gpubuild as gb
 from gpubuild.plugin import SourceError
-from gpubuild_python import _bytecode, _interpreter
+from gpubuild_python._bytecode import instructions
+from gpubuild_python._interpreter import control
 from python_frontend.translating import Project, translate
 
 SOURCES = sorted((Path(__file__).parent / "mistakes").glob("*.source"))
@@ -62,13 +63,13 @@ def test_a_faulty_kernel_gives_the_same_error_twice(cpu):
 
 
 def test_a_newer_python_is_refused(monkeypatch):
-    monkeypatch.setattr(_bytecode, "VERSION", (3, 15))
+    monkeypatch.setattr(instructions, "VERSION", (3, 15))
     with pytest.raises(SourceError, match=r"3\.11 to 3\.14, and this is CPython 3\.15"):
         translate(gb.kernel(lambda: None))
 
 
 def test_a_fault_of_the_compiler_says_whose_it_is(cpu, monkeypatch):
-    monkeypatch.setattr(_interpreter, "truth", None)
+    monkeypatch.setattr(control, "truth", None)
 
     @gb.kernel
     def innocent(n: int):

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import gpubuild as gb
-from gpubuild_runtime import _language, _random
+from gpubuild_runtime._language import names, random
 from python_frontend.translating import load
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/python.md").read_text("utf-8")
 EXAMPLES = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
-NAMES = [name for name in gb.__all__ if name in vars(_language) | vars(_random) and name != "Error"]
+NAMES = [name for name in gb.__all__ if name in vars(names) | vars(random) and name != "Error"]
 
 EVERY_NAME = """
 

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from gpubuild_runtime._fingerprint import describe, difference
+from gpubuild_runtime._loading.fingerprint import describe, difference
 from python_frontend.translating import Project, load, simplified, translate
 
 MODULE = '''\

@@ -6,7 +6,9 @@ import pytest
 from gpubuild import ir
 from gpubuild.plugin import Context, Unit
 from gpubuild.testing import from_ir
-from gpubuild_python import PythonFrontend, _emitter, _kernels
+from gpubuild.transforms import simplify
+from gpubuild_python import PythonFrontend, _kernels
+from gpubuild_python._values import emitter
 from python_frontend.translating import Project, load, translate
 
 
@@ -38,7 +40,7 @@ DOUBLING = {
 
 @pytest.mark.parametrize("name", DOUBLING)
 def test_helpers_that_double_are_refused_without_being_inlined(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(_emitter, "MOST_STEPS", 10**9)  # No test could wait for so many.
+    monkeypatch.setattr(emitter, "MAX_STEPS", 10**9)  # No test could wait for so many.
     (error,) = translated(tmp_path, module(*DOUBLING[name])).diagnostics
     assert "instructions once its calls are inlined" in error.message
 
@@ -50,7 +52,7 @@ def test_many_calls_below_the_limit_are_all_made(tmp_path):
 
 
 def test_unrolling_has_the_same_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_emitter, "MOST_STEPS", 2000)
+    monkeypatch.setattr(emitter, "MAX_STEPS", 2000)
     body = "for a in T:\n for b in T:\n  x[a] += b"
     (error,) = translated(tmp_path, module(body, "T = tuple(range(64))")).diagnostics
     assert "its tuples unrolled" in error.message
@@ -93,7 +95,7 @@ def test_a_limit_is_named(tmp_path, text, message):
 def test_types_that_take_too_long_to_settle(tmp_path, monkeypatch):
     body = chain("f0 = x[0]", "NEXT = 0.0\nfor _ in range(n): NEXT += LAST", 5) + "x[0] = f5"
     assert translated(tmp_path, module(body)).kernels
-    monkeypatch.setattr(_kernels, "MOST_ATTEMPTS", 3)
+    monkeypatch.setattr(_kernels, "MAX_ATTEMPTS", 3)
     (error,) = translated(tmp_path, module(body)).diagnostics
     assert "still change after 3 passes" in error.message
 
@@ -139,7 +141,7 @@ def test_a_long_run_of_conditions_does_not_nest(device, tmp_path, step):
 
     body = "if n < 0: pass\n" + "\n".join(step.replace("#", str(k)) for k in range(70))
     (variant,) = translated(tmp_path, module(body)).kernels
-    assert depth(ir.simplify(variant).body) < 40
+    assert depth(simplify(variant).body) < 40
     kernel, x = from_ir(variant), np.full(72, -1, np.float32)
     for n in range(72):
         kernel[1, 1](x[n:], n)

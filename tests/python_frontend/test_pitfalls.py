@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild._host.jit import compile_object
+from gpubuild._host.build.jit import compile_object
 from python_frontend.translating import Project, load, operations, simplified
 
 

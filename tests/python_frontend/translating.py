@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpubuild import ir
 from gpubuild.plugin import Context, held_kernels
+from gpubuild.transforms import simplify
 from gpubuild_python import PythonFrontend
 
 
@@ -25,7 +26,7 @@ def simplified(kernel, **options):
     translation = translate(kernel, **options)
     assert not translation.diagnostics
     (variant,) = translation.kernels
-    return ir.simplify(variant)
+    return simplify(variant)
 
 
 def operations(kernel):

@@ -4,7 +4,7 @@ import pytest
 
 import gpubuild as gb
 from gpubuild.plugin import Driver, Processor
-from gpubuild_runtime import _devices
+from gpubuild_runtime._device import discovery
 
 
 class Discrete(Processor):
@@ -59,12 +59,12 @@ class DiscreteDriver(Driver):
 @pytest.fixture
 def drivers(monkeypatch):
     """A dict of driver classes by name, which take the place of the installed ones."""
-    classes, real = {}, _devices._driver_class
+    classes, real = {}, discovery._driver_class
     gb.device("cpu")
-    monkeypatch.setattr(_devices, "_driver_class", lambda kind: classes.get(kind) or real(kind))
-    monkeypatch.setattr(_devices, "_opened", {"cpu": _devices._opened["cpu"]})
-    monkeypatch.setattr(_devices, "_by_name", {})
-    monkeypatch.setattr(_devices, "_warned", set())
+    monkeypatch.setattr(discovery, "_driver_class", lambda kind: classes.get(kind) or real(kind))
+    monkeypatch.setattr(discovery, "_opened", {"cpu": discovery._opened["cpu"]})
+    monkeypatch.setattr(discovery, "_by_name", {})
+    monkeypatch.setattr(discovery, "_warned", set())
     return classes
 
 

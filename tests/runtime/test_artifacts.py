@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild_runtime._manifest_text import sealed
+from gpubuild_runtime._format.manifest_text import sealed
 
 KERNELS = """
 import gpubuild as gb

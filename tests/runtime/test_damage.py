@@ -21,9 +21,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gpubuild as gb
-from gpubuild_runtime import _bundle, _load
-from gpubuild_runtime._drivers.cuda_guards import Guard
-from gpubuild_runtime._manifest_text import sealed
+from gpubuild_runtime._format.guards import Guard
+from gpubuild_runtime._format.manifest_text import sealed
+from gpubuild_runtime._kernels import load as _load
+from gpubuild_runtime._loading import bundle as _bundle
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"),

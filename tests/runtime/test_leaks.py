@@ -133,7 +133,7 @@ def test_nothing_grows(each_driver, monkeypatch):
     launches = int(os.environ.get("GPUBUILD_TEST_LAUNCHES", USUAL_LAUNCHES[device.kind]))
     rounds = launches // LAUNCHES_A_ROUND
     warm_up = min(rounds // 2, 600)
-    monkeypatch.setattr("gpubuild_runtime._array._MOST_READERS", 4)
+    monkeypatch.setattr("gpubuild_runtime._device.array._MAX_READERS", 4)
     tally = count_handles(device, monkeypatch)
     before, after = (
         usage(device, tally)

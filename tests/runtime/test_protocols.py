@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild_runtime import _array, _dlpack
+from gpubuild_runtime._device import array as _array
+from gpubuild_runtime._device import dlpack
 
 NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 needs_versions = pytest.mark.skipif(not NUMPY_HAS_VERSIONS, reason="needs NumPy 2.1")
@@ -34,7 +35,7 @@ class Producer:
     def __dlpack__(self, **asked):
         self.asked = asked
         capsule = self.array.__dlpack__(max_version=(1, 0))
-        tensor, header = _dlpack._open(capsule)
+        tensor, header = dlpack._open(capsule)
         for name, value in self.fields.items():
             setattr(tensor if hasattr(tensor, name) else header, name, value)
         return capsule
@@ -99,7 +100,7 @@ def test_our_capsules(device):
 
     def lent(array, **options):
         capsule = array.__dlpack__(max_version=(2, 0), **options)
-        tensor, header = _dlpack._open(capsule)
+        tensor, header = dlpack._open(capsule)
         assert (header.major, tensor.code, tensor.bits, tensor.lanes) == (1, 0, 32, 1)
         return {
             "start": tensor.data and tensor.data + tensor.byte_offset - ours._slots[0],
@@ -115,7 +116,7 @@ def test_our_capsules(device):
     copy = lent(ours[1:, 1::2], copy=True)
     assert (copy["flags"], copy["strides"], copy["device"]) == (2, [2, 1], place)
     assert not 0 <= copy["start"] < ours.nbytes
-    assert _dlpack._open(empty := ours[:0].__dlpack__())[0].data == 0, empty
+    assert dlpack._open(empty := ours[:0].__dlpack__())[0].data == 0, empty
     assert np.from_dlpack(ours[:0], device="cpu").shape == (0, 4)
     assert np.from_dlpack(ours.T, device="cpu").tolist() == numbers(12).reshape(3, 4).T.tolist()
     with pytest.raises(BufferError):
@@ -146,7 +147,7 @@ def gpu(request, drivers, monkeypatch):
     except gb.LaunchError:
         request.getfixturevalue("discrete")
     drivers["cuda"] = drivers["discrete"]
-    monkeypatch.setattr("gpubuild_runtime._devices._opened", {})
+    monkeypatch.setattr("gpubuild_runtime._device.discovery._opened", {})
     return gb.device("cuda")
 
 
@@ -220,7 +221,7 @@ def test_work_on_one_threads_default_stream_is_seen_from_another_thread(cuda):
 
 
 def test_a_writer_follows_every_reader_however_many_streams_they_had(discrete, monkeypatch):
-    monkeypatch.setattr(_array, "_MOST_READERS", 3)
+    monkeypatch.setattr(_array, "_MAX_READERS", 3)
     table, waits = discrete.zeros(4, np.int32), discrete._processor.waits
     streams = [discrete.stream() for _ in range(10)]
     for stream in streams:

@@ -11,6 +11,7 @@ from cpu.programs import OUTPUTS, TABLE_SIZE, random_kernel
 from cpu.reference import interpret
 from gpubuild import ir
 from gpubuild.testing import from_ir
+from gpubuild.transforms import simplify
 from gpubuild_clike import in_lockstep
 
 SEEDS = range(int(os.environ.get("GPUBUILD_TEST_SEEDS", "4")))
@@ -43,7 +44,7 @@ def _looping(returns_first):
         b.perform("barrier")
     guard()
     b.store(ir.Address(x.slots[0], i), 1)
-    return ir.simplify(ir.Kernel("looping", (x,), b.finish(), HERE))
+    return simplify(ir.Kernel("looping", (x,), b.finish(), HERE))
 
 
 def test_only_kernels_whose_threads_part_before_a_barrier_are_changed():

@@ -37,10 +37,10 @@ class _Lesser:
 
 
 def test_an_opencl_device_without_doubles_runs_the_other_kernels(opencl, monkeypatch):
-    from gpubuild_runtime._drivers import opencl_launch
+    from gpubuild_runtime._drivers.opencl import _executable
 
-    real = opencl_launch._options
-    monkeypatch.setattr(opencl_launch, "_options", lambda cl, d, p: real(cl, _Lesser(d), p))
+    real = _executable._options
+    monkeypatch.setattr(_executable, "_options", lambda cl, d, p: real(cl, _Lesser(d), p))
     with pytest.raises(gb.ArtifactError, match=r"doubling_f64 .* does not support f64 values"):
         _doubled(ir.F64)
     with pytest.raises(gb.ArtifactError, match=r"doubling_f32 .* subnormal f32 values"):
@@ -55,10 +55,10 @@ def _totalling(total: gb.Array[gb.f32]) -> None:
 
 
 def test_a_compiler_that_refuses_inline_ptx_gets_the_portable_code(opencl, monkeypatch):
-    from gpubuild_runtime._drivers import opencl_launch
+    from gpubuild_runtime._drivers.opencl import _executable
 
-    real = opencl_launch._options
-    monkeypatch.setattr(opencl_launch, "_options", lambda *given: [*real(*given), "-DGB_PTX=90"])
+    real = _executable._options
+    monkeypatch.setattr(_executable, "_options", lambda *given: [*real(*given), "-DGB_PTX=90"])
     _totalling[3, 20](total := np.zeros(1, np.float32))
     assert total[0] == 30
 

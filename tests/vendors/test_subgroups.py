@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild import ir
 from gpubuild.testing import from_ir
-from gpubuild_runtime._drivers import opencl_launch, wgpu_queue
+from gpubuild.transforms import simplify
+from gpubuild_runtime._drivers.opencl import _executable
+from gpubuild_runtime._drivers.wgpu import _queue
 from gpubuild_wgsl._shader import artifacts
 from nvvm.building import translate
 
@@ -39,25 +40,23 @@ def test_whichever_way_a_device_takes(each_backend, block):
 
 def test_on_opencl_subgroups(opencl, monkeypatch):
     """PoCL has Intel's extensions, though as it is no GPU it gains nothing from them."""
-    chosen, choose = [], opencl_launch.OpenclExecutable._version
+    chosen, choose = [], _executable.OpenclExecutable._version
 
     def noting(self, block):
         chosen.append(choose(self, block))
         return chosen[-1]
 
-    monkeypatch.setattr(opencl_launch, "_subgroups_are_warps", lambda *_: True)
-    monkeypatch.setattr(opencl_launch.OpenclExecutable, "_version", noting)
+    monkeypatch.setattr(_executable, "_subgroups_are_warps", lambda *_: True)
+    monkeypatch.setattr(_executable.OpenclExecutable, "_version", noting)
     _check(64)
     assert [details["thread_bytes"] for _, details in chosen] == [[]]
 
 
 def test_the_probe_tells_subgroups_of_32_from_others(vulkan, monkeypatch):
-    monkeypatch.setattr(wgpu_queue, "_ONE_SUBGROUP_SIZE", wgpu_queue.re.compile(""))
+    monkeypatch.setattr(_queue, "_ONE_SUBGROUP_SIZE", _queue.re.compile(""))
     with (queue := vulkan._processor._queue):
         assert queue._has_warps((64, 1, 1)) == ("llvmpipe" not in queue.name)
-        [shader] = (
-            a for a in artifacts(ir.simplify(translate(_passing))) if a.target == "subgroups"
-        )
+        [shader] = (a for a in artifacts(simplify(translate(_passing))) if a.target == "subgroups")
         assert shader.details["thread_bytes"] == 0
         queue.pipeline(shader.data.decode())
 

@@ -7,8 +7,8 @@ import pytest
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild._host.jit import compile_kernels
-from gpubuild._host.registry import installed
+from gpubuild._host.build.jit import compile_kernels
+from gpubuild._host.plugins.registry import installed
 
 HERE = ir.Location("table")
 PAGE = (Path(__file__).parents[2] / "docs/backends.md").read_text()

@@ -12,8 +12,8 @@ from .._limits import (
     DEEPEST_TYPE,
     LARGEST_TYPE,
     LONGEST_INLINE_ARRAY,
-    MOST_FIELDS,
-    MOST_STORED_FIELDS,
+    MAX_FIELDS,
+    MAX_STORED_FIELDS,
 )
 from .._metadata.blob import Damaged
 from .._metadata.types import (
@@ -140,8 +140,8 @@ def members(type_: Type) -> tuple[Member, ...] | None:
         element, count = repeated
         if count > LONGEST_INLINE_ARRAY:
             raise _too_large(type_, LONGEST_INLINE_ARRAY)
-    if _field_count(type_) > MOST_STORED_FIELDS:
-        raise _too_large(type_, MOST_STORED_FIELDS)
+    if _field_count(type_) > MAX_STORED_FIELDS:
+        raise _too_large(type_, MAX_STORED_FIELDS)
     return (Member("", element),) * count if repeated else _fields(type_)
 
 
@@ -162,15 +162,15 @@ def _field_count(type_: Type, depth: int = 0) -> int:
         return repeated[1] * _field_count(repeated[0], depth + 1)
     total = 0
     for member in _fields(type_) or ():
-        if (total := total + _field_count(member.type, depth + 1)) > MOST_STORED_FIELDS:
+        if (total := total + _field_count(member.type, depth + 1)) > MAX_STORED_FIELDS:
             break
     return max(total, 1)
 
 
 def require_few_fields(type_: Type) -> None:
     """Refuse a struct that is too large to be split into a value for each of its numbers."""
-    if _field_count(type_) > MOST_FIELDS:
-        raise _too_large(type_, MOST_FIELDS)
+    if _field_count(type_) > MAX_FIELDS:
+        raise _too_large(type_, MAX_FIELDS)
 
 
 def is_value_type(type_: Type) -> bool:
@@ -230,8 +230,8 @@ def padding(type_: Type) -> tuple[tuple[int, Type], ...]:
             is_whole = record.alignment >= 4 and position % 4 == 0 and position + 4 <= start
             words.append((position, UINT32 if is_whole else BYTE))
             position += 4 if is_whole else 1
-            if len(words) > MOST_FIELDS:
-                raise _too_large(type_, MOST_FIELDS)
+            if len(words) > MAX_FIELDS:
+                raise _too_large(type_, MAX_FIELDS)
         position = max(position, end)
     return tuple(words)
 
@@ -246,8 +246,8 @@ def datatype_of(type_: Type) -> ir.DataType:
     """The layout of a type in memory. Tuples, which .NET may reorder, are laid out as C would."""
     if scalar := scalar_of(type_):
         return scalar
-    if _field_count(type_) > MOST_STORED_FIELDS:
-        raise _too_large(type_, MOST_STORED_FIELDS)
+    if _field_count(type_) > MAX_STORED_FIELDS:
+        raise _too_large(type_, MAX_STORED_FIELDS)
     if repeated := inline_array(type_):
         item, count = datatype_of(repeated[0]), repeated[1]
         only = ir.Field("items", item, 0, count)

@@ -11,7 +11,7 @@ from gpubuild import ir
 from gpubuild.plugin import SourceError
 
 from .. import _library
-from .._limits import DEEPEST_CALL, LARGEST_TYPE, MOST_STEPS
+from .._limits import DEEPEST_CALL, LARGEST_TYPE, MAX_STEPS
 from .._metadata.blob import Damaged
 from .._metadata.code import Block, Instruction
 from .._metadata.definitions import MethodDefinition
@@ -287,7 +287,7 @@ class Machine(Memory):
 
     def count_steps(self, count: int) -> None:
         self.steps += count
-        if self.steps > MOST_STEPS:
+        if self.steps > MAX_STEPS:
             raise TooLarge
 
     def static(self, field: Field, to_write: bool = False) -> Value:

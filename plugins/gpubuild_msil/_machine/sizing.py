@@ -19,7 +19,7 @@ from .values import NULL, Cell, CellRef, Choice, Compound, Held, Roots, Value, i
 if TYPE_CHECKING:
     from .program import Program
 
-_MOST_STEPS_TAKEN = 30_000
+_MAX_STEPS_TAKEN = 30_000
 
 
 class Inconclusive(Exception):
@@ -38,7 +38,7 @@ class Sizer(Machine):
     def count_steps(self, count: int) -> None:
         super().count_steps(count)
         self._taken += count
-        if self._taken > _MOST_STEPS_TAKEN:
+        if self._taken > _MAX_STEPS_TAKEN:
             raise Inconclusive
 
     def inline(self, method: Method, arguments: Sequence[Value]) -> Value:

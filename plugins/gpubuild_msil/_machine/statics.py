@@ -15,7 +15,7 @@ import numpy as np
 from gpubuild import ir
 from gpubuild.plugin import SourceError
 
-from .._limits import LARGEST_TABLE, MOST_STATIC_BYTES, MOST_STATIC_STEPS
+from .._limits import LARGEST_TABLE, MAX_STATIC_BYTES, MAX_STATIC_STEPS
 from .._metadata.code import Block
 from .._metadata.types import Field, Generics, Method, Type, arguments_of, definition_of
 from . import layout
@@ -130,8 +130,8 @@ class StaticInitialiser(Machine):
 
     def count_steps(self, count: int) -> None:
         self.steps += count
-        if self.steps > MOST_STATIC_STEPS:
-            raise Refusal(f"it has not ended after {MOST_STATIC_STEPS:,} instructions")
+        if self.steps > MAX_STATIC_STEPS:
+            raise Refusal(f"it has not ended after {MAX_STATIC_STEPS:,} instructions")
 
     def identity(self, method: Method, arguments: Sequence[Value]) -> Hashable:
         return object()  # With every value known, recursion ends by itself.
@@ -151,7 +151,7 @@ class StaticInitialiser(Machine):
         self, extents: Sequence[ir.Value], body: Callable[[Sequence[ir.Value]], object]
     ) -> None:
         sizes = [max(int(extent.value), 0) for extent in extents if isinstance(extent, ir.Const)]
-        self.count_steps(0 if math.prod(sizes) <= MOST_STATIC_STEPS else MOST_STATIC_STEPS)
+        self.count_steps(0 if math.prod(sizes) <= MAX_STATIC_STEPS else MAX_STATIC_STEPS)
         for indices in np.ndindex(*sizes) if all(sizes) else ():
             body([ir.const(ir.scalar_type(e), k) for e, k in zip(extents, indices, strict=True)])
 
@@ -191,8 +191,8 @@ class StaticInitialiser(Machine):
             raise Refusal(f"a table must have from 0 to {LARGEST_TABLE >> 20} MiB")
         allocation = ir.Allocation(name, pointer, count)
         self._bytes += allocation.size
-        if self._bytes > MOST_STATIC_BYTES:
-            raise Refusal(f"its arrays have more than {MOST_STATIC_BYTES >> 20} MiB in all")
+        if self._bytes > MAX_STATIC_BYTES:
+            raise Refusal(f"its arrays have more than {MAX_STATIC_BYTES >> 20} MiB in all")
         self._buffers[allocation] = bytearray(allocation.size)
         return MemoryRef.to(allocation)
 

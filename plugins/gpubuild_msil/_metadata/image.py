@@ -10,7 +10,7 @@ from .blob import Blob, Damaged
 
 _DEBUG_DIRECTORY, _CLI_DIRECTORY = 6, 14
 _CODEVIEW, _EMBEDDED_PDB = 2, 17
-_MOST_SECTIONS = 96
+_MAX_SECTIONS = 96
 """As for Windows' loader."""
 
 
@@ -22,7 +22,7 @@ def _directories(data: bytes) -> tuple[list[tuple[int, int]], int, int]:
     signature, sections, optional_size = header.unpack("4s2xH12xH2x")
     if signature != b"PE\0\0":
         raise Damaged("it has no PE header")
-    if sections > _MOST_SECTIONS:
+    if sections > _MAX_SECTIONS:
         raise Damaged(f"it claims to have {sections} sections")
     start = header.position
     header.position = start + (108 if header.integer(2) == 0x20B else 92)

@@ -15,7 +15,7 @@ from .blob import Blob, Damaged
 
 ROW = 0xFFFFFF
 """The bits of a token that number its row."""
-_MOST_STREAMS = 16
+_MAX_STREAMS = 16
 _LONGEST_STREAM_NAME = 32
 
 
@@ -165,7 +165,7 @@ def _streams(data: bytes) -> dict[str, bytes]:
         raise Damaged("its metadata has the wrong signature")
     root.take(version_length + 2)
     streams = {}
-    if (count := root.integer(2)) > _MOST_STREAMS:
+    if (count := root.integer(2)) > _MAX_STREAMS:
         raise Damaged(f"its metadata claims to have {count} streams")
     for _ in range(count):
         offset, size = root.unpack("II")

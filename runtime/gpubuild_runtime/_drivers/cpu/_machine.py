@@ -9,7 +9,7 @@ from importlib import import_module
 
 from ...driver import LaunchError
 
-_MOST_THREADS = 1024
+_MAX_THREADS = 1024
 
 
 def platform_name() -> str:
@@ -32,14 +32,14 @@ def thread_count() -> int:
     """How many threads run blocks, the launching one included."""
     setting = os.environ.get("GPUBUILD_NUM_THREADS", "").strip()
     if setting:
-        if not (setting.isdecimal() and 1 <= int(setting) <= _MOST_THREADS):
+        if not (setting.isdecimal() and 1 <= int(setting) <= _MAX_THREADS):
             raise LaunchError(
-                f"GPUBUILD_NUM_THREADS must be a whole number from 1 to {_MOST_THREADS}, "
+                f"GPUBUILD_NUM_THREADS must be a whole number from 1 to {_MAX_THREADS}, "
                 f"not {setting!r}"
             )
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _quota() or _MOST_THREADS)
+    return min(cores or 1, _quota() or _MAX_THREADS)
 
 
 def _quota(root: str = "/sys/fs/cgroup") -> int | None:

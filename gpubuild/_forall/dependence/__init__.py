@@ -1,0 +1,1 @@
+"""Dependence analysis: decides which loops run in parallel, and makes their updates safe."""

@@ -1,0 +1,73 @@
+"""The warnings that say why a parallel loop runs in order."""
+
+from __future__ import annotations
+
+from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.alias import Memory
+from gpubuild.plugin import Diagnostic
+
+from ..reductions.recognition import Carried, NeedsOrder
+from .races import Conflict
+
+_IF_MEANT = "If the order is meant, write an ordinary loop."
+
+
+def _named(variable: ir.Variable) -> str:
+    return f"`{variable.name}`" if variable.name else "a variable"
+
+
+def _warning(
+    reason: str, location: ir.Location, remedy: str, *notes: tuple[ir.Location, str]
+) -> Diagnostic:
+    message = f"this parallel loop runs in order, because {reason}"
+    others = tuple(note for note in notes if note[0] != location)
+    return Diagnostic("warning", message, location, f"{remedy} {_IF_MEANT}", others)
+
+
+def leaves_early(jump: dataflow.Jump, body: ir.Body) -> Diagnostic:
+    # Bytecode keeps the place of a condition, but often not that of a jump.
+    guards = [
+        s for s in ir.walk(body) if isinstance(s, ir.If) and any(j is jump for j in ir.walk((s,)))
+    ]
+    remedy = "Let every iteration run, and keep a flag or the least matching index in a variable."
+    return _warning(
+        "a `break` or `return` leaves it early", (guards[-1] if guards else jump).location, remedy
+    )
+
+
+def carries(carried: Carried) -> Diagnostic:
+    name = _named(carried.variable)
+    if not carried.is_read:
+        reason = f"{name} keeps an array from one iteration for use after the loop"
+        return _warning(reason, carried.location, "Keep the iteration's index instead.")
+    remedy = (
+        "Set it before each use, or make it a reduction (a sum, product, minimum, maximum, and, "
+        "or, xor) whose running value is used for nothing else. For a position, write "
+        "`if v > best: best, where = v, i`."
+    )
+    reason = f"{name} carries a value from one iteration to the next"
+    return _warning(reason, carried.location, remedy)
+
+
+def is_checked(checked: NeedsOrder) -> Diagnostic:
+    reason = f"each step of {_named(checked.variable)} is checked for overflow"
+    remedy = "Only a sum or a product of signed integers can be checked as a whole."
+    return _warning(reason, checked.location, remedy)
+
+
+def conflicts(conflict: Conflict, memory: Memory) -> Diagnostic:
+    base = conflict.write.address.base
+    names = [v.name for v in (base, *memory.roots(base)) if not isinstance(v, ir.Const) and v.name]
+    array = f"`{names[0]}`" if names else "an array"
+    if isinstance(conflict.other, ir.Load):
+        reason = f"one iteration writes an element of {array} that another reads"
+        remedy, note = "Write the results to a second array.", "it is read here"
+    elif isinstance(conflict.write, ir.Atomic) and isinstance(conflict.other, ir.Atomic):
+        reason = f"iterations update an element of {array} in two ways, whose order matters"
+        remedy, note = "Keep to one operation for each element.", "it is also updated here"
+    else:
+        reason = f"several iterations write the same element of {array}"
+        remedy = "Give each iteration its own element, or use `+=`."
+        note = "it is also written here"
+    return _warning(reason, conflict.write.location, remedy, (conflict.other.location, note))

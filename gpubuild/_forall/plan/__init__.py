@@ -1,0 +1,1 @@
+"""Splits a kernel into stages, and writes the plan by which the host launches them."""

@@ -1,0 +1,232 @@
+"""Splits a kernel into stages, and writes the plan by which the host runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.alias import Memory, changes
+
+from ..dependence.parallelise import ParallelLoop
+from ..reductions.partials import Partials
+from ..schedules import selection
+from ..schedules.tiling import Tiling
+from ..words import POINTER
+from .grids import Device, Grid
+from .outlining import Fetch, Linker
+from .placement import Placement, with_one_return, without_escapes
+from .writer import Occupancy, Script, Stage, encode
+
+_MAX_REPEATED = 48
+"""The most statements that every thread of a loop repeats, to save a launch before it."""
+
+
+class Planner:
+    """One walk over the code around the loops, which collects the device's share as it goes."""
+
+    def __init__(
+        self,
+        kernel: ir.Kernel,
+        loops: Mapping[ir.Label, ParallelLoop],
+        memory: Memory,
+        on_gpu: bool,
+    ) -> None:
+        self._kernel, self._loops, self._memory, self._on_gpu = kernel, loops, memory, on_gpu
+        body = with_one_return(kernel.body, kernel)
+        self._placement = Placement(body, loops)
+        self._on_device = self._placement.on_device
+        origin = tuple(ir.Temp(ir.I32, f"first_block_{axis}") for axis in "xyz")
+        self._device = Device(ir.Temp(ir.I32, "units"), (origin[0], origin[1], origin[2]))
+        self._partials, self._partial_bytes = ir.Temp(POINTER, "partials"), 0
+        self._script = Script()
+        self._stages: list[Stage] = []
+        self._fetches: list[Fetch] = []
+        self._waiting: list[ir.Statement] = []
+        """The device's statements that are in no stage yet."""
+        self._gathering: tuple[ir.Body, int] | None = None
+        """The code, and its block's size, with which the next sequential stage must start."""
+        self._body(body)
+
+    def finish(
+        self, slots: Sequence[ir.Temp], buffers: Mapping[ir.Temp, int]
+    ) -> tuple[tuple[ir.Kernel, ...], dict[str, Any]]:
+        """The stages, and the plan's `buffers`, `registers` and `steps`."""
+        linker = Linker(self._kernel, self._stages, self._fetches, self._on_device)
+        sizes = {linker.state: linker.state_bytes, self._partials: self._partial_bytes, **buffers}
+        sizes = {buffer: size for buffer, size in sizes.items() if size}
+        given = [*slots, self._device.units, *self._device.origin, *sizes]
+        return linker.kernels, {"buffers": [*sizes.values()], **encode(self._script.steps, given)}
+
+    def _body(self, body: ir.Body) -> None:
+        for statement in body:
+            if isinstance(statement, ir.Forall):
+                self._loop(replace(self._loops[statement.label], nest=statement))
+            elif not self._placement.runs_on_host(statement):
+                self._on_the_device(statement)
+            elif isinstance(statement, ir.If | ir.Block | ir.Loop):
+                self._compound(statement)
+            elif isinstance(statement, dataflow.Jump):
+                self._jump(statement)
+            else:
+                known = dict(
+                    zip(ir.operands(statement), self._fetch(ir.operands(statement)), strict=True)
+                )
+                self._script.compute(ir.map_operands(statement, known.__getitem__))
+        self._flush()
+
+    def _compound(self, statement: ir.If | ir.Block | ir.Loop) -> None:
+        conditions = self._fetch(ir.operands(statement))
+        is_arithmetic = not ir.escapes((statement,)) and all(
+            map(self._placement.runs_on_host, ir.walk((statement,)))
+        )
+        if not is_arithmetic or self._on_device.intersection(dataflow.free_temps((statement,))):
+            self._flush()
+        held = self._waiting, self._gathering
+        self._waiting, self._gathering, bodies = [], None, []
+        for inner in ir.bodies(statement):
+            with self._script.nested(
+                None if isinstance(statement, ir.If) else statement.label
+            ) as steps:
+                self._body(inner)
+            bodies.append(steps)
+        self._waiting, self._gathering = held
+        self._script.steps.append([type(statement).__name__.lower(), *conditions, *bodies])
+
+    def _jump(self, jump: dataflow.Jump) -> None:
+        self._flush()
+        if isinstance(jump, ir.Return):
+            values = self._fetch(jump.values)
+            self._script.steps.append(["return", *values])
+        else:
+            self._script.jump(jump)
+
+    def _on_the_device(self, statement: ir.Statement) -> None:
+        # The host's variables may have changed by the time that the stage is queued.
+        def take_now(inner: ir.Statement) -> Iterator[ir.Statement]:
+            if isinstance(inner, ir.Read) and inner.variable not in self._on_device:
+                self._on_device.discard(inner.result)
+                self._script.compute(inner)
+            else:
+                yield inner
+
+        (statement,) = ir.rewrite((statement,), take_now)
+        if not ir.escapes((statement,)):
+            self._waiting.append(statement)
+            return
+        body, way, jumps = without_escapes(statement)
+        self._on_device.update(dataflow.writes(body), ir.definitions(body))
+        self._waiting += body
+        (way,) = self._fetch([way])
+        for number, jump in enumerate(jumps, 1):
+            host = ir.Builder(jump.location)
+            taken = host.apply("eq", way, number)
+            self._host(host)
+            with self._script.nested() as steps:
+                self._jump(jump)
+            self._script.steps.append(["if", taken, steps, []])
+
+    def _host(self, builder: ir.Builder) -> None:
+        for statement in builder.finish():
+            self._script.compute(statement)
+
+    def _fetch(self, values: Sequence[ir.Value]) -> list[ir.Value]:
+        """The values as the host has them, after waiting for those that are the device's."""
+        copies = {
+            v: ir.Temp(v.type) for v in values if isinstance(v, ir.Temp) and v in self._on_device
+        }
+        if copies:
+            self._flush()
+            self._fetches.append(fetch := Fetch(copies))
+            self._script.steps.append(fetch.step)
+        return [copies.get(v, v) if isinstance(v, ir.Temp) else v for v in values]
+
+    def _add(self, stage: Stage) -> None:
+        self._stages.append(stage)
+        self._script.steps.append(stage.step)
+
+    def _flush(self) -> None:
+        """Queue the device's sequential code."""
+        if self._waiting:
+            start, block = self._gathering or ((), 1)
+            self._add(
+                Stage((*start, *self._waiting), self._waiting[0].location, ir.const(ir.I32, block))
+            )
+        self._waiting, self._gathering = [], None
+
+    def _can_wait_for(self, loop: ir.Forall) -> bool:
+        """Whether the waiting code can run after a loop, whose threads repeat what they need."""
+        waiting, written = tuple(self._waiting), changes(loop.body)
+        statements = list(ir.walk(waiting))
+        harmless = ir.Read, ir.Write, ir.If, ir.Block, ir.Break
+        return (
+            self._gathering is None
+            and len(statements) <= _MAX_REPEATED
+            and all(
+                ir.is_pure(s)
+                or isinstance(s, harmless)
+                or (isinstance(s, ir.Load) and not s.volatile)
+                for s in statements
+            )
+            and not any(self._memory.may_alias(a, b) for a in ir.accesses(waiting) for b in written)
+        )
+
+    def _refuse_too_many(self, loop: ir.Forall, count: ir.Value) -> None:
+        host = ir.Builder(loop.location)
+        fails = host.apply("gt", count, ir.I32.maximum)
+        for extent in loop.extents:
+            fails = host.apply("and", fails, host.apply("gt", extent, 0))
+        self._host(host)
+        message = (
+            f"the parallel loop at {loop.location.path}:{loop.location.line} has a range of {{}} "
+            f"values, and one between 32-bit bounds may have {ir.I32.maximum}: give a bound 64 bits"
+        )
+        self._script.steps.append(["if", fails, [["fail", message, count]], []])
+
+    def _loop(self, loop: ParallelLoop) -> None:
+        rank, known = len(loop.nest.extents), self._fetch([*loop.nest.extents, *loop.counts])
+        loop = replace(loop, nest=replace(loop.nest, extents=tuple(known[:rank])))
+        for count in known[rank:]:
+            self._refuse_too_many(loop.nest, count)
+        if not self._can_wait_for(loop.nest):
+            self._flush()
+        location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
+        schedules = selection.choose(loop, self._memory, self._on_gpu)
+        schedules = [s for s in schedules if self._on_device.isdisjoint(s.tested)]
+        host, stages = ir.Builder(location), []
+        is_left: ir.Value = ir.TRUE
+        blocks: ir.Value = ir.const(ir.I32, 0)
+        occupancy, keeps_grid = Occupancy(), False
+        for schedule in schedules:
+            if schedule.outputs and not self._on_device.isdisjoint(schedule.outputs.bases):
+                schedule = replace(schedule, outputs=None)
+            if not keeps_grid:
+                self._script.steps.append((occupancy := Occupancy()).step)
+            grid = Grid(host, loop, schedule, self._device, occupancy)
+            is_chosen = host.apply("and", is_left, grid.suits)
+            is_left = host.apply("and", is_left, host.apply("not", grid.suits))
+            extents = [host.apply("select", is_chosen, grid.extents[0], 0), *grid.extents[1:]]
+            if loop.reductions:
+                count = reduce(lambda a, b: host.apply("mul", a, b), extents)
+                blocks = host.apply("add", blocks, count)
+            body = dataflow.clone(
+                (*self._waiting, *Tiling(grid).threads(self._memory, partials)), {}
+            )
+            asked = None if keeps_grid else occupancy
+            stages.append(
+                Stage(body, location, grid.block, extents, schedule.aligned, asked, grid.streams)
+            )
+            # The order of a sum follows from the grid, and must not change with an address.
+            keeps_grid = bool(schedule.aligned)
+        self._host(host)
+        for stage in stages:
+            self._add(stage)
+        if loop.reductions:
+            self._partial_bytes = max(self._partial_bytes, partials.size)
+            start, rest = ir.Builder(location), ir.Builder(location)
+            partials.deliver(rest, partials.gather(start, blocks, schedules[-1].block))
+            self._gathering = start.finish(), schedules[-1].block
+            self._waiting += rest.finish()

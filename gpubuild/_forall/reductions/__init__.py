@@ -1,0 +1,1 @@
+"""Recognises reductions, and writes the code that combines the threads' partial results."""

@@ -1,0 +1,91 @@
+"""Gives each block its own copy of a small array that a loop only updates, such as a histogram."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from gpubuild import ir
+from gpubuild.analysis.alias import Memory, is_blind
+
+from ..reductions.kinds import identity
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An array argument, and the shared memory that stands in for it if it fits."""
+
+    base: ir.Value
+    shape: tuple[ir.Value, ...]
+    operation: str
+    copy: ir.Allocation
+
+    def size(self, builder: ir.Builder) -> ir.Value:
+        total = self.shape[0]
+        for extent in self.shape[1:]:
+            total = builder.apply("mul", total, extent)
+        return total
+
+
+def find_tallies(body: ir.Body, memory: Memory, room: int) -> tuple[Tally, ...]:
+    """The arrays of a loop that can be copied, with equal shares of `room` bytes."""
+    updates = {
+        access.address.base: access
+        for access in ir.accesses(body)
+        if isinstance(access, ir.Atomic)
+        and access.address.base in memory.shapes
+        and ir.pointer_type(access.address.base).element is ir.accessed_type(access)
+        and ir.accessed_type(access).bits >= 32
+        and is_blind(access, body, memory)
+    }
+    tallies = []
+    for base, update in () if ir.is_ordered(body) else updates.items():
+        scalar = ir.accessed_type(update)
+        count = room // len(updates) // 8 * 8 // scalar.size
+        copy = ir.Allocation("tally", ir.Pointer(scalar, ir.Space.SHARED), count)
+        tallies.append(Tally(base, memory.shapes[base], update.operation, copy))
+    return tuple(tallies)
+
+
+def redirect(body: ir.Body, tallies: Sequence[Tally]) -> ir.Body:
+    """A body that updates the copies."""
+    copies = {tally.base: tally.copy for tally in tallies}
+
+    def change(statement: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(statement, ir.Atomic) and (copy := copies.get(statement.address.base)):
+            statement = replace(statement, address=replace(statement.address, base=copy))
+        yield statement
+
+    return ir.rewrite(body, change)
+
+
+@contextmanager
+def tallying(builder: ir.Builder, tallies: Sequence[Tally], block: int) -> Iterator[None]:
+    """The code of a block, between clearing its copies and adding them to the arrays."""
+
+    def each_element() -> Iterator[tuple[Tally, ir.Value, ir.Const]]:
+        for tally in tallies:
+            size = builder.convert(tally.size(builder), ir.I32)
+            turns = builder.apply("quot", builder.apply("add", size, block - 1), block)
+            with builder.count(turns, "turn") as turn:
+                start = builder.apply("mul_nowrap", turn, block)
+                index = builder.apply("add_nowrap", start, builder.apply("thread_idx.x"))
+                with builder.when(builder.apply("lt", index, size)):
+                    scalar = tally.copy.type.element
+                    assert isinstance(scalar, ir.Scalar)
+                    yield tally, index, identity(tally.operation, scalar)
+
+    def wait() -> None:
+        if tallies:
+            builder.perform("warp_barrier" if block == ir.WARP_SIZE else "barrier")
+
+    for tally, index, nothing in each_element():
+        builder.store(ir.Address(tally.copy, index), nothing)
+    wait()
+    yield
+    wait()
+    for tally, index, nothing in each_element():
+        value = builder.load(ir.Address(tally.copy, index))
+        with builder.when(builder.apply("ne", value, nothing)):
+            builder.atomic(tally.operation, ir.Address(tally.base, index), value)

@@ -1,0 +1,117 @@
+"""What about a loop bears on its schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.affine import Ownership, Polynomial
+from gpubuild.analysis.alias import Memory, changes
+from gpubuild.transforms.unroll_and_jam import variation
+
+from .. import words as _words
+from ..dependence.parallelise import ParallelLoop
+from .non_temporal import Outputs, find_outputs
+from .shared_tiling import Staging, find_stagings
+
+SHORT_BODY = 80
+"""The most statements of a body that is limited by memory, and is worth copying."""
+_TILE_STATEMENTS = 4000
+_TILE_WORDS = 64
+"""The registers that a thread's running values may fill."""
+
+
+class Traits:
+    """The questions that a loop is asked."""
+
+    def __init__(self, loop: ParallelLoop, memory: Memory) -> None:
+        self.loop, self._memory = loop, memory
+        self._body = body = loop.nest.body
+        self._owners = Ownership(loop.nest, memory.definitions)
+        self._own = [variable for reduction in loop.reductions for variable in reduction.variables]
+        self.size = size = max(sum(1 for _ in ir.walk(body)), 1)
+        self.kept_words = sum(_words.count(ir.scalar_type(variable)) for variable in self._own)
+        self.axes = self._order_axes()
+        self.is_short = size <= SHORT_BODY and not dataflow.holds(body, ir.Loop)
+        self.can_copy = not (
+            ir.is_ordered(body)
+            or dataflow.holds(body, (ir.Check, ir.Print))
+            or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(body))
+        )
+        counting = variation(body, loop.nest.indices[self.axes[0]], self._own).values
+        held = [v for v in ir.variables(body) if v in counting and isinstance(v.type, ir.Scalar)]
+        words = sum(_words.count(ir.scalar_type(variable)) for variable in held)
+        room = max(min(_TILE_WORDS // max(words, 1), _TILE_STATEMENTS // size), 1)
+        self.room = 1 << room.bit_length() - 1
+        """How many copies of the body fit in a thread: a power of two."""
+
+    def _stride(self, address: ir.Address, axis: int) -> Polynomial:
+        polynomial = self._owners.subscripts.of(address.index)
+        return polynomial.coefficient(self.loop.nest.indices[axis])
+
+    def _order_axes(self) -> tuple[int, ...]:
+        """Neighbouring threads take the index along which most accesses are adjacent."""
+        axes = list(reversed(range(len(self.loop.nest.indices))))
+        if not any(reduction.needs_order for reduction in self.loop.reductions):
+            steps = Polynomial.of(1), Polynomial.of(-1)
+            touching = ir.accesses(self._body)
+            best = max(
+                axes, key=lambda k: sum(self._stride(s.address, k) in steps for s in touching)
+            )
+            axes.sort(key=lambda axis: axis != best)
+        return tuple(axes)
+
+    def streams(self) -> dict[ir.Value, ir.Scalar]:
+        """The arrays whose element `i` iteration `i` always reaches, with their scalar types."""
+        own, inner = Polynomial.of(self.loop.nest.indices[0]), ir.definitions(self._body)
+        return {
+            access.address.base: ir.accessed_type(access)
+            for access in self._body
+            if isinstance(access, ir.Load | ir.Store)
+            and isinstance(access.address.base, ir.Temp)
+            and access.address.base not in inner
+            and ir.pointer_type(access.address.base).element is ir.accessed_type(access)
+            and self._owners.subscripts.of(access.address.index) == own
+        }
+
+    def outputs(self) -> Outputs | None:
+        index = self.loop.nest.indices[self.axes[0]]
+        return find_outputs(self._body, index, self._owners.subscripts)
+
+    def stagings(self, directions: int) -> Iterator[Staging]:
+        """The inner loops that a tile with so many directions could stage."""
+        nest = self.loop.nest
+        indices = [nest.indices[axis] for axis in self.axes[:directions]]
+        return find_stagings(nest, indices, self._own, self._memory)
+
+    def shares_along(self, direction: int) -> bool:
+        """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""
+        if direction >= len(self.axes):
+            return False
+        influence = variation(self._body, self.loop.nest.indices[self.axes[direction]], self._own)
+        return any(
+            isinstance(load, ir.Load)
+            and not influence.reaches(load)
+            and not influence.controls(load)
+            for inner in ir.walk(self._body)
+            if isinstance(inner, ir.Loop)
+            for load in ir.walk(inner.body)
+        )
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether an iteration without its stores is harmless, even while the real one runs."""
+        if dataflow.holds(self._body, ir.Atomic):
+            return False
+        written = changes(self._body)
+        racing = [
+            load.result
+            for load in ir.accesses(self._body)
+            if isinstance(load, ir.Load) and any(self._memory.may_alias(load, w) for w in written)
+        ]
+        influence = dataflow.ForwardSlice(self._body, racing)
+        return not influence.labels and not any(
+            isinstance(s, ir.Load) and (influence.reaches(s) or influence.controls(s))
+            for s in ir.walk(self._body)
+        )

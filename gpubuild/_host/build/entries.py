@@ -1,0 +1,120 @@
+"""Joining what each backend made of each variant into a kernel's manifest entry."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Diagnostic, Plugin
+from gpubuild_runtime._format.manifest import KernelEntry, Stage, Variant
+
+from ..cache import digests
+from ..diagnostics import Failure
+from ..plugins.blame import blaming
+from ..plugins.registry import Registered
+from . import lowering, path_remapping
+from .lowering import Lowered
+
+DEEPEST_NESTING = 256
+"""Passes recurse, and CPython 3.12 allows only so much of that, whatever its limit is set to."""
+
+
+@dataclass(frozen=True)
+class Translated:
+    """One verified variant. A build that finds its code in the cache never decodes its IR."""
+
+    name: str
+    location: ir.Location
+    doc: str
+    origin: Mapping[str, Any]
+    encoded: bytes
+
+    @classmethod
+    def of(
+        cls, kernel: ir.Kernel, frontend: Registered[Plugin] | str, verified: Collection[str] = ()
+    ) -> Translated:
+        """Verify a kernel, unless the digest of its IR is among `verified`."""
+        encoded, too_deep = b"", None
+        with contextlib.suppress(Exception):  # The verifier says better what is wrong.
+            if (too_deep := _too_deep(kernel.body)) is None:
+                encoded = lowering.encode(kernel)
+        if too_deep:
+            message = f"branches and loops are nested more than {DEEPEST_NESTING} deep here"
+            remedy = "Flatten them, as with an early `return` in place of an `if` around the rest."
+            raise Failure(Diagnostic("error", message, too_deep.location, remedy))
+        if digests.of_bytes(encoded) not in verified:
+            lowering.verify(kernel, frontend)
+        with blaming(frontend, f"making {kernel.name}", kernel.location):
+            origin = json.loads(json.dumps(dict(kernel.origin)))
+            encoded = encoded or lowering.encode(kernel)
+            return cls(kernel.name, kernel.location, kernel.doc, origin, encoded)
+
+
+def _too_deep(body: ir.Body) -> ir.Statement | None:
+    """A statement that is nested past the limit, if there is one."""
+    level: Sequence[ir.Statement] = body
+    for _ in range(DEEPEST_NESTING + 1):
+        level = [s for outer in level for inner in ir.bodies(outer) for s in inner]
+    return level[0] if level else None
+
+
+def join(
+    variants: Sequence[tuple[Translated, Mapping[str, Lowered]]],
+    frontend: str,
+    optional: Sequence[str] = (),
+    sources: Mapping[str, str] | None = None,
+) -> KernelEntry:
+    """The entry of a kernel. Raises `Failure` if a backend that is not optional refused it."""
+    errors: list[Diagnostic] = []
+    for _, by_backend in variants:
+        refusing = [name for name, lowered in by_backend.items() if lowered.refusals]
+        for name in refusing:
+            if name not in optional or len(refusing) == len(by_backend):
+                errors += by_backend[name].refusals
+    errors += _ambiguities(variants)
+    if errors:
+        raise Failure(*errors)
+    first = variants[0][0]
+    merged = tuple(_merge(by_backend) for _, by_backend in variants)
+    place = path_remapping.shown(first.location)
+    return KernelEntry(first.name, frontend, place, merged, first.doc, sources or {}, first.origin)
+
+
+def _ambiguities(variants: Sequence[tuple[Translated, Mapping[str, Lowered]]]) -> list[Diagnostic]:
+    """Errors for definitions that share a name and that no launch could tell apart."""
+    seen: dict[object, ir.Location] = {}
+    errors = []
+    for source, by_backend in variants if len(variants) > 1 else ():
+        variant = next(iter(by_backend.values())).variant
+        signature = variant.index, *((p.type, p.kind, p.rank) for p in variant.parameters)
+        if (first := seen.setdefault(signature, source.location)) != source.location:
+            message = f"two kernels are named {source.name}, and take the same types"
+            notes = ((first, "the other is here"),)
+            errors.append(Diagnostic("error", message, source.location, "Rename one.", notes))
+    return errors
+
+
+def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
+    stages: list[Stage] = []
+    plans: dict[str, Any] = {}
+    omitted = {}
+    for name, lowered in by_backend.items():
+        if lowered.refusals:
+            omitted[name] = "; ".join(
+                f"{d.message} ({path_remapping.shown(d.location)})" if d.location else d.message
+                for d in lowered.refusals
+            )
+        elif lowered.variant.plans or not stages:
+            # A plan counts only the stages that have code for its backend.
+            stages += lowered.variant.stages
+            plans.update(lowered.variant.plans)
+        else:
+            stages[0] = replace(
+                stages[0], code={**stages[0].code, **lowered.variant.stages[0].code}
+            )
+    first = next(iter(by_backend.values())).variant
+    return Variant(first.parameters, first.index, tuple(stages), plans, omitted)

@@ -1,0 +1,138 @@
+"""Compiling at a kernel's first launch. The runtime calls these three functions."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpubuild import ir
+from gpubuild.plugin import Diagnostic, Plugin, Translation
+from gpubuild_runtime._errors import CompileError
+from gpubuild_runtime._loading.bundle import Bundle
+
+from .. import diagnostics
+from ..diagnostics import Failure
+from ..errors import ConfigError
+from ..plugins.blame import blaming, bug
+from ..plugins.registry import Registered, installed
+from ..plugins.toolchain import Toolchain
+from ..project import config
+from . import entries
+from .entries import Translated
+from .lowering import Lowering, deep_recursion
+
+if TYPE_CHECKING:
+    from gpubuild_runtime import PythonKernel
+
+_Translate = Callable[[Toolchain], tuple[Registered[Plugin] | str, Translation]]
+
+# Plugins are written for worker processes, and need not be safe in threads.
+_lock = threading.RLock()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_new_lock)
+
+
+def compile_object(kernel: PythonKernel, backend: str) -> Bundle:
+    """Compile a live kernel, with the options of the project that it is in."""
+
+    def translate(toolchain: Toolchain) -> tuple[Registered[Plugin], Translation]:
+        registry = installed()
+        for found in registry.frontends:
+            with blaming(found, f"translating {kernel.name}"):
+                translation = found.plugin.translate_object(kernel, toolchain.context(found))
+            if translation is not None:
+                return found, translation
+        reasons = [f"; {broken}" for broken in registry.broken]
+        raise ConfigError(f"no frontend can translate {kernel.name}{''.join(reasons)}")
+
+    path = inspect.unwrap(kernel.function).__code__.co_filename
+    folder = Path(os.path.abspath(path)).parent if os.path.isfile(path) else Path.cwd()
+    built = kernel._folder()  # It knows its project, even from the far end of a link.
+    return _compile((built and built.project) or folder, backend, translate)
+
+
+def compile_kernels(variants: Sequence[ir.Kernel], backend: str) -> Bundle:
+    """Compile IR that was built by hand."""
+    return _compile(Path.cwd(), backend, lambda _: ("the caller", Translation(tuple(variants))))
+
+
+def rebuild_project(root: Path) -> None:
+    """Build a project in place.
+
+    That happens in another process, because this one holds the project's modules as they were
+    when it imported them, and perhaps threads and devices that a fork would not survive.
+    """
+    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    finished = subprocess.run(
+        [sys.executable, "-P", "-m", "gpubuild", "build", "--json", str(root)],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env={**os.environ, "PYTHONPATH": path},
+        check=False,
+    )
+    try:
+        event = json.loads(finished.stdout.splitlines()[-1])
+    except (IndexError, ValueError):
+        text = finished.stderr.decode(errors="replace").strip()
+        raise CompileError(text or f"building {root} ended with {finished.returncode}") from None
+    _announce([diagnostics.from_json(each) for each in event["diagnostics"]], root)
+
+
+def _compile(folder: Path, backend: str, translate: _Translate) -> Bundle:
+    found: list[Diagnostic] = []
+    bundle = None
+    try:
+        with _lock, deep_recursion():
+            settings = config.load_enclosing(folder, [backend])
+            try:
+                bundle = _bundle(Toolchain(settings, draft=True), translate, found)
+            except Failure as failure:
+                found += failure.diagnostics
+    except ConfigError as error:
+        raise CompileError(str(error)) from None
+    _announce(diagnostics.settle(found, settings.warnings), settings.root)
+    assert bundle is not None
+    return bundle
+
+
+def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]) -> Bundle:
+    frontend, translation = translate(toolchain)
+    if diagnostics.has_errors(translation.diagnostics):
+        raise Failure(*translation.diagnostics)
+    found += translation.diagnostics
+    if not translation.kernels:
+        raise Failure(bug(frontend, "gave neither a kernel nor an error", None))
+    (backend,) = toolchain.backends
+    lowering = Lowering(toolchain, backend)
+    variants = []
+    files: dict[str, bytes] = {}
+    for kernel in translation.kernels:
+        source = Translated.of(kernel, frontend)
+        lowered = lowering.recall(source.encoded) or lowering.lower(source.encoded)
+        found += lowered.warnings
+        files.update(lowered.files)
+        variants.append((source, {backend.name: lowered}))
+    entry = entries.join(variants, "" if isinstance(frontend, str) else frontend.name)
+    return Bundle(entry, lambda code: files[code.file], None)
+
+
+def _announce(found: Sequence[Diagnostic], root: Path) -> None:
+    if diagnostics.has_errors(found):
+        raise CompileError(diagnostics.render(found, root))
+    for diagnostic in found:
+        warnings.warn(diagnostics.render([diagnostic], root), stacklevel=2)

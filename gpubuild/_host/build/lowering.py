@@ -1,0 +1,279 @@
+"""From one variant's IR to one backend's code, through the cache."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Plugin
+from gpubuild.transforms import lower_reports, simplify
+from gpubuild_runtime._format import manifest
+
+from .. import diagnostics
+from ..cache import digests
+from ..cache.store import Entry
+from ..diagnostics import Failure
+from ..plugins.blame import blaming, bug
+from ..plugins.registry import Registered
+from ..plugins.toolchain import Toolchain
+from . import describing, path_remapping, refusals
+
+_NOWHERE = ir.Location("")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """One variant, for one backend."""
+
+    variant: manifest.Variant
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    warnings: tuple[Diagnostic, ...] = ()
+    refusals: tuple[Diagnostic, ...] = ()
+    """Why the backend cannot take it. It then has no stages."""
+    is_new: bool = False
+    """Whether the backend compiled any of it just now."""
+
+
+def encode(kernel: ir.Kernel) -> bytes:
+    """A kernel's IR as the cache keeps it, without what only the manifest needs."""
+    return json.dumps(ir.kernel_to_json(replace(kernel, origin={}, doc=""))).encode()
+
+
+def decode(data: bytes) -> ir.Kernel:
+    return ir.kernel_from_json(json.loads(data))
+
+
+def verify(kernel: ir.Kernel, culprit: Registered[Plugin] | str) -> None:
+    """Refuse invalid IR, as the fault of whoever made it."""
+    if not isinstance(kernel, ir.Kernel):
+        raise Failure(bug(culprit, f"gave {kernel!r:.80} in place of a kernel", None))
+    with blaming(culprit, f"making {kernel.name}", kernel.location):
+        try:
+            ir.verify(kernel)
+        except ir.InvalidIR as error:
+            what = f"gave invalid IR for {kernel.name}: {error}"
+            raise Failure(bug(culprit, what, kernel.location)) from None
+
+
+@contextlib.contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Passes recurse once or more for each level of nesting, and a long `elif` chain is deep."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, 10_000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class Lowering:
+    """Lowers verified kernels for one backend, through the cache. Its methods raise `Failure`."""
+
+    def __init__(self, toolchain: Toolchain, backend: Registered[Backend]) -> None:
+        self.toolchain = toolchain
+        self.backend = backend
+        self.context = toolchain.context(backend)
+        self.identity = toolchain.identity(backend)
+        self.pass_identities = [toolchain.identity(found) for found in toolchain.passes]
+        self.tuning = [entry for entry in toolchain.config.tuning if entry.backend == backend.name]
+        self._tuning_digest = digests.of_json([(*e.key, e.choice) for e in self.tuning])
+
+    def recall(self, encoded: bytes) -> Lowered | None:
+        """The result for exactly this IR, locations included, if the cache has it."""
+        entry = self.toolchain.recall(self.key(encoded))
+        if entry is None:
+            return None
+        variant, names, *reported = entry.record
+        warnings, refused = (tuple(map(diagnostics.from_json, each)) for each in reported)
+        files = dict(zip(names, entry.blobs, strict=True))
+        return Lowered(manifest.Variant.from_json(variant), files, warnings, refused)
+
+    def lower(self, encoded: bytes) -> Lowered:
+        """Lower a kernel that `recall` does not know. Code that has only moved is reused."""
+        with deep_recursion():
+            kernel, originals = path_remapping.make_portable(decode(encoded))
+
+            def restored(found: Sequence[Diagnostic]) -> tuple[Diagnostic, ...]:
+                return tuple(path_remapping.restore(each, originals) for each in found)
+
+            try:
+                with blaming("gpubuild", f"lowering {kernel.name}", kernel.location):
+                    lowered = self._lower(kernel)
+            except Failure as failure:
+                raise Failure(*restored(failure.diagnostics)) from failure.__cause__
+        lowered = replace(
+            lowered, warnings=restored(lowered.warnings), refusals=restored(lowered.refusals)
+        )
+        reported = [[*map(diagnostics.to_json, d)] for d in (lowered.warnings, lowered.refusals)]
+        record = [lowered.variant.to_json(), list(lowered.files), *reported]
+        self.toolchain.remember(self.key(encoded), Entry(record, list(lowered.files.values())))
+        return lowered
+
+    def prepared(self, encoded: bytes) -> ir.Kernel:
+        """A kernel's IR after the project's passes, which is the same for every backend."""
+        with deep_recursion():
+            return self._prepare(path_remapping.make_portable(decode(encoded))[0], [])
+
+    def stages(self, encoded: bytes) -> list[ir.Kernel]:
+        """The IR that the backend is given for a kernel."""
+        with deep_recursion():
+            stages, _ = self._split(self.prepared(encoded), [])
+            return [lower_reports(stage)[0] for stage in stages]
+
+    def key(self, encoded: bytes) -> str:
+        """The cache key of the result for this IR."""
+        content = digests.of_bytes(encoded)
+        tools = self.identity, self.pass_identities, self._tuning_digest
+        return digests.of_json("lowered", content, *tools)
+
+    def _lower(self, kernel: ir.Kernel) -> Lowered:
+        warnings: list[Diagnostic] = []
+        kernel = self._prepare(kernel, warnings)
+        variant = manifest.Variant(describing.parameters(kernel), kernel.index, ())
+        pieces, plan = self._split(kernel, warnings)
+        reporting = [lower_reports(piece) for piece in pieces]
+        plugin = self.backend.plugin
+        if lacks := [each for piece, _ in reporting for each in refusals.beyond(plugin, piece)]:
+            return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
+        stages, files, any_new = [], dict[str, bytes](), False
+        for piece, messages in reporting:
+            try:
+                artifacts, is_new = self.code(piece)
+            except Failure as failure:
+                if not failure.is_about_source:
+                    raise
+                return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
+            artifacts, is_newly_tuned = self._tuned(piece, artifacts)
+            any_new |= is_new or is_newly_tuned
+            code = tuple(describing.code_file(kernel.name, artifact) for artifact in artifacts)
+            files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
+            stages.append(describing.stage(piece, {self.backend.name: code}, messages))
+        plans = {} if plan is None else {self.backend.name: json.loads(json.dumps(plan))}
+        variant = replace(variant, stages=tuple(stages), plans=plans)
+        return Lowered(variant, files, tuple(warnings), is_new=any_new)
+
+    def _prepare(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> ir.Kernel:
+        for found in self.toolchain.passes:
+            with blaming(found, f"running on {kernel.name}", kernel.location):
+                changed = found.plugin.run(kernel, self.toolchain.context(found))
+            verify(changed, found)
+            kernel = changed
+        kernel = simplify(kernel)
+        _report(refusals.divergent_barriers(kernel), warnings)
+        return kernel
+
+    def _split(
+        self, kernel: ir.Kernel, warnings: list[Diagnostic]
+    ) -> tuple[Sequence[ir.Kernel], Any]:
+        if not kernel.results and not any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body)):
+            return [kernel], None
+        from gpubuild._forall import lower
+
+        lowered = lower(kernel, self.backend.plugin.runs_on_gpu)
+        _report(lowered.diagnostics, warnings)
+        for stage in lowered.stages:
+            verify(stage, "gpubuild's lowering of forall loops")
+        return lowered.stages, lowered.plan
+
+    def _tuned(
+        self, kernel: ir.Kernel, artifacts: Sequence[Artifact]
+    ) -> tuple[Sequence[Artifact], bool]:
+        """The artifacts with measured choices in their places, and whether any was compiled."""
+        any_new = False
+        for entry in () if self.toolchain.draft else self.tuning:
+            others = [artifact for artifact in artifacts if artifact.target != entry.target]
+            applies = entry.kernel == kernel.name and len(others) < len(artifacts)
+            if not applies or entry.ir != digest_of(kernel):
+                continue
+            try:
+                chosen, is_new = self.chosen_code(kernel, entry.choice, entry.target)
+            except Failure as failure:
+                if not failure.is_about_source:
+                    raise
+                raise Failure(entry.refused(failure.diagnostics[0].message)) from None
+            note = {"tuned": {"ir": entry.ir, "choice": dict(entry.choice)}}
+            place = [artifact.target for artifact in artifacts].index(entry.target)
+            others[place:place] = [replace(a, details={**a.details, **note}) for a in chosen]
+            artifacts, any_new = others, any_new or is_new
+        return artifacts, any_new
+
+    def chosen_code(
+        self, kernel: ir.Kernel, choice: Choice, target: str
+    ) -> tuple[Sequence[Artifact], bool]:
+        """As `code`, for one of the backend's choices and one target."""
+        plugin = self.backend.plugin
+        content = ir.kernel_to_json(kernel if plugin.embeds_lines else _unplaced(kernel))
+        key = digests.of_json("chosen", content, self.identity, choice, target)
+        if entry := self.toolchain.recall(key):
+            return _artifacts(entry.record, entry.blobs), False
+        with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
+            artifacts = _checked(plugin.compile_choice(kernel, choice, target, self.context))
+        self.toolchain.remember(key, Entry(_described(artifacts), [a.data for a in artifacts]))
+        return artifacts, True
+
+    def code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
+        """A stage's artifacts without tuning, and whether they had to be compiled."""
+        plugin = self.backend.plugin
+        # The frontend's `origin` went in `encode`. A stage's own is meant for the backend.
+        key = digests.of_json("code", ir.kernel_to_json(_unplaced(kernel)), self.identity)
+        locations = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
+        if entry := self.toolchain.recall(key):
+            described, kept = entry.record
+            artifacts = _artifacts(described, entry.blobs)
+            if not plugin.embeds_lines:
+                return artifacts, False
+            old = [diagnostics.location_from_json(place) for place in kept]
+            if old == locations:
+                return artifacts, False
+            moves = dict(zip(old, locations, strict=True))
+            # Statements that shared a place may have parted, which no mapping can express.
+            if [moves[place] for place in old] == locations:
+                with blaming(self.backend, f"relocating {kernel.name}", kernel.location):
+                    return _checked(plugin.relocate(kernel, artifacts, moves, self.context)), False
+        with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
+            artifacts = _checked(plugin.compile(kernel, self.context))
+        described = _described(artifacts)
+        kept = [diagnostics.location_to_json(place) for place in locations if plugin.embeds_lines]
+        self.toolchain.remember(key, Entry([described, kept], [a.data for a in artifacts]))
+        return artifacts, True
+
+
+def digest_of(kernel: ir.Kernel) -> str:
+    """What a measured choice is kept under. Moving the kernel in its file does not change it."""
+    return digests.of_bytes(ir.format_kernel(_unplaced(kernel)).encode())[:16]
+
+
+def _described(artifacts: Sequence[Artifact]) -> list[dict[str, Any]]:
+    return [{k: v for k, v in vars(a).items() if k != "data"} for a in artifacts]
+
+
+def _artifacts(described: Sequence[Mapping[str, Any]], blobs: Sequence[bytes]) -> list[Artifact]:
+    return [Artifact(data=data, **rest) for rest, data in zip(described, blobs, strict=True)]
+
+
+def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
+    warnings += found
+    if diagnostics.has_errors(found):
+        raise Failure(*warnings)
+
+
+def _unplaced(kernel: ir.Kernel) -> ir.Kernel:
+    body = ir.rewrite(kernel.body, lambda statement: (replace(statement, location=_NOWHERE),))
+    return replace(kernel, body=body, location=_NOWHERE)
+
+
+def _checked(artifacts: Sequence[Artifact]) -> list[Artifact]:
+    """A backend's artifacts as they would come back from the cache."""
+    found = list(artifacts)
+    if not found or not all(isinstance(a, Artifact) and isinstance(a.data, bytes) for a in found):
+        raise TypeError("it must give at least one Artifact, whose `data` is bytes")
+    for artifact in found:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]*[A-Za-z0-9]", artifact.format):
+            raise ValueError(f"the format {artifact.format!r} cannot be a file's extension")
+    return [replace(a, details=json.loads(json.dumps(dict(a.details)))) for a in found]

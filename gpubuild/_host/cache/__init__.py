@@ -1,0 +1,1 @@
+"""The build cache, and the digests that its keys are made of."""

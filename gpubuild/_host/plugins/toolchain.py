@@ -1,0 +1,87 @@
+"""The plugins as one build uses them: the context that each is given, and its cache keys."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpubuild.plugin import Backend, Context, Pass, Plugin
+
+from ..cache import digests, identity
+from ..cache.store import Cache, Entry
+from ..project.config import Config
+from .blame import blaming
+from .registry import Registered, installed
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """What every step of one build needs to know. It can be sent to a worker."""
+
+    config: Config
+    import_roots: tuple[Path, ...] = ()
+    draft: bool = False
+    cache: Cache = field(default_factory=Cache.default)
+    _identities: dict[str, str] = field(default_factory=dict, init=False)
+
+    @property
+    def backends(self) -> list[Registered[Backend]]:
+        return [installed().backend(name) for name in self.config.backends]
+
+    @property
+    def passes(self) -> list[Registered[Pass]]:
+        return [installed().ir_pass(name) for name in self.config.passes]
+
+    def context(self, found: Registered[Plugin]) -> Context:
+        return Context(
+            self.config.root,
+            self.config.options(found.name, found.plugin.options),
+            self.cache.plugin_folder(found.name),
+            self.import_roots,
+            self.config.checked,
+            self.draft,
+        )
+
+    def identity(self, found: Registered[Plugin]) -> str:
+        """A digest of all that a plugin's results depend on, apart from what it is given."""
+        if found.name not in self._identities:
+            context = self.context(found)
+            with blaming(found, "giving its version"):
+                version = str(found.plugin.version(context))
+            code = identity.code_digest(found.module, type(found.plugin).__module__)
+            self._identities[found.name] = digests.of_json(
+                found.name, version, code, context.options, context.checked
+            )
+        return self._identities[found.name]
+
+    def recall(self, key: str) -> Entry | None:
+        """A cached result. A draft build prefers a full one, and a full build takes no draft."""
+        return next(self.recall_all(key), None)
+
+    def recall_all(self, key: str) -> Iterator[Entry]:
+        keys = (key, _draft(key)) if self.draft else (key,)
+        return filter(None, map(self.cache.get, keys))
+
+    def remember(self, key: str, entry: Entry) -> None:
+        self.cache.put(_draft(key) if self.draft else key, entry)
+
+    def prepare(self, found: Registered[Plugin]) -> None:
+        # It is only a hint: the work itself reports what is wrong, if the plugin is needed.
+        with contextlib.suppress(Exception, SystemExit):
+            found.plugin.prepare(self.context(found))
+
+    def close(self) -> None:
+        """Have every plugin stop what it has left running."""
+        for found in installed().usable.values():
+            with contextlib.suppress(Exception, SystemExit):
+                found.plugin.close(self.context(found))
+
+    def tool_files(self) -> dict[str, str]:
+        """The files of gpubuild and its plugins that can be edited in place, with their digests."""
+        return identity.editable_files(*(found.module for found in installed().usable.values()))
+
+
+def _draft(key: str) -> str:
+    return digests.of_json("draft", key)

@@ -1,0 +1,1 @@
+"""`gpubuild tune`: measures each backend's choices on recorded launches."""

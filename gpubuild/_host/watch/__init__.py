@@ -1,0 +1,1 @@
+"""`gpubuild watch`: rebuilds a project when its inputs change."""

@@ -1,0 +1,1 @@
+"""Control-flow graphs, and their conversion into the IR's structured statements."""

@@ -1,0 +1,1 @@
+"""Writes LLVM IR in which a vector's lanes are threads."""

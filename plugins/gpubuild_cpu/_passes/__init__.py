@@ -1,0 +1,1 @@
+"""Prepares a kernel for SIMD execution."""

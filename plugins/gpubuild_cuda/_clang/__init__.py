@@ -1,0 +1,1 @@
+"""Has clang turn a `.cu` file into LLVM IR."""

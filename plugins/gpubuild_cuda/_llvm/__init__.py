@@ -1,0 +1,1 @@
+"""Reads LLVM IR and its debug information."""

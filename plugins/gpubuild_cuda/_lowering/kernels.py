@@ -1,0 +1,57 @@
+"""Reads one kernel from a flattened module."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from pathlib import Path
+
+from gpubuild import ir
+from gpubuild.plugin import Context, SourceError
+
+from .._llvm.debug import DebugInformation
+from .._llvm.syntax import Module, demangled
+from .._refusals import Unsupported
+from .function import Function
+from .parameters import kernel_parameters
+from .pools import Pools
+
+_MISREADINGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""How the reading fails when the text is not what any clang that it knows would write."""
+
+
+def read_kernel(
+    module: Module, debug: DebugInformation, symbol: str, file: Path, context: Context
+) -> list[ir.Kernel]:
+    """A kernel, unless it is excluded. Raises `SourceError` or `Pruned`."""
+    header, body = module.kernels[symbol]
+    name, place = demangled(symbol), ir.Location(context.relative(file))
+    try:
+        described = re.findall(r"!dbg (!\d+)", header)[-1]
+        name, place = debug.full_name(described), debug.place_of(described)
+        globs = (glob.replace("::", ".") for glob in context.options["exclude"])
+        if any(fnmatch.fnmatchcase(name, glob) for glob in globs):
+            return []
+        pools = Pools(debug)
+        try:
+            parameters = kernel_parameters(debug, described, module.parameters(header), pools)
+        except Unsupported as error:
+            raise error.at(place, f"{name} cannot take") from None
+        function = Function(module, debug, parameters, pools, body, place)
+        translated = function.translate()
+        kernel = ir.Kernel(
+            name,
+            function.parameters(),
+            translated,
+            place,
+            index=ir.I64,
+            exact=context.options["exact"],
+            lenient_barriers=True,
+        )
+    except Unsupported as error:
+        raise error.at(place) from None
+    except _MISREADINGS as error:
+        message = f"gpubuild cannot read what this clang has made of {name} ({error!r:.200})"
+        remedy = "Install gpubuild[clang]. If that is the clang in use, please report this."
+        raise SourceError(message, place, remedy) from error
+    return [kernel]

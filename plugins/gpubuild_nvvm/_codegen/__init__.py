@@ -1,0 +1,1 @@
+"""Writes NVVM IR."""

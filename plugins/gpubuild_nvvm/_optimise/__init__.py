@@ -1,0 +1,1 @@
+"""The passes that only NVIDIA GPUs need, and the choice of specialisations."""

@@ -1,0 +1,247 @@
+"""Makes a kernel's versions: the general one, and faster ones that are each behind a guard."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.transforms import simplify
+
+from .._codegen.emit import Entry
+from .assumptions import arrays_apart, least_lengths, orders_memory, useful_multiples
+from .branches import join_exits
+from .cloning import narrowed
+from .coarsening import Factors, Merger
+from .full_unroll import flatten_short_loops
+from .licm import hoist_invariants, promote_cells
+from .predication import effects, lower_collectives
+from .ranges import prove_no_wrap
+from .unroll import Unrolled, unroll_loads
+
+_PER_THREAD = ("", " a thread", " for each thread of a block")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The choices that make one special version."""
+
+    merged: Factors = (1, 1)
+    threads_per_unit: int = 0
+    """The least threads for each multiprocessor at which enough are left after merging."""
+    most_threads: int = 1024
+    """The largest block. Loops that load first get all the registers that this leaves a thread."""
+    assume_sizes: bool = False
+    """Whether it may be only for sizes that are multiples of 2 or 4."""
+    ahead: int | None = None
+    """How many words a loop may load ahead, if that is not left to the loop's shape."""
+    at_most: tuple[tuple[int, int], ...] = ()
+    """Arguments, by slot, with the greatest value at which merging is worth it."""
+    block: tuple[int, int, int] | None = None
+    """The one shape of block that it is for, if the kernel itself allows others."""
+
+
+@dataclass(frozen=True)
+class Version:
+    """An entry point, and when a launch may use it. docs/cuda.md describes the guard's keys."""
+
+    entry: Entry
+    guard: Mapping[str, Any] = field(default_factory=dict)
+    merged: Factors = (1, 1)
+    description: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "symbol": self.entry.symbol,
+            "description": self.description,
+            "guard": self.guard,
+            "merged": [*self.merged, 1],
+        }
+
+
+def prepared(kernel: ir.Kernel) -> ir.Kernel:
+    """The kernel in the form that all its versions start from."""
+    if kernel.block:
+        kernel = _with_block(kernel, kernel.block)
+    kernel = flatten_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrowed)))
+    return prove_no_wrap(ir.split_variables(kernel))
+
+
+def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
+    """The kernel for one shape of block, whose extents are then constants."""
+    known = {f"block_dim.{axis}": extent for axis, extent in zip("xyz", block, strict=True)}
+    known |= {f"thread_idx.{axis}": 0 for axis, n in zip("xyz", block, strict=True) if n == 1}
+
+    def change(statement: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(statement, ir.Apply) and statement.operation in known:
+            value = ir.const(ir.I32, known[statement.operation])
+            statement = replace(statement, operation="convert", operands=(value,))
+        yield statement
+
+    body = ir.rewrite(prove_no_wrap(kernel).body, change)
+    return simplify(replace(kernel, body=body, block=block))
+
+
+def _has_whole_warps(kernel: ir.Kernel) -> bool:
+    return kernel.block is not None and math.prod(kernel.block) % ir.WARP_SIZE == 0
+
+
+def _unaliased(kernel: ir.Kernel) -> frozenset[ir.Value]:
+    """The arguments that LLVM may call `noalias`, given that none that is written overlaps another.
+
+    It would move the accesses of such an argument past a barrier, so where threads work together,
+    only those that nobody writes qualify.
+    """
+    atomics = any(isinstance(access, ir.Atomic) for access in ir.accesses(kernel.body))
+    written = ir.written_parameters(kernel) if atomics or ir.is_ordered(kernel.body) else ()
+    arrays = (p for p in kernel.parameters if p.kind != "value" and p.name not in written)
+    return frozenset(() if orders_memory(kernel) else (p.slots[0] for p in arrays))
+
+
+def general_version(kernel: ir.Kernel, symbol: str) -> Version:
+    """The version that is right for every launch, of a `prepared` kernel."""
+    promised = _unaliased(kernel) & {p.slots[0] for p in kernel.parameters if p.restrict}
+    kernel, whole_barriers = lower_collectives(join_exits(kernel), _has_whole_warps(kernel))
+    return Version(Entry(symbol, kernel, unaliased=promised, whole_barriers=whole_barriers))
+
+
+def special_versions(kernel: ir.Kernel, symbol: str, recipes: Iterable[Recipe]) -> list[Version]:
+    """The versions that recipes make of a `prepared` kernel, but for those that gain nothing."""
+    versions: list[Version] = []
+
+    def add(recipe: Recipe, unrolls: bool) -> Version | None:
+        version = _Specialiser(kernel).run(f"{symbol}_v{len(versions) + 1}", recipe, unrolls)
+        if version and all(
+            (v.guard, v.merged) != (version.guard, version.merged) for v in versions
+        ):
+            versions.append(version)
+        return version
+
+    for recipe in recipes:
+        if (version := add(recipe, True)) and "lengths" in version.guard and not recipe.block:
+            add(recipe, False)  # Launches with short loops keep the other gains.
+    return versions
+
+
+class _Specialiser:
+    """Changes a kernel step by step, and notes what each step gains and needs."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._kernel = simplify(hoist_invariants(kernel))
+        self._guard: dict[str, Any] = {}
+        self._gains: list[str] = []
+        self._needs: list[str] = []
+
+    def _note(self, gain: str, need: str, **guard: Any) -> None:
+        self._gains += [gain] if gain else []
+        self._needs += [need] if need else []
+        self._guard |= guard
+
+    def run(self, symbol: str, recipe: Recipe, unrolls: bool) -> Version | None:
+        if recipe.block:
+            self._kernel = _with_block(self._kernel, recipe.block)
+            shape = " by ".join(map(str, recipe.block)).removesuffix(" by 1 by 1")
+            self._note("known block", f"the block is {shape}", block=list(recipe.block))
+        if _counts_lanes(self._kernel) and self._kernel.block is None:
+            self._note("no absent lanes", "the block is whole warps", whole_warps=True)
+        unaliased = self._set_apart()
+        if not (unrolls or self._gains):
+            return None
+        if "apart" in self._guard:
+            self._note("loads pass stores", "")
+        edges = self._merge(recipe) if recipe.merged != (1, 1) else frozenset()
+        if edges is None:
+            return None
+        unrolled = self._unroll(edges, recipe) if unrolls else {}
+        self._kernel = join_exits(prove_no_wrap(self._kernel))
+        multiples = self._widen(recipe)
+        if not self._gains:
+            return None
+        kernel, whole_barriers = lower_collectives(self._kernel, self._has_whole_warps)
+        most = math.prod(kernel.block) if kernel.block else recipe.most_threads
+        roomy = unrolled and (recipe.ahead or all(loop.knows_step for loop in unrolled.values()))
+        rolled = edges.union(unrolled)
+        entry = Entry(
+            symbol, kernel, multiples, unaliased, rolled, whole_barriers, most if roomy else None
+        )
+        condition = f"if {', '.join(self._needs)}" if self._needs else "always"
+        return Version(entry, self._guard, recipe.merged, f"{', '.join(self._gains)}; {condition}")
+
+    @property
+    def _has_whole_warps(self) -> bool:
+        return _has_whole_warps(self._kernel) or "whole_warps" in self._guard
+
+    def _set_apart(self) -> frozenset[ir.Value]:
+        kernel = self._kernel
+        if not (arrays := arrays_apart(kernel)):
+            return frozenset()
+        self._kernel = simplify(promoted := promote_cells(kernel))
+        written = ir.written_parameters(kernel)
+        arrays = [p for p in arrays if not p.restrict]
+        names = " or ".join(p.name for p in arrays if p.name in written and len(arrays) > 1)
+        spans: dict[str, list[list[int]]] = {"apart": []}
+        for p in arrays if names else ():
+            key = "pointers_apart" if p.kind == "pointer" else "apart"
+            extents = [] if p.kind == "pointer" else [len(p.slots) - 1, p.type.size]
+            slot = kernel.slots.index(p.slots[0])
+            spans.setdefault(key, []).append([slot, *extents, p.name in written])
+        gain = "totals in registers" if promoted.body != kernel.body else ""
+        self._note(gain, names and f"no array overlaps {names}", **spans)
+        return _unaliased(kernel)
+
+    def _merge(self, recipe: Recipe) -> frozenset[ir.Label] | None:
+        merger = Merger(self._kernel, recipe.merged, self._has_whole_warps)
+        if not (made := merger.is_possible and merger.merged()):
+            return None
+        merged, whole_grid = made
+        self._kernel = hoist_invariants(merged)
+        shape = "{} by {}".format(*recipe.merged)
+        self._note(
+            f"{shape} blocks in one",
+            "the grid is large" + f" and divides by {shape}" * whole_grid,
+            threads_per_unit=recipe.threads_per_unit,
+            whole_grid=whole_grid,
+        )
+        for slot, most in recipe.at_most:
+            self._note("", f"{merged.slots[slot].name} is at most {most}", at_most=recipe.at_most)
+        return frozenset({merger.edge_loop})
+
+    def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> dict[ir.Label, Unrolled]:
+        before = self._kernel
+        self._kernel, loops = unroll_loads(
+            before, "apart" in self._guard, edges, recipe.ahead, recipe.merged != (1, 1)
+        )
+        # An inner loop is unrolled no further than libNVVM would, and gains only by wide accesses.
+        if any(not loop.is_inner for loop in loops.values()):
+            self._note("loads first", "")
+        # The registers that such a loop holds would only cost a launch that never enters it.
+        if recipe.merged == (1, 1) and (lengths := least_lengths(before, loops.values())):
+            bounds = (
+                f"{before.slots[slot].name} is at least {least}" + _PER_THREAD[per_thread]
+                for slot, least, per_thread in lengths
+            )
+            self._note("", " or ".join(bounds), lengths=lengths)
+        return loops
+
+    def _widen(self, recipe: Recipe) -> dict[ir.Value, int]:
+        slots = self._kernel.slots
+        if multiples := useful_multiples(self._kernel, recipe.assume_sizes):
+            needs = ", ".join(_describe_multiple(slot, k) for slot, k in multiples.items())
+            pairs = [[slots.index(slot), k] for slot, k in multiples.items()]
+            self._note("wide accesses", needs, multiples=pairs)
+        return multiples
+
+
+def _counts_lanes(kernel: ir.Kernel) -> bool:
+    return any(
+        isinstance(s, ir.Apply) and s.result is not None and effects(s) and s.operation != "ballot"
+        for s in ir.walk(kernel.body)
+    )
+
+
+def _describe_multiple(slot: Any, multiple: int) -> str:
+    if isinstance(slot.type, ir.Pointer):
+        return f"{slot.name} is aligned to {multiple} bytes"
+    return f"{slot.name} is a multiple of {multiple}"

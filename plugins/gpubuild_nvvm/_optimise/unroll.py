@@ -1,0 +1,264 @@
+"""Unrolls loops that wait for memory, and starts the loads of several iterations together.
+
+The unrolled loop runs for as long as none of its next iterations would leave, and the loop as it
+was written does the rest. So no load is made that the source does not make, and every other
+operation stays in its order.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from gpubuild import ir
+from gpubuild.transforms import simplify
+
+from .cloning import Cloner, drop_no_wrap, escapes, exit_test, is_global, written_variables
+from .ordering import Aliases, loads_first
+from .ranges import NEGATED
+
+_REGISTERS = 32
+"""How many words a loop may load ahead. One whose step is unknown gets half: that is the shape of
+a loop over a grid which just fills the GPU, so that more registers would leave blocks waiting."""
+_MAX_STATEMENTS = 480
+_FEWEST_COPIES = 4
+"""libNVVM makes this many by itself. An inner loop gets no more, since it is often short."""
+_USUAL_COPIES = 16
+_MAX_COPIES = 32
+_ENOUGH_WORDS = 4
+"""A loop that loads more in each iteration needs threads, more than it needs loads ahead."""
+_SHORT_LOOP = 32
+"""libNVVM unrolls so short a constant loop wholly, which keeps local arrays in registers."""
+_MIRRORED = {"gt": "lt", "ge": "le"}
+
+_Counter: TypeAlias = tuple[ir.Variable, str, ir.Value, ir.Value]
+"""For a loop that goes on while `counter < limit` or `<=`: those three, and the step."""
+
+
+class Unrolled(NamedTuple):
+    """What is known of a new loop."""
+
+    copies: int
+    counters: list[tuple[ir.Value, ir.Value]]
+    """Each counter's limit and step. In the loop the step is positive, and does not wrap."""
+    is_inner: bool
+
+    @property
+    def knows_step(self) -> bool:
+        return any(isinstance(step, ir.Const) for _, step in self.counters)
+
+
+def unroll_loads(
+    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label], ahead: int | None, is_merged: bool
+) -> tuple[ir.Kernel, dict[ir.Label, Unrolled]]:
+    """The kernel, and its new loops.
+
+    With `apart`, no two arguments overlap. Loops inside those of `spared` are left alone.
+    """
+    made: dict[ir.Label, Unrolled] = {}
+    aliases = Aliases(kernel, apart)
+
+    def unroll(body: ir.Body, most: int) -> ir.Body:
+        done: list[ir.Statement] = []
+        for statement in body:
+            if not isinstance(statement, ir.Loop):
+                statement = ir.map_bodies(statement, partial(unroll, most=most))
+            elif statement.label not in spared:
+                loop = _Loop(statement)
+                for count in loop.counts(aliases, most, ahead, is_merged):
+                    label, before = loop.unrolled(count)
+                    made[label] = Unrolled(count, loop.counters(), most < _MAX_COPIES)
+                    done += before
+                statement = ir.map_bodies(statement, partial(unroll, most=_FEWEST_COPIES))
+            done.append(statement)
+        return tuple(done)
+
+    def reorder(statement: ir.Statement) -> Iterator[ir.Statement]:
+        if isinstance(statement, ir.Loop) and statement.label in made:
+            count, counters, _ = made[statement.label]
+            steps = [step for _, step in counters]
+            conflict = partial(aliases.same_element, steps=steps, count=count)
+            statement = replace(statement, body=loads_first(statement.body, conflict))
+        yield statement
+
+    body = unroll(kernel.body, _MAX_COPIES)
+    if not made:
+        return kernel, made
+    # Splitting leaves the writes of all but the last copy unread, so that they go.
+    kernel = simplify(ir.split_variables(simplify(replace(kernel, body=body))))
+    aliases = Aliases(kernel, apart)
+    return replace(kernel, body=ir.rewrite(kernel.body, reorder)), made
+
+
+def short_length(loop: ir.Loop) -> int | None:
+    """About how many times a loop runs, if it is so short and constant that it will vanish."""
+    return _Loop(loop).short_length()
+
+
+def counters(loop: ir.Loop) -> list[_Counter]:
+    """The variables that a loop steps and tests."""
+    return _Loop(loop).counted()
+
+
+def load_words(load: ir.Load) -> int:
+    """The registers that a load fills."""
+    return -(-ir.scalar_type(load.result).size // 4)
+
+
+class _Loop:
+    def __init__(self, loop: ir.Loop) -> None:
+        self._loop = loop
+        self._made = ir.definitions(loop.body)
+        self._tests = [test for s in loop.body if (test := exit_test(s))]
+        self._work = tuple(s for s in loop.body if not exit_test(s))
+        self._writes = Counter(s.variable for s in ir.walk(self._work) if isinstance(s, ir.Write))
+
+    def _slice(self, values: list[ir.Value]) -> ir.Body | None:
+        """The arithmetic that gives these values in every iteration, if nothing else does."""
+        needed: set[int] = set()
+        pending = [self._made[value] for value in values if value in self._made]
+        while pending:
+            if id(statement := pending.pop()) in needed:
+                continue
+            needed.add(id(statement))
+            if isinstance(statement, ir.Read):
+                pending += (s for s in self._work if statement.variable in written_variables(s))
+            elif ir.is_pure(statement) or isinstance(statement, ir.Write):
+                pending += (self._made[v] for v in ir.operands(statement) if v in self._made)
+            else:
+                return None
+        return tuple(statement for statement in self._work if id(statement) in needed)
+
+    def counts(self, aliases: Aliases, most: int, ahead: int | None, is_merged: bool) -> list[int]:
+        """How many iterations to run as one, in each new loop."""
+        knows_step = any(isinstance(step, ir.Const) for _, step in self.counters())
+        words = self._words(aliases)
+        if ahead is None and words > _ENOUGH_WORDS and not is_merged:
+            return []
+        if ahead is None:
+            ahead = _REGISTERS if knows_step else _REGISTERS // 2
+        size = sum(1 for _ in ir.walk(self._work))
+        count = words and min(ahead // words, _MAX_STATEMENTS // size, most)
+        count = 1 << max(count, 1).bit_length() - 1
+        # A thread that walks one element at a time has a long way to go, and few others beside it.
+        if count > _USUAL_COPIES and not any(
+            getattr(s, "value", 0) == 1 for _, s in self.counters()
+        ):
+            count = _USUAL_COPIES
+        # libNVVM unrolls what is left over only if it knows the step.
+        if count > _FEWEST_COPIES and not knows_step:
+            return [count, _FEWEST_COPIES]
+        return [count] if count >= _FEWEST_COPIES else []
+
+    def _words(self, aliases: Aliases) -> int:
+        """How many an iteration could load ahead. 0 if the loop cannot be unrolled."""
+        inside = list(ir.walk(self._work))
+        if (
+            not self._tests
+            or any(isinstance(statement, ir.Loop) for statement in inside)
+            or escapes(*self._work)
+            or ir.is_ordered(self._work)
+            or self._slice([condition for condition, _ in self._tests]) is None
+            or self.short_length()
+        ):
+            return 0
+        writes = [a.address for a in ir.accesses(self._work) if not isinstance(a, ir.Load)]
+        return sum(
+            load_words(s)
+            for s in self._work
+            if isinstance(s, ir.Load)
+            and is_global(s)
+            and not self._made.keys().isdisjoint(ir.operands(s))
+            and all(w == s.address or not aliases.same_memory(w, s.address) for w in writes)
+        )
+
+    def counters(self) -> list[tuple[ir.Value, ir.Value]]:
+        return [counted[2:] for counted in self.counted()]
+
+    def counted(self) -> list[_Counter]:
+        return [counted for test in self._tests if (counted := self._counted(*test))]
+
+    def short_length(self) -> int | None:
+        for test in self._tests:
+            match self._counted(*test):
+                case (_, _, ir.Const(_, limit), ir.Const(_, step)) if step > 0:
+                    if (length := max(int(limit // step), 1)) <= _SHORT_LOOP:
+                        return length
+        return None
+
+    def _counted(self, condition: ir.Value, stays: bool) -> _Counter | None:
+        test = self._made.get(condition)
+        if not isinstance(test, ir.Apply) or test.operation not in NEGATED:
+            return None
+        name = test.operation if stays else NEGATED[test.operation]
+        counter, limit = test.operands
+        if name in ("gt", "ge"):
+            name, counter, limit = _MIRRORED[name], limit, counter
+        read = self._made.get(counter)
+        if not isinstance(read, ir.Read) or limit in self._made or self._writes[read.variable] != 1:
+            return None
+        for write in self._work:
+            if isinstance(write, ir.Write) and write.variable is read.variable:
+                match self._made.get(write.value):
+                    case ir.Apply(_, "add" | "add_nowrap", (a, b)) if counter in (a, b):
+                        step = b if a is counter else a
+                        if step not in self._made and ir.scalar_type(step).is_integer:
+                            return read.variable, name, limit, step
+        return None
+
+    def unrolled(self, count: int) -> tuple[ir.Label, ir.Body]:
+        """The loop that goes before this one. Its own counters keep their wider steps known."""
+        b = ir.Builder(self._loop.location)
+        variables = [v for v in ir.variables(self._work) if v in self._writes]
+        own = {variable: b.variable(b.read(variable), variable.name) for variable in variables}
+        bounds, others = [], []
+        for test in self._tests:
+            if counted := self._counted(*test):
+                counter, name, limit, step = counted
+                bounds.append((own[counter], _last_start(b, name, limit, step, count)))
+            else:
+                others.append(test)
+        with b.loop() as label:
+            whole = self._stays(b, own, others, count)
+            for counter, bound in bounds:
+                whole = b.apply("and", whole, b.apply("lt", b.read(counter), bound))
+            with b.when(b.apply("not", whole)):
+                b.leave(label)
+            for _ in range(count):
+                b.emit(*Cloner(lambda thing: own.get(thing, thing)).body(self._work))
+        for variable in variables:
+            b.write(variable, b.read(own[variable]))
+        return label, b.finish()
+
+    def _stays(
+        self,
+        b: ir.Builder,
+        own: dict[ir.Variable, ir.Variable],
+        tests: list[tuple[ir.Value, bool]],
+        count: int,
+    ) -> ir.Value:
+        """Whether all these tests pass for `count` iterations, by a dry run of their arithmetic."""
+        # It may run past the loop's end, where a promise not to wrap no longer holds.
+        dry_run = self._slice([condition for condition, _ in tests]) or ()
+        trial = {v: b.variable(b.read(own[v])) for v in ir.variables(dry_run) if v in own}
+        stays: ir.Value = ir.TRUE
+        for _ in range(count):
+            cloner = Cloner(lambda thing: trial.get(thing, thing))
+            for statement in cloner.body(dry_run):
+                b.emit(*drop_no_wrap(statement))
+            for condition, wanted in tests:
+                value = cloner.of(condition)
+                stays = b.apply("and", stays, value if wanted else b.apply("not", value))
+        return stays
+
+
+def _last_start(b: ir.Builder, name: str, limit: ir.Value, step: ir.Value, count: int) -> ir.Value:
+    """What a counter must be below for `count` more iterations to pass its test."""
+    scalar = ir.scalar_type(limit)
+    span = b.apply("sub", b.apply("mul", step, count - 1), int(name == "le"))
+    usable = b.apply("and", b.apply("gt", step, 0), b.apply("le", step, scalar.maximum // count))
+    usable = b.apply("and", usable, b.apply("ge", limit, b.apply("add", span, scalar.minimum)))
+    return b.apply("select", usable, b.apply("sub", limit, span), scalar.minimum)

@@ -1,0 +1,1 @@
+"""libNVVM and ptxas."""

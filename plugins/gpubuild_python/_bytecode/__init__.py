@@ -1,0 +1,1 @@
+"""Reads CPython's bytecode into one form for every version."""

@@ -1,0 +1,1 @@
+"""Interprets bytecode abstractly, writing IR as it goes."""

@@ -1,0 +1,210 @@
+"""Calls of everything but helpers, and what to say about a function that a kernel cannot call."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import math
+import typing
+from collections.abc import Hashable, Mapping, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+import gpubuild as gb
+from gpubuild import ir
+from gpubuild.plugin.python import is_library, is_record_class
+
+from .._importing import Absent
+from .._library.annotations import datatype, make_record
+from .._library.attributes import suggestion
+from .._library.functions import OWN_MODULES, Function
+from .._library.intrinsics import INTRINSICS
+from .._values.captures import capture, complex_refusal, scalar_of
+from .._values.emitter import Emitter
+from .._values.enums import as_member
+from .._values.kinds import Intrinsic, Method, Record, Refusal, Value, describe, plural, usable
+from .._values.methods import special_method
+from .._values.numbers import WHOLE_ARRAY_REMEDY, convert, integer, numeric, truth, wrap
+
+_MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
+_METHODS: dict[Any, str] = {
+    function: f"__{function.__name__}__"
+    for function in (abs, round, divmod, int, float, math.floor, math.ceil, math.trunc)
+}
+"""The functions that a record can have a method for."""
+
+
+def call(
+    out: Emitter, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    if isinstance(usable(callee), Function):
+        return out.inline(callee, *arguments, **keywords)
+    if isinstance(callee, Method):
+        return call(out, callee.function, (callee.owner, *arguments), keywords)
+    if isinstance(callee, Intrinsic):
+        return _run(out, callee.handler, callee.name, arguments, keywords)
+    if callable(callee) and isinstance(callee, Hashable) and callee in INTRINSICS:
+        return _run(out, INTRINSICS[callee], callee, arguments, keywords)
+    if isinstance(callee, FunctionType) and (
+        callee.__module__ in OWN_MODULES or not is_library(callee.__module__)
+    ):
+        return out.inline(callee, *arguments, **keywords)
+    if is_record_class(callee):
+        return _construct(out, callee, arguments, keywords)
+    if isinstance(callee, typing.NewType):
+        return _run(out, lambda out, value, /: value, callee.__name__, arguments, keywords)
+    if scalar_of(callee):
+        return _run(out, functools.partial(_convert, callee), callee, arguments, keywords)
+    if isinstance(callee, functools.partial):
+        given = {name: capture(out, value, name) for name, value in callee.keywords.items()}
+        first = capture(out, callee.args, "an argument")
+        return call(out, callee.func, (*first, *arguments), given | dict(keywords))
+    if isinstance(callee, MethodType) and not is_library(callee.__module__):
+        owner = capture(out, callee.__self__, "self")
+        return call(out, callee.__func__, (owner, *arguments), keywords)
+    if method := special_method(callee, "__call__") or _own_call(out, callee):
+        return out.inline(method, callee, *arguments, **keywords)
+    raise _not_callable(callee)
+
+
+def _own_call(out: Emitter, callee: Value) -> FunctionType | None:
+    """The `__call__` of an object whose class the project defines."""
+    if isinstance(callee, type | gb.Kernel | Absent):
+        return None
+    method = inspect.getattr_static(type(callee), "__call__", None)
+    if not isinstance(method, FunctionType) or is_library(method.__module__):
+        return None
+    out.findings.looks_inside = True
+    return method
+
+
+def _name(callee: Any) -> str:
+    if isinstance(callee, str):
+        return callee
+    name = getattr(callee, "__name__", type(callee).__name__)
+    if own := next((own for own in dir(gb) if getattr(gb, own) is callee), None):
+        return f"gb.{own}"
+    owner = type(getattr(callee, "__self__", None)).__module__
+    module = getattr(callee, "__module__", None) or owner
+    if isinstance(callee, np.ufunc) or module.startswith("numpy"):
+        return ".".join(("np", *[p for p in module.split(".") if p in ("random", "linalg")], name))
+    is_plain = module == "builtins" or callee is open or not is_library(module)
+    return name if is_plain else f"{module.partition('.')[0].lstrip('_')}.{name}"
+
+
+def _run(
+    out: Emitter,
+    handler: Any,
+    callee: Any,
+    arguments: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> Value:
+    for argument in (*arguments, *keywords.values()):
+        usable(argument)
+    if arguments and (name := _METHODS.get(callee)) and (own := special_method(arguments[0], name)):
+        return out.inline(own, *arguments, **keywords)
+    try:
+        return handler(out, *arguments, **keywords)
+    except TypeError:
+        signature = inspect.signature(handler)
+        try:
+            signature.bind(out, *arguments, **keywords)
+        except TypeError:
+            raise _wrong_arguments(_name(callee), signature, arguments, keywords) from None
+        raise
+
+
+def _wrong_arguments(
+    name: str,
+    signature: inspect.Signature,
+    arguments: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> Refusal:
+    parameters = list(signature.parameters.values())[1:]
+    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if unknown := [keyword for keyword in keywords if keyword not in named]:
+        message = f"`{name}` takes no argument `{unknown[0]}` in a kernel"
+        return Refusal(message, suggestion(unknown[0], named))
+    shown = signature.replace(
+        parameters=[p.replace(annotation=p.empty) for p in parameters],
+        return_annotation=signature.empty,
+    )
+    given = plural(len(arguments) + len(keywords), "argument")
+    return Refusal(
+        f"`{name}` cannot take {given}", f"Write `{name}{str(shown).replace(', /', '')}`."
+    )
+
+
+def _convert(kind: Any, out: Emitter, value: Value = 0, /) -> Value:
+    if isinstance(kind, enum.EnumType):
+        return as_member(integer(out, value, f"a value of {kind.__name__}"), kind)
+    if isinstance(value, str):
+        try:
+            number = float(value)
+        except ValueError:
+            raise Refusal(f"{value!r} is not a number") from None
+        if kind is float:
+            return number
+        value = number
+    scalar = datatype(out, kind)
+    assert isinstance(scalar, ir.Scalar)
+    return wrap(truth(out, value)) if scalar is ir.BOOL else convert(out, numeric(value), scalar)
+
+
+def _construct(
+    out: Emitter, kind: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Record:
+    name, fields = kind.__name__, kind._fields
+    if any("__new__" in vars(base) and "_fields" not in vars(base) for base in kind.__mro__[:-2]):
+        raise Refusal(
+            f"a kernel cannot use the `__new__` of {name}", "Make the record in a plain function."
+        )
+    if len(arguments) > len(fields):
+        raise Refusal(f"{name} has {plural(len(fields), 'field')}, but is given {len(arguments)}")
+    given = dict(zip(fields, arguments, strict=False))
+    for keyword in keywords:
+        if keyword not in fields:
+            raise Refusal(f"{name} has no field `{keyword}`", suggestion(keyword, fields))
+        if keyword in given:
+            raise Refusal(f"{name} is given `{keyword}` twice")
+    defaults = {field: capture(out, value, field) for field, value in kind._field_defaults.items()}
+    given = {**defaults, **given, **keywords}
+    if missing := [field for field in fields if field not in given]:
+        raise Refusal(f"{name} needs the field `{missing[0]}`")
+    return make_record(out, kind, tuple(given[field] for field in fields))
+
+
+def _not_callable(callee: Value) -> Refusal:
+    if isinstance(callee, gb.Kernel):
+        return Refusal(
+            "a kernel cannot call another kernel",
+            "Put the shared code in a plain function, without `@gb.kernel`, and call it from both.",
+        )
+    if not callable(callee):
+        return Refusal(f"{describe(callee)} cannot be called")
+    if callee is complex:
+        return complex_refusal()
+    name = _name(callee)
+    remedy = "A kernel can call your own plain functions, `math`, NumPy's ufuncs and `gb`."
+    if name.removeprefix("np.").removesuffix("_like") in _MAKERS.split() or callee is list:
+        remedy = (
+            "For a thread's own array use `gb.local(type, shape)`, and for a block's "
+            "`gb.shared(type, shape)`. Pass larger ones as arguments."
+        )
+    elif "random." in name:
+        remedy = "Use `gb.random_uniform(seed, index)` or `gb.random_normal(seed, index)`."
+    elif name in ("np.sum", "np.min", "np.max", "np.any", "np.all"):
+        remedy = (
+            f"In one thread, write `{name.removeprefix('np.')}(...)`. To share the work between "
+            "threads, write a `gb.forall` loop."
+        )
+    elif name.startswith("np."):
+        remedy = WHOLE_ARRAY_REMEDY
+    elif isinstance(callee, type) and not is_library(callee.__module__):
+        remedy = "Make the class a `typing.NamedTuple`."
+    elif hasattr(callee, "__wrapped__"):
+        remedy = "A decorator wraps it. Call the plain function."
+    return Refusal(f"a kernel cannot call `{name}`", remedy)

@@ -1,0 +1,142 @@
+"""The operations that take values from the stack and give one, with no effect on control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .._library.arrays import set_attribute, set_subscript, subscript
+from .._library.attributes import attribute
+from .._library.comparisons import compare
+from .._library.introspection import match_class
+from .._library.operators import unary, written_binary
+from .._library.series import all_items, generated_items, iterate, series_of
+from .._library.text import concatenate, text_of
+from .._values.emitter import Emitter
+from .._values.kinds import (
+    POISON,
+    Generator,
+    Literal,
+    Maybe,
+    Refusal,
+    Unusable,
+    Value,
+    describe,
+    items_of,
+    plural,
+    usable,
+)
+from .._values.methods import iterated_items
+
+
+def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    result = compare(out, symbol, left, right)
+    out.last_comparison = result, left, symbol, right
+    return result
+
+
+def _list(out: Emitter, items: tuple[Value, ...]) -> Literal:
+    refusal = Refusal(
+        "a kernel cannot make a list",
+        "Use a tuple for values that stay as they are, or `gb.local(type, size)` for an array.",
+        out.location,
+    )
+    return Literal(refusal, items)
+
+
+def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Literal:
+    if has_tuple_of_keys:
+        items = tuple(each for pair in zip(items[-1], items[:-1], strict=True) for each in pair)
+    remedy = "Use a NamedTuple for named values, or an array for a table."
+    return Literal(Refusal("a kernel cannot make a dict", remedy, out.location), items, True)
+
+
+def passed(value: Value) -> Value:
+    """An argument. A list that is written in the call is as good as a tuple."""
+    if isinstance(value, Literal) and not value.is_dict:
+        return value.items
+    return value if isinstance(value, Maybe) else usable(value)
+
+
+def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
+    """The items of something that follows a star, or is unpacked."""
+    if isinstance(value, Literal) and not value.is_dict:
+        return value.items
+    if isinstance(value, Generator):
+        return generated_items(out, value)
+    if (items := iterated_items(value)) is not None:
+        return items
+    try:
+        series = series_of(out, usable(value))
+    except Refusal:
+        if isinstance(value, Unusable):
+            raise
+        raise Refusal(f"{describe(value)} cannot be unpacked") from None
+    if (items := all_items(out, series)) is None:
+        raise Refusal(
+            f"{describe(value)} cannot be unpacked, because its length is not known at build time",
+            "Index it, as in `x, y = a[i, 0], a[i, 1]`.",
+        )
+    return items
+
+
+def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[Value]:
+    """The targets of an assignment, the first last."""
+    (before, after), items = counts, spread(out, value)
+    if len(items) != before if after is None else len(items) < before + after:
+        least = "" if after is None else "at least "
+        raise Refusal(
+            f"this needs {least}{plural(before + (after or 0), 'item')}, but is given {len(items)}"
+        )
+    if after is not None:
+        end = len(items) - after
+        items = (*items[:before], items[before:end], *items[end:])
+    return list(reversed(items))
+
+
+def _extend(out: Emitter, _: None, started: Literal, more: Value) -> Literal:
+    return Literal(started.refusal, (*started.items, *spread(out, more)))
+
+
+def _append(out: Emitter, _: None, started: Literal, item: Value) -> Literal:
+    return Literal(started.refusal, (*started.items, usable(item)))
+
+
+def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
+    if reason:
+        raise Refusal(*reason)
+    return POISON
+
+
+EXPRESSIONS: dict[str, Callable[..., Any]] = {
+    "binary": written_binary,
+    "unary": unary,
+    "compare": _compare,
+    "attribute": lambda out, name, owner: attribute(out, owner, name),
+    "subscript": lambda out, _, owner, index: subscript(out, owner, index)[0],
+    "set_attribute": set_attribute,
+    "set_subscript": lambda out, _, *operands: set_subscript(out, *operands),
+    "tuple": lambda out, _, *items: items,
+    "list": lambda out, _, *items: _list(out, items),
+    "dict": _dict,
+    "slice": lambda out, _, *bounds: slice(*bounds),
+    "format": lambda out, conversion, value, form="": text_of(out, value, form, conversion),
+    "join": lambda out, _, *parts: concatenate(text_of(out, part) for part in parts),
+    "iterate": lambda out, _, iterable: iterate(out, iterable),
+    "append": _append,
+    "extend": _extend,
+    "freeze": lambda out, _, started: started.items,
+    "is_sequence": lambda out, _, subject: items_of(subject) is not None,
+    "length": lambda out, _, subject: len(items_of(subject) or ()),
+    "match_class": match_class,
+    "refuse": _refuse,
+}
+
+TAKE_POISON = frozenset({"store", "refuse", "function", "equip"})
+"""The operations that have work to do even if an operand has been refused."""
+
+TAKE_UNUSABLE = TAKE_POISON | {"append", "extend", "freeze", "unpack", "call", "spread_call"}
+"""The operations that can be given a list, or a value that differs by path."""
+
+TAKE_MAYBE = TAKE_UNUSABLE | {"compare", "unary", "tuple", "match_class"}
+"""The operations that can be given a value that may be None."""

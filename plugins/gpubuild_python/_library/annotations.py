@@ -1,0 +1,192 @@
+"""What annotations mean: the types of parameters, and conversions of locals and results."""
+
+from __future__ import annotations
+
+import enum
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import gpubuild as gb
+from gpubuild import ir
+from gpubuild.plugin.python import datatype_of, is_record_class
+
+from .._values.captures import field_types, require_few_fields, scalar_of
+from .._values.emitter import Emitter
+from .._values.enums import as_member, enum_of
+from .._values.kinds import (
+    Array,
+    Choice,
+    Maybe,
+    Number,
+    Record,
+    Refusal,
+    Value,
+    describe,
+    items_of,
+    usable,
+)
+from .._values.numbers import common, is_numeric, kind_of, numeric, storable, widen
+from .arrays import as_array
+
+RANKS: dict[Any, int] = {gb.Array: 1, gb.Array2D: 2, gb.Array3D: 3, gb.Array4D: 4}
+
+Bindings = Mapping[TypeVar, Any]
+
+
+def plain(hint: Any, bindings: Bindings) -> Any:
+    """An annotation without its aliases and wrappers, and with a type variable's present type."""
+    if isinstance(hint, type):
+        return hint
+    if isinstance(hint, TypeVar):
+        return bindings.get(hint, hint)
+    if type(hint).__name__ == "TypeAliasType":
+        return plain(hint.__value__, bindings)
+    if typing.get_origin(hint) in (typing.Annotated, typing.Final):
+        return plain(typing.get_args(hint)[0], bindings)
+    return hint
+
+
+def array_form(hint: Any, bindings: Bindings) -> tuple[Any, int] | None:
+    """The element type and the rank that an annotation gives, if it is an array's."""
+    origin = typing.get_origin(hint)
+    return (plain(typing.get_args(hint)[0], bindings), RANKS[origin]) if origin in RANKS else None
+
+
+def datatype(out: Emitter, kind: Any) -> ir.DataType:
+    """The layout of a type that the kernel names."""
+    if not isinstance(kind, type) and scalar_of(kind) is None:
+        raise Refusal(
+            f"a type is needed here, and this is {describe(kind)}",
+            "Write a scalar type such as `gb.f32`, or a NamedTuple class.",
+        )
+    if is_record_class(kind):
+        require_few_fields(kind)
+    try:
+        found = out.integer if kind is int else datatype_of(kind)
+    except (TypeError, NameError) as error:
+        raise Refusal(str(error)) from None
+    out.names_f64 |= any(leaf.type is ir.F64 for leaf in ir.leaves(found))
+    return found
+
+
+def type_variables(hint: Any) -> list[TypeVar]:
+    hint = plain(hint, {})
+    if isinstance(hint, TypeVar):
+        return [hint]
+    return [found for argument in typing.get_args(hint) for found in type_variables(argument)]
+
+
+def element_type(array: Array) -> Any:
+    """The Python type of an array's elements."""
+    return array.record or array.pointer.element.dtype.type
+
+
+def bind_types(
+    out: Emitter, hints: Mapping[str, Any], arguments: Mapping[str, Value], outer: Bindings
+) -> Bindings:
+    """The types that a helper's type variables have in one call."""
+    bindings = dict(outer)
+    scalars: dict[TypeVar, list[Value]] = {}
+    elements: dict[TypeVar, Any] = {}
+    for name, value in arguments.items():
+        hint = plain(hints.get(name), {})
+        for variable in type_variables(hint):
+            bindings.pop(variable, None)
+            if array_form(hint, {}) and (array := as_array(out, value)):
+                elements[variable] = element_type(array)
+            elif hint is variable and isinstance(value, Number) and not value.weak:
+                scalars.setdefault(variable, []).append(value)
+    for variable, values in scalars.items():
+        bindings[variable] = common([kind_of(out, value) for value in values]).type.dtype.type
+    return bindings | elements
+
+
+def conform(
+    out: Emitter, value: Value, hint: Any, bindings: Bindings, place: str, fixes: bool = True
+) -> Value:
+    """A value as the type that its place is annotated with. Unknown annotations change nothing.
+
+    Unless the annotation `fixes` the type, a weak constant stays weak as an `int` or a `float`.
+    """
+    hint = plain(hint, bindings)
+    if isinstance(hint, enum.EnumType) and enum_of(value) is hint:
+        return value
+    if isinstance(value, Maybe) and (hint in (None, Any) or type(None) in typing.get_args(hint)):
+        return value
+    usable(value)
+    if scalar_of(hint):
+        if value is None and not fixes:  # As the default of `limit: int = None`.
+            return value
+        scalar = datatype(out, hint) if fixes or not _stays_weak(value, hint) else None
+        if not isinstance(scalar, ir.Scalar):
+            return float(value) if hint is float and isinstance(value, int) else value
+        if isinstance(value, Array):
+            raise Refusal(f"{place} is annotated as {scalar}, and is given {describe(value)}")
+        if hint is int and not fixes:
+            _notice_narrowing(out, value, place)
+        return as_member(widen(out, storable(out, value, scalar, place)), hint)
+    items, wanted = items_of(value), typing.get_args(hint)
+    if is_record_class(hint):
+        if isinstance(value, Record) and issubclass(value.kind, hint):
+            return value
+        if isinstance(value, Record) and value.kind._fields == hint._fields:  # From a table.
+            return make_record(out, hint, value.items)
+        if isinstance(value, tuple) and len(value) == len(hint._fields):
+            return make_record(out, hint, value)
+        raise Refusal(f"{place} is annotated as {hint.__name__}, and is given {describe(value)}")
+    if typing.get_origin(hint) is tuple:
+        if items is not None and wanted[-1:] == (...,):
+            wanted = wanted[:1] * len(items)
+        if items is None or len(items) != len(wanted):
+            expected = "a tuple" if ... in wanted else describe(wanted)
+            raise Refusal(f"{place} is annotated as {expected}, and is given {describe(value)}")
+        pairs = zip(items, wanted, strict=True)
+        return tuple(conform(out, item, own, bindings, place, fixes) for item, own in pairs)
+    if form := array_form(hint, bindings):
+        _check_array(out, value, *form, place)
+    return value
+
+
+def _notice_narrowing(out: Emitter, value: Value, place: str) -> None:
+    """In Python, `int` on a helper says only that it takes integers. Here it cuts wider ones."""
+    if isinstance(value, Number) and value.type.is_integer and value.type.bits > out.integer.bits:
+        low, high = out.bounds(value.value)
+        if low < out.integer.minimum or high > out.integer.maximum:
+            out.warn(
+                f"{place} is annotated `int`, which has 32 bits, and is given {describe(value)}",
+                f"Annotate it `gb.{value.type}`, or leave the annotation out. To wrap it, annotate "
+                "it `gb.i32`.",
+            )
+
+
+def _stays_weak(value: Value, hint: Any) -> bool:
+    if isinstance(value, Number) or not is_numeric(value) or hint not in (int, float):
+        return False
+    constants = value.constants if isinstance(value, Choice) else [numeric(value)]
+    return all(isinstance(c, hint) for c in constants) or (hint is float and isinstance(value, int))
+
+
+def _check_array(out: Emitter, value: Value, element: Any, rank: int, place: str) -> None:
+    array = as_array(out, value)
+    is_stated = bool(scalar_of(element)) or is_record_class(element)
+    wanted = datatype(out, element) if is_stated else None
+    if (
+        array is None
+        or array.rank != rank
+        or (wanted and wanted.dtype != array.pointer.element.dtype)
+    ):
+        name = f"gb.Array{f'{rank}D' if rank > 1 else ''}[{wanted or element}]"
+        raise Refusal(
+            f"{place} is annotated as {name}, and is given {describe(value)}",
+            "Change the annotation, or leave it out: a helper then takes any type.",
+        )
+
+
+def make_record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
+    hints = field_types(kind)
+    typed = (
+        conform(out, item, hints.get(name), {}, f"the field `{name}`")
+        for name, item in zip(kind._fields, items, strict=True)
+    )
+    return Record(kind, tuple(typed))

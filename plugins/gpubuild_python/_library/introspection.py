@@ -1,0 +1,96 @@
+"""What a kernel can ask about a value's type, all of which is answered at build time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .._values.emitter import Emitter
+from .._values.enums import enum_of
+from .._values.kinds import (
+    Array,
+    Choice,
+    Maybe,
+    Number,
+    Range,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    describe,
+    plural,
+    usable,
+)
+from .._values.numbers import BOOL, kind_of
+from .annotations import datatype
+from .attributes import attribute
+from .functions import Function
+
+_PYTHON_TYPES = {Array: np.ndarray, Range: range, Text: str, Function: FunctionType}
+
+
+def _type(out: Emitter, value: Value, /) -> Any:
+    if found := enum_of(value):
+        return found
+    if isinstance(value, Number | Choice):
+        kind = kind_of(out, value)
+        if kind.weak or kind == BOOL:
+            return float if kind.type.is_float else bool if kind == BOOL else int
+        return kind.type.dtype.type
+    if isinstance(value, Record):
+        return value.kind
+    return _PYTHON_TYPES.get(type(usable(value)), type(value))
+
+
+def _isinstance(out: Emitter, value: Value, kinds: Value, /) -> bool:
+    own = _type(out, value)
+    try:
+        return issubclass(own, kinds) or (own is out.integer.dtype.type and issubclass(int, kinds))
+    except TypeError:
+        raise Refusal(f"`isinstance` needs a type, and this is {describe(kinds)}") from None
+
+
+def _getattr(out: Emitter, owner: Value, name: Value, /) -> Value:
+    # A launch compares only those attributes of captured objects that the source names.
+    if not isinstance(owner, Record) or not isinstance(name, str):
+        raise Refusal("`getattr` takes only a record and a constant string in a kernel")
+    return attribute(out, owner, name)
+
+
+def match_class(out: Emitter, count: int, subject: Value, kind: Value, names: Value) -> Value:
+    """What a pattern such as `Point(x, y=0)` goes on to test, or None if the class differs."""
+    if isinstance(subject, Maybe):
+        found = match_class(out, count, subject.value, kind, names)
+        return None if found is None else Maybe(subject.refusal, subject.is_present, found)
+    if not _isinstance(out, subject, kind):
+        return None
+    whole = (subject,) * count if kind in (bool, int, float, tuple) and count == 1 else ()
+    positional = getattr(kind, "__match_args__", ())
+    if count > len(whole or positional):
+        raise Refusal(f"{kind.__name__} has {plural(len(positional), 'field')}, not {count}")
+    if positional and not isinstance(subject, Record):
+        raise Refusal(f"name the fields of {kind.__name__}, as in `{positional[0]}=...`")
+    return (*whole, *(attribute(out, subject, name) for name in (*positional[:count], *names)))
+
+
+def _type_information(function: Any) -> Callable[..., Value]:
+    def handler(out: Emitter, kind: Value, /) -> Value:
+        found = datatype(out, kind)
+        try:
+            return function(found.dtype)
+        except ValueError:
+            raise Refusal(f"`np.{function.__name__}` does not describe {found}") from None
+
+    return handler
+
+
+INTROSPECTION: dict[Any, Callable[..., Value]] = {
+    type: _type,
+    isinstance: _isinstance,
+    getattr: _getattr,
+    np.finfo: _type_information(np.finfo),
+    np.iinfo: _type_information(np.iinfo),
+}

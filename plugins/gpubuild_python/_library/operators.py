@@ -1,0 +1,349 @@
+"""Python's arithmetic and bitwise operators, on any values."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from types import UnionType
+from typing import Any
+
+from gpubuild import ir
+
+from .._limits import MAX_BITS
+from .._values import integers, prelude
+from .._values.emitter import Emitter
+from .._values.enums import as_member, enum_of, is_flag, shared_enum
+from .._values.kinds import (
+    Choice,
+    Number,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    describe,
+    items_of,
+    require_items,
+)
+from .._values.methods import class_of, overrides, special_method
+from .._values.numbers import (
+    BOOL,
+    Kind,
+    Numeric,
+    Outgrown,
+    arithmetic_kind,
+    cast,
+    common,
+    float_kind,
+    is_numeric,
+    kind_of,
+    known,
+    numeric,
+    operands,
+    outcome,
+    own_value,
+    truth,
+    wrap,
+)
+
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+_FLOAT = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+_INTEGER = {
+    **dict.fromkeys(("+", "-", "*"), integers.ring),
+    **dict.fromkeys(("//", "%"), integers.divide),
+    **dict.fromkeys(("<<", ">>"), integers.shift),
+    **dict.fromkeys(("&", "|", "^"), integers.bitwise),
+}
+_METHODS = {symbol: f.__name__.rstrip("_") for symbol, f in _BINARY.items()} | {"@": "matmul"}
+_UNARY_METHODS = {"-": "__neg__", "+": "__pos__", "~": "__invert__"}
+
+
+def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | None:
+    """What Python gives for weak constants, or None if it must be left to the device's rules.
+
+    A float that depends on one choice between constants stays such a choice, so needs no f64.
+    So does an integer that would wrap as an `int`.
+    """
+    if any(isinstance(value, Number) for value in values):
+        return None
+    choices = {value for value in values if isinstance(value, Choice)}
+    try:
+        if not choices:
+            result = function(*values)
+            return None if isinstance(result, complex) else result
+        if len(choices) == 1:
+            (choice,) = choices
+            results = tuple(
+                function(*(constant if value is choice else value for value in values))
+                for constant in choice.constants
+            )
+            if all(isinstance(result, float) for result in results) or (
+                all(type(result) is int for result in results)
+                and not ir.I32.minimum <= min(results) <= max(results) <= ir.I32.maximum
+            ):
+                return Choice(results, choice.build)
+    except (ArithmeticError, ValueError, TypeError):
+        pass
+    return None
+
+
+def _as_choice(out: Emitter, value: Numeric) -> Numeric:
+    if not isinstance(value, Number) or value.type is not ir.BOOL:
+        return value
+    return Choice((1, 0), lambda constants: out.apply("select", value.value, *constants))
+
+
+def require_bits(count: float) -> None:
+    """Refuse a constant that Python would take too long to compute."""
+    if count > MAX_BITS:
+        raise Refusal(
+            f"this constant would have more than {MAX_BITS:,} bits",
+            "If it is meant to wrap, give it a type, as in `gb.u64(3)`.",
+        )
+
+
+def _fold_binary(symbol: str, a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int) and a:
+        if symbol == "*":
+            require_bits(a.bit_length() + b.bit_length())
+        elif symbol == "**":
+            require_bits((abs(a).bit_length() - 1) * b)
+        elif symbol == "<<" and b > MAX_BITS:
+            raise OverflowError  # The device's rule for an oversized shift applies.
+    return _BINARY[symbol](a, b)
+
+
+def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    if class_of(left) or class_of(right):
+        name = _METHODS[symbol]
+        result = by_methods(out, left, f"__{name}__", right, f"__r{name}__")
+        if result is not NotImplemented:
+            return result
+    if not (is_numeric(left) and is_numeric(right)) or symbol == "@":
+        return _binary_of_others(symbol, left, right)
+    result = _binary_of_numbers(out, symbol, numeric(left), numeric(right))
+    if symbol in ("&", "|", "^") and is_flag(flags := shared_enum((left, right))):
+        return as_member(result, flags)
+    return result
+
+
+def _binary_of_numbers(out: Emitter, symbol: str, a: Numeric, b: Numeric) -> Value:
+    pair = a, b
+    kinds = kind_of(out, a), kind_of(out, b)
+    is_float = kinds[0].type.is_float or kinds[1].type.is_float
+    if is_float and symbol in ("<<", ">>", "&", "|", "^"):
+        culprit = a if kinds[0].type.is_float else b
+        raise Refusal(
+            f"`{symbol}` needs integers, and this is {describe(culprit)}",
+            "For a power, write `**`."
+            if symbol == "^"
+            else "Convert it with `int(...)`, or take its bits with `gb.bitcast`.",
+        )
+    if not isinstance(a, Number) or not isinstance(b, Number):
+        choices = [_as_choice(out, value) for value in pair] if is_float else pair
+        if (result := fold(functools.partial(_fold_binary, symbol), choices)) is not None:
+            return result
+    if symbol == "**":
+        return power(out, a, b)
+    if is_float or symbol == "/":
+        kind = float_kind(out, pair)
+        x, y = operands(out, pair, kind)
+        if symbol in _FLOAT:
+            return outcome(out, out.apply(_FLOAT[symbol], x, y), kind)
+        function = prelude.float_floor_divide if symbol == "//" else prelude.float_modulo
+        return outcome(out, out.inline(function, wrap(x), wrap(y)).value, kind)
+    if kinds == (BOOL, BOOL) and symbol in "&|^":
+        return wrap(integers.bitwise(out, symbol, truth(out, a), truth(out, b)))
+    kind = arithmetic_kind(out, pair)
+    if symbol in ("//", "%"):
+        kind = keeping_signs(out, kind, pair)
+        if known(b) == 0:
+            out.warn("this divides by zero", "Test the divisor first.")
+    operation = _INTEGER[symbol]
+    return _on_integers(out, symbol, pair, kind, lambda x, y: operation(out, symbol, x, y))
+
+
+def _outgrows(out: Emitter, symbol: str, x: ir.Value, y: ir.Value, is_weak: bool) -> bool:
+    """Whether the bounds of two i32 show that an operation on them can overflow.
+
+    Wide bounds show nothing: they come from the type, as those of `i // 32` do.
+    """
+    if symbol not in ("*", "<<", "**") or x.type is not ir.I32:
+        return False
+    varying = (value for value in (x, y) if not isinstance(value, ir.Const))
+    if any(max(map(abs, out.bounds(v))) >> (30 if is_weak else 16) for v in varying):
+        return False
+    seconds = out.bounds(y) if symbol == "*" else [min(max(n, 0), 32) for n in out.bounds(y)]
+    corners = [_BINARY[symbol](first, second) for first in out.bounds(x) for second in seconds]
+    # The slack is for rounding down, as in `n // 100_000 * 100_000`.
+    return bool(max(corners) > ir.I32.maximum or min(corners) < 1.5 * ir.I32.minimum)
+
+
+def _on_integers(
+    out: Emitter,
+    symbol: str,
+    pair: tuple[Numeric, Numeric],
+    kind: Kind,
+    compute: Callable[[ir.Value, ir.Value], ir.Value],
+) -> Value:
+    """An operation, which has 64 bits if it is weak, needs them, and meets a type with room."""
+    site = Outgrown(out.site)
+    x, y = operands(out, pair, kind)
+    outgrows = _outgrows(out, symbol, x, y, kind.weak)
+    if outgrows and kind.weak and site in out.findings.widened:
+        x, y = operands(out, pair, kind := Kind(ir.I64, True))
+    result = outcome(out, compute(x, y), kind, pair)
+    if outgrows and isinstance(result, Number):
+        if kind.weak:
+            result.counters |= {site}
+        elif not isinstance(result.value, ir.Const):
+            out.overflows[result.value] = out.location
+    return result
+
+
+def keeping_signs(out: Emitter, kind: Kind, values: Sequence[Numeric]) -> Kind:
+    """The type for an operation that a wrapped operand would spoil.
+
+    A weak integer that is seen to go below zero, as in `range(-1, 2)`, cannot become unsigned.
+    """
+    if kind.type in (ir.U32, ir.U64):
+        for value in values:
+            if isinstance(value, Number) and value.type.minimum < out.bounds(value.value)[0] < 0:
+                return common([kind, Kind(value.type)])
+    return kind
+
+
+def written_binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    """An operator as the source has it, which may be one such as `+=`."""
+    plain = symbol.removesuffix("=")
+    method = special_method(left, f"__i{_METHODS[plain]}__") if symbol != plain else None
+    if method and (result := out.inline(method, left, right)) is not NotImplemented:
+        return result
+    return binary(out, plain, left, right)
+
+
+def by_methods(out: Emitter, left: Value, name: str, right: Value, reflected: str) -> Value:
+    """What the operands' own methods give for an operator, or else `NotImplemented`."""
+    attempts = [(left, name, right), (right, reflected, left)]
+    if overrides(right, left, reflected):
+        attempts.reverse()
+    for owner, method, other in attempts:
+        function = special_method(owner, method)
+        if function and (result := out.inline(function, owner, other)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _binary_of_others(symbol: str, left: Value, right: Value) -> Value:
+    first, second = items_of(left), items_of(right)
+    has_tuple = tuple in (type(left), type(right))  # To join two records would be a slip.
+    if symbol == "+" and has_tuple and first is not None and second is not None:
+        return first + second
+    if symbol == "|" and all(isinstance(side, type | UnionType | None) for side in (left, right)):
+        return (left or type(None)) | right
+    if symbol == "*" and {type(left), type(right)} == {tuple, int}:
+        require_items(len(left) * right if isinstance(left, tuple) else left * len(right))
+        return left * right
+    if isinstance(left, str | Text) and (symbol == "%" or isinstance(right, str | Text)):
+        raise Refusal(f"a kernel cannot apply `{symbol}` to strings", "Write one f-string.")
+    if isinstance(record := left if isinstance(left, Record) else right, Record):
+        method = f"__{'' if record is left else 'r'}{_METHODS[symbol]}__"
+        raise Refusal(
+            f"there is no `{symbol}` for {describe(left)} and {describe(right)}",
+            f"Work on the fields, or give {record.kind.__name__} a method `{method}` for it.",
+        )
+    numeric(left), numeric(right)
+    raise Refusal("a kernel has no `@`", "Write the sum of products as a loop.")
+
+
+def _multiply_out(out: Emitter, base: Numeric, exponent: int) -> Value:
+    result: Value = base
+    for digit in bin(exponent)[3:]:
+        result = binary(out, "*", result, result)
+        if digit == "1":
+            result = binary(out, "*", result, base)
+    return result
+
+
+def _integer_power(out: Emitter, base: ir.Value, exponent: ir.Value) -> ir.Value:
+    if isinstance(exponent, ir.Const):
+        result = _multiply_out(out, wrap(base), int(exponent.value)) if exponent.value else 1
+    else:
+        if out.checked and out.bounds(exponent)[0] < 0:
+            message = "an integer has the negative power {}: make the base a float"
+            out.check(out.apply("ge", exponent, 0), message, exponent)
+        if known(wrap(base)) == 2:
+            result = binary(out, "<<", 1, wrap(exponent))
+        else:
+            result = out.inline(prelude.integer_power, wrap(base), wrap(exponent))
+    value = cast(out, result, ir.scalar_type(base))
+    out.overflows.pop(value, None)  # Its caller knows whether it is weak.
+    return value
+
+
+def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False) -> Value:
+    """`**`. Integers give an integer, unless the exponent is known not to be positive."""
+    pair, constant = (base, exponent), known(exponent)
+    if not as_float and not any(kind_of(out, value).type.is_float for value in pair):
+        low, high = out.bounds(own_value(out, exponent))
+        if not low < 0 >= high:
+            compute = functools.partial(_integer_power, out)
+            return _on_integers(out, "**", pair, arithmetic_kind(out, pair), compute)
+    kind = float_kind(out, pair)
+    x, y = operands(out, pair, kind)
+    if constant in (1, 2, 3, 4):
+        value = _multiply_out(out, wrap(x), int(constant)).value
+    elif constant == -1:
+        value = out.apply("div", 1.0, x)
+    elif constant == 0.5:
+        value = out.apply("sqrt", x)
+    else:
+        value = out.apply("pow", x, y)
+    return outcome(out, value, kind)
+
+
+def _not(out: Emitter, value: Value) -> Value:
+    result = wrap(out.apply("not", truth(out, value)))
+    if isinstance(result, Number) and isinstance(value, Number) and value in out.none_tests:
+        subject, is_negated = out.none_tests[value]
+        out.none_tests[result] = subject, not is_negated
+    return result
+
+
+def unary(out: Emitter, symbol: str, value: Value) -> Value:
+    if symbol == "not":
+        return _not(out, value)
+    if method := special_method(value, _UNARY_METHODS[symbol]):
+        return out.inline(method, value)
+    if symbol == "~" and is_flag(flags := enum_of(value)):
+        out.findings.looks_inside = True
+        others = unary(out, "~", as_member(numeric(value), None))
+        return as_member(binary(out, "&", others, (~flags(0)).value), flags)
+    number = as_member(numeric(value), None)
+    kind = arithmetic_kind(out, [number])
+    if symbol == "~":
+        if kind.type.is_float:
+            raise Refusal(f"`~` needs an integer, and this is {describe(number)}")
+        if kind_of(out, number) == BOOL:
+            return unary(out, "not", number)
+        if isinstance(number, int):
+            return ~number
+        return outcome(out, out.apply("not", cast(out, number, kind.type)), kind, [number])
+    if (result := fold(operator.neg if symbol == "-" else operator.pos, [number])) is not None:
+        return result
+    if symbol == "+" or not kind.type.is_float:
+        return number if kind.type.is_float else binary(out, symbol, 0, number)
+    return outcome(out, out.apply("neg", *operands(out, [number], kind)), kind)

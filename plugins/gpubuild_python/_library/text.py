@@ -1,0 +1,82 @@
+"""Strings with numbers in them, for `print` and `assert`."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Iterable
+
+from gpubuild import ir
+
+from .._limits import LONGEST_TEXT
+from .._values.emitter import Emitter
+from .._values.kinds import Choice, Number, Record, Refusal, Text, Value, describe, items_of
+from .._values.numbers import is_numeric, known, numeric, own_value
+
+
+def _require_short(length: float) -> None:
+    if length > LONGEST_TEXT:
+        raise Refusal(f"this text would be longer than {LONGEST_TEXT:,} characters", "Show less.")
+
+
+def literal(text: str) -> Text:
+    return Text(text.replace("{", "{{").replace("}", "}}"), ())
+
+
+def concatenate(parts: Iterable[Text], separator: str = "") -> Text:
+    texts = list(parts)
+    _require_short(sum(len(text.template) for text in texts))
+    template = literal(separator).template.join(text.template for text in texts)
+    return Text(template, tuple(value for text in texts for value in text.values))
+
+
+def text_of(out: Emitter, value: Value, specification: Value = "", conversion: str = "") -> Text:
+    """A value as `format` would show it."""
+    if isinstance(specification, Text) and not specification.values:
+        specification = specification.template.format()
+    if not isinstance(specification, str):
+        raise Refusal("a format must be known at build time")
+    _require_short(max(map(float, re.findall(r"\d+", specification)), default=0))
+    if isinstance(value, Text) and not specification:
+        return value
+    if (items := items_of(value)) is not None and not specification:
+        texts = [text_of(out, item, conversion="r") for item in items]
+        opening, closing = "(", ",)" if len(texts) == 1 else ")"
+        if isinstance(value, Record):
+            opening, closing = f"{value.kind.__name__}(", ")"
+            named = zip(value.kind._fields, texts, strict=True)
+            texts = [concatenate([literal(f"{name}="), text]) for name, text in named]
+        return concatenate([literal(opening), concatenate(texts, ", "), literal(closing)])
+    field = f"{{{conversion and '!' + conversion}{specification and ':' + specification}}}"
+    if isinstance(value, Number | Choice):
+        number = own_value(out, value)
+        sample = ir.scalar_type(number).dtype.type(known(value) or 0).item()
+    elif is_numeric(value) or isinstance(value, str | enum.Enum | type | None):
+        number, sample = None, value
+    else:
+        raise Refusal(f"a kernel cannot show {describe(value)}", "Show numbers, one at a time.")
+    try:
+        shown = field.format(sample)
+    except (ValueError, TypeError, IndexError, KeyError):
+        raise Refusal(f"`{specification}` is not a format for {describe(value)}") from None
+    return literal(shown) if number is None else Text(field, (number,))
+
+
+def print_(
+    out: Emitter, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = False
+) -> None:
+    if not isinstance(sep, str) or not isinstance(end, str):
+        raise Refusal("`sep` and `end` must be constant strings")
+    text = concatenate([concatenate((text_of(out, value) for value in values), sep), literal(end)])
+    out.emit(ir.Print(text.template, text.values, out.location))
+
+
+def failure_message(out: Emitter, condition: str, comparison: Value, message: Value) -> Text:
+    """What a failed `assert` says."""
+    parts = [literal(f"assert {condition} failed" if condition else "an assert failed")]
+    if comparison and is_numeric(comparison[0]) and is_numeric(comparison[2]):
+        left, right = (text_of(out, numeric(side)) for side in comparison[::2])
+        parts += [literal(" with "), left, literal(f" {comparison[1]} "), right]
+    if message is not None:
+        parts += [literal(": "), text_of(out, message)]
+    return concatenate(parts)

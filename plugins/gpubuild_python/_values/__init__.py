@@ -1,0 +1,1 @@
+"""The values that a kernel's expressions have during translation, and their conversions."""

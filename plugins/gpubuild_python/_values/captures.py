@@ -1,0 +1,161 @@
+"""Turns the Python objects that a kernel names into values."""
+
+from __future__ import annotations
+
+import functools
+import typing
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from gpubuild import ir
+from gpubuild.plugin.python import datatype_of, is_library, is_record_class
+
+from .._importing import Absent
+from .._limits import LARGEST_TABLE, MAX_FIELDS
+from .emitter import Emitter
+from .kinds import Array, Range, Record, Refusal, Unusable, Value, require_small
+from .numbers import widen
+
+
+@functools.cache
+def field_types(kind: Any) -> dict[str, Any]:
+    """The annotations of a record class, if they can be evaluated."""
+    try:
+        return typing.get_type_hints(kind)
+    except Exception:
+        return {}
+
+
+@functools.cache
+def _field_count(kind: Any) -> int:
+    hints = field_types(kind).values()
+    return sum(1 + _field_count(hint) if is_record_class(hint) else 1 for hint in hints)
+
+
+def require_few_fields(kind: Any) -> None:
+    """Refuse a record class that is too large to be split into its numbers."""
+    try:
+        count = _field_count(kind)
+    except RecursionError:
+        raise Refusal(f"{kind.__name__} holds itself", "Keep an index into an array.") from None
+    if count > MAX_FIELDS:
+        raise Refusal(
+            f"{kind.__name__} has more than {MAX_FIELDS:,} fields, with those of its records",
+            "Keep the numbers in an array.",
+        )
+
+
+@functools.cache
+def defines_all_its_methods(kind: Any) -> bool:
+    """Whether a record class has no base, and no method from another module of the user's."""
+    functions = (getattr(member, "fget", member) for member in vars(kind).values())
+    modules = {each.__module__ for each in functions if isinstance(each, FunctionType)}
+    return kind.__bases__ == (tuple,) and all(map(is_library, modules - {kind.__module__}))
+
+
+def scalar_of(kind: Any) -> ir.Scalar | None:
+    """The scalar type that a Python type stands for, with `int` as i32."""
+    if not isinstance(kind, type | np.dtype) or is_record_class(kind):
+        return None
+    try:
+        datatype = datatype_of(kind)
+    except TypeError:
+        return None
+    return datatype if isinstance(datatype, ir.Scalar) else None
+
+
+def capture(out: Emitter, value: Any, name: str) -> Value:
+    """The value of an object that is found under a name."""
+    if isinstance(value, np.generic) and (scalar := ir.Scalar.of(value.dtype)):
+        return widen(out, ir.const(scalar, value.item()))
+    if isinstance(value, np.void) and value.dtype.names:
+        items = tuple(capture(out, value[field], name) for field in value.dtype.names)
+        return Record(_element_type(value.dtype), items)
+    if isinstance(value, np.ndarray):
+        return capture(out, value[()], name) if value.ndim == 0 else _named(out, value, name)
+    if isinstance(value, tuple | list | bytes | bytearray):
+        require_small(value)
+        out.findings.looks_inside |= not isinstance(value, tuple)
+        items = tuple(v if type(v) in (int, float) else capture(out, v, name) for v in value)
+        return _record(out, type(value), items) if is_record_class(type(value)) else items
+    if isinstance(value, range):
+        return Range(value.start, value.stop, value.step)
+    if isinstance(value, Absent):
+        return Unusable(value.refusal(name))
+    if isinstance(value, dict | set):
+        kind = "dict" if isinstance(value, dict) else "set"
+        remedy = "Make it a NamedTuple." if kind == "dict" else "Make it a tuple, or a NumPy array."
+        return Unusable(Refusal(f"`{name}` is a {kind}, which a kernel cannot use", remedy))
+    if isinstance(value, complex | np.complexfloating):
+        return Unusable(complex_refusal())
+    return value
+
+
+def complex_refusal() -> Refusal:
+    return Refusal(
+        "a kernel has no complex numbers",
+        "Keep the real and imaginary parts in two variables, or in a NamedTuple.",
+    )
+
+
+def _named(out: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
+    out.findings.table_names.setdefault(id(array), name)
+    return array
+
+
+def _record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
+    """A captured record. Fields that are annotated `int` or `float` stay weak."""
+    hints, typed = field_types(kind), []
+    for field, item in zip(kind._fields, items, strict=True):
+        hint = hints.get(field)
+        scalar = scalar_of(hint) if isinstance(hint, type) and issubclass(hint, np.number) else None
+        if scalar and isinstance(item, int | float):
+            item = widen(out, ir.const(scalar, item))
+        typed.append(item)
+    return Record(kind, tuple(typed))
+
+
+@functools.cache
+def _element_type(dtype: np.dtype[Any]) -> Any:
+    """The scalar type of a dtype, or a record class with its fields. Raises `TypeError`."""
+    if not dtype.names:
+        return dtype.newbyteorder("=").type
+    fields = [(name, _element_type(dtype[name])) for name in dtype.names]
+    return typing.NamedTuple("record", fields)
+
+
+def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
+    """A NumPy array as a constant table in the kernel."""
+    if id(array) not in out.findings.tables:
+        out.findings.tables[id(array)] = array, _packed(out, array)
+    return out.findings.tables[id(array)][1]
+
+
+def _packed(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
+    name = out.findings.table_names.get(id(array), "table")
+    try:
+        kind = _element_type(array.dtype)
+        element = datatype_of(kind)
+    except (TypeError, ValueError):
+        raise Refusal(
+            f"`{name}` has the dtype {array.dtype}, which a table cannot have",
+            "Use numbers, bools, or records of them.",
+        ) from None
+    if array.nbytes > LARGEST_TABLE:
+        raise Refusal(
+            f"`{name}` has {array.nbytes / 2**20:,.0f} MiB, and a table in a kernel can have at "
+            f"most {LARGEST_TABLE >> 20} MiB",
+            "Pass it as an argument.",
+        )
+    packed = np.zeros(array.shape, element.dtype)  # So that any padding is zero.
+    packed[...] = array
+    contents = packed.tobytes() or bytes(element.size)
+    pointer = ir.Pointer(element, ir.Space.GLOBAL)
+    base = out.allocate(
+        (element, contents),
+        lambda: ir.Allocation(name, pointer, len(contents) // element.size, contents),
+    )
+    parts = (ir.const(out.integer, number) for number in (0, *array.shape))
+    return Array((base, *parts), name, kind if is_record_class(kind) else None, is_table=True)

@@ -1,0 +1,202 @@
+"""Writes one kernel's IR into a control-flow graph, and keeps what is known about its values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Diagnostic
+
+from .._limits import MAX_STEPS
+from .kinds import Array, Maybe, Number, Refusal, TooLarge, Value
+
+
+@dataclass(eq=False)
+class Node:
+    """A basic block that can still be added to."""
+
+    order: int
+    statements: list[ir.Statement] = field(default_factory=list)
+    targets: tuple[Node, ...] = ()
+    condition: ir.Value | None = None
+    forall: tuple[tuple[ir.Temp, ...], tuple[ir.Value, ...]] | None = None
+    location: ir.Location | None = None
+    pinned: bool = False
+    """It marks the start or the end of a loop, so it stays even if it is empty."""
+
+
+@dataclass
+class Findings:
+    """What one attempt at a kernel leaves for the next.
+
+    A loop is first translated with the types that its variables enter with. If others come round
+    to its start, they are kept here, and the kernel is translated again.
+    """
+
+    samples: dict[Hashable, list[Value]] = field(default_factory=dict)
+    allocations: dict[Hashable, ir.Allocation] = field(default_factory=dict)
+    widened: set[Hashable] = field(default_factory=set)
+    """The loop variables and operations that are weak integers, and meet a 64-bit type."""
+    table_names: dict[int, str] = field(default_factory=dict)
+    tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
+    """Each NumPy array that has been packed, by its identity."""
+    looks_inside: bool = False
+    """Whether it used something that only the fuller fingerprint covers, such as a list."""
+    settled: bool = False
+
+    def add(self, key: Hashable, sample: Value) -> None:
+        self.samples.setdefault(key, []).append(sample)
+        self.settled = False
+
+
+class Emitter(ir.Builder):
+    """A builder for one attempt at one kernel."""
+
+    inline: Callable[..., Value]
+    """Translates a call to a function that is written in Python."""
+
+    def __init__(
+        self, location: ir.Location, index: ir.Scalar, checked: bool, findings: Findings
+    ) -> None:
+        super().__init__(location)
+        self.integer = index
+        """The type of `int`, of positions and of lengths."""
+        self.checked = checked
+        self.findings = findings
+        self.diagnostics: dict[Hashable, Diagnostic] = {}
+        self.site: Hashable = ()
+        """Names the present instruction and the calls that lead to it, alike in every attempt."""
+        self.positions: dict[ir.Value, str] = {}
+        """The values that are positions, or products of two, such as "block_idx.x"."""
+        self.cell_types: dict[Hashable, Value] = {}
+        """The annotations of the locals that nested functions can assign."""
+        self.names_f64 = False
+        self.unasked_f64: Diagnostic | None = None
+        self.has_forall = False
+        self.target = ""
+        """The local that the result of the present call is assigned to."""
+        self.last_comparison: tuple[Value, Value, str, Value] | None = None
+        """Its result, left side, operator and right side, for the message of an `assert`."""
+        self.none_tests: dict[Number, tuple[Maybe, bool]] = {}
+        """The result of each `is None` or `is not None`, its subject, and whether it was `not`."""
+        self.overflows: dict[ir.Value, ir.Location] = {}
+        """The results that their operands' bounds show may have wrapped at 32 bits."""
+        self.returns_at: ir.Location | None = None
+        self.ends_early: list[Node] = []
+        self.must_not_branch = False
+        self.steps = 0
+        self._bounds: dict[ir.Value, tuple[int, int]] = {}
+        self._count = 0
+        self.entry = self.node = self.new_node()
+        self.enter(self.entry)
+
+    def count_steps(self, count: int) -> None:
+        self.steps += count
+        if self.steps > MAX_STEPS:
+            raise TooLarge
+
+    def new_node(self, pinned: bool = False) -> Node:
+        return Node(self.next_order(), pinned=pinned)
+
+    def next_order(self) -> int:
+        self._count += 1
+        return self._count
+
+    def enter(self, node: Node) -> None:
+        """Go on writing at the end of a node."""
+        self.node, self._statements = node, node.statements
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Write at the end of another node for a while."""
+        with self.collect() as statements:
+            yield
+        node.statements += statements
+
+    def go_on(self, pinned: bool = False) -> Node:
+        """Go on in a node that comes after all so far."""
+        if self.node.statements or self.node.pinned:
+            self.node.targets = (self.new_node(),)
+            self.enter(self.node.targets[0])
+        self.node.order, self.node.pinned = self.next_order(), pinned
+        return self.node
+
+    def fork(self, condition: ir.Value | None) -> tuple[Node, Node]:
+        """End the node with two ways on."""
+        self.node.targets = targets = self.new_node(), self.new_node()
+        self.node.condition, self.node.location = condition, self.location
+        return targets
+
+    def bounds(self, value: ir.Value) -> tuple[int, int]:
+        """The least and the greatest that an integer can be."""
+        if isinstance(value, ir.Const):
+            return int(value.value), int(value.value)
+        scalar = ir.scalar_type(value)
+        if scalar is ir.BOOL:
+            return 0, 1
+        return self._bounds.get(value) or (scalar.minimum, scalar.maximum)
+
+    def within(self, value: ir.Value, low: int, high: int) -> ir.Value:
+        """Record that an integer lies between two bounds wherever it is used."""
+        if isinstance(value, ir.Temp):
+            known_low, known_high = self.bounds(value)
+            self._bounds[value] = max(low, known_low), min(high, known_high)
+        return value
+
+    def convert(self, value: ir.Value, scalar: ir.Scalar) -> ir.Value:
+        if value.type is scalar:
+            return value
+        converted = super().convert(value, scalar)
+        if scalar.is_integer and not ir.scalar_type(value).is_float:
+            low, high = self.bounds(value)
+            if scalar.minimum <= low and high <= scalar.maximum:
+                self.within(converted, low, high)
+        return converted
+
+    def allocate(self, key: Hashable, make: Callable[[], ir.Allocation]) -> ir.Allocation:
+        """An allocation that is the same object in every attempt."""
+        if key not in self.findings.allocations:
+            self.findings.allocations[key] = make()
+        return self.findings.allocations[key]
+
+    def refuse(self, refusal: Refusal) -> None:
+        """Report an error, unless it has no message or its place already has one."""
+        if not refusal.message:
+            return
+        place = refusal.location or self.location
+        error = Diagnostic("error", refusal.message, place, refusal.remedy)
+        self.diagnostics.setdefault((place.path, place.line, place.column), error)
+
+    def warn(self, message: str, remedy: str, location: ir.Location | None = None) -> None:
+        place = location or self.location
+        warning = Diagnostic("warning", message, place, remedy)
+        self.diagnostics.setdefault((place.path, place.line, message), warning)
+
+    def tree(self) -> ir.Body:
+        """The whole graph, structured."""
+        blocks: dict[Node, ir.BasicBlock] = {}
+        pending: list[Node] = []
+
+        def block_of(node: Node) -> ir.BasicBlock:
+            while len(node.targets) == 1 and not (node.statements or node.pinned):
+                node = node.targets[0]
+            if node not in blocks:
+                blocks[node] = ir.BasicBlock(node.order, tuple(node.statements))
+                pending.append(node)
+            return blocks[node]
+
+        entry = block_of(self.entry)
+        for node in pending:
+            targets, location = [*map(block_of, node.targets)], node.location or self.location
+            if node.forall:
+                blocks[node].terminator = ir.Iterate(*node.forall, targets[0], targets[1], location)
+            elif node.condition is not None:
+                blocks[node].terminator = ir.Branch(
+                    node.condition, targets[0], targets[1], location
+                )
+            elif targets:
+                blocks[node].terminator = ir.Jump(targets[0], location)
+        return ir.structurise(entry, self.location) if entry.terminator else entry.body

@@ -1,0 +1,156 @@
+"""Python's integer operators in the IR, for operands that already have one type.
+
+Bounds that are known of the operands prove that sums do not wrap and that divisions need no fixing.
+"""
+
+from __future__ import annotations
+
+import operator
+
+from gpubuild import ir
+
+from .emitter import Emitter
+from .numbers import UNSIGNED
+
+_RING = {"+": ("add", operator.add), "-": ("sub", operator.sub), "*": ("mul", operator.mul)}
+
+
+def _checks_overflow(out: Emitter, value: ir.Value) -> bool:
+    return out.checked and value.type is out.integer
+
+
+def _check_fits(out: Emitter, fits: ir.Value, expression: str, *values: ir.Value) -> None:
+    out.check(fits, f"{expression} overflows a {out.integer.bits}-bit int", *values)
+
+
+def _position(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> str | None:
+    """The name of a result that spells out `global_idx` or `global_dim`, which always fit."""
+    if a not in out.positions or b not in out.positions:
+        return None
+    (first, axis), (second, other_axis) = sorted(out.positions[v].split(".") for v in (a, b))
+    name = {
+        ("block_dim", "*", "block_idx"): "block_start",
+        ("block_dim", "*", "grid_dim"): "global_dim",
+        ("block_start", "+", "thread_idx"): "global_idx",
+    }.get((first, symbol, second))
+    return f"{name}.{axis}" if name and axis == other_axis else None
+
+
+def ring(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    """`+`, `-` or `*`."""
+    scalar, (name, compute) = ir.scalar_type(a), _RING[symbol]
+    corners = [compute(x, y) for x in out.bounds(a) for y in out.bounds(b)]
+    low, high = min(corners), max(corners)
+    if position := _position(out, symbol, a, b):
+        high = min(high, scalar.maximum)
+    if scalar.minimum <= low and high <= scalar.maximum:
+        result = out.apply(f"{name}_nowrap" if scalar.is_signed else name, a, b)
+        if position:
+            out.positions[result] = position
+        return out.within(result, low, high)
+    result = out.apply(name, a, b)
+    if _checks_overflow(out, a):
+        if symbol == "*":
+            sign = out.apply("shr", result, scalar.bits - 1)
+            fits = out.apply("eq", out.apply("mul_high", a, b), sign)
+        else:
+            second = out.apply("xor", b, result if symbol == "+" else a)
+            fits = out.apply("ge", out.apply("and", out.apply("xor", a, result), second), 0)
+        _check_fits(out, fits, f"{{}} {symbol} {{}}", a, b)
+    return result
+
+
+def absolute(out: Emitter, a: ir.Value) -> ir.Value:
+    scalar, (low, high) = ir.scalar_type(a), out.bounds(a)
+    if low >= 0:
+        return a
+    if low > scalar.minimum:
+        return out.within(out.apply("abs", a), 0, max(-low, high))
+    if _checks_overflow(out, a):
+        _check_fits(out, out.apply("ne", a, scalar.minimum), "abs({})", a)
+    return out.apply("abs", a)
+
+
+def extreme(out: Emitter, name: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    """`min` or `max`."""
+    (a_low, a_high), (b_low, b_high) = out.bounds(a), out.bounds(b)
+    if a_high <= b_low or b_high <= a_low:
+        return a if (a_high <= b_low) == (name == "min") else b
+    pick = min if name == "min" else max
+    return out.within(out.apply(name, a, b), pick(a_low, b_low), pick(a_high, b_high))
+
+
+def divide(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    """`//` or `%`, which round towards minus infinity."""
+    scalar, (a_low, a_high), (low, high) = ir.scalar_type(a), out.bounds(a), out.bounds(b)
+    if out.checked and low <= 0 <= high:
+        out.check(out.apply("ne", b, 0), f"division by zero in {{}} {symbol} {{}}", a, b)
+    if symbol == "//" and _checks_overflow(out, a) and a_low == scalar.minimum and low < 0:
+        fits = out.apply("or", out.apply("ne", a, a_low), out.apply("ne", b, -1))
+        _check_fits(out, fits, "{} // {}", a, b)
+    if low == high > 0 and low & (low - 1) == 0:
+        shift = low.bit_length() - 1
+        result = out.apply("shr", a, shift) if symbol == "//" else out.apply("and", a, low - 1)
+    elif a_low >= 0 and low >= 0:
+        unsigned = (out.convert(value, UNSIGNED[scalar]) for value in (a, b))
+        result = out.convert(out.apply("quot" if symbol == "//" else "rem", *unsigned), scalar)
+    else:
+        result = _floor(out, symbol, a, b)
+    if symbol == "%":
+        return out.within(result, min(low + 1, 0), max(high - 1, 0))
+    if low > 0:
+        return out.within(result, min(a_low // low, a_low // high), max(a_high // low, 0))
+    return out.within(result, 0, a_high) if a_low >= 0 and low == 0 else result
+
+
+def _floor(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    scalar, low = ir.scalar_type(a), out.bounds(b)[0]
+    if symbol == "//" and low > 0:
+        # For a < 0, a // b is ~(~a // b).
+        sign = out.apply("shr", a, scalar.bits - 1)
+        unsigned = (
+            out.convert(value, UNSIGNED[scalar]) for value in (out.apply("xor", a, sign), b)
+        )
+        return out.apply("xor", out.convert(out.apply("quot", *unsigned), scalar), sign)
+    remainder = out.apply("rem", a, b)
+    if low >= 0:
+        rounded_up = out.apply("lt", remainder, 0)
+    else:
+        opposed = out.apply("lt", out.apply("xor", remainder, b), 0)
+        rounded_up = out.apply("and", out.apply("ne", remainder, 0), opposed)
+    if symbol == "//":
+        return out.apply("sub", out.apply("quot", a, b), out.convert(rounded_up, scalar))
+    return out.apply("select", rounded_up, out.apply("add", remainder, b), remainder)
+
+
+def shift(out: Emitter, symbol: str, a: ir.Value, count: ir.Value) -> ir.Value:
+    """`<<` or `>>`. A count that is negative, or is the width or more, shifts every bit out."""
+    scalar, (a_low, a_high), (low, high) = ir.scalar_type(a), out.bounds(a), out.bounds(count)
+    in_range: ir.Value = ir.TRUE
+    if low < 0 or high >= scalar.bits:
+        in_range = out.apply("lt", out.convert(count, UNSIGNED[scalar]), scalar.bits)
+        low, high = 0, scalar.bits
+    if symbol == ">>":
+        if scalar.is_signed:
+            result = out.apply("shr", a, out.apply("select", in_range, count, scalar.bits - 1))
+        else:
+            result = out.apply("select", in_range, out.apply("shr", a, count), 0)
+        return out.within(result, min(a_low >> low, 0), max(a_high >> low, 0))
+    result = out.apply("select", in_range, out.apply("shl", a, count), 0)
+    if scalar.minimum <= a_low << high and a_high << high <= scalar.maximum:
+        return out.within(result, min(a_low << high, 0), max(a_high << high, 0))
+    if _checks_overflow(out, a):
+        fits = out.apply("eq", out.apply("shr", result, count), a)
+        _check_fits(out, fits, "{} << {}", a, count)
+    return result
+
+
+def bitwise(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
+    """`&`, `|` or `^`."""
+    result = out.apply({"&": "and", "|": "or", "^": "xor"}[symbol], a, b)
+    highs = [high for low, high in (out.bounds(a), out.bounds(b)) if low >= 0]
+    if symbol == "&" and highs:
+        return out.within(result, 0, min(highs))
+    if len(highs) == 2:
+        return out.within(result, 0, (1 << max(highs).bit_length()) - 1)
+    return result

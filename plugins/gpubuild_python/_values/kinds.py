@@ -1,0 +1,326 @@
+"""What an expression in a kernel can be while the kernel is translated.
+
+Whatever is known at build time stands for itself: a Python `int` or `float` is a weak constant, and
+modules, functions, types and strings are the objects themselves. A tuple is a tuple of values.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpubuild import ir
+from gpubuild.plugin.python import is_record_class
+
+from .._limits import MAX_ITEMS
+
+Value: TypeAlias = Any
+
+
+class Refusal(Exception):
+    """A mistake in the kernel. Without a location, it is at the present instruction.
+
+    One with no message abandons an expression without adding to what has been reported.
+    """
+
+    def __init__(self, message: str, remedy: str = "", location: ir.Location | None = None) -> None:
+        super().__init__(message)
+        self.message, self.remedy, self.location = message, remedy, location
+
+
+class TooLarge(Exception):
+    """Inlining and unrolling have made more code than is reasonable."""
+
+
+POISON = object()
+"""The result of something that has been refused. Using it is not reported again."""
+
+
+@dataclass(slots=True, eq=False)
+class Number:
+    """A scalar in the IR. A weak one is held as an `int` or an f64 until it meets a type."""
+
+    value: ir.Value
+    type: ir.Scalar
+    weak: bool = False
+    stored: ir.Scalar | None = None
+    """The narrow type that it has just been widened from."""
+    counters: frozenset[Hashable] = frozenset()
+    """The loop variables and operations that a weak integer came from. They widen if it must."""
+    enum: Any = None
+    """The enum whose member it is."""
+
+
+@dataclass(slots=True, eq=False)
+class Choice:
+    """One of some weak constants, picked at run time. It is built once its type is known."""
+
+    constants: tuple[int | float, ...]
+    build: Callable[[Sequence[ir.Const]], ir.Value]
+    """Gives the value, from the constants in the type that is wanted."""
+    enum: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """A number that a local has in an IR variable, because several assignments reach here."""
+
+    variable: ir.Variable
+    type: ir.Scalar
+    weak: bool
+    counters: frozenset[Hashable] = frozenset()
+    enum: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class Array:
+    """A view of memory. In a local, some of its parts may be in IR variables."""
+
+    parts: tuple[Any, ...]
+    """The base, the offset, and then the extents."""
+    name: str
+    record: type | None = None
+    """The class of its elements, if they are records."""
+    is_table: bool = False
+    made: int = -1
+    """When `gb.local` made it, in the order of the graph's nodes."""
+    enum: Any = None
+    """The enum whose members it holds."""
+
+    @classmethod
+    def of(cls, parts: Iterable[Any], name: str, kind: Any) -> Array:
+        """An array whose elements have a Python type."""
+        members = kind if isinstance(kind, enum.EnumType) else None
+        return cls(tuple(parts), name, kind if is_record_class(kind) else None, enum=members)
+
+    @property
+    def view(self) -> ir.View:
+        return ir.View(self.parts[0], self.parts[1], self.parts[2:])
+
+    @property
+    def rank(self) -> int:
+        return len(self.parts) - 2
+
+    @property
+    def pointer(self) -> ir.Pointer:
+        return ir.pointer_type(self.parts[0])
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """An instance of a NamedTuple class."""
+
+    kind: Any
+    items: tuple[Value, ...]
+    place: tuple[ir.Address, ir.Record] | None = None
+    """The element that it has just been read from, whose fields may be assigned."""
+
+
+@dataclass(slots=True, eq=False)
+class Text:
+    """A string with numbers in it, as a template for `str.format` and its values."""
+
+    template: str
+    values: tuple[ir.Value, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Unusable:
+    """Something that is a mistake only if it is used, such as a local with two kinds of value."""
+
+    refusal: Refusal
+
+    def called(self, subject: str, location: ir.Location | None = None) -> Unusable:
+        """The same, for a value that differs by path and has just been given a name."""
+        message = self.refusal.message
+        if not message.startswith("this is "):
+            return self
+        message = subject + message.removeprefix("this is")
+        return Unusable(Refusal(message, self.refusal.remedy, location))
+
+
+@dataclass(slots=True, eq=False)
+class Maybe(Unusable):
+    """A value on some paths, and None on others. It is usable where a test has shown which."""
+
+    is_present: Value
+    value: Value
+    origin: Maybe | None = None
+    """The one that this is a copy of."""
+
+    def called(self, subject: str, location: ir.Location | None = None) -> Maybe:
+        refusal = Unusable.called(self, subject, location).refusal
+        return Maybe(refusal, self.is_present, self.value, self)
+
+    def is_same(self, other: Value) -> bool:
+        """Whether what a test shows about this holds for another value too."""
+        return isinstance(other, Maybe) and (other in (self, self.origin) or other.origin is self)
+
+
+@dataclass(slots=True, eq=False)
+class Literal(Unusable):
+    """A list or a dict. CPython also makes them on the way to a tuple, a call or a function."""
+
+    items: tuple[Value, ...]
+    """For a dict, its keys and values in turn."""
+    is_dict: bool = False
+
+    @property
+    def entries(self) -> dict[Any, Value]:
+        return dict(zip(self.items[::2], self.items[1::2], strict=True))
+
+
+class Described:
+    """A value that says what it is in a diagnostic."""
+
+    description = "this"
+
+
+@dataclass(eq=False)
+class Range(Described):
+    """A `range`, whose three parts are integers."""
+
+    start: Value
+    stop: Value
+    step: Value
+    description = "a range"
+
+
+@dataclass(eq=False)
+class Method(Described):
+    """A function with its first argument."""
+
+    function: Value
+    owner: Value
+    description = "a function"
+
+
+@dataclass(eq=False)
+class Intrinsic(Described):
+    """A method that the compiler provides. Its handler takes the emitter first."""
+
+    handler: Callable[..., Value]
+    name: str
+    description = "a function"
+
+
+@dataclass(eq=False)
+class Generator(Described):
+    """A generator expression, which is translated where it is consumed."""
+
+    function: Value
+    iterator: Value
+    description = "a generator expression"
+
+
+@dataclass(eq=False)
+class Fold:
+    """How to reduce some items to one value. Both functions take the emitter first."""
+
+    start: Value
+    step: Callable[..., Value]
+    """Gives the next result, from the result so far and an item."""
+    stops: Callable[..., Value] | None = None
+    """Tells from the result so far whether it is the final one."""
+
+
+def usable(value: Value) -> Value:
+    """A value that is about to be used."""
+    if isinstance(value, Unusable):
+        raise value.refusal
+    return value
+
+
+def items_of(value: Value) -> tuple[Value, ...] | None:
+    """The items of a tuple or a record."""
+    if isinstance(value, Record):
+        return value.items
+    return value if isinstance(value, tuple) else None
+
+
+def is_data(value: Value) -> bool:
+    """Whether a value is made only of numbers and arrays, and so refers to no variable."""
+    if (items := items_of(value)) is not None:
+        return all(map(is_data, items))
+    return value is None or isinstance(value, Number | Slot | Choice | Array | int | float)
+
+
+def require_items(count: int) -> None:
+    """Refuse a tuple of this many items, if they are too many."""
+    if count > MAX_ITEMS:
+        raise Refusal(
+            f"this tuple holds more than {MAX_ITEMS:,} items, with those of any inside it",
+            "Use a NumPy array.",
+        )
+
+
+def require_small(value: Value) -> None:
+    """Refuse a tuple of too many items. One that holds another twice can double at every step."""
+    pending, count = [value], 0
+    while pending:
+        items = pending.pop()
+        items = items.items if isinstance(items, Record) else items
+        require_items(count := count + len(items))
+        pending += [item for item in items if isinstance(item, (tuple, list, Record))]
+
+
+def _article(word: object) -> str:
+    spoken_vowel = str(word)[0] in "aeioAEIO" or str(word) in ("f16", "f32", "f64")
+    return f"{'an' if spoken_vowel else 'a'} {word}"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    """A count with its noun."""
+    return f"{count} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def describe(value: Value) -> str:
+    """What a value is, as a phrase for a diagnostic."""
+    match value:
+        case Number() | Slot() | Choice() if value.enum:
+            return _article(value.enum.__name__)
+        case Maybe():
+            return f"{describe(value.value)} or None"
+        case Number() | Slot():
+            if value.weak:
+                return "a float" if value.type.is_float else "an integer"
+            return _article(value.type)
+        case Choice():
+            return describe(sum(value.constants))
+        case Array():
+            rank = f"{value.rank}-D " if value.rank > 1 else ""
+            space = value.pointer.space
+            where = "" if space is ir.Space.GLOBAL else f"{space.value} "
+            return _article(f"{where}{rank}array of {value.pointer.element}")
+        case Record():
+            return _article(value.kind.__name__)
+        case Described():
+            return value.description
+        case None:
+            return "None"
+        case enum.Enum():
+            return f"{type(value).__name__}.{value.name}"
+        case bool():
+            return "a bool"
+        case int():
+            return "an integer"
+        case str() | Text():
+            return "a string"
+        case tuple():
+            return f"a tuple of {plural(len(value), 'item')}"
+        case np.ndarray():
+            return "an array"
+        case ModuleType():
+            return f"the module `{value.__name__}`"
+        case type():
+            return f"the type `{value.__name__}`"
+    return (
+        "a function"
+        if hasattr(value, "__name__") and callable(value)
+        else _article(type(value).__name__)
+    )

@@ -1,0 +1,1 @@
+"""Devices, their arrays and streams, and the arrays of other libraries."""

@@ -1,0 +1,129 @@
+"""Recognises the arrays of other libraries, without importing any of them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import dlpack
+from .discovery import device, processors_of
+from .operands import Operand
+from .streams import as_stream
+
+_ON_HOST, _ON_GPU = (dlpack.CPU, dlpack.CUDA_HOST), (dlpack.CUDA, dlpack.CUDA_MANAGED)
+_NEWEST_INTERFACE = 3
+_IMMUTABLE = "is a JAX array, which is immutable"
+_NEEDS_GRAD = "is a tensor that requires grad, and autograd would not see the change"
+
+
+def adopt(value: Any) -> Operand | None:
+    """Describe another library's array, or give None. Raises `BufferError` if it is unusable."""
+    library = type(value).__module__.partition(".")[0]
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        gpu = device(f"cuda:{value.device.id}")
+        stream = as_stream(gpu, cupy.cuda.get_current_stream(value.device.id))
+        # Not pooled: CuPy hands memory back to the stream that allocated it, which may be another.
+        return Operand(
+            value.data.ptr, value.shape, value.strides, value.dtype, gpu, value, stream=stream
+        )
+    try:
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            return _tensor(torch, value)
+        if found := _by_protocol(value, _IMMUTABLE if library in ("jax", "jaxlib") else ""):
+            return found
+    except (RuntimeError, TypeError, ValueError, KeyError) as error:
+        raise BufferError(f"{library} did not hand it over: {error}") from error
+    if isinstance(value, bytes | bytearray | memoryview) or library == "array":
+        return Operand.of_host(np.asarray(memoryview(value)))
+    return None
+
+
+def _by_protocol(value: Any, read_only: str) -> Operand | None:
+    if hasattr(value, "__dlpack_device__") and hasattr(value, "__dlpack__"):
+        try:
+            return _dlpack_array(value, read_only)
+        except BufferError:  # DLPack has no records, which the other protocol has.
+            if not hasattr(value, "__cuda_array_interface__"):
+                raise
+    interface = getattr(value, "__cuda_array_interface__", None)
+    return None if interface is None else _cuda_array(value, interface, read_only)
+
+
+@functools.cache
+def _torch_dtype(dtype: object) -> np.dtype[Any]:
+    try:
+        found = np.dtype(str(dtype).removeprefix("torch."))
+    except TypeError:
+        raise BufferError(f"kernels have no type for its dtype, {dtype}") from None
+    return found
+
+
+def _tensor(torch: Any, tensor: Any) -> Operand:
+    if (
+        tensor.layout is not torch.strided
+        or tensor.is_nested
+        or tensor.is_neg()
+        or tensor.is_conj()
+    ):
+        raise BufferError("its elements are not stored plainly")
+    dtype, read_only = _torch_dtype(tensor.dtype), _NEEDS_GRAD if tensor.requires_grad else ""
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    operand = Operand(
+        tensor.data_ptr(), tuple(tensor.shape), strides, dtype, None, tensor, read_only
+    )
+    if tensor.is_cpu:
+        return Operand.of_host(operand.outline() if tensor.numel() else _empty(operand), read_only)
+    if not tensor.is_cuda or torch.version.hip:
+        raise BufferError(f"it is on {tensor.device}, whose memory gpubuild cannot use")
+    operand.device = device(f"cuda:{tensor.get_device()}")
+    operand.stream = as_stream(operand.device, torch.cuda.current_stream(tensor.device))
+    operand.pooled = True
+    return operand
+
+
+def _empty(operand: Operand) -> np.ndarray[Any, Any]:
+    return np.empty(operand.shape, operand.dtype)
+
+
+def _dlpack_array(value: Any, read_only: str) -> Operand:
+    kind, number = value.__dlpack_device__()
+    on_host = kind in _ON_HOST
+    if not on_host and kind not in _ON_GPU:
+        raise BufferError(f"it is on DLPack device type {int(kind)}, which gpubuild cannot use")
+    gpu = None if on_host else device(f"cuda:{number}")
+    # 1 is DLPack's name for the default stream, which the producer then makes wait for its work.
+    got = dlpack.borrow(value, _ON_HOST, None) if on_host else dlpack.borrow(value, _ON_GPU, 1)
+    read_only = read_only or got.read_only
+    owner = (value, got.capsule)
+    operand = Operand(got.address, got.shape, got.strides, got.dtype, gpu, owner, read_only)
+    if gpu is None:
+        return Operand.of_host(operand.outline() if operand.nbytes else _empty(operand), read_only)
+    operand.stream = gpu._default_stream
+    return operand
+
+
+def _cuda_array(value: object, interface: dict[str, Any], read_only: str) -> Operand:
+    if (version := interface.get("version", 0)) > _NEWEST_INTERFACE:
+        raise BufferError(f"its __cuda_array_interface__ has version {version}, which is not known")
+    if interface.get("mask") is not None:
+        raise BufferError("it has a mask")
+    address, is_read_only = interface["data"]
+    read_only = read_only or ("is read-only" if is_read_only else "")
+    shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
+    if dtype.kind == "V" and "descr" in interface:
+        dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    if not address and 0 not in shape:
+        raise BufferError("it has elements, but no address")
+    gpus = processors_of("cuda")
+    if not address and len(gpus) > 1:  # Nothing says where it is, so the other arguments decide.
+        return Operand.of_host(np.empty(shape, dtype), read_only)
+    number = next((k for k, gpu in enumerate(gpus) if not address or gpu.owns(address)), None)
+    if number is None:
+        raise BufferError("its memory is on no CUDA device")
+    gpu, strides = device(f"cuda:{number}"), interface.get("strides")
+    strides = None if strides is None else tuple(map(int, strides))
+    stream = as_stream(gpu, interface.get("stream"))
+    return Operand(int(address), shape, strides, dtype, gpu, value, read_only, stream=stream)

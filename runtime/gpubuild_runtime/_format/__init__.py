@@ -1,0 +1,1 @@
+"""The stored formats, which the compilers write and the runtime reads."""

@@ -1,0 +1,255 @@
+"""The manifest: what a build tells the runtime. See docs/contributing/formats.md.
+
+Format 1 is released. A new key must have a default here, under which an older manifest means what
+it always did; a key that an older runtime must not ignore needs a new format number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from ..driver import Dim3, Slot
+from .datatypes import DataType, Scalar, datatype_from_json, datatype_to_json
+
+FORMAT = 1
+FOLDER = "_gpubuild"
+FILE_NAME = "manifest.json"
+
+
+class State(NamedTuple):
+    """An array that outlasts launches, such as a `__device__` variable. Each device has its own."""
+
+    key: str
+    """The kernels of a package that give one key share one array."""
+    shape: tuple[int, ...]
+    contents: bytes
+    """What it starts as, or nothing for zeros."""
+
+    def to_json(self) -> list[Any]:
+        return [self.key, list(self.shape), self.contents.hex()]
+
+    @classmethod
+    def from_json(cls, data: Sequence[Any]) -> Self:
+        return cls(data[0], tuple(data[1]), bytes.fromhex(data[2]))
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A kernel's parameter.
+
+    A `value` fills one slot for each of its scalars. An `array` fills an address and then one
+    extent for each dimension. A `pointer` takes a contiguous array of any shape, and fills only
+    an address.
+    """
+
+    name: str
+    type: DataType
+    kind: Literal["value", "array", "pointer"]
+    rank: int = 0
+    written: bool = False
+    alignment: int = 1
+    """What the address must be a multiple of."""
+    state: State | None = None
+    """If set, the runtime gives the argument, and not the caller. Such parameters come last."""
+    optional: bool = False
+    """Whether this `pointer` takes None, which is the address 0."""
+    inside: tuple[int, int] | None = None
+    """If set, this `pointer` takes its array from a member of a `value`: these are that parameter's
+    position and the member's offset. Such parameters follow those that the caller lists."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the value, or of the array's elements."""
+        return self.type.dtype
+
+    def __str__(self) -> str:
+        if self.kind == "array":
+            return f"{self.name}: Array{f'{self.rank}D' if self.rank > 1 else ''}[{self.type}]"
+        return f"{self.name}: {self.type}{'*' if self.kind == 'pointer' else ''}"
+
+    def to_json(self) -> dict[str, Any]:
+        state = self.state and self.state.to_json()
+        return {**vars(self), "type": datatype_to_json(self.type), "state": state}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            data["name"],
+            datatype_from_json(data["type"]),
+            data["kind"],
+            data["rank"],
+            data["written"],
+            data["alignment"],
+            State.from_json(data["state"]) if data.get("state") else None,
+            data.get("optional", False),
+            tuple(data["inside"]) if data.get("inside") else None,
+        )
+
+
+@dataclass(frozen=True)
+class CodeFile:
+    """One artifact: a file beside the manifest."""
+
+    file: str
+    sha256: str
+    format: str
+    target: str
+    symbol: str
+    platform: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(*(data[key] for key in cls.__dataclass_fields__))
+
+
+@dataclass(frozen=True)
+class Message:
+    """A text that running code can report: a failed check, or something to print."""
+
+    is_error: bool
+    template: str
+    """For `str.format`, with one positional field for each value."""
+    types: tuple[Scalar, ...]
+    places: tuple[str, ...]
+    """Where it is in the source, as `path:line`, and then the calls that lead there."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "types": [scalar.value for scalar in self.types]}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        types = tuple(map(Scalar, data["types"]))
+        return cls(data["is_error"], data["template"], types, tuple(data["places"]))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One launchable piece of a kernel, with its code for each backend.
+
+    With `messages`, the last slot is the address of the buffer through which they are reported.
+    """
+
+    slots: tuple[Slot, ...]
+    code: Mapping[str, tuple[CodeFile, ...]]
+    block: Dim3 | None = None
+    """The block shape, if the kernel fixes it."""
+    shared_bytes: int = 0
+    dynamic_shared: bool = False
+    messages: tuple[Message, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "slots": ["address" if slot.is_address else slot.type.value for slot in self.slots],
+            "code": {name: [f.to_json() for f in files] for name, files in self.code.items()},
+            "messages": [message.to_json() for message in self.messages],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            tuple(
+                Slot(Scalar.U64, True) if name == "address" else Slot(Scalar(name))
+                for name in data["slots"]
+            ),
+            {name: tuple(map(CodeFile.from_json, files)) for name, files in data["code"].items()},
+            data["block"] and tuple(data["block"]),
+            data["shared_bytes"],
+            data["dynamic_shared"],
+            tuple(map(Message.from_json, data["messages"])),
+        )
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A kernel for one set of parameter types.
+
+    Without `plans` it has one stage, which the caller launches with a grid. A kernel with `forall`
+    loops has, for each backend, a plan that says how to run its stages.
+    """
+
+    parameters: tuple[Parameter, ...]
+    index: Scalar
+    """The type of extents and positions: `I32` or `I64`."""
+    stages: tuple[Stage, ...]
+    plans: Mapping[str, Any] = field(default_factory=dict)
+    omitted: Mapping[str, str] = field(default_factory=dict)
+    """For each backend that the build left out for this kernel, the reason."""
+
+    @property
+    def declared(self) -> tuple[Parameter, ...]:
+        """The parameters whose arguments the caller gives, also as members of others."""
+        return tuple(parameter for parameter in self.parameters if parameter.state is None)
+
+    @property
+    def backends(self) -> frozenset[str]:
+        """The backends that it has code for."""
+        return frozenset(backend for stage in self.stages for backend in stage.code)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "parameters": [parameter.to_json() for parameter in self.parameters],
+            "index": self.index.value,
+            "stages": [stage.to_json() for stage in self.stages],
+            "plans": dict(self.plans),
+            "omitted": dict(self.omitted),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            tuple(map(Parameter.from_json, data["parameters"])),
+            Scalar(data["index"]),
+            tuple(map(Stage.from_json, data["stages"])),
+            data["plans"],
+            data["omitted"],
+        )
+
+
+@dataclass(frozen=True)
+class KernelEntry:
+    """All that a manifest says of one kernel."""
+
+    name: str
+    frontend: str
+    place: str
+    """Where it is defined, as `path:line` from the project's root."""
+    variants: tuple[Variant, ...]
+    doc: str = ""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of each project file that its translation read, by path from the root."""
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """What its frontend needs to tell whether it is stale."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "variants": [variant.to_json() for variant in self.variants]}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            data["name"],
+            data["frontend"],
+            data["place"],
+            tuple(map(Variant.from_json, data["variants"])),
+            data["doc"],
+            data["sources"],
+            data["origin"],
+        )
+
+
+def manifest_json(kernels: list[dict[str, Any]], project: str | None) -> dict[str, Any]:
+    """A whole manifest, from `KernelEntry.to_json` results.
+
+    `project` is the path from the manifest's folder to the project's root in a build made in
+    place. It is None in a wheel and in the output of `gpubuild compile`, which never compile.
+    """
+    ordered = sorted(kernels, key=lambda kernel: str(kernel["name"]))
+    return {"format": FORMAT, "project": project, "kernels": ordered}

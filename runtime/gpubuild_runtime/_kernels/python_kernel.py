@@ -1,0 +1,254 @@
+"""`@gb.kernel`: a Python function that is launched from its artifact, or compiled at first use."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Collection, Iterator
+from types import FrameType, FunctionType, ModuleType
+from typing import Any, overload
+
+from .._device.discovery import DEFAULT_BACKENDS
+from .._errors import ArgumentError, ArtifactError, LaunchError
+from .._format.datatypes import Scalar
+from .._language.names import datatype_of
+from .._launch.shape import dim3
+from .._loading.bundle import Bundle, Folder, folder_of_module
+from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
+from .._loading.settings import project_around
+from .._loading.source import remember
+from ..driver import Dim3
+from .kernel import Kernel
+
+
+class PythonKernel(Kernel):
+    """What `@gb.kernel` makes of a function."""
+
+    def __init__(
+        self, function: FunctionType, exact: bool, index: Scalar, block: Dim3 | None
+    ) -> None:
+        super().__init__()
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        """The function as it was written."""
+        self.exact, self.index, self.block = exact, index, block
+        self._name: str | None = None
+        self._seen: Folder | None = None
+        # A factory's kernel belongs to the module whose import called the factory.
+        self._home: dict[str, Any] = function.__globals__
+        self._makers = {function.__code__.co_filename}
+        frame: FrameType | None = sys._getframe()
+        remember(function, frame)
+        while frame is not None:
+            if frame.f_globals is not globals():
+                self._makers.add(frame.f_code.co_filename)
+            if frame.f_code.co_name == "<module>" and "__name__" in frame.f_globals:
+                self._home = frame.f_globals
+                break
+            frame = frame.f_back
+
+    @property
+    def name(self) -> str:
+        """Its full name: the module, and the attribute that holds it."""
+        if self._name is None:
+            path = _paths(self._home).get(self)
+            if path is None:
+                return f"{_module_name(self.function.__globals__)}.{self.function.__name__}"
+            self._name = f"{_module_name(self._home)}.{path}"
+        return self._name
+
+    def fingerprint(self, inside: bool = False) -> dict[str, Any]:
+        """JSON that changes when its source, its captured values or its options do.
+
+        `inside` covers more, for a kernel that uses such things as lists and inherited methods.
+        """
+        from .._loading.fingerprint import describe
+
+        block = self.block and list(self.block)
+        options = {"exact": self.exact, "index": self.index.value, "block": block}
+        mode = {"inside": True} if inside else {}
+        return {"code": describe(self.function, inside), "options": options, **mode}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if (path := _paths(self._home).get(self)) is None:
+            raise TypeError(f"{self.name} cannot be pickled, since no module attribute holds it")
+        return _find, (self._home["__name__"], path)
+
+    def _folder(self) -> Folder | None:
+        for names in (self._home, self.function.__globals__):
+            file = names.get("__file__")
+            if file and (folder := folder_of_module(_module_name(names), file)):
+                return folder
+        return None
+
+    def _stored(self, folder: Folder | None) -> tuple[Bundle | None, str]:
+        """Its artifact if that is up to date, or else what is wrong."""
+        from .._loading.fingerprint import difference
+
+        if folder is None:
+            return None, f"{self.name} has no compiled code"
+        # One that no module holds goes by its function's name, which may be another kernel's.
+        is_listed = self.name in folder.kernels
+        is_its_own = is_listed and self._name is not None
+        if self._takes_newest and is_its_own:
+            return folder.bundle(self.name), ""
+        if change := folder.changed_settings:
+            return None, f"{self.name} is stale: {change}"
+        fingerprint = functools.cache(self.fingerprint)
+        if not is_its_own:
+            # A factory, called later, may make again a kernel that the build saw.
+            origins = {name: entry.get("origin") or {} for name, entry in folder.kernels.items()}
+            twins = (name for name, o in origins.items() if o == fingerprint("inside" in o))
+            if (twin := next(twins, None)) is not None:
+                return folder.bundle(twin), ""
+        if not is_listed:
+            return None, (
+                f"{self.name} has no compiled code: a build takes the kernels that modules hold "
+                "once they are imported"
+            )
+        bundle = folder.bundle(self.name)
+        built = bundle.entry.origin
+        mine = fingerprint("inside" in built)
+        change = "its options changed" if built.get("options") != mine["options"] else ""
+        change = change or difference(built.get("code"), mine["code"]) or ""
+        if not change and not self._is_from_a_wheel(folder):
+            # A table's definition does not show every change, such as one to a file that it loads.
+            inexact = difference(built.get("code"), mine["code"], exact=True)
+            change = inexact if inexact and may_compile() else ""
+        if change:
+            return None, f"{self.name} is stale: {change}"
+        return bundle, ""
+
+    def _backends(self) -> Collection[str]:
+        folder = self._folder()
+        if folder is None or self.name not in folder.kernels:
+            return DEFAULT_BACKENDS
+        return frozenset().union(*(v.backends for v in folder.bundle(self.name).entry.variants))
+
+    def _was_rebuilt(self) -> bool:
+        return bool(self._bundles) and self._folder() is not self._seen
+
+    def _resolve(self, backend: str) -> Bundle:
+        folder = self._seen = self._folder()
+        bundle, problem = self._stored(folder)
+        variants = bundle.entry.variants if bundle else ()
+        if bundle and any(backend in v.backends or backend in v.omitted for v in variants):
+            return bundle
+        if self._is_from_a_wheel(folder):
+            if bundle is not None:
+                return bundle
+            cause = f"; {WHEEL_WITHOUT_ARTIFACTS}" if folder is None else ""
+            raise ArtifactError(f"{problem}{cause}. An installed wheel never compiles")
+        problem = problem or f"{self.name} is not built for the {backend} backend"
+        project = project_around(self.function.__code__.co_filename)
+        compiled: Bundle = compilers(problem, project).compile_object(self, backend)
+        return compiled
+
+    def _is_from_a_wheel(self, folder: Folder | None) -> bool:
+        if folder is not None and folder.project is None and self.name in folder.kernels:
+            return True
+        # The conformance suite's kernels exist to be compiled.
+        is_ours = self.function.__module__.startswith("gpubuild.")
+        return not is_ours and all(map(is_installed, self._makers))
+
+
+def _module_name(names: dict[str, Any]) -> str:
+    """A module's real name, also under `python -m`."""
+    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
+
+
+def _paths(names: dict[str, Any]) -> dict[PythonKernel, str]:
+    """The kernels that a module holds, each with an expression for it, such as `blurs[3]`."""
+    seen: set[int] = set()
+
+    def search(path: str, value: object, depth: int) -> Iterator[tuple[PythonKernel, str]]:
+        kind = type(value)  # Unlike `isinstance`, this runs none of a lazy object's code.
+        if kind is staticmethod:
+            yield from search(path, value.__func__, depth)  # type: ignore[attr-defined]
+        elif kind is PythonKernel:
+            yield value, path  # type: ignore[misc]
+        elif depth < 3 and id(value) not in seen:
+            seen.add(id(value))
+            for suffix, item in _members(value, names.get("__name__")):
+                yield from search(path + suffix, item, depth + 1)
+
+    found: dict[PythonKernel, str] = {}
+    public = [(name, value) for name, value in list(names.items()) if not name.startswith("__")]
+    for name, value in sorted(public, key=lambda item: type(item[1]) is not PythonKernel):
+        for held, path in search(name, value, 0):
+            if held not in found or path == held.function.__name__:
+                found[held] = path
+    return found
+
+
+def _members(value: Any, module: object) -> Iterator[tuple[str, object]]:
+    kind = type(value)
+    items: Any = ()
+    if issubclass(kind, type) and value.__module__ == module:
+        yield from ((f".{name}", item) for name, item in vars(value).items())
+    elif issubclass(kind, dict):
+        items = list(dict.items(value))
+    elif issubclass(kind, list | tuple):
+        items = enumerate(value)
+    for key, item in items:
+        if issubclass(type(item), (PythonKernel, dict, list, tuple)):
+            yield f"[{getattr(key, '__name__', None) or repr(key)}]", item
+
+
+def held_kernels(module: ModuleType) -> dict[str, PythonKernel]:
+    """The kernels to build for an imported module, by full name. Re-exported ones are left out."""
+    names = vars(module)
+    return {
+        f"{_module_name(names)}.{path}": held
+        for held, path in _paths(names).items()
+        if held._home is names or held not in _paths(held._home)
+    }
+
+
+def _find(module: str, path: str) -> PythonKernel:
+    """Unpickle a kernel."""
+    for held, found in _paths(vars(importlib.import_module(module))).items():
+        if found == path:
+            return held
+    raise ArtifactError(f"module {module} has no kernel {path}")
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> PythonKernel: ...
+@overload
+def kernel(
+    *, exact: bool = False, index: type = int, block: int | tuple[int, ...] | None = None
+) -> Callable[[Callable[..., Any]], PythonKernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    exact: bool = False,
+    index: type = int,
+    block: int | tuple[int, ...] | None = None,
+) -> Any:
+    """Make a function a kernel.
+
+    `exact` keeps multiplies and adds from fusing. `index=gb.i64` gives positions, lengths and
+    indices 64 bits. `block` fixes the block's shape.
+    """
+    try:
+        scalar = datatype_of(index)
+    except TypeError:
+        scalar = Scalar.BOOL
+    if scalar is not Scalar.I32 and scalar is not Scalar.I64:
+        raise ArgumentError(f"a kernel's index is gb.i32 or gb.i64, not {index!r}")
+    try:
+        shape = None if block is None else dim3("@gb.kernel", "block", block)
+    except LaunchError as error:
+        raise ArgumentError(str(error)) from None
+    if shape is not None and not 1 <= shape[0] * shape[1] * shape[2] <= 1024:
+        raise ArgumentError(f"a kernel's block has 1 to 1024 threads, unlike {block!r}")
+
+    def decorate(function: Any) -> PythonKernel:
+        if not isinstance(function, FunctionType):
+            raise ArgumentError(f"@gb.kernel takes a plain function, not {function!r}")
+        return PythonKernel(function, bool(exact), scalar, shape)
+
+    return decorate if function is None else decorate(function)

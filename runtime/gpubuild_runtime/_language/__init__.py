@@ -1,0 +1,1 @@
+"""The names that Python kernels are written with."""

@@ -1,0 +1,254 @@
+"""Checks a launch's arguments against a kernel's parameters, and picks a generic's variant."""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._device.array import INDEX_LIMIT, describe
+from .._device.operands import Operand
+from .._errors import ArgumentError, LaunchError
+from .._format.datatypes import DataType, Field, Record, Scalar
+from .._format.manifest import Parameter, Variant
+
+WIDER_INDEX = "use @gb.kernel(index=gb.i64)"
+
+FLOAT_LIMITS = {
+    Scalar.F16: 65520.0,
+    Scalar.F32: 2.0**128 - 2.0**103,
+    Scalar.F64: math.inf,
+}
+"""The least magnitude that rounds to infinity."""
+
+
+def signature(name: str, parameters: Sequence[Parameter]) -> str:
+    """A kernel's name and parameters, as Python would declare them."""
+    return f"{name}({', '.join(str(each) for each in parameters if not each.inside)})"
+
+
+def in_order(
+    name: str, parameters: Sequence[Parameter], given: Sequence[Any], named: Mapping[str, Any]
+) -> list[Any]:
+    """The arguments, one for each parameter. A struct's arrays are taken out of it."""
+    if parameters and parameters[-1].inside:
+        arguments = in_order(name, [p for p in parameters if not p.inside], given, named)
+        for position, offset in (p.inside for p in parameters if p.inside):
+            owner = parameters[position]
+            try:
+                arguments[position], array = _taken_out(owner.type, arguments[position], offset)
+            except ArgumentError as error:
+                raise wrong_argument(name, owner, error) from None
+            arguments.append(array)
+        return arguments
+    rest = [parameter.name for parameter in parameters[len(given) :]]
+    if len(given) > len(parameters):
+        problem = f"takes {len(parameters)} arguments, not {len(given)}"
+    elif extra := [key for key in named if key not in rest]:
+        known = any(parameter.name == extra[0] for parameter in parameters)
+        problem = f"got {extra[0]!r} twice" if known else f"has no parameter {extra[0]!r}"
+    elif missing := [key for key in rest if key not in named]:
+        problem = f"takes {len(parameters)} arguments, and lacks {', '.join(map(repr, missing))}"
+    else:
+        return [*given, *(named[key] for key in rest)]
+    raise ArgumentError(f"{signature(name, parameters)} {problem}")
+
+
+def _taken_out(datatype: DataType, value: Any, offset: int) -> tuple[Any, Any]:
+    """A value with 0 in place of its member at an offset, and that member."""
+    if isinstance(datatype, Scalar):
+        return 0, value
+    members = _members(datatype, value)
+    number, field = [(k, f) for k, f in enumerate(datatype.fields) if f.offset <= offset][-1]
+    items, (k, rest) = (
+        _items(field, members[number]),
+        divmod(offset - field.offset, field.type.size),
+    )
+    try:
+        items[k], member = _taken_out(field.type, items[k], rest)
+    except ArgumentError as error:
+        raise ArgumentError(f"field {field.name}: {error}") from None
+    members[number] = items[0] if field.count is None else items
+    return tuple(members), member
+
+
+def wrong_argument(name: str, parameter: Parameter, problem: object) -> ArgumentError:
+    """The error for one argument."""
+    return ArgumentError(f"{name}: argument {parameter.name!r}: {problem}")
+
+
+def describe_all(
+    name: str, parameters: Sequence[Parameter], arguments: Sequence[Any]
+) -> list[Operand | None]:
+    """Where each array argument is; None for the others."""
+    operands = []
+    for parameter, argument in zip(parameters, arguments, strict=True):
+        try:
+            is_array = parameter.kind == "array" or (
+                parameter.kind == "pointer" and argument is not None
+            )
+            operand = describe(argument) if is_array else None
+            if operand is None and is_array:
+                hint = "; use numpy.array" if isinstance(argument, list | tuple) else ""
+                raise ArgumentError(f"expected an array, got {type(argument).__name__}{hint}")
+        except ArgumentError as error:
+            raise wrong_argument(name, parameter, error) from None
+        operands.append(operand)
+    return operands
+
+
+def pick_variant(
+    name: str,
+    variants: Sequence[Variant],
+    arguments: Sequence[Any],
+    operands: Sequence[Operand | None],
+) -> int:
+    """The number of the variant that the arguments ask for."""
+    if len(variants) == 1:
+        return 0
+    costs = []
+    for number in variants_for_arrays(variants, operands):
+        pairs = zip(variants[number].declared, arguments, strict=True)
+        costs.append((sum(_cost(p.type, value) for p, value in pairs if p.kind == "value"), number))
+    if not costs:
+        got = ", ".join(
+            f"{operand.dtype} array" if operand else type(argument).__name__
+            for argument, operand in zip(arguments, operands, strict=True)
+        )
+        built = "".join(f"\n  {signature(name, variant.declared)}" for variant in variants)
+        raise ArgumentError(f"{name} has no variant for ({got}). It is built for:{built}")
+    return min(costs)[1]
+
+
+def variants_for_arrays(
+    variants: Sequence[Variant], operands: Sequence[Operand | None]
+) -> list[int]:
+    """The numbers of the variants whose arrays have the arguments' dtypes."""
+    return [
+        number
+        for number, variant in enumerate(variants)
+        if all(
+            operand is None or operand.dtype == parameter.dtype
+            for parameter, operand in zip(variant.declared, operands, strict=True)
+        )
+    ]
+
+
+def _cost(datatype: DataType, value: Any) -> float:
+    """How far a value is from a type. A Python number is nearest to a kernel's `int` or `float`."""
+    try:
+        slot_values(datatype, value)
+    except ArgumentError:
+        return math.inf
+    if isinstance(datatype, Record):
+        return 0
+    if isinstance(value, np.generic) and value.dtype == datatype.dtype:
+        return -100
+    if datatype.is_float:
+        return 2 + (64 - datatype.bits) / 64
+    return (datatype is not Scalar.I32) + (not datatype.is_signed) / 2
+
+
+def slot_values(datatype: DataType, value: Any) -> list[Any]:
+    """The scalars of a value argument, each as the Python number that its slot takes."""
+    if isinstance(value, np.ndarray) and not value.shape:
+        value = value[()]
+    if isinstance(datatype, Scalar):
+        return [_scalar(datatype, value.value if isinstance(value, enum.Enum) else value)]
+    values = []
+    for field, member in zip(datatype.fields, _members(datatype, value), strict=True):
+        items = _items(field, member)
+        try:
+            values += [scalar for item in items for scalar in slot_values(field.type, item)]
+        except ArgumentError as error:
+            raise ArgumentError(f"field {field.name}: {error}") from None
+    return values
+
+
+def plain_values(parameter: Parameter, value: Any) -> list[Any]:
+    """The slots of an argument that is no array: a value's, or a null pointer's."""
+    if parameter.kind == "value":
+        return slot_values(parameter.type, value)
+    if not parameter.optional:
+        raise ArgumentError("expected an array, got None, and the kernel never tests it for null")
+    return [0]
+
+
+def _members(record: Record, value: Any) -> list[Any]:
+    """A struct's members in order, from a tuple, a dict or a NumPy record."""
+    names = tuple(field.name for field in record.fields)
+    if isinstance(value, Mapping):
+        if value.keys() != set(names):
+            raise ArgumentError(f"expected the fields {names}, got {tuple(value)}")
+        return [value[name] for name in names]
+    labels = value.dtype.names if isinstance(value, np.void) else getattr(value, "_fields", None)
+    if len(value if isinstance(value, tuple) else labels or ()) != len(names):
+        raise ArgumentError(
+            f"expected a {record}, a tuple of ({', '.join(names)}); got {value!r:.200}"
+        )
+    # Another language spells the names in another case.
+    if labels and [label.lower() for label in labels] != [name.lower() for name in names]:
+        raise ArgumentError(f"expected the fields {names}, got {tuple(labels)}")
+    return [value[number] for number in range(len(names))]
+
+
+def _items(field: Field, member: Any) -> list[Any]:
+    """The elements of an inline array, or else the member alone."""
+    if field.count is None:
+        return [member]
+    if (
+        not hasattr(member, "__len__")
+        or getattr(member, "shape", 1) == ()
+        or len(member) != field.count
+    ):
+        raise ArgumentError(f"field {field.name}: expected {field.count} values")
+    return list(member)
+
+
+def _scalar(scalar: Scalar, value: Any) -> Any:
+    if isinstance(value, np.bool_):
+        value = bool(value)
+    if not isinstance(value, int | np.integer) and not (
+        scalar.is_float and isinstance(value, float | np.floating)
+    ):
+        raise ArgumentError(f"expected {scalar}, got {type(value).__name__}")
+    if scalar.is_float:
+        number = operator.index(value) if isinstance(value, int | np.integer) else float(value)
+        limit = min(FLOAT_LIMITS[scalar], 2**1024 - 2**970)
+        if limit <= abs(number) != math.inf:
+            raise ArgumentError(f"{value} is out of the range of {scalar}")
+        return float(number)
+    least, most = (0, 1) if scalar is Scalar.BOOL else (scalar.minimum, scalar.maximum)
+    if not least <= int(value) <= most:
+        raise ArgumentError(f"{value} is out of the range of {scalar}, {least} to {most}")
+    return int(value)
+
+
+def check_array(name: str, parameter: Parameter, operand: Operand, index: Scalar) -> None:
+    """Raise unless the array can be this parameter's argument."""
+    dtype, shape, wanted = operand.dtype, operand.shape, parameter.dtype
+    problem = ""
+    if dtype != wanted:
+        problem = f"expected an array of {wanted}, got {dtype}"
+        if not dtype.isnative:
+            problem += ", which is in the wrong byte order"
+        if wanted.names:
+            problem += f"; kernel.parameters[{parameter.name!r}].dtype is the layout"
+    elif parameter.kind == "array" and len(shape) != parameter.rank:
+        problem = f"expected a {parameter.rank}-dimensional array, got one of shape {shape}"
+    elif parameter.written and operand.read_only:
+        problem = f"the kernel writes it, but it {operand.read_only}"
+    elif parameter.written and operand.strides is not None and operand.overlaps_itself():
+        problem = "the kernel writes it, but its elements overlap one another"
+    if problem:
+        raise wrong_argument(name, parameter, problem)
+    is_limited = index is Scalar.I32 and parameter.kind == "array"
+    if is_limited and max(math.prod(shape), *shape) >= INDEX_LIMIT:
+        raise LaunchError(
+            f"{name}: argument {parameter.name!r} of shape {shape} has 2**31 or more elements, "
+            f"and the kernel's indices have 32 bits: {WIDER_INDEX}"
+        )

@@ -1,0 +1,246 @@
+"""Writes a function that repeats a launch for arguments like those that have just been checked.
+
+It tests all that the checks would, as one expression, and hands anything else to the general path.
+That makes a launch several times cheaper. Only numbers and our own names go into its source.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._device.array import INDEX_LIMIT, DeviceArray, describe
+from .._device.keep_alive import Loans
+from .._device.operands import Operand
+from .._device.streams import recording
+from .._errors import ArgumentError
+from .._format.datatypes import DataType, Scalar
+from .._format.manifest import Parameter
+from .arguments import FLOAT_LIMITS
+from .general import Call, observed_into
+
+reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else []
+"""Not empty while `auto_reload` is on, when every launch has to look for a newer build."""
+
+
+def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | None:
+    """The function, if this kind of launch has one."""
+    if not call.arrays_pick_variant or recording or observed_into:
+        return None
+    writer = _Writer(call)
+    for k, parameter in enumerate(call.variant.parameters):
+        if not writer.argument(k, parameter, call.arguments[k]):
+            return None
+    if call.chose_device:
+        setting = writer.known(os.environ.get("GPUBUILD_DEVICE"))
+        writer.tests.append(f"{writer.known(os.environ.get)}('GPUBUILD_DEVICE') == {setting}")
+    if call.loaded.plan is not None:
+        writer.tests.append(
+            f"{writer.known(call.loaded.plan.are_apart)}({', '.join(writer.values)})"
+        )
+    count = sum(not parameter.inside for parameter in call.variant.declared)
+    launch, fallback = writer.known(call.launch), writer.known(general)
+    busy = f"{writer.known(recording)} or {writer.known(reloading)}"
+    sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
+    values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
+    afterwards = writer.afterwards()
+    source = f"""
+def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
+    def launch(*given, **named):
+        if len(given) == {count} and not (named or {busy}):
+            [{", ".join(f"a{k}" for k in range(count))}] = given
+            if {" and ".join(writer.tests) or "True"}:
+                {"result =" if afterwards else "return"} {launch}({values})
+                {afterwards}
+        return {fallback}(*given, **named)
+    return launch
+"""
+    made: Callable[..., Any] = _factory(source)(*writer.constants)
+    return made
+
+
+@functools.lru_cache(maxsize=512)
+def _factory(source: str) -> Any:
+    names: dict[str, Any] = {}
+    exec(compile(source, "<gpubuild launch>", "exec"), names)
+    return names["make"]
+
+
+def _described(value: Any) -> Operand | None:
+    try:
+        return describe(value)
+    except ArgumentError:  # The general path names the parameter.
+        return None
+
+
+class _Writer:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._asked: set[str] = set()
+        self._lent: list[str] = []
+        self._borrowed: list[str] = []
+        self._members = {p.inside: "" for p in call.variant.parameters if p.inside}
+        """The expression for each array that is inside a struct."""
+        self.constants: list[object] = []
+        self.tests: list[str] = []
+        self.values: list[str] = []
+        self.sizes: dict[int, str] = {}
+        """The bytes of each array, by the slot of its address."""
+
+    def known(self, constant: object) -> str:
+        """The name under which the function sees an object."""
+        self.constants.append(constant)
+        return f"k{len(self.constants) - 1}"
+
+    def argument(self, k: int, parameter: Parameter, value: Any) -> bool:
+        """Add an argument's tests and slots, or say that it cannot be done."""
+        name, operand, kind = f"a{k}", self._call.operands[k], type(value)
+        name = name if parameter.state is None else self.known(value)
+        if parameter.inside:
+            name = self._members[parameter.inside]
+        if parameter.kind == "value":
+            given = self._call.given
+            return self._value(name, parameter.type, given[k] if k < len(given) else value, (k, 0))
+        self.tests.append(f"type({name}) is {self.known(kind)}")
+        if operand is None:
+            self.values.append("0")
+            return True
+        rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
+        address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
+        if operand.strides is not None:
+            return False
+        if kind is DeviceArray and value._form is not None:
+            self.tests.append(f"{name}._form is {self.known(value._form)}")
+            self.tests.append(f"{name}._buffer.stream is {self.known(self._call.stream)}")
+            self.tests.append(f"(s{k} := {name}._slots)")
+            address, *extents = (f"s{k}[{slot}]" for slot in range(rank + 1))
+            if alignment > operand.dtype.alignment:
+                self.tests.append(f"not {address} % {alignment}")
+        elif kind is np.ndarray and self._call.device._processor.uses_host_memory:
+            self.tests += [
+                f"{name}.dtype == {self.known(operand.dtype)} and {name}.ndim == {rank}",
+                f"(f := {name}.flags).c_contiguous" + " and f.writeable" * parameter.written,
+                f"0 < {name}.size < {INDEX_LIMIT}",
+                f"not ({address} := {self._data_of(name, value)}) % {alignment}",
+            ]
+        elif operand.pooled and self._follows_torch(value):
+            self.tests += [
+                f"{name}.dtype is {self.known(value.dtype)} and {name}.is_cuda",
+                f"{name}.layout is {self.known(value.layout)} and not {name}.is_nested",
+                f"{name}.get_device() == {value.get_device()} and {name}.is_contiguous()",
+                f"not {name}.is_neg()" + f" and not {name}.requires_grad" * parameter.written,
+                f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.numel() < {INDEX_LIMIT}",
+                f"not ({address} := {name}.data_ptr()) % {alignment}",
+            ]
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+        elif operand.stream is not self._call.stream or operand.pooled:
+            return False
+        elif type(value) is getattr(sys.modules.get("cupy"), "ndarray", None):
+            self._follow_cupy(value)
+            is_packed = "_c_contiguous" if hasattr(value, "_c_contiguous") else "flags.c_contiguous"
+            self.tests += [
+                f"{name}.dtype == {self.known(operand.dtype)} and {name}.{is_packed}",
+                f"(d := {name}.data).device_id == {value.data.device_id}",
+                f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.size < {INDEX_LIMIT}",
+                f"not ({address} := d.ptr) % {alignment}",
+            ]
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+            self._lent.append(name)
+        else:
+            # Only its library's export orders an array's use, and stops JAX from donating it.
+            self.tests += [
+                f"(o{k} := {self.known(_described)}({name})) and o{k}.strides is None",
+                f"o{k}.stream is {self.known(operand.stream)}",
+                f"o{k}.dtype == {self.known(operand.dtype)} and len(s{k} := o{k}.shape) == {rank}",
+                f"0 < o{k}.nbytes < {INDEX_LIMIT * operand.itemsize}",
+                f"not ({address} := o{k}.address) % {alignment}",
+                *[f"not o{k}.read_only"] * parameter.written,
+            ]
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+            self._borrowed.append(f"o{k}.owner")
+        self.sizes[len(self.values)] = " * ".join([*extents, str(operand.itemsize)])
+        self.values += [address, *extents[: parameter.rank]]
+        return True
+
+    def afterwards(self) -> str:
+        """What keeps other libraries from reusing the arrays' memory too soon, and then returns."""
+        device, stream, steps = self._call.device, self._call.stream, []
+        if self._lent:
+            loans = device._loans.setdefault(stream.handle, Loans(stream))
+            held = self.known(loans.held)
+            tests = " and ".join(f"id({name}) in {held}" for name in self._lent)
+            steps.append(f"{tests} or {self.known(loans.hold)}({', '.join(self._lent)})")
+        if self._borrowed:
+            keep = self.known(device._keep_until_done)
+            steps.append(f"{keep}({self.known(stream)}, [{', '.join(self._borrowed)}])")
+        return "; ".join([*steps, "return result"]) if steps else ""
+
+    def _data_of(self, name: str, array: np.ndarray[Any, Any]) -> str:
+        """A NumPy array's address. NumPy's C interface keeps it just after the object's header."""
+        read, header = ctypes.c_size_t.from_address, object.__basicsize__
+        if (
+            sys.implementation.name == "cpython"
+            and read(id(array) + header).value == array.ctypes.data
+        ):
+            return f"{self.known(read)}(id({name}) + {header}).value"
+        return f"{name}.ctypes.data"  # Six times as slow.
+
+    def _follows_torch(self, tensor: Any) -> bool:
+        """Test that PyTorch's current stream is still the launch's."""
+        current = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
+        if current is None or current(tensor.get_device()) != self._call.stream.handle:
+            return False
+        if "torch" not in self._asked:
+            handle = self.known(self._call.stream.handle)
+            self.tests.append(f"{self.known(current)}({tensor.get_device()}) == {handle}")
+            self._asked.add("torch")
+        return True
+
+    def _follow_cupy(self, array: Any) -> None:
+        """Test that CuPy's current stream is still the one that it is now."""
+        if "cupy" not in self._asked:
+            current, number = sys.modules["cupy"].cuda.get_current_stream, array.data.device_id
+            self.tests.append(f"{self.known(current)}({number}).ptr == {current(number).ptr}")
+            self._asked.add("cupy")
+
+    def _value(self, name: str, datatype: DataType, value: Any, place: tuple[int, int]) -> bool:
+        """A number or a struct. `place` is its parameter's position, and its offset there."""
+        if isinstance(datatype, Scalar) and place in self._members:
+            self._members[place] = name
+            self.values.append("0")
+            return True
+        self.tests.append(f"type({name}) is {self.known(type(value))}")
+        if isinstance(datatype, Scalar):
+            return self._scalar(name, datatype, type(value))
+        if type(value) is dict:
+            self.tests.append(f"{name}.keys() == {self.known(set(value))}")
+        elif isinstance(value, tuple):
+            self.tests.append(f"len({name}) == {len(value)}")
+        else:
+            return False
+        for number, field in enumerate(datatype.fields):
+            key = field.name if type(value) is dict else number
+            member, inner = f"{name}[{self.known(key)}]", (place[0], place[1] + field.offset)
+            if field.count is not None or not self._value(member, field.type, value[key], inner):
+                return False
+        return True
+
+    def _scalar(self, name: str, scalar: Scalar, kind: type) -> bool:
+        if kind is scalar.dtype.type or kind is bool:
+            self.values.append(f"{'float' if scalar.is_float else 'int'}({name})")
+        elif scalar.is_float and kind in (int, float):
+            limit = self.known(min(FLOAT_LIMITS[scalar], sys.float_info.max))
+            self.tests.append(f"abs({name}) < {limit}")
+            self.values.append(name if kind is float else f"float({name})")
+        elif scalar.is_integer and kind is int:
+            self.tests.append(f"{scalar.minimum} <= {name} <= {scalar.maximum}")
+            self.values.append(name)
+        else:
+            return False
+        return True

@@ -1,0 +1,328 @@
+"""Runs the stages of a kernel that has `forall` loops. docs/forall.md is the format of its plan."""
+
+from __future__ import annotations
+
+import itertools
+import marshal
+import math
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import ArgumentError, ArtifactError, LaunchError
+from .._format import plan_arithmetic
+from .._format.datatypes import Scalar, align, leaves
+from ..driver import Processor, Program, Slot
+
+if TYPE_CHECKING:
+    from .._device.operands import Operand
+    from .._format.manifest import Variant
+    from .stage import LoadedStage
+
+VERSION = 2
+
+_Step = Callable[[list[Any], int], int | None]
+"""Takes the registers and the stream. A jump gives 2 * depth + 1 to break, or + 2 to continue."""
+_RETURN = 1 << 30
+_KEPT_STREAMS = 8
+_WORTH_REMEMBERING = 5
+_REMEMBERED_RESULTS = 64
+_BLOCK_SIZES = (256, 128, 64, 32)
+_USUAL_RESIDENT_THREADS = 2048
+
+
+class _Buffers:
+    """The memory of one thread's runs on one stream, which that stream's order keeps apart."""
+
+    def __init__(self, processor: Processor, sizes: Sequence[int]) -> None:
+        self.addresses: list[int] = []
+        for size in sizes:
+            self.addresses.append(address := processor.allocate(size))
+            weakref.finalize(self, processor.free, address).atexit = False
+
+
+class Plan:
+    """A plan on one device. Several threads may run it at once."""
+
+    def __init__(
+        self,
+        name: str,
+        variant: Variant,
+        plan: Mapping[str, Any],
+        processor: Processor,
+        stages: Sequence[LoadedStage],
+    ) -> None:
+        self._name, self._processor, self._stages = name, processor, stages
+        self._parameters = parameters = variant.parameters
+        self._local = threading.local()
+        types: list[Scalar | None] = []
+        self._arrays: dict[int, tuple[int, slice, int]] = {}
+        """By parameter, the slot of its address, those of its shape, and its element's size."""
+        for k, p in enumerate(parameters):
+            if p.kind == "value":
+                types += (leaf.type for leaf in leaves(p.type))
+            else:
+                first = len(types)
+                types += [None] * (1 + p.rank)
+                self._arrays[k] = first, slice(first + 1, len(types)), p.type.size
+        self._narrow = [
+            (k, plan_arithmetic.rounding(scalar))
+            for k, scalar in enumerate(types)
+            if scalar is not None and scalar.is_float
+        ]
+        self._origin = len(types) + 1
+        self._given = [processor.limits.compute_units, 0, 0, 0]
+        try:
+            if plan["version"] not in range(1, VERSION + 1):
+                raise ArtifactError(f"{name} was built by a newer gpubuild: upgrade it")
+            self._sizes = [int(size) for size in plan["buffers"]]
+            self._initial = [
+                float.fromhex(v) if isinstance(v, str) else int(v) for v in plan["registers"]
+            ]
+            self._count = len(types) + len(self._given) + len(self._sizes) + len(self._initial)
+            returned = plan["returns"]
+            self._gives_tuple = isinstance(returned, list)
+            self._results = [
+                *map(Scalar, returned if self._gives_tuple else filter(None, [returned]))
+            ]
+            self._same = {(j, k) for j, k in plan["same"]}
+            self._steps = self._sequence(plan["steps"])
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise ArtifactError(
+                f"the plan of {name} is damaged ({error!r}): build it again"
+            ) from None
+        self._pairs = [
+            (j, k)
+            for j, k in itertools.combinations(self._arrays, 2)
+            if parameters[j].written or parameters[k].written
+        ]
+        self.returns = returned is not None
+        self.waits = bool(self._sizes)
+        """Whether a run does more than queue launches that could be replayed on any stream."""
+
+    def check(self, operands: Sequence[Operand | None]) -> None:
+        """Refuse arguments whose overlap would make iterations depend on each other."""
+        for j, k in self._pairs:
+            a, b = operands[j], operands[k]
+            if a is None or b is None or not a.overlaps(b):
+                continue
+            if not a.same_view(b):
+                problem = "overlap"
+            elif (j, k) not in self._same:
+                problem = "are the same array, of which an iteration uses more than its own element"
+            else:
+                continue
+            first, second = self._parameters[j], self._parameters[k]
+            raise ArgumentError(
+                f"{self._name}: arguments {first.name!r} and {second.name!r} {problem}, and the "
+                f"kernel writes {first.name if first.written else second.name!r}: pass a copy"
+            )
+
+    def are_apart(self, *values: Any) -> bool:
+        """A quick test, on the slots of contiguous arrays, that leaves `check` nothing to do."""
+        for j, k in self._pairs:
+            (a, a_shape, a_size), (b, b_shape, b_size) = self._arrays[j], self._arrays[k]
+            distance = values[b] - values[a]
+            if (
+                -b_size * math.prod(values[b_shape])
+                < distance
+                < a_size * math.prod(values[a_shape])
+            ):
+                return False
+        return True
+
+    def run(self, stream: int, *values: Any) -> Any:
+        """Queue the stages, waiting only where a value is needed, and give the kernel's result."""
+        registers = [*values, *self._given, *self._buffers(stream), *self._initial]
+        for k, rounded in self._narrow:
+            registers[k] = rounded(registers[k])
+        self._steps(registers, stream)
+        if not self.returns:
+            return None
+        if not self._gives_tuple:
+            return self._results[0].dtype.type(registers[-1])
+        pairs = zip(self._results, registers[self._count :], strict=True)
+        return tuple(scalar.dtype.type(value) for scalar, value in pairs)
+
+    def _buffers(self, stream: int) -> list[int]:
+        if not self._sizes:
+            return []
+        kept: dict[int, _Buffers] = vars(self._local).setdefault("buffers", {})
+        if stream not in kept:
+            if len(kept) >= _KEPT_STREAMS:
+                kept.clear()
+            kept[stream] = _Buffers(self._processor, self._sizes)
+        return kept[stream].addresses
+
+    def _registers(self, numbers: Sequence[int]) -> Sequence[int]:
+        if not all(isinstance(number, int) and 0 <= number < self._count for number in numbers):
+            raise IndexError(f"no such registers: {numbers}")
+        return numbers
+
+    def _sequence(self, encoded: Sequence[Sequence[Any]]) -> _Step:
+        steps: list[_Step] = []
+        for computes, group in itertools.groupby(encoded, lambda step: step[0] == "set"):
+            run = list(group)
+            made = [self._step(step) for step in run]
+            steps += (
+                [_remembering(run, made)] if computes and len(run) >= _WORTH_REMEMBERING else made
+            )
+
+        def sequence(registers: list[Any], stream: int) -> int | None:
+            for step in steps:
+                if jump := step(registers, stream):
+                    return jump
+            return None
+
+        return sequence
+
+    def _step(self, step: Sequence[Any]) -> _Step:
+        match step:
+            case ["set", target, name, kind, *operands]:
+                function = plan_arithmetic.find(name, kind)
+                return _setter(function, *self._registers([target, *operands]))
+            case ["launch", number, [x, y, z], arguments, *threads] if len(threads) < 2:
+                shape = self._registers([x, y, z, *threads])
+                return self._launcher(self._stages[number], shape, self._registers(arguments))
+            case ["occupancy", number, size, count]:
+                self._registers([size, count])
+                best = _fullest_blocks(self._stages[number])
+
+                def tell(registers: list[Any], stream: int) -> None:
+                    registers[size], registers[count] = best
+
+                return tell
+            case ["fetch", buffer, *fields]:
+                return self._fetcher(buffer, fields)
+            case ["if", condition, first, second]:
+                then, otherwise = self._sequence(first), self._sequence(second)
+                self._registers([condition])
+                return lambda r, stream: (then if r[condition] else otherwise)(r, stream)
+            case ["block" | "loop" as kind, body]:
+                return _labelled(self._sequence(body), repeats=kind == "loop")
+            case ["break" | "continue" as kind, int(depth)]:
+                jump = 2 * depth + (1 if kind == "break" else 2)
+                return lambda registers, stream: jump
+            case ["fail", str(message), source]:
+                self._registers([source])
+
+                def fail(registers: list[Any], stream: int) -> None:
+                    problem = message.replace("{}", str(registers[source]))
+                    raise LaunchError(f"cannot run {self._name}: {problem}")
+
+                return fail
+            case ["return", *sources]:
+                self._registers(sources)
+
+                def give(registers: list[Any], stream: int) -> int:
+                    registers += [registers[source] for source in sources]
+                    return _RETURN
+
+                return give
+        raise ValueError(f"unknown step {step}")
+
+    def _launcher(self, stage: LoadedStage, grid: Sequence[int], arguments: Sequence[int]) -> _Step:
+        (x, y, z, *threads), fixed = grid, stage.stage.block or (1, 1, 1)
+        most_x, most_y, most_z = limits = self._processor.limits.grid
+        origin = slice(self._origin, self._origin + 3)
+
+        def launch(r: list[Any], stream: int) -> None:
+            shape = r[x], r[y], r[z]
+            if min(shape) <= 0:
+                return
+            block = (r[threads[0]], 1, 1) if threads else fixed
+            if shape[0] <= most_x and shape[1] <= most_y and shape[2] <= most_z:
+                stage.bind(shape, block, 0)(stream, *[r[k] for k in arguments])
+                return
+            for first in itertools.product(*map(range, (0, 0, 0), shape, limits)):
+                r[origin] = first
+                i, j, k = (
+                    min(n - at, most) for n, at, most in zip(shape, first, limits, strict=True)
+                )
+                stage.bind((i, j, k), block, 0)(stream, *[r[k] for k in arguments])
+            r[origin] = 0, 0, 0
+
+        return launch
+
+    def _fetcher(self, buffer: int, encoded: Sequence[Sequence[Any]]) -> _Step:
+        fields = [
+            (target, Program("", (Slot(Scalar(kind)),), ()).layout, int(offset))
+            for target, kind, offset in encoded
+        ]
+        self._registers([buffer, *(target for target, _, _ in fields)])
+        size = max(offset + align(layout.size, 4) for _, layout, offset in fields)
+
+        def fetch(registers: list[Any], stream: int) -> None:
+            data = np.empty(size, np.uint8)
+            self._processor.download(data, registers[buffer], stream)
+            for target, layout, offset in fields:
+                (registers[target],) = layout.unpack_from(data.data, offset)
+
+        return fetch
+
+
+def _fullest_blocks(stage: LoadedStage) -> tuple[int, int]:
+    """The largest block that puts the most threads on a compute unit, and how many fit there."""
+    fixed = stage.stage.block
+    sizes = [fixed[0]] if fixed else [size for size in _BLOCK_SIZES if size <= stage.max_threads]
+    choices = (
+        (size, stage.resident_blocks(size) or _USUAL_RESIDENT_THREADS // size)
+        for size in sizes or _BLOCK_SIZES[-1:]
+    )
+    return max(choices, key=math.prod)
+
+
+def _setter(function: Callable[..., Any], target: int, *operands: int) -> _Step:
+    if len(operands) == 2:
+        a, b = operands
+
+        def set_from_two(registers: list[Any], stream: int) -> None:
+            registers[target] = function(registers[a], registers[b])
+
+        return set_from_two
+
+    def set_from_any(registers: list[Any], stream: int) -> None:
+        registers[target] = function(*[registers[k] for k in operands])
+
+    return set_from_any
+
+
+def _remembering(encoded: Sequence[Sequence[Any]], steps: Sequence[_Step]) -> _Step:
+    """A run of `set` steps, which looks its results up if it has had the same inputs before.
+
+    Most such runs work out a grid, and take longer than a small launch does.
+    """
+    inputs, outputs = set[int](), set[int]()
+    for _, target, _, _, *operands in encoded:
+        inputs |= set(operands) - outputs
+        outputs.add(target)
+    read = operator.itemgetter(*inputs)
+    known: dict[bytes, list[tuple[int, Any]]] = {}
+
+    def compute(registers: list[Any], stream: int) -> None:
+        key = marshal.dumps(read(registers), 2)  # Unlike a tuple, it tells 0.0 from -0.0.
+        if results := known.get(key):
+            for target, value in results:
+                registers[target] = value
+            return
+        for step in steps:
+            step(registers, stream)
+        if len(known) >= _REMEMBERED_RESULTS:
+            known.clear()
+        known[key] = [(target, registers[target]) for target in outputs]
+
+    return compute
+
+
+def _labelled(body: _Step, repeats: bool) -> _Step:
+    def labelled(registers: list[Any], stream: int) -> int | None:
+        jump = body(registers, stream)
+        while repeats and (jump is None or jump == 2):
+            jump = body(registers, stream)
+        return jump - 2 if jump and jump > 2 else None
+
+    return labelled

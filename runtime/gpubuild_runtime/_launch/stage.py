@@ -1,0 +1,87 @@
+"""One stage of a kernel, loaded on one device, with the checks of a launch's shape."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._errors import LaunchError
+from .._format.manifest import Stage
+from .._format.reports import ReportBuffer
+from .._loading.bundle import Bundle
+from ..driver import Dim3, Launch, Processor
+
+_REMEMBERED_SHAPES = 256
+
+
+def _nothing(stream: int, *values: Any) -> None:
+    """The launch of an empty grid."""
+
+
+class LoadedStage:
+    """Compiled code that is ready to launch."""
+
+    def __init__(self, bundle: Bundle, stage: Stage, backend: str, processor: Processor) -> None:
+        self.stage = stage
+        self._name, self._processor = bundle.entry.name, processor
+        self._executable = processor.load(bundle.program(stage, backend))
+        self._bound: dict[tuple[Dim3, Dim3, int], Launch] = {}
+        most = processor.limits.threads_per_block
+        self.max_threads = min(self._executable.max_threads or most, most)
+        self.sized_slots = self._executable.sized_slots
+
+    def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
+        """The function that queues a launch of this shape. With messages it also waits for it."""
+        key = grid, block, shared_bytes
+        if (launch := self._bound.get(key)) is None:
+            self._check(grid, block, shared_bytes)
+            launch = _nothing if 0 in grid else self._executable.bind(grid, block, shared_bytes)
+            if self.stage.messages:
+                launch = self._reporting(launch)
+            if len(self._bound) >= _REMEMBERED_SHAPES:
+                self._bound.clear()
+            self._bound[key] = launch
+        return launch
+
+    def resident_blocks(self, threads: int) -> int | None:
+        """How many blocks of this size one compute unit holds at once, if the device can tell."""
+        return self._executable.resident_blocks(threads)
+
+    def _reporting(self, launch: Launch) -> Launch:
+        processor, name, messages = self._processor, self._name, self.stage.messages
+        own = len(self.stage.slots) - 1
+
+        def launch_and_report(stream: int, *values: Any) -> None:
+            with ReportBuffer(processor, stream, name, messages) as address:
+                launch(stream, *values[:own], address, *values[own:])
+
+        return launch_and_report
+
+    def _check(self, grid: Dim3, block: Dim3, shared_bytes: int) -> None:
+        limits, stage = self._processor.limits, self.stage
+        problem = ""
+        if stage.block is not None and block != stage.block:
+            problem = f"it is built for blocks of {stage.block}, not {block}"
+        elif 0 in block:
+            problem = f"a block of {block} has no threads"
+        elif math.prod(block) > self.max_threads:
+            problem = (
+                f"a block of {block} has {math.prod(block)} threads, "
+                f"and the limit here is {self.max_threads}"
+            )
+        elif any(map(int.__gt__, block, limits.block)):
+            problem = f"a block of {block} is past the device's limit of {limits.block}"
+        elif any(map(int.__gt__, grid, limits.grid)):
+            problem = f"a grid of {grid} is past the device's limit of {limits.grid}"
+        elif stage.shared_bytes + shared_bytes > limits.shared_bytes:
+            problem = (
+                f"it needs {stage.shared_bytes + shared_bytes} bytes of shared memory, "
+                f"and the device's limit is {limits.shared_bytes}"
+            )
+        elif stage.dynamic_shared and not shared_bytes and 0 not in grid:
+            problem = (
+                "its shared memory takes its size from the launch: "
+                "write kernel[grid, block, stream, shared_bytes]"
+            )
+        if problem:
+            raise LaunchError(f"cannot launch {self._name}: {problem}")

@@ -1,0 +1,1 @@
+"""Reads output folders, and decides whether their artifacts match the source."""
