@@ -4,6 +4,7 @@ import enum
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 import gpubuild as gb
 from gpubuild import ir
@@ -255,14 +256,28 @@ def test_special_methods_that_a_kernel_cannot_follow_are_refused():
     ]
 
 
-def test_an_index_that_is_always_negative_draws_a_warning():
-    @gb.kernel
-    def backwards(a: gb.Array[int], out: gb.Array[int]):
-        i = gb.global_idx.x
-        out[i] = a[-1 - i] + a[-1] + a[len(a) - 1 - i]
-        for k in range(2):
-            out[i] += a[k - 2] if k >= 2 else 0
+def from_the_end(u, grid, i):
+    k = i - 1
+    return (
+        u[k],
+        u[~i],
+        u[1:][-i],
+        grid[-1 - i % 2, k % 3 - 3],
+        grid[k // 9][-1],
+        (1, 2, 3)[k % 5 - 3],
+    )
 
-    (found,) = translate(backwards).diagnostics
-    assert (found.severity, found.location.column) == ("warning", 18)
-    assert "always negative" in found.message
+
+@pytest.mark.parametrize("checked", ["0", "1"])
+@pytest.mark.parametrize("index", [gb.i32, gb.i64])
+def test_a_computed_negative_index_counts_from_the_end(device, monkeypatch, checked, index):
+    monkeypatch.setenv("GPUBUILD_CHECKED", checked)
+
+    @gb.kernel(index=index)
+    def kernel(u: gb.Array[gb.i32], grid: gb.Array2D[gb.i32], out: gb.Array2D[gb.i32]):
+        i = gb.global_idx.x
+        out[gb.i64(i) - len(out)] = from_the_end(u, grid, i)
+
+    u, grid = np.arange(10, 15, dtype=np.int32), np.arange(6, dtype=np.int32).reshape(2, 3)
+    kernel[1, 5](u, grid, out := np.zeros((5, 6), np.int32))
+    assert out.tolist() == [list(from_the_end(u, grid, i)) for i in range(5)]

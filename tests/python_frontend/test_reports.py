@@ -9,7 +9,8 @@ import pytest
 
 import gpubuild as gb
 from gpubuild import ir
-from python_frontend.translating import simplified
+from gpubuild.testing import from_ir
+from python_frontend.translating import load, simplified
 
 
 def element(row, k):
@@ -22,7 +23,7 @@ def must_be_small(n):
 
 FAULTS = {
     "index 6 is out of bounds for `x`, whose length is 6": lambda x, grid, n: x[n + 3],
-    "index -1 is out of bounds for `x`": lambda x, grid, n: element(x, n - 4),
+    "index -8 is out of bounds for `x`": lambda x, grid, n: element(x, n - 11),
     "index -7 is out of bounds for `x`": lambda x, grid, n: x[-7],
     "index 4294967296 is out of bounds": lambda x, grid, n: x[gb.i64(n // 3) << 32],
     "index 3 is out of bounds for axis 1 of `grid`": lambda x, grid, n: grid[0, n],
@@ -90,6 +91,38 @@ def test_an_ordinary_build_has_no_checks(device):
     x = np.array([2, -1.5, 3], np.float32)
     asserting[1, 1](x)
     assert x.tolist() == [1, 1, 1]
+
+
+COUNTING = """
+import gpubuild as gb
+
+@gb.kernel
+def count(x: gb.Array[int]) -> int:
+    total = 0
+    for i in gb.forall(len(x)):
+        v, small = x[i], x[i] < 9
+        assert v >= 0 and v < 9
+        assert small and v != 7 and small, "no"
+        assert v == 1 or small
+        assert small or bool(v < 0)
+        assert (0 <= v < 9) if small else v > 99
+        total += 1
+    return total
+"""
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_an_assert_of_several_conditions_never_leaves_its_loop(cpu, tmp_path, checked):
+    translated = simplified(load(tmp_path / "m.py", COUNTING).count, checked=checked)
+    (loop,) = (s for s in ir.walk(translated.body) if isinstance(s, ir.Forall))
+    assert not any(isinstance(s, ir.Return) for s in ir.walk(loop.body))
+    count = from_ir(translated)
+    assert count(np.int32([0, 5, 0])) == 3
+    if checked:
+        with pytest.raises(gb.KernelError, match="assert v >= 0 and v < 9 failed with -5 >= 0"):
+            count(np.int32([0, -5, 0]))
+    else:
+        assert count(np.int32([0, -5, 0])) == 3
 
 
 def test_an_index_that_is_sure_to_be_in_bounds_is_not_checked():

@@ -36,6 +36,8 @@ class Block:
     """The locals whose values on entry may be read."""
     failure: Block | None = None
     """If this is where an `assert` fails, the block that makes its message."""
+    is_tested: bool = False
+    """For such a block: whether the `assert` has a condition, unlike `assert False`."""
 
     @property
     def line(self) -> int:
@@ -215,8 +217,16 @@ def _find_live_locals(blocks: list[Block]) -> None:
 
 def _find_failures(blocks: list[Block]) -> None:
     for block in reversed(blocks):
-        if block.instructions[0].operation == "assertion":
+        if (first := block.instructions[0]).operation == "assertion":
             block.failure = block
+            # Its span is the statement or the condition, but in 3.11 may be just one comparison.
+            block.is_tested = any(
+                one.index < first.index
+                and one.operation != "nop"
+                and one.span.is_within(first.span)
+                for other in blocks
+                for one in other.instructions
+            )
         elif len(block.successors) == 1 and all(i.operation == "pop" for i in block.instructions):
             block.failure = block.successors[0].failure  # A chained comparison tidies the stack.
 

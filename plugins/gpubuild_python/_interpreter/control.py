@@ -202,7 +202,7 @@ class Call:
         except Refusal as refusal:
             out.refuse(refusal)
         for failing, passing in ((no, yes), (yes, no)):
-            if failing.failure and instruction.span.is_within(failing.failure.instructions[0].span):
+            if failing.failure and (failing.failure.is_tested or out.checked):
                 if out.checked:
                     holds = condition if failing is no else out.apply("not", condition)
                     self._check(holds, failing.failure, value)

@@ -33,9 +33,6 @@ from .._values.numbers import (
     wrap,
 )
 
-_SHORT_LOOP = 64
-"""A few negative indices are usual at the edge of a stencil, where a condition skips them."""
-
 
 @dataclass(eq=False)
 class Element:
@@ -76,20 +73,25 @@ def _index(out: Emitter, value: Value, extent: ir.Value, what: str) -> ir.Value:
     index = shown = own_value(out, number)
     if index.type is ir.BOOL:
         index = shown = out.convert(index, out.integer)
-    if constant is not None and constant < 0:
-        index = out.apply("add_nowrap", extent, out.convert(index, out.integer))
-    low, high = out.bounds(index)
-    if constant is None and not out.checked and high < 0 and low < -_SHORT_LOOP:
-        out.warn(
-            "this index is always negative, so it is out of bounds",
-            "Only a constant counts from the end. Add the length, as in `a[len(a) - 1 - i]`.",
-        )
-    if out.checked and (low < 0 or high >= out.bounds(extent)[0]):
-        wide = ir.U64 if ir.scalar_type(index).bits == 64 else UNSIGNED[out.integer]
+    if ir.scalar_type(index).bits < out.integer.bits:
+        index = out.convert(index, out.integer)
+    (low, high), least = out.bounds(index), out.bounds(extent)[0]
+    index = _from_end(out, index, extent)
+    if out.checked and (low < -least or high >= least):
+        wide = UNSIGNED[ir.scalar_type(index)]
         inside = out.apply("lt", out.convert(index, wide), out.convert(extent, wide))
         message = f"index {{}} is out of bounds for {what}, whose length is {{}}"
         out.check(inside, message, shown, extent)
     return out.convert(index, out.integer)
+
+
+def _from_end(out: Emitter, index: ir.Value, extent: ir.Value) -> ir.Value:
+    """An index that counts from the end if it is negative."""
+    low, high = out.bounds(index)
+    if low >= 0:
+        return index
+    counted = out.apply("add_nowrap", index, out.convert(extent, ir.scalar_type(index)))
+    return counted if high < 0 else out.apply("select", out.apply("lt", index, 0), counted, index)
 
 
 def _indices(out: Emitter, array: Array, parts: Sequence[Value]) -> list[ir.Value]:

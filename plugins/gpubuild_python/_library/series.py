@@ -19,6 +19,7 @@ from .._values.kinds import (
     Described,
     Fold,
     Generator,
+    Number,
     Range,
     Refusal,
     Value,
@@ -248,6 +249,8 @@ def series_of(out: Emitter, value: Value) -> Series:
 
 
 def _unchecked_item(out: Emitter, array: Value, position: Numeric) -> Value:
+    if isinstance(position, Number):
+        out.within(position.value, 0, position.type.maximum)
     checked, out.checked = out.checked, False
     try:
         return subscript(out, array, position)[0]
