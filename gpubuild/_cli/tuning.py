@@ -27,8 +27,8 @@ from .targets import chosen
 def run_tune(options: Namespace) -> int:
     root, started = project_root(options.directory), time.perf_counter()
     with project.closing(project.begin(root, progress=ProgressBar())) as work:
-        if work.toolchain.config.checked:
-            raise ConfigError("a checked build is not tuned: turn `checked` off, and tune again")
+        if work.toolchain.config.checked is True:
+            raise ConfigError("a build with `checked = true` or GPUBUILD_CHECKED=1 is not tuned")
         work.claim()
         work.translate()
         work.warns_of_tuning = False

@@ -108,6 +108,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
         "block": kernel.block and list(kernel.block),
         "exact": kernel.exact,
         "lenient_barriers": kernel.lenient_barriers,
+        "checked": kernel.checked,
     }
     return {
         "code": code,
@@ -208,6 +209,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         block=None if code["block"] is None else tuple(map(_size, code["block"])),  # type: ignore[arg-type]
         exact=bool(code["exact"]),
         lenient_barriers=bool(code["lenient_barriers"]),
+        checked=bool(code["checked"]),
         doc=_of(data["doc"], str),
         origin=_of(data["origin"], dict),
     )

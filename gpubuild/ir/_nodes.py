@@ -296,8 +296,8 @@ class Return:
 class Check:
     """If the condition is false, end the thread and make the launch raise `KernelError`.
 
-    `message` is for `str.format`, with a field for each value. Frontends emit checks only in
-    checked builds. The host turns them into stores, so no backend sees one.
+    `message` is for `str.format`, with a field for each value. Frontends emit checks if
+    `Context.checked`. The host turns them into stores, unless the backend `keeps_checks`.
     """
 
     condition: Value
@@ -389,6 +389,8 @@ class Kernel:
     doc: str = ""
     origin: Mapping[str, Any] = field(default_factory=dict)
     """JSON that the manifest keeps for the frontend. It does not affect the code."""
+    checked: bool = True
+    """False if the frontend left the checks out although `Context.checked` asked for them."""
 
     @property
     def slots(self) -> tuple[Temp, ...]:

@@ -47,8 +47,13 @@ class Context:
     import_roots: tuple[Path, ...] = ()
     """The folders that hold the project's top-level packages and modules."""
     checked: bool = False
+    """Whether frontends emit a `Check` wherever their language fails at run time."""
     draft: bool = False
     """The code is wanted quickly and only for this machine: in `watch`, or at a first launch."""
+    debug: bool = False
+    """Set by `checked = true`: the sources are compiled for debugging, as with C's `assert`."""
+    forces_checks: bool = False
+    """Set by `GPUBUILD_CHECKED=1`: even a kernel that opts out of the checks gets them."""
 
     def relative(self, path: Path | str) -> str:
         """The path to put in a `Location`: from the root if it is in the project."""
@@ -173,10 +178,12 @@ class Backend(Plugin):
     """Whether `forall` loops are scheduled for many light threads, or for a few cores."""
     embeds_lines: ClassVar[bool] = False
     """Whether its artifacts depend on where in the sources the statements are."""
+    keeps_checks: ClassVar[bool] = False
+    """Whether it is given each `Check`, and calls `transforms.lower_checks` after its passes."""
 
     @abstractmethod
     def compile(self, kernel: Kernel, context: Context) -> Sequence[Artifact]:
-        """Compile a verified kernel, which holds no `Forall`, `Check` or `Print`.
+        """Compile a verified kernel, which holds no `Forall` or `Print`, and as a rule no `Check`.
 
         The entry point takes `kernel.slots` in order. Equal input must give equal bytes.
         """

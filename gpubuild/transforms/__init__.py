@@ -1,6 +1,6 @@
 """Transformations from IR to IR, which passes and backends share. Plugins may import them."""
 
 from .cleanup import simplify
-from .reports import lower_reports
+from .reports import lower_checks, lower_reports, number_reports
 
-__all__ = ["lower_reports", "simplify"]
+__all__ = ["lower_checks", "lower_reports", "number_reports", "simplify"]

@@ -45,7 +45,7 @@ def translate(files: Sequence[Path], context: Context) -> Translation:
     for file, each in compiled.items():
         others = [other for other in compiled.values() if other is not each]
         found = list(_contents(file, each, others, context, set(inputs)))
-        kernels += (kernel for kernel in found if isinstance(kernel, ir.Kernel))
+        kernels += (replace(k, checked=context.debug) for k in found if isinstance(k, ir.Kernel))
         diagnostics += (error for error in found if isinstance(error, Diagnostic))
     for name in context.options["instantiate"] if not diagnostics else ():
         if not any(_defines_template(each, name) for each in compiled.values()):

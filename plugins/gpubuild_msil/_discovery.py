@@ -24,6 +24,12 @@ class Request:
     globs: frozenset[str]
     """Those of the `kernels` option that match it."""
 
+    @property
+    def wants_checks(self) -> bool:
+        """False for `[Kernel(Checked = false)]`."""
+        attribute = self.method.attribute(OURS)
+        return attribute is None or bool(attribute.named.get("Checked", True))
+
 
 def find(assembly: Assembly, globs: Sequence[str]) -> Iterator[Request]:
     """The methods that have a kernel attribute, and the static ones that a glob names."""

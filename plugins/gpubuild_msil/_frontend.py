@@ -25,7 +25,7 @@ class MsilFrontend(Frontend):
         Option(
             "configuration",
             "auto",
-            'how C# is compiled; "auto" is Debug in a checked build, and otherwise Release',
+            'how C# is compiled; "auto" is Debug if `checked = true`, and otherwise Release',
             ("auto", "Debug", "Release"),
         ),
     )

@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
@@ -62,7 +63,7 @@ def _compile(
             )
     configuration = context.options["configuration"]
     if configuration == "auto":
-        configuration = "Debug" if context.checked else "Release"
+        configuration = "Debug" if context.debug else "Release"
     projects = [path for path in files if path.suffix.lower() in PROJECTS]
     compiled = [
         outputs.enter_context(msbuild.build(project, files, configuration, context, pipe))
@@ -119,8 +120,10 @@ class _Translator:
             for request in found:
                 self._unmatched -= request.globs
                 with self._reporting(path):
+                    checked = request.wants_checks or self._context.forces_checks
+                    self._program.checked = self._context.checked and checked
                     kernels, diagnostics = _kernels.translate(request, self._program, self._lines)
-                    self.kernels += kernels
+                    self.kernels += (replace(kernel, checked=checked) for kernel in kernels)
                     self.diagnostics += diagnostics
 
     def finish(self) -> None:

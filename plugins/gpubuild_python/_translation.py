@@ -66,13 +66,14 @@ def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) 
     diagnostics: list[Diagnostic] = []
     relative = functools.cache(lambda file: file if file[:1] == "<" else context.relative(file))
     for name, kernel in kernels.items():
-        translator = KernelTranslator(kernel, name, context.checked, relative)
+        checked = kernel.checked or context.forces_checks
+        translator = KernelTranslator(kernel, name, context.checked and checked, relative)
         try:
             variants = translator.variants()
             origin = kernel.fingerprint(translator.looks_inside) if variants else {}
         except Exception as error:
             error.add_note(f"while translating the kernel {name}, near {translator.place}")
             raise
-        translated += (dataclasses.replace(variant, origin=origin) for variant in variants)
+        translated += (dataclasses.replace(v, origin=origin, checked=checked) for v in variants)
         diagnostics += translator.diagnostics
     return Translation(tuple(translated), tuple(dict.fromkeys(diagnostics)))

@@ -12,7 +12,7 @@ from gpubuild._host.project import config, schema
 WRONG = [
     ("chekced = true", "no key 'chekced'. Did you mean 'checked'?"),
     ("optional_backends = []", "Did you mean 'optional-backends'?"),
-    ('checked = "yes"', "checked must be true or false, not 'yes'"),
+    ('checked = "yes"', "checked must be true, false or \"deferred\", not 'yes'"),
     ("timeout = true", "timeout must be an integer"),
     ("timeout = 0", "at least 1 second"),
     ('include = "*.cs"', 'Write ["*.cs"].'),
@@ -58,9 +58,9 @@ def test_wrong_backends(project, backends, advice):
 def test_an_empty_table_gives_the_defaults(project, monkeypatch):
     project.write("pyproject.toml", "\ufeff[tool.gpubuild]")
     found = config.load(project.root)
-    assert (found.backends, found.checked) == (("nvvm", "cpu"), False)
+    assert (found.backends, found.checked) == (("nvvm", "cpu"), "deferred")
     monkeypatch.setenv("GPUBUILD_CHECKED", "1")
-    assert config.load(project.root).checked
+    assert config.load(project.root).checked is True
     monkeypatch.setenv("GPUBUILD_CHECKED", "yes")
     with pytest.raises(ConfigError, match="GPUBUILD_CHECKED must be 0 or 1"):
         config.load(project.root)

@@ -148,7 +148,7 @@ def test_copies_overlap_and_are_aligned_as_the_arguments_were(project, tune, mon
         ("", "quick", "", 1, "launched none of the kernels"),
         (ONE_LAUNCH, "crash", "", 1, "add could not be tuned: a process"),
         (ONE_LAUNCH, "quick", "TOY_NOISE", 0, "add gives other bits each time"),
-        (ONE_LAUNCH, "quick", "GPUBUILD_CHECKED", 2, "a checked build is not tuned"),
+        (ONE_LAUNCH, "quick", "GPUBUILD_CHECKED", 2, "GPUBUILD_CHECKED=1 is not tuned"),
     ],
     ids=["fails", "launches nothing", "a candidate crashes", "unrepeatable", "checked"],
 )

@@ -53,7 +53,7 @@ class CountedLoop(Executable):
         self.device, self.way = device, way
 
     def bind(self, grid, block, shared_bytes):
-        def launch(stream, x, x_count, y, y_count):
+        def launch(stream, x, x_count, y, y_count, *reports):
             if self.way == "crash":
                 os._exit(3)
             # The narrow way is quick only for a few elements.

@@ -86,10 +86,12 @@ def asserting(x: gb.Array[gb.f32]):
         x[i] = 1
 
 
-def test_an_ordinary_build_has_no_checks(device):
+def test_checks_are_on_unless_a_kernel_opts_out(device):
     assert not any(isinstance(s, ir.Check) for s in ir.walk(simplified(asserting).body))
     x = np.array([2, -1.5, 3], np.float32)
-    asserting[1, 1](x)
+    with pytest.raises(gb.KernelError, match=r"assert x\[i\] > 0 failed with -1.5 > 0"):
+        asserting[1, 1](x)
+    gb.kernel(checked=False)(asserting.function)[1, 1](x)
     assert x.tolist() == [1, 1, 1]
 
 

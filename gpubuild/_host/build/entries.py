@@ -117,4 +117,4 @@ def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
                 stages[0], code={**stages[0].code, **lowered.variant.stages[0].code}
             )
     first = next(iter(by_backend.values())).variant
-    return Variant(first.parameters, first.index, tuple(stages), plans, omitted)
+    return replace(first, stages=tuple(stages), plans=plans, omitted=omitted)

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis.waiting import dependent_stages
 from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Plugin
-from gpubuild.transforms import lower_reports, simplify
+from gpubuild.transforms import lower_checks, number_reports, simplify
 from gpubuild_runtime._format import manifest
 
 from .. import diagnostics
@@ -123,8 +124,8 @@ class Lowering:
     def stages(self, encoded: bytes) -> list[ir.Kernel]:
         """The IR that the backend is given for a kernel."""
         with deep_recursion():
-            stages, _ = self._split(self.prepared(encoded), [])
-            return [lower_reports(stage)[0] for stage in stages]
+            kernel = self.prepared(encoded)
+            return [stage for stage, _ in self._reporting(kernel, self._split(kernel, [])[0])]
 
     def key(self, encoded: bytes) -> str:
         """The cache key of the result for this IR."""
@@ -135,9 +136,10 @@ class Lowering:
     def _lower(self, kernel: ir.Kernel) -> Lowered:
         warnings: list[Diagnostic] = []
         kernel = self._prepare(kernel, warnings)
-        variant = manifest.Variant(describing.parameters(kernel), kernel.index, ())
+        checked = kernel.checked and self.toolchain.config.checked
+        variant = manifest.Variant(describing.parameters(kernel), kernel.index, (), checked=checked)
         pieces, plan = self._split(kernel, warnings)
-        reporting = [lower_reports(piece) for piece in pieces]
+        reporting = self._reporting(kernel, pieces)
         plugin = self.backend.plugin
         if lacks := [each for piece, _ in reporting for each in refusals.beyond(plugin, piece)]:
             return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
@@ -149,7 +151,7 @@ class Lowering:
                 if not failure.is_about_source:
                     raise
                 return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
-            artifacts, is_newly_tuned = self._tuned(piece, artifacts)
+            artifacts, is_newly_tuned = self._tuned(kernel, piece, artifacts)
             any_new |= is_new or is_newly_tuned
             code = tuple(describing.code_file(kernel.name, artifact) for artifact in artifacts)
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
@@ -181,15 +183,26 @@ class Lowering:
             verify(stage, "gpubuild's lowering of forall loops")
         return lowered.stages, lowered.plan
 
+    def _reporting(
+        self, kernel: ir.Kernel, stages: Sequence[ir.Kernel]
+    ) -> list[tuple[ir.Kernel, tuple[manifest.Message, ...]]]:
+        """Each stage with its checks and prints as the backend takes them, and their texts."""
+        plugin = self.backend.plugin
+        atomics = ir.Capability.ATOMICS in plugin.capabilities
+        return [
+            (stage if plugin.keeps_checks else lower_checks(stage, atomics), messages)
+            for stage, messages in number_reports(stages, dependent_stages(kernel, stages))
+        ]
+
     def _tuned(
-        self, kernel: ir.Kernel, artifacts: Sequence[Artifact]
+        self, prepared: ir.Kernel, kernel: ir.Kernel, artifacts: Sequence[Artifact]
     ) -> tuple[Sequence[Artifact], bool]:
         """The artifacts with measured choices in their places, and whether any was compiled."""
         any_new = False
         for entry in () if self.toolchain.draft else self.tuning:
             others = [artifact for artifact in artifacts if artifact.target != entry.target]
             applies = entry.kernel == kernel.name and len(others) < len(artifacts)
-            if not applies or entry.ir != digest_of(kernel):
+            if not applies or entry.ir != digest_of(prepared):
                 continue
             try:
                 chosen, is_new = self.chosen_code(kernel, entry.choice, entry.target)
@@ -245,8 +258,10 @@ class Lowering:
 
 
 def digest_of(kernel: ir.Kernel) -> str:
-    """What a measured choice is kept under. Moving the kernel in its file does not change it."""
-    return digests.of_bytes(ir.format_kernel(_unplaced(kernel)).encode())[:16]
+    """What a choice for a `prepared` kernel is kept under. Its checks and places do not count."""
+    body = ir.rewrite(kernel.body, lambda s: () if isinstance(s, ir.Check) else (s,))
+    plain = _unplaced(simplify(replace(kernel, body=body)))
+    return digests.of_bytes(ir.format_kernel(plain).encode())[:16]
 
 
 def _described(artifacts: Sequence[Artifact]) -> list[dict[str, Any]]:

@@ -40,8 +40,10 @@ class Toolchain:
             self.config.options(found.name, found.plugin.options),
             self.cache.plugin_folder(found.name),
             self.import_roots,
-            self.config.checked,
+            bool(self.config.checked),
             self.draft,
+            self.config.checked is True,
+            self.config.forces_checks,
         )
 
     def identity(self, found: Registered[Plugin]) -> str:
@@ -51,8 +53,9 @@ class Toolchain:
             with blaming(found, "giving its version"):
                 version = str(found.plugin.version(context))
             code = identity.code_digest(found.module, type(found.plugin).__module__)
+            checks = self.config.checked, self.config.forces_checks
             self._identities[found.name] = digests.of_json(
-                found.name, version, code, context.options, context.checked
+                found.name, version, code, context.options, checks
             )
         return self._identities[found.name]
 

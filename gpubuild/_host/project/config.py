@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from gpubuild.plugin import Option
 from gpubuild_runtime._loading.settings import digest_of
@@ -20,7 +20,7 @@ SETTINGS = (
     Option("backends", ("nvvm", "cpu"), "The backends that every kernel is compiled with."),
     Option("optional-backends", (), "Those of `backends` that may leave out kernels they refuse."),
     Option("passes", (), "Plugins' IR passes to run on every kernel, in order."),
-    Option("checked", False, "Check bounds, division, `int` overflow and asserts at run time."),
+    Option("checked", "deferred", "Run-time checks; with true, each launch also waits for them."),
     Option("include", (), "Globs from the project's root. Only files that match are sources."),
     Option("exclude", (), "Globs from the project's root. Files that match are not sources."),
     Option("warnings", "show", "Whether a warning fails the build.", ("show", "error")),
@@ -30,13 +30,13 @@ SETTINGS = (
 
 @dataclass(frozen=True)
 class Config:
-    """A project's checked settings."""
+    """A project's settings, once they are known to be valid."""
 
     root: Path
     backends: tuple[str, ...]
     optional_backends: tuple[str, ...]
     passes: tuple[str, ...]
-    checked: bool
+    checked: bool | Literal["deferred"]
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     warnings: str
@@ -46,6 +46,8 @@ class Config:
     document: Mapping[str, Any] = field(default_factory=dict)
     """All of pyproject.toml."""
     tuning: tuple[tuning_file.Tuned, ...] = ()
+    forces_checks: bool = False
+    """Whether `GPUBUILD_CHECKED` is set."""
 
     @property
     def digest(self) -> str:
@@ -113,7 +115,12 @@ def parse(
     values: dict[str, Any] = {name: setting.default for name, setting in settings.items()}
     tables = {}
     for key, value in table.items():
-        if key in settings:
+        if key == "checked":
+            if not isinstance(value, bool) and value != "deferred":
+                wanted = 'true, false or "deferred"'
+                raise ConfigError(f"tool.gpubuild.checked must be {wanted}, not {value!r}")
+            values[key] = value
+        elif key in settings:
             values[key] = _checked(settings[key], value, "tool.gpubuild")
         elif key in registry.usable:
             tables[key] = _plugin_table(key, value, registry.usable[key].plugin.options)
@@ -135,7 +142,8 @@ def parse(
         registry.backend(name)
     for name in values["passes"]:
         registry.ir_pass(name)
-    values["checked"] |= _checked_by_environment()
+    if _checked_by_environment():
+        values |= {"checked": True, "forces-checks": True}
     fields = {name.replace("-", "_"): value for name, value in values.items()}
     return Config(root, **fields, tables=tables, document=document or {})
 

@@ -25,6 +25,7 @@ def tool_schema(tool: str = "gpubuild") -> dict[str, Any]:
         return schema
     properties = _properties(SETTINGS)
     properties["backends"]["minItems"] = 1
+    properties["checked"] |= {"type": ["boolean", "string"], "enum": ["deferred", True, False]}
     properties["timeout"]["minimum"] = 1
     for name, found in installed().usable.items():
         properties[name] = {

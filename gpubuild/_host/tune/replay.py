@@ -18,6 +18,7 @@ from gpubuild.plugin import Artifact
 from gpubuild_runtime._device.array import Buffer
 from gpubuild_runtime._device.discovery import device as find_device
 from gpubuild_runtime._format.manifest import Stage
+from gpubuild_runtime._format.reports import prints_start
 from gpubuild_runtime._launch.recording import Observation
 from gpubuild_runtime.driver import Code, Executable, Limits, Program
 
@@ -71,11 +72,15 @@ def machine(launch: Observation, stage: Stage, artifacts: Sequence[Artifact]) ->
 class _Copy:
     """A launch's arguments on the device again, as aligned and as overlapping as they were."""
 
-    def __init__(self, launch: Observation, slots: int) -> None:
+    def __init__(self, launch: Observation, stage: Stage) -> None:
         self._launch, self._device = launch, find_device(launch.device)
         self._processor = self._device._processor
         self._buffers: list[Buffer] = []
-        self._values = launch.values[:slots]
+        self._values = launch.values[: len(stage.slots) - bool(stage.messages)]
+        if stage.messages:
+            size = 4 * prints_start(stage.messages)
+            self._values.append(self._place(0, size))
+            self._processor.fill(self._values[-1], b"\0", size, 0)
         self._written: list[tuple[int, int, int]] = []
         for slot, _ in launch.arrays:
             self._values[slot] = self._place(0, 0)  # An empty array is in no span.
@@ -137,7 +142,7 @@ def judge(
     codes = {k: _load(launches[0], stage, each)[0] for k, each in enumerate(candidates)}
     threads = max(math.prod(launch.block) for launch in launches)
     codes = {k: code for k, code in codes.items() if (code.max_threads or threads) >= threads}
-    copies = [(_Copy(launch, len(stage.slots)), launch.count) for launch in launches]
+    copies = [(_Copy(launch, stage), launch.count) for launch in launches]
 
     def gains(numbers: Sequence[int]) -> dict[int, float]:
         chosen = {number: codes[number] for number in (0, *numbers)}

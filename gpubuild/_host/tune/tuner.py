@@ -60,7 +60,7 @@ class _Subject:
 
     def untuned(self) -> tuple[str, Sequence[Artifact]]:
         lowering, kernel = self._lowering()
-        return digest_of(kernel), lowering.code(kernel)[0]
+        return digest_of(lowering.prepared(self.encoded)), lowering.code(kernel)[0]
 
     def choices(self, launch: Observation, limits: Limits) -> list[Choice]:
         lowering, kernel = self._lowering()

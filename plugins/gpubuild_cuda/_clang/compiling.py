@@ -91,7 +91,7 @@ class _Job:
             *(f"-I{context.root / folder}" for folder in context.options["include-dirs"]),
             f"-idirafter{self._path.parent}",  # As the `-I.` of most makefiles.
             *(f"-D{macro}" for macro in context.options["defines"]),
-            *(() if context.checked else ("-DNDEBUG",)),
+            *(() if context.debug else ("-DNDEBUG",)),
             f"-fmacro-prefix-map={os.path.join(context.root, '')}=",
             *self._files,
         ]

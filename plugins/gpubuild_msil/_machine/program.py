@@ -22,6 +22,7 @@ class Program:
 
     def __init__(self, checked: bool, source_path: Callable[[Assembly, str | None], str]) -> None:
         self.checked = checked
+        """Whether the kernel that is being translated gets its checks."""
         self._source_path = source_path
         """The path to show for a document of an assembly, or for the assembly itself."""
         self._points: dict[MethodDefinition, list[SequencePoint]] = {}

@@ -15,6 +15,9 @@ namespace GpuBuild
         /// <summary>Forbids fusing multiplies with adds, so that results are .NET's to the bit.</summary>
         public bool Exact { get; set; }
 
+        /// <summary>If false, the kernel does not test for what makes .NET throw.</summary>
+        public bool Checked { get; set; } = true;
+
         /// <summary>The types that a generic kernel is built for.</summary>
         public Type[] For { get; set; }
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from llvmlite import ir as ll
 
 from gpubuild import ir
+from gpubuild.transforms.reports import REPORTS, lower_checks
 
 from .._optimise.indices import Indices, allocation_alignment
 from .._optimise.ranges import is_never_subnormal
@@ -74,8 +75,14 @@ def emit_module(entries: Sequence[Entry]) -> tuple[str, list[Place]]:
     """The module's text, and the places that its line numbers stand for, counting from 1."""
     module = _Module()
     for entry in entries:
-        _Function(module, entry).emit()
+        _Function(module, replace(entry, kernel=_without_checks(entry.kernel))).emit()
     return str(module.llvm), list(module.places)
+
+
+def _without_checks(kernel: ir.Kernel) -> ir.Kernel:
+    # Coarsening adds parameters after the buffer. Its threads each stand for several blocks' own.
+    is_coarsened = any(parameter.name == REPORTS for parameter in kernel.parameters[:-1])
+    return lower_checks(kernel, positions=not is_coarsened, trap=lambda b: b.perform("trap"))
 
 
 class _Module:
@@ -328,6 +335,8 @@ class _Function:
                 return call("llvm.nvvm.barrier0", _VOID)
             case "barrier":
                 return call("llvm.nvvm.barrier.sync", _VOID, _I32(0))
+            case "trap":
+                return builder.asm(ll.FunctionType(_VOID, []), "trap;", "~{memory}", [], True)
             case "warp_barrier":
                 return call("llvm.nvvm.bar.warp.sync", _VOID, _ALL_LANES)
             case "ballot":

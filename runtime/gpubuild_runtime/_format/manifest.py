@@ -183,6 +183,8 @@ class Variant:
     plans: Mapping[str, Any] = field(default_factory=dict)
     omitted: Mapping[str, str] = field(default_factory=dict)
     """For each backend that the build left out for this kernel, the reason."""
+    checked: bool | Literal["deferred"] = False
+    """The `checked` setting that it was built with. Only with "deferred" may launches not wait."""
 
     @property
     def declared(self) -> tuple[Parameter, ...]:
@@ -201,6 +203,7 @@ class Variant:
             "stages": [stage.to_json() for stage in self.stages],
             "plans": dict(self.plans),
             "omitted": dict(self.omitted),
+            "checked": self.checked,
         }
 
     @classmethod
@@ -211,6 +214,7 @@ class Variant:
             tuple(map(Stage.from_json, data["stages"])),
             data["plans"],
             data["omitted"],
+            data.get("checked", False),
         )
 
 

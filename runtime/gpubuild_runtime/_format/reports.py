@@ -23,8 +23,16 @@ CURSOR = 1
 """The word that counts the words of printing so far, including those that did not fit."""
 CAPACITY = 2
 """The word in which the runtime says how many words of printing fit."""
-FAILURE_RECORD = 3
-"""Where that check's thread index, block index and values start."""
+ALARM = CAPACITY
+"""For a launch that does not wait, and so prints nothing, this word is negative: minus the index of
+the device's alarm. A failure copies it there."""
+TRAPS = CURSOR
+"""For such a launch, whether a failure then stops the device."""
+POSITION = 3
+"""Where the failing thread's index and its block's start."""
+UNKNOWN_POSITION = 0xFFFF_FFFF
+VALUES = 9
+"""Where the failed check's values start."""
 
 _PRINT_WORDS = 1 << 20
 
@@ -38,7 +46,7 @@ def widened(scalar: Scalar) -> Scalar:
 
 def prints_start(messages: Sequence[Message]) -> int:
     """Where the prints start. Each is 1 + its message number, and then its values."""
-    return FAILURE_RECORD + 6 + max((_words(m) for m in messages if m.is_error), default=0)
+    return VALUES + max((_words(m) for m in messages if m.is_error), default=0)
 
 
 def _words(message: Message) -> int:
@@ -120,7 +128,7 @@ class ReportBuffer:
         if not self._header[FAILURE]:
             return
         message = self._messages[self._header[FAILURE] - 1]
-        record = self._header[FAILURE_RECORD:]
+        record = self._header[POSITION:]
         place, *calls = message.places
         raise KernelError(
             f"{place}: {_format(message, record[6:])} (kernel {self._kernel}, "

@@ -26,13 +26,13 @@ class PythonKernel(Kernel):
     """What `@gb.kernel` makes of a function."""
 
     def __init__(
-        self, function: FunctionType, exact: bool, index: Scalar, block: Dim3 | None
+        self, function: FunctionType, exact: bool, index: Scalar, block: Dim3 | None, checked: bool
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self.function = function
         """The function as it was written."""
-        self.exact, self.index, self.block = exact, index, block
+        self.exact, self.index, self.block, self.checked = exact, index, block, checked
         self._name: str | None = None
         self._seen: Folder | None = None
         # A factory's kernel belongs to the module whose import called the factory.
@@ -67,6 +67,7 @@ class PythonKernel(Kernel):
 
         block = self.block and list(self.block)
         options = {"exact": self.exact, "index": self.index.value, "block": block}
+        options |= {} if self.checked else {"checked": False}
         mode = {"inside": True} if inside else {}
         return {"code": describe(self.function, inside), "options": options, **mode}
 
@@ -218,7 +219,11 @@ def _find(module: str, path: str) -> PythonKernel:
 def kernel(function: Callable[..., Any], /) -> PythonKernel: ...
 @overload
 def kernel(
-    *, exact: bool = False, index: type = int, block: int | tuple[int, ...] | None = None
+    *,
+    exact: bool = False,
+    index: type = int,
+    block: int | tuple[int, ...] | None = None,
+    checked: bool = True,
 ) -> Callable[[Callable[..., Any]], PythonKernel]: ...
 def kernel(
     function: Callable[..., Any] | None = None,
@@ -227,11 +232,12 @@ def kernel(
     exact: bool = False,
     index: type = int,
     block: int | tuple[int, ...] | None = None,
+    checked: bool = True,
 ) -> Any:
     """Make a function a kernel.
 
     `exact` keeps multiplies and adds from fusing. `index=gb.i64` gives positions, lengths and
-    indices 64 bits. `block` fixes the block's shape.
+    indices 64 bits. `block` fixes the block's shape. `checked=False` leaves its checks out.
     """
     try:
         scalar = datatype_of(index)
@@ -249,6 +255,6 @@ def kernel(
     def decorate(function: Any) -> PythonKernel:
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"@gb.kernel takes a plain function, not {function!r}")
-        return PythonKernel(function, bool(exact), scalar, shape)
+        return PythonKernel(function, bool(exact), scalar, shape, bool(checked))
 
     return decorate if function is None else decorate(function)

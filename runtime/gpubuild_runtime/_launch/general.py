@@ -130,7 +130,8 @@ class Call:
         values += [sizes.get(slot, 0) for slot in self.loaded.sized_slots]
         plan = self.loaded.plan
         waits = any(s.stage.messages for s in self.loaded.stages) or bool(plan and plan.waits)
-        if observed_into and plan is None and not waits:
+        prints = any(not m.is_error for s in self.loaded.stages for m in s.stage.messages)
+        if observed_into and plan is None and not prints:
             from .recording import observed
 
             written, waits = [is_written for _, is_written in used], True
