@@ -9,8 +9,8 @@ from gpubuild._host.build import entries
 from gpubuild._host.project import config
 from gpubuild.plugin import Backend
 from gpubuild_cpu._codegen import layout
-from gpubuild_cuda import _refusals
 from gpubuild_cuda._clang import compiling
+from gpubuild_cuda._llvm import refusals
 from gpubuild_cuda._lowering import members, parameters, printing, storage
 from gpubuild_msil import _limits as csharp
 from gpubuild_python import _limits as python
@@ -70,9 +70,9 @@ FIGURES = {
     },
     "CUDA C++": {
         "One run of clang": compiling._MAX_SECONDS,
-        "Instructions": _refusals.MAX_INSTRUCTIONS,
-        "Nesting": _refusals.MAX_NESTING,
-        "Members": _refusals.MAX_MEMBERS,
+        "Instructions": refusals.MAX_INSTRUCTIONS,
+        "Nesting": refusals.MAX_NESTING,
+        "Members": refusals.MAX_MEMBERS,
         "Pointers": members.MAX_POINTERS,
         "Bytes of one argument": parameters._MAX_BYTES,
         "A variable's initial value": storage._MAX_BYTES,

@@ -1,4 +1,4 @@
-"""Gives kernels of one name longer ones, unless they can be variants."""
+"""Gives kernels of one name longer ones, unless they can be overloads."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ def _listed(kernel: ir.Kernel) -> list[ir.Parameter]:
 
 
 def _form(kernel: ir.Kernel) -> tuple[object, ...]:
-    """What variants must share, since the runtime finds the arrays before it picks one."""
+    """What overloads must share, since the runtime finds the arrays before it picks one."""
     holders = [kernel.parameters[p.inside[0]].type for p in kernel.parameters if p.inside]
     return (*((p.name, p.kind, p.inside) for p in kernel.parameters), *holders)
 
 
-def named_apart(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:
-    """Overloads with parameters alike are variants. Other namesakes get longer names."""
+def disambiguate(kernels: Sequence[ir.Kernel]) -> Iterator[ir.Kernel]:
+    """Kernels of one name stay overloads if their parameters are alike, or get longer names."""
     by_name: Mapping[str, dict[str, ir.Kernel]] = defaultdict(dict)
     for kernel in kernels:
         # A header's kernel is in every file that includes it.

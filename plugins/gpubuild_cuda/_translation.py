@@ -17,11 +17,11 @@ from ._clang.compiling import Compiled, compile_file
 from ._clang.locating import MISSING, Clang, find_clang
 from ._clang.stand_ins import source_text
 from ._llvm.debug import DebugInformation
-from ._llvm.link_and_inline import flatten
+from ._llvm.link_and_inline import link_and_inline
+from ._llvm.refusals import Pruned
 from ._llvm.syntax import Module
 from ._lowering.kernels import read_kernel
-from ._naming import named_apart
-from ._refusals import Pruned
+from ._naming import disambiguate
 
 _LEFT_OUT = (
     "No kernel that is built needs this code, so it and its like are left out. "
@@ -56,7 +56,7 @@ def translate(files: Sequence[Path], context: Context) -> Translation:
         diagnostics = [each.errors[0] for each in compiled.values() if each.errors]
         if kernels:
             diagnostics = [replace(d, severity="warning", remedy=_LEFT_OUT) for d in diagnostics]
-    return Translation(tuple(named_apart(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
+    return Translation(tuple(disambiguate(kernels)), tuple(dict.fromkeys(diagnostics)), inputs)
 
 
 def _compile(clang: Clang, file: Path, context: Context) -> Compiled:
@@ -96,7 +96,7 @@ def _contents(
     if "ptx_kernel" not in compiled.text and '!"kernel"' not in compiled.text:
         return
     try:
-        module = Module(flatten(compiled.text, [other.text for other in others]))
+        module = Module(link_and_inline(compiled.text, [other.text for other in others]))
     except RuntimeError as error:
         message = f"this file's device code cannot be read or linked: {str(error).strip()}"
         yield Diagnostic("error", message, ir.Location(context.relative(file)))

@@ -17,16 +17,11 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
+from cuda_frontend.projects import SETTINGS
 from gpubuild_runtime._launch.arguments import in_order
 
 HERE = Path(__file__).parent
 SOURCES = [*sorted(HERE.glob("sources/*.cu")), HERE.parents[1] / "benchmarks/suite/baseline.cu"]
-# The backends' own tests cover their other targets.
-SETTINGS = """
-[tool.gpubuild]
-cpu.instruction_sets = []
-nvvm.architectures = ["sm_90"]
-"""
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,20 @@
 
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 
+import gpubuild as gb
 from gpubuild.plugin import Context, Unit
 from gpubuild_cuda import CudaFrontend
+
+# The backends' own tests cover their other targets.
+SETTINGS = """
+[tool.gpubuild]
+cpu.instruction_sets = []
+nvvm.architectures = ["sm_90"]
+"""
 
 
 def write(root, files):
@@ -34,6 +43,16 @@ def build(root, files, settings=""):
     done = subprocess.run(command, capture_output=True, text=True, cwd=root)
     assert "Traceback" not in done.stderr
     return done.returncode, done.stdout + done.stderr
+
+
+def compiled(tmp_path_factory, source, backend, settings=""):
+    """The kernels of one file, which is built once for each backend."""
+    root = tmp_path_factory.getbasetemp() / f"k{zlib.crc32(repr((source, settings)).encode())}"
+    if not (root / backend).exists():
+        write(root, {"pyproject.toml": SETTINGS + settings, "k.cu": source})
+        command = ["compile", root / "k.cu", "-o", root / backend, "--backend", backend]
+        subprocess.run([sys.executable, "-m", "gpubuild", *command], check=True)
+    return gb.load(root / backend)
 
 
 def result(kernel, dtype=np.int32):

@@ -17,7 +17,7 @@ from gpubuild.transforms import simplify
 from gpubuild_cuda._clang.compiling import compile_file
 from gpubuild_cuda._clang.locating import find_clang
 from gpubuild_cuda._llvm.debug import DebugInformation
-from gpubuild_cuda._llvm.link_and_inline import flatten
+from gpubuild_cuda._llvm.link_and_inline import link_and_inline
 from gpubuild_cuda._llvm.syntax import Module
 from gpubuild_cuda._lowering.kernels import read_kernel
 
@@ -58,7 +58,7 @@ def seed():
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "seed.cu")).write_text(SEED)
         text = compile_file(find_clang(), file, context_at(file.parent), ()).text
-    module = Module(flatten(text, ()))
+    module = Module(link_and_inline(text, ()))
     module.definitions = noting = Noting(module.definitions)
     noting.asked = {}
     read(module, file)

@@ -119,18 +119,18 @@ class Pruner:
         code, names = self._outline.code, self._outline.declared_names(item)
         text = code[item.start : item.body or item.end]
         if item.is_function:
-            has_rivals = bool(_FOR_DEVICES.search(text))
+            may_be_shadowed = bool(_FOR_DEVICES.search(text))
         else:
-            has_rivals = is_in_namespace or bool(re.search(r"\b(template|using)\b", text))
-            has_rivals |= bool(_CLASH.search(error.message))
+            may_be_shadowed = is_in_namespace or bool(re.search(r"\b(template|using)\b", text))
+            may_be_shadowed |= bool(_CLASH.search(error.message))
         if _FAILED_ASSERTION.match(error.message) and not item.kind:  # It may guard any kernel.
             return False
-        if has_rivals and (not names or "operator" in names):
+        if may_be_shadowed and (not names or "operator" in names):
             return False
         for name in names:
             self._lost.setdefault(name, error)
             # From its first use, since an earlier template can use a later declaration.
-            if has_rivals and (first := re.search(rf"\b{name}\b", code)):
+            if may_be_shadowed and (first := re.search(rf"\b{name}\b", code)):
                 self._poisons[first.start()] = f' _Pragma("GCC poison {name}") '
         if re.search(r"\(\(\s*global\b", text):
             self.omissions.kernels += ((name, error) for name in names)

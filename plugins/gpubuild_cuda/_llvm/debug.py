@@ -15,12 +15,12 @@ from pathlib import Path
 from gpubuild import ir
 from gpubuild.plugin import Context
 
-from .._refusals import Nesting, Unsupported, check_description
+from .refusals import Nesting, Unsupported, check_description
 from .syntax import Module, unescape
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[1-4]")
-_WRAPPED_NUMBERS = ("__half", "__nv_bfloat16")
+_SCALAR_WRAPPERS = ("__half", "__nv_bfloat16")
 # A type without a name is known by its place, of which the path depends on the machine.
 _UNNAMED = re.compile(r"\((lambda|unnamed \w+) at .*?:(\d+:\d+)\)")
 _MAX_CALLS_SHOWN = 32
@@ -220,7 +220,7 @@ class DebugInformation:
                 count = math.prod(inner.shape) if inner.shape else None
                 fields.append(ir.Field(member.get("name", "this"), inner.element, offset, count))
             end = max((f.offset + f.type.size * (f.count or 1) for f in fields[-1:]), default=0)
-        if name in _WRAPPED_NUMBERS and fields:
+        if name in _SCALAR_WRAPPERS and fields:
             return CType(fields[0].type)
         size = max(int(node.get("size", 0)) // 8, 1)
         if end > size:
@@ -228,11 +228,11 @@ class DebugInformation:
         natural = [f.type.alignment for f in fields]
         is_packed = any(size % a or f.offset % a for f, a in zip(fields, natural, strict=True))
         alignment = max([int(node.get("align", 8)) // 8, *([] if is_packed else natural)])
-        record = ir.Record(name, tuple(_named_apart(fields)), size, alignment)
+        record = ir.Record(name, tuple(_with_unique_names(fields)), size, alignment)
         return CType(record, members=tuple(holders), description=description)
 
 
-def _named_apart(fields: list[ir.Field]) -> Iterator[ir.Field]:
+def _with_unique_names(fields: list[ir.Field]) -> Iterator[ir.Field]:
     """A class may have a member of the same name as its base has."""
     seen: Counter[str] = Counter()
     for field in fields:

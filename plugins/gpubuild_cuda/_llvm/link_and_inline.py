@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from .._refusals import MAX_INSTRUCTIONS
+from .refusals import MAX_INSTRUCTIONS
 from .syntax import NAME, unescape
 
 _SYMBOL = re.compile(rf"@({NAME})")
@@ -81,7 +81,7 @@ def _emptied(text: str, sizes: Mapping[str, int]) -> str:
     return _FUNCTION.sub(change, text) + "\ndeclare void @__gb_too_large()\n"
 
 
-def flatten(text: str, others: Sequence[str]) -> str:
+def link_and_inline(text: str, others: Sequence[str]) -> str:
     """A file's module, linked with those of the others that define something that it lacks.
 
     Raises `RuntimeError` if LLVM cannot read or link them.

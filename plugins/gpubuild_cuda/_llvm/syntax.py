@@ -9,7 +9,7 @@ from functools import cached_property
 
 from gpubuild import ir
 
-from .._refusals import Nesting, Unsupported, check_description
+from .refusals import Nesting, Unsupported, check_description
 from .types import Array, Plain, Struct, Type, Wide, layout_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpubuild import ir
 
-from .._refusals import Unsupported
+from .._llvm.refusals import Unsupported
 
 _SIGNED = {8: ir.I8, 16: ir.I16, 32: ir.I32, 64: ir.I64}
 _UNSIGNED = {8: ir.U8, 16: ir.U16, 32: ir.U32, 64: ir.U64}
@@ -26,7 +26,7 @@ _OPERATIONS = {
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 
-def held(scalar: ir.Scalar) -> ir.Scalar:
+def register_type(scalar: ir.Scalar) -> ir.Scalar:
     """The type in which a value of this one is held."""
     return _SIGNED[scalar.bits] if scalar.is_integer else scalar
 

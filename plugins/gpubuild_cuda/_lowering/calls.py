@@ -12,10 +12,11 @@ from typing import Any
 
 from gpubuild import ir
 
+from .._llvm.refusals import MAX_INSTRUCTIONS, Pruned, Unsupported
 from .._llvm.syntax import Instruction, Module, demangled
-from .._refusals import MAX_INSTRUCTIONS, Pruned, Unsupported
-from .arithmetic import held
-from .pointers import Memory
+from .._passes.reconvergence import mask_marker
+from .arithmetic import register_type
+from .pointers import PointerAccess
 from .printing import Address, emit_printf, literal
 
 _OURS = re.compile(r"__gb_(\w+?)(?:_([iuf]\d+))?")
@@ -43,7 +44,7 @@ TAKE_TEXT = ("@__gb_format_text", "@__gb_fail")
 class Calls:
     """Emits the calls of one kernel."""
 
-    def __init__(self, builder: ir.Builder, memory: Memory, module: Module) -> None:
+    def __init__(self, builder: ir.Builder, memory: PointerAccess, module: Module) -> None:
         self._builder, self._memory, self._module = builder, memory, module
         self._printed: list[Address | ir.Value] = []
 
@@ -72,9 +73,11 @@ class Calls:
             raise Unsupported(*_REFUSED[name])
         if name.startswith("atomic_"):
             old = self._memory.atomic(name[7:], arguments[0], scalar, *arguments[1:])
-            return b.convert(old, held(scalar))
+            return b.convert(old, register_type(scalar))
         if name.startswith("format_"):
             self._printed.append(arguments[0])
+        elif name == "waits_for":
+            b.emit(mask_marker(arguments[0].value, b.convert(arguments[1], ir.U32), b.location))
         elif name == "print":
             template, *printed = self._printed
             assert isinstance(template, Address)
@@ -96,7 +99,7 @@ class Calls:
             for shape, value in zip(operation.operands, given, strict=False)
         ]
         result = b.apply(name, *values)
-        return b.convert(result, held(ir.scalar_type(result)))
+        return b.convert(result, register_type(ir.scalar_type(result)))
 
     def _intrinsic(self, name: str, call: Instruction, given: Sequence[Any]) -> ir.Value | None:
         stem = name.split(".")[1]

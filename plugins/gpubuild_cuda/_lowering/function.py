@@ -9,13 +9,13 @@ from typing import Any
 from gpubuild import ir
 
 from .._llvm.debug import DebugInformation
+from .._llvm.refusals import Unsupported
 from .._llvm.syntax import NAME, Instruction, Module
 from .._llvm.types import Wide
-from .._refusals import Unsupported
 from . import arithmetic
 from .instructions import Instructions
 from .pools import Pools
-from .scalarise import Carrier
+from .scalarise import Scalarised
 
 
 class Function:
@@ -40,7 +40,7 @@ class Function:
         self._instructions = Instructions(
             module, debug, parameters, pools, instructions, self._builder
         )
-        self._phis: dict[str, tuple[Carrier, list[ir.Variable]]] = {}
+        self._phis: dict[str, tuple[Scalarised, list[ir.Variable]]] = {}
         self._blocks = {label: ir.BasicBlock(k) for k, label in enumerate(self._code)}
 
     def translate(self) -> ir.Body:
@@ -89,8 +89,8 @@ class Function:
     def _result(self, instruction: Instruction) -> Any:
         if instruction.opcode != "phi":
             return self._instructions.emit(instruction)
-        carrier, variables = self._phi(instruction)
-        return carrier.read(self._builder, variables)
+        scalars, variables = self._phi(instruction)
+        return scalars.read(self._builder, variables)
 
     def _choices(self, last: Instruction) -> list[tuple[ir.Value, str]]:
         """Where a block goes: to the first target whose condition holds. The last one's is true."""
@@ -120,16 +120,16 @@ class Function:
         b = self._builder
         with b.collect() as statements:
             for phi in (each for each in self._code[target] if each.opcode == "phi"):
-                carrier, variables = self._phi(phi)
+                scalars, variables = self._phi(phi)
                 value = self._instructions.value(phi.operands[phi.labels.index(source)])
-                carrier.write(b, variables, value)
+                scalars.write(b, variables, value)
         if not statements:
             return self._blocks[target]
         jump = ir.Jump(self._blocks[target], b.location)
         return ir.BasicBlock(self._blocks[source].order, tuple(statements), jump)
 
-    def _phi(self, phi: Instruction) -> tuple[Carrier, list[ir.Variable]]:
+    def _phi(self, phi: Instruction) -> tuple[Scalarised, list[ir.Variable]]:
         if phi.result not in self._phis:
-            carrier = self._instructions.carrier(phi, phi.type)
-            self._phis[phi.result] = carrier, carrier.variables(self._names.get(phi.result, ""))
+            scalars = self._instructions.scalarised(phi, phi.type)
+            self._phis[phi.result] = scalars, scalars.variables(self._names.get(phi.result, ""))
         return self._phis[phi.result]

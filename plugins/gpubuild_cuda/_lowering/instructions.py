@@ -9,18 +9,18 @@ from typing import Any
 from gpubuild import ir
 
 from .._llvm.debug import DebugInformation
+from .._llvm.refusals import Unsupported
 from .._llvm.syntax import CASTS, Instruction, Module, Operand
 from .._llvm.types import Array, Plain, Struct, Type, Wide, parts
-from .._refusals import Unsupported
 from . import arithmetic, wide
 from .calls import TAKE_TEXT, Calls
 from .members import member_root
-from .pointers import IN_MEMORY, NULL, Memory, Mixed, Pointer, steps
+from .pointers import IN_MEMORY, NULL, Mixed, Pointer, PointerAccess, steps
 from .pools import Pools
 from .printing import MAX_CASES, Address, Case
 from .provenance import ANYWHERE, UNKNOWN, Contents, Provenances, Span
-from .recover_pointers import reveal_pointers
-from .scalarise import Carrier, Carriers, Numbering
+from .recover_pointers import recover_pointers
+from .scalarise import Numbering, Scalarised, Scalariser
 from .storage import Globals, allocation
 
 
@@ -38,7 +38,7 @@ class Instructions:
     ) -> None:
         """Emits what the kernel does to receive its parameters."""
         self._parameters, self._pools, self._builder = parameters, pools, b
-        reveal_pointers(instructions)
+        recover_pointers(instructions)
         self._locals = {each.result for each in instructions if each.opcode == "alloca"}
         self._addressed = {
             o.value for each in instructions for o in each.operands if o.type is Plain.POINTER
@@ -46,8 +46,8 @@ class Instructions:
         self._globals = Globals(module, debug, numbering := Numbering(), pools)
         self._provenances = Provenances(instructions, self._contents, pools.loaded_from)
         self._tested = self._provenances.tested()
-        self._memory = Memory(b)
-        self._carriers = Carriers(b, self._memory, numbering, self._array, self._tested)
+        self._memory = PointerAccess(b)
+        self._scalariser = Scalariser(b, self._memory, numbering, self._array, self._tested)
         self._wide = wide.WideArithmetic(b, self._memory)
         self._calls = Calls(b, self._memory, module)
         self.values: dict[str, Any] = {}
@@ -96,7 +96,7 @@ class Instructions:
         if parameter.kind == "pointer":
             return self._start_of(name, parameter.slots[0])
         if isinstance(record, ir.Scalar) and name not in self._addressed:
-            return b.convert(parameter.slots[0], arithmetic.held(record))
+            return b.convert(parameter.slots[0], arithmetic.register_type(record))
         copy = ir.Allocation(parameter.name, ir.Pointer(record, ir.Space.LOCAL), 1)
         slots = zip(ir.leaves(record), parameter.slots, strict=True)
         fields: dict[int, ir.Value] = {leaf.offset: slot for leaf, slot in slots}
@@ -116,10 +116,10 @@ class Instructions:
         b = self._builder
         return Pointer(array, is_null=b.apply("eq", b.apply("address_bits", array), 0))
 
-    def carrier(self, join: Instruction, datatype: Type) -> Carrier:
+    def scalarised(self, join: Instruction, datatype: Type) -> Scalarised:
         if datatype is Plain.POINTER:
-            return self._carriers.of_pointer(self._provenances.of(Operand(datatype, join.result)))
-        return self._carriers.of_type(Struct(()) if datatype is Plain.VOID else datatype)
+            return self._scalariser.of_pointer(self._provenances.of(Operand(datatype, join.result)))
+        return self._scalariser.of_type(Struct(()) if datatype is Plain.VOID else datatype)
 
     def _array(self, root: str) -> ir.Value:
         if root in self._pools:
@@ -132,7 +132,7 @@ class Instructions:
         return pointer.array
 
     def _bits_of(self, pointer: Operand) -> ir.Value:
-        return self._carriers.to_bits(self.value(pointer), self._provenances.of(pointer))
+        return self._scalariser.to_bits(self.value(pointer), self._provenances.of(pointer))
 
     def _load_pointer(self, load: Instruction, address: Pointer) -> Pointer | Mixed:
         if load.result not in self._addressed:  # As in the copy of a struct, of which part is used.
@@ -153,7 +153,7 @@ class Instructions:
                         bits = b.apply(
                             "select", b.apply("eq", at, offset), self._bits_of(member), bits
                         )
-        return self._carriers.from_bits(bits, loaded)
+        return self._scalariser.from_bits(bits, loaded)
 
     def _in_pool(self, root: str, index: ir.Value) -> Pointer:
         array = self._array(root)
@@ -218,15 +218,15 @@ class Instructions:
         at = next((k for k in used if isinstance(values[k], Mixed)), None)
         if at is None or opcode not in ("load", "store", "call", "icmp", "ptrtoint"):
             return self._operate(instruction, values)
-        carrier = self.carrier(instruction, ir.BOOL if opcode == "icmp" else instruction.type)
-        variables = carrier.variables("")
+        scalars = self.scalarised(instruction, ir.BOOL if opcode == "icmp" else instruction.type)
+        variables = scalars.variables("")
         for k, option in enumerate(values[at].options):
             with b.when(b.apply("eq", values[at].tag, k)):
                 result = self._for_each_space(
                     instruction, [*values[:at], option, *values[at + 1 :]]
                 )
-                carrier.write(b, variables, result or ())
-        return carrier.read(b, variables)
+                scalars.write(b, variables, result or ())
+        return scalars.read(b, variables)
 
     def _operate(self, instruction: Instruction, values: Sequence[Any]) -> Any:
         b, opcode, flags = self._builder, instruction.opcode, instruction.flags
@@ -267,9 +267,9 @@ class Instructions:
             case "fcmp":
                 return arithmetic.compare_floats(b, flags[-1], *values)
             case "select":
-                carrier = self.carrier(instruction, instruction.operands[1].type)
-                pairs = zip(carrier.split(values[1]), carrier.split(values[2]), strict=True)
-                return carrier.join(
+                scalars = self.scalarised(instruction, instruction.operands[1].type)
+                pairs = zip(scalars.split(values[1]), scalars.split(values[2]), strict=True)
+                return scalars.join(
                     b.apply("select", values[0], x, y) if x and y else x or y or ir.FALSE
                     for x, y in pairs
                 )

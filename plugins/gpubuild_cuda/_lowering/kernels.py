@@ -1,4 +1,4 @@
-"""Reads one kernel from a flattened module."""
+"""Reads one kernel from a module whose calls have been inlined."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from gpubuild import ir
 from gpubuild.plugin import Context, SourceError
 
 from .._llvm.debug import DebugInformation
+from .._llvm.refusals import Unsupported
 from .._llvm.syntax import Module, demangled
-from .._refusals import Unsupported
+from .._passes.reconvergence import reconverge
+from .._passes.warp_synchronous import synchronise_warps
 from .function import Function
 from .parameters import kernel_parameters
 from .pools import Pools
@@ -54,4 +56,4 @@ def read_kernel(
         message = f"gpubuild cannot read what this clang has made of {name} ({error!r:.200})"
         remedy = "Install gpubuild[clang]. If that is the clang in use, please report this."
         raise SourceError(message, place, remedy) from error
-    return [kernel]
+    return [synchronise_warps(reconverge(kernel))]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpubuild import ir
 
 from .._llvm.debug import CType, DebugInformation
-from .._refusals import Unsupported
+from .._llvm.refusals import Unsupported
 
 MAX_POINTERS = 64
 """In one struct or variable. Each becomes an argument."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpubuild import ir
 
 from .._llvm.debug import DebugInformation
-from .._refusals import Unsupported
+from .._llvm.refusals import Unsupported
 from .members import MAX_POINTERS, member_root, members_of, pointer_parameter
 from .pools import Pools
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
+from .._llvm.refusals import Unsupported
 from .._llvm.syntax import Instruction, Operand
 from .._llvm.types import Array, Struct, Type, parts, size_of
-from .._refusals import Unsupported
-from .arithmetic import held
+from .arithmetic import register_type
 
 IN_MEMORY = (
     "a pointer that it stores in global memory, finds by way of two others, or makes of an integer",
@@ -95,7 +95,7 @@ def _member_at(datatype: ir.DataType, offset: int) -> ir.Scalar | None:
     return None
 
 
-class Memory:
+class PointerAccess:
     """Loads, stores and copies."""
 
     def __init__(self, builder: ir.Builder) -> None:
@@ -141,7 +141,7 @@ class Memory:
                     return address, element
             elif field + scalar.size <= element.size:
                 member = _member_at(element, field) or scalar
-                return address, member if held(member) is scalar else scalar
+                return address, member if register_type(member) is scalar else scalar
         if not pointer.is_multiple_of(scalar.size):
             bytes_ = b.apply("reinterpret", base, result=ir.Pointer(ir.U8, space))
             base, pointer = b.apply("advance", bytes_, self._index(pointer, 1)), Pointer(base)

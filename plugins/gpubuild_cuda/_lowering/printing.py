@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from gpubuild import ir
 
-from .._refusals import Unsupported
+from .._llvm.refusals import Unsupported
 
 _CONVERSION = re.compile(r"%([-+ #0]*)(\d*|\*)(?:\.(\d*|\*))??(hh|h|ll|l|z|t|j)?([^-+ #.*\d]|$)")
 _BITS = {"hh": 8, "h": 16, None: 32}

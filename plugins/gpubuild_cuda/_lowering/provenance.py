@@ -1,4 +1,4 @@
-"""Which arrays each pointer of a function may point into, and where in them."""
+"""Points-to analysis: which arrays each pointer may point into, and at which offsets."""
 
 from __future__ import annotations
 
@@ -16,7 +16,15 @@ from .pointers import steps
 UNKNOWN = "?"
 """The root of a pointer that comes from memory which the kernel has not filled with pointers."""
 
-_CARRIERS = ("getelementptr", "addrspacecast", "bitcast", "phi", "select", "freeze", "inttoptr")
+_POINTER_FORWARDING = (
+    "getelementptr",
+    "addrspacecast",
+    "bitcast",
+    "phi",
+    "select",
+    "freeze",
+    "inttoptr",
+)
 _FAR = 2**62
 _MAX_CELLS = 256
 """A root with more places that hold pointers is taken to have any of them anywhere."""
@@ -95,14 +103,15 @@ class Provenances:
         self._instructions, self._contents, self._pooled = instructions, contents, pooled
         self._cells: dict[str, dict[Span, Provenance]] = {}
         self._known = {i.result: _LOST for i in instructions if i.opcode == "extractvalue"}
-        carriers = [
+        forwarding = [
             each
             for each in instructions
-            if each.opcode in _CARRIERS or (each.opcode == "load" and each.type is Plain.POINTER)
+            if each.opcode in _POINTER_FORWARDING
+            or (each.opcode == "load" and each.type is Plain.POINTER)
         ]
-        self._known |= {each.result: Provenance() for each in carriers}
+        self._known |= {each.result: Provenance() for each in forwarding}
         writes = list(self._writes())
-        while sum(map(self._update, carriers)) + sum(self._write(*each) for each in writes):
+        while sum(map(self._update, forwarding)) + sum(self._write(*each) for each in writes):
             pass
 
     def of(self, operand: Operand) -> Provenance:
@@ -127,7 +136,7 @@ class Provenances:
         return self._roots(
             operand
             for each in self._instructions
-            if each.opcode not in _CARRIERS
+            if each.opcode not in _POINTER_FORWARDING
             for operand in each.operands
         )
 

@@ -12,7 +12,7 @@ _MAX_STEPS = 200
 """Of arithmetic, that are searched for the pointer behind an integer."""
 
 
-def reveal_pointers(instructions: Sequence[Instruction]) -> None:
+def recover_pointers(instructions: Sequence[Instruction]) -> None:
     """Change the instructions that give such pointers, so that they name the original.
 
     An `extractvalue` becomes a copy. An `inttoptr` gets two more operands: the pointer, and the

@@ -1,4 +1,4 @@
-"""Takes values apart into scalars, so that they can cross a join or lie in memory."""
+"""Scalar replacement: splits aggregates and pointers into scalars, for phis and for memory."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 
 from gpubuild import ir
 
+from .._llvm.refusals import Unsupported
 from .._llvm.types import Plain, Type, Wide, parts
-from .._refusals import Unsupported
-from .pointers import IN_MEMORY, NULL, Memory, Mixed, Pointer, index_type
+from .pointers import IN_MEMORY, NULL, Mixed, Pointer, PointerAccess, index_type
 from .provenance import Provenance
 
 _OFFSET_BITS = 48
@@ -19,7 +19,7 @@ _OFFSET_BITS = 48
 
 
 @dataclass(frozen=True)
-class Carrier:
+class Scalarised:
     """The scalars of one value. `split` gives None for those that do not matter."""
 
     types: Sequence[ir.Type]
@@ -52,13 +52,13 @@ class Numbering:
         return self.number(root) << _OFFSET_BITS
 
 
-class Carriers:
+class Scalariser:
     """`array_of` gives a root's array, and the roots in `optional` may themselves be null."""
 
     def __init__(
         self,
         builder: ir.Builder,
-        memory: Memory,
+        memory: PointerAccess,
         numbering: Numbering,
         array_of: Callable[[str], ir.Value],
         optional: Collection[str],
@@ -66,16 +66,16 @@ class Carriers:
         self._builder, self._memory, self._numbering = builder, memory, numbering
         self._array_of, self._optional = array_of, optional
 
-    def of_type(self, datatype: Type) -> Carrier:
+    def of_type(self, datatype: Type) -> Scalarised:
         """For a value that holds no pointer."""
         if isinstance(datatype, ir.Scalar):
-            return Carrier([datatype], lambda value: [value], next)
+            return Scalarised([datatype], lambda value: [value], next)
         if isinstance(datatype, Wide):
-            return Carrier([ir.U64] * 2, list, lambda values: (next(values), next(values)))
+            return Scalarised([ir.U64] * 2, list, lambda values: (next(values), next(values)))
         if isinstance(datatype, Plain):
             raise Unsupported(*IN_MEMORY)
         members = [self.of_type(member) for member, _ in parts(datatype)]
-        return Carrier(
+        return Scalarised(
             [each for member in members for each in member.types],
             lambda items: [
                 v for m, item in zip(members, items, strict=True) for v in m.split(item)
@@ -90,31 +90,33 @@ class Carriers:
             groups.setdefault(ir.pointer_type(array).space, {})[root] = array
         return groups
 
-    def of_pointer(self, provenance: Provenance) -> Carrier:
+    def of_pointer(self, provenance: Provenance) -> Scalarised:
         """A pointer into several kinds of memory goes as a tag, and a pointer for each kind."""
         groups = self._by_space(provenance)
-        carriers = [self._in_one_space([*group.values()], provenance) for group in groups.values()]
-        if len(carriers) < 2:
-            return carriers[0] if carriers else Carrier([], lambda _: [], lambda _: NULL)
+        per_space = [self._in_one_space([*group.values()], provenance) for group in groups.values()]
+        if len(per_space) < 2:
+            return per_space[0] if per_space else Scalarised([], lambda _: [], lambda _: NULL)
         b, spaces = self._builder, list(groups)
 
         def split(given: Pointer | Mixed) -> list[ir.Value | None]:
             mixed = given if isinstance(given, Mixed) else Mixed(ir.const(ir.I32, 0), (given,))
             tag: ir.Value = ir.const(ir.I32, 0)
-            values: list[Sequence[ir.Value | None]] = [[None] * len(c.types) for c in carriers]
+            values: list[Sequence[ir.Value | None]] = [[None] * len(c.types) for c in per_space]
             for k, option in enumerate(mixed.options):
                 own = spaces.index(ir.pointer_type(option.base).space) if option.base else 0
                 tag = b.apply("select", b.apply("eq", mixed.tag, k), ir.const(ir.I32, own), tag)
-                values[own] = carriers[own].split(option)
+                values[own] = per_space[own].split(option)
             return [tag, *(value for group in values for value in group)]
 
-        return Carrier(
-            [ir.I32, *(each for carrier in carriers for each in carrier.types)],
+        return Scalarised(
+            [ir.I32, *(each for each_space in per_space for each in each_space.types)],
             split,
-            lambda values: Mixed(next(values), tuple(carrier.join(values) for carrier in carriers)),
+            lambda values: Mixed(
+                next(values), tuple(each_space.join(values) for each_space in per_space)
+            ),
         )
 
-    def _in_one_space(self, bases: Sequence[ir.Value], provenance: Provenance) -> Carrier:
+    def _in_one_space(self, bases: Sequence[ir.Value], provenance: Provenance) -> Scalarised:
         """A pointer goes as its offset, whether it is null, and its array if that can vary."""
         b, common = self._builder, ir.pointer_type(bases[0])
         unit = math.gcd(provenance.step, common.element.size)
@@ -133,7 +135,7 @@ class Carriers:
             base = next(values) if varies else bases[0]
             return Pointer(base, is_null=is_null if may_be_null else ir.FALSE).moved(offset, unit)
 
-        return Carrier([scalar, ir.BOOL, *[common] * varies], split, join)
+        return Scalarised([scalar, ir.BOOL, *[common] * varies], split, join)
 
     def to_bits(self, pointer: Pointer | Mixed, provenance: Provenance) -> ir.Value:
         """A pointer as it lies in memory."""

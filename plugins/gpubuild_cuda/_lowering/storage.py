@@ -10,9 +10,9 @@ import numpy as np
 from gpubuild import ir
 
 from .._llvm.debug import CType, DebugInformation
+from .._llvm.refusals import Unsupported
 from .._llvm.syntax import Global, Module, Operand, demangled
 from .._llvm.types import Array, Plain, Struct, Type, Wide, alignment_of, parts, size_of
-from .._refusals import Unsupported
 from .members import MAX_POINTERS, member_root, members_of
 from .pools import Pools
 from .provenance import Contents, Provenances

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 from gpubuild import ir
 
+from .._llvm.refusals import Unsupported
 from .._llvm.syntax import Instruction
 from .._llvm.types import Type, Wide
-from .._refusals import Unsupported
 from . import arithmetic
-from .pointers import Memory, Pointer
+from .pointers import Pointer, PointerAccess
 
 Pair: TypeAlias = tuple[ir.Value, ir.Value]
 """The low and the high 64 bits, each a U64. Those above the type's width are zeros."""
@@ -40,7 +40,7 @@ def _pieces(datatype: Wide) -> Iterator[tuple[int, ir.Scalar]]:
 
 
 class WideArithmetic:
-    def __init__(self, builder: ir.Builder, memory: Memory) -> None:
+    def __init__(self, builder: ir.Builder, memory: PointerAccess) -> None:
         self._builder, self._memory = builder, memory
 
     def load(self, pointer: Pointer, datatype: Wide, volatile: bool) -> Pair:

@@ -23,15 +23,19 @@ class thread_group {
     unsigned rank, count;
     bool is_block;
 
+protected:
+    unsigned lanes;
+
 public:
     __GB_MEMBER thread_group(unsigned rank, unsigned count, bool is_block)
-        : rank(rank), count(count), is_block(is_block) {}
+        : rank(rank), count(count), is_block(is_block),
+          lanes(count < 32 ? ~(~0u << count) << (__gb_lane() - rank & 31) : ~0u) {}
     __GB_MEMBER unsigned thread_rank() const { return rank; }
     __GB_MEMBER unsigned num_threads() const { return count; }
     __GB_MEMBER unsigned size() const { return count; }
     __GB_MEMBER void sync() const {
         if (is_block) __syncthreads();
-        else __syncwarp();
+        else __syncwarp(lanes);
     }
 };
 
@@ -65,16 +69,16 @@ public:
     __GB_MEMBER unsigned meta_group_size() const { return tiles; }
 #define __GB_SHUFFLE(name)                                                                        \
     template <class T> __GB_MEMBER T name(T v, int n) const {                                     \
-        return __gb_by_words(v, [=](auto word) { return __##name(word, n, Size); });              \
+        return __gb_by_words(v, [=](auto word) { return __##name##_sync(lanes, word, n, Size); });\
     }
     __GB_SHUFFLE(shfl) __GB_SHUFFLE(shfl_up) __GB_SHUFFLE(shfl_down) __GB_SHUFFLE(shfl_xor)
     __GB_MEMBER unsigned ballot(int vote) const {
-        return __ballot(vote) >> (__gb_lane() & -Size) & ~0u >> (32 - Size);
+        return __ballot_sync(lanes, vote) >> (__gb_lane() & -Size) & ~0u >> (32 - Size);
     }
     __GB_MEMBER int any(int vote) const { return ballot(vote) != 0; }
     __GB_MEMBER int all(int vote) const { return !any(!vote); }
     template <class T> __GB_MEMBER unsigned match_any(T v) const {
-        return __match_any_sync(~0u, v) >> (__gb_lane() & -Size) & ~0u >> (32 - Size);
+        return __match_any_sync(lanes, v) >> (__gb_lane() & -Size) & ~0u >> (32 - Size);
     }
 };
 
@@ -84,10 +88,12 @@ public:
     unsigned __mask;
 
     __GB_MEMBER explicit coalesced_group(unsigned mask)
-        : thread_group(__popc(mask & ~(~0u << __gb_lane())), __popc(mask), false), __mask(mask) {}
+        : thread_group(__popc(mask & ~(~0u << __gb_lane())), __popc(mask), false), __mask(mask) {
+        lanes = mask;
+    }
     template <class T> __GB_MEMBER T shfl(T v, unsigned rank) const {
         int lane = rank < size() ? __fns(__mask, 0, rank + 1) : __gb_lane();
-        return __gb_by_words(v, [=](auto word) { return __shfl(word, lane); });
+        return __gb_by_words(v, [=](auto word) { return __shfl_sync(lanes, word, lane); });
     }
     template <class T> __GB_MEMBER T shfl_up(T v, int n) const { return shfl(v, thread_rank() - n); }
     template <class T> __GB_MEMBER T shfl_down(T v, int n) const { return shfl(v, thread_rank() + n); }
