@@ -1,9 +1,10 @@
-"""What a frontend that reads Python functions shares with the runtime.
+"""For frontends that read Python: importing a project's modules, and finding functions' sources.
 
 The runtime checks artifacts against a kernel's source, so both must find the same source and read
 the same types from it.
 """
 
+from gpubuild_runtime._kernels.python_kernel import held_kernels
 from gpubuild_runtime._language.names import Position, datatype_of, is_record_class
 from gpubuild_runtime._loading.fingerprint import is_library
 from gpubuild_runtime._loading.source import (
@@ -16,12 +17,19 @@ from gpubuild_runtime._loading.source import (
     file_lines,
     segment,
     source_of,
-    vouch,
 )
 
+from ._importing import LARGEST_SOURCE, Importer
+from ._stand_ins import INSTALL, Absent, Undecided
+
 __all__ = [
+    "INSTALL",
+    "LARGEST_SOURCE",
+    "Absent",
+    "Importer",
     "Position",
     "Source",
+    "Undecided",
     "annotations_in",
     "annotations_of",
     "datatype_of",
@@ -29,9 +37,9 @@ __all__ = [
     "enclosed",
     "evaluate",
     "file_lines",
+    "held_kernels",
     "is_library",
     "is_record_class",
     "segment",
     "source_of",
-    "vouch",
 ]

@@ -1,8 +1,8 @@
 """The Python frontend: kernels from the bytecode of CPython 3.11 to 3.14.
 
-`_discovery` and `_importing` find the kernels. `_bytecode` and `_flow` turn each function into
-blocks that are the same on every Python, and `_interpreter` runs through them with types in place
-of data, writing IR. `_intrinsics` is the table of the functions that it knows.
+`_discovery` finds the modules that make kernels. `_bytecode` turns each function into blocks that
+are the same on every Python, and `_interpreter` runs through them with `_values` in place of data,
+writing IR. `_library` has the functions and operators that it knows.
 """
 
 from __future__ import annotations

@@ -136,3 +136,12 @@ def makes_kernels(path: Path, roots: Sequence[Path]) -> bool:
     return module.uses_decorator(module.text) or any(
         _is_factory(module, called, roots, seen) for called in module.top_level_calls
     )
+
+
+def statement_makes_kernels(path: Path, text: str, roots: Sequence[Path]) -> bool:
+    """Whether running one statement of a file may make a kernel."""
+    module, text = _module(path), _PROSE.sub("''", text)
+    seen: set[object] = set()
+    return module.uses_decorator(text) or any(
+        _is_factory(module, called, roots, seen) for called in _calls(text)
+    )

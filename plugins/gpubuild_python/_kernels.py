@@ -17,16 +17,15 @@ import numpy as np
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
-from gpubuild.plugin.python import is_record_class
+from gpubuild.plugin.python import Absent, is_record_class
 
 from ._bytecode.instructions import Span, is_generator
-from ._importing import Absent
 from ._interpreter.inlining import Inliner
 from ._interpreter.sizing import Inconclusive, Sizer
 from ._library.annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
 from ._library.functions import Function, span_of
 from ._limits import MAX_ATTEMPTS, MAX_STEPS, MAX_VARIANTS
-from ._values.captures import field_types, scalar_of
+from ._values.captures import field_types, missing_library, scalar_of
 from ._values.emitter import Emitter, Findings
 from ._values.enums import as_member
 from ._values.kinds import (
@@ -221,7 +220,7 @@ class KernelTranslator:
             raise Refusal(f"the parameter `{name}` has no annotation", f"Give it {_TYPES}.")
         hint = plain(self._function.hints[name], bindings)
         if isinstance(hint, Absent):
-            raise hint.refusal(name)
+            raise missing_library(hint, name)
         if isinstance(hint, Exception):
             raise Refusal(
                 f"the annotation of `{name}` cannot be evaluated: {hint}",

@@ -1,6 +1,7 @@
 """The limits that keep a mistake from hanging a build. docs/limits.md lists them."""
 
-LARGEST_SOURCE = 16 << 20
+from gpubuild.plugin.python import LARGEST_SOURCE as LARGEST_SOURCE
+
 MAX_STEPS = 150_000
 """Instructions of bytecode, once calls are inlined and tuples unrolled."""
 DEEPEST_CALL = 48

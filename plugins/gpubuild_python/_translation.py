@@ -12,10 +12,11 @@ from pathlib import Path
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild.plugin import Context, Diagnostic, SourceError, Translation, held_kernels
+from gpubuild.plugin import Context, Diagnostic, SourceError, Translation
+from gpubuild.plugin.python import Importer, held_kernels
 
 from ._bytecode import instructions
-from ._importing import Importer
+from ._discovery import statement_makes_kernels
 from ._kernels import KernelTranslator
 
 
@@ -48,7 +49,8 @@ def translate_files(files: Sequence[Path], context: Context) -> Translation:
     _require_known_python()
     kernels: dict[str, gb.PythonKernel] = {}
     failures: list[Diagnostic] = []
-    with Importer(context) as importer:
+    makes_kernels = functools.partial(statement_makes_kernels, roots=context.import_roots)
+    with Importer(context, makes_kernels) as importer:
         for file in files:
             try:
                 kernels |= held_kernels(importer.load(file))

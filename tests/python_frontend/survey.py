@@ -11,7 +11,7 @@ sys.path[:0] = [str(ROOT / "tests"), str(ROOT)]
 
 from benchmarks.suite import kernels as benchmarks  # noqa: E402
 from gpubuild import ir  # noqa: E402
-from gpubuild.plugin import held_kernels  # noqa: E402
+from gpubuild.plugin.python import held_kernels  # noqa: E402
 from gpubuild_python._bytecode import flow  # noqa: E402
 from python_frontend import generated, test_arithmetic, test_threads  # noqa: E402
 from python_frontend.translating import diagnostics_of, load, translate  # noqa: E402

@@ -8,7 +8,8 @@ import textwrap
 from pathlib import Path
 
 from gpubuild import ir
-from gpubuild.plugin import Context, held_kernels
+from gpubuild.plugin import Context
+from gpubuild.plugin.python import held_kernels
 from gpubuild.transforms import simplify
 from gpubuild_python import PythonFrontend
 

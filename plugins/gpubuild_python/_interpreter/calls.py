@@ -15,9 +15,8 @@ import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild.plugin.python import is_library, is_record_class
+from gpubuild.plugin.python import Absent, is_library, is_record_class
 
-from .._importing import Absent
 from .._library.annotations import datatype, make_record
 from .._library.attributes import suggestion
 from .._library.functions import OWN_MODULES, Function

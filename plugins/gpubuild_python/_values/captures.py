@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import datatype_of, is_library, is_record_class
+from gpubuild.plugin.python import INSTALL, Absent, datatype_of, is_library, is_record_class
 
-from .._importing import Absent
 from .._limits import LARGEST_TABLE, MAX_FIELDS
 from .emitter import Emitter
 from .kinds import Array, Range, Record, Refusal, Unusable, Value, require_small
@@ -83,7 +82,7 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
     if isinstance(value, range):
         return Range(value.start, value.stop, value.step)
     if isinstance(value, Absent):
-        return Unusable(value.refusal(name))
+        return Unusable(missing_library(value, name))
     if isinstance(value, dict | set):
         kind = "dict" if isinstance(value, dict) else "set"
         remedy = "Make it a NamedTuple." if kind == "dict" else "Make it a tuple, or a NumPy array."
@@ -91,6 +90,11 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
     if isinstance(value, complex | np.complexfloating):
         return Unusable(complex_refusal())
     return value
+
+
+def missing_library(stand_in: Absent, name: str) -> Refusal:
+    message = f"`{name}` needs the module `{stand_in._module}`, which the build cannot import"
+    return Refusal(message, INSTALL)
 
 
 def complex_refusal() -> Refusal:

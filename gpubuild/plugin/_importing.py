@@ -6,89 +6,27 @@ build environment holds only the build's requirements, not those that the packag
 
 from __future__ import annotations
 
-import dis
+import ast
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from gpubuild.ir import Location
-from gpubuild.plugin import Context, SourceError
-from gpubuild.plugin.python import file_lines, vouch
+from gpubuild_runtime._loading.source import file_lines, vouch
 
-from ._limits import LARGEST_SOURCE
-from ._values.kinds import Refusal
+from ._diagnostics import SourceError
+from ._instrumenting import Instrumenter, MakesKernels
+from ._interfaces import Context
+from ._stand_ins import INSTALL, AbsentModule, Undecided, project_files
 
-_INSTALL = "If the project does not define it, add its package to `requires` in [build-system]."
-
-_loaded: dict[str, None] = {}
-"""The files imported in this process. A later unit finds their modules already there."""
-
-
-class Absent:
-    """Stands for anything that comes from a missing module, until a kernel needs it."""
-
-    _stands_in = True
-    """Tells the runtime's description of a kernel that this says nothing of the real value."""
-
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    def refusal(self, name: str) -> Refusal:
-        message = f"`{name}` needs the module `{self._module}`, which the build cannot import"
-        return Refusal(message, _INSTALL)
-
-    def __getattr__(self, name: str) -> Self:
-        if name.startswith("__") and name != "__version__":
-            raise AttributeError(name)
-        return self
-
-    def __mro_entries__(self, bases: object) -> tuple[type, ...]:
-        return (type("Absent", (), {"__init__": _ignore, "__init_subclass__": _ignore}),)
-
-    def __bool__(self) -> bool:
-        return False
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(())
-
-    def __repr__(self) -> str:
-        return f"<from the missing module {self._module}>"
-
-    def _itself(self, *_: object, **__: object) -> Self:
-        return self
-
-    def _needed(self) -> NoReturn:
-        message = f"a value is needed from `{self._module}`, which the build cannot import"
-        raise ModuleNotFoundError(message, name=self._module)
-
-    __int__ = __float__ = __index__ = _needed
-    __call__ = __getitem__ = __setitem__ = __enter__ = __exit__ = __neg__ = _itself
-    __lt__ = __le__ = __gt__ = __ge__ = _itself
-
-
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "or", "and", "matmul"):
-    for _side in ("", "r"):
-        setattr(Absent, f"__{_side}{_name}__", Absent._itself)
-
-
-def _ignore(*_: object, **__: object) -> None:
-    pass
-
-
-class _AbsentModule(ModuleType, Absent):
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self._module = name
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(Absent(self._module), name) if name != "__all__" else ()
+LARGEST_SOURCE = 16 << 20
 
 
 class _TooNested(RecursionError):
@@ -96,15 +34,19 @@ class _TooNested(RecursionError):
 
 
 class _FromSource(SourceFileLoader):
+    def __init__(self, name: str, path: str, instrumenter: Instrumenter | None) -> None:
+        super().__init__(name, path)
+        self._instrumenter = instrumenter
+
     def get_code(self, fullname: str) -> CodeType:
-        _loaded[self.path] = None
+        project_files[self.path] = None
         data = self.get_data(self.path)
         try:
             code = compile(data, self.path, "exec", dont_inherit=True, optimize=0)
         except (RecursionError, MemoryError):  # The latter is how the parser says the same.
             raise _TooNested(self.path) from None
         vouch(code, importlib.util.decode_source(data))
-        return code
+        return self._instrumenter.compile(data, code) if self._instrumenter else code
 
 
 class _StandIns:
@@ -113,6 +55,8 @@ class _StandIns:
     def __init__(self) -> None:
         self.required: set[str] = set()
         """Modules whose absence the project catches, only to fail in another way."""
+        self.is_needed = self.is_ready = False
+        """It supplies nothing until the project's modules are imported with instruments."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         frame: FrameType | None = sys._getframe(1)
@@ -122,14 +66,16 @@ class _StandIns:
             if frame.f_code.co_name == "find_spec":  # It only asks whether the module is there.
                 return None
             frame = frame.f_back
-        if not (is_import and frame and frame.f_code.co_filename in _loaded):
+        if not (is_import and frame and frame.f_code.co_filename in project_files):
             return None
         if _is_guarded(frame) and name.partition(".")[0] not in self.required:
             return None
-        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        self.is_needed = True
+        loader: Any = self
+        return ModuleSpec(name, loader, is_package=True) if self.is_ready else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _AbsentModule(spec.name)
+        return AbsentModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
         pass
@@ -137,23 +83,45 @@ class _StandIns:
 
 def _is_guarded(frame: FrameType) -> bool:
     """Whether a frame is inside a `try` or a `with`, so is ready for an import to fail."""
-    entries = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
-    return any(entry.start <= frame.f_lasti < entry.end for entry in entries)
+    pending: list[ast.AST] = [ast.parse("".join(file_lines(frame.f_code.co_filename, {})))]
+    is_guarded = False
+    for node in pending:
+        if isinstance(node, ast.stmt):
+            if not node.lineno <= frame.f_lineno <= (node.end_lineno or 0):
+                continue
+            is_guarded |= isinstance(node, ast.Try | ast.TryStar | ast.With)
+            is_guarded &= not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        pending += ast.iter_child_nodes(node)
+    return is_guarded
+
+
+def _forget_project(kept: Collection[str]) -> None:
+    """Make the project's packages be imported again, but for those in `kept`."""
+    packages = {
+        name.partition(".")[0]
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and isinstance(vars(module).get("__loader__"), _FromSource)
+    }.difference(kept)
+    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+        del sys.modules[name]
 
 
 class Importer:
     """While it is entered, imports are those of a build."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, makes_kernels: MakesKernels = lambda *_: False) -> None:
+        """A statement that `makes_kernels` is an error if a missing library would decide it."""
+        self._context, self._makes_kernels = context, makes_kernels
+        self._instrumenter: Instrumenter | None = None
         self._stand_ins = _StandIns()
 
     @property
     def inputs(self) -> tuple[Path, ...]:
-        return tuple(map(Path, _loaded))
+        """The project's files that have been imported."""
+        return tuple(map(Path, project_files))
 
     def __enter__(self) -> Self:
-        self._path = sys.path[:]
+        self._path, self._earlier = sys.path[:], set(sys.modules)
         sys.path[:0] = map(str, self._context.import_roots)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         sys.meta_path.append(self._stand_ins)
@@ -173,7 +141,7 @@ class Importer:
                 os.path.dirname(os.__file__)
             )
             if not is_installed or self._root_of(Path(spec.origin), inside=False):
-                spec.loader = _FromSource(name, spec.origin)
+                spec.loader = _FromSource(name, spec.origin, self._instrumenter)
         return spec
 
     def _root_of(self, file: Path, inside: bool = True) -> Path | None:
@@ -205,7 +173,11 @@ class Importer:
                 place,
                 "Move its data to a file of its own.",
             )
-        module = self._import(name, place)
+        try:
+            module = self._import(name, place)
+        finally:
+            if self._instrumenter:
+                self._instrumenter.restore()
         found = vars(module).get("__file__")
         if not found or not os.path.samefile(found, file):
             message = (
@@ -215,19 +187,26 @@ class Importer:
         return module
 
     def _import(self, name: str, place: Location) -> ModuleType:
+        stand_ins = self._stand_ins
         while True:
             try:
-                return importlib.import_module(name)
-            except (Exception, SystemExit) as error:
-                missing = _missing_module(error)
-                if missing is None or missing in self._stand_ins.required:
-                    raise self._failure(error, place) from None
-                self._stand_ins.required.add(missing)
+                module = importlib.import_module(name)
+                if stand_ins.is_ready or not stand_ins.is_needed:
+                    return module
+            except (Exception, SystemExit, Undecided) as error:
+                if stand_ins.is_ready or not stand_ins.is_needed:
+                    missing = _missing_module(error)
+                    if missing is None or missing in stand_ins.required:
+                        raise self._failure(error, place) from None
+                    stand_ins.required.add(missing)
+                    continue
+            _forget_project(self._earlier)
+            self._instrumenter, stand_ins.is_ready = Instrumenter(self._makes_kernels), True
 
     def _failure(self, error: BaseException, place: Location) -> SourceError:
         where: Location | None = None
         for frame in traceback.extract_tb(error.__traceback__):
-            if frame.filename in _loaded:
+            if frame.filename in project_files:
                 on_one_line = frame.end_lineno == frame.lineno and frame.end_colno is not None
                 lines = file_lines(frame.filename, {})
                 line = "".join(lines[(frame.lineno or 0) - 1 :][:1]).encode()
@@ -243,7 +222,7 @@ class Importer:
                     frame.name,
                     where,
                 )
-        if isinstance(error, SyntaxError) and error.filename in _loaded:
+        if isinstance(error, SyntaxError) and error.filename in project_files:
             end = error.end_offset or 0 if error.end_lineno == error.lineno else 0
             path = self._context.relative(error.filename)
             where = Location(path, error.lineno or 0, error.offset or 0, max(end, 0))
@@ -255,13 +234,15 @@ class Importer:
                 Location(self._context.relative(error.args[0])),
                 "Split it into several statements, or write a loop.",
             )
+        if isinstance(error, Undecided):
+            return SourceError(str(error), where or place, INSTALL)
         what = ": ".join(filter(None, (type(error).__name__, str(error))))
         remedy = (
             "A module that holds kernels is imported when they are built. Move work that needs "
             'more than the sources into a function, or under `if __name__ == "__main__":`.'
         )
         if isinstance(error, ModuleNotFoundError):
-            remedy = _INSTALL
+            remedy = INSTALL
         elif isinstance(error, NameError | AttributeError | TypeError | ImportError):
             remedy = ""
         return SourceError(f"importing this module raised {what}", where or place, remedy)
