@@ -15,7 +15,7 @@ from gpubuild._host.errors import ConfigError
 from .arguments import parser
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
-_BUILD_EXTRA = ("pluggy", "watchdog", "filelock", "tqdm")
+_BUILD_EXTRA = ("pluggy", "watchdog", "filelock", "tqdm", "tomlkit")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

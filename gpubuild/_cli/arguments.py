@@ -136,9 +136,22 @@ def parser() -> argparse.ArgumentParser:
     command("plugins", "machine", "list the installed plugins and their options", "")
     command("doctor", "machine", "check the devices and the toolchains", "")
 
-    init = command("init", "starting", "start a new project", "blur", "blur --csharp")
-    init.add_argument("directory", type=Path, metavar="DIR", help="the new project's folder")
-    init.add_argument("--csharp", action="store_true", help="with a kernel in C#, not Python")
+    init = command(
+        "init",
+        "starting",
+        "start a new project, or add gpubuild to an existing one",
+        "blur",
+        "blur --csharp",
+        "",
+        "my-language --plugin frontend",
+    )
+    text = "the project's folder (default: the current one)"
+    init.add_argument("directory", nargs="?", default=".", type=Path, metavar="DIR", help=text)
+    kind = init.add_mutually_exclusive_group()
+    kind.add_argument("--csharp", action="store_true", help="for kernels in C#, not Python")
+    kind.add_argument(
+        "--plugin", choices=("frontend", "backend"), help="start a plugin, with tests"
+    )
 
     clean = command("clean", "building", "remove a project's artifacts", "", "--cache")
     _add_directory(clean)

@@ -13,15 +13,23 @@ from gpubuild._host.build import project
 from gpubuild._host.build.project import Result
 from gpubuild._host.cache.store import Cache
 from gpubuild._host.errors import ConfigError
+from gpubuild._host.project import config
+from gpubuild._packaging import readiness
 from gpubuild.plugin import Diagnostic
 
 from .locating import project_root
-from .reporting import ProgressBar, count, report, report_to_msbuild
+from .reporting import ProgressBar, count, report, report_to_msbuild, warn
 
 
 def run_build(options: Namespace) -> int:
     def work() -> Result:
-        return project.build(project_root(options.directory), progress=ProgressBar())
+        root = project_root(options.directory)
+        result = project.build(root, progress=ProgressBar())
+        document = config.load_layout(root).document
+        # A project with no [build-system] may be a program that is never packaged.
+        if "build-system" in document and (obstacle := readiness.obstacle(document)):
+            warn(obstacle)
+        return result
 
     return _run(work, options.json)
 

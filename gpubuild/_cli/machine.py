@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import platform
 import sys
@@ -48,7 +49,20 @@ def run_doctor(options: Namespace) -> int:
     except ModuleNotFoundError as error:
         reason = f"{error.name} is missing: install gpubuild[build] to compile kernels"
         _section("Toolchains", [("missing", "compilers", reason)])
+    else:
+        if rows := list(_project()):
+            _section("Project", rows)
     return 0
+
+
+def _project() -> Iterator[_Row]:
+    from gpubuild._host.project import config
+    from gpubuild._packaging import readiness
+
+    with contextlib.suppress(ConfigError):  # `_toolchains` has reported it.
+        if root := config.find_project(Path.cwd()):
+            obstacle = readiness.obstacle(config.load_layout(root).document)
+            yield "broken" if obstacle else "ok", "wheel", obstacle or "will hold the kernels"
 
 
 def _section(title: str, rows: Sequence[_Row]) -> None:

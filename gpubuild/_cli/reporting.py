@@ -22,6 +22,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def warn(message: str) -> None:
+    label = diagnostics.paint("warning:", "warning", uses_colour())
+    print(f"gpubuild: {label} {message}", file=sys.stderr, flush=True)
+
+
 def report(result: Result, seconds: float, as_json: bool) -> None:
     """Diagnostics and a summary go to standard error, and the event to standard output."""
     colour = uses_colour()

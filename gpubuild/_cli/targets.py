@@ -65,4 +65,5 @@ def _of_package(name: str) -> Iterator[Folder]:
         return
     if spec is not None:
         places = [os.path.join(p, "__init__.py") for p in spec.submodule_search_locations or ()]
-        yield from filter(None, (folder_of_module(name, f) for f in places or [spec.origin or "."]))
+        files = [spec.origin] if spec.origin else places
+        yield from filter(None, (folder_of_module(name, file) for file in files))

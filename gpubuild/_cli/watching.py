@@ -11,14 +11,13 @@ import sys
 import threading
 from argparse import Namespace
 
-from gpubuild._host import diagnostics
 from gpubuild._host.build.project import Result
 from gpubuild._host.project import config
 from gpubuild._host.watch.changes import Changes
 from gpubuild._host.watch.watching import ToolsChanged, Watch
 
 from .locating import project_root
-from .reporting import ProgressBar, report, uses_colour
+from .reporting import ProgressBar, report, warn
 
 _GRACE_SECONDS = 2
 _RESTARTED = "_GPUBUILD_WATCH_RESTARTED"
@@ -42,7 +41,7 @@ def run_watch(options: Namespace) -> int:
 
     print(f"Watching {root}; Ctrl-C stops", file=sys.stderr)
     try:
-        Watch(root, built, Changes(options.poll, _warn), ProgressBar()).run()
+        Watch(root, built, Changes(options.poll, warn), ProgressBar()).run()
     except KeyboardInterrupt:
         return 0
     except ToolsChanged as reason:
@@ -56,11 +55,6 @@ def run_watch(options: Namespace) -> int:
     if sys.platform != "win32":  # There `exec` would return to the shell, and run on behind it.
         os.execv(sys.executable, again)
     return subprocess.call(again)
-
-
-def _warn(message: str) -> None:
-    label = diagnostics.paint("warning:", "warning", uses_colour())
-    print(f"gpubuild: {label} {message}", file=sys.stderr, flush=True)
 
 
 class _Command:

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,36 +26,66 @@ class BuildFailed(Exception):
     """The last line to show. Any diagnostics have been printed."""
 
 
-def build_for_wheel(root: Path, packages: Packages, into: Path) -> tuple[tuple[Path, ...], str]:
+def build_for_wheel(
+    root: Path, packages: Packages | None, into: Path, staged: Path | None = None
+) -> tuple[tuple[Path, ...], str]:
     """Build under a wheel's root. Gives the files, and the wheel's platform tag."""
     with _host():
         from gpubuild._host.build import project
 
-        result = _reported(project.build(root, into, packages=packages))
+        result = _reported(project.build(root, into, packages=packages, staged=staged))
     if (tag := platform_tag(result.platforms)) is None:
         listed = " and ".join(sorted(result.platforms))
         raise BuildFailed(f"one wheel cannot hold code for {listed}: leave out one of `backends`")
     return result.files, tag
 
 
-def build_in_place(root: Path, packages: Packages) -> tuple[Path, ...]:
+def build_in_place(
+    root: Path, packages: Packages | None, staged: Path | None = None
+) -> tuple[Path, ...]:
     """Build for an editable install. Gives the files."""
     with _host():
         from gpubuild._host.build import project
 
-        return _reported(project.build(root, packages=packages)).files
+        return _reported(project.build(root, packages=packages, staged=staged)).files
 
 
-def source_files(root: Path, packages: Packages | None) -> list[str]:
+def source_files(root: Path, packages: Packages | None, staged: Path | None = None) -> list[str]:
     """What an sdist needs to build the kernels again, from the project's root."""
     with _host():
         from gpubuild._host.build import project
 
-        result = _reported(project.source_files(root, packages=packages))
+        result = _reported(project.source_files(root, packages=packages, staged=staged))
     if result.outside:
         listed = ", ".join(os.path.relpath(path, root) for path in result.outside)
         _warn(f"the sdist will lack these inputs, which are outside the project: {listed}")
     return [path.as_posix() for path in result.inputs]
+
+
+def translates_alone(root: Path) -> bool:
+    """Whether the kernels can be found and translated without the help of a wheel."""
+    with _host():
+        from gpubuild._host.build import project
+
+        result = project.source_files(root)
+    return result.ok and bool(result.kernels)
+
+
+def origin_of(root: Path, wheel: Path, files: Sequence[Path]) -> Path:
+    """The project's folder that some files of an unpacked wheel come from."""
+    with _host():
+        from gpubuild._host.project import config, layout
+
+        return layout.origin_of(root, config.load_layout(root).document, wheel, files)
+
+
+def outputs(root: Path) -> dict[str, Path]:
+    """The output folders of a build in place, by the names that they are imported under."""
+    with _host():
+        from gpubuild._host.project import config, discovery
+
+        packages = discovery.discover(config.load(root)).packages
+    return {".".join(package.installed_output.parts): package.output for package in packages}
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.builders.wheel import WheelBuilder
 from hatchling.plugin import hookimpl
 
+from gpubuild._host.project import VERSION_VARIABLE
 from gpubuild._host.project.outputs import is_in_output
 
 from . import building
@@ -36,6 +37,7 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(os.path.abspath(self.root))
+        os.environ[VERSION_VARIABLE] = self.metadata.version
         try:
             if misplaced := sorted(self.config.keys() - _HATCH_KEYS):
                 raise building.BuildFailed(
@@ -53,6 +55,8 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
         except building.BuildFailed as failure:
             self._remove_staging()
             self.app.abort(f"error: gpubuild: {failure}")
+        finally:
+            del os.environ[VERSION_VARIABLE]
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._remove_staging()

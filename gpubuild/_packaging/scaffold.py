@@ -36,6 +36,7 @@ _CSHARP = {
     "src/@PACKAGE@/GpuBuild.cs": "gpubuild_msil/csharp/GpuBuild.cs",
     "src/@PACKAGE@/GpuBuild.targets": "gpubuild_msil/csharp/GpuBuild.targets",
 }
+_PLUGINS: dict[str, dict[str, str]] = {}
 # A new repository often has these already, and the project does not depend on what they say.
 _OPTIONAL = ("README.md", ".gitignore")
 
@@ -44,15 +45,25 @@ _TAKEN = frozenset({"cuda", "llvmlite", "numpy", "pip", "pluggy", "pytest", "set
 
 def create(directory: Path, csharp: bool = False) -> list[Path]:
     """Write a project that is named after its folder, and give its files. None is overwritten."""
+    templates = _COMMON | (_CSHARP if csharp else _PYTHON)
+    return _write_project(directory, templates, "csharp" if csharp else "build")
+
+
+def create_plugin(directory: Path, kind: str) -> list[Path]:
+    """As `create`, for a distribution that adds a "frontend" or a "backend"."""
+    return _write_project(directory, _PLUGINS[kind] | {".gitignore": "gitignore"}, "build")
+
+
+def _write_project(directory: Path, templates: Mapping[str, str], extra: str) -> list[Path]:
     package = _package_name(Path(os.path.abspath(directory)).name)
     fields = {
         "@NAME@": package.replace("_", "-"),
         "@PACKAGE@": package,
-        "@EXTRA@": "csharp" if csharp else "build",
-        "@URL@": _origin(),
+        "@EXTRA@": extra,
+        "@URL@": origin(),
     }
     files = {}
-    for name, template in (_COMMON | (_CSHARP if csharp else _PYTHON)).items():
+    for name, template in templates.items():
         path = directory / _filled(name, fields)
         if not os.path.lexists(path):
             files[path] = _filled(_template(template), fields)
@@ -75,7 +86,7 @@ def _package_name(folder: str) -> str:
     raise ConfigError(f"the project is named after its folder, and {folder!r} {problem}")
 
 
-def _origin() -> str:
+def origin() -> str:
     """The URL that gpubuild was installed from. On PyPI, the bare name is not this project."""
     if given := os.environ.get("GPUBUILD_FROM"):
         url = given if "://" in given else Path(os.path.abspath(given)).as_uri()

@@ -1,5 +1,8 @@
 """Projects to package, and environments to install them in. Nothing here uses a package index."""
 
+import base64
+import csv
+import hashlib
 import json
 import os
 import re
@@ -15,16 +18,20 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import gpubuild as gb
 from gpubuild._host.build import project as host
 
 ROOT = Path(__file__).parents[2]
 BY_PRODUCTS = shutil.ignore_patterns(
     "__pycache__", "*.egg-info", ".*_cache", "_gpubuild", "build", "dist", "bin", "obj"
 )
+
+BACKENDS = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}
 
 KERNEL = """\
 import gpubuild as gb
@@ -66,6 +73,15 @@ class Wheel:
         with zipfile.ZipFile(path) as archive:
             self.files = {name: archive.read(name) for name in archive.namelist()}
 
+    def check_record(self):
+        """RECORD lists every file, with its true digest and size."""
+        rows = {name: rest for name, *rest in csv.reader(self.metadata("RECORD").splitlines())}
+        assert rows.keys() == self.files.keys()
+        for name, data in self.files.items():
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            is_record = name.endswith("-info/RECORD")
+            assert rows[name] == (["", ""] if is_record else [f"sha256={digest}", str(len(data))])
+
     def metadata(self, name):
         (data,) = (data for path, data in self.files.items() if path.endswith(f"-info/{name}"))
         return data.decode()
@@ -84,7 +100,8 @@ class Project:
         self.root = root
 
     def configure(self, tool="setuptools", backends=("cpu",), rest="", requires=()):
-        backend = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}[tool]
+        backend = BACKENDS.get(tool, "gpubuild.backend")
+        wraps = "" if tool in BACKENDS else f'wraps = "{tool}"'
         hook = "[tool.hatch.build.hooks.gpubuild]" if tool == "hatchling" else ""
         text = f"""\
             [build-system]
@@ -93,8 +110,11 @@ class Project:
             [project]
             name = "blur"
             version = "1.0"
+            description = "Blurs"
             {hook}
             [tool.gpubuild]
+            {wraps}
+            cpu.instruction_sets = []
             backends = {json.dumps(backends)}
             """
         self.write("pyproject.toml", textwrap.dedent(text) + textwrap.dedent(rest))
@@ -122,16 +142,28 @@ class Project:
         settings.write_text(text.replace("\n[tool.gpubuild]\n", table))
         return self
 
-    def build_in_place(self):
-        result = host.build(self.root)
-        assert result.ok, result.render()
+    def commit(self):
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Start"]):
+            run(*git, *arguments, cwd=self.root)
 
-    def hook(self, name, python=sys.executable, **options):
+    def build_in_place(self, into=None):
+        result = host.build(self.root, into)
+        assert result.ok, result.render()
+        return result
+
+    def factor(self, folder=None):
+        """What the built `scale` multiplies by, in this process."""
+        x = gb.device("cpu").to_device(np.ones(1, np.float32))
+        gb.load(folder or self.root / "src/blur/_gpubuild")["scale"][1, 1](x)
+        return x.to_numpy()[0]
+
+    def hook(self, name, python=sys.executable, settings=None, **options):
         script = f"""if True:
             import importlib, tomllib
             with open("pyproject.toml", "rb") as file:
                 backend = tomllib.load(file)["build-system"]["build-backend"]
-            importlib.import_module(backend).{name}({str(self.root.parent / "dist")!r})
+            importlib.import_module(backend).{name}({str(self.root.parent / "dist")!r}, {settings})
             """
         shutil.rmtree(self.root.parent / "dist", ignore_errors=True)
         self.output = run(python, "-c", script, cwd=self.root, **options)
@@ -201,6 +233,7 @@ def _private_caches(tmp_path_factory):
         patch.setenv("GPUBUILD_CACHE", str(folder / "packaging-cache"))
         patch.setenv("UV_CACHE_DIR", str(folder / "uv-cache"))
         patch.setenv("UV_NO_CONFIG", "1")
+        patch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)  # For meson.
         patch.setenv("PIP_CONFIG_FILE", os.devnull)
         patch.setenv("PIP_NO_CACHE_DIR", "1")
         patch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
@@ -267,9 +300,7 @@ def checkout(tmp_path_factory, copy_of):
         copy_of(name, folder / name)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Start"]):
-        run(*git, *arguments, cwd=folder)
+    Project(folder).commit()
     return folder
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from gpubuild import ir
 from gpubuild.plugin import Artifact
 from gpubuild_runtime._format import manifest
+from gpubuild_runtime._format.stripping import LOADED_DIGEST, loaded_digest
 from gpubuild_runtime.driver import Slot
 
 from ..cache import digests
@@ -50,6 +51,7 @@ def stage(
 def code_file(kernel: str, artifact: Artifact) -> manifest.CodeFile:
     digest = digests.of_bytes(artifact.data)
     parts = _ascii(kernel)[-64:].strip("._"), _ascii(artifact.target)[:32], digest[:12]
+    loaded = loaded_digest(artifact.data)
     return manifest.CodeFile(
         f"{'-'.join(filter(None, parts))}.{artifact.format}",
         digest,
@@ -57,7 +59,7 @@ def code_file(kernel: str, artifact: Artifact) -> manifest.CodeFile:
         artifact.target,
         artifact.symbol,
         artifact.platform,
-        artifact.details,
+        {**artifact.details, LOADED_DIGEST: loaded} if loaded else artifact.details,
     )
 
 

@@ -154,6 +154,8 @@ class Build:
                     continue
                 if id(kernel.inputs) not in listed:
                     listed[id(kernel.inputs)] = self.project_files(kernel.inputs, in_place)
+                    if not in_place:  # Some backends reformat it for the sdist.
+                        listed[id(kernel.inputs)].pop("pyproject.toml", None)
                 with self._collecting():
                     frontend, read = kernel.claim.frontend.name, listed[id(kernel.inputs)]
                     made.append(entries.join(variants, frontend, config.optional_backends, read))
@@ -236,6 +238,7 @@ class Build:
         """Those inputs that are the project's files, by their paths from its root."""
         root = os.path.join(self.toolchain.config.root, "")
         tools = (*identity.installed_folders(), os.path.join(self.toolchain.cache.folder, ""))
+        tools += (os.path.join(self.sources.staged, ""),) if self.sources.staged else ()
         found = {}
         for path, digest in inputs.items():
             is_file = len(digest) == 64 or digest == translation.CHANGING

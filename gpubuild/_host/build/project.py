@@ -64,22 +64,26 @@ def build(
     into: Path | None = None,
     *,
     packages: Mapping[str, Path] | None = None,
+    staged: Path | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Build a project in place, or for a wheel whose root is the folder `into`.
 
     `packages` gives the folder of every package and the file of every top-level module, by dotted
-    name, where the packaging tool knows better than pyproject.toml.
+    name, where the packaging tool knows better than pyproject.toml. `staged` is a wrapped backend's
+    wheel, unpacked, from which modules that the sources lack are imported.
     """
-    with closing(begin(root, packages=packages, progress=progress)) as work:
+    with closing(begin(root, packages=packages, staged=staged, progress=progress)) as work:
         work.claim()
         work.translate()
         return finish(work, into)
 
 
-def source_files(root: Path, *, packages: Mapping[str, Path] | None = None) -> Result:
+def source_files(
+    root: Path, *, packages: Mapping[str, Path] | None = None, staged: Path | None = None
+) -> Result:
     """Only translate a project, to learn its `inputs`."""
-    with closing(begin(root, packages=packages)) as work:
+    with closing(begin(root, packages=packages, staged=staged)) as work:
         work.claim()
         work.translate()
         return _result(work, Receipt())
@@ -130,12 +134,13 @@ def begin(
     root: Path,
     *,
     packages: Mapping[str, Path] | None = None,
+    staged: Path | None = None,
     draft: bool = False,
     progress: Progress | None = None,
 ) -> Build:
     """A build that has read the configuration and found the files."""
     settings = config.load(Path(os.path.abspath(root)))
-    sources = discovery.discover(settings, packages)
+    sources = discovery.discover(settings, packages, staged)
     toolchain = Toolchain(settings, tuple(sources.import_roots), draft)
     return Build(toolchain, sources, progress, is_project=True)
 

@@ -25,6 +25,7 @@ SETTINGS = (
     Option("exclude", (), "Globs from the project's root. Files that match are not sources."),
     Option("warnings", "show", "Whether a warning fails the build.", ("show", "error")),
     Option("timeout", 300, "The seconds that translating a unit or compiling a kernel may take."),
+    Option("wraps", "", "The project's own build backend, when `gpubuild.backend` stands for it."),
 )
 
 
@@ -41,6 +42,7 @@ class Config:
     exclude: tuple[str, ...]
     warnings: str
     timeout: int
+    wraps: str = ""
     tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The options that the project sets, by plugin."""
     document: Mapping[str, Any] = field(default_factory=dict)
@@ -77,7 +79,7 @@ def load(root: Path, backends: Sequence[str] | None = None) -> Config:
     document = _read(path)
     table = _table(document)
     if table is None:
-        raise ConfigError(f"{path} has no [tool.gpubuild] table. Add one; it may be empty.")
+        raise ConfigError(f"{path} has no [tool.gpubuild] table. `gpubuild init` adds one.")
     try:
         settings = parse(root, table, backends, document)
     except ConfigError as error:

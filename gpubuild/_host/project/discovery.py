@@ -46,15 +46,22 @@ class Sources:
     """Those of `folders` that were searched to any depth."""
     old_outputs: set[Path] = field(default_factory=set)
     """The output folders that are there already."""
+    staged: Path | None = None
+    """A wrapped backend's wheel, unpacked. It is the last of `import_roots`."""
 
 
-def discover(config: Config, packages: Mapping[str, Path] | None = None) -> Sources:
-    """A project's sources. `packages` is a packaging tool's own list, if it has one."""
+def discover(
+    config: Config, packages: Mapping[str, Path] | None = None, staged: Path | None = None
+) -> Sources:
+    """A project's sources. `packages` is a packaging tool's own list, if it has one.
+
+    With both that and `staged`, the Python modules are exactly those that the wheel has.
+    """
     root = config.root
     tops = layout.tops(root, config.document) if packages is None else layout.from_mapping(packages)
     include, exclude = ([*map(Glob.parse, globs)] for globs in (config.include, config.exclude))
     name = layout.project_name(config.document)
-    sources = Sources(folders={root})
+    sources = Sources(folders={root}, staged=staged)
     owners = _Owners(tops, name)
 
     def matches(globs: Sequence[Glob], path: Path) -> bool:
@@ -82,13 +89,32 @@ def discover(config: Config, packages: Mapping[str, Path] | None = None) -> Sour
             owner = owners.of(path)
             (owner.files if owner else outside).append(path)
     sources.packages = sorted(owners.packages.values(), key=lambda package: package.name)
+    if staged and packages is not None:
+        for package in sources.packages:
+            package.files = _as_shipped(package, staged, searches=not include)
     named = [p for p in sources.packages if p.name.replace(".", "_").lower() == name]
     if len(homes := named or sources.packages) == 1:
         homes[0].files += outside
     else:
         sources.homeless = outside
     _add_import_roots(sources, outside)
+    if staged:
+        sources.import_roots = [*(f for f in sources.import_roots if f != staged), staged]
     return sources
+
+
+def _as_shipped(package: Package, staged: Path, searches: bool) -> list[Path]:
+    """A package's files without the modules that its wheel leaves out, and with those it adds."""
+    folder, shipped = package.output.parent, (staged / package.installed_output).parent
+    files = [
+        path
+        for path in package.files
+        if path.suffix != ".py" or (shipped / path.relative_to(folder)).exists()
+    ]
+    if searches and files and package.output.name == FOLDER:
+        modules = sorted(shipped.rglob("*.py"))
+        files += [path for path in modules if not (folder / path.relative_to(shipped)).exists()]
+    return files
 
 
 def loose(files: Sequence[Path], output: Path) -> Sources:

@@ -1,11 +1,12 @@
-"""Where a project's packages are: as setuptools or hatch is told, or else as they would guess."""
+"""Where a project's packages are: as its build backend is told, or else as it would guess."""
 
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,6 +15,8 @@ from typing import Any
 from ..cache import digests
 from ..errors import ConfigError
 from .outputs import is_output
+
+WRAPPER = "gpubuild.backend"
 
 # What stands at the root of a flat project, by convention, without being part of its wheel.
 _NOT_PACKAGES = frozenset(
@@ -24,6 +27,7 @@ _NOT_PACKAGES = frozenset(
     conftest dodo hatch_build manage noxfile pavement setup toxfile
     """.split()  # noqa: SIM905
 )
+_COPIES = ("build", "_build", "_skbuild", "dist", "site-packages", "subprojects")
 
 
 def _always(package: str) -> bool:
@@ -49,13 +53,18 @@ class Top:
 
 def project_name(document: Mapping[str, Any]) -> str:
     """The project's name as an identifier."""
-    return re.sub(r"[-_.]+", "_", _setting(document, "project.name", str) or "").lower()
+    name = setting(document, "project.name", str) or setting(document, "tool.poetry.name", str)
+    return re.sub(r"[-_.]+", "_", name or "").lower()
 
 
 def tops(root: Path, document: Mapping[str, Any]) -> list[Top]:
     """The project's top-level packages and modules."""
-    backend = _setting(document, "build-system.build-backend", str) or ""
-    readers = (_hatch, _setuptools) if backend.startswith("hatchling") else (_setuptools, _hatch)
+    backend = setting(document, "build-system.build-backend", str) or ""
+    if backend == WRAPPER:
+        backend = setting(document, "tool.gpubuild.wraps", str) or ""
+    readers = [_hatch, _setuptools] if backend.startswith("hatchling") else [_setuptools, _hatch]
+    if backend and not backend.startswith(("hatchling", "setuptools")):
+        readers = [_named_for_other_backends, _beside_native_code, *readers]
     for reader in readers:
         if (found := reader(root, document)) is not None:
             return found
@@ -79,9 +88,89 @@ def from_mapping(packages: Mapping[str, Path]) -> list[Top]:
     return found
 
 
+def origin_of(root: Path, document: Mapping[str, Any], wheel: Path, files: Sequence[Path]) -> Path:
+    """The folder from which these files of one top-level package went into an unpacked wheel.
+
+    If the project has none, since the package is generated or renamed, that is the wheel itself.
+    """
+    modules = [file for file in files if file.suffix == ".py"] or files
+    anchor = min(modules, key=lambda file: (len(file.parts), file.name != "__init__.py"))
+
+    def likeness(folder: Path) -> int:
+        return len(filecmp.cmpfiles(folder, wheel, modules, shallow=False)[0])
+
+    usual = [folder for top in tops(root, document) if (folder := top.import_root)]
+    for folders in (usual, _folders(root, depth=6)):
+        fitting = [folder for folder in folders if (folder / anchor).is_file()]
+        if fitting and likeness(best := max(fitting, key=likeness)):
+            return best
+    return wheel
+
+
+def _folders(root: Path, depth: int) -> Iterator[Path]:
+    """The folders that packages could be imported from, nearest to the root first."""
+    level = [root]
+    for _ in range(depth + 1):
+        yield from level
+        inner = (child for folder in level for child in sorted(folder.glob("*/")))
+        level = [
+            folder
+            for folder in inner
+            if not (
+                digests.is_ignored(folder.name) or folder.name in _COPIES or folder.is_symlink()
+            )
+            and not any((folder / n).exists() for n in ("__init__.py", "pyvenv.cfg", "conda-meta"))
+        ]
+
+
+def _named_for_other_backends(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
+    """The packages that the table of poetry, flit, uv or scikit-build-core names."""
+    places: list[tuple[Path, str]] = []  # Each folder to import from, with a path in it.
+    for each in setting(document, "tool.poetry.packages", list) or ():
+        folder = root / (setting(each, "from", str) or "")
+        pattern = re.sub(r"/\*\*.*", "", setting(each, "include", str) or "*")
+        places += [(folder, path.relative_to(folder).as_posix()) for path in folder.glob(pattern)]
+    if name := setting(document, "tool.flit.module.name", str):
+        places += [(folder, name.replace(".", "/")) for folder in (root, root / "src")]
+    if table := setting(document, "tool.uv.build-backend", dict):
+        names = setting(table, "module-name", str | list) or project_name(document)
+        folder = setting(table, "module-root", str)
+        for name in [names] if isinstance(names, str) else names:
+            places.append((root / ("src" if folder is None else folder), name.replace(".", "/")))
+    listed = setting(document, "tool.scikit-build.wheel.packages", list | dict) or ()
+    found = [
+        Top(name.replace("/", "."), Path(os.path.abspath(root / path)))
+        for name, path in (
+            listed.items() if isinstance(listed, dict) else ((Path(p).name, p) for p in listed)
+        )
+    ]
+    for folder, inner in places:
+        name = inner.removesuffix(".py").replace("/", ".")
+        paths = [Path(os.path.abspath(folder / f"{inner}{end}")) for end in ("", ".py")]
+        found += [Top(name, path) for path in paths if path.is_dir() or _is_module(path)][:1]
+    return found or None
+
+
+def _beside_native_code(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
+    """The regular packages of the likeliest folder. `src` may hold nothing but C."""
+    name, first = project_name(document), None
+    for folder in _folders(root, depth=2):
+        regular = [top for top in _children(folder) if (top.path / "__init__.py").exists()]
+        regular = [top for top in regular if top.name == name or top.name not in _NOT_PACKAGES]
+        if any(top.name.lower() == name for top in regular):
+            return regular
+        if folder in (root, root / "src", root / "python", root / "lib", root / "src/python"):
+            first = first or regular
+    return first or None
+
+
+def _is_module(path: Path) -> bool:
+    return path.suffix == ".py" and path.is_file()
+
+
 def _setuptools(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
-    folders = _setting(document, "tool.setuptools.package-dir", dict) or {}
-    packages = _setting(document, "tool.setuptools.packages", list | dict)
+    folders = setting(document, "tool.setuptools.package-dir", dict) or {}
+    packages = setting(document, "tool.setuptools.packages", list | dict)
     modules = _strings(document, "tool.setuptools.py-modules")
     if not all(isinstance(folder, str) for folder in folders.values()):
         raise ConfigError("tool.setuptools.package-dir must map names to folders")
@@ -110,7 +199,7 @@ def _setuptools_find(root: Path, document: Mapping[str, Any], default: str) -> l
     table = "tool.setuptools.packages.find"
     include = _strings(document, f"{table}.include") or ["*"]
     exclude = _strings(document, f"{table}.exclude") or []
-    namespaces = _setting(document, f"{table}.namespaces", bool) is not False
+    namespaces = setting(document, f"{table}.namespaces", bool) is not False
 
     def ships(name: str) -> bool:
         return any(fnmatchcase(name, p) for p in include) and not any(
@@ -130,16 +219,16 @@ def _setuptools_find(root: Path, document: Mapping[str, Any], default: str) -> l
 
 
 def _hatch(root: Path, document: Mapping[str, Any]) -> list[Top] | None:
-    def setting(key: str, read: Callable[[Mapping[str, Any], str], Any] = _strings) -> Any:
+    def either(key: str, read: Callable[[Mapping[str, Any], str], Any] = _strings) -> Any:
         tables = "tool.hatch.build.targets.wheel", "tool.hatch.build"
         return next((v for table in tables if (v := read(document, f"{table}.{key}"))), None)
 
-    if packages := setting("packages"):
+    if packages := either("packages"):
         paths = [Path(os.path.abspath(root / path.strip("/"))) for path in packages]
         return [Top(path.name.removesuffix(".py"), path) for path in paths]
-    sources = setting("sources", lambda table, key: _setting(table, key, list | dict)) or {}
+    sources = either("sources", lambda table, key: setting(table, key, list | dict)) or {}
     moves = sources if isinstance(sources, dict) else dict.fromkeys(sources, "")
-    listed = setting("only-include") or setting("include") or ()
+    listed = either("only-include") or either("include") or ()
     chosen = [re.sub(r"/?[^/]*[*?\[].*", "", path).strip("/") for path in listed]
     found = []
     for path in dict.fromkeys(filter(None, chosen)) or (str(old).strip("/") for old in moves):
@@ -185,7 +274,8 @@ def _children(folder: Path) -> list[Top]:
     ]
 
 
-def _setting(document: Mapping[str, Any], key: str, kind: Any) -> Any:
+def setting(document: Mapping[str, Any], key: str, kind: Any) -> Any:
+    """The value of a dotted key of pyproject.toml, which must be of this type, or None."""
     value: Any = document
     for part in key.split("."):
         value = value.get(part) if isinstance(value, Mapping) else None
@@ -195,7 +285,7 @@ def _setting(document: Mapping[str, Any], key: str, kind: Any) -> Any:
 
 
 def _strings(document: Mapping[str, Any], key: str) -> list[str] | None:
-    value: list[str] | None = _setting(document, key, list)
+    value: list[str] | None = setting(document, key, list)
     if value and not all(isinstance(item, str) for item in value):
         raise ConfigError(f"{key} in pyproject.toml must be a list of strings")
     return value

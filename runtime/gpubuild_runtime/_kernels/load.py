@@ -47,8 +47,9 @@ def _package_folder(name: str) -> Folder | None:
         return None
     if spec is None:
         return None
-    places = spec.submodule_search_locations
-    files = [os.path.join(p, "__init__.py") for p in places] if places else [spec.origin or ""]
+    # An editable install may give a package a search path that is not its folder.
+    places = () if spec.origin else spec.submodule_search_locations or ()
+    files = [os.path.join(p, "__init__.py") for p in places] or [spec.origin or ""]
 
     def find() -> Folder | None:
         return next(filter(None, (folder_of_module(name, file) for file in files)), None)

@@ -159,7 +159,10 @@ class Folder:
         except OSError as error:
             raise DamagedArtifact(f"cannot read {path} ({error.strerror}): {_REPAIR}") from None
         if hashlib.sha256(data).hexdigest() != file.sha256:
-            raise DamagedArtifact(f"{path} is damaged, as its digest shows: {_REPAIR}")
+            from .._format.stripping import LOADED_DIGEST, is_stripped_copy
+
+            if not is_stripped_copy(data, file.details.get(LOADED_DIGEST)):
+                raise DamagedArtifact(f"{path} is damaged, as its digest shows: {_REPAIR}")
         return data
 
 
