@@ -20,7 +20,12 @@ _BUILD_EXTRA = ("pluggy", "watchdog", "filelock", "tqdm", "tomlkit")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. Gives 0, 1 for errors in the sources, or 2 for a wrong call."""
-    options = parser().parse_args(arguments)
+    given = sys.argv[1:] if arguments is None else list(arguments)
+    if given[:1] == ["cc"]:
+        from importlib.metadata import entry_points
+
+        return int(entry_points(group="gpubuild.commands")["cc"].load()(given[1:]))
+    options = parser().parse_args(given)
     module, function = options.run
     try:
         with _own_process() if arguments is None else contextlib.nullcontext():

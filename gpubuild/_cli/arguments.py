@@ -83,9 +83,21 @@ def parser() -> argparse.ArgumentParser:
         metavar="GLOB",
         help="the kernels to build, for frontends with a `kernels` option; repeatable",
     )
+    for flag, option, value, text in (
+        ("--exclude", "exclude", "GLOB", "kernels to leave out"),
+        ("-I", "include_dirs", "DIR", "a folder to search for headers"),
+        ("-D", "defines", "NAME[=VALUE]", "a macro to define"),
+    ):
+        text += "; repeatable"
+        compile_.add_argument(
+            flag, dest=option, action="append", default=[], metavar=value, help=text
+        )
     style = compile_.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print the result as one line of JSON")
     style.add_argument("--msbuild", action="store_true", help="print diagnostics as MSBuild's")
+
+    # `main` hands it all its arguments, which are nvcc's.
+    commands.add_parser("cc", help="compile and link CUDA programs, in place of nvcc")
 
     inspect = command(
         "inspect",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from argparse import Namespace
@@ -36,8 +37,13 @@ def run_build(options: Namespace) -> int:
 
 def run_compile(options: Namespace) -> int:
     def work() -> Result:
+        added = {
+            "exclude": options.exclude,
+            "include-dirs": [os.path.abspath(folder) for folder in options.include_dirs],
+            "defines": options.defines,
+        }
         return project.compile_files(
-            options.files, options.output, options.backend, options.kernel, ProgressBar()
+            options.files, options.output, options.backend, options.kernel, ProgressBar(), added
         )
 
     return _run(work, options.json, options.msbuild)

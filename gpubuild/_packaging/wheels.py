@@ -54,7 +54,7 @@ class Wheel:
         for path in map(Path, self._entries):
             if (top := path.parts[0].removesuffix(".py")).isidentifier() and path != Path(top):
                 tops.setdefault(path.parts[0], []).append(path)
-        found = {}
+        found: dict[str, Path] = {}
         for files in tops.values():
             origin = building.origin_of(root, self.folder, files)
             for file in files:

@@ -30,11 +30,11 @@ def full(*arguments, **keywords):
 BaseObserver.schedule = full
 """
 MOUNT_IS_SILENT = """
-from gpubuild._host.changes import Changes
+from gpubuild._host.watch.changes import Changes
 Changes.on_any_event = lambda self, event: None
 """
 ONLY_EVENTS = """
-from gpubuild._host import changes
+from gpubuild._host.watch import changes
 changes.BACKGROUND_POLL_SECONDS = 1000
 """
 
@@ -200,7 +200,7 @@ def test_errors_keep_the_last_good_artifacts_and_the_watch(project, watch):
 
 def test_an_edit_ends_a_build_that_hangs(project, watch):
     watcher = watch(
-        setup="from gpubuild._host import watching; watching.ABANDON_AFTER_SECONDS = 0.5"
+        setup="from gpubuild._host.watch import watching; watching.ABANDON_AFTER_SECONDS = 0.5"
     )
     save(project, "src/pkg/k.toy", "translate_hangs 1")
     eventually(lambda: "pid" in project.log.read_text())

@@ -27,9 +27,7 @@ import gpubuild as gb
 from gpubuild._host.build import project as host
 
 ROOT = Path(__file__).parents[2]
-BY_PRODUCTS = shutil.ignore_patterns(
-    "__pycache__", "*.egg-info", ".*_cache", "_gpubuild", "build", "dist", "bin", "obj"
-)
+BY_PRODUCTS = "__pycache__", "*.egg-info", ".*_cache", "_gpubuild", "dist", "bin", "obj"
 
 BACKENDS = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}
 
@@ -277,7 +275,12 @@ def dotnet():
 @pytest.fixture(scope="session")
 def copy_of():
     """Copies a folder of the checkout, since building writes to it."""
-    return lambda name, target: Path(shutil.copytree(ROOT / name, target, ignore=BY_PRODUCTS))
+
+    def ignore(folder, names):
+        build = ["build"] * ("__init__.py" not in names)
+        return shutil.ignore_patterns(*BY_PRODUCTS, *build)(folder, names)
+
+    return lambda name, target: Path(shutil.copytree(ROOT / name, target, ignore=ignore))
 
 
 @pytest.fixture(scope="session")

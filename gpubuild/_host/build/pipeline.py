@@ -160,7 +160,7 @@ class Build:
                     frontend, read = kernel.claim.frontend.name, listed[id(kernel.inputs)]
                     made.append(entries.join(variants, frontend, config.optional_backends, read))
             outputs[package] = Output(made, code, self.generated.get(package, {}))
-        if config.tuning and not (self.toolchain.draft or config.checked):
+        if config.tuning and not (self.toolchain.draft or config.checked is True):
             built = [kernel for output in outputs.values() for kernel in output.kernels]
             names = {kernel.name for _, unit in self.units for kernel in unit.kernels}
             stale = tuning_file.stale(config.tuning, built, names if self.is_project else None)

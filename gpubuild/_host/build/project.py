@@ -24,6 +24,8 @@ from . import publishing
 from .pipeline import Build, Progress
 from .stamp import Receipt
 
+_FLAGS = {"kernels": "--kernel", "exclude": "--exclude", "include-dirs": "-I", "defines": "-D"}
+
 
 @dataclass(frozen=True)
 class Result:
@@ -95,24 +97,29 @@ def compile_files(
     backends: Sequence[str] = (),
     kernels: Sequence[str] = (),
     progress: Progress | None = None,
+    added: Mapping[str, Sequence[str]] | None = None,
 ) -> Result:
-    """Build loose files into one folder. `kernels` are globs, for frontends with that option."""
+    """Build loose files into one folder.
+
+    `kernels` replaces frontends' option of that name, and `added` extends their other lists.
+    """
     files = [Path(os.path.abspath(path)) for path in files]
     output = Path(os.path.abspath(output))
     if output.exists() and not output.is_dir():
         raise ConfigError(f"{output} is a file, and the output must be a folder")
     sources = discovery.loose(files, output)
     settings = replace(config.load_enclosing(Path(_common_folder(files)), backends), include=())
-    choosers = [f for f in installed().frontends if "kernels" in (o.name for o in f.plugin.options)]
-    if kernels:
-        chosen = {
-            f.name: {**settings.tables.get(f.name, {}), "kernels": (*kernels,)} for f in choosers
-        }
-        settings = replace(settings, tables={**settings.tables, **chosen})
+    given = {key: values for key, values in {**(added or {}), "kernels": kernels}.items() if values}
+    for frontend in installed().frontends:
+        table = settings.options(frontend.name, frontend.plugin.options)
+        if keys := given.keys() & table.keys():
+            table |= {key: (*(() if key == "kernels" else table[key]), *given[key]) for key in keys}
+            settings = replace(settings, tables={**settings.tables, frontend.name: table})
     with closing(Build(Toolchain(settings, (*sources.import_roots,)), sources, progress)) as work:
         work.claim()
-        if kernels and not any(each.frontend in choosers for each in work.claims):
-            raise ConfigError("--kernel does not apply: these files mark their kernels themselves")
+        taken = {option.name for each in work.claims for option in each.frontend.plugin.options}
+        for key in sorted(given.keys() - taken):
+            raise ConfigError(f"{_FLAGS[key]} does not apply: these files' frontend has no `{key}`")
         work.translate()
         for path in files:
             if str(path) not in work.inputs and work.ok:
