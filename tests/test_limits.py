@@ -86,7 +86,7 @@ FIGURES = {
         "Blocks along x": Limits().grid[0],
         "Blocks along y or z": max(Limits().grid[1:]),
         "Numbers in one record": manifest_checks._MAX_SLOTS - 1,
-        "What one launch prints": 4 * reports._PRINT_WORDS,
+        "What one launch prints": 4 * reports.PRINT_WORDS,
     },
 }
 

@@ -20,7 +20,7 @@ class LaunchError(Error):
 
 
 class KernelError(Error):
-    """A check failed while a kernel of a checked build ran."""
+    """A check failed while a kernel ran."""
 
     __module__ = "gpubuild"
 

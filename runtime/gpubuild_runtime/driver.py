@@ -21,6 +21,7 @@ import numpy as np
 
 from ._errors import ArtifactError, LaunchError
 from ._format.datatypes import Scalar
+from ._format.slots import Dim3, Slot
 
 __all__ = [
     "INTERFACE_VERSION",
@@ -43,8 +44,6 @@ __all__ = [
 INTERFACE_VERSION = 1
 """The version of the plugin interface. It only grows, so plugins for earlier ones still work."""
 
-Dim3: TypeAlias = tuple[int, int, int]
-
 Launch: TypeAlias = Callable[..., None]
 """Called as `launch(stream, *values)`, with one Python number for each slot."""
 
@@ -57,13 +56,6 @@ class NoDevice(LaunchError):
     The runtime passes over such a driver in silence when it picks a device. It warns of any other
     error, which means that a device is there but fails.
     """
-
-
-class Slot(NamedTuple):
-    """One argument of compiled code: a scalar, or an address (`type` is then `U64`)."""
-
-    type: Scalar
-    is_address: bool = False
 
 
 @dataclass(frozen=True)
@@ -160,6 +152,13 @@ class Processor(ABC):
     """True if addresses are the host's, so that NumPy arrays are used in place."""
     dlpack_device: tuple[int, int] | None = None
     """DLPack's device type and number, if other libraries can use these addresses."""
+    traps: bool = False
+    """True if its backend's code can stop the device at a failed check. It needs mapped memory."""
+
+    @property
+    def is_synchronous(self) -> bool:
+        """Whether each piece of work has finished when its call returns."""
+        return type(self).synchronize is Processor.synchronize
 
     @abstractmethod
     def load(self, program: Program) -> Executable:
@@ -185,6 +184,12 @@ class Processor(ABC):
             return np.empty(size, np.uint8)
         except (MemoryError, ValueError):
             raise LaunchError(f"the host is out of memory: {size:,} bytes were asked for") from None
+
+    def allocate_mapped(self, size: int) -> tuple[int, np.ndarray[Any, Any]] | None:
+        """Bytes that the host can use while kernels do, if the device has such: their address, and
+        the host's view. They are never freed. With them a launch sees that an earlier one failed.
+        """
+        return None
 
     @abstractmethod
     def free(self, address: int) -> None:

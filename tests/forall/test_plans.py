@@ -252,7 +252,7 @@ def _load(plan, launches):
     def bind(grid, block, shared_bytes):
         return lambda stream, *values: launches.append((grid, *values))
 
-    stage = SimpleNamespace(stage=SimpleNamespace(block=(32, 1, 1)), bind=bind)
+    stage = SimpleNamespace(stage=SimpleNamespace(block=(32, 1, 1)), bind=bind, defers=False)
     variant = Variant((Parameter("n", ir.I32, "value"),), ir.I32, ())
     return Plan("example", variant, plan, gb.device("cpu")._processor, [stage])
 
@@ -280,6 +280,7 @@ def _shapes(function, registers, *values):
             stage=kernel,
             max_threads=1024,
             resident_blocks=lambda threads: min(65536 // (needed * threads), 2048 // threads, 32),
+            defers=False,
             bind=lambda grid, block, _: lambda *_: launches.append((grid[0], block[0])),
         )
 

@@ -64,6 +64,15 @@ int cuMemFree(char *address) {
     free(address - 512);
     return SAY("free %zu", size);
 }
+int cuMemHostAlloc(void **address, size_t size, unsigned flags) {
+    NEEDS_CONTEXT;
+    *address = memset(aligned_alloc(4096, size), 0xAB, size);
+    return 0;
+}
+int cuMemHostGetDevicePointer(void **mapped, void *address, unsigned flags) {
+    *mapped = address;
+    return 0;
+}
 int cuMemGetInfo(size_t *left, size_t *total) {
     *left = (*total = setting("FAKE_MEMORY", 1L << 30)) - used;
     return 0;

@@ -293,7 +293,7 @@ def test_a_command_list_becomes_a_graph(run):
 def test_quick_launches_on_cupy_arrays_follow_its_stream_and_hold_its_memory(run):
     program = """
         import types, weakref
-        from gpubuild_runtime import _kernel
+        from gpubuild_runtime._kernels import kernel as _kernel
         Bag = types.SimpleNamespace
         class Array:
             dtype, shape, strides, size = np.dtype("f4"), (64,), (4,), 64

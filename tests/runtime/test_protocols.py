@@ -84,8 +84,10 @@ def test_a_producer_from_before_versions(cpu):
     old = SimpleNamespace(
         __dlpack__=lambda stream: array.__dlpack__(), __dlpack_device__=lambda: (1, 0)
     )
-    add[1, 1](old, old)
-    assert array.tolist() == [0, 2, 4, 6]
+    add[1, 1](old, result := numbers())
+    with pytest.raises(gb.ArgumentError, match=r"'y'.*no version"):
+        add[1, 1](result, old)
+    assert (result.tolist(), array.tolist()) == ([0, 2, 4, 6], [0, 1, 2, 3])
 
 
 @needs_versions

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._errors import ArgumentError, LaunchError
+from . import dlpack
+from .foreign import CudaDevices, adopt
 from .operands import Operand
 from .streams import Stream, as_stream, new_stream, recorder, submit
 
@@ -25,11 +27,13 @@ _MAX_READERS = 64
 class Buffer:
     """One allocation, and the streams that may still be using it."""
 
-    __slots__ = ("_readers", "_writer", "address", "device", "stream")
+    __slots__ = ("_readers", "_writer", "address", "device", "lent", "stream")
 
     def __init__(self, device: Device, size: int, stream: Stream, unified: bool = False) -> None:
         self.address = 0
         self.device = device
+        self.lent = 0
+        """How many loans to other libraries have not ended."""
         self.stream: Stream | None = stream
         """The stream that all its unfinished work is on or is waited for by, if there is one."""
         self._writer = stream
@@ -67,6 +71,17 @@ class Buffer:
         return frozenset({joined})
 
 
+class _Loan:
+    """Keeps a buffer for another library, which drops this when it has finished."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+        buffer.lent += 1
+
+    def __del__(self) -> None:
+        self._buffer.lent -= 1
+
+
 @functools.cache
 def array_form(device: Device, dtype: np.dtype[Any], rank: int) -> object:
     """One token for all the plain arrays that pass the same argument checks."""
@@ -94,6 +109,7 @@ class DeviceArray:
             address, shape, strides, dtype, buffer.device, buffer, buffer=buffer
         )
         self._slots = (address, *shape)
+        """What a kernel is passed for it, ready for the fast path."""
         plain = self._operand.strides is None and max((self.size, *shape)) < INDEX_LIMIT
         self._form = array_form(buffer.device, dtype, len(shape)) if plain else None
 
@@ -187,9 +203,7 @@ class DeviceArray:
         queue, host = self._stream(stream), np.empty(self.shape, self.dtype)
         source = self if self._operand.strides is None else packed(self._operand, queue)
         if host.size:
-            copy = functools.partial(
-                self.device._processor.download, _bytes(host), source._slots[0]
-            )
+            copy = functools.partial(_download, self.device, host, source._operand.address)
             submit(queue, copy, [(source._buffer, False)])
         return host
 
@@ -207,7 +221,9 @@ class DeviceArray:
 
     def copy_from(self, source: Any, stream: Any = None) -> None:
         """Overwrite it with an array of the same shape and dtype, from the host or any device."""
-        other = describe(source) or Operand.of_host(_converted(source, self.dtype))
+        other = describe(source, self.device._gpus) or Operand.of_host(
+            _converted(source, self.dtype)
+        )
         if (other.shape, other.dtype) != (self.shape, self.dtype):
             raise ArgumentError(
                 f"cannot copy an array of shape {other.shape} and dtype {other.dtype} "
@@ -248,10 +264,12 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.device.kind != "cuda":
             raise AttributeError(f"an array on {self.device.name} is not a CUDA array")
+        self.device._failures.settle()
+        self._buffer.lent += 1  # Nothing says when this loan ends.
         self._buffer.use(self.device._default_stream, written=True)
         return {
             "version": 3,
-            "data": (self._slots[0] if self.size else 0, False),
+            "data": (self._operand.address if self.size else 0, False),
             "shape": self.shape,
             "strides": self._operand.strides,
             "typestr": self.dtype.str,
@@ -272,19 +290,26 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        from . import dlpack
-
         place, versioned = self.__dlpack_device__(), (max_version or (0,))[0] >= 1
         if dl_device is not None and tuple(dl_device) != place:
             if tuple(dl_device) != (dlpack.CPU, 0) or copy is False:
                 raise BufferError(f"the array is on {self.device.name}, not on {dl_device}")
             return dlpack.lend(self.to_numpy(), (dlpack.CPU, 0), versioned, copied=True)
+        self.device._failures.settle()
         lent = packed(self._operand, self._stream(None)) if copy else self
         # The borrower may write. Its stream is not kept, since it may be destroyed at any time.
         lent._buffer.use(self.device._default_stream, written=True)
         if stream != -1:
             as_stream(self.device, stream).wait(self.device._default_stream)
-        return dlpack.lend(lent._operand.outline(), place, versioned, bool(copy))
+        outline = dataclasses.replace(lent._operand, owner=_Loan(lent._buffer)).outline()
+        return dlpack.lend(outline, place, versioned, bool(copy))
+
+
+def _download(device: Device, target: np.ndarray[Any, Any], address: int, stream: int) -> None:
+    try:
+        device._processor.download(_bytes(target), address, stream)
+    finally:
+        device._failures.check()
 
 
 def _bytes(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -303,7 +328,7 @@ def _converted(values: Any, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     return array
 
 
-def describe(value: Any) -> Operand | None:
+def describe(value: Any, gpus: CudaDevices) -> Operand | None:
     """Where an array of any library is, or None if the value is not an array."""
     if isinstance(value, DeviceArray):
         return value._operand
@@ -313,10 +338,8 @@ def describe(value: Any) -> Operand | None:
         return Operand.of_host(np.asarray(value))
     if isinstance(value, int | float | tuple | list | np.generic):
         return None
-    from .foreign import adopt
-
     try:
-        return adopt(value)
+        return adopt(value, gpus)
     except BufferError as error:
         raise ArgumentError(f"this {type(value).__name__} cannot be used: {error}") from None
 
@@ -350,7 +373,7 @@ def copy_elements(target: Operand, source: Operand, stream: Stream) -> None:
         if source.device is None and target.strides is not None:
             source = packed(source, stream)._operand
     if target.device is None:
-        work = functools.partial(processor.download, _bytes(target.owner), source.address)
+        work = functools.partial(_download, stream.device, target.owner, source.address)
     elif source.device is None:
         data = _bytes(np.ascontiguousarray(source.owner))
         work = functools.partial(processor.upload, target.address, data)
@@ -372,7 +395,8 @@ def run_on(
         for theirs in {operand.stream for operand in borrowed if operand.stream}:
             stream.wait(theirs)
     buffers = [(operand.buffer, written) for operand, written in operands if operand.buffer]
-    result = submit(stream, work, buffers, waits, borrowed)
+    exposes = any(written and operand.is_exposed for operand, written in operands)
+    result = submit(stream, work, buffers, waits, borrowed, exposes)
     if live and (held := [o.owner for o in borrowed if not (o.pooled and o.stream is stream)]):
         stream.device._keep_until_done(stream, held)
     return result

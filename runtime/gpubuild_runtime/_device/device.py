@@ -15,6 +15,8 @@ from .._errors import ArgumentError
 from .._language.names import dtype as dtype_of
 from ..driver import Processor
 from .array import Buffer, DeviceArray, allocate, describe
+from .failures import Failures
+from .foreign import CudaDevices
 from .keep_alive import Loans
 from .streams import CommandList, Event, Stream, as_stream, new_stream
 
@@ -22,12 +24,16 @@ from .streams import CommandList, Event, Stream, as_stream, new_stream
 class Device:
     """Something that runs kernels. Get one from `gb.device`."""
 
-    def __init__(self, kind: str, number: int, backend: str, processor: Processor) -> None:
+    def __init__(
+        self, kind: str, number: int, backend: str, processor: Processor, gpus: CudaDevices
+    ) -> None:
         self.kind = kind
         """The driver's name, such as "cuda"."""
         self.name = kind if kind == "cpu" else f"{kind}:{number}"
         """What `gb.device` knows it by."""
         self._backend, self._processor = backend, processor
+        self._gpus = gpus
+        self._failures = Failures(processor)
         self._default_stream = Stream(self, 0)
         self._borrowed_streams: weakref.WeakValueDictionary[int, Stream]
         self._borrowed_streams = weakref.WeakValueDictionary()
@@ -47,11 +53,6 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self.name}: {self.description}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .discovery import device
-
-        return device, (self.name,)
-
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
         """A new array, whose contents are undefined. `dtype` is NumPy's, or a kernel's type."""
         return allocate(self, _extents(shape), _storable(dtype), self._default_stream)
@@ -60,7 +61,7 @@ class Device:
         """A new array of zeros."""
         array = self.empty(shape, dtype)
         if array.nbytes:
-            self._processor.fill(array._slots[0], b"\0", array.nbytes, 0)
+            self._processor.fill(array._operand.address, b"\0", array.nbytes, 0)
         return array
 
     def pinned(self, shape: int | tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
@@ -78,15 +79,15 @@ class Device:
 
     def to_device(self, array: Any, stream: Any = None) -> DeviceArray:
         """A contiguous copy of an array of any library, or of a nested list."""
-        source = describe(array) or (array := np.asarray(array))
+        source = describe(array, self._gpus) or (array := np.asarray(array))
         copy = allocate(self, source.shape, _storable(source.dtype), as_stream(self, stream))
         copy.copy_from(array, stream)
         return copy
 
     def synchronize(self) -> None:
-        """Wait for all the work queued on the device."""
+        """Wait for all the work queued on the device, and raise the failure of any launch."""
         lent = [loans.take() for loans in list(self._loans.values())]
-        self._processor.synchronize(None)
+        self._failures.wait(None)
         lent.clear()
         self._release_finished()
 
@@ -109,7 +110,7 @@ class Device:
 
     def _release_finished(self) -> None:
         with self._in_use_lock:
-            while self._in_use and self._in_use[0][0].done:
+            while self._in_use and self._processor.event_done(self._in_use[0][0]._marker):
                 self._in_use.popleft()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 import importlib
 import os
@@ -12,7 +13,9 @@ from typing import Any, cast
 
 from .._errors import Error, LaunchError
 from ..driver import INTERFACE_VERSION, Driver, NoDevice, Processor
+from . import array
 from .device import Device
+from .operands import Operand
 
 # These are entry points too, but reading every distribution's metadata would take longer than all
 # the rest of a first launch.
@@ -69,7 +72,8 @@ def _open(kind: str) -> tuple[Driver, list[Device]]:
             try:
                 driver = _driver_class(kind)()
                 found = enumerate(driver.processors())
-                _opened[kind] = driver, [Device(kind, k, driver.backend, p) for k, p in found]
+                made = [Device(kind, k, driver.backend, p, _cuda_devices) for k, p in found]
+                _opened[kind] = driver, made
             except Error as error:
                 _opened[kind] = error
             except Exception as error:
@@ -107,6 +111,19 @@ def device(name: str | Device | None = None) -> Device:
             raise LaunchError(f"there is no device {name!r}; that driver has {names}")
         _by_name[name] = next(each for each in found if each._processor is chosen)
     return _by_name[name]
+
+
+copyreg.pickle(Device, lambda found: (device, (found.name,)))
+
+
+def _cuda_devices() -> list[Device]:
+    device("cuda")
+    return _open("cuda")[1]
+
+
+def describe(value: Any) -> Operand | None:
+    """Where an array of any library is, or None if the value is not an array."""
+    return array.describe(value, _cuda_devices)
 
 
 def devices() -> list[Device]:

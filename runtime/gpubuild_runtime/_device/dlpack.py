@@ -10,6 +10,7 @@ import numpy as np
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
+UNVERSIONED = "comes in a DLPack capsule with no version, which cannot say whether it is read-only"
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 
 
@@ -89,6 +90,8 @@ def borrow(array: Any, kinds: tuple[int, ...], stream: int | None) -> Borrowed:
     address = tensor.data + tensor.byte_offset
     flags = header.flags if header else 0
     read_only = "is read-only" if flags & _READ_ONLY else ""
+    if header is None:
+        read_only = UNVERSIONED
     if flags & _COPIED:
         read_only = "is handed over only as a copy"
     return Borrowed(capsule, address, shape, strides, dtype, read_only)

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from . import dlpack
-from .discovery import device, processors_of
 from .operands import Operand
 from .streams import as_stream
+
+if TYPE_CHECKING:
+    from .device import Device
+
+CudaDevices: TypeAlias = Callable[[], Sequence["Device"]]
+"""Starts CUDA, and gives its devices by number."""
 
 _ON_HOST, _ON_GPU = (dlpack.CPU, dlpack.CUDA_HOST), (dlpack.CUDA, dlpack.CUDA_MANAGED)
 _NEWEST_INTERFACE = 3
@@ -19,11 +25,11 @@ _IMMUTABLE = "is a JAX array, which is immutable"
 _NEEDS_GRAD = "is a tensor that requires grad, and autograd would not see the change"
 
 
-def adopt(value: Any) -> Operand | None:
+def adopt(value: Any, gpus: CudaDevices) -> Operand | None:
     """Describe another library's array, or give None. Raises `BufferError` if it is unusable."""
     library = type(value).__module__.partition(".")[0]
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
-        gpu = device(f"cuda:{value.device.id}")
+        gpu = _numbered(gpus, value.device.id)
         stream = as_stream(gpu, cupy.cuda.get_current_stream(value.device.id))
         # Not pooled: CuPy hands memory back to the stream that allocated it, which may be another.
         return Operand(
@@ -31,8 +37,8 @@ def adopt(value: Any) -> Operand | None:
         )
     try:
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            return _tensor(torch, value)
-        if found := _by_protocol(value, _IMMUTABLE if library in ("jax", "jaxlib") else ""):
+            return _tensor(torch, value, gpus)
+        if found := _by_protocol(value, _IMMUTABLE if library in ("jax", "jaxlib") else "", gpus):
             return found
     except (RuntimeError, TypeError, ValueError, KeyError) as error:
         raise BufferError(f"{library} did not hand it over: {error}") from error
@@ -41,15 +47,25 @@ def adopt(value: Any) -> Operand | None:
     return None
 
 
-def _by_protocol(value: Any, read_only: str) -> Operand | None:
+def _numbered(gpus: CudaDevices, number: int) -> Device:
+    if not 0 <= number < len(found := gpus()):
+        raise BufferError(f"it is on cuda:{number}, and there is no such device")
+    return found[number]
+
+
+def _by_protocol(value: Any, read_only: str, gpus: CudaDevices) -> Operand | None:
     if hasattr(value, "__dlpack_device__") and hasattr(value, "__dlpack__"):
+        # The other protocol has records, and always says whether an array may be written.
         try:
-            return _dlpack_array(value, read_only)
-        except BufferError:  # DLPack has no records, which the other protocol has.
+            found = _dlpack_array(value, read_only, gpus)
+            is_unsure = found.read_only == dlpack.UNVERSIONED
+            if not (is_unsure and hasattr(value, "__cuda_array_interface__")):
+                return found
+        except BufferError:
             if not hasattr(value, "__cuda_array_interface__"):
                 raise
     interface = getattr(value, "__cuda_array_interface__", None)
-    return None if interface is None else _cuda_array(value, interface, read_only)
+    return None if interface is None else _cuda_array(value, interface, read_only, gpus)
 
 
 @functools.cache
@@ -61,7 +77,7 @@ def _torch_dtype(dtype: object) -> np.dtype[Any]:
     return found
 
 
-def _tensor(torch: Any, tensor: Any) -> Operand:
+def _tensor(torch: Any, tensor: Any, gpus: CudaDevices) -> Operand:
     if (
         tensor.layout is not torch.strided
         or tensor.is_nested
@@ -78,7 +94,7 @@ def _tensor(torch: Any, tensor: Any) -> Operand:
         return Operand.of_host(operand.outline() if tensor.numel() else _empty(operand), read_only)
     if not tensor.is_cuda or torch.version.hip:
         raise BufferError(f"it is on {tensor.device}, whose memory gpubuild cannot use")
-    operand.device = device(f"cuda:{tensor.get_device()}")
+    operand.device = _numbered(gpus, tensor.get_device())
     operand.stream = as_stream(operand.device, torch.cuda.current_stream(tensor.device))
     operand.pooled = True
     return operand
@@ -88,12 +104,12 @@ def _empty(operand: Operand) -> np.ndarray[Any, Any]:
     return np.empty(operand.shape, operand.dtype)
 
 
-def _dlpack_array(value: Any, read_only: str) -> Operand:
+def _dlpack_array(value: Any, read_only: str, gpus: CudaDevices) -> Operand:
     kind, number = value.__dlpack_device__()
     on_host = kind in _ON_HOST
     if not on_host and kind not in _ON_GPU:
         raise BufferError(f"it is on DLPack device type {int(kind)}, which gpubuild cannot use")
-    gpu = None if on_host else device(f"cuda:{number}")
+    gpu = None if on_host else _numbered(gpus, number)
     # 1 is DLPack's name for the default stream, which the producer then makes wait for its work.
     got = dlpack.borrow(value, _ON_HOST, None) if on_host else dlpack.borrow(value, _ON_GPU, 1)
     read_only = read_only or got.read_only
@@ -105,7 +121,9 @@ def _dlpack_array(value: Any, read_only: str) -> Operand:
     return operand
 
 
-def _cuda_array(value: object, interface: dict[str, Any], read_only: str) -> Operand:
+def _cuda_array(
+    value: object, interface: dict[str, Any], read_only: str, gpus: CudaDevices
+) -> Operand:
     if (version := interface.get("version", 0)) > _NEWEST_INTERFACE:
         raise BufferError(f"its __cuda_array_interface__ has version {version}, which is not known")
     if interface.get("mask") is not None:
@@ -117,13 +135,12 @@ def _cuda_array(value: object, interface: dict[str, Any], read_only: str) -> Ope
         dtype = np.lib.format.descr_to_dtype(interface["descr"])
     if not address and 0 not in shape:
         raise BufferError("it has elements, but no address")
-    gpus = processors_of("cuda")
-    if not address and len(gpus) > 1:  # Nothing says where it is, so the other arguments decide.
+    if not address and len(gpus()) > 1:  # Nothing says where it is, so the other arguments decide.
         return Operand.of_host(np.empty(shape, dtype), read_only)
-    number = next((k for k, gpu in enumerate(gpus) if not address or gpu.owns(address)), None)
-    if number is None:
+    gpu = next((each for each in gpus() if not address or each._processor.owns(address)), None)
+    if gpu is None:
         raise BufferError("its memory is on no CUDA device")
-    gpu, strides = device(f"cuda:{number}"), interface.get("strides")
+    strides = interface.get("strides")
     strides = None if strides is None else tuple(map(int, strides))
     stream = as_stream(gpu, interface.get("stream"))
     return Operand(int(address), shape, strides, dtype, gpu, value, read_only, stream=stream)

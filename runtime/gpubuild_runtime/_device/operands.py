@@ -83,6 +83,11 @@ class Operand:
     def in_host_memory(self) -> bool:
         return self.device is None or self.device._processor.uses_host_memory
 
+    @property
+    def is_exposed(self) -> bool:
+        """Whether another library can read it in a device's memory, without asking us."""
+        return self.device is not None and (self.buffer is None or self.buffer.lent > 0)
+
     def outline(self) -> np.ndarray[Any, Any]:
         """A NumPy array with this layout. Its elements are real only in the host's memory."""
         interface = {

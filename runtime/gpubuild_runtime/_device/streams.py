@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Self
 
 from .._errors import ArgumentError, LaunchError
@@ -28,8 +28,8 @@ class Stream:
         self._owner = owner
 
     def synchronize(self) -> None:
-        """Wait for the work queued so far."""
-        self.device._processor.synchronize(self.handle)
+        """Wait for the work queued so far, and raise the failure of any launch."""
+        self.device._failures.wait(self.handle)
 
     def wait(self, other: Event | Stream) -> None:
         """Make the work queued from now on wait for an event, or for another stream's work."""
@@ -96,12 +96,18 @@ class Event:
 
     @property
     def done(self) -> bool:
-        """Whether the work before the mark has finished."""
-        return self.device._processor.event_done(self._marker)
+        """Whether the work before the mark has finished. If it failed, this raises."""
+        self.device._failures.poll()
+        if is_done := self.device._processor.event_done(self._marker):
+            self.device._failures.check()
+        return is_done
 
     def synchronize(self) -> None:
-        """Wait for the work before the mark."""
-        self.device._processor.wait_event(self._marker, None)
+        """Wait for the work before the mark, and raise the failure of any launch."""
+        try:
+            self.device._processor.wait_event(self._marker, None)
+        finally:
+            self.device._failures.check()
 
     def seconds_since(self, start: Event) -> float:
         """The device's time from an earlier event to this one. It waits for both."""
@@ -134,6 +140,10 @@ class CommandList:
         self._buffers: dict[Buffer, bool] = {}
         self._kept: list[object] = []
         self._waits = False
+        self._may_fail = False
+        """Whether it holds a launch that reports its failure later."""
+        self._exposes = False
+        """Whether it writes memory that another library can read. A failure in it then traps."""
         self._replay: Callable[[int], None] | None = None
 
     def __enter__(self) -> Self:
@@ -162,23 +172,43 @@ class CommandList:
         if self._replay is None:
             raise LaunchError("a command list can run only after its `with` block has ended well")
         queue = as_stream(self.device, stream)
-        submit(queue, self._replay, self._buffers.items(), waits=True, keep=self)
+        failures, buffers = self.device._failures, self._buffers.items()
+        exposes = self._exposes or any(written and buffer.lent for buffer, written in buffers)
+        failures.poll()
+        submit(queue, self._replay, buffers, waits=True, keep=self, exposes=exposes)
+        if self._may_fail and not (self._exposes and self.device._processor.traps):
+            if (outer := recorder()) is None:
+                launched_without_trap(queue, exposes)
+            else:  # It is too late for its launches to trap, whatever the outer list writes.
+                outer._steps.append(failures.wait)
+
+
+def launched_without_trap(stream: Stream, must_wait: bool) -> None:
+    """After work that may fail and carry on: wait for it, or else note that nobody has."""
+    if must_wait:
+        stream.synchronize()
+    else:
+        stream.device._failures.unsettled = True
 
 
 def submit(
     stream: Stream,
     work: Callable[[int], Any],
-    buffers: Iterable[tuple[Buffer, bool]],
+    buffers: Collection[tuple[Buffer, bool]],
     waits: bool = False,
     keep: object = None,
+    exposes: bool = False,
 ) -> Any:
     """Do some work on a stream, after the other streams' work on its buffers; or record it.
 
     Each buffer comes with whether it is written. `waits` says that the work does more than queue
-    commands, and `keep` is what else it needs alive.
+    commands, and `keep` is what else it needs alive. With `exposes` it writes memory that another
+    library can read, so nothing that it copies from our arrays may come from a launch that failed.
     """
     commands = recorder()
     if commands is None:
+        if exposes and buffers and stream.device._failures.unsettled:
+            stream.device._failures.settle()
         for buffer, written in buffers:
             if buffer.stream is not stream:
                 buffer.use(stream, written)
@@ -192,4 +222,5 @@ def submit(
     commands._steps.append(work)
     commands._kept.append(keep)
     commands._waits |= waits
+    commands._exposes |= exposes
     return None

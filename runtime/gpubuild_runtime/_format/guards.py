@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..driver import Dim3
+from .slots import Dim3
 
 _KEYS = {"whole_warps", "whole_grid", "threads_per_unit", "multiples", "apart", "lengths"}
 _KEYS |= {"pointers_apart", "at_most", "block"}

@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..driver import Dim3, Slot
 from .datatypes import DataType, Scalar, datatype_from_json, datatype_to_json
+from .slots import Dim3, Slot
 
 FORMAT = 1
 FOLDER = "_gpubuild"

@@ -10,9 +10,9 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..driver import Slot
 from .datatypes import DataType, Scalar, leaves
 from .manifest import KernelEntry, Message, Stage, Variant
+from .slots import Slot
 
 _SIZE, _COUNT = range(2**63), range(1, 2**63)
 _ADDRESS = Slot(Scalar.U64, True)

@@ -6,14 +6,12 @@ been `widened`. The layout is part of the manifest's format.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._errors import KernelError
-from ..driver import Processor
 from .datatypes import Scalar
 from .manifest import Message
 
@@ -34,7 +32,7 @@ UNKNOWN_POSITION = 0xFFFF_FFFF
 VALUES = 9
 """Where the failed check's values start."""
 
-_PRINT_WORDS = 1 << 20
+PRINT_WORDS = 1 << 20
 
 
 def widened(scalar: Scalar) -> Scalar:
@@ -79,59 +77,25 @@ def _format(message: Message, words: np.ndarray[Any, Any]) -> str:
     return message.template.format(*values)
 
 
-class ReportBuffer:
-    """The buffer of one launch. Leaving the `with` block waits, prints, and raises a failure."""
+def failure(kernel: str, messages: Sequence[Message], words: np.ndarray[Any, Any]) -> KernelError:
+    """The error that a buffer holds."""
+    message = messages[words[FAILURE] - 1]
+    position = tuple(words[POSITION:VALUES].tolist())
+    thread = f", thread {position[:3]} of block {position[3:]}" * (position[0] != UNKNOWN_POSITION)
+    place, *calls = message.places
+    return KernelError(
+        f"{place}: {_format(message, words[VALUES:])} (kernel {kernel}{thread})"
+        + "".join(f"\n  called from {call}" for call in calls)
+    )
 
-    def __init__(
-        self, processor: Processor, stream: int, kernel: str, messages: Sequence[Message]
-    ) -> None:
-        self._processor, self._stream = processor, stream
-        self._kernel, self._messages = kernel, messages
-        self._header = np.zeros(prints_start(messages), np.uint32)
-        self._capacity = 0 if all(message.is_error for message in messages) else _PRINT_WORDS
 
-    def __enter__(self) -> int:
-        self._header[CAPACITY] = self._capacity
-        self._address = self._processor.allocate(self._header.nbytes + 4 * self._capacity)
-        self._processor.upload(self._address, self._header.view(np.uint8), self._stream)
-        return self._address
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        try:
-            if error is None:
-                self._processor.download(self._header.view(np.uint8), self._address, self._stream)
-                self._print()
-                self._raise()
-        finally:
-            self._processor.free(self._address)
-
-    def _print(self) -> None:
-        wanted = int(self._header[CURSOR])
-        if not wanted:
-            return
-        words = np.empty(min(wanted, self._capacity), np.uint32)
-        start = self._address + self._header.nbytes
-        self._processor.download(words.view(np.uint8), start, self._stream)
-        overflowed = wanted > self._capacity
-        # The print that did not fit left a gap, which is no longer than the longest print.
-        end = len(words) - overflowed * (1 + max(map(_words, self._messages)))
-        at, texts = 0, []
-        while at < end:
-            message = self._messages[words[at] - 1]
-            texts.append(_format(message, words[at + 1 :]))
-            at += 1 + _words(message)
-        sys.stdout.write("".join(texts))
-        if overflowed:
-            print(f"[{self._kernel} printed too much; the rest is left out]", file=sys.stderr)
-
-    def _raise(self) -> None:
-        if not self._header[FAILURE]:
-            return
-        message = self._messages[self._header[FAILURE] - 1]
-        record = self._header[POSITION:]
-        place, *calls = message.places
-        raise KernelError(
-            f"{place}: {_format(message, record[6:])} (kernel {self._kernel}, "
-            f"thread {tuple(record[:3].tolist())} of block {tuple(record[3:6].tolist())})"
-            + "".join(f"\n  called from {call}" for call in calls)
-        )
+def printed(messages: Sequence[Message], words: np.ndarray[Any, Any], wanted: int) -> list[str]:
+    """The texts in a buffer's words of printing, of which the kernel asked for `wanted`."""
+    # A print that did not fit left a gap, which is no longer than the longest print.
+    end = len(words) - (wanted > len(words)) * (1 + max(map(_words, messages)))
+    at, texts = 0, []
+    while at < end:
+        message = messages[words[at] - 1]
+        texts.append(_format(message, words[at + 1 :]))
+        at += 1 + _words(message)
+    return texts

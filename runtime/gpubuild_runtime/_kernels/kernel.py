@@ -111,7 +111,8 @@ class Kernel(ABC):
                 _, shape, contents = parameter.state
                 array = device.zeros(shape, parameter.dtype)
                 if contents:
-                    device._processor.upload(array._slots[0], np.frombuffer(contents, np.uint8), 0)
+                    first = np.frombuffer(contents, np.uint8)
+                    device._processor.upload(array._operand.address, first, 0)
                 self._states[key] = array
             return self._states[key]
 

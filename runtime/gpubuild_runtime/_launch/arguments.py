@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._device.array import INDEX_LIMIT, describe
+from .._device.array import INDEX_LIMIT
+from .._device.discovery import describe
 from .._device.operands import Operand
 from .._errors import ArgumentError, LaunchError
 from .._format.datatypes import DataType, Field, Record, Scalar

@@ -10,12 +10,14 @@ import ctypes
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._device.array import INDEX_LIMIT, DeviceArray, describe
+from .._device.array import INDEX_LIMIT, DeviceArray
+from .._device.discovery import describe
 from .._device.keep_alive import Loans
 from .._device.operands import Operand
 from .._device.streams import recording
@@ -31,9 +33,9 @@ reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else 
 
 def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | None:
     """The function, if this kind of launch has one."""
-    if not call.arrays_pick_variant or recording or observed_into:
+    if not call.arrays_pick_variant or call.must_wait or recording or observed_into:
         return None
-    writer = _Writer(call)
+    writer, failures = _Writer(call), call.device._failures
     for k, parameter in enumerate(call.variant.parameters):
         if not writer.argument(k, parameter, call.arguments[k]):
             return None
@@ -47,6 +49,13 @@ def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | No
     count = sum(not parameter.inside for parameter in call.variant.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"
+    if failures.defers:
+        known, thread = writer.known(failures), f"{writer.known(threading.get_ident)}()"
+        busy += f" or {known}.alarm[0] or ({known}.owed and {thread} in {known}.owed)"
+        if call.exposes and any(operand and operand.buffer for operand in call.operands):
+            busy += f" or {known}.unsettled"
+        if records := call.loaded.records:
+            writer.values.append(f"{writer.known(records[call.traps])}[{thread}]")
     sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
     values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
     afterwards = writer.afterwards()
@@ -119,6 +128,8 @@ class _Writer:
             self.tests.append(f"{name}._form is {self.known(value._form)}")
             self.tests.append(f"{name}._buffer.stream is {self.known(self._call.stream)}")
             self.tests.append(f"(s{k} := {name}._slots)")
+            if parameter.written and self._call.device._failures.defers:
+                self.tests.append(f"{'' if operand.is_exposed else 'not '}{name}._buffer.lent")
             address, *extents = (f"s{k}[{slot}]" for slot in range(rank + 1))
             if alignment > operand.dtype.alignment:
                 self.tests.append(f"not {address} % {alignment}")
@@ -169,8 +180,10 @@ class _Writer:
         return True
 
     def afterwards(self) -> str:
-        """What keeps other libraries from reusing the arrays' memory too soon, and then returns."""
+        """What notes the launch, keeps other libraries' memory for it, and then returns."""
         device, stream, steps = self._call.device, self._call.stream, []
+        if self._call.carries_on:
+            steps.append(f"{self.known(device._failures)}.unsettled = True")
         if self._lent:
             loans = device._loans.setdefault(stream.handle, Loans(stream))
             held = self.known(loans.held)

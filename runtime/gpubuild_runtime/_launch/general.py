@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from .._device.array import INDEX_LIMIT, run_on
+from .._device.array import INDEX_LIMIT, DeviceArray, run_on
 from .._device.device import Device
+from .._device.failures import Records
 from .._device.operands import Operand
-from .._device.streams import Stream, as_stream, recorder
+from .._device.streams import Stream, as_stream, launched_without_trap, recorder
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
-from .._format.manifest import Parameter
+from .._format.manifest import Parameter, Stage
 from .._loading.bundle import Bundle
 from . import arguments as arguments_
 from .placement import Placement
 from .shape import Shape
 from .stage import LoadedStage
 
-if TYPE_CHECKING:
-    from .._kernels.kernel import Kernel
-
 OBSERVED_VARIABLE = "_GPUBUILD_OBSERVED"
 observed_into = os.environ.get(OBSERVED_VARIABLE)
 """Under `gpubuild tune`, the folder in which launches are saved."""
+
+
+def checks_are_forced() -> bool:
+    """Whether `GPUBUILD_CHECKED` asks for every kernel to have checks, and to wait for them."""
+    return os.environ.get("GPUBUILD_CHECKED") == "1"
 
 
 class LoadedVariant:
@@ -37,26 +41,58 @@ class LoadedVariant:
         if backend not in variant.backends:
             reason = variant.omitted.get(backend, f"add {backend!r} to [tool.gpubuild] backends")
             raise ArtifactError(f"{bundle.entry.name} is not built for {device.name}: {reason}")
-        self.stages = [
-            LoadedStage(bundle, stage, backend, processor)
-            for stage in variant.stages
-            if backend in stage.code
-        ]
+        stages = [stage for stage in variant.stages if backend in stage.code]
+        messages = [message for stage in stages for message in stage.messages]
+        self.prints = not all(message.is_error for message in messages)
+        self.records: dict[bool, Records] = {}
+        """Where launches that do not wait report a failure, by whether it stops the device."""
+        if messages and variant.checked == "deferred" and not (self.prints or checks_are_forced()):
+            self.records = _records(bundle.entry.name, stages, device)
+        self.stages = [LoadedStage(bundle, stage, device, bool(self.records)) for stage in stages]
         self.sized_slots = () if variant.plans else self.stages[0].sized_slots
         self.plan = None
         if variant.plans:
             from .plan import Plan
 
-            self.plan = Plan(
-                bundle.entry.name, variant, variant.plans[backend], processor, self.stages
-            )
+            name, plan = bundle.entry.name, variant.plans[backend]
+            self.plan = Plan(name, variant, plan, processor, self.stages, device._failures)
+        self.waits = bool(messages and not self.records) or bool(self.plan and self.plan.waits)
+        """Whether a launch does more than queue commands that could be replayed on any stream."""
+
+
+def _records(name: str, stages: Sequence[Stage], device: Device) -> dict[bool, Records]:
+    if not device._failures.defers:
+        return {}
+    messages = next(stage.messages for stage in stages if stage.messages)
+    records = {}
+    for traps in sorted({False, device._processor.traps}):
+        if (made := device._failures.records(name, messages, traps)) is None:
+            return {}
+        records[traps] = made
+    return records
+
+
+class Launchable(Protocol):
+    """What a launch needs of its kernel."""
+
+    @property
+    def name(self) -> str: ...
+    def _declared(self, given: Sequence[Any]) -> Sequence[Parameter]: ...
+    def _default_device(self) -> Device: ...
+    def _bundle_for(self, device: Device) -> Bundle: ...
+    def _state(self, parameter: Parameter, device: Device) -> DeviceArray: ...
+    def _load(self, bundle: Bundle, number: int, device: Device) -> LoadedVariant: ...
 
 
 class Call:
     """A launch whose arguments have passed every check."""
 
     def __init__(
-        self, kernel: Kernel, shape: Shape | None, given: Sequence[Any], named: Mapping[str, Any]
+        self,
+        kernel: Launchable,
+        shape: Shape | None,
+        given: Sequence[Any],
+        named: Mapping[str, Any],
     ) -> None:
         self.name = name = kernel.name
         self.given = given
@@ -95,6 +131,16 @@ class Call:
             self.stream = as_stream(self.device, shape and shape.stream)
         self.loaded = kernel._load(bundle, number, self.device)
         self.launch = self._bind(shape)
+        arrays = [(p, o) for p, o in zip(variant.parameters, operands, strict=True) if o]
+        self.exposes = any(p.written and operand.is_exposed for p, operand in arrays)
+        """Whether it writes memory that another library can read."""
+        plan = self.loaded.plan
+        returns = bool(plan and plan.returns)
+        waits_anyway = returns or any(operand.device is None for _, operand in arrays)
+        self.traps = self.exposes and not waits_anyway and True in self.loaded.records
+        self.carries_on = bool(self.loaded.records) and not (self.traps or returns)
+        """Whether it may fail after its launch has returned, and the device go on."""
+        self.must_wait = self.carries_on and (self.exposes or waits_anyway)
 
     def _bind(self, shape: Shape | None) -> Callable[..., Any]:
         plan = self.loaded.plan
@@ -117,6 +163,8 @@ class Call:
     def run(self) -> Any:
         """Queue it, or record it, and give the kernel's result."""
         parameters, stream, launch = self.variant.parameters, self.stream, self.launch
+        loaded, failures, commands = self.loaded, self.device._failures, recorder()
+        failures.poll()
         placement = Placement(self.name, parameters, self.operands, stream)
         values: list[Any] = []
         used, sizes = [], {}
@@ -127,19 +175,37 @@ class Call:
             sizes[len(values)] = operand.nbytes
             values += (operand.address, *operand.shape[: parameter.rank])
             used.append((operand, parameter.written))
-        values += [sizes.get(slot, 0) for slot in self.loaded.sized_slots]
-        plan = self.loaded.plan
-        waits = any(s.stage.messages for s in self.loaded.stages) or bool(plan and plan.waits)
-        prints = any(not m.is_error for s in self.loaded.stages for m in s.stage.messages)
-        if observed_into and plan is None and not prints:
+        extra = [sizes.get(slot, 0) for slot in loaded.sized_slots]
+        waits = loaded.waits
+        if observed_into and loaded.plan is None and not loaded.prints:
             from .recording import observed
 
             written, waits = [is_written for _, is_written in used], True
             about = self.name, self.variant, self.device, self._shape
             launch = observed(launch, Path(observed_into), *about, sizes, written)
-        result = run_on(stream, lambda handle: launch(handle, *values), used, waits)
+        records, traps = loaded.records, self.traps
+
+        def work(handle: int) -> Any:
+            if not records:
+                return launch(handle, *values, *extra)
+            stops = traps if commands is None else commands._exposes and True in records
+            if stops:
+                failures.watch()
+            own = records[stops]
+            address = own[threading.get_ident()] if commands is None else own.shared
+            return launch(handle, *values, address, *extra)
+
+        try:
+            result = run_on(stream, work, used, waits)
+        except LaunchError:
+            failures.poll()  # After a trap, that says more than the driver does.
+            raise
+        if records and commands is not None:
+            commands._may_fail = True
+        elif self.carries_on:
+            launched_without_trap(stream, self.must_wait)
         placement.write_back()
-        if self.follows_library and recorder() is None:
+        if self.follows_library and commands is None:
             for theirs in {o.stream for o in self.operands if o is not None and o.stream}:
                 theirs.wait(stream)
         return result

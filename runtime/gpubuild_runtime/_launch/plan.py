@@ -19,6 +19,7 @@ from .._format.datatypes import Scalar, align, leaves
 from ..driver import Processor, Program, Slot
 
 if TYPE_CHECKING:
+    from .._device.failures import Failures
     from .._device.operands import Operand
     from .._format.manifest import Variant
     from .stage import LoadedStage
@@ -55,7 +56,9 @@ class Plan:
         plan: Mapping[str, Any],
         processor: Processor,
         stages: Sequence[LoadedStage],
+        failures: Failures | None = None,
     ) -> None:
+        self._failures = failures
         self._name, self._processor, self._stages = name, processor, stages
         self._parameters = parameters = variant.parameters
         self._local = threading.local()
@@ -84,6 +87,7 @@ class Plan:
                 float.fromhex(v) if isinstance(v, str) else int(v) for v in plan["registers"]
             ]
             self._count = len(types) + len(self._given) + len(self._sizes) + len(self._initial)
+            self._reports = self._count
             returned = plan["returns"]
             self._gives_tuple = isinstance(returned, list)
             self._results = [
@@ -100,6 +104,7 @@ class Plan:
             for j, k in itertools.combinations(self._arrays, 2)
             if parameters[j].written or parameters[k].written
         ]
+        self._defers = any(stage.defers for stage in stages)
         self.returns = returned is not None
         self.waits = bool(self._sizes)
         """Whether a run does more than queue launches that could be replayed on any stream."""
@@ -136,16 +141,23 @@ class Plan:
         return True
 
     def run(self, stream: int, *values: Any) -> Any:
-        """Queue the stages, waiting only where a value is needed, and give the kernel's result."""
-        registers = [*values, *self._given, *self._buffers(stream), *self._initial]
+        """Queue the stages, waiting only where a value is needed, and give the kernel's result.
+
+        If any stage `defers`, the last value is the address of the report buffer that they share.
+        """
+        own = self._origin - 1
+        registers = [*values[:own], *self._given, *self._buffers(stream), *self._initial]
+        registers.append(values[-1] if len(values) > own else 0)
         for k, rounded in self._narrow:
             registers[k] = rounded(registers[k])
         self._steps(registers, stream)
         if not self.returns:
             return None
+        if self._failures and self._defers:
+            self._failures.wait(stream)
         if not self._gives_tuple:
             return self._results[0].dtype.type(registers[-1])
-        pairs = zip(self._results, registers[self._count :], strict=True)
+        pairs = zip(self._results, registers[self._reports + 1 :], strict=True)
         return tuple(scalar.dtype.type(value) for scalar, value in pairs)
 
     def _buffers(self, stream: int) -> list[int]:
@@ -228,6 +240,7 @@ class Plan:
     def _launcher(self, stage: LoadedStage, grid: Sequence[int], arguments: Sequence[int]) -> _Step:
         (x, y, z, *threads), fixed = grid, stage.stage.block or (1, 1, 1)
         most_x, most_y, most_z = limits = self._processor.limits.grid
+        arguments = [*arguments, *[self._reports] * stage.defers]
         origin = slice(self._origin, self._origin + 3)
 
         def launch(r: list[Any], stream: int) -> None:
@@ -259,6 +272,8 @@ class Plan:
         def fetch(registers: list[Any], stream: int) -> None:
             data = np.empty(size, np.uint8)
             self._processor.download(data, registers[buffer], stream)
+            if self._failures:
+                self._failures.check()
             for target, layout, offset in fields:
                 (registers[target],) = layout.unpack_from(data.data, offset)
 

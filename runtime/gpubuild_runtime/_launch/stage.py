@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .._device.device import Device
 from .._errors import LaunchError
 from .._format.manifest import Stage
-from .._format.reports import ReportBuffer
 from .._loading.bundle import Bundle
-from ..driver import Dim3, Launch, Processor
+from ..driver import Dim3, Launch
+from .reporting import reporting
 
 _REMEMBERED_SHAPES = 256
 
@@ -19,10 +20,15 @@ def _nothing(stream: int, *values: Any) -> None:
 
 
 class LoadedStage:
-    """Compiled code that is ready to launch."""
+    """Compiled code that is ready to launch.
 
-    def __init__(self, bundle: Bundle, stage: Stage, backend: str, processor: Processor) -> None:
-        self.stage = stage
+    If it `defers`, the caller gives the address of its report buffer, and does not wait.
+    """
+
+    def __init__(self, bundle: Bundle, stage: Stage, device: Device, defers: bool) -> None:
+        backend, processor = device._backend, device._processor
+        self.stage, self._failures = stage, device._failures
+        self.defers = defers and bool(stage.messages)
         self._name, self._processor = bundle.entry.name, processor
         self._executable = processor.load(bundle.program(stage, backend))
         self._bound: dict[tuple[Dim3, Dim3, int], Launch] = {}
@@ -31,13 +37,13 @@ class LoadedStage:
         self.sized_slots = self._executable.sized_slots
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
-        """The function that queues a launch of this shape. With messages it also waits for it."""
+        """The function that queues a launch of this shape."""
         key = grid, block, shared_bytes
         if (launch := self._bound.get(key)) is None:
             self._check(grid, block, shared_bytes)
             launch = _nothing if 0 in grid else self._executable.bind(grid, block, shared_bytes)
-            if self.stage.messages:
-                launch = self._reporting(launch)
+            if self.stage.messages and not self.defers:
+                launch = reporting(launch, self._name, self.stage, self._processor, self._failures)
             if len(self._bound) >= _REMEMBERED_SHAPES:
                 self._bound.clear()
             self._bound[key] = launch
@@ -46,16 +52,6 @@ class LoadedStage:
     def resident_blocks(self, threads: int) -> int | None:
         """How many blocks of this size one compute unit holds at once, if the device can tell."""
         return self._executable.resident_blocks(threads)
-
-    def _reporting(self, launch: Launch) -> Launch:
-        processor, name, messages = self._processor, self._name, self.stage.messages
-        own = len(self.stage.slots) - 1
-
-        def launch_and_report(stream: int, *values: Any) -> None:
-            with ReportBuffer(processor, stream, name, messages) as address:
-                launch(stream, *values[:own], address, *values[own:])
-
-        return launch_and_report
 
     def _check(self, grid: Dim3, block: Dim3, shared_bytes: int) -> None:
         limits, stage = self._processor.limits, self.stage

@@ -128,8 +128,7 @@ class Api:
         if status in _FATAL:
             message += (
                 ". A kernel that was launched earlier has faulted, and this process cannot use "
-                "the GPU again; a checked build names the line: set `checked = true` in "
-                "[tool.gpubuild], or GPUBUILD_CHECKED=1 for a script"
+                "the GPU again; if it was one of gpubuild's, GPUBUILD_CHECKED=1 may name the line"
             )
         return DriverError(message, status)
 

@@ -32,6 +32,7 @@ from ._memory import Allocator
 _DLPACK_CUDA = 2
 _NOT_READY = 600
 _NON_BLOCKING = _PORTABLE = 1
+_DEVICE_MAP = 2
 _MAX_UNUSED_MODULES = 64
 _COPY_BLOCK = 256
 
@@ -61,6 +62,8 @@ class _Graph:
 
 class CudaProcessor(Processor):
     """One GPU."""
+
+    traps = True
 
     def __init__(self, api: Api, ordinal: int) -> None:
         device = api.call("cuDeviceGet", ordinal)
@@ -109,6 +112,12 @@ class CudaProcessor(Processor):
         memory = (ctypes.c_uint8 * size).from_address(address)
         weakref.finalize(memory, self._context.release, "cuMemFreeHost", address).atexit = False
         return np.frombuffer(memoryview(memory), np.uint8)
+
+    def allocate_mapped(self, size: int) -> tuple[int, np.ndarray[Any, Any]]:
+        address = int(self._call("cuMemHostAlloc", size, _PORTABLE | _DEVICE_MAP))
+        memory = (ctypes.c_uint8 * size).from_address(address)
+        on_device = int(self._call("cuMemHostGetDevicePointer", address, 0))
+        return on_device, np.frombuffer(memoryview(memory), np.uint8)
 
     def free(self, address: int) -> None:
         self._allocator.free(address)

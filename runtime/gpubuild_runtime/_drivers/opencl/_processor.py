@@ -118,6 +118,13 @@ class OpenclProcessor(Processor):
             self._unified[address] = memory
             return address
 
+    def allocate_mapped(self, size: int) -> tuple[int, np.ndarray[Any, Any]] | None:
+        try:
+            address = self.allocate_unified(size)
+        except LaunchError:
+            return None
+        return address, self._unified[address]
+
     def host_address(self, address: int) -> int | None:
         return self._unified[address].ctypes.data if address in self._unified else None
 
