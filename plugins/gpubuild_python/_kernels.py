@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
-import functools
 import inspect
 import itertools
 import math
@@ -21,7 +19,6 @@ from gpubuild.plugin.python import Absent, is_record_class
 
 from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
-from ._interpreter.sizing import Inconclusive, Sizer
 from ._library.annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
 from ._library.functions import Function, span_of
 from ._limits import MAX_ATTEMPTS, MAX_STEPS, MAX_VARIANTS
@@ -39,7 +36,7 @@ from ._values.kinds import (
     describe,
     items_of,
 )
-from ._values.numbers import is_numeric, numeric, own_value, widen
+from ._values.numbers import is_numeric, numeric, own_value, widen, wrap
 
 _TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
 
@@ -143,26 +140,18 @@ class KernelTranslator:
         choices = itertools.product(*types)
         return [] if self.diagnostics else [dict(zip(variables, c, strict=True)) for c in choices]
 
-    def _measure(self, bindings: Bindings) -> None:
-        """Raise `TooLarge` if a quick trial shows that the translation would."""
-        out = Emitter(self._location, self._kernel.index, self._checked, Findings())
-        arguments = self._arguments(out, self._parameters(out, bindings, None), bindings)
-        with contextlib.suppress(Inconclusive):
-            Sizer(out, self._file_of).run_kernel(self._function, arguments, bindings)
-
     def _variant(self, bindings: Bindings) -> ir.Kernel | None:
         findings, parameters = Findings(), None
-        measure = functools.cache(lambda: self._measure(bindings))
         for _ in range(MAX_ATTEMPTS):
             findings.settled = True
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
             parameters = self._parameters(out, bindings, parameters)
             arguments = self._arguments(out, parameters, bindings)
-            result = Inliner(out, self._file_of, measure).run_kernel(
-                self._function, arguments, bindings
-            )
-            if findings.settled:
+            result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
+            if more := out.demands.sites() - findings.widened:
+                findings.widened |= more
+            elif findings.settled:
                 break
         else:
             self._error(
@@ -262,7 +251,7 @@ class KernelTranslator:
                 return Record(
                     kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
                 )
-            return as_member(widen(out, next(slots)), kind)
+            return wrap(next(slots)) if kind is int else as_member(widen(out, next(slots)), kind)
 
         return value(hint)
 

@@ -134,11 +134,11 @@ def test_a_kernel_keeps_the_source_that_it_was_imported_from(tmp_path):
     assert simplified(kernel).body[0].value.value == 3
 
 
-def test_annotations_that_can_no_longer_be_read_draw_a_warning(tmp_path):
+def test_annotations_that_can_no_longer_be_read_are_an_error(tmp_path):
     old = load(tmp_path / "lost.py", ANNOTATED).kernel
     load(tmp_path / "lost.py", SHORT)
-    (warning,) = translate(old).diagnostics
-    assert "changed after it was imported" in warning.message
+    (error,) = translate(old).diagnostics
+    assert "the source of this function cannot be read" in error.message
 
 
 def test_the_source_of_a_command_line_is_found(tmp_path):

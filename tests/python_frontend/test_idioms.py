@@ -222,7 +222,7 @@ def questions(a, b):
 
 
 def inverse_powers(a, b):
-    return pow(a, b, 11), pow(b + 4, -1, -13)
+    return pow(a % 10 + 1, b, 11), pow(b % 12 + 1, -1, -13)
 
 
 def wide_constants(a, b):

@@ -39,8 +39,8 @@ DOUBLING = {
 
 
 @pytest.mark.parametrize("name", DOUBLING)
-def test_helpers_that_double_are_refused_without_being_inlined(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(emitter, "MAX_STEPS", 10**9)  # No test could wait for so many.
+def test_helpers_that_double_are_refused_at_the_limit(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(emitter, "MAX_STEPS", 5000)
     (error,) = translated(tmp_path, module(*DOUBLING[name])).diagnostics
     assert "instructions once its calls are inlined" in error.message
 

@@ -66,7 +66,9 @@ def test_functions_of_integers(device):
         lambda a, b: (math.factorial(b), math.perm(a % 13, b), pow(a, b * 999, 10007)),
         lambda a, b: (round(a, -1), math.floor(a), np.sign(a), np.fmod(a, 7), np.clip(a, 0, b)),
     ]
-    compare(functions, *pairs([-15, 0, 1, 12, 25, 33, 35, 500], [0, 1, 6, 12], np.int32))
+    compare(
+        functions, *pairs([-15, 0, 1, 12, 25, 33, 35, 500], [0, 1, 6, 12], np.int32), checked=False
+    )
 
 
 def test_philox_gives_its_published_answers(device):

@@ -22,11 +22,12 @@ from .._library.attributes import suggestion
 from .._library.functions import OWN_MODULES, Function
 from .._library.intrinsics import INTRINSICS
 from .._values.captures import capture, complex_refusal, scalar_of
+from .._values.conversions import convert, to_int
 from .._values.emitter import Emitter
 from .._values.enums import as_member
 from .._values.kinds import Intrinsic, Method, Record, Refusal, Value, describe, plural, usable
 from .._values.methods import special_method
-from .._values.numbers import WHOLE_ARRAY_REMEDY, convert, integer, numeric, truth, wrap
+from .._values.numbers import WHOLE_ARRAY_REMEDY, integer, numeric, truth, wrap
 
 _MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
 _METHODS: dict[Any, str] = {
@@ -148,6 +149,8 @@ def _convert(kind: Any, out: Emitter, value: Value = 0, /) -> Value:
         if kind is float:
             return number
         value = number
+    if kind is int:
+        return to_int(out, numeric(value))
     scalar = datatype(out, kind)
     assert isinstance(scalar, ir.Scalar)
     return wrap(truth(out, value)) if scalar is ir.BOOL else convert(out, numeric(value), scalar)

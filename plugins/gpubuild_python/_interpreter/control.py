@@ -28,7 +28,6 @@ from .._values.kinds import (
     Maybe,
     Number,
     Refusal,
-    Slot,
     Value,
     items_of,
     usable,
@@ -287,13 +286,20 @@ class Call:
         out.ends_early.append(out.node)
 
     def _loop(self, loop: Loop) -> None:
-        out, frame, header = self._out, self.frame, loop.header
-        first = header.instructions[0]
+        out, frame, first = self._out, self.frame, loop.header.instructions[0]
         frame.locate(first.span)
         iterator = frame.stack[-1] if first.operation == "next" else None
+        source, frozen = iterator.source if isinstance(iterator, Counter) else iterator, out.frozen
+        out.frozen += source.copied if isinstance(source, Series) else ()
         if isinstance(iterator, Series):
             self._unroll(loop, iterator)
-            return
+        else:
+            self._repeat(loop, iterator)
+        out.frozen = frozen
+
+    def _repeat(self, loop: Loop, iterator: Value) -> None:
+        out, frame, header = self._out, self.frame, loop.header
+        first = header.instructions[0]
         site = frame.site, first.index
         forms = self._enter_loop(loop, site)
         outer, self._homes = self._homes, self._homes | forms
@@ -331,8 +337,6 @@ class Call:
             form = value
             if samples or key in loop.assigned or key == _FOLDED:
                 form = Join(out, _name(key)).form([value, *samples], self._homes.get(key), True)
-                if isinstance(form, Slot) and form.weak and form.type.is_integer and not form.enum:
-                    form.counters |= {(site, key)}
                 self._assign(form, value)
             forms[key] = form
         self.frame.variables = dict(forms)

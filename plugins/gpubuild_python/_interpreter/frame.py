@@ -13,19 +13,20 @@ import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild.plugin.python import evaluate
 
 from .._bytecode.instructions import NULL, Instruction, Span
 from .._library.annotations import Bindings, conform, plain
 from .._library.arrays import subscript
 from .._library.attributes import suggestion
 from .._library.functions import Function, span_of
+from .._library.series import Series
 from .._values.captures import capture
 from .._values.emitter import Emitter
 from .._values.joins import read
 from .._values.kinds import (
     POISON,
     Array,
+    Generator,
     Literal,
     Maybe,
     Number,
@@ -172,6 +173,8 @@ class Frame:
     def _load(self, name: str, span: Span) -> Value:
         key = self._keys.get(name, name)
         if key in self.variables and type(value := self.variables[key]) is not Unusable:
+            if isinstance(value, Series | Generator) and self._file is not None:
+                self.variables[key] = _used_up(name)
             return read(self.out, value)
         if (
             name in self._code.co_freevars
@@ -213,6 +216,13 @@ class Frame:
             if isinstance(value, Literal):
                 raise value.refusal
             value = value.called(f"`{name}` is")
+        if self._file is not None and line in self.function.body.lost_annotations:
+            raise Refusal(
+                f"`{name}` seems to have an annotation, but the source of this function cannot be "
+                "read",
+                f"Convert the value instead, as in `{name} = gb.f64(0)`. Or put the code in a "
+                "file, and import it again if it has been edited.",
+            )
         key = self._keys.get(name)
         if written := self.function.body.annotation_of(name, line):
             hint = plain(self._local_type(name, written), self.bindings)
@@ -237,7 +247,7 @@ class Frame:
 
     def _local_type(self, name: str, written: ast.expr) -> Any:
         if written not in self._local_types:
-            self._local_types[written] = evaluate(written, self.function.namespace, self._names())
+            self._local_types[written] = self.function.meaning(written, self._names())
         if isinstance(hint := self._local_types[written], Exception):
             self.locate(span_of(written))
             message = f"the annotation of `{name}` cannot be evaluated: {hint}"
@@ -270,6 +280,14 @@ class _Cell:
     """A variable on its way into a closure. It has no key if it was captured at build time."""
 
     key: Hashable | None
+
+
+def _used_up(name: str) -> Unusable:
+    """What is left in a variable whose iterator has been taken from it."""
+    message = f"`{name}` is an iterator that has been used already, so Python would not start again"
+    return Unusable(
+        Refusal(message, "Make a new one each time, or keep its items with `tuple(...)`.")
+    )
 
 
 def _require_call(value: Value, following: Instruction) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from .._bytecode.instructions import COMPREHENSION, is_generator
 from .._library.annotations import Bindings, bind_types, conform
-from .._library.functions import Body, Function
+from .._library.functions import Function
 from .._limits import DEEPEST_CALL
 from .._values.captures import capture, defines_all_its_methods
 from .._values.emitter import Emitter
@@ -20,7 +19,6 @@ from .._values.kinds import Fold, Generator, Intrinsic, Record, Refusal, Unusabl
 from .control import Call, NeverReturns
 from .frame import Frame
 
-_MANY_CALLS = 256
 _CONSTANT = enum.Enum | int | float | str | None
 
 
@@ -35,14 +33,8 @@ def _run_in_python(out: Emitter, method: FunctionType, arguments: Sequence[Value
 class Inliner:
     """Translates the calls of one attempt at a kernel."""
 
-    def __init__(
-        self,
-        out: Emitter,
-        file_of: Callable[[Function], str],
-        on_many_calls: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._out, self._file_of, self._on_many_calls = out, file_of, on_many_calls
-        self._calls: Counter[Body] = Counter()
+    def __init__(self, out: Emitter, file_of: Callable[[Function], str]) -> None:
+        self._out, self._file_of = out, file_of
         self._active: list[tuple[Hashable, Frame]] = []
         out.inline = self._inline
 
@@ -80,9 +72,6 @@ class Inliner:
             )
         if out.must_not_branch and not callee.body.is_straight:
             raise Refusal("")
-        self._calls[callee.body] += 1
-        if self._calls[callee.body] == _MANY_CALLS:
-            self._on_many_calls()
         return self._call(callee, callee.bind(arguments, keywords), fold)
 
     def _call(self, function: Function, bound: dict[str, Value], fold: Fold | None) -> Value:
@@ -128,13 +117,6 @@ class Inliner:
             raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "Write a loop.")
 
     def _run(self, identity: Hashable, call: Call, arguments: Mapping[str, Value]) -> Value:
-        code = call.frame.function.body.code
-        if len(code.co_varnames) > len(arguments) and call.frame.function.was_edited:
-            self._out.warn(
-                f"the file of `{code.co_name}` changed after it was imported, so any annotations "
-                "of its locals are not applied",
-                "Import it again.",
-            )
         for name, value in arguments.items():
             call.frame.set(name, value)
         self._active.append((identity, call.frame))

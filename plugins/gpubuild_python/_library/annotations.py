@@ -12,6 +12,7 @@ from gpubuild import ir
 from gpubuild.plugin.python import datatype_of, is_record_class
 
 from .._values.captures import field_types, require_few_fields, scalar_of
+from .._values.conversions import require_integer, storable, to_int
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
 from .._values.kinds import (
@@ -26,8 +27,9 @@ from .._values.kinds import (
     items_of,
     usable,
 )
-from .._values.numbers import common, is_numeric, kind_of, numeric, storable, widen
+from .._values.numbers import Numeric, common, is_numeric, kind_of, numeric, widen
 from .arrays import as_array
+from .scopes import HiddenName
 
 RANKS: dict[Any, int] = {gb.Array: 1, gb.Array2D: 2, gb.Array3D: 3, gb.Array4D: 4}
 
@@ -110,6 +112,12 @@ def conform(
     Unless the annotation `fixes` the type, a weak constant stays weak as an `int` or a `float`.
     """
     hint = plain(hint, bindings)
+    if isinstance(hint, HiddenName):
+        raise Refusal(
+            f"the annotation of {place} cannot be evaluated: {hint}",
+            "Define the helper before the kernel, in the kernel's own factory. Or use the name in "
+            "the helper's body too, which keeps it.",
+        )
     if isinstance(hint, enum.EnumType) and enum_of(value) is hint:
         return value
     if isinstance(value, Maybe) and (hint in (None, Any) or type(None) in typing.get_args(hint)):
@@ -123,8 +131,8 @@ def conform(
             return float(value) if hint is float and isinstance(value, int) else value
         if isinstance(value, Array):
             raise Refusal(f"{place} is annotated as {scalar}, and is given {describe(value)}")
-        if hint is int and not fixes:
-            _notice_narrowing(out, value, place)
+        if hint is int:
+            return _as_int(out, require_integer(out, value, scalar, place))
         return as_member(widen(out, storable(out, value, scalar, place)), hint)
     items, wanted = items_of(value), typing.get_args(hint)
     if is_record_class(hint):
@@ -148,16 +156,14 @@ def conform(
     return value
 
 
-def _notice_narrowing(out: Emitter, value: Value, place: str) -> None:
-    """In Python, `int` on a helper says only that it takes integers. Here it cuts wider ones."""
-    if isinstance(value, Number) and value.type.is_integer and value.type.bits > out.integer.bits:
-        low, high = out.bounds(value.value)
-        if low < out.integer.minimum or high > out.integer.maximum:
-            out.warn(
-                f"{place} is annotated `int`, which has 32 bits, and is given {describe(value)}",
-                f"Annotate it `gb.{value.type}`, or leave the annotation out. To wrap it, annotate "
-                "it `gb.i32`.",
-            )
+def _as_int(out: Emitter, number: Numeric) -> Numeric:
+    """In Python the annotation `int` changes no value, so neither does it here."""
+    result = to_int(out, number)
+    if isinstance(number, Number) and isinstance(result, Number):
+        result.stored = number.stored
+        if result.origin and number.origin:
+            result.origin.is_numpy = number.origin.is_numpy
+    return result
 
 
 def _stays_weak(value: Value, hint: Any) -> bool:

@@ -13,10 +13,22 @@ from gpubuild import ir
 
 from .._values import integers
 from .._values.captures import capture, field_types, table
+from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member
 from .._values.joins import pick
-from .._values.kinds import Array, Range, Record, Refusal, Text, Value, describe, items_of, plural
+from .._values.kinds import (
+    Array,
+    Number,
+    Range,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    describe,
+    items_of,
+    plural,
+)
 from .._values.methods import special_method
 from .._values.numbers import (
     BOOL,
@@ -28,7 +40,6 @@ from .._values.numbers import (
     kind_of,
     known,
     own_value,
-    storable,
     widen,
     wrap,
 )
@@ -65,6 +76,8 @@ def _index(out: Emitter, value: Value, extent: ir.Value, what: str) -> ir.Value:
     if isinstance(value, Array | np.ndarray):
         raise Refusal("a kernel cannot index with a whole array", WHOLE_ARRAY_REMEDY)
     number = integer(out, value, "an index")
+    if isinstance(number, Number) and number.origin:
+        out.demands.indices.append(number.origin)
     constant = known(number)
     if constant is not None:
         length = known(wrap(extent))
@@ -122,6 +135,12 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
         raise Refusal(
             f"`{array.name}` is captured when the kernel is built, so it cannot be written",
             "Pass it as an argument.",
+        )
+    if array.parts[0] in out.frozen:
+        raise Refusal(
+            f"`{array.name}` is written while `itertools.product` runs over it, which in Python "
+            "works on a copy",
+            "Loop over its indices, or write to another array.",
         )
     if isinstance(index, Element):
         return index.address

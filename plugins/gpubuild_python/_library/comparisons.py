@@ -40,8 +40,8 @@ from .._values.numbers import (
     kind_of,
     meeting,
     numeric,
+    one_of,
     operands,
-    outcome,
     truth,
     wrap,
 )
@@ -196,6 +196,6 @@ def extreme(out: Emitter, name: str, first: Value, second: Value) -> Value:
     if kind == BOOL:
         return wrap(out.apply("and" if name == "min" else "or", a, b))
     if kind.type.is_integer:
-        return outcome(out, integers.extreme(out, name, a, b), kind, pair)
+        return one_of(integers.extreme(out, name, a, b), kind, pair)
     beaten = out.apply("lt" if name == "min" else "gt", b, a)
-    return outcome(out, out.apply("select", beaten, b, a), kind)
+    return one_of(out.apply("select", beaten, b, a), kind, pair)

@@ -1,10 +1,12 @@
 """Python functions as the translator sees them: their flow, their names and their annotations."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import functools
 import inspect
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -17,7 +19,6 @@ from gpubuild.plugin.python import (
     definition_in,
     enclosed,
     evaluate,
-    file_lines,
     segment,
     source_of,
 )
@@ -26,10 +27,12 @@ from .._bytecode.flow import Block, LoopLines, Region, analyse
 from .._bytecode.instructions import Span
 from .._values.kinds import Described, Refusal, Value, plural
 from .attributes import suggestion
+from .scopes import HiddenName, annotated_lines, outer_locals
 
 OWN_MODULES = ("gpubuild_python._values.prelude", "gpubuild_runtime._language.random")
 """The modules of ours that are written in the kernel language."""
 
+_POSTPONED = __future__.annotations.compiler_flag
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -68,6 +71,17 @@ class Body:
         """Whether it has no branch and no loop."""
         first = self.regions[0]
         return isinstance(first, Block) and not first.successors
+
+    @functools.cached_property
+    def lost_annotations(self) -> set[int]:
+        """The lines whose locals have annotations that cannot be read."""
+        return set() if self.source else annotated_lines(self.code)
+
+    @functools.cached_property
+    def outer_locals(self) -> set[str]:
+        if self.source is None or "<locals>" not in self.code.co_qualname:
+            return set()
+        return outer_locals("".join(self.source.lines), self.source.node.lineno)
 
     def annotation_of(self, name: str, line: int) -> ast.expr | None:
         """The annotation that an assignment to a local on some line is under."""
@@ -149,7 +163,7 @@ class Function(Described):
         if id(code) not in _bodies:
             source = None if is_ours else source_of(code, function.__globals__)
             _bodies[id(code)] = code, Body(source.code if source else code, source)
-        return cls(
+        made = cls(
             _bodies[id(code)][1],
             function.__globals__,
             enclosed(function),
@@ -157,18 +171,27 @@ class Function(Described):
             capture(function.__defaults__ or (), "a default"),
             {name: capture(value, name) for name, value in (function.__kwdefaults__ or {}).items()},
         )
+        written = annotations_in(made.body.source.node) if made.body.source else {}
+        for name, each in written.items():
+            is_text = code.co_flags & _POSTPONED or isinstance(each, ast.Constant)
+            if is_text and (hidden := made._hidden(each, made.captured)):
+                made.hints = {**made.hints, name: hidden}
+        return made
+
+    def _hidden(self, written: ast.expr, names: Mapping[str, Any]) -> HiddenName | None:
+        """The error for an annotation that would find a global in place of a factory's local."""
+        for name in re.findall(r"(?<![\w.])\w+", ast.unparse(written)):
+            if name not in names and name in self.namespace and name in self.body.outer_locals:
+                return HiddenName(f"`{name}` was a local of the function that defined it")
+        return None
+
+    def meaning(self, written: ast.expr, names: Mapping[str, Any]) -> Any:
+        """What an annotation inside this function stands for, or else an exception."""
+        return self._hidden(written, names) or evaluate(written, self.namespace, names)
 
     @property
     def is_ours(self) -> bool:
         return self.namespace.get("__name__") in OWN_MODULES
-
-    @property
-    def was_edited(self) -> bool:
-        """Whether its file is there, but no longer holds it."""
-        file, name = self.body.code.co_filename, self.body.code.co_name
-        if self.body.source or self.is_ours or "<" in file[:1] + name:
-            return False
-        return bool(file_lines(file, self.namespace))
 
     @property
     def starred(self) -> str | None:
@@ -180,7 +203,7 @@ class Function(Described):
     def child(self, code: CodeType, names: Mapping[str, Any]) -> Function:
         body = self.body.child(code)
         written = annotations_in(body.source.node) if body.source else {}
-        hints = {name: evaluate(each, self.namespace, names) for name, each in written.items()}
+        hints = {name: self.meaning(each, names) for name, each in written.items()}
         return Function(body, self.namespace, self.captured, hints)
 
     def bind(self, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> dict[str, Value]:

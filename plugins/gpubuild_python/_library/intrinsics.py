@@ -11,6 +11,7 @@ import gpubuild as gb
 from gpubuild import ir
 
 from .._limits import LARGEST_LOCAL
+from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
 from .._values.kinds import Array, Number, Record, Refusal, Value, describe, items_of
@@ -22,12 +23,14 @@ from .._values.numbers import (
     cast,
     integer,
     is_numeric,
+    keep_width,
     kind_of,
     known,
     numeric,
+    one_of,
     operands,
-    storable,
     truth,
+    typed,
     widen,
     wrap,
 )
@@ -38,6 +41,7 @@ from .folds import FOLDS
 from .introspection import INTROSPECTION
 from .iterators import ITERATORS
 from .maths import MATHS, Handler
+from .operators import on_integers
 from .text import print_, text_of
 
 
@@ -110,11 +114,12 @@ def _bitcast(out: Emitter, value: Value, kind: Value) -> Value:
     number, wanted = numeric(value), datatype(out, kind)
     if not isinstance(wanted, ir.Scalar) or wanted is ir.BOOL:
         raise Refusal(f"`gb.bitcast` cannot give {wanted}")
+    keep_width(out, number)
     own = kind_of(out, number)
     source = getattr(number, "stored", None) or own.type
     if source.bits != wanted.bits and own.type.bits == wanted.bits:
         source = own.type
-    elif own.weak and (name := _weak_source(number, own, wanted.bits)) != "f8":
+    elif (own.weak or own.is_long) and (name := _weak_source(number, own, wanted.bits)) != "f8":
         source = ir.Scalar(name)
     if source.bits != wanted.bits or source is ir.BOOL:
         raise Refusal(
@@ -157,12 +162,18 @@ def _each_number(out: Emitter, value: Value, operation: str, *others: ir.Value) 
         return make_record(out, value.kind, results) if isinstance(value, Record) else results
     number = numeric(value)
     kind = arithmetic_kind(out, [number])
+
+    def compute(ready: ir.Value) -> ir.Value:
+        out.unproved += 1
+        return out.apply(operation, ready, *others)
+
+    if not operation.startswith("shuffle"):
+        if kind.type.is_integer:
+            return on_integers(out, "", [number], kind, compute)
+        return typed(compute(*operands(out, [number], kind)), kind, [number])
     result = out.apply(operation, *operands(out, [number], kind), *others)
-    is_copy = operation.startswith("shuffle")
-    if is_copy and kind_of(out, number) == BOOL:
-        kind = BOOL
-    number = wrap(out.convert(result, kind.type), kind.weak, [number])
-    return as_member(number, enum_of(value) if is_copy else None)
+    kind = BOOL if kind_of(out, number) == BOOL else kind
+    return as_member(one_of(out.convert(result, kind.type), kind, [number]), enum_of(value))
 
 
 def _shuffle(operation: str, out: Emitter, value: Value, n: Value) -> Value:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gpubuild import ir
+
 from .._values.emitter import Emitter
 from .._values.enums import enum_of
 from .._values.kinds import (
@@ -39,7 +41,9 @@ def _type(out: Emitter, value: Value, /) -> Any:
         kind = kind_of(out, value)
         if kind.weak or kind == BOOL:
             return float if kind.type.is_float else bool if kind == BOOL else int
-        return kind.type.dtype.type
+        if kind.is_long and out.integer is ir.I32:
+            return int
+        return (getattr(value, "stored", None) or kind.type).dtype.type
     if isinstance(value, Record):
         return value.kind
     return _PYTHON_TYPES.get(type(usable(value)), type(value))
@@ -48,7 +52,8 @@ def _type(out: Emitter, value: Value, /) -> Any:
 def _isinstance(out: Emitter, value: Value, kinds: Value, /) -> bool:
     own = _type(out, value)
     try:
-        return issubclass(own, kinds) or (own is out.integer.dtype.type and issubclass(int, kinds))
+        is_int = isinstance(value, Number) and value.type is out.integer and not value.enum
+        return issubclass(own, kinds) or (is_int and issubclass(int, kinds))
     except TypeError:
         raise Refusal(f"`isinstance` needs a type, and this is {describe(kinds)}") from None
 

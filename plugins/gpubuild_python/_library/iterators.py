@@ -17,7 +17,7 @@ from .._limits import MAX_UNROLLED
 from .._values import integers, prelude
 from .._values.emitter import Emitter
 from .._values.joins import pick
-from .._values.kinds import POISON, Refusal, Value, items_of, require_items
+from .._values.kinds import POISON, Array, Number, Refusal, Value, items_of, require_items
 from .._values.numbers import Numeric, integer, kind_of, known, own_value, truth, wrap
 from .comparisons import compare, extreme
 from .operators import binary
@@ -58,8 +58,9 @@ def zip_(out: Emitter, *iterables: Value, strict: Value = False) -> Series:
             out.check(equal, "zip is strict, and is given {} and {} items", *lengths)
     count = functools.reduce(lambda a, b: extreme(out, "min", a, b), counts)
     is_unrolled = any(series.is_unrolled for series in all_series) and known(count) is not None
+    copied = tuple(base for series in all_series for base in series.copied)
     return Series(
-        count, lambda k: tuple(series.item(k) for series in all_series), is_unrolled, exact
+        count, lambda k: tuple(series.item(k) for series in all_series), is_unrolled, exact, copied
     )
 
 
@@ -86,6 +87,16 @@ def _map(out: Emitter, function: Value, iterable: Value, /, *others: Value) -> V
     return out.inline(prelude.mapped, function, iterable)
 
 
+def _check_not_nan(out: Emitter, key: Value) -> None:
+    """Where Python's sort leaves a NaN, and the items around it, depends on its algorithm."""
+    if isinstance(key, Number) and key.type.is_float:
+        out.check(
+            out.apply("eq", key.value, key.value), "sorted() is given a NaN, which has no order"
+        )
+    for item in items_of(key) or ():
+        _check_not_nan(out, item)
+
+
 def _sorted(
     out: Emitter, iterable: Value, /, *, key: Value = None, reverse: Value = False
 ) -> tuple[Value, ...]:
@@ -101,6 +112,8 @@ def _sorted(
     entries = [(item,) if key is None else out.inline(prelude.keyed, key, item) for item in items]
     if any(entry is POISON for entry in entries):
         raise Refusal("")
+    for entry in entries if out.checked else ():
+        _check_not_nan(out, entry[0])
     for end in range(1, len(entries)):
         for k in range(end, 0, -1):
             first, second = entries[k - 1 : k + 1]
@@ -137,7 +150,11 @@ def _product(out: Emitter, *iterables: Value, repeat: Value = 1) -> Series:
     for count in counts:
         total = binary(out, "*", total, count)
     is_short = (length := known(total)) is not None and length <= MAX_UNROLLED
-    return Series(total, item, is_short and (not length or any(s.is_unrolled for s in all_series)))
+    is_unrolled = is_short and (not length or any(s.is_unrolled for s in all_series))
+    copied = tuple(
+        each.parts[0] for each in iterables if isinstance(each, Array) and each.rank == 1
+    )
+    return Series(total, item, is_unrolled, copied=copied)
 
 
 def _ndindex(out: Emitter, *shape: Value) -> Series:

@@ -14,6 +14,7 @@ import gpubuild as gb
 from gpubuild import ir
 
 from .._values import integers, prelude
+from .._values.conversions import convert, to_int
 from .._values.emitter import Emitter
 from .._values.joins import pick
 from .._values.kinds import Array, Number, Refusal, Value
@@ -21,9 +22,10 @@ from .._values.numbers import (
     Numeric,
     arithmetic_kind,
     cast,
-    convert,
     float_kind,
+    float_operation,
     integer,
+    keep_width,
     kind_of,
     known,
     meeting,
@@ -31,11 +33,14 @@ from .._values.numbers import (
     operands,
     outcome,
     own_value,
+    stored_type,
     truth,
+    typed,
+    widen,
     wrap,
 )
 from .comparisons import compare, extreme
-from .operators import binary, fold, power, require_bits, unary
+from .operators import binary, fold, on_integers, power, require_bits, unary
 from .series import all_items
 
 Handler = Callable[..., Value]
@@ -48,17 +53,18 @@ def _is_float(out: Emitter, *values: Value) -> bool:
 def _on_floats(implementation: str | Handler, *arguments: Value, out: Emitter) -> Value:
     """An operation of the IR or a function of the library, in its arguments' float type."""
     numbers = [*map(numeric, arguments)]
-    kind = float_kind(out, numbers)
-    ready = operands(out, numbers, kind)
     if isinstance(implementation, str):
-        return outcome(out, out.apply(implementation, *ready), kind)
+        return float_operation(out, numbers, functools.partial(out.apply, implementation))
+    kind = float_kind(out, numbers)
 
-    def typed(result: Value) -> Value:
+    def finish(result: Value) -> Value:
         if isinstance(result, tuple):
-            return tuple(map(typed, result))
-        return outcome(out, own_value(out, result), kind) if _is_float(out, result) else result
+            return tuple(map(finish, result))
+        if not _is_float(out, result):
+            return result
+        return outcome(out, own_value(out, result), kind, numbers)
 
-    return typed(out.inline(implementation, *map(wrap, ready)))
+    return finish(out.inline(implementation, *map(wrap, operands(out, numbers, kind))))
 
 
 def _float_function(implementation: str | Handler, count: int = 1) -> Handler:
@@ -71,9 +77,11 @@ def _float_function(implementation: str | Handler, count: int = 1) -> Handler:
 
 def _on_integers(function: Handler, *arguments: Value, out: Emitter) -> Value:
     numbers = [integer(out, argument, "the argument") for argument in arguments]
-    kind = arithmetic_kind(out, numbers)
-    result = out.inline(function, *map(wrap, operands(out, numbers, kind)))
-    return outcome(out, cast(out, result, kind.type), kind, numbers)
+
+    def compute(*ready: ir.Value) -> ir.Value:
+        return cast(out, out.inline(function, *map(wrap, ready)), ir.scalar_type(ready[0]))
+
+    return on_integers(out, "", numbers, arithmetic_kind(out, numbers), compute)
 
 
 def _on_numbers(function: Handler, *arguments: Value, out: Emitter) -> Value:
@@ -87,7 +95,7 @@ def _rounding(name: str, to_integer: bool) -> Handler:
         if not _is_float(out, x):
             return unary(out, "+", x)
         whole = _on_floats(name, x, out=out)
-        return convert(out, whole, out.integer) if to_integer else whole
+        return to_int(out, whole) if to_integer else whole
 
     return handler
 
@@ -111,7 +119,7 @@ def _abs(out: Emitter, x: Value, /) -> Value:
     if _is_float(out, x):
         return _on_floats("abs", x, out=out)
     kind = arithmetic_kind(out, numbers := [numeric(x)])
-    return outcome(out, integers.absolute(out, *operands(out, numbers, kind)), kind, numbers)
+    return on_integers(out, "", numbers, kind, functools.partial(integers.absolute, out))
 
 
 def _log(out: Emitter, x: Value, base: Value = None, /) -> Value:
@@ -166,8 +174,11 @@ def _signbit(out: Emitter, x: Value, /) -> Value:
 def _same_float(function: Handler, *arguments: Value, out: Emitter) -> Value:
     """A function that depends on its arguments' own precision, even if that is f16."""
     kind = float_kind(out, numbers := [*map(numeric, arguments)])
-    result = out.inline(function, *(wrap(cast(out, number, kind.type)) for number in numbers))
-    return outcome(out, own_value(out, result), kind)
+    narrow = stored_type(number for number in numbers if isinstance(number, Number))
+    scalar = narrow if narrow and narrow.is_float else kind.type
+    result = out.inline(function, *(widen(out, cast(out, number, scalar)) for number in numbers))
+    value = cast(out, result, scalar)
+    return widen(out, value) if scalar.is_narrow else typed(value, kind)
 
 
 def _ldexp(out: Emitter, x: Value, i: Value, /) -> Value:
@@ -206,7 +217,8 @@ def _fmod(out: Emitter, a: Value, b: Value, /) -> Value:
     if _is_float(out, a, b):
         return _on_floats("fmod", a, b, out=out)
     kind = arithmetic_kind(out, numbers := [numeric(a), numeric(b)])
-    return outcome(out, out.apply("rem", *operands(out, numbers, kind)), kind, numbers)
+    integers.check_divisor(out, "%", *(ready := operands(out, numbers, kind)))
+    return outcome(out, out.apply("rem", *ready), kind, numbers)
 
 
 def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
@@ -222,7 +234,7 @@ def _where(out: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
         return (
             picked
             if kind_of(out, picked) == kind
-            else wrap(cast(out, picked, kind.type), kind.weak)
+            else typed(cast(out, picked, kind.type), kind, [picked])
         )
     return pick(out, chosen, (y, x))
 
@@ -388,9 +400,13 @@ _NUMPY: dict[str, Handler] = {
 
 def count_bits(name: str, out: Emitter, value: Value) -> Numeric:
     """`popcount` or `clz`."""
-    numbers = [integer(out, value, "the argument")]
-    kind = arithmetic_kind(out, numbers)
-    count = out.within(out.apply(name, cast(out, numbers[0], kind.type)), 0, kind.type.bits)
+    keep_width(out, number := integer(out, value, "the argument"))
+    kind = arithmetic_kind(out, [number])
+    bits = cast(out, number, kind.type)
+    low, high = out.bounds(bits)
+    if kind.is_long and out.integer is ir.I32 and 0 <= low <= high <= ir.U32.maximum:
+        bits = out.convert(bits, ir.U32)  # It is `int` of a u32.
+    count = out.within(out.apply(name, bits), 0, ir.scalar_type(bits).bits)
     return wrap(out.convert(count, out.integer))
 
 

@@ -11,7 +11,8 @@ from typing import Any
 from gpubuild import ir
 
 from .._limits import MAX_BITS
-from .._values import integers, prelude
+from .._values import integers, prelude, widening
+from .._values.conversions import check_range, wrapped
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of, is_flag, shared_enum
 from .._values.kinds import (
@@ -28,20 +29,24 @@ from .._values.kinds import (
 from .._values.methods import class_of, overrides, special_method
 from .._values.numbers import (
     BOOL,
+    LONG,
     Kind,
     Numeric,
-    Outgrown,
     arithmetic_kind,
     cast,
     common,
+    extreme_factor,
     float_kind,
+    float_operation,
     is_numeric,
     kind_of,
     known,
     numeric,
+    one_of,
     operands,
     outcome,
     own_value,
+    stored_type,
     truth,
     wrap,
 )
@@ -67,6 +72,7 @@ _INTEGER = {
     **dict.fromkeys(("<<", ">>"), integers.shift),
     **dict.fromkeys(("&", "|", "^"), integers.bitwise),
 }
+_MODULAR = ("+", "-", "*", "&", "|", "^")
 _METHODS = {symbol: f.__name__.rstrip("_") for symbol, f in _BINARY.items()} | {"@": "matmul"}
 _UNARY_METHODS = {"-": "__neg__", "+": "__pos__", "~": "__invert__"}
 
@@ -122,7 +128,7 @@ def _fold_binary(symbol: str, a: Any, b: Any) -> Any:
         elif symbol == "**":
             require_bits((abs(a).bit_length() - 1) * b)
         elif symbol == "<<" and b > MAX_BITS:
-            raise OverflowError  # The device's rule for an oversized shift applies.
+            raise OverflowError  # It is left to the check at run time.
     return _BINARY[symbol](a, b)
 
 
@@ -159,12 +165,7 @@ def _binary_of_numbers(out: Emitter, symbol: str, a: Numeric, b: Numeric) -> Val
     if symbol == "**":
         return power(out, a, b)
     if is_float or symbol == "/":
-        kind = float_kind(out, pair)
-        x, y = operands(out, pair, kind)
-        if symbol in _FLOAT:
-            return outcome(out, out.apply(_FLOAT[symbol], x, y), kind)
-        function = prelude.float_floor_divide if symbol == "//" else prelude.float_modulo
-        return outcome(out, out.inline(function, wrap(x), wrap(y)).value, kind)
+        return _on_floats(out, symbol, pair)
     if kinds == (BOOL, BOOL) and symbol in "&|^":
         return wrap(integers.bitwise(out, symbol, truth(out, a), truth(out, b)))
     kind = arithmetic_kind(out, pair)
@@ -172,57 +173,112 @@ def _binary_of_numbers(out: Emitter, symbol: str, a: Numeric, b: Numeric) -> Val
         kind = keeping_signs(out, kind, pair)
         if known(b) == 0:
             out.warn("this divides by zero", "Test the divisor first.")
+    elif symbol in ("<<", ">>"):
+        _check_count(out, b)
     operation = _INTEGER[symbol]
-    return _on_integers(out, symbol, pair, kind, lambda x, y: operation(out, symbol, x, y))
+    return on_integers(out, symbol, pair, kind, lambda x, y: operation(out, symbol, x, y))
 
 
-def _outgrows(out: Emitter, symbol: str, x: ir.Value, y: ir.Value, is_weak: bool) -> bool:
-    """Whether the bounds of two i32 show that an operation on them can overflow.
+def _on_floats(out: Emitter, symbol: str, pair: tuple[Numeric, Numeric]) -> Numeric:
+    def compute(x: ir.Value, y: ir.Value) -> ir.Value:
+        if symbol in _FLOAT:
+            return out.apply(_FLOAT[symbol], x, y)
+        function = prelude.float_floor_divide if symbol == "//" else prelude.float_modulo
+        return own_value(out, out.inline(function, wrap(x), wrap(y)))
 
-    Wide bounds show nothing: they come from the type, as those of `i // 32` do.
-    """
-    if symbol not in ("*", "<<", "**") or x.type is not ir.I32:
-        return False
-    varying = (value for value in (x, y) if not isinstance(value, ir.Const))
-    if any(max(map(abs, out.bounds(v))) >> (30 if is_weak else 16) for v in varying):
-        return False
-    seconds = out.bounds(y) if symbol == "*" else [min(max(n, 0), 32) for n in out.bounds(y)]
-    corners = [_BINARY[symbol](first, second) for first in out.bounds(x) for second in seconds]
+    factor = None if symbol in ("+", "-") else _require_factors(out, pair)
+    result = float_operation(out, pair, compute)
+    if factor and isinstance(result, Number) and result.weak:
+        result.origin = widening.Origin([result.origin] if result.origin else [], extreme=factor)
+    return result
+
+
+def _require_factors(out: Emitter, values: Sequence[Numeric]) -> float | None:
+    """Refuse a factor that would become zero as an f32, and give one that has not met one yet."""
+    factor = extreme_factor(values)
+    if factor and float_kind(out, values).type is ir.F32:
+        raise Refusal(
+            f"{factor} does not fit in f32",
+            "Convert the other operand with `gb.f64(...)`, or put the constants together first.",
+        )
+    return factor
+
+
+def _check_count(out: Emitter, count: Numeric) -> None:
+    if (known(count) or 0) < 0 and not isinstance(count, Number):
+        raise Refusal(f"the count of a shift cannot be negative, and this is {count}")
+    if out.checked and out.bounds(value := own_value(out, count))[0] < 0:
+        out.check(out.apply("ge", value, 0), "a shift has the negative count {}", value)
+
+
+def _widens_for(
+    out: Emitter, symbol: str, values: Sequence[ir.Value], is_weak: bool
+) -> frozenset[ir.Scalar]:
+    """The types that an operation on i32, which may overflow, is given 64 bits for."""
+    spans = [out.bounds(value) for value in values]
+    if symbol in ("+", "-") and any(low >= -1024 and high <= 1024 for low, high in spans):
+        return widening.STEP
+    # Wide bounds show nothing: they come from the type, as those of `i // 32` do.
+    varying = (span for span in spans if span[0] != span[1])
+    is_vague = any(max(map(abs, span)) >> (30 if is_weak else 16) for span in varying)
+    if symbol not in ("*", "<<", "**") or is_vague:
+        return widening.ARITHMETIC
+    seconds = spans[1] if symbol == "*" else [min(max(n, 0), 32) for n in spans[1]]
+    corners = [_BINARY[symbol](first, second) for first in spans[0] for second in seconds]
     # The slack is for rounding down, as in `n // 100_000 * 100_000`.
-    return bool(max(corners) > ir.I32.maximum or min(corners) < 1.5 * ir.I32.minimum)
+    is_outgrown = max(corners) > ir.I32.maximum or min(corners) < 1.5 * ir.I32.minimum
+    return widening.OUTGROWN if is_outgrown else widening.ARITHMETIC
 
 
-def _on_integers(
+def on_integers(
     out: Emitter,
     symbol: str,
-    pair: tuple[Numeric, Numeric],
+    numbers: Sequence[Numeric],
     kind: Kind,
-    compute: Callable[[ir.Value, ir.Value], ir.Value],
-) -> Value:
-    """An operation, which has 64 bits if it is weak, needs them, and meets a type with room."""
-    site = Outgrown(out.site)
-    x, y = operands(out, pair, kind)
-    outgrows = _outgrows(out, symbol, x, y, kind.weak)
-    if outgrows and kind.weak and site in out.findings.widened:
-        x, y = operands(out, pair, kind := Kind(ir.I64, True))
-    result = outcome(out, compute(x, y), kind, pair)
-    if outgrows and isinstance(result, Number):
-        if kind.weak:
-            result.counters |= {site}
-        elif not isinstance(result.value, ir.Const):
-            out.overflows[result.value] = out.location
+    compute: Callable[..., ir.Value],
+) -> Numeric:
+    """An operator, or a function if `symbol` is empty. It has 64 bits if its result needs them."""
+    site, unproved, was_unbounded = out.site, out.unproved, out.is_unbounded
+    if kind.type is ir.I32 and site in out.findings.widened:
+        kind = Kind(ir.I64, True) if kind.weak else LONG
+    wraps = symbol in _MODULAR and not (kind.type.is_signed or kind.weak)
+    ready = [
+        wrapped(out, n, kind.type)
+        if wraps and isinstance(n, Number) and n.weak
+        else cast(out, n, kind.type)
+        for n in numbers
+    ]
+    out.is_unbounded |= kind.weak or kind.is_long
+    try:
+        result = outcome(out, compute(*ready), kind, numbers)
+    finally:
+        out.is_unbounded = was_unbounded
+    if not isinstance(result, Number):
+        return result
+    if kind.type is ir.I32 and out.unproved > unproved:
+        result.origin = result.origin or widening.Origin()
+        result.origin.site = site
+        result.origin.widens_for = _widens_for(out, symbol, ready, kind.weak)
+    elif result.origin:
+        result.origin.shrinks = symbol in ("%", "&", "//", ">>")
+    if symbol in ("&", "|", "^", ">>", "//", "%") and (narrow := stored_type(numbers)):
+        result.stored = None if narrow.is_signed and symbol == "//" else narrow
     return result
 
 
 def keeping_signs(out: Emitter, kind: Kind, values: Sequence[Numeric]) -> Kind:
     """The type for an operation that a wrapped operand would spoil.
 
-    A weak integer that is seen to go below zero, as in `range(-1, 2)`, cannot become unsigned.
+    A weak integer that is seen to go below zero, as in `range(-1, 2)`, cannot become unsigned. Any
+    other is checked.
     """
     if kind.type in (ir.U32, ir.U64):
-        for value in values:
-            if isinstance(value, Number) and value.type.minimum < out.bounds(value.value)[0] < 0:
-                return common([kind, Kind(value.type)])
+        numbers = [value for value in values if isinstance(value, Number)]
+        for number in numbers:
+            if number.type.minimum < out.bounds(number.value)[0] < 0:
+                return common([kind, Kind(number.type)])
+        for number in numbers:
+            check_range(out, number.value, kind.type, "convert the other operand with gb.i64(...)")
     return kind
 
 
@@ -289,9 +345,7 @@ def _integer_power(out: Emitter, base: ir.Value, exponent: ir.Value) -> ir.Value
             result = binary(out, "<<", 1, wrap(exponent))
         else:
             result = out.inline(prelude.integer_power, wrap(base), wrap(exponent))
-    value = cast(out, result, ir.scalar_type(base))
-    out.overflows.pop(value, None)  # Its caller knows whether it is weak.
-    return value
+    return cast(out, result, ir.scalar_type(base))
 
 
 def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False) -> Value:
@@ -301,18 +355,17 @@ def power(out: Emitter, base: Numeric, exponent: Numeric, as_float: bool = False
         low, high = out.bounds(own_value(out, exponent))
         if not low < 0 >= high:
             compute = functools.partial(_integer_power, out)
-            return _on_integers(out, "**", pair, arithmetic_kind(out, pair), compute)
-    kind = float_kind(out, pair)
-    x, y = operands(out, pair, kind)
-    if constant in (1, 2, 3, 4):
-        value = _multiply_out(out, wrap(x), int(constant)).value
-    elif constant == -1:
-        value = out.apply("div", 1.0, x)
-    elif constant == 0.5:
-        value = out.apply("sqrt", x)
-    else:
-        value = out.apply("pow", x, y)
-    return outcome(out, value, kind)
+            return on_integers(out, "**", pair, arithmetic_kind(out, pair), compute)
+
+    def of_floats(x: ir.Value, y: ir.Value) -> ir.Value:
+        if constant in (1, 2, 3, 4):
+            return own_value(out, _multiply_out(out, wrap(x), int(constant)))
+        if constant == -1:
+            return out.apply("div", 1.0, x)
+        return out.apply("sqrt", x) if constant == 0.5 else out.apply("pow", x, y)
+
+    _require_factors(out, [base, *(v for v in [exponent] if isinstance(v, Number))])
+    return float_operation(out, pair, of_floats)
 
 
 def _not(out: Emitter, value: Value) -> Value:
@@ -341,9 +394,11 @@ def unary(out: Emitter, symbol: str, value: Value) -> Value:
             return unary(out, "not", number)
         if isinstance(number, int):
             return ~number
-        return outcome(out, out.apply("not", cast(out, number, kind.type)), kind, [number])
+        if (narrow := stored_type([number])) and not narrow.is_signed:
+            return binary(out, "^", number, narrow.maximum)
+        return one_of(out.apply("not", cast(out, number, kind.type)), kind, [number])
     if (result := fold(operator.neg if symbol == "-" else operator.pos, [number])) is not None:
         return result
     if symbol == "+" or not kind.type.is_float:
         return number if kind.type.is_float else binary(out, symbol, 0, number)
-    return outcome(out, out.apply("neg", *operands(out, [number], kind)), kind)
+    return outcome(out, out.apply("neg", *operands(out, [number], kind)), kind, [number])

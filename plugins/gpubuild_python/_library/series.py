@@ -37,6 +37,7 @@ from .._values.numbers import (
     kind_of,
     known,
     own_value,
+    typed,
     wrap,
 )
 from .arrays import as_array, extent_value, subscript
@@ -52,6 +53,8 @@ class Series(Described):
     exact: ir.Value | None = None
     """If `count` may have been cut down to fit its type, the true one. It is unsigned, as a
     position then may be."""
+    copied: tuple[ir.Value, ...] = ()
+    """The arrays whose elements Python would have copied before the first item."""
     description = "an iterator"
 
 
@@ -111,7 +114,8 @@ class _Steps:
         scalar = out.integer if fits and ir.I64 not in strong else ir.I64
         if high > ir.I64.maximum and min(spans[0][0], spans[1][0], spans[2][0]) >= 0:
             scalar = ir.U64
-        self.scalar, self.kind = scalar, Kind(scalar, not strong and scalar is not ir.U64)
+        is_weak = not strong and scalar is not ir.U64
+        self.scalar, self.kind = scalar, Kind(scalar, is_weak, scalar is ir.I64 and not is_weak)
         self.start, self.stop, self.step = (cast(out, part, scalar) for part in parts)
         self.step_low, self.step_high = out.bounds(self.step)
 
@@ -119,7 +123,7 @@ class _Steps:
         """One of the range's values."""
         out = self._out
         if value is self.start:  # It is also used where the range is empty.
-            return wrap(value, self.kind.weak)
+            return typed(value, self.kind)
         (start_low, start_high), (stop_low, stop_high) = (
             out.bounds(self.start),
             out.bounds(self.stop),
@@ -128,7 +132,7 @@ class _Steps:
         high = start_high if self.step_high <= 0 else stop_high - 1
         if self.step_low < 0 < self.step_high:
             high = max(high, start_high)
-        return wrap(out.within(value, low, max(low, high)), self.kind.weak)
+        return typed(out.within(value, low, max(low, high)), self.kind)
 
     def item(self, position: ir.Value) -> Numeric:
         out = self._out

@@ -11,7 +11,9 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 
 from .._limits import MAX_STEPS
+from .demanded_bits import without_harmless_checks
 from .kinds import Array, Maybe, Number, Refusal, TooLarge, Value
+from .widening import Demands
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ class Findings:
     samples: dict[Hashable, list[Value]] = field(default_factory=dict)
     allocations: dict[Hashable, ir.Allocation] = field(default_factory=dict)
     widened: set[Hashable] = field(default_factory=set)
-    """The loop variables and operations that are weak integers, and meet a 64-bit type."""
+    """The operations that have 64 bits, because of where their results go."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
@@ -82,13 +84,25 @@ class Emitter(ir.Builder):
         """Its result, left side, operator and right side, for the message of an `assert`."""
         self.none_tests: dict[Number, tuple[Maybe, bool]] = {}
         """The result of each `is None` or `is not None`, its subject, and whether it was `not`."""
-        self.overflows: dict[ir.Value, ir.Location] = {}
-        """The results that their operands' bounds show may have wrapped at 32 bits."""
+        self.demands = Demands()
+        self.unproved = 0
+        """Counts the integer operations that their operands' bounds do not show to fit."""
+        self.is_unbounded = False
+        """Whether the present operation is on Python's integers, so that 64 bits may not wrap."""
+        self.overflows: dict[ir.Value, ir.Value] = {}
+        """The condition of each overflow check, and the result that it is about."""
+        self.truncations: set[ir.Value] = set()
+        """The results that keep only the low bits of their operands."""
+        self.compared: set[ir.Value] = set()
+        """The integers whose bounds have taken the place of a comparison."""
+        self.frozen: tuple[ir.Value, ...] = ()
+        """The arrays that the loops around here must not write."""
         self.returns_at: ir.Location | None = None
         self.ends_early: list[Node] = []
         self.must_not_branch = False
         self.steps = 0
         self._bounds: dict[ir.Value, tuple[int, int]] = {}
+        self._narrow_floats: dict[ir.Value, ir.Value] = {}
         self._count = 0
         self.entry = self.node = self.new_node()
         self.enter(self.entry)
@@ -139,6 +153,10 @@ class Emitter(ir.Builder):
             return 0, 1
         return self._bounds.get(value) or (scalar.minimum, scalar.maximum)
 
+    def holds(self, low: int, high: int) -> bool:
+        """Whether the type of `int` has room for some bounds."""
+        return self.integer.minimum <= low and high <= self.integer.maximum
+
     def within(self, value: ir.Value, low: int, high: int) -> ir.Value:
         """Record that an integer lies between two bounds wherever it is used."""
         if isinstance(value, ir.Temp):
@@ -149,7 +167,11 @@ class Emitter(ir.Builder):
     def convert(self, value: ir.Value, scalar: ir.Scalar) -> ir.Value:
         if value.type is scalar:
             return value
+        if (narrow := self._narrow_floats.get(value)) and narrow.type is scalar:
+            return narrow  # So that a copy keeps every bit, and costs nothing.
         converted = super().convert(value, scalar)
+        if scalar.is_float and (own := ir.scalar_type(value)).is_float and own.is_narrow:
+            self._narrow_floats[converted] = value
         if scalar.is_integer and not ir.scalar_type(value).is_float:
             low, high = self.bounds(value)
             if scalar.minimum <= low and high <= scalar.maximum:
@@ -199,4 +221,5 @@ class Emitter(ir.Builder):
                 )
             elif targets:
                 blocks[node].terminator = ir.Jump(targets[0], location)
-        return ir.structurise(entry, self.location) if entry.terminator else entry.body
+        body = ir.structurise(entry, self.location) if entry.terminator else entry.body
+        return without_harmless_checks(body, self.overflows, self.truncations, self.compared)

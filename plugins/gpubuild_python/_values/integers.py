@@ -15,12 +15,23 @@ from .numbers import UNSIGNED
 _RING = {"+": ("add", operator.add), "-": ("sub", operator.sub), "*": ("mul", operator.mul)}
 
 
-def _checks_overflow(out: Emitter, value: ir.Value) -> bool:
-    return out.checked and value.type is out.integer
+def _may_overflow(out: Emitter, value: ir.Value) -> bool:
+    """Note an operation that is not proved to fit, and say whether to check it."""
+    out.unproved += 1
+    is_int = value.type is out.integer or (out.is_unbounded and ir.scalar_type(value).bits == 64)
+    return out.checked and is_int
 
 
-def _check_fits(out: Emitter, fits: ir.Value, expression: str, *values: ir.Value) -> None:
-    out.check(fits, f"{expression} overflows a {out.integer.bits}-bit int", *values)
+def _check_fits(
+    out: Emitter, fits: ir.Value, result: ir.Value, expression: str, *values: ir.Value
+) -> None:
+    if (bits := ir.scalar_type(result).bits) == 32:
+        remedy = "write gb.i64(...) around an operand, or gb.u32(...) if it is meant to wrap"
+    else:
+        remedy = "write gb.u64(...) around an operand if it is meant to wrap"
+    out.check(fits, f"{expression} overflows a {bits}-bit int: {remedy}", *values)
+    if isinstance(fits, ir.Temp):
+        out.overflows[fits] = result
 
 
 def _position(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> str | None:
@@ -49,14 +60,16 @@ def ring(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
             out.positions[result] = position
         return out.within(result, low, high)
     result = out.apply(name, a, b)
-    if _checks_overflow(out, a):
+    if _may_overflow(out, a):
         if symbol == "*":
-            sign = out.apply("shr", result, scalar.bits - 1)
+            sign = out.apply("shr", result, scalar.bits - 1) if scalar.is_signed else 0
             fits = out.apply("eq", out.apply("mul_high", a, b), sign)
+        elif not scalar.is_signed:
+            fits = out.apply("ge", result, a) if symbol == "+" else out.apply("ge", a, b)
         else:
             second = out.apply("xor", b, result if symbol == "+" else a)
             fits = out.apply("ge", out.apply("and", out.apply("xor", a, result), second), 0)
-        _check_fits(out, fits, f"{{}} {symbol} {{}}", a, b)
+        _check_fits(out, fits, result, f"{{}} {symbol} {{}}", a, b)
     return result
 
 
@@ -66,36 +79,45 @@ def absolute(out: Emitter, a: ir.Value) -> ir.Value:
         return a
     if low > scalar.minimum:
         return out.within(out.apply("abs", a), 0, max(-low, high))
-    if _checks_overflow(out, a):
-        _check_fits(out, out.apply("ne", a, scalar.minimum), "abs({})", a)
-    return out.apply("abs", a)
+    result = out.apply("abs", a)
+    if _may_overflow(out, a):
+        _check_fits(out, out.apply("ne", a, scalar.minimum), result, "abs({})", a)
+    return result
 
 
 def extreme(out: Emitter, name: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """`min` or `max`."""
     (a_low, a_high), (b_low, b_high) = out.bounds(a), out.bounds(b)
     if a_high <= b_low or b_high <= a_low:
+        out.compared.update((a, b))
         return a if (a_high <= b_low) == (name == "min") else b
     pick = min if name == "min" else max
     return out.within(out.apply(name, a, b), pick(a_low, b_low), pick(a_high, b_high))
 
 
+def check_divisor(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> None:
+    low, high = out.bounds(b)
+    if out.checked and low <= 0 <= high:
+        out.check(out.apply("ne", b, 0), f"division by zero in {{}} {symbol} {{}}", a, b)
+
+
 def divide(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """`//` or `%`, which round towards minus infinity."""
     scalar, (a_low, a_high), (low, high) = ir.scalar_type(a), out.bounds(a), out.bounds(b)
-    if out.checked and low <= 0 <= high:
-        out.check(out.apply("ne", b, 0), f"division by zero in {{}} {symbol} {{}}", a, b)
-    if symbol == "//" and _checks_overflow(out, a) and a_low == scalar.minimum and low < 0:
-        fits = out.apply("or", out.apply("ne", a, a_low), out.apply("ne", b, -1))
-        _check_fits(out, fits, "{} // {}", a, b)
+    check_divisor(out, symbol, a, b)
     if low == high > 0 and low & (low - 1) == 0:
         shift = low.bit_length() - 1
         result = out.apply("shr", a, shift) if symbol == "//" else out.apply("and", a, low - 1)
+        if symbol == "%":
+            out.truncations.add(result)
     elif a_low >= 0 and low >= 0:
         unsigned = (out.convert(value, UNSIGNED[scalar]) for value in (a, b))
         result = out.convert(out.apply("quot" if symbol == "//" else "rem", *unsigned), scalar)
     else:
         result = _floor(out, symbol, a, b)
+    if symbol == "//" and a_low == scalar.minimum and low < 0 and _may_overflow(out, a):
+        fits = out.apply("or", out.apply("ne", a, a_low), out.apply("ne", b, -1))
+        _check_fits(out, fits, result, "{} // {}", a, b)
     if symbol == "%":
         return out.within(result, min(low + 1, 0), max(high - 1, 0))
     if low > 0:
@@ -139,9 +161,9 @@ def shift(out: Emitter, symbol: str, a: ir.Value, count: ir.Value) -> ir.Value:
     result = out.apply("select", in_range, out.apply("shl", a, count), 0)
     if scalar.minimum <= a_low << high and a_high << high <= scalar.maximum:
         return out.within(result, min(a_low << high, 0), max(a_high << high, 0))
-    if _checks_overflow(out, a):
+    if _may_overflow(out, a):
         fits = out.apply("eq", out.apply("shr", result, count), a)
-        _check_fits(out, fits, "{} << {}", a, count)
+        _check_fits(out, fits, result, "{} << {}", a, count)
     return result
 
 
@@ -150,6 +172,9 @@ def bitwise(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
     result = out.apply({"&": "and", "|": "or", "^": "xor"}[symbol], a, b)
     highs = [high for low, high in (out.bounds(a), out.bounds(b)) if low >= 0]
     if symbol == "&" and highs:
+        is_mask = ir.scalar_type(a).is_signed or any(isinstance(v, ir.Const) for v in (a, b))
+        if is_mask and result not in (a, b):
+            out.truncations.add(result)
         return out.within(result, 0, min(highs))
     if len(highs) == 2:
         return out.within(result, 0, (1 << max(highs).bit_length()) - 1)

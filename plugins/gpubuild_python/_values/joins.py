@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,10 +30,15 @@ from .kinds import (
     items_of,
     usable,
 )
-from .numbers import Kind, cast, is_numeric, kind_of, meeting, numeric, wrap
+from .numbers import cast, is_numeric, kind_of, meeting, numeric, one_of, stored_type
+from .widening import Origin
 
 _MAX_CHOICES = 32
 _MAX_SELECTS = 4
+
+
+def _form(number: Number | Slot) -> tuple[object, ...]:
+    return number.type, number.weak, number.is_long, number.stored, number.enum
 
 
 def same(a: Value, b: Value) -> bool:
@@ -43,9 +48,9 @@ def same(a: Value, b: Value) -> bool:
     if type(a) is not type(b):
         return False
     if isinstance(a, Number):
-        return bool(a.value == b.value and a.weak == b.weak and a.enum is b.enum)
+        return bool(a.value == b.value and _form(a) == _form(b))
     if isinstance(a, Slot):
-        return a.variable is b.variable and (a.counters, a.enum) == (b.counters, b.enum)
+        return a.variable is b.variable and a.origin is b.origin and _form(a) == _form(b)
     if isinstance(a, float):
         return repr(a) == repr(b)
     return isinstance(a, int | str | np.dtype) and bool(a == b)
@@ -55,7 +60,9 @@ def read(out: Emitter, value: Value) -> Value:
     """A local's value, with whatever is in IR variables taken out of them."""
     if isinstance(value, Slot):
         temp = out.read(value.variable)
-        return Number(temp, value.type, value.weak, counters=value.counters, enum=value.enum)
+        return Number(
+            temp, value.type, value.weak, value.stored, value.origin, value.enum, value.is_long
+        )
     if isinstance(value, Maybe):
         return Maybe(value.refusal, read(out, value.is_present), read(out, value.value), value)
     if isinstance(value, Array) and any(isinstance(part, ir.Variable) for part in value.parts):
@@ -203,22 +210,21 @@ class Join:
             if len(choice.constants) <= _MAX_CHOICES and not isinstance(home, Slot):
                 return choice
         numbers = [value if isinstance(value, Slot) else numeric(value) for value in values]
-        kinds = [kind_of(self._out, number) for number in numbers]
         try:
             kind = meeting(self._out, numbers)
         except Refusal as refusal:
             subject = f"`{self._name}`" if self._name else "this"
             return Unusable(Refusal(f"{subject} has two types: {refusal.message}", refusal.remedy))
-        if kind.type is ir.F16 and any(other.weak for other in kinds):
-            kind = Kind(ir.F32)
-        counters: frozenset[Hashable] = frozenset()
-        if kind.weak and kind.type.is_integer:
-            counters = counters.union(*(getattr(number, "counters", ()) for number in numbers))
         # A loop has variables of its own, so that what is proved of one loop stays true.
-        for slot in (home, *values) if self._edges else (home,):
-            if isinstance(slot, Slot) and (slot.type, slot.weak) == kind:
-                return Slot(slot.variable, *kind, counters)
-        return Slot(ir.Variable(kind.type, self._name), *kind, counters)
+        slots = [s for s in ((home, *values) if self._edges else (home,)) if isinstance(s, Slot)]
+        if self._edges and len({getattr(value, "variable", value) for value in numbers}) == 1:
+            slots.reverse()  # They share one already.
+        variable = next((s.variable for s in slots if kind_of(self._out, s) == kind), None)
+        origin = Origin.after(getattr(number, "origin", None) for number in numbers)
+        variable = variable or ir.Variable(kind.type, self._name)
+        return Slot(
+            variable, kind.type, kind.weak, stored_type(numbers), origin, None, kind.is_long
+        )
 
     def _variable_of_choice(self) -> Callable[[list[Any]], ir.Value]:
         out = self._out
@@ -247,8 +253,7 @@ def fits(out: Emitter, form: Value, value: Value) -> bool:
         return True
     if isinstance(form, Slot) and is_numeric(value):
         joined = Join(out, "").form([form, value], varies=True)
-        wanted = form.type, form.weak, form.enum
-        return isinstance(joined, Slot) and (joined.type, joined.weak, joined.enum) == wanted
+        return isinstance(joined, Slot) and _form(joined) == _form(form)
     if isinstance(form, Array) and (arrays := _arrays(out, [form, value])):
         return form.is_table >= arrays[1].is_table and all(
             own == other or isinstance(own, ir.Variable)
@@ -263,6 +268,8 @@ def assign(out: Emitter, form: Value, value: Value) -> None:
     if form is value or value is POISON:
         return
     if isinstance(form, Slot):
+        if origin := getattr(value, "origin", None):
+            form.origin.inputs.append(origin)
         if not (isinstance(value, Slot) and value.variable is form.variable):
             out.write(form.variable, cast(out, numeric(read(out, value)), form.type))
     elif isinstance(form, Maybe):
@@ -305,7 +312,7 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
     if all(map(is_numeric, items)):
         numbers = [*map(numeric, items)]
         kind = meeting(out, numbers)
-        picked = wrap(select([cast(out, n, kind.type) for n in numbers]), kind.weak, numbers)
+        picked = one_of(select([cast(out, n, kind.type) for n in numbers]), kind, numbers)
         return as_member(picked, shared_enum(items))
     if (columns := _columns(items)) is not None:
         return _like(items[0], [pick(out, index, column) for column in columns])

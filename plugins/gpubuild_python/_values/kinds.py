@@ -7,7 +7,7 @@ modules, functions, types and strings are the objects themselves. A tuple is a t
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -18,6 +18,7 @@ from gpubuild import ir
 from gpubuild.plugin.python import is_record_class
 
 from .._limits import MAX_ITEMS
+from .widening import Origin
 
 Value: TypeAlias = Any
 
@@ -49,11 +50,12 @@ class Number:
     type: ir.Scalar
     weak: bool = False
     stored: ir.Scalar | None = None
-    """The narrow type that it has just been widened from."""
-    counters: frozenset[Hashable] = frozenset()
-    """The loop variables and operations that a weak integer came from. They widen if it must."""
+    """The narrower type that NumPy would hold it in, and whose range it is in."""
+    origin: Origin | None = None
     enum: Any = None
     """The enum whose member it is."""
+    is_long: bool = False
+    """Whether it is an `int` that has 64 bits. Unlike a `gb.i64`, that never wraps."""
 
 
 @dataclass(slots=True, eq=False)
@@ -73,8 +75,10 @@ class Slot:
     variable: ir.Variable
     type: ir.Scalar
     weak: bool
-    counters: frozenset[Hashable] = frozenset()
+    stored: ir.Scalar | None
+    origin: Origin
     enum: Any = None
+    is_long: bool = False
 
 
 @dataclass(slots=True, eq=False)

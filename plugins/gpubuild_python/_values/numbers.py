@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +31,7 @@ from .kinds import (
     usable,
 )
 from .methods import special_method
+from .widening import MIXED, Origin
 
 Numeric: TypeAlias = Number | Choice | int | float
 
@@ -40,9 +41,11 @@ class Kind(NamedTuple):
 
     type: ir.Scalar
     weak: bool = False
+    is_long: bool = False
 
 
 BOOL = Kind(ir.BOOL)
+LONG = Kind(ir.I64, is_long=True)
 WEAK_FLOAT = Kind(ir.F64, True)
 UNSIGNED = {ir.I32: ir.U32, ir.U32: ir.U32, ir.I64: ir.U64, ir.U64: ir.U64}
 _WEAK_INTEGERS = (ir.I32, ir.I64, ir.U64)
@@ -88,7 +91,8 @@ def numeric(value: Value) -> Numeric:
 
 def kind_of(out: Emitter, value: Numeric | Slot) -> Kind:
     if isinstance(value, Number | Slot):
-        return Kind(value.type, value.weak)
+        is_long = value.is_long or (value.type is ir.I64 is out.integer and not value.weak)
+        return Kind(value.type, value.weak, is_long)
     if isinstance(value, Choice):
         return common([kind_of(out, constant) for constant in value.constants])
     if isinstance(value, bool):
@@ -106,13 +110,15 @@ def _combine(a: Kind, b: Kind) -> Kind:
     if a == BOOL:
         return b
     if a.type.is_float != b.type.is_float:
-        return a if a.type.is_float else b
+        real, whole = (a, b) if a.type.is_float else (b, a)
+        is_numpy_wide = whole.type.bits == 64 and not (whole.weak or whole.is_long)
+        return Kind(ir.F64) if real.type is ir.F32 and is_numpy_wide else real
     if a.weak != b.weak:
         return b if a.weak else a
     if a.weak:
         return max(a, b, key=lambda kind: _WEAK_INTEGERS.index(kind.type))
     if a.type.is_signed == b.type.is_signed:
-        return a if a.type.bits > b.type.bits else b
+        return max(a, b, key=lambda kind: (kind.type.bits, not kind.is_long))
     if ir.U64 in (a.type, b.type):
         signed = a.type if a.type.is_signed else b.type
         raise Refusal(
@@ -139,7 +145,7 @@ def meeting(out: Emitter, values: Sequence[Numeric | Slot]) -> Kind:
         if isinstance(value, Number | Slot) and value.type.bits == 64:
             low, high = out.bounds(value.value) if isinstance(value, Number) else (0, math.inf)
             if low < ir.I32.minimum or high > ir.I32.maximum:
-                kind = _combine(kind, Kind(value.type))
+                kind = _combine(kind, LONG if value.type is ir.I64 else Kind(value.type))
     return kind
 
 
@@ -154,40 +160,77 @@ def float_kind(out: Emitter, values: Iterable[Numeric]) -> Kind:
     return common([WEAK_FLOAT, *(kind_of(out, value) for value in values)])
 
 
-def wrap(value: ir.Value, weak: bool = False, sources: Iterable[Numeric] = ()) -> Numeric:
-    """An IR value as a number. A weak result goes on depending on its sources' loop counters."""
+def wrap(value: ir.Value, weak: bool = False) -> Numeric:
+    """An IR value as a number."""
     scalar = ir.scalar_type(value)
     if isinstance(value, ir.Const) and (weak or scalar is ir.BOOL):
         return value.value
-    number = Number(value, scalar, weak and scalar is not ir.BOOL)
-    if weak and scalar.is_integer:
-        number.counters = number.counters.union(
-            *(source.counters for source in sources if isinstance(source, Number))
-        )
+    return Number(value, scalar, weak and scalar is not ir.BOOL)
+
+
+def typed(value: ir.Value, kind: Kind, sources: Iterable[Numeric] = ()) -> Numeric:
+    """An IR value as a number of some kind, which was computed from others."""
+    number = wrap(value, kind.weak)
+    if isinstance(number, Number):
+        number.is_long = kind.is_long
+        origins = [each.origin for each in sources if isinstance(each, Number) and each.origin]
+        number.origin = Origin.after(origins) if origins else None
+    return number
+
+
+def stored_type(values: Iterable[Numeric | Slot]) -> ir.Scalar | None:
+    """The narrow type that NumPy would hold all of some numbers in, if there is one."""
+    types, constants = set[ir.Scalar | None](), list[float]()
+    for value in values:
+        if isinstance(value, Number | Slot):
+            types.add(value.stored)
+        else:
+            constants += value.constants if isinstance(value, Choice) else (value,)
+    if types == {ir.U8, ir.U16}:
+        types = {ir.U16}
+    if len(types) != 1 or (scalar := types.pop()) is None:
+        return None
+    if scalar.is_float:
+        return scalar if all(ir.const(scalar, c).value == c for c in constants) else None
+    holds = all(isinstance(c, int) and scalar.minimum <= c <= scalar.maximum for c in constants)
+    return scalar if holds else None
+
+
+def one_of(value: ir.Value, kind: Kind, sources: Sequence[Numeric]) -> Numeric:
+    """A result that is within the range of any narrow type that holds all its sources."""
+    number = typed(value, kind, sources)
+    if isinstance(number, Number):
+        number.stored = stored_type(sources)
     return number
 
 
 def widen(out: Emitter, value: ir.Value) -> Numeric:
-    """A value that has been read. Integers narrower than 32 bits become `int`."""
+    """A value that has been read. A narrow integer becomes an `int`, and a narrow float an f32."""
     scalar = ir.scalar_type(value)
-    if scalar.is_integer and scalar.bits < 32:
-        return Number(out.convert(value, out.integer), out.integer, stored=scalar)
+    if scalar.is_narrow:
+        wide = out.integer if scalar.is_integer else scalar.compute
+        return Number(out.convert(value, wide), wide, stored=scalar)
+    if scalar is ir.I32 or scalar is out.integer:
+        return Number(value, scalar, origin=Origin(is_numpy=True))
     return wrap(value)
 
 
-def _constant(value: float, scalar: ir.Scalar) -> ir.Const:
+def constant(value: float, scalar: ir.Scalar) -> ir.Const:
+    """A weak constant in a type, which must hold it."""
     if scalar.is_integer:
         if scalar.minimum <= value <= scalar.maximum:
             return ir.Const(scalar, int(value))
+        remedy = ""
+        if isinstance(value, int):
+            remedy = f"For its low bits, write `{ir.const(scalar, value).value}`."
         fits = next((s for s in _WEAK_INTEGERS if s.minimum <= value <= s.maximum), None)
-        remedy = f"To wrap it, write `gb.{scalar}({_short(value)})`."
         if fits and scalar.bits >= 32:
             remedy = f"Write `gb.{fits}({value})` to compute in that type. {remedy}"
         raise Refusal(f"{_short(value)} does not fit in {scalar}", remedy)
     if abs(value) < 2**1023 or isinstance(value, float):
-        constant = ir.const(scalar, value)
-        if math.isfinite(constant.value) or not math.isfinite(value):
-            return constant
+        rounded = ir.const(scalar, value)
+        if math.isfinite(rounded.value) or not math.isfinite(value):
+            return rounded
     raise Refusal(f"{_short(value)} does not fit in {scalar}", "Use a wider type, or `math.inf`.")
 
 
@@ -195,35 +238,31 @@ def _short(value: float) -> str:
     return str(value) if isinstance(value, float) or abs(value) < 2**128 else "this integer"
 
 
-class Outgrown(NamedTuple):
-    """Names an operation on weak integers whose result is seen to need more than 32 bits."""
-
-    site: Hashable
-
-
-def _widen_sources(out: Emitter, value: Number, scalar: ir.Scalar) -> None:
-    """An i32 meets a type with more room. What is weak in it gets 64 bits at the next attempt."""
-    for source in value.counters - out.findings.widened:
-        if scalar.is_integer or isinstance(source, Outgrown):
-            out.findings.widened.add(source)
-            out.findings.add(source, Number(ir.Temp(ir.I64), ir.I64, True))
-    if place := out.overflows.get(value.value):
-        out.warn(
-            f"this can overflow 32 bits before it is converted to {scalar}",
-            f"Convert an operand first, with `gb.{ir.I64 if scalar.is_float else scalar}(...)`.",
-            place,
-        )
+def extreme_factor(values: Iterable[Numeric]) -> float | None:
+    """A weak constant among some numbers, or a factor of one, that an f32 would lose."""
+    for value in values:
+        if isinstance(value, Number):
+            if value.weak and value.origin and value.origin.extreme:
+                return value.origin.extreme
+            continue
+        for number in value.constants if isinstance(value, Choice) else (value,):
+            is_plain = not isinstance(number, float) or not 0 < abs(number) < math.inf
+            if not is_plain and not math.isclose(
+                ir.const(ir.F32, number).value, number, rel_tol=1e-6
+            ):
+                return number
+    return None
 
 
 def cast(out: Emitter, value: Numeric, scalar: ir.Scalar) -> ir.Value:
     """A number in the type that it meets. A weak constant must fit."""
     if isinstance(value, Number):
-        if value.type is ir.I32 and (scalar.is_float or scalar.bits == 64):
-            _widen_sources(out, value, scalar)
+        if value.origin and value.type is not scalar:
+            out.demands.met[scalar].append(value.origin)
         return out.convert(value.value, scalar)
     if not isinstance(value, Choice):
-        return _constant(value, scalar)
-    built = value.build([_constant(constant, scalar) for constant in value.constants])
+        return constant(value, scalar)
+    built = value.build([constant(each, scalar) for each in value.constants])
     if scalar.is_integer:
         out.within(built, int(min(value.constants)), int(max(value.constants)))
     return built
@@ -234,17 +273,44 @@ def own_value(out: Emitter, value: Numeric) -> ir.Value:
     return cast(out, value, kind_of(out, value).type)
 
 
+def keep_width(out: Emitter, value: Numeric) -> None:
+    """Say that a number's bits are about to be looked at, so that it must not be widened."""
+    if isinstance(value, Number) and value.origin:
+        out.demands.bit_patterns.append(value.origin)
+
+
 def operands(out: Emitter, values: Sequence[Numeric], kind: Kind) -> list[ir.Value]:
-    """Numbers made ready for an operation in a type. An f16 is computed on as an f32."""
+    """Numbers made ready for an operation in a type."""
     if kind.type is ir.F64 and out.unasked_f64 is None:
         _notice_f64(out, values, kind)
-    ready = [cast(out, value, kind.type) for value in values]
-    return [out.convert(value, ir.F32) for value in ready] if kind.type is ir.F16 else ready
+    return [cast(out, value, kind.type) for value in values]
 
 
 def outcome(out: Emitter, value: ir.Value, kind: Kind, sources: Iterable[Numeric] = ()) -> Numeric:
     """The result of an operation on `operands`."""
-    return wrap(out.convert(value, kind.type), kind.weak, sources)
+    return typed(out.convert(value, kind.type), kind, sources)
+
+
+def float_operation(
+    out: Emitter, values: Sequence[Numeric], compute: Callable[..., ir.Value]
+) -> Numeric:
+    """An operation on floats. NumPy's f64 is kept for an f32 with an i32 if it heads for an f64."""
+    kind, site = float_kind(out, values), out.site
+    is_mixed = kind.type is ir.F32 and any(_is_beyond_f32(out, value) for value in values)
+    if is_mixed and site in out.findings.widened:
+        kind = Kind(ir.F64)
+    result = outcome(out, compute(*operands(out, values, kind)), kind, values)
+    if is_mixed and kind.type is ir.F32 and isinstance(result, Number):
+        result.origin = Origin([result.origin] if result.origin else [], site, MIXED)
+    return result
+
+
+def _is_beyond_f32(out: Emitter, value: Numeric) -> bool:
+    """Whether a number is a NumPy integer that an f32 may not hold."""
+    if not isinstance(value, Number) or not value.type.is_integer or value.stored:
+        return False
+    is_numpy = value.type is ir.U32 or bool(value.origin and value.origin.is_numpy)
+    return is_numpy and max(map(abs, out.bounds(value.value))) > 2**24
 
 
 def _notice_f64(out: Emitter, values: Sequence[Numeric], kind: Kind) -> None:
@@ -257,46 +323,18 @@ def _notice_f64(out: Emitter, values: Sequence[Numeric], kind: Kind) -> None:
         name = next((name for name in names if name.isidentifier()), "...")
         message += "it is made only from integers and Python numbers"
         remedy = f"Write `gb.f32({name})` to compute in f32, or `gb.f64({name})` if f64 is meant."
-    elif any(value.type in (ir.F32, ir.F16) for value in varying):
+    elif not any(value.type is ir.F32 for value in varying):
+        return
+    elif not any(isinstance(value, Number) and value.type is ir.F64 for value in values):
+        message += "NumPy gives that for an f32 with a 64-bit integer"
+        remedy = "Convert the integer with `gb.f32(...)`, or with `gb.f64(...)` if f64 is meant."
+    else:
         message += "it uses a captured NumPy float64"
         remedy = (
             "Capture a Python float, or a table with `dtype=np.float32`. If f64 is meant, write "
             "`gb.f64(...)`."
         )
-    else:
-        return
     out.unasked_f64 = Diagnostic("warning", message, out.location, remedy)
-
-
-def convert(out: Emitter, value: Numeric, scalar: ir.Scalar) -> Numeric:
-    """A conversion that the kernel spells out, by calling a type."""
-
-    def constant(number: float) -> ir.Const:
-        if isinstance(number, float) and scalar.is_integer:
-            return ir.fold("convert", [ir.Const(ir.F64, number)], scalar) or ir.const(scalar, 0)
-        is_huge = isinstance(number, int) and abs(number) >= 2**1023
-        return _constant(number, scalar) if is_huge else ir.const(scalar, number)
-
-    if isinstance(value, Number):
-        return widen(out, cast(out, value, scalar))
-    if isinstance(value, Choice):
-        return widen(out, value.build([constant(number) for number in value.constants]))
-    return widen(out, constant(value))
-
-
-def storable(out: Emitter, value: Value, scalar: ir.Scalar, place: str) -> ir.Value:
-    """A number as the type of the place that it is put in."""
-    number = numeric(value)
-    if kind_of(out, number).type.is_float and not scalar.is_float:
-        spelled = "int" if scalar is out.integer else f"gb.{scalar}"
-        raise Refusal(
-            f"{describe(number)} cannot be put in {place}, whose type is {scalar}",
-            "Compare it with something."
-            if scalar is ir.BOOL
-            else f"Write `{spelled}(...)` to truncate it, or `round(...)`. To divide integers, "
-            "use `//`.",
-        )
-    return cast(out, number, scalar)
 
 
 def integer(out: Emitter, value: Value, role: str) -> Numeric:

@@ -112,7 +112,8 @@ def astype(number: Any, kind: Any) -> Any:
 
 
 def bit_length(n: Any) -> Any:
-    return gb.clz(n & 0) - gb.clz(abs(n))
+    bits = gb.u64 if n.dtype.itemsize == 8 else gb.u32
+    return gb.clz(bits(0)) - gb.clz(bits(_select(n < 0, 0 - bits(n), bits(n))))
 
 
 def is_integer(x: Any) -> Any:
@@ -240,7 +241,7 @@ def nextafter(x: Any, towards: Any) -> Any:
 
 
 def ulp(x: Any) -> Any:
-    size = abs(x)
+    size = x.dtype.type(abs(x))
     above = math.nextafter(size, math.inf)
     gap = _select(math.isinf(above), size - math.nextafter(size, 0.0), above - size)
     return _select(math.isfinite(x), gap, size)

@@ -5,40 +5,69 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 
 class Scalar(enum.Enum):
-    """A number or a truth value. In memory a `BOOL` is one byte, and any but zero reads as true."""
+    """A number or a truth value. In memory a `BOOL` is one byte, and any but zero reads as true.
 
-    BOOL = "bool"
-    I8 = "i8"
-    I16 = "i16"
-    I32 = "i32"
-    I64 = "i64"
-    U8 = "u8"
-    U16 = "u16"
-    U32 = "u32"
-    U64 = "u64"
-    F16 = "f16"
-    F32 = "f32"
-    F64 = "f64"
+    A row has the type's name, which is its `value`; its family; its bits; NumPy's name for it; the
+    type that arithmetic on it is done in; and, for a float, the bits of its fraction.
+    """
+
+    # fmt: off
+    BOOL = "bool", "bool",     8,  "bool",    "bool"
+    I8   = "i8",   "signed",   8,  "int8",    "i32"
+    I16  = "i16",  "signed",   16, "int16",   "i32"
+    I32  = "i32",  "signed",   32, "int32",   "i32"
+    I64  = "i64",  "signed",   64, "int64",   "i64"
+    U8   = "u8",   "unsigned", 8,  "uint8",   "i32"
+    U16  = "u16",  "unsigned", 16, "uint16",  "i32"
+    U32  = "u32",  "unsigned", 32, "uint32",  "u32"
+    U64  = "u64",  "unsigned", 64, "uint64",  "u64"
+    F16  = "f16",  "float",    16, "float16", "f32",  10
+    F32  = "f32",  "float",    32, "float32", "f32",  23
+    F64  = "f64",  "float",    64, "float64", "f64",  52
+    # fmt: on
 
     __hash__ = object.__hash__  # Enum's own runs in Python, and types key most tables.
+    _value_: str
 
-    def __init__(self, name: str) -> None:
-        self.bits: int = 8 if name == "bool" else int(name[1:])
-        self.size: int = self.bits // 8
+    def __new__(cls, name: str, *_: object) -> Self:
+        member = object.__new__(cls)
+        member._value_ = name
+        return member
+
+    def __init__(
+        self,
+        name: str,
+        family: str = "",
+        bits: int = 0,
+        numpy_name: str = "",
+        compute: str = "",
+        fraction_bits: int = 0,
+    ) -> None:
+        self.bits: int = bits
+        self.size: int = bits // 8
         self.alignment: int = self.size
-        self.is_float: bool = name[0] == "f"
-        self.is_integer: bool = name[0] in "iu"
-        self.is_signed: bool = name[0] == "i"
-        self.dtype: np.dtype[Any] = np.dtype(f"{name[0]}{self.size}")
+        self.is_float: bool = family == "float"
+        self.is_integer: bool = family in ("signed", "unsigned")
+        self.is_signed: bool = family == "signed"
+        self.is_narrow: bool = compute != name
+        """Whether it is only stored and converted, and is computed on as another type."""
+        self.fraction_bits: int = fraction_bits
+        self.dtype: np.dtype[Any] = np.dtype(numpy_name)
+        self._compute = compute
+
+    @property
+    def compute(self) -> Scalar:
+        """The type that holds all its values, and that arithmetic on it is done in."""
+        return Scalar(self._compute)
 
     def __str__(self) -> str:
-        return self.value
+        return self._value_
 
     @property
     def minimum(self) -> int:

@@ -205,20 +205,32 @@ def _is_older_than_this_module(path: str) -> bool:
 def remember(function: FunctionType, frame: FrameType | None) -> None:
     """As a function is defined, keep what may be gone when it is compiled.
 
-    That is its file's text, and the types in the locals of the function that defines it. Under
-    `from __future__ import annotations`, a name that only annotations use is not closed over.
+    That is its file's text, and the types in the locals of the functions around it. Under
+    `from __future__ import annotations`, a name that only annotations use is not closed over. The
+    helpers that those functions have defined are given the same types.
     """
-    path = function.__code__.co_filename
-    _as_imported[path] = file_lines(path, function.__globals__)
-    while frame is not None and "<locals>" in function.__code__.co_qualname:
-        if any(constant is function.__code__ for constant in frame.f_code.co_consts):
-            vars(function)[_TYPES] = {
+    code = function.__code__
+    _as_imported[code.co_filename] = file_lines(code.co_filename, function.__globals__)
+    seeing = [function]
+    while frame is not None and "<locals>" in code.co_qualname:
+        if any(constant is code for constant in frame.f_code.co_consts):
+            code, names = frame.f_code, frame.f_locals
+            given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            seeing += (
+                value
+                for name, value in names.items()
+                if type(value) is FunctionType
+                and name not in (*given, *code.co_freevars)
+                and value.__code__ in code.co_consts
+            )
+            types = {
                 name: value
-                for name, value in frame.f_locals.items()
+                for name, value in names.items()
                 if issubclass(type(value), type | np.dtype | TypeVar | ModuleType)
                 or get_origin(value)
             }
-            return
+            for each in seeing:
+                vars(each)[_TYPES] = types | vars(each).get(_TYPES, {})
         frame = frame.f_back
 
 
