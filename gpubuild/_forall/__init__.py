@@ -17,12 +17,13 @@ from typing import Any
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import Memory
-from gpubuild.plugin import Diagnostic
+from gpubuild.plugin import Diagnostic, Target
 from gpubuild.transforms import simplify
+from gpubuild.transforms.cloning import clone
 from gpubuild.transforms.variables import lift_writes, narrow_variables
 from gpubuild_runtime._launch.plan import VERSION
 
+from .arrays import KernelArrays
 from .dependence.parallelise import Analysis
 from .nests import in_order
 from .plan.buffers import with_buffers
@@ -39,48 +40,48 @@ class Lowered:
     diagnostics: tuple[Diagnostic, ...]
 
 
-def lower(kernel: ir.Kernel, runs_on_gpu: bool) -> Lowered:
+def lower(kernel: ir.Kernel, target: Target) -> Lowered:
     """Lower a verified kernel that holds a `Forall` or has results."""
     if errors := tuple(dict.fromkeys(_errors(kernel))):
         return Lowered((), None, errors)
     kernel = simplify(kernel)
-    kernel = ir.split_variables(replace(kernel, body=lift_writes(dataflow.clone(kernel.body, {}))))
+    kernel = ir.split_variables(replace(kernel, body=lift_writes(clone(kernel.body, {}))))
     kernel = simplify(replace(kernel, body=narrow_variables(kernel.body)))
     loops = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
     try:
-        return _lower(kernel, loops, runs_on_gpu)
+        return _lower(kernel, loops, target)
     except UnpassablePointer as problem:
         message = (
             "this kernel runs in one thread, because its data decides which array is used here"
         )
         remedy = "Choose the array inside the parallel loop that uses it."
         warnings = [Diagnostic("warning", message, problem.location, remedy)] if loops else []
-        return replace(_in_one_thread(kernel, runs_on_gpu), diagnostics=tuple(warnings))
+        return replace(_in_one_thread(kernel, target), diagnostics=tuple(warnings))
 
 
-def _lower(kernel: ir.Kernel, private: Collection[ir.Label], on_gpu: bool) -> Lowered:
+def _lower(kernel: ir.Kernel, private: Collection[ir.Label], target: Target) -> Lowered:
     extended, buffers = with_buffers(kernel, private)
-    memory = Memory(extended)
-    analysis = Analysis(extended, memory, on_gpu)
+    memory = KernelArrays(extended)
+    analysis = Analysis(extended, memory, target)
     analysed = replace(extended, body=analysis.body)
     # An array of a loop that turned out to run in order may be used by several stages.
     if with_buffers(analysed, analysis.loops)[1]:
-        return _lower(kernel, {label for label in private if label in analysis.loops}, on_gpu)
-    stages, steps = Planner(analysed, analysis.loops, memory, on_gpu).finish(kernel.slots, buffers)
+        return _lower(kernel, {label for label in private if label in analysis.loops}, target)
+    stages, steps = Planner(analysed, analysis.loops, memory, target).finish(kernel.slots, buffers)
     return Lowered(stages, _plan(kernel, memory, steps), tuple(analysis.warnings))
 
 
-def _in_one_thread(kernel: ir.Kernel, on_gpu: bool) -> Lowered:
-    memory, builder = Memory(kernel), ir.Builder(kernel.location)
+def _in_one_thread(kernel: ir.Kernel, target: Target) -> Lowered:
+    memory, builder = KernelArrays(kernel), ir.Builder(kernel.location)
     with builder.loop() as label:  # The host enters no loop that lacks a parallel one.
         builder.emit(*in_order(kernel.body))
         builder.leave(label)
     whole = replace(kernel, body=builder.finish())
-    stages, steps = Planner(whole, {}, memory, on_gpu).finish(kernel.slots, {})
+    stages, steps = Planner(whole, {}, memory, target).finish(kernel.slots, {})
     return Lowered(stages, _plan(kernel, memory, steps), ())
 
 
-def _plan(kernel: ir.Kernel, memory: Memory, steps: dict[str, Any]) -> dict[str, Any]:
+def _plan(kernel: ir.Kernel, memory: KernelArrays, steps: dict[str, Any]) -> dict[str, Any]:
     results = [str(scalar) for scalar in kernel.results]
     returned = results if kernel.returns_tuple or len(results) > 1 else next(iter(results), None)
     return {"version": VERSION, "returns": returned, "same": memory.same, **steps}

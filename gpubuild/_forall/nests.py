@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import Memory, changes
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.control_flow import Destination, exits
+from gpubuild.analysis.slices import ForwardSlice
+from gpubuild.transforms.cloning import substitute
+from gpubuild.transforms.jumps import retarget
+
+from .arrays import KernelArrays
 
 _MAX_INDICES = 3
-_UNORDERED = "unordered"
-"""The name of an ordinary loop that was a `Forall`."""
-
-
-def is_unordered(loop: ir.Loop) -> bool:
-    """Whether a loop's author allowed its iterations any order."""
-    return loop.label.name == _UNORDERED
 
 
 def in_order(body: ir.Body) -> ir.Body:
@@ -29,33 +28,20 @@ def ordinary(loop: ir.Forall) -> ir.Body:
     for index, extent in zip(loop.indices[::-1], loop.extents[::-1], strict=True):
         builder = ir.Builder(loop.location)
         with builder.count(extent, index.name) as counter:
-            builder.emit(*dataflow.substitute(body, {index: counter}))
+            builder.emit(*substitute(body, {index: counter}))
         *start, made = builder.finish()
         assert isinstance(made, ir.Loop)
-        label = ir.Label(_UNORDERED)
-        body = (*start, replace(made, label=label, body=_retargeted(made.body, made.label, label)))
-    if any(isinstance(j, ir.Break) and j.label is loop.label for j in ir.escapes(body)):
+        body = (*start, replace(made, unordered=True))
+    if Destination(loop.label) in exits(*body):
         return (ir.Block(loop.label, body, loop.location),)
     return body
-
-
-def _retargeted(body: ir.Body, old: ir.Label, new: ir.Label) -> ir.Body:
-    return ir.rewrite(
-        body,
-        lambda s: (replace(s, label=new) if isinstance(s, ir.Break) and s.label is old else s,),
-    )
 
 
 def iteration(loop: ir.Forall) -> ir.Body:
     """A loop's body, with its end in place of `Continue`."""
     end = ir.Label("iteration")
-
-    def finish(statement: ir.Statement) -> Iterator[ir.Statement]:
-        ends = isinstance(statement, ir.Continue) and statement.label is loop.label
-        yield ir.Break(end, statement.location) if ends else statement
-
-    body = ir.rewrite(loop.body, finish)
-    if any(isinstance(jump, ir.Break) and jump.label is end for jump in ir.escapes(body)):
+    body = retarget(loop.body, Destination(loop.label, repeats=True), Destination(end))
+    if Destination(end) in exits(*body):
         return (ir.Block(end, body, loop.location),)
     return body
 
@@ -70,7 +56,7 @@ def with_few_indices(loop: ir.Forall) -> ir.Forall:
     return replace(loop, indices=loop.indices[first], extents=loop.extents[first], body=(inner,))
 
 
-def merged(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall] | None:
+def merged(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall] | None:
     """A loop that ends in another, as one loop and the code that must then come before it.
 
     Each of its iterations repeats what came before the inner loop.
@@ -88,7 +74,7 @@ def merged(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall] | None:
 
     # A load stays inside, since its element need not exist if the loop never runs.
     loaded = [s.result for s in setup if isinstance(s, ir.Load)]
-    varying = dataflow.ForwardSlice(setup, [*loop.indices, *loaded]).values
+    varying = ForwardSlice(setup, [*loop.indices, *loaded]).values
     if (
         len(loop.indices + inner.indices) > _MAX_INDICES
         or not all(map(can_repeat, setup))
@@ -145,5 +131,5 @@ def with_signed_indices(loop: ir.Forall) -> tuple[ir.Body, ir.Forall]:
     body = ir.rewrite(loop.body, lambda s: () if ir.result(s) in same else (s,))
     for old in filter(unsigned.__contains__, dataflow.free_temps(body)):
         same[old] = start.convert(unsigned[old], ir.U32)
-    body = start.finish() + dataflow.substitute(body, same)
+    body = start.finish() + substitute(body, same)
     return before.finish(), replace(loop, indices=tuple(indices), extents=tuple(extents), body=body)

@@ -1,15 +1,16 @@
-"""Subscripts as polynomials, and the proof that an element belongs to one iteration."""
+"""Affine indices: integer values as polynomials of the values that cannot be taken apart.
+
+`a[i, j + 1]` has the index `i*n + j + 1`. So it is one element past `a[i, j]`, and its stride along
+`i` is the coefficient `n`.
+"""
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpubuild import ir
-
-from . import dataflow
 
 _Monomial = frozenset[tuple[ir.Value, int]]
 _MAX_TERMS = 24
@@ -59,6 +60,16 @@ class Polynomial:
         return dict(self.terms).get(frozenset(), 0)
 
     @property
+    def variable_part(self) -> Polynomial:
+        """All but the constant term. Indices that agree in it lie a known distance apart."""
+        return Polynomial(frozenset(term for term in self.terms if term[0]))
+
+    def wrapped(self, bits: int) -> Polynomial:
+        """The same modulo 2**bits, with each coefficient as near to zero as it can be."""
+        half = 1 << bits - 1
+        return self.collect((m, (k + half) % (2 * half) - half) for m, k in self.terms)
+
+    @property
     def is_small(self) -> bool:
         """Whether it is a constant, and as a stride would stay within a line or two of memory."""
         return not self.atoms and abs(self.constant) <= 8
@@ -85,6 +96,7 @@ class Subscripts:
         self._known = {a: Polynomial.of(b) for a, b in (equal or {}).items()}
 
     def of(self, value: ir.Value) -> Polynomial:
+        """The polynomial of an integer value."""
         pending = [value]
         while pending:  # A chain of additions may be longer than Python's stack.
             if (top := pending[-1]) in self._known:
@@ -95,6 +107,8 @@ class Subscripts:
                 pending += missing
                 continue
             found = _evaluate(name, [self._known[operand] for operand in operands])
+            if found is not None and not self._widening:
+                found = found.wrapped(ir.scalar_type(top).bits)
             small = found is not None and len(found.terms) <= _MAX_TERMS
             self._known[top] = found if found is not None and small else Polynomial.of(top)
         return self._known[value]
@@ -140,83 +154,3 @@ def _evaluate(name: str, operands: Sequence[Polynomial]) -> Polynomial | None:
         case "convert" | "bitcast", (a,):
             return a
     return None
-
-
-class Ownership:
-    """Tells which accesses of a loop keep to elements that no other iteration's can reach."""
-
-    def __init__(
-        self,
-        loop: ir.Forall,
-        outer: Mapping[ir.Value, ir.Statement],
-        equal: Mapping[ir.Value, ir.Value] | None = None,
-    ) -> None:
-        inner = ir.definitions(loop.body)
-        self._definitions = {**outer, **inner}
-        self.subscripts = Subscripts(self._definitions, widening=True, equal=equal)
-        self._indices: list[ir.Value] = list(loop.indices)
-        self._bounds = dict(zip(self._indices, map(self._bound, loop.extents), strict=True))
-        changing = [temp for temp, statement in inner.items() if not ir.is_pure(statement)]
-        self.varying = dataflow.ForwardSlice(loop.body, [*loop.indices, *changing]).values
-        self._counters = self._find_counters(loop.body)
-
-    def _bound(self, extent: ir.Value) -> Polynomial:
-        """An extent, without the clamp at zero that makes no difference once the loop runs."""
-        match self._definitions.get(extent):
-            case ir.Apply(_, "max", (a, ir.Const(value=0)) | (ir.Const(value=0), a)):
-                return self.subscripts.of(a)
-        return self.subscripts.of(extent)
-
-    def _find_counters(self, body: ir.Body) -> dict[ir.Value, Polynomial]:
-        """The counters of inner loops that go from zero, one at a time, and their bounds."""
-        counters: dict[ir.Value, Polynomial] = {}
-        written = [s for s in ir.walk(body) if isinstance(s, ir.Write)]
-        for loop in filter(None, map(dataflow.counting, ir.walk(body))):
-            steps = Polynomial(), Polynomial.of(loop.counter) + Polynomial.of(1)
-            values = (write.value for write in written if write.variable is loop.variable)
-            if all(self.subscripts.of(value) in steps for value in values):
-                counters[loop.counter] = self._bound(loop.bound)
-        return counters
-
-    def region(self, index: ir.Value) -> Hashable | None:
-        """Names the part of an array in which each iteration finds this index, if no two overlap.
-
-        Accesses with equal regions never meet in different iterations.
-        """
-        subscripts, joints = self.subscripts.axes(index)
-        for axes, between in ((subscripts, joints), ([self.subscripts.of(index)], [])):
-            if all(self.varying.isdisjoint(joint.atoms) for joint in between):
-                parts = [self._part(subscript) for subscript in axes]
-                fixed = {i for part in parts if part is not None for i in part.atoms}
-                if fixed.issuperset(self._indices):
-                    return *between, *parts
-        return None
-
-    def _part(self, subscript: Polynomial) -> Polynomial | None:
-        """Where an iteration's share of one axis starts, if a place tells the indices in it."""
-        strides = {i: subscript.coefficient(i) for i in self._indices if i in subscript.atoms}
-        if any(self.varying & stride.atoms for stride in strides.values()):
-            return None
-        rest = subscript
-        for index, stride in strides.items():
-            rest -= stride * Polynomial.of(index)
-        for order in itertools.permutations(strides):
-            if order and all(
-                strides[slow] == strides[fast] * self._bounds[fast]
-                for fast, slow in itertools.pairwise(order)
-            ):
-                within = self._within(rest, strides[order[0]])
-                return None if within is None else subscript - within
-        return None
-
-    def _within(self, rest: Polynomial, stride: Polynomial) -> Polynomial | None:
-        """The part of `rest` that stays below the stride, if the remainder is fixed."""
-        moving = [atom for atom in rest.atoms if atom in self.varying]
-        if not moving:
-            fixed = not stride.atoms and stride.constant
-            return Polynomial.of(rest.constant % abs(stride.constant)) if fixed else None
-        counter = Polynomial.of(moving[0])
-        if moving[0] not in self._counters or self.varying & (rest - counter).atoms:
-            return None
-        spare = stride - self._counters[moving[0]]
-        return counter if not spare.atoms and spare.constant >= 0 else None

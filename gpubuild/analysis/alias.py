@@ -1,13 +1,10 @@
-"""Which accesses may meet."""
+"""Alias analysis: whether two accesses may reach the same bytes."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 
 from gpubuild import ir
-
-from .affine import Ownership
 
 
 def changes(body: ir.Body) -> list[ir.Access]:
@@ -16,7 +13,12 @@ def changes(body: ir.Body) -> list[ir.Access]:
 
 
 def value_at(access: ir.Access) -> ir.Value:
+    """The value that is stored, or that was there."""
     return access.value if isinstance(access, ir.Store) else access.result
+
+
+def is_global(access: ir.Access) -> bool:
+    return ir.pointer_type(access.address.base).space is ir.Space.GLOBAL
 
 
 def fields_overlap(a: ir.Access, b: ir.Access) -> bool:
@@ -28,106 +30,42 @@ def fields_overlap(a: ir.Access, b: ir.Access) -> bool:
     )
 
 
-class Memory:
-    """What is known of a kernel's arrays, given that the launch checks how they overlap."""
+class Aliases:
+    """Tells accesses apart by the arguments and allocations, the roots, that they point into.
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    Any two arguments may overlap, unless `noalias` says that none do. A subclass that knows more
+    overrides `may_overlap`.
+    """
+
+    def __init__(self, kernel: ir.Kernel, noalias: bool = False) -> None:
         self.definitions = ir.definitions(kernel.body)
         self._roots = dict(ir.pointer_roots(kernel))
-        self._unchecked = {p.slots[0] for p in kernel.parameters if p.kind == "pointer"}
-        written = ir.written_parameters(kernel)
-        arrays = [(k, p) for k, p in enumerate(kernel.parameters) if p.kind == "array"]
-        self.shapes: dict[ir.Value, tuple[ir.Value, ...]] = {
-            p.slots[0]: p.slots[1:] for _, p in arrays
-        }
-        pairs = [
-            (j, k, a.slots[0], b.slots[0])
-            for (j, a), (k, b) in itertools.combinations(arrays, 2)
-            if {a.name, b.name} & written and self._may_be_same(kernel.body, a, b)
-        ]
-        self.same = [[j, k] for j, k, _, _ in pairs]
-        """The pairs of parameters, one of them written, that may be given the same view."""
-        self._pairs = [(kernel.parameters[j], kernel.parameters[k]) for j, k in self.same]
-        self._twins = {frozenset(pair[2:]) for pair in pairs}
-
-    def _may_be_same(self, body: ir.Body, a: ir.Parameter, b: ir.Parameter) -> bool:
-        if a.type != b.type or len(a.slots) != len(b.slots):
-            return False
-        bases = {a.slots[0], b.slots[0]}
-        for loop in ir.walk(body):
-            if not isinstance(loop, ir.Forall):
-                continue
-            touching = [
-                s for s in ir.accesses(loop.body) if bases & set(self.roots(s.address.base))
-            ]
-            if bases <= {root for s in touching for root in self.roots(s.address.base)} and not all(
-                isinstance(s, ir.Load) for s in touching
-            ):
-                equal = dict[ir.Value, ir.Value](zip(b.slots[1:], a.slots[1:], strict=True))
-                owners = Ownership(loop, self.definitions, equal)
-                regions = {
-                    owners.region(s.address.index) if s.address.base in bases else None
-                    for s in touching
-                }
-                if None in regions or len(regions) > 1:
-                    return False
-        return True
-
-    def allows_overlaps(self, loop: ir.Forall) -> bool:
-        """Whether a loop's iterations keep apart under every overlap that a launch accepts."""
-        roots = {
-            root for access in ir.accesses(loop.body) for root in self.roots(access.address.base)
-        }
-        return not (changes(loop.body) and roots & self._unchecked) and all(
-            self._may_be_same((loop,), a, b) for a, b in self._pairs
-        )
+        self._overlapping = set[ir.Value](() if noalias else kernel.slots)
 
     def roots(self, pointer: ir.Value) -> tuple[ir.Value, ...]:
         """The arguments and allocations that a pointer may point into."""
         return self._roots.get(pointer, ())
 
+    def may_overlap(self, a: ir.Value, b: ir.Value) -> bool:
+        """Whether two roots may be given the same memory."""
+        return a is not b and a in self._overlapping and b in self._overlapping
+
+    def _share_root(self, a: ir.Value, b: ir.Value) -> bool:
+        first, second = self.roots(a), self.roots(b)
+        return not (first and second and set(first).isdisjoint(second))
+
+    def _roots_overlap(self, a: ir.Value, b: ir.Value) -> bool:
+        pairs = itertools.product(self.roots(a), self.roots(b))
+        return any(itertools.starmap(self.may_overlap, pairs))
+
+    def same_memory(self, a: ir.Value, b: ir.Value) -> bool:
+        """Whether two pointers may point into one piece of memory."""
+        return self._share_root(a, b) or self._roots_overlap(a, b)
+
     def shares_array(self, a: ir.Access, b: ir.Access) -> bool:
-        """Whether two accesses may meet even if all arguments are apart."""
-        roots = self.roots(a.address.base), self.roots(b.address.base)
-        return not (all(roots) and set(roots[0]).isdisjoint(roots[1])) and fields_overlap(a, b)
+        """Whether two accesses may alias, assuming that no two arguments overlap."""
+        return self._share_root(a.address.base, b.address.base) and fields_overlap(a, b)
 
     def may_alias(self, a: ir.Access, b: ir.Access) -> bool:
         """Whether two accesses may reach the same bytes."""
-        pairs = itertools.product(self.roots(a.address.base), self.roots(b.address.base))
-        return self.shares_array(a, b) or any(
-            {p, q} in self._twins or {p, q} & self._unchecked for p, q in pairs
-        )
-
-
-def is_private(access: ir.Access) -> bool:
-    """Whether an access is to an array that each iteration makes for itself."""
-    return ir.pointer_type(access.address.base).space is ir.Space.LOCAL
-
-
-def is_owned(
-    access: ir.Access, others: Sequence[ir.Access], owners: Ownership, memory: Memory
-) -> bool:
-    """Whether it is proved that no other iteration reaches this element by one of `others`."""
-    base, region = access.address.base, owners.region(access.address.index)
-    return is_private(access) or (
-        region is not None
-        and base not in owners.varying
-        and all(
-            other.address.base is base and owners.region(other.address.index) == region
-            for other in others
-            if memory.shares_array(access, other)
-        )
-    )
-
-
-def is_blind(update: ir.Atomic, body: ir.Body, memory: Memory) -> bool:
-    """Whether a body does nothing with an array but this kind of update, and never looks at it."""
-    used = {value for statement in ir.walk(body) for value in ir.operands(statement)}
-    return update.operation in ("add", "and", "or", "xor") and all(
-        isinstance(access, ir.Atomic)
-        and access.operation == update.operation
-        and access.address.base is update.address.base
-        and access.result not in used
-        for access in ir.accesses(body)
-        if memory.may_alias(access, update)
-    )
+        return self.shares_array(a, b) or self._roots_overlap(a.address.base, b.address.base)

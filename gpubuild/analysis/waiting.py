@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from gpubuild import ir
 
 from . import dataflow
+from .slices import backward_slice
 
 
 def waiting_loops(kernel: ir.Kernel) -> set[ir.Label]:
@@ -39,9 +40,9 @@ def waiting_loops(kernel: ir.Kernel) -> set[ir.Label]:
     def waits(loop: ir.Loop) -> bool:
         # A branch counts if it jumps, or if it sets a variable that a jump depends on.
         branches = [s for s in ir.walk(loop.body) if isinstance(s, ir.If)]
-        tested = dataflow.needed(kernel.body, (s.condition for s in branches if ir.escapes((s,))))
+        tested = backward_slice(kernel.body, (s.condition for s in branches if ir.escapes((s,))))
         setting = (s for s in branches if not tested.isdisjoint(dataflow.writes((s,))))
-        tested |= dataflow.needed(kernel.body, (s.condition for s in setting))
+        tested |= backward_slice(kernel.body, (s.condition for s in setting))
         return not heard.isdisjoint(tested)
 
     return {loop.label for loop in loops if waits(loop)}

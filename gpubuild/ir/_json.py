@@ -23,7 +23,7 @@ from gpubuild_runtime._format.manifest import State
 from . import _nodes as n
 from ._verify import InvalidIR
 
-# Each statement's fields in order. `location` is left out: it comes last, or before `volatile`.
+# Each statement's fields in order. `location` is left out: it comes last, or before a flag.
 # t: a temp; r: a temp or None; v: a value; x: a variable; l: a label; T and V: several;
 # s: a string; f: a flag; a: an address; b: a body.
 _LAYOUTS: dict[type, str] = {
@@ -35,7 +35,7 @@ _LAYOUTS: dict[type, str] = {
     n.Atomic: "tsaV",
     n.If: "vbb",
     n.Block: "lb",
-    n.Loop: "lb",
+    n.Loop: "lbf",
     n.Forall: "lTVb",
     n.Break: "l",
     n.Continue: "l",
@@ -109,6 +109,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
         "exact": kernel.exact,
         "lenient_barriers": kernel.lenient_barriers,
         "checked": kernel.checked,
+        "hints": _hints_to_json(kernel.hints),
     }
     return {
         "code": code,
@@ -210,9 +211,20 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         exact=bool(code["exact"]),
         lenient_barriers=bool(code["lenient_barriers"]),
         checked=bool(code["checked"]),
+        hints=_hints_from_json(*code["hints"]),
         doc=_of(data["doc"], str),
         origin=_of(data["origin"], dict),
     )
+
+
+def _hints_to_json(hints: n.Hints) -> list[Any]:
+    stores = hints.non_temporal
+    return [hints.is_scheduled, [stores.condition, *stores.arrays] if stores else []]
+
+
+def _hints_from_json(is_scheduled: Any, stores: Any) -> n.Hints:
+    slots = tuple(map(_size, stores))
+    return n.Hints(bool(is_scheduled), n.NonTemporal(slots[0], slots[1:]) if slots else None)
 
 
 def _datatype_from_json(data: Any) -> DataType:

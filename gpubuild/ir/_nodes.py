@@ -248,6 +248,8 @@ class Loop:
     label: Label
     body: Body
     location: Location
+    unordered: bool = False
+    """A hint that it was a `Forall`, whose author allowed its float sums any order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -368,8 +370,27 @@ class Parameter:
 
 
 @dataclass(frozen=True, slots=True)
+class NonTemporal:
+    """Arrays that the kernel only fills, and that are best written past the caches."""
+
+    condition: int
+    """The position among the kernel's slots of a `BOOL` that says if they are large enough."""
+    arrays: tuple[int, ...]
+    """The positions of their pointers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What a backend may use to make better code. None of it changes what a kernel means."""
+
+    is_scheduled: bool = False
+    """It is a stage of a parallel loop, whose work for each thread has been chosen already."""
+    non_temporal: NonTemporal | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Kernel:
-    """A kernel for one set of parameter types. Kernels of one name are variants of each other."""
+    """A kernel for one set of parameter types. Kernels of one name are overloads."""
 
     name: str
     parameters: tuple[Parameter, ...]
@@ -391,6 +412,7 @@ class Kernel:
     """JSON that the manifest keeps for the frontend. It does not affect the code."""
     checked: bool = True
     """False if the frontend left the checks out although `Context.checked` asked for them."""
+    hints: Hints = Hints()
 
     @property
     def slots(self) -> tuple[Temp, ...]:

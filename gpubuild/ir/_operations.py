@@ -150,6 +150,12 @@ _define("dynamic_shared_bytes", (), I32, _NONE, "The shared memory that the laun
         capability=Capability.DYNAMIC_SHARED_MEMORY)
 
 _define("barrier", (), None, _NONE, "Wait for the block.", Effect.BARRIER, Capability.BARRIERS)
+_define("shared_barrier", (), None, _NONE,
+        "A `barrier` that orders shared memory alone. Only a backend's own passes make one.",
+        Effect.BARRIER, Capability.BARRIERS)
+_define("yield", (), None, _NONE,
+        "A hint to let the block's other threads run, which waits for none. Only a backend's own "
+        "passes make one.", Effect.BARRIER)
 _define("block_sum", _1, "T", NUMBERS,
         "A barrier that gives every thread taking part the same sum of their values. The order of "
         "the additions is the backend's, and is the same on every run.",

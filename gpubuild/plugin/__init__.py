@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import pluggy
 
 from gpubuild import ir
-from gpubuild_runtime._kernels.python_kernel import held_kernels
 from gpubuild_runtime.driver import (
     INTERFACE_VERSION,
     Code,
@@ -37,6 +36,7 @@ from ._interfaces import (
     Translation,
     Unit,
 )
+from ._target import Target
 
 __all__ = [
     "INTERFACE_VERSION",
@@ -58,11 +58,11 @@ __all__ = [
     "Processor",
     "Program",
     "SourceError",
+    "Target",
     "Tool",
     "ToolMissing",
     "Translation",
     "Unit",
-    "held_kernels",
     "hookimpl",
     "ir",
 ]

@@ -18,6 +18,7 @@ from gpubuild.ir import Capability, Kernel, Location
 from gpubuild_runtime.driver import Dim3, Limits
 
 from ._diagnostics import Diagnostic, SourceError
+from ._target import CPU, GPU, Target
 
 Choice: TypeAlias = Mapping[str, bool | int | str]
 """One way to compile a kernel, in a backend's own terms. `gpubuild tune` keeps it in a file."""
@@ -180,6 +181,10 @@ class Backend(Plugin):
     """Whether its artifacts depend on where in the sources the statements are."""
     keeps_checks: ClassVar[bool] = False
     """Whether it is given each `Check`, and calls `transforms.lower_checks` after its passes."""
+
+    def target(self, context: Context) -> Target:
+        """The hardware that `forall` loops are scheduled for, if more is known than its kind."""
+        return GPU if self.runs_on_gpu else CPU
 
     @abstractmethod
     def compile(self, kernel: Kernel, context: Context) -> Sequence[Artifact]:

@@ -1,18 +1,23 @@
-"""Removes the loads, stores and operations that repeat others."""
+"""Common subexpression elimination, of loads as well as operations.
+
+    a = x[i]; y[i] = a; b = x[i]; c = y[i]    =>    a = x[i]; y[i] = a; b = c = a
+
+That needs `x` and `y` not to alias.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Subscripts
-from gpubuild.analysis.alias import Memory, changes, value_at
+from gpubuild.analysis.alias import Aliases, changes, value_at
+
+from .cloning import with_bodies
 
 
 def share_loads(
-    body: ir.Body, memory: Memory, earlier: ir.Body = (), unwritten_only: bool = False
+    body: ir.Body, memory: Aliases, earlier: ir.Body = (), unwritten_only: bool = False
 ) -> ir.Body:
     """Use the value that is already at hand in place of a load or an operation.
 
@@ -58,7 +63,7 @@ def share_loads(
             }
             entry = kept if isinstance(statement, ir.Loop | ir.Forall) else held
             parts = [visit(part, dict(pure), dict(entry)) for part in ir.bodies(statement)]
-            yield dataflow.with_bodies(statement, parts)
+            yield with_bodies(statement, parts)
             held = kept
             if isinstance(statement, ir.Store) and not unwritten_only:
                 held[key(statement)] = statement
@@ -66,7 +71,7 @@ def share_loads(
     return tuple(visit(body, {}, {}))
 
 
-def equal_values(body: ir.Body, memory: Memory) -> dict[ir.Value, ir.Value]:
+def equal_values(body: ir.Body, memory: Aliases) -> dict[ir.Value, ir.Value]:
     """For each temp that repeats an earlier one's work, even in another branch, that one."""
     written, same = changes(body), dict[ir.Value, ir.Value]()
     first: dict[Hashable, ir.Value] = {}
@@ -83,60 +88,3 @@ def equal_values(body: ir.Body, memory: Memory) -> dict[ir.Value, ir.Value]:
             operands = (same.get(value, value) for value in ir.operands(statement))
             same[temp] = first.setdefault((work, temp.type, *operands), temp)
     return same
-
-
-def keep_in_registers(body: ir.Body, memory: Memory) -> ir.Body:
-    """Hold in a variable each element that an inner loop updates again and again."""
-    if ir.is_ordered(body):
-        return body
-    return ir.rewrite(body, lambda s: _promote(s, memory) if isinstance(s, ir.Loop) else (s,))
-
-
-def _promote(loop: ir.Loop, memory: Memory) -> ir.Body:
-    tests = [k for k, statement in enumerate(loop.body) if ir.escapes((statement,))]
-    if len(tests) != 1 or ir.escapes((loop,)) or dataflow.holds(loop.body, ir.Check):
-        return (loop,)
-    header, rest = loop.body[: tests[0] + 1], loop.body[tests[0] + 1 :]
-    inner = ir.definitions(loop.body)
-    changing = [temp for temp, statement in inner.items() if not ir.is_pure(statement)]
-    varying = dataflow.ForwardSlice(loop.body, changing).values
-    if not all(ir.is_pure(s) or isinstance(s, ir.Read | ir.If | ir.Break) for s in ir.walk(header)):
-        return (loop,)
-    cells: dict[ir.Address, ir.Variable] = {}
-    for store in rest:
-        if isinstance(store, ir.Store) and varying.isdisjoint(ir.operands(store)[:2]):
-            rivals = [s for s in ir.accesses(loop.body) if memory.may_alias(s, store)]
-            if all(
-                s.address == store.address
-                and not isinstance(s, ir.Atomic)
-                and ir.accessed_type(s) is store.value.type
-                for s in rivals
-            ):
-                cells[store.address] = ir.Variable(store.value.type, "element")
-    if not cells:
-        return (loop,)
-
-    def use_cell(statement: ir.Statement) -> Iterator[ir.Statement]:
-        match statement:
-            case ir.Load(temp, address, location) if address in cells:
-                yield ir.Read(temp, cells[address], location)
-            case ir.Store(address, value, location) if address in cells:
-                yield ir.Write(cells[address], value, location)
-            case _:
-                yield statement
-
-    # The loop's own test goes first, since the element need not exist if the loop never runs.
-    builder, copies = ir.Builder(loop.location), dict[ir.Value, ir.Value]()
-    wanted = dataflow.needed(rest, (v for a in cells for v in (a.base, a.index)))
-    addressing = tuple(s for s in rest if ir.result(s) in wanted)
-    (guard,) = dataflow.clone((ir.Block(loop.label, header + addressing, loop.location),), copies)
-    places = {
-        ir.Address(copies.get(a.base, a.base), copies.get(a.index, a.index), a.offset): cell
-        for a, cell in cells.items()
-    }
-    for address, cell in places.items():
-        builder.write(cell, builder.load(address, ir.scalar_type(cell)))
-    builder.emit(replace(loop, body=ir.rewrite(loop.body, use_cell)))
-    for address, cell in places.items():
-        builder.store(address, builder.read(cell))
-    return (ir.map_bodies(guard, lambda entry: entry + builder.finish()),)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.analysis.slices import ForwardSlice
 
 
 @dataclass
@@ -23,10 +24,10 @@ class Copy:
     labels: dict[ir.Label, ir.Label] = field(default_factory=dict)
 
 
-def variation(body: ir.Body, index: ir.Value, own: Sequence[ir.Variable]) -> dataflow.ForwardSlice:
+def variation(body: ir.Body, index: ir.Value, own: Sequence[ir.Variable]) -> ForwardSlice:
     """What may differ between iterations that differ in one index."""
     olds = [statement.result for statement in ir.walk(body) if isinstance(statement, ir.Atomic)]
-    return dataflow.ForwardSlice(body, [index, *own, *olds])
+    return ForwardSlice(body, [index, *own, *olds])
 
 
 def _is_effect(statement: ir.Statement) -> bool:

@@ -3,7 +3,6 @@
 This is a library for backends, not a plugin.
 """
 
-from ._collectives import SHARED_BARRIER
 from ._names import Names
 from ._predication import Lockstep, gains_from_subgroups, in_lockstep
 from ._printer import Printer
@@ -11,7 +10,6 @@ from ._storage import Storage, own_storage
 from ._text import Text, fill
 
 __all__ = [
-    "SHARED_BARRIER",
     "Lockstep",
     "Names",
     "Printer",

@@ -9,9 +9,6 @@ from collections.abc import Callable
 
 from gpubuild import ir
 
-SHARED_BARRIER = "warp_barrier"
-"""After `in_lockstep`, this operation is a barrier of the block that orders shared memory alone."""
-
 _UNSIGNED = {32: ir.U32, 64: ir.U64}
 
 
@@ -56,7 +53,7 @@ class Collectives:
         with b.when(b.apply("eq", self._thread, 0)):
             for slot in range(2):
                 b.store(ir.Address(self._votes, ir.const(ir.I32, slot)), 0)
-        b.perform(SHARED_BARRIER)
+        b.perform("shared_barrier")
 
     def anyone(self, present: ir.Value) -> ir.Value:
         """Whether any thread is present.
@@ -70,7 +67,7 @@ class Collectives:
         word = ir.Address(self._votes, b.convert(b.apply("and", number, 1), ir.I32))
         with b.when(present):
             b.store(word, number)
-        b.perform(SHARED_BARRIER)
+        b.perform("shared_barrier")
         return b.apply("eq", b.load(word), number)
 
     def emit(self, statement: ir.Apply, present: ir.Value) -> None:
@@ -93,7 +90,7 @@ class Collectives:
         if name == "block_sum":
             b.perform("barrier")
         elif self._warps_use_memory:
-            b.perform(SHARED_BARRIER)
+            b.perform("shared_barrier")
 
     def _put(self, value: ir.Value) -> None:
         b = self._b
@@ -102,7 +99,7 @@ class Collectives:
 
     def _offer(self, value: ir.Value) -> None:
         self._put(value)
-        self._b.perform(SHARED_BARRIER)
+        self._b.perform("shared_barrier")
 
     def _take(self, thread: ir.Value, scalar: ir.Scalar) -> ir.Value:
         b = self._b
@@ -137,7 +134,7 @@ class Collectives:
             after = b.apply("sub_nowrap", self._threads, self._thread)
             count = b.apply("shr", b.apply("add_nowrap", after, ir.WARP_SIZE - 1), 5)
             self._put(self._sum(value, self._thread, count, ir.WARP_SIZE))
-        b.perform(SHARED_BARRIER)
+        b.perform("shared_barrier")
         return self._sum(value, ir.const(ir.I32, 0), b.apply("min", self._threads, ir.WARP_SIZE))
 
     def _warp_sum(self, value: ir.Value) -> ir.Value:

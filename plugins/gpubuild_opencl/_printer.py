@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from gpubuild import ir
-from gpubuild_clike import SHARED_BARRIER, Printer, Text, fill
+from gpubuild_clike import Printer, Text, fill
 
 from ._functions import Functions
 from ._types import SPACES, UNSIGNED, VALUES, Types, literal, member_path, new_names
@@ -46,7 +46,7 @@ _ANY = {
     "address_bits": "(long)(size_t){0:a}",
     "dynamic_shared_bytes": "gb_dynamic_bytes",
     "barrier": f"barrier({_BOTH_MEMORIES})",
-    SHARED_BARRIER: "barrier(CLK_LOCAL_MEM_FENCE)",
+    "shared_barrier": "barrier(CLK_LOCAL_MEM_FENCE)",
     "fence_block": f"mem_fence({_BOTH_MEMORIES})",
     **{
         f"{name}.{axis}": f"(int){function}({number})"

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from gpubuild import ir
 from gpubuild.plugin import Artifact
 from gpubuild_clike import (
-    SHARED_BARRIER,
     Lockstep,
     Names,
     Storage,
@@ -44,7 +43,7 @@ def _source(target: str, lockstep: Lockstep, tables: Storage, grid: Storage) -> 
         "extensions": program.extensions,
         "exact": lockstep.kernel.exact and ir.F32 in program.scalars,
         "barriers": any(
-            isinstance(statement, ir.Apply) and statement.operation in ("barrier", SHARED_BARRIER)
+            isinstance(statement, ir.Apply) and statement.operation in ("barrier", "shared_barrier")
             for statement in ir.walk(lockstep.kernel.body)
         ),
         "grid_bytes": grid.size,

@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from gpubuild import ir
-from gpubuild_clike import SHARED_BARRIER, Names, Printer, Text, fill
+from gpubuild_clike import Names, Printer, Text, fill
 
 from ._library import integer_literal
 from ._regions import Region
@@ -51,7 +51,7 @@ _NATIVE_F32 = _NATIVE | {
 }
 _NULLARY = {
     "dynamic_shared_bytes": "gb_dynamic_bytes",
-    SHARED_BARRIER: "workgroupBarrier()",
+    "shared_barrier": "workgroupBarrier()",
     **{f"block_dim.{axis}": f"gb_block_{axis}" for axis in "xyz"},
     **{
         f"{name}.{axis}": f"gb_{name}.{axis}"

@@ -11,6 +11,7 @@ import numpy as np
 import gpubuild as gb
 from gpubuild import _forall
 from gpubuild.plugin import Context
+from gpubuild.plugin._target import CPU, GPU
 from gpubuild.testing import from_ir
 from gpubuild_python import gpubuild_frontends
 
@@ -28,7 +29,7 @@ def translated(function, checked=False, index=int):
 
 @functools.cache
 def lowered(function, on_gpu=True, **options):
-    return _forall.lower(translated(function, **options)[0], on_gpu)
+    return _forall.lower(translated(function, **options)[0], GPU if on_gpu else CPU)
 
 
 def reasons(function, **options):
@@ -46,8 +47,8 @@ def built(function, as_for_gpu, **options):
     kernel = from_ir(*(replace(k, name=k.name + suffix) for k in translated(function, **options)))
 
     def call(*arguments):
-        def chosen(variant, on_gpu):
-            return lower(variant, on_gpu or as_for_gpu)
+        def chosen(variant, target):
+            return lower(variant, GPU if as_for_gpu and not target.is_gpu else target)
 
         with mock.patch.object(_forall, "lower", chosen), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*(runs in order|runs in one thread)")

@@ -9,6 +9,7 @@ import pytest
 import gpubuild as gb
 from forall.building import assert_same, whole
 from gpubuild import _forall, ir
+from gpubuild.plugin._target import CPU
 from msil import dotnet
 
 
@@ -26,7 +27,7 @@ def kernels(request):
 
 
 def test_only_the_recurrence_runs_in_order(kernels):
-    lowered = {k.name: _forall.lower(k, False) for k in kernels.translation.kernels}
+    lowered = {k.name: _forall.lower(k, CPU) for k in kernels.translation.kernels}
     warned = {name: found.diagnostics for name, found in lowered.items() if found.diagnostics}
     assert list(warned) == ["Loops.Recurrence"], warned
     stages = lowered["Loops.Product"].stages

@@ -218,10 +218,11 @@ def test_captured_locals_are_reductions(device, kernels):
 @pytest.mark.parametrize("name", ["Dot", "Summary", "Product", "Histogram", "Centre"])
 def test_a_parallel_loop_stays_parallel(kernels, name):
     from gpubuild._forall import lower
+    from gpubuild.plugin import Target
 
     (kernel,) = kernels.variants(name)
     assert any(isinstance(statement, ir.Forall) for statement in ir.walk(kernel.body))
-    assert not lower(simplify(kernel), True).diagnostics
+    assert not lower(simplify(kernel), Target()).diagnostics
 
 
 @pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)

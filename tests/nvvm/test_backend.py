@@ -32,6 +32,8 @@ def every_operation(types):
         return ir.Address(arrays[scalar].slots[0], ir.const(ir.I32, next(places)))
 
     for name, operation in ir.OPERATIONS.items():
+        if name in ("yield", "shared_barrier"):  # Only other backends make these.
+            continue
         if operation.result is None:
             b.perform(name)
         elif "pointer" not in operation.operands:

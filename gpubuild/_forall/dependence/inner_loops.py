@@ -11,18 +11,22 @@ from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership, Polynomial
-from gpubuild.analysis.alias import Memory, changes, is_blind, is_owned, is_private
+from gpubuild.analysis.affine import Polynomial
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.loops import CountedLoop, counted_loop
+from gpubuild.analysis.slices import ForwardSlice
+from gpubuild.transforms.cloning import substitute
+from gpubuild.transforms.licm import with_reads_first
 
 from .. import nests
+from ..arrays import KernelArrays, is_blind, is_owned, is_private
+from ..ownership import Ownership
 
 _MAX_REPEATED = 24
 """The most statements before an inner loop that each of its rounds may repeat."""
 
 
-def _start(
-    counting: dataflow.CountedLoop, body: ir.Body, value: ir.Value | None
-) -> ir.Value | None:
+def _start(counting: CountedLoop, body: ir.Body, value: ir.Value | None) -> ir.Value | None:
     """What a loop's variable holds as the loop starts, if that is plain. It holds `value` now."""
     for statement in body:
         if statement is counting.loop:
@@ -38,10 +42,10 @@ def _start(
 
 
 def as_forall(
-    loop: ir.Statement, outer: ir.Forall, memory: Memory
+    loop: ir.Statement, outer: ir.Forall, memory: KernelArrays
 ) -> tuple[ir.Body, ir.Forall] | None:
     """A long loop that counts up from a constant, as the code for its extent and a `Forall`."""
-    counting = dataflow.counting(loop)
+    counting = counted_loop(loop)
     if not (counting and (step := counting.step)) or not ir.scalar_type(counting.counter).is_signed:
         return None
     start, bound = _start(counting, outer.body, None), counting.bound
@@ -51,7 +55,7 @@ def as_forall(
         or (isinstance(bound, ir.Const) and bound.value < ir.WARP_SIZE)
     ):
         return None
-    varying = dataflow.ForwardSlice(counting.header, [counting.counter]).values
+    varying = ForwardSlice(counting.header, [counting.counter]).values
     setup, inside = ir.Builder(loop.location), ir.Builder(loop.location)
     setup.emit(*(s for s in counting.header if ir.result(s) not in varying))
     if start.value:
@@ -62,15 +66,15 @@ def as_forall(
         *(s for s in counting.header[1:] if ir.result(s) in varying),
         *(s for s in counting.rest if s is not step),
     )
-    reads, work = dataflow.with_reads_first(work)
+    reads, work = with_reads_first(work)
     setup.emit(*reads)
-    body = inside.finish() + dataflow.substitute(work, {counting.counter: counter})
+    body = inside.finish() + substitute(work, {counting.counter: counter})
     made = setup.finish(), ir.Forall(ir.Label(), (index,), (bound,), body, loop.location)
     memory.definitions |= ir.definitions(made[0])
     return made
 
 
-def is_independent(loop: ir.Forall, memory: Memory) -> bool:
+def is_independent(loop: ir.Forall, memory: KernelArrays) -> bool:
     """Whether it is proved that no iteration's accesses depend on another's."""
     owners, touching = Ownership(loop, memory.definitions), ir.accesses(loop.body)
     return (
@@ -85,7 +89,7 @@ def is_independent(loop: ir.Forall, memory: Memory) -> bool:
     )
 
 
-def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: Memory) -> bool:
+def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> bool:
     """Whether an access is adjacent along an inner loop, and far apart along the outer."""
     subscripts = Ownership(inner, memory.definitions | ir.definitions(outer.body)).subscripts
     for access in ir.accesses(inner.body):
@@ -100,7 +104,7 @@ def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: Memory) -> bool:
     return False
 
 
-def leaps(inner: ir.Forall, memory: Memory) -> bool:
+def leaps(inner: ir.Forall, memory: KernelArrays) -> bool:
     """Whether an access moves far from one round of a loop to the next, as down a column."""
     subscripts, (index,) = Ownership(inner, memory.definitions).subscripts, inner.indices
     strides = (subscripts.of(a.address.index).coefficient(index) for a in ir.accesses(inner.body))
@@ -108,7 +112,7 @@ def leaps(inner: ir.Forall, memory: Memory) -> bool:
 
 
 def with_row_index(
-    loop: ir.Forall, read_outside: Collection[ir.Variable], memory: Memory
+    loop: ir.Forall, read_outside: Collection[ir.Variable], memory: KernelArrays
 ) -> tuple[ir.Body, ir.Forall] | None:
     """A loop that ends in a walk along a row, with one more index; and the code before it."""
     if not loop.body or not (found := as_forall(last := loop.body[-1], loop, memory)):

@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership
-from gpubuild.analysis.alias import Memory, changes, is_owned
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.slices import ForwardSlice, backward_slice
+from gpubuild.transforms.cloning import clone, with_bodies
 from gpubuild.transforms.cse import equal_values
+from gpubuild.transforms.dead_code import eliminate_dead_code
 
+from ..arrays import KernelArrays, is_owned
+from ..ownership import Ownership
 from ..reductions.accumulations import accumulation_kind
 from ..reductions.kinds import combine, identity, widened
 
@@ -32,7 +36,7 @@ class _Update:
     operand: ir.Value
 
 
-def make_atomic(loop: ir.Forall, memory: Memory) -> tuple[ir.Forall, dict[ir.Temp, str]]:
+def make_atomic(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Forall, dict[ir.Temp, str]]:
     """The loop, with each update that it does not own made indivisible, and the updates' kinds.
 
     Those are found by the results of the new atomic operations. Updates of one kind commute.
@@ -75,13 +79,12 @@ def make_atomic(loop: ir.Forall, memory: Memory) -> tuple[ir.Forall, dict[ir.Tem
             if isinstance(statement, ir.Load) and not statement.volatile:
                 loads = [*loads, statement]
             entry = ([], ()) if isinstance(statement, ir.Loop) else (loads, before)
-            yield dataflow.with_bodies(
-                statement, [visit(part, *entry) for part in ir.bodies(statement)]
-            )
+            yield with_bodies(statement, [visit(part, *entry) for part in ir.bodies(statement)])
             for change in changes((statement,)):
                 loads = [load for load in loads if not memory.shares_array(load, change)]
 
-    return replace(loop, body=dataflow.without_unused(tuple(visit(loop.body, [], ())))), kinds
+    body = tuple(visit(loop.body, [], ()))
+    return replace(loop, body=eliminate_dead_code(body, dataflow.writes(body))), kinds
 
 
 def _lone_store(statement: ir.Statement) -> ir.Store | None:
@@ -100,7 +103,7 @@ def _match(
 ) -> _Update | None:
     if load.address != store.address or load.result.type is not store.value.type:
         return None
-    derived = dataflow.ForwardSlice(loop.body, [load.result]).values
+    derived = ForwardSlice(loop.body, [load.result]).values
     new, extra = store.value, list[ir.Statement]()
     if isinstance(statement, ir.If):
         if new in derived or statement.condition not in derived:
@@ -142,12 +145,14 @@ def _match(
         return None
     if ir.accessed_type(store) is plain(operand).type is ir.F16:
         operand = plain(operand)
-    wanted = dataflow.needed((*loop.body, *extra), [new]) & derived
+    wanted = backward_slice((*loop.body, *extra), [new]) & derived
     steps = tuple(s for temp, s in definitions.items() if temp in wanted and ir.is_pure(s))
     return _Update(load, steps, new, name, operand)
 
 
-def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Body, _Update] | None:
+def _in_steps(
+    store: ir.Store, earlier: ir.Body, memory: KernelArrays
+) -> tuple[ir.Body, _Update] | None:
     """An update such as `a[k] = a[k] + u - v` as one step, and the code for its operand."""
     element, same = ir.accessed_type(store), equal_values(earlier, memory)
 
@@ -162,7 +167,7 @@ def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Bod
     olds = [
         s.result for s in ir.accesses(recent) if isinstance(s, ir.Load) and place(s) == place(store)
     ]
-    influence = dataflow.ForwardSlice(recent, olds)
+    influence = ForwardSlice(recent, olds)
     if store.value not in influence.values or element is ir.BOOL:
         return None
     wanted, steps = set[dataflow.Holder]([store.value]), list[ir.Statement]()
@@ -185,7 +190,7 @@ def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Bod
     if (
         dataflow.holds(body, (ir.Store, ir.Atomic, ir.Print, ir.Loop))
         or ir.escapes(body)
-        or list(dataflow.exposed(body)) != [total]
+        or list(dataflow.upward_exposed(body)) != [total]
         or any(memory.may_alias(load, w) for load in ir.accesses(body) for w in written)
         or not (kind := accumulation_kind(body, total))
     ):
@@ -203,7 +208,7 @@ def _in_steps(store: ir.Store, earlier: ir.Body, memory: Memory) -> tuple[ir.Bod
 
     builder, step = ir.Builder(store.location), ir.Builder(store.location)
     builder.write(own[total], identity(kind, element))
-    builder.emit(*dataflow.clone(ir.rewrite(body, renamed), {}))
+    builder.emit(*clone(ir.rewrite(body, renamed), {}))
     operand, load = (
         builder.read(own[total]),
         ir.Load(ir.Temp(element), store.address, store.location),
@@ -258,7 +263,7 @@ def _compare_and_swap(builder: ir.Builder, update: _Update) -> None:
     with builder.loop() as label:
         old = builder.read(seen)
         copies: dict[ir.Value, ir.Value] = {update.load.result: old}
-        builder.emit(*dataflow.clone(update.steps, copies))
+        builder.emit(*clone(update.steps, copies))
         with builder.when(same(copies[update.new], old)):
             builder.leave(label)
         found = builder.atomic("cas", address, old, copies[update.new])

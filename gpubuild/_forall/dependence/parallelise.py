@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import Memory
-from gpubuild.plugin import Diagnostic
-from gpubuild.transforms.cse import keep_in_registers, share_loads
+from gpubuild.plugin import Diagnostic, Target
+from gpubuild.transforms.cloning import clone
+from gpubuild.transforms.cse import share_loads
+from gpubuild.transforms.licm import with_reads_first
+from gpubuild.transforms.scalar_replacement import keep_in_registers
 
 from .. import nests
+from ..arrays import KernelArrays
 from ..reductions.keys import recognise
 from ..reductions.kinds import Reduction
 from ..reductions.recognition import Carried, NeedsOrder
@@ -47,10 +50,10 @@ class _InOrder(Exception):
 class Analysis:
     """A kernel's body in which every `Forall` that is left is one of `loops`."""
 
-    def __init__(self, kernel: ir.Kernel, memory: Memory, on_gpu: bool) -> None:
+    def __init__(self, kernel: ir.Kernel, memory: KernelArrays, target: Target) -> None:
         self.loops: dict[ir.Label, ParallelLoop] = {}
         self.warnings: list[Diagnostic] = []
-        self._kernel, self._memory, self._on_gpu = kernel, memory, on_gpu
+        self._kernel, self._memory, self._target = kernel, memory, target
         self._reads = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Read)]
         self.body = self._body(kernel.body)
 
@@ -90,7 +93,7 @@ class Analysis:
         if jumps := ir.escapes(body):
             raise _InOrder(warnings.leaves_early(jumps[0], body))
 
-        fixed, body = dataflow.with_reads_first(body)
+        fixed, body = with_reads_first(body)
         body = share_loads(body, memory, unwritten_only=True)
 
         plain = replace(loop, body=body)
@@ -139,14 +142,14 @@ class Analysis:
         ):
             return made
         for axis in reversed(range(rank)):
-            (other,) = dataflow.clone((nests.folded(plain, axis),), {})
+            (other,) = clone((nests.folded(plain, axis),), {})
             assert isinstance(other, ir.Forall)
             # Flags that iterations still share are set without an atomic operation.
             other, _ = make_atomic(other, self._memory)
             if _has_atomics(other.body):
                 continue
             self._memory.definitions |= ir.definitions((other,))
-            is_adjacent = self._on_gpu and axis < rank - 1
+            is_adjacent = self._target.is_gpu and axis < rank - 1
             least = _ENOUGH_TO_FOLD_ADJACENT if is_adjacent else _ENOUGH_TO_FOLD
             builder = ir.Builder(plain.location)
             enough = builder.apply("ge", nests.capped_product(builder, other.extents), least)

@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership
-from gpubuild.analysis.alias import Memory, changes, fields_overlap, is_owned
+from gpubuild.analysis.alias import changes, fields_overlap
+from gpubuild.analysis.slices import without_checks
 
+from ..arrays import KernelArrays, is_owned
+from ..ownership import Ownership
 from ..sampling import COMPARISONS, Sampler, Samples
 
 _SIZE = 100_002
@@ -79,7 +80,7 @@ class _Addresses(Sampler):
     """One run of a loop's integer arithmetic."""
 
     def __init__(
-        self, loop: ir.Forall, kernel: ir.Kernel, memory: Memory, choice: Callable[[int], int]
+        self, loop: ir.Forall, kernel: ir.Kernel, memory: KernelArrays, choice: Callable[[int], int]
     ) -> None:
         super().__init__(1)
         self._definitions, self._choice, self._given = memory.definitions, choice, 0
@@ -183,13 +184,13 @@ class _Addresses(Sampler):
 
 
 def find_conflict(
-    loop: ir.Forall, kinds: Mapping[ir.Temp, str], kernel: ir.Kernel, memory: Memory
+    loop: ir.Forall, kinds: Mapping[ir.Temp, str], kernel: ir.Kernel, memory: KernelArrays
 ) -> Conflict | None:
     """Two accesses that make the loop's iterations depend on each other, if any are found.
 
     `kinds` are those of `make_atomic`. The author's own atomic operations may have any order.
     """
-    owners, essential = Ownership(loop, memory.definitions), dataflow.essential(loop.body)
+    owners, essential = Ownership(loop, memory.definitions), without_checks(loop.body)
     touching = [
         access
         for access in ir.accesses(loop.body)

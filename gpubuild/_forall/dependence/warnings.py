@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import Memory
 from gpubuild.plugin import Diagnostic
 
+from ..arrays import KernelArrays
 from ..reductions.recognition import Carried, NeedsOrder
 from .races import Conflict
 
@@ -56,7 +56,7 @@ def is_checked(checked: NeedsOrder) -> Diagnostic:
     return _warning(reason, checked.location, remedy)
 
 
-def conflicts(conflict: Conflict, memory: Memory) -> Diagnostic:
+def conflicts(conflict: Conflict, memory: KernelArrays) -> Diagnostic:
     base = conflict.write.address.base
     names = [v.name for v in (base, *memory.roots(base)) if not isinstance(v, ir.Const) and v.name]
     array = f"`{names[0]}`" if names else "an array"

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.transforms.cloning import substitute
 
 
 def with_buffers(
@@ -57,7 +58,7 @@ def with_buffers(
             statement = replace(statement, result=temps[statement.result])
         yield statement
 
-    body = dataflow.substitute(ir.rewrite(kernel.body, retype), dict(temps.items()))
+    body = substitute(ir.rewrite(kernel.body, retype), dict(temps.items()))
     sizes = {temps[allocation]: max(allocation.size, 1) for allocation in lasting}
     # As values, and not arrays, they are known to overlap nothing.
     added = (

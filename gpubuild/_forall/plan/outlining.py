@@ -9,6 +9,7 @@ from typing import Any
 from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.transforms import simplify
+from gpubuild.transforms.cloning import substitute
 
 from .. import words
 from ..schedules.selection import WIDE_BYTES
@@ -84,7 +85,7 @@ class Linker:
         body = simplify(replace(self._kernel, body=builder.finish(), results=())).body
 
         builder, loaded = ir.Builder(stage.location), dict[ir.Value, ir.Value]()
-        inputs: list[dataflow.Holder] = [*dataflow.free_temps(body), *dataflow.exposed(body)]
+        inputs: list[dataflow.Holder] = [*dataflow.free_temps(body), *dataflow.upward_exposed(body)]
         for holder in inputs:
             if holder in self._on_device:
                 at = ir.const(ir.I32, self._place(holder, stage.location))
@@ -93,7 +94,7 @@ class Linker:
                     builder.write(holder, value)
                 else:
                     loaded[holder] = value
-        return builder.finish() + dataflow.substitute(body, loaded)
+        return builder.finish() + substitute(body, loaded)
 
     def _kernel_of(self, stage: Stage, body: ir.Body, number: int) -> ir.Kernel:
         arguments, parameters = dataflow.free_temps(body), []
@@ -118,12 +119,12 @@ class Linker:
                 stage.occupancy.threads,
                 stage.occupancy.blocks,
             ]
-        origin: dict[str, Any] = {"scheduled": True}
+        non_temporal = None
         numbers: dict[ir.Value, int] = {temp: k for k, temp in enumerate(arguments)}
         if stage.streams and stage.streams[0] in numbers:
             condition, arrays = stage.streams
             outputs = [numbers[array] for array in arrays if array in numbers]
-            origin["streams"] = {"if": numbers[condition], "to": outputs}
+            non_temporal = ir.NonTemporal(numbers[condition], tuple(outputs))
         return replace(
             self._kernel,
             parameters=tuple(parameters),
@@ -131,5 +132,5 @@ class Linker:
             results=(),
             returns_tuple=False,
             block=fixed,
-            origin=origin,
+            hints=ir.Hints(is_scheduled=True, non_temporal=non_temporal),
         )

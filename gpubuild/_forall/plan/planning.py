@@ -9,8 +9,11 @@ from typing import Any
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import Memory, changes
+from gpubuild.analysis.alias import changes
+from gpubuild.plugin import Target
+from gpubuild.transforms.cloning import clone
 
+from ..arrays import KernelArrays
 from ..dependence.parallelise import ParallelLoop
 from ..reductions.partials import Partials
 from ..schedules import selection
@@ -32,10 +35,10 @@ class Planner:
         self,
         kernel: ir.Kernel,
         loops: Mapping[ir.Label, ParallelLoop],
-        memory: Memory,
-        on_gpu: bool,
+        memory: KernelArrays,
+        target: Target,
     ) -> None:
-        self._kernel, self._loops, self._memory, self._on_gpu = kernel, loops, memory, on_gpu
+        self._kernel, self._loops, self._memory, self._target = kernel, loops, memory, target
         body = with_one_return(kernel.body, kernel)
         self._placement = Placement(body, loops)
         self._on_device = self._placement.on_device
@@ -194,7 +197,7 @@ class Planner:
         if not self._can_wait_for(loop.nest):
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
-        schedules = selection.choose(loop, self._memory, self._on_gpu)
+        schedules = selection.choose(loop, self._memory, self._target)
         schedules = [s for s in schedules if self._on_device.isdisjoint(s.tested)]
         host, stages = ir.Builder(location), []
         is_left: ir.Value = ir.TRUE
@@ -212,9 +215,7 @@ class Planner:
             if loop.reductions:
                 count = reduce(lambda a, b: host.apply("mul", a, b), extents)
                 blocks = host.apply("add", blocks, count)
-            body = dataflow.clone(
-                (*self._waiting, *Tiling(grid).threads(self._memory, partials)), {}
-            )
+            body = clone((*self._waiting, *Tiling(grid).threads(self._memory, partials)), {})
             asked = None if keeps_grid else occupancy
             stages.append(
                 Stage(body, location, grid.block, extents, schedule.aligned, asked, grid.streams)

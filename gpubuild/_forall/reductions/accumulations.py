@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
+from gpubuild.analysis.slices import ForwardSlice, without_checks
 
 # For each operation: the reduction that it belongs to, and the operands that may hold the total.
 _STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
@@ -24,7 +24,7 @@ _STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
 
 def accumulation_kind(body: ir.Body, variable: ir.Variable) -> str | None:
     """The one operation by which a body takes other values into a variable, checks aside."""
-    influence, essential = dataflow.ForwardSlice(body, [variable]), dataflow.essential(body)
+    influence, essential = ForwardSlice(body, [variable]), without_checks(body)
     scalar = ir.scalar_type(variable)
     kinds = set()
     for statement in filter(influence.reaches, ir.walk(body)):

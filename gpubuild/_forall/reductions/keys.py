@@ -12,16 +12,20 @@ from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership
-from gpubuild.analysis.alias import Memory, changes
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.slices import backward_slice
+from gpubuild.transforms.cloning import clone
+from gpubuild.transforms.dead_code import eliminate_dead_code
 
+from ..arrays import KernelArrays
 from ..nests import capped_product
+from ..ownership import Ownership
 from ..sampling import COMPARISONS
 from .recognition import Carried, NeedsOrder, Recogniser
 
 
 def recognise(
-    loop: ir.Forall, read_outside: Collection[ir.Variable], memory: Memory
+    loop: ir.Forall, read_outside: Collection[ir.Variable], memory: KernelArrays
 ) -> tuple[ir.Body, Recogniser]:
     """A loop's reductions, after the code that starts any keys that they need."""
     try:
@@ -38,7 +42,7 @@ def recognise(
 
 
 def _with_key(
-    loop: ir.Forall, variable: ir.Variable, memory: Memory
+    loop: ir.Forall, variable: ir.Variable, memory: KernelArrays
 ) -> tuple[ir.Body, ir.Forall] | None:
     """The code that sets the new variable, and the loop that keeps it; if there is just one key."""
     reads = [s for s in ir.walk(loop.body) if isinstance(s, ir.Read) and s.variable is variable]
@@ -54,7 +58,7 @@ def _with_key(
 
     def key_for(builder: ir.Builder, value: ir.Value) -> ir.Value:
         copies: dict[ir.Value, ir.Value] = {read.result: value}
-        builder.emit(*dataflow.clone(steps, copies))
+        builder.emit(*clone(steps, copies))
         return copies[key]
 
     def key_at(builder: ir.Builder, value: ir.Value) -> ir.Value:
@@ -63,7 +67,7 @@ def _with_key(
         return known.get(value) or key_for(builder, value)
 
     # In `where = i if hit else where`, the running value passes through a second variable.
-    exposed, known = dataflow.exposed(loop.body), dict[ir.Value, ir.Value]()
+    exposed, known = dataflow.upward_exposed(loop.body), dict[ir.Value, ir.Value]()
     shadows = {
         s.variable: replace(kept)
         for s in ir.walk(loop.body)
@@ -92,11 +96,16 @@ def _with_key(
     with before.when(runs):
         before.write(kept, key_for(before, before.read(variable)))
     return before.finish(), replace(
-        loop, body=dataflow.without_unused(ir.rewrite(loop.body, change))
+        loop,
+        body=eliminate_dead_code(
+            ir.rewrite(loop.body, change), [kept, *dataflow.writes(loop.body)]
+        ),
     )
 
 
-def _key_of(running: ir.Temp, loop: ir.Forall, memory: Memory) -> tuple[ir.Temp, ir.Body] | None:
+def _key_of(
+    running: ir.Temp, loop: ir.Forall, memory: KernelArrays
+) -> tuple[ir.Temp, ir.Body] | None:
     """The one function of a running value alone that a loop uses, and the steps that give it."""
     varying, written = Ownership(loop, memory.definitions).varying, changes(loop.body)
     derived: set[ir.Value] = {running}
@@ -120,7 +129,7 @@ def _key_of(running: ir.Temp, loop: ir.Forall, memory: Memory) -> tuple[ir.Temp,
             used |= {value: None for value in operands if value in derived and value is not running}
     if len(used) != 1 or not isinstance(key := next(iter(used)), ir.Temp):
         return None
-    wanted = dataflow.needed(loop.body, [key, *(v for check in checks for v in ir.operands(check))])
+    wanted = backward_slice(loop.body, [key, *(v for check in checks for v in ir.operands(check))])
     steps = tuple(
         s
         for s in ir.walk(loop.body)

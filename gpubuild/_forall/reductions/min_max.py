@@ -17,6 +17,7 @@ import numpy as np
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.analysis.slices import ForwardSlice, backward_slice
 
 from ..sampling import COMPARISONS, Sampler, Samples
 
@@ -72,10 +73,10 @@ def find_policy(
     same: Mapping[ir.Value, ir.Value],
 ) -> Policy | None:
     """The extreme that `leader` keeps, if the companions change exactly when it takes a value."""
-    influence = dataflow.ForwardSlice(body, [leader, *companions])
+    influence = ForwardSlice(body, [leader, *companions])
     policies = [policy for policy in _POLICIES if not (companions and policy.nan == "replaces")]
     for region in _regions(body, influence):
-        if region is None or not {leader, *companions}.issuperset(dataflow.exposed(region)):
+        if region is None or not {leader, *companions}.issuperset(dataflow.upward_exposed(region)):
             return None
         policies = _Trial(region, leader, companions, influence, definitions, same).passed(policies)
         if not policies:
@@ -83,7 +84,7 @@ def find_policy(
     return policies[0]
 
 
-def _regions(body: ir.Body, influence: dataflow.ForwardSlice) -> Iterator[ir.Body | None]:
+def _regions(body: ir.Body, influence: ForwardSlice) -> Iterator[ir.Body | None]:
     """The pieces between inner loops, less what has no bearing. Each must be a whole update."""
 
     def bears(statement: ir.Statement) -> bool:
@@ -125,7 +126,7 @@ class _Trial(Sampler):
         region: ir.Body,
         leader: ir.Variable,
         companions: Sequence[ir.Variable],
-        influence: dataflow.ForwardSlice,
+        influence: ForwardSlice,
         definitions: Mapping[ir.Value, ir.Statement],
         same: Mapping[ir.Value, ir.Value],
     ) -> None:
@@ -145,7 +146,7 @@ class _Trial(Sampler):
         """Conditions on the state that are not about order, which must make no difference."""
         statements = [s for s in statements if ir.result(s) not in self._sign_tests]
         compared = [v for s in comparisons if s.result not in self._sign_tests for v in s.operands]
-        ordered = dataflow.needed(tuple(statements), [leader, *compared])
+        ordered = backward_slice(tuple(statements), [leader, *compared])
         given = [v for s in statements for v in ir.operands(s) if v not in influence.values]
         self._candidates = list(
             {self._source(v): None for v in given if v in ordered and not self._is_fixed(v)}

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import Memory
+from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.cse import equal_values
 
+from ..arrays import KernelArrays
 from . import checked as _checked
 from .accumulations import accumulation_kind
 from .kinds import Accumulation, Choice, Reduction
@@ -42,7 +43,7 @@ class NeedsOrder(Exception):
 
 def _with_own_copies(body: ir.Body, read_outside: Collection[ir.Variable]) -> ir.Body:
     """A body that only writes the variables which it sets anew and leaves for later code."""
-    exposed = dataflow.exposed(body)
+    exposed = dataflow.upward_exposed(body)
     read = (s.variable for s in ir.walk(body) if isinstance(s, ir.Read))
     copies = {v: replace(v) for v in read if v in read_outside and v not in exposed}
 
@@ -63,7 +64,7 @@ class Recogniser:
         self,
         loop: ir.Forall,
         read_outside: Collection[ir.Variable],
-        memory: Memory,
+        memory: KernelArrays,
     ) -> None:
         loop = replace(loop, body=_with_own_copies(loop.body, read_outside))
         self.body = loop.body
@@ -72,7 +73,7 @@ class Recogniser:
         """What must run ahead of the loop."""
         self._loop, self._memory = loop, memory
         self._definitions = {**memory.definitions, **ir.definitions(loop.body)}
-        written, exposed = dataflow.writes(loop.body), dataflow.exposed(loop.body)
+        written, exposed = dataflow.writes(loop.body), dataflow.upward_exposed(loop.body)
         self._lasting = [v for v in written if v in exposed or v in read_outside]
         left = list(self._lasting)
         for recognise in (self._accumulation, self._extreme, self._last):
@@ -91,12 +92,12 @@ class Recogniser:
                 location = exposed[variable].location
             raise Carried(variable, location, variable in exposed, left)
 
-    def _flow_of(self, variable: ir.Variable) -> tuple[dataflow.ForwardSlice, list[ir.Statement]]:
+    def _flow_of(self, variable: ir.Variable) -> tuple[ForwardSlice, list[ir.Statement]]:
         """Where a variable's value goes, and the statements that work with it."""
-        influence = dataflow.ForwardSlice(self._loop.body, [variable])
+        influence = ForwardSlice(self._loop.body, [variable])
         return influence, [s for s in ir.walk(self._loop.body) if influence.reaches(s)]
 
-    def _members(self, influence: dataflow.ForwardSlice) -> list[ir.Variable]:
+    def _members(self, influence: ForwardSlice) -> list[ir.Variable]:
         return [variable for variable in self._lasting if variable in influence.values]
 
     def _accumulation(self, variable: ir.Variable, left: list[ir.Variable]) -> list[ir.Variable]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership
-from gpubuild.analysis.alias import Memory, is_blind, is_private
+from gpubuild.analysis.slices import backward_slice
+from gpubuild.transforms.cloning import clone
 
+from ..arrays import KernelArrays, is_blind, is_private
+from ..ownership import Ownership
 from .kinds import combine, identity, widened
 
 
-def gather_totals(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall, ir.Body]:
+def gather_totals(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall, ir.Body]:
     """The loop with a variable for each such element, and the code before and after it."""
     owners = Ownership(loop, memory.definitions)
     before, after = ir.Builder(loop.location), ir.Builder(loop.location)
@@ -35,10 +36,10 @@ def gather_totals(loop: ir.Forall, memory: Memory) -> tuple[ir.Body, ir.Forall, 
         after.location, value = statement.location, after.read(total)
         # The element need not exist if no iteration came to it.
         with after.when(after.apply("ne", value, nothing)):
-            wanted = dataflow.needed(loop.body, ir.operands(statement)[:2])
+            wanted = backward_slice(loop.body, ir.operands(statement)[:2])
             addressing = tuple(s for s in ir.walk(loop.body) if ir.result(s) in wanted)
             last = replace(statement, operands=(after.convert(value, element),))
-            after.emit(*dataflow.clone((*addressing, last), {}))
+            after.emit(*clone((*addressing, last), {}))
         return inside.finish()
 
     body = ir.rewrite(loop.body, gather)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.transforms.cloning import substitute
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def flatten(loop: ir.Forall) -> Flattening | None:
                 equal[extent, loop.extents[k + 1]] = None
     body = ir.rewrite(loop.body, lambda s: () if ir.result(s) in counts else (s,))
     index = ir.Temp(scalar, "element")
-    body = dataflow.substitute(body, {temp: index for temp, k in counts.items() if k == len(later)})
+    body = substitute(body, {temp: index for temp, k in counts.items() if k == len(later)})
     if not equal or not {*counts, *later}.isdisjoint(dataflow.free_temps(body)):
         return None
     nest = replace(loop, indices=(index,), extents=(ir.Temp(scalar),), body=body)

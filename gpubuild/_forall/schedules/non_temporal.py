@@ -9,8 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Polynomial, Subscripts
+from gpubuild.analysis.slices import backward_slice
+from gpubuild.transforms.cloning import clone
 
 LARGE_BYTES = 32 << 20
 """An output of this size has left the caches before anything reads it."""
@@ -46,7 +47,7 @@ class Outputs:
     def lead(self, builder: ir.Builder, phase: ir.Value, row: dict[ir.Value, ir.Value]) -> ir.Value:
         """How many elements a row starts past a line, as an I32. `row` has the other indices."""
         values = {**row, self.index: ir.const(ir.scalar_type(self.index), 0)}
-        builder.emit(*dataflow.clone(self.addressing, values))
+        builder.emit(*clone(self.addressing, values))
         first = self.stores[0].address.index
         start = builder.apply("add", phase, builder.convert(values.get(first, first), ir.I32))
         return builder.apply("and", start, min(_LINE_BYTES // self.size, ir.WARP_SIZE) - 1)
@@ -64,10 +65,10 @@ def find_outputs(body: ir.Body, index: ir.Temp, subscripts: Subscripts) -> Outpu
         and base not in inner
         and base.type == ir.Pointer(ir.accessed_type(store), ir.Space.GLOBAL)
         and subscripts.of(store.address.index).coefficient(index) == Polynomial.of(1)
-        and opaque.isdisjoint(dataflow.needed(pure, [store.address.index]))
+        and opaque.isdisjoint(backward_slice(pure, [store.address.index]))
         and all(other is store for other in ir.accesses(body) if other.address.base is base)
     )
     if not stores:
         return None
-    wanted = dataflow.needed(pure, [stores[0].address.index])
+    wanted = backward_slice(pure, [stores[0].address.index])
     return Outputs(stores, index, tuple(s for s in pure if ir.result(s) in wanted))

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
-from gpubuild.analysis.alias import Memory, is_blind
 
+from ..arrays import KernelArrays, is_blind
 from ..reductions.kinds import identity
 
 
@@ -28,7 +28,7 @@ class Tally:
         return total
 
 
-def find_tallies(body: ir.Body, memory: Memory, room: int) -> tuple[Tally, ...]:
+def find_tallies(body: ir.Body, memory: KernelArrays, room: int) -> tuple[Tally, ...]:
     """The arrays of a loop that can be copied, with equal shares of `room` bytes."""
     updates = {
         access.address.base: access

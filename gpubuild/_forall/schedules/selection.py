@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
-from gpubuild.analysis.alias import Memory
+from gpubuild.plugin import Target
 
+from ..arrays import KernelArrays
 from ..dependence.parallelise import ParallelLoop
 from ..reductions.partials import GPU_BLOCK
 from .collapse import Flattening, flatten
@@ -83,12 +84,12 @@ class Schedule:
         return self.run * self.repeats * self.rows
 
 
-def choose(loop: ParallelLoop, memory: Memory, on_gpu: bool) -> list[Schedule]:
+def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Schedule]:
     """The schedules to compile. A launch uses the first whose conditions hold, or the last."""
-    traits = Traits(loop, memory)
+    traits, on_gpu = Traits(loop, memory), target.is_gpu
     schedules = _for_gpu(traits) if on_gpu else _for_cpu(traits)
     if traits.is_short and (flattening := flatten(loop.nest)):
-        flat = choose(replace(loop, nest=flattening.nest), memory, on_gpu)
+        flat = choose(replace(loop, nest=flattening.nest), memory, target)
         return [*(replace(schedule, flattening=flattening) for schedule in flat), schedules[-1]]
     if traits.can_copy and (team := for_team(loop, memory)):
         body, length = team

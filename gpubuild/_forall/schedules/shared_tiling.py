@@ -12,8 +12,14 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership, Polynomial
-from gpubuild.analysis.alias import Memory, changes
+from gpubuild.analysis.affine import Polynomial
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.loops import CountedLoop, counted_loop
+from gpubuild.analysis.slices import ForwardSlice, backward_slice
+from gpubuild.transforms.cloning import clone
+
+from ..arrays import KernelArrays
+from ..ownership import Ownership
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Side:
 class Staging:
     """An inner loop that all threads run alike, and its panels."""
 
-    counting: dataflow.CountedLoop
+    counting: CountedLoop
     panels: tuple[_Panel, ...]
     chunk: int = 0
 
@@ -91,7 +97,7 @@ class Staging:
         scalar = ir.scalar_type(counting.counter)
         # The bound may be computed inside the loop.
         copies: dict[ir.Value, ir.Value] = {}
-        builder.emit(*dataflow.clone(counting.header, copies))
+        builder.emit(*clone(counting.header, copies))
         bound = copies.get(counting.bound, counting.bound)
 
         def has_chunk(first: ir.Value) -> ir.Value:
@@ -120,7 +126,7 @@ class Staging:
                 with builder.count(ir.const(ir.I32, chunk), "round") as step:
                     counter = builder.apply("add", first, builder.convert(step, scalar))
                     rest = _redirected(counting.header[1:] + counting.rest, parts, step)
-                    builder.emit(*dataflow.clone(rest, {counting.counter: counter}))
+                    builder.emit(*clone(rest, {counting.counter: counter}))
                 builder.perform(barrier)
                 builder.write(counting.variable, following)
                 with builder.when(builder.apply("not", goes_on)):
@@ -178,7 +184,7 @@ class _Part:
                 "add", first, builder.convert(step, ir.scalar_type(first))
             ),
         }
-        builder.emit(*dataflow.clone((*self._panel.addressing, self.load), values))
+        builder.emit(*clone((*self._panel.addressing, self.load), values))
         return values[self.load.result]
 
     def copy(self, first: ir.Value) -> None:
@@ -215,7 +221,7 @@ def _redirected(body: ir.Body, parts: Sequence[_Part], step: ir.Value) -> ir.Bod
 
 
 def find_stagings(
-    nest: ir.Forall, indices: Sequence[ir.Temp], own: Sequence[ir.Variable], memory: Memory
+    nest: ir.Forall, indices: Sequence[ir.Temp], own: Sequence[ir.Variable], memory: KernelArrays
 ) -> Iterator[Staging]:
     """The inner loops that all of a tile runs alike. `indices` run along x, and perhaps along y.
 
@@ -223,9 +229,9 @@ def find_stagings(
     """
     body, subscripts = nest.body, Ownership(nest, memory.definitions).subscripts
     definitions, written = ir.definitions(body), changes(body)
-    influences = [dataflow.ForwardSlice(body, [index]).values for index in indices]
-    either = dataflow.ForwardSlice(body, [*indices, *own])
-    for counting in filter(None, map(dataflow.counting, ir.walk(body))):
+    influences = [ForwardSlice(body, [index]).values for index in indices]
+    either = ForwardSlice(body, [*indices, *own])
+    for counting in filter(None, map(counted_loop, ir.walk(body))):
         differs = (
             either.controls(counting.loop) or {counting.counter, counting.bound} & either.values
         )
@@ -237,7 +243,7 @@ def find_stagings(
                 continue
             reached = [load.result in influence for influence in influences]
             pure = tuple(filter(ir.is_pure, ir.walk(body)))
-            wanted = dataflow.needed(pure, ir.operands(load))
+            wanted = backward_slice(pure, ir.operands(load))
             inputs = {v for v, step in definitions.items() if v in wanted and not ir.is_pure(step)}
             if (
                 sum(reached) == 1

@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from gpubuild import ir
-from gpubuild.analysis.alias import Memory
 from gpubuild.transforms.cse import share_loads
 from gpubuild.transforms.unroll_and_jam import Copy, jam
 
+from ..arrays import KernelArrays
 from ..plan.grids import Grid, all_of
 from ..reductions.partials import Partials
 from .privatisation import redirect, tallying
@@ -28,7 +28,7 @@ class Tiling:
             grid.axes,
         )
 
-    def threads(self, memory: Memory, partials: Partials) -> ir.Body:
+    def threads(self, memory: KernelArrays, partials: Partials) -> ir.Body:
         """The code that each thread runs."""
         loop, schedule = self._loop, self._schedule
         builder = ir.Builder(loop.nest.location)
@@ -136,7 +136,7 @@ class Tiling:
         builder: ir.Builder,
         corners: Sequence[ir.Value],
         sets: Sequence[dict[ir.Variable, ir.Variable]],
-        memory: Memory,
+        memory: KernelArrays,
         partials: Partials,
     ) -> None:
         loop, schedule, axes = self._loop, self._schedule, self._axes
@@ -206,7 +206,7 @@ class Tiling:
         corners: Sequence[ir.Value],
         places: Sequence[Sequence[ir.Value]],
         own: dict[ir.Variable, ir.Variable],
-        memory: Memory,
+        memory: KernelArrays,
     ) -> None:
         """All of a thread's iterations together, those past an edge being the last one again."""
         body, schedule = self._loop.nest.body, self._schedule

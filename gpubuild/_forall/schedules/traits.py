@@ -6,12 +6,15 @@ from collections.abc import Iterator
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership, Polynomial
-from gpubuild.analysis.alias import Memory, changes
+from gpubuild.analysis.affine import Polynomial
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.unroll_and_jam import variation
 
 from .. import words as _words
+from ..arrays import KernelArrays
 from ..dependence.parallelise import ParallelLoop
+from ..ownership import Ownership
 from .non_temporal import Outputs, find_outputs
 from .shared_tiling import Staging, find_stagings
 
@@ -25,7 +28,7 @@ _TILE_WORDS = 64
 class Traits:
     """The questions that a loop is asked."""
 
-    def __init__(self, loop: ParallelLoop, memory: Memory) -> None:
+    def __init__(self, loop: ParallelLoop, memory: KernelArrays) -> None:
         self.loop, self._memory = loop, memory
         self._body = body = loop.nest.body
         self._owners = Ownership(loop.nest, memory.definitions)
@@ -110,7 +113,7 @@ class Traits:
             for load in ir.accesses(self._body)
             if isinstance(load, ir.Load) and any(self._memory.may_alias(load, w) for w in written)
         ]
-        influence = dataflow.ForwardSlice(self._body, racing)
+        influence = ForwardSlice(self._body, racing)
         return not influence.labels and not any(
             isinstance(s, ir.Load) and (influence.reaches(s) or influence.controls(s))
             for s in ir.walk(self._body)

@@ -6,14 +6,14 @@ Outside those loops all the lanes compute the same, and only the first writes to
 from __future__ import annotations
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Ownership
-from gpubuild.analysis.alias import Memory, changes, is_owned
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.loops import counted_loop
 from gpubuild.transforms.unroll_and_jam import Copy, jam
 
-from .. import nests
+from ..arrays import KernelArrays, is_owned
 from ..dependence.inner_loops import as_forall, is_independent, leaps, walks_rows
 from ..dependence.parallelise import ParallelLoop
+from ..ownership import Ownership
 from ..reductions.kinds import Choice, Reduction
 from ..reductions.partials import States
 from ..reductions.recognition import Carried, NeedsOrder, Recogniser
@@ -23,7 +23,7 @@ class _Unsuitable(Exception):
     """The lanes would all have to run some long piece of work."""
 
 
-def for_team(loop: ParallelLoop, memory: Memory) -> tuple[ir.Body, ir.Value | None] | None:
+def for_team(loop: ParallelLoop, memory: KernelArrays) -> tuple[ir.Body, ir.Value | None] | None:
     """A loop's body for a warp, and how long its first inner loop is, if that is known outside.
 
     It is None unless an inner loop walks along a row, and all can be shared.
@@ -41,7 +41,7 @@ def for_team(loop: ParallelLoop, memory: Memory) -> tuple[ir.Body, ir.Value | No
     return body, team.lengths[0] if is_fixed else None
 
 
-def _sees_own_values(loop: ir.Forall, memory: Memory) -> bool:
+def _sees_own_values(loop: ir.Forall, memory: KernelArrays) -> bool:
     """Whether no other iteration can change what one loads. Its lanes might otherwise disagree."""
     owners, touching = Ownership(loop, memory.definitions), ir.accesses(loop.body)
     loads = [access for access in touching if isinstance(access, ir.Load)]
@@ -60,7 +60,7 @@ def _is_exact(reduction: Reduction) -> bool:
 
 
 class _Team:
-    def __init__(self, loop: ParallelLoop, memory: Memory) -> None:
+    def __init__(self, loop: ParallelLoop, memory: KernelArrays) -> None:
         self._nest, self._memory = loop.nest, memory
         memory.definitions |= ir.definitions((loop.nest,))
         self._varying = Ownership(loop.nest, memory.definitions).varying
@@ -90,7 +90,7 @@ class _Team:
         return builder.finish()
 
     def _loop(self, builder: ir.Builder, loop: ir.Loop) -> None:
-        found, counting = as_forall(loop, self._nest, self._memory), dataflow.counting(loop)
+        found, counting = as_forall(loop, self._nest, self._memory), counted_loop(loop)
         if (
             found
             and counting
@@ -115,7 +115,7 @@ class _Team:
         reads = (s for s in ir.walk(self._nest.body) if isinstance(s, ir.Read))
         read_outside = self._kept | {s.variable for s in reads if s.result not in inside}
         found = Recogniser(inner, read_outside, self._memory)
-        if not (nests.is_unordered(original) or all(map(_is_exact, found.reductions))):
+        if not (original.unordered or all(map(_is_exact, found.reductions))):
             raise _Unsuitable
         builder.emit(*found.before.finish())
         states, (index,), (extent,) = States(found.reductions), inner.indices, inner.extents

@@ -177,7 +177,7 @@ class Lowering:
             return [kernel], None
         from gpubuild._forall import lower
 
-        lowered = lower(kernel, self.backend.plugin.runs_on_gpu)
+        lowered = lower(kernel, self.backend.plugin.target(self.context))
         _report(lowered.diagnostics, warnings)
         for stage in lowered.stages:
             verify(stage, "gpubuild's lowering of forall loops")
@@ -233,7 +233,6 @@ class Lowering:
     def code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
         """A stage's artifacts without tuning, and whether they had to be compiled."""
         plugin = self.backend.plugin
-        # The frontend's `origin` went in `encode`. A stage's own is meant for the backend.
         key = digests.of_json("code", ir.kernel_to_json(_unplaced(kernel)), self.identity)
         locations = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
         if entry := self.toolchain.recall(key):

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from gpubuild import ir
 
-from .._passes.survey import END_OF_TURN, Survey, always_returns
+from .._passes.survey import Survey, always_returns
 from .atomics import update_atomically
 from .flow import Flow, Place, Region
 from .gang import Cell, Gang, Holder, Lanes, Value, held_as
@@ -43,7 +43,7 @@ class Surroundings(Protocol):
     def barrier(self, addend: Lanes | None) -> Lanes | None:
         """Wait for the other gangs. With an addend, give the block's sum."""
 
-    def end_turn(self) -> None:
+    def yield_(self) -> None:
         """Let the other gangs run for a while."""
 
 
@@ -133,8 +133,8 @@ class BodyEmitter:
         gang, operation, result = self._gang, statement.operation, statement.result
         operands = [self._value(operand) for operand in statement.operands]
         effect = ir.OPERATIONS[operation].effect
-        if statement.location is END_OF_TURN:
-            self._surroundings.end_turn()
+        if operation == "yield":
+            self._surroundings.yield_()
             self._phase += 1
         elif effect is ir.Effect.BARRIER:
             total = self._surroundings.barrier(operands[0] if operands else None)

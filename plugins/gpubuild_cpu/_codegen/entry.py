@@ -280,7 +280,7 @@ class _Blocks:
         self._give_way(self._anyone_waits, 1)
         return None if addend is None else Lanes(addend.scalar, gang.get(total))
 
-    def end_turn(self) -> None:
+    def yield_(self) -> None:
         self._give_way(self._anyone_pauses, -1)
 
     def _give_way(self, flag: Cell, sign: int) -> None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from gpubuild import ir
-
-from .._passes.survey import has_effect
+from gpubuild.analysis.control_flow import has_effect
 
 Place: TypeAlias = tuple[ir.Label, bool] | None
 """Where a jump goes: past a label's end, or with True to its next iteration. None is `Return`."""

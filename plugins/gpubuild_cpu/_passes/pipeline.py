@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import gpubuild_maths
 from gpubuild import ir
+from gpubuild.analysis.control_flow import has_effect
 from gpubuild.transforms import simplify
 
 from .phis import to_phis
-from .survey import has_effect
-from .yield_points import add_turns
+from .yield_points import insert_yield_points
 
 
 def prepare(kernel: ir.Kernel) -> ir.Kernel:
@@ -21,7 +21,7 @@ def prepare(kernel: ir.Kernel) -> ir.Kernel:
         kernel = simplify(expanded)
     if _has_barrier(kernel.body):
         kernel = dataclasses.replace(kernel, body=ir.rewrite(kernel.body, _barriers_last))
-    return to_phis(add_turns(kernel))
+    return to_phis(insert_yield_points(kernel))
 
 
 def _has_barrier(body: ir.Body) -> bool:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gpubuild import ir
+from gpubuild.analysis.control_flow import has_effect
+from gpubuild.analysis.slices import data_dependents
 
 from .._targets import InstructionSet
-
-END_OF_TURN = ir.Location("the end of a turn")
-"""The place of a `barrier` that gives way to the block's other gangs, but waits for none."""
 
 _SHORT = 250
 # The operations that divide, each with the divisor that a constant operand stands for.
@@ -23,27 +22,16 @@ _DIVISORS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def has_effect(statement: ir.Statement, effect: ir.Effect) -> bool:
-    """Whether a statement is an operation with this effect."""
-    return isinstance(statement, ir.Apply) and ir.OPERATIONS[statement.operation].effect is effect
-
-
 def may_spin(loop: ir.Loop) -> bool:
     """Whether a loop may be waiting for another thread: it branches on a lock or on a flag."""
     statements = list(_recurring(loop.body))
-    polled: set[object] = {ir.result(s) for s in statements if _polls(s)}
-    if not polled or any(map(_is_barrier, statements)):
+    if not any(map(_polls, statements)) or any(map(_is_barrier, statements)):
         return False
-    for statement in statements * 2:  # The second time round carries variables to the top.
-        if isinstance(statement, ir.Read):
-            polled.update([statement.result] if statement.variable in polled else [])
-        elif not polled.isdisjoint(ir.operands(statement)):
-            if isinstance(statement, ir.If):
-                return True
-            polled.add(
-                statement.variable if isinstance(statement, ir.Write) else ir.result(statement)
-            )
-    return False
+    recurs = set(map(id, statements))
+    polled = data_dependents(
+        loop.body, lambda s: id(s) in recurs and _polls(s), lambda s: id(s) not in recurs
+    )
+    return any(isinstance(s, ir.If) and s.condition in polled for s in statements)
 
 
 def always_returns(body: ir.Body) -> bool:
@@ -61,8 +49,12 @@ def _recurring(body: ir.Body) -> Iterator[ir.Statement]:
             yield from _recurring(inner)
 
 
+def is_yield(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Apply) and statement.operation == "yield"
+
+
 def _is_barrier(statement: ir.Statement) -> bool:
-    return has_effect(statement, ir.Effect.BARRIER) and statement.location is not END_OF_TURN
+    return has_effect(statement, ir.Effect.BARRIER) and not is_yield(statement)
 
 
 def _polls(statement: ir.Statement) -> bool:
@@ -98,10 +90,10 @@ class Survey:
                 self.users[operand].append(statement)
         self.loaded = {s.address.base for s in statements if isinstance(s, ir.Load)}
         """The pointers that it reads through."""
-        hint, slots = kernel.origin.get("streams"), kernel.slots
-        self.streaming = slots[hint["if"]] if hint else None
+        hint, slots = kernel.hints.non_temporal, kernel.slots
+        self.streaming = slots[hint.condition] if hint else None
         """For a stage of a parallel loop, whether its arrays are far too large for the caches."""
-        self.streamed = {slots[k] for k in hint["to"]} if hint else set()
+        self.streamed = {slots[k] for k in hint.arrays} if hint else set()
         """The arrays that it only fills."""
         self.shared = ir.shared_layout(kernel)
         stops = [s for s in statements if has_effect(s, ir.Effect.BARRIER)]

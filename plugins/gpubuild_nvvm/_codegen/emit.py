@@ -15,9 +15,9 @@ from typing import Any
 from llvmlite import ir as ll
 
 from gpubuild import ir
+from gpubuild.analysis.alignment import Alignments, allocation_alignment
 from gpubuild.transforms.reports import REPORTS, lower_checks
 
-from .._optimise.indices import Indices, allocation_alignment
 from .._optimise.ranges import is_never_subnormal
 from .._toolchain.ptx import Place, place_of
 from .arithmetic import NvvmArithmetic, memory_type, register_constant, register_type
@@ -142,7 +142,7 @@ class _Function:
         self._function = ll.Function(module.llvm, ll.FunctionType(_VOID, types), entry.symbol)
         self._builder = ll.IRBuilder(self._function.append_basic_block())
         self._arithmetic = NvvmArithmetic(self._builder)
-        self._indices = Indices(kernel, entry.multiples)
+        self._alignments = Alignments(kernel, entry.multiples)
         self._definitions = ir.definitions(kernel.body)
         self._values: dict[ir.Value | ir.Variable, Any] = {}
         self._whole_arrays = {*kernel.slots, *ir.allocations(kernel.body)}
@@ -302,7 +302,8 @@ class _Function:
         already been used, they differ by just that, whatever wrapped on the way to either.
         """
         builder, base, offset = self._builder, address.base, address.offset
-        terms, constant = self._indices.sum(address.index)
+        index = self._alignments.subscripts.of(address.index)
+        terms, constant = index.variable_part.terms, index.constant
         key, size = (base, address.index.type, terms), ir.pointer_type(base).element.size
         known = self._accessed.get(key) if terms and base in self._whole_arrays else None
         if known is not None and abs(constant - known[1]) * size < 2**23:
@@ -317,7 +318,7 @@ class _Function:
         pointer = builder.bitcast(pointer, typed)
         if offset:
             pointer = builder.gep(pointer, [_I64(offset // scalar.size)], inbounds=True)
-        return pointer, max(scalar.size, self._indices.alignment(address))
+        return pointer, max(scalar.size, self._alignments.of_address(address))
 
     def _apply(self, statement: ir.Apply) -> Any:
         builder, arithmetic, name = self._builder, self._arithmetic, statement.operation

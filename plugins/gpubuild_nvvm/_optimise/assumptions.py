@@ -8,9 +8,10 @@ from enum import IntEnum
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis.affine import Subscripts
+from gpubuild.analysis.alias import changes, is_global
+from gpubuild.analysis.alignment import WIDEST, Alignments
 
-from .cloning import is_global
-from .indices import WIDEST, Indices
 from .unroll import Unrolled
 
 _MAX_CANDIDATES = 16
@@ -45,7 +46,7 @@ def arrays_apart(kernel: ir.Kernel) -> list[ir.Parameter]:
             elif isinstance(statement, ir.Store | ir.Atomic):
                 stored |= arguments.intersection(roots[statement.address.base])
             elif isinstance(statement, ir.Loop):
-                writes = (a for a in ir.accesses((statement,)) if not isinstance(a, ir.Load))
+                writes = changes((statement,))
                 stored |= arguments & {root for a in writes for root in roots[a.address.base]}
             stored = stored.union(*(visit(inner, stored) for inner in ir.bodies(statement)))
         return stored
@@ -131,8 +132,8 @@ def useful_multiples(kernel: ir.Kernel, with_sizes: bool) -> dict[ir.Value, int]
         multiples |= dict.fromkeys(sizes[:_MAX_CANDIDATES], 4)
 
     def width(assumed: Mapping[ir.Value, int]) -> int:
-        indices = Indices(kernel, assumed)
-        return sum(min(indices.alignment(address), length) for address, length in runs)
+        alignments = Alignments(kernel, assumed)
+        return sum(min(alignments.of_address(address), length) for address, length in runs)
 
     best = width(multiples)
     for slot in list(multiples):
@@ -145,17 +146,16 @@ def useful_multiples(kernel: ir.Kernel, with_sizes: bool) -> dict[ir.Value, int]
 
 def _runs(kernel: ir.Kernel) -> list[tuple[ir.Address, int]]:
     """Each global access that others follow on from in memory, with the bytes that they cover."""
-    indices = Indices(kernel, {})
+    subscripts = Subscripts(ir.definitions(kernel.body))
     groups: defaultdict[Any, dict[int, tuple[ir.Address, int]]] = defaultdict(dict)
     bodies = [kernel.body, *(body for s in ir.walk(kernel.body) for body in ir.bodies(s))]
     for number, body in enumerate(bodies):
         for access in body:
             if isinstance(access, ir.Load | ir.Store) and is_global(access):
-                address, (terms, constant) = access.address, indices.sum(access.address.index)
-                value = access.result if isinstance(access, ir.Load) else access.value
-                start = constant * ir.pointer_type(address.base).element.size + address.offset
-                group = groups[number, type(access), address.base, terms]
-                group[start] = address, ir.scalar_type(value).size
+                address, index = access.address, subscripts.of(access.address.index)
+                start = index.constant * ir.pointer_type(address.base).element.size + address.offset
+                group = groups[number, type(access), address.base, index.variable_part]
+                group[start] = address, ir.accessed_type(access).size
     runs = []
     for group in groups.values():
         for start, (address, size) in group.items():

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpubuild import ir
-
-from .cloning import computed_from, escapes, is_global
+from gpubuild.analysis.alias import is_global
+from gpubuild.analysis.control_flow import exit_labels
+from gpubuild.analysis.slices import data_dependents
 
 AXES = {"block_idx.x": 1, "block_idx.y": 2}
 """A set of axes is the sum of these."""
@@ -94,7 +95,7 @@ class Sharing:
         if axes:
             self._raise(self._repeated, id(statement), axes | inside)
             if not around:
-                for label in escapes(statement) - {self._bail}:
+                for label in exit_labels(statement) - {self._bail}:
                     self._raise(self._differs, label, axes | inside)
         return axes | inside
 
@@ -104,7 +105,7 @@ def assume_interior(kernel: ir.Kernel, sharing: Sharing, bail: ir.Label) -> ir.K
 
     That is done only before the thread has written anything, so that it can start again.
     """
-    loaded = computed_from(kernel.body, lambda s: not (ir.is_pure(s) or isinstance(s, ir.Read)))
+    loaded = data_dependents(kernel.body, lambda s: not (ir.is_pure(s) or isinstance(s, ir.Read)))
     likely: dict[int, bool] = {}
     _weigh(kernel.body, 0, {}, likely)
     has_written = False
@@ -219,7 +220,7 @@ def _weigh(body: ir.Body, ahead: int, goals: dict[object, int], likely: dict[int
         match statement:
             case ir.If(_, then, otherwise):
                 first, second = (_weigh(arm, ahead, goals, likely) for arm in (then, otherwise))
-                leaves_loop = any((ir.Continue, label) in goals for label in escapes(statement))
+                leaves_loop = any((ir.Continue, label) in goals for label in exit_labels(statement))
                 if first != second and not leaves_loop:
                     likely[id(statement)] = first > second
                 ahead = max(first, second)

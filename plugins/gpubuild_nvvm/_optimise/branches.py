@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpubuild import ir
-
-from .cloning import drop_no_wrap, exit_test
+from gpubuild.analysis.control_flow import exit_test
+from gpubuild.transforms.cloning import drop_no_wrap
 
 _CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "convert", "and", "or", "not"}
 _CHEAP |= {"eq", "ne", "lt", "le", "gt", "ge", "add_nowrap", "sub_nowrap", "mul_nowrap"}

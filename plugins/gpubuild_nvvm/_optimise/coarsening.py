@@ -19,11 +19,13 @@ from typing import Any, TypeAlias
 
 from gpubuild import ir
 from gpubuild.analysis import divergent_barriers
+from gpubuild.analysis.alias import is_global
+from gpubuild.analysis.control_flow import collective_effects, exit_labels
 from gpubuild.transforms import simplify
+from gpubuild.transforms.cloning import Cloner
 
 from .block_invariance import AXES, Sharing, assume_divisors, assume_interior, assume_whole_blocks
-from .cloning import Cloner, escapes, is_global
-from .predication import effects, lower_collectives
+from .predication import lower_collectives
 
 Factors: TypeAlias = tuple[int, int]
 """How many blocks become one, along x and y."""
@@ -88,7 +90,8 @@ class Merger:
             or sharing.of(None)
             or any(allocation.count is None for allocation in ir.allocations(body))
             or any(
-                ir.Effect.BARRIER in effects(statement) or self._bail in escapes(statement)
+                ir.Effect.BARRIER in collective_effects(statement)
+                or self._bail in exit_labels(statement)
                 for statement in ir.walk(body)
                 if sharing.repeats(statement)
             )
@@ -111,7 +114,9 @@ class Merger:
         # A thread that skips one block's barriers must not go on to those of the next.
         if not (self.cooperates and divergent_barriers(kernel)):
             return kernel, False
-        return None if self._bail in escapes(*self.interior.body) else (self._merged(False), True)
+        return (
+            None if self._bail in exit_labels(*self.interior.body) else (self._merged(False), True)
+        )
 
     def _merged(self, with_edges: bool) -> ir.Kernel:
         b = self._builder = ir.Builder(self.original.location)
@@ -198,7 +203,7 @@ class Merger:
                 b.emit(ir.map_bodies(shared, nested))
             else:
                 for block in self.blocks(sharing.repeats(statement)):
-                    cloner = Cloner(partial(self._copy, block=block))
+                    cloner = Cloner(outer=partial(self._copy, block=block))
                     b.emit(*self._placed(cloner.body((statement, *rest)), first, block))
                     if (temp := ir.result(statement)) is not None:
                         self._copies[temp, block] = cloner.of(temp)
@@ -222,7 +227,7 @@ class Merger:
             steps = [b.apply("rem", number, across), b.apply("quot", number, across)]
             with b.block() as done:
                 self._bail_if_outside(first, steps, done)
-                copy = self._placed(Cloner(memory).body(self.original.body), first, steps)
+                copy = self._placed(Cloner(outer=memory).body(self.original.body), first, steps)
                 b.emit(*ir.rewrite(copy, next_block))
             if any(a.type.space is ir.Space.SHARED for a in ir.allocations(copy)):
                 b.perform("barrier")

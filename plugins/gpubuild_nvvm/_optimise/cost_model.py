@@ -11,15 +11,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gpubuild import ir
+from gpubuild.analysis.alias import is_global
+from gpubuild.analysis.control_flow import exit_test
+from gpubuild.analysis.loops import bounds
+from gpubuild.analysis.slices import data_dependents
 from gpubuild.transforms import simplify
+from gpubuild.transforms.licm import hoist_invariants
 
 from .assumptions import Counts, Stride
 from .block_invariance import AXES
-from .cloning import computed_from, exit_test, is_global
 from .coarsening import Factors, Merger
-from .licm import hoist_invariants
 from .multiversioning import Recipe
-from .unroll import counters, load_words, short_length
+from .unroll import load_words, short_length
 
 _MAX_STATEMENTS = 1500
 """In a kernel that gets special versions, and in the merged part of one."""
@@ -49,7 +52,7 @@ def _loops_by_block(kernel: ir.Kernel) -> bool:
     if applied & {"thread_idx.y", "thread_idx.z"}:
         return False
     # A product with it is a position in the grid, or the grid's size.
-    sized = computed_from(
+    sized = data_dependents(
         kernel.body,
         lambda s: isinstance(s, ir.Apply) and s.operation == "block_dim.x",
         lambda s: (
@@ -63,7 +66,7 @@ def _loops_by_block(kernel: ir.Kernel) -> bool:
 
 def has_variants(kernel: ir.Kernel) -> bool:
     size = sum(1 for _ in ir.walk(kernel.body))
-    return not kernel.origin.get("scheduled") and size <= _MAX_STATEMENTS
+    return not kernel.hints.is_scheduled and size <= _MAX_STATEMENTS
 
 
 def least_threads_per_unit(factors: Factors, waves: int = 8) -> int:
@@ -121,7 +124,7 @@ class _Model:
     def _scatter(self, some: Iterable[ir.Access], at_all: bool) -> bool:
         """Whether a warp's addresses are a row apart in any of these, or apart `at_all`."""
         # A quotient is the same in most neighbouring threads, and so is what it is multiplied to.
-        quick = computed_from(
+        quick = data_dependents(
             self._kernel.body,
             lambda s: isinstance(s, ir.Apply) and s.operation in ("thread_idx.x", "lane"),
             lambda s: isinstance(s, ir.Apply) and s.operation in ("quot", "shr", "lt", "ne"),
@@ -139,7 +142,7 @@ class _Model:
             temp = ir.result(s)
             return counts and temp is not None and self._uniformity.of(temp).x != 0
 
-        spread = computed_from(self._kernel.body, spreads)
+        spread = data_dependents(self._kernel.body, spreads)
         return any(access.address.index in spread for access in some)
 
     def for_reuse(self, loads: list[ir.Load]) -> list[Recipe]:
@@ -169,9 +172,10 @@ class _Model:
         counts, slots = Counts(self._kernel), set()
         for loop in loops:
             limits = [
-                counts.slot(limit)
-                for _, _, limit, step in counters(loop)
-                if counts.stride(step) is Stride.BLOCK or getattr(step, "value", 0) >= ir.WARP_SIZE
+                counts.slot(bound.limit)
+                for bound in bounds(loop)
+                if counts.stride(bound.step) is Stride.BLOCK
+                or getattr(bound.step, "value", 0) >= ir.WARP_SIZE
             ]
             if not limits or limits[0] is None or not self._has_x:
                 return []

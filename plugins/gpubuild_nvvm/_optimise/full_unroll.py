@@ -1,4 +1,4 @@
-"""Writes out short loops of constant length, so that the other passes see each of their accesses.
+"""Fully unrolls short loops of constant length, so that later passes see each of their accesses.
 
 libNVVM would do the same, but too late for it to be known which accesses are neighbours.
 """
@@ -8,10 +8,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.alias import is_global
+from gpubuild.analysis.control_flow import Destination
+from gpubuild.analysis.loops import bounds
 from gpubuild.transforms import simplify
+from gpubuild.transforms.cloning import Cloner
+from gpubuild.transforms.jumps import retarget
 
-from .cloning import Cloner, is_global, redirected, written_variables
-from .unroll import counters, short_length
+from .unroll import short_length
 
 _MAX_ACCESSES = 64
 """Of global memory, in a whole nest of loops once it is written out."""
@@ -19,7 +24,7 @@ _MAX_STATEMENTS = 600
 _DEEPEST = 3
 
 
-def flatten_short_loops(kernel: ir.Kernel) -> ir.Kernel:
+def unroll_short_loops(kernel: ir.Kernel) -> ir.Kernel:
     """Outer loops go first, since their counters may decide the lengths of those inside."""
     for _ in range(_DEEPEST):
         if (body := _peeled(kernel.body)) is None:
@@ -42,7 +47,7 @@ def _peeled(body: ir.Body) -> ir.Body | None:
         if isinstance(statement, ir.Loop) and (length := _length(statement, done)):
             end, changed = ir.Label(), True
             # The last copy only finds that the loop is over, which makes the loop itself dead.
-            leaving = redirected(statement.body, ir.Break, statement.label, end)
+            leaving = retarget(statement.body, Destination(statement.label), Destination(end))
             copies = [copied for _ in range(length + 1) for copied in Cloner().body(leaving)]
             done.append(ir.Block(end, (*copies, statement), statement.location))
         else:
@@ -55,14 +60,12 @@ def _length(loop: ir.Loop, before: list[ir.Statement]) -> int:
     inside = list(ir.walk(loop.body))
     if ir.is_ordered((loop,)) or any(isinstance(s, ir.Continue) for s in inside):
         return 0
-    for variable, test, limit, step in counters(loop):
-        start = next((s for s in reversed(before) if variable in written_variables(s)), None)
-        match start, limit, step:
-            case ir.Write(_, ir.Const(_, first)), ir.Const(_, last), ir.Const(_, by) if by > 0:
-                length = max(-int((first - last - (test == "le")) // by), 0)
-                touched, size = _weight(loop.body)
-                fits = length * size <= _MAX_STATEMENTS
-                return length if fits and 0 < length * touched <= _MAX_ACCESSES else 0
+    for bound in bounds(loop):
+        start = next((s for s in reversed(before) if bound.variable in dataflow.writes((s,))), None)
+        if isinstance(start, ir.Write) and (length := bound.trip_count(start.value)) is not None:
+            touched, size = _weight(loop.body)
+            fits = length * size <= _MAX_STATEMENTS
+            return length if fits and 0 < length * touched <= _MAX_ACCESSES else 0
     return 0
 
 

@@ -8,16 +8,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis.alias import Aliases
+from gpubuild.analysis.control_flow import collective_effects
 from gpubuild.transforms import simplify
+from gpubuild.transforms.jumps import narrow_block
+from gpubuild.transforms.licm import hoist_invariants
+from gpubuild.transforms.scalar_replacement import keep_in_registers
 
 from .._codegen.emit import Entry
 from .assumptions import arrays_apart, least_lengths, orders_memory, useful_multiples
 from .branches import join_exits
-from .cloning import narrowed
 from .coarsening import Factors, Merger
-from .full_unroll import flatten_short_loops
-from .licm import hoist_invariants, promote_cells
-from .predication import effects, lower_collectives
+from .full_unroll import unroll_short_loops
+from .predication import lower_collectives
 from .ranges import prove_no_wrap
 from .unroll import Unrolled, unroll_loads
 
@@ -65,7 +68,7 @@ def prepared(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel in the form that all its versions start from."""
     if kernel.block:
         kernel = _with_block(kernel, kernel.block)
-    kernel = flatten_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrowed)))
+    kernel = unroll_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrow_block)))
     return prove_no_wrap(ir.split_variables(kernel))
 
 
@@ -177,7 +180,11 @@ class _Specialiser:
         kernel = self._kernel
         if not (arrays := arrays_apart(kernel)):
             return frozenset()
-        self._kernel = simplify(promoted := promote_cells(kernel))
+        self._kernel = simplify(
+            promoted := replace(
+                kernel, body=keep_in_registers(kernel.body, Aliases(kernel, noalias=True))
+            )
+        )
         written = ir.written_parameters(kernel)
         arrays = [p for p in arrays if not p.restrict]
         names = " or ".join(p.name for p in arrays if p.name in written and len(arrays) > 1)
@@ -236,7 +243,10 @@ class _Specialiser:
 
 def _counts_lanes(kernel: ir.Kernel) -> bool:
     return any(
-        isinstance(s, ir.Apply) and s.result is not None and effects(s) and s.operation != "ballot"
+        isinstance(s, ir.Apply)
+        and s.result is not None
+        and collective_effects(s)
+        and s.operation != "ballot"
         for s in ir.walk(kernel.body)
     )
 

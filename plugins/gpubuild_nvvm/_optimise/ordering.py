@@ -5,48 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.affine import Polynomial, Subscripts
+from gpubuild.analysis.alias import Aliases, changes, is_global
 
-from .cloning import escapes, is_global, written_variables
-from .indices import Indices
 
-
-class Aliases:
-    """Which accesses may touch the same memory. With `apart`, no two arguments overlap."""
-
-    def __init__(self, kernel: ir.Kernel, apart: bool) -> None:
-        self._roots = ir.pointer_roots(kernel)
-        self._overlapping: set[ir.Value] = set() if apart else set(kernel.slots)
-        self._indices = Indices(kernel, {})
-
-    def same_memory(self, a: ir.Address, b: ir.Address) -> bool:
-        """Whether two addresses may be in one piece of memory."""
-        first, second = (set(self._roots[address.base]) for address in (a, b))
-        return bool(first & second or (first & self._overlapping and second & self._overlapping))
-
-    def same_element(
-        self, a: ir.Address, b: ir.Address, steps: Sequence[ir.Value], count: int
-    ) -> bool:
-        """Whether they may be one element, given that fewer than `count` of a step are not zero."""
-        if a.base is not b.base or a.index.type is not b.index.type:
-            return self.same_memory(a, b)
-        first, second = self._indices.sum(a.index), self._indices.sum(b.index)
-        if first.terms == second.terms:
-            return first.constant == second.constant
-        gap = dict(first.terms)
-        for term, times in second.terms:
-            gap[term] = gap.get(term, 0) - times
-        found = {pair for pair in gap.items() if pair[1]}, first.constant - second.constant
-        return not any(
-            found == ({(term, k * times) for term, times in step.terms}, k * step.constant)
-            for step in map(self._indices.sum, steps)
-            for k in range(1 - count, count)
-            if k
-        )
+def may_be_same_element(
+    aliases: Aliases,
+    subscripts: Subscripts,
+    steps: Sequence[ir.Value],
+    count: int,
+    a: ir.Address,
+    b: ir.Address,
+) -> bool:
+    """Whether two addresses may be equal, given that 1 to `count - 1` steps never add up to 0."""
+    if a.base is not b.base or a.index.type is not b.index.type:
+        return aliases.same_memory(a.base, b.base)
+    gap = subscripts.of(a.index) - subscripts.of(b.index)
+    if not gap.atoms:
+        return gap.constant % (1 << ir.scalar_type(a.index).bits) == 0
+    multiples = (Polynomial.of(k) for k in range(1 - count, count) if k)
+    return not any(gap == k * subscripts.of(step) for k in multiples for step in steps)
 
 
 def loads_first(body: ir.Body, conflict: Callable[[ir.Address, ir.Address], bool]) -> ir.Body:
     """Move up the global loads after a body's last jump, with what their addresses need."""
-    start = max((k + 1 for k, statement in enumerate(body) if escapes(statement)), default=0)
+    start = max((k + 1 for k, statement in enumerate(body) if ir.escapes((statement,))), default=0)
     wanted: set[ir.Value] = set()
     for statement in reversed(body[start:]):
         if isinstance(statement, ir.Load) and is_global(statement):
@@ -71,7 +55,7 @@ def loads_first(body: ir.Body, conflict: Callable[[ir.Address, ir.Address], bool
             early.append((depth, statement))
         else:
             late.append(statement)
-            held_back |= {temp, *written_variables(statement)}
-            writes += (a.address for a in ir.accesses((statement,)) if not isinstance(a, ir.Load))
+            held_back |= {temp, *dataflow.writes((statement,))}
+            writes += (access.address for access in changes((statement,)))
     early.sort(key=lambda pair: pair[0])
     return (*body[:start], *(statement for _, statement in early), *late)

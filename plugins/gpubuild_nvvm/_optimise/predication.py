@@ -12,18 +12,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpubuild import ir
+from gpubuild.analysis.control_flow import EXIT, Destination, collective_effects
 from gpubuild.transforms import simplify
+from gpubuild.transforms.jumps import narrow_block, retarget
 
-from .cloning import narrowed, redirected
 from .warps import Collectives
-
-
-def effects(*statements: ir.Statement) -> set[ir.Effect]:
-    """Which of barriers and warp operations these statements hold, at any depth."""
-    found = {
-        ir.OPERATIONS[s.operation].effect for s in ir.walk(statements) if isinstance(s, ir.Apply)
-    }
-    return found & {ir.Effect.BARRIER, ir.Effect.WARP}
 
 
 def lower_collectives(kernel: ir.Kernel, whole_warps: bool) -> tuple[ir.Kernel, bool]:
@@ -31,7 +24,7 @@ def lower_collectives(kernel: ir.Kernel, whole_warps: bool) -> tuple[ir.Kernel, 
 
     `whole_warps` says that the block's size is a multiple of 32.
     """
-    if not effects(*kernel.body):
+    if not collective_effects(*kernel.body):
         return kernel, True
     kernel = replace(kernel, body=ir.rewrite(kernel.body, _without_continue))
     walker = _Walker(kernel, whole_warps)
@@ -42,11 +35,11 @@ def lower_collectives(kernel: ir.Kernel, whole_warps: bool) -> tuple[ir.Kernel, 
 
 def _without_continue(statement: ir.Statement) -> ir.Body:
     """Turn a `Continue` into a `Break` from the end of the iteration, where threads meet again."""
-    if not isinstance(statement, ir.Loop) or not effects(statement):
+    if not isinstance(statement, ir.Loop) or not collective_effects(statement):
         return (statement,)
     label = ir.Label()
-    body = redirected(statement.body, ir.Continue, statement.label, label)
-    return (replace(statement, body=narrowed(ir.Block(label, body, statement.location))),)
+    body = retarget(statement.body, Destination(statement.label, repeats=True), Destination(label))
+    return (replace(statement, body=narrow_block(ir.Block(label, body, statement.location))),)
 
 
 class _Walker:
@@ -84,20 +77,20 @@ class _Walker:
         """At the kernel's end, threads that skip the last such operation can simply return."""
         if body and isinstance(body[-1], ir.Return):
             return (*self.with_early_returns(body[:-1]), body[-1])
-        if not body or not effects(last := body[-1]):
+        if not body or not collective_effects(last := body[-1]):
             return body
         leave = (ir.Return((), last.location),)
         if isinstance(last, ir.If):
             then, otherwise = map(self.with_early_returns, (last.then, last.otherwise))
-            if not effects(*otherwise):
+            if not collective_effects(*otherwise):
                 skip = otherwise + leave * ir.falls_through(otherwise)
                 return (*body[:-1], replace(last, then=(), otherwise=skip), *then)
-            if not effects(*then):
+            if not collective_effects(*then):
                 skip = then + leave * ir.falls_through(then)
                 return (*body[:-1], replace(last, then=skip, otherwise=()), *otherwise)
             return (*body[:-1], replace(last, then=then, otherwise=otherwise))
         if isinstance(last, ir.Block | ir.Loop):
-            inner = redirected(last.body, ir.Break, last.label, None)
+            inner = retarget(last.body, Destination(last.label), EXIT)
             if isinstance(last, ir.Block):
                 return (*body[:-1], *self.with_early_returns(inner))
             return (*body[:-1], replace(last, body=inner))
@@ -110,7 +103,7 @@ class _Walker:
             b.location = statement.location
             parts, exits = self._exits(statement)
             thins = exits.get(None, False)
-            if not effects(statement):
+            if not collective_effects(statement):
                 b.emit(statement)
             elif isinstance(statement, ir.Apply):
                 self._operation(statement, None)
@@ -129,7 +122,7 @@ class _Walker:
         return tuple(statements)
 
     def _operation(self, statement: ir.Apply, active: ir.Value | None) -> None:
-        if self._collectives.some_returned and ir.Effect.BARRIER in effects(statement):
+        if self._collectives.some_returned and ir.Effect.BARRIER in collective_effects(statement):
             self.whole_barriers = False
         uniform = not any(map(self._varies, statement.operands[-1:]))
         value = self._collectives.lower(statement, active, uniform)
@@ -161,7 +154,7 @@ class _Walker:
     def _anyone(self, body: ir.Body) -> ir.Value:
         """Whether any thread takes part, of those that must go through a body together."""
         b, active = self.builder, self._active()
-        if ir.Effect.BARRIER not in effects(*body):
+        if ir.Effect.BARRIER not in collective_effects(*body):
             return b.convert(b.apply("ballot", active), ir.BOOL)
         count = ir.Temp(ir.I32)
         self._operation(
@@ -173,7 +166,7 @@ class _Walker:
         b = self.builder
         plain: list[ir.Statement] = []
         for statement in body:
-            if not effects(statement):
+            if not collective_effects(statement):
                 plain.append(statement)
                 continue
             self._only_active(tuple(plain))
@@ -202,7 +195,7 @@ class _Walker:
         self._only_active(tuple(plain))
 
     def _arm(self, body: ir.Body) -> None:
-        skippable = effects(*body) == {ir.Effect.WARP}
+        skippable = collective_effects(*body) == {ir.Effect.WARP}
         with self.builder.when(self._anyone(body) if skippable else ir.TRUE):
             self._in_step(body)
 

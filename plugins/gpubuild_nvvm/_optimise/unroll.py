@@ -7,18 +7,22 @@ operation stays in its order.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.affine import Subscripts
+from gpubuild.analysis.alias import Aliases, changes, is_global
+from gpubuild.analysis.control_flow import exit_test
+from gpubuild.analysis.loops import Bound, bounds
+from gpubuild.analysis.slices import backward_slice, defines
 from gpubuild.transforms import simplify
+from gpubuild.transforms.cloning import Cloner, drop_no_wrap
 
-from .cloning import Cloner, drop_no_wrap, escapes, exit_test, is_global, written_variables
-from .ordering import Aliases, loads_first
-from .ranges import NEGATED
+from .ordering import loads_first, may_be_same_element
 
 _REGISTERS = 32
 """How many words a loop may load ahead. One whose step is unknown gets half: that is the shape of
@@ -32,10 +36,6 @@ _ENOUGH_WORDS = 4
 """A loop that loads more in each iteration needs threads, more than it needs loads ahead."""
 _SHORT_LOOP = 32
 """libNVVM unrolls so short a constant loop wholly, which keeps local arrays in registers."""
-_MIRRORED = {"gt": "lt", "ge": "le"}
-
-_Counter: TypeAlias = tuple[ir.Variable, str, ir.Value, ir.Value]
-"""For a loop that goes on while `counter < limit` or `<=`: those three, and the step."""
 
 
 class Unrolled(NamedTuple):
@@ -52,14 +52,18 @@ class Unrolled(NamedTuple):
 
 
 def unroll_loads(
-    kernel: ir.Kernel, apart: bool, spared: frozenset[ir.Label], ahead: int | None, is_merged: bool
+    kernel: ir.Kernel,
+    noalias: bool,
+    spared: frozenset[ir.Label],
+    ahead: int | None,
+    is_merged: bool,
 ) -> tuple[ir.Kernel, dict[ir.Label, Unrolled]]:
     """The kernel, and its new loops.
 
-    With `apart`, no two arguments overlap. Loops inside those of `spared` are left alone.
+    With `noalias`, no two arguments overlap. Loops inside those of `spared` are left alone.
     """
     made: dict[ir.Label, Unrolled] = {}
-    aliases = Aliases(kernel, apart)
+    aliases = Aliases(kernel, noalias)
 
     def unroll(body: ir.Body, most: int) -> ir.Body:
         done: list[ir.Statement] = []
@@ -80,7 +84,7 @@ def unroll_loads(
         if isinstance(statement, ir.Loop) and statement.label in made:
             count, counters, _ = made[statement.label]
             steps = [step for _, step in counters]
-            conflict = partial(aliases.same_element, steps=steps, count=count)
+            conflict = partial(may_be_same_element, aliases, subscripts, steps, count)
             statement = replace(statement, body=loads_first(statement.body, conflict))
         yield statement
 
@@ -89,18 +93,19 @@ def unroll_loads(
         return kernel, made
     # Splitting leaves the writes of all but the last copy unread, so that they go.
     kernel = simplify(ir.split_variables(simplify(replace(kernel, body=body))))
-    aliases = Aliases(kernel, apart)
+    aliases = Aliases(kernel, noalias)
+    subscripts = Subscripts(aliases.definitions)
     return replace(kernel, body=ir.rewrite(kernel.body, reorder)), made
 
 
 def short_length(loop: ir.Loop) -> int | None:
     """About how many times a loop runs, if it is so short and constant that it will vanish."""
-    return _Loop(loop).short_length()
-
-
-def counters(loop: ir.Loop) -> list[_Counter]:
-    """The variables that a loop steps and tests."""
-    return _Loop(loop).counted()
+    for bound in bounds(loop):
+        match bound.limit, bound.step:
+            case ir.Const(_, limit), ir.Const(_, step) if step > 0:
+                if (length := max(int(limit // step), 1)) <= _SHORT_LOOP:
+                    return length
+    return None
 
 
 def load_words(load: ir.Load) -> int:
@@ -114,23 +119,17 @@ class _Loop:
         self._made = ir.definitions(loop.body)
         self._tests = [test for s in loop.body if (test := exit_test(s))]
         self._work = tuple(s for s in loop.body if not exit_test(s))
-        self._writes = Counter(s.variable for s in ir.walk(self._work) if isinstance(s, ir.Write))
+        self._bounds = {bound.condition: bound for bound in bounds(loop)}
+
+    def counters(self) -> list[tuple[ir.Value, ir.Value]]:
+        return [(bound.limit, bound.step) for bound in self._bounds.values()]
 
     def _slice(self, values: list[ir.Value]) -> ir.Body | None:
         """The arithmetic that gives these values in every iteration, if nothing else does."""
-        needed: set[int] = set()
-        pending = [self._made[value] for value in values if value in self._made]
-        while pending:
-            if id(statement := pending.pop()) in needed:
-                continue
-            needed.add(id(statement))
-            if isinstance(statement, ir.Read):
-                pending += (s for s in self._work if statement.variable in written_variables(s))
-            elif ir.is_pure(statement) or isinstance(statement, ir.Write):
-                pending += (self._made[v] for v in ir.operands(statement) if v in self._made)
-            else:
-                return None
-        return tuple(statement for statement in self._work if id(statement) in needed)
+        wanted = backward_slice(self._work, values)
+        found = tuple(s for s in self._work if not wanted.isdisjoint(map(defines, ir.walk((s,)))))
+        is_arithmetic = all(ir.is_pure(s) or isinstance(s, ir.Read | ir.Write) for s in found)
+        return found if is_arithmetic else None
 
     def counts(self, aliases: Aliases, most: int, ahead: int | None, is_merged: bool) -> list[int]:
         """How many iterations to run as one, in each new loop."""
@@ -159,76 +158,44 @@ class _Loop:
         if (
             not self._tests
             or any(isinstance(statement, ir.Loop) for statement in inside)
-            or escapes(*self._work)
+            or ir.escapes(self._work)
             or ir.is_ordered(self._work)
             or self._slice([condition for condition, _ in self._tests]) is None
-            or self.short_length()
+            or short_length(self._loop)
         ):
             return 0
-        writes = [a.address for a in ir.accesses(self._work) if not isinstance(a, ir.Load)]
+        writes = [access.address for access in changes(self._work)]
         return sum(
             load_words(s)
             for s in self._work
             if isinstance(s, ir.Load)
             and is_global(s)
             and not self._made.keys().isdisjoint(ir.operands(s))
-            and all(w == s.address or not aliases.same_memory(w, s.address) for w in writes)
+            and all(
+                w == s.address or not aliases.same_memory(w.base, s.address.base) for w in writes
+            )
         )
-
-    def counters(self) -> list[tuple[ir.Value, ir.Value]]:
-        return [counted[2:] for counted in self.counted()]
-
-    def counted(self) -> list[_Counter]:
-        return [counted for test in self._tests if (counted := self._counted(*test))]
-
-    def short_length(self) -> int | None:
-        for test in self._tests:
-            match self._counted(*test):
-                case (_, _, ir.Const(_, limit), ir.Const(_, step)) if step > 0:
-                    if (length := max(int(limit // step), 1)) <= _SHORT_LOOP:
-                        return length
-        return None
-
-    def _counted(self, condition: ir.Value, stays: bool) -> _Counter | None:
-        test = self._made.get(condition)
-        if not isinstance(test, ir.Apply) or test.operation not in NEGATED:
-            return None
-        name = test.operation if stays else NEGATED[test.operation]
-        counter, limit = test.operands
-        if name in ("gt", "ge"):
-            name, counter, limit = _MIRRORED[name], limit, counter
-        read = self._made.get(counter)
-        if not isinstance(read, ir.Read) or limit in self._made or self._writes[read.variable] != 1:
-            return None
-        for write in self._work:
-            if isinstance(write, ir.Write) and write.variable is read.variable:
-                match self._made.get(write.value):
-                    case ir.Apply(_, "add" | "add_nowrap", (a, b)) if counter in (a, b):
-                        step = b if a is counter else a
-                        if step not in self._made and ir.scalar_type(step).is_integer:
-                            return read.variable, name, limit, step
-        return None
 
     def unrolled(self, count: int) -> tuple[ir.Label, ir.Body]:
         """The loop that goes before this one. Its own counters keep their wider steps known."""
         b = ir.Builder(self._loop.location)
-        variables = [v for v in ir.variables(self._work) if v in self._writes]
+        written = dataflow.writes(self._work)
+        variables = [v for v in ir.variables(self._work) if v in written]
         own = {variable: b.variable(b.read(variable), variable.name) for variable in variables}
-        bounds, others = [], []
+        limits, others = [], []
         for test in self._tests:
-            if counted := self._counted(*test):
-                counter, name, limit, step = counted
-                bounds.append((own[counter], _last_start(b, name, limit, step, count)))
+            if bound := self._bounds.get(test[0]):
+                limits.append((own[bound.variable], _last_start(b, bound, count)))
             else:
                 others.append(test)
         with b.loop() as label:
             whole = self._stays(b, own, others, count)
-            for counter, bound in bounds:
-                whole = b.apply("and", whole, b.apply("lt", b.read(counter), bound))
+            for counter, limit in limits:
+                whole = b.apply("and", whole, b.apply("lt", b.read(counter), limit))
             with b.when(b.apply("not", whole)):
                 b.leave(label)
             for _ in range(count):
-                b.emit(*Cloner(lambda thing: own.get(thing, thing)).body(self._work))
+                b.emit(*Cloner(dict(own)).body(self._work))
         for variable in variables:
             b.write(variable, b.read(own[variable]))
         return label, b.finish()
@@ -246,7 +213,7 @@ class _Loop:
         trial = {v: b.variable(b.read(own[v])) for v in ir.variables(dry_run) if v in own}
         stays: ir.Value = ir.TRUE
         for _ in range(count):
-            cloner = Cloner(lambda thing: trial.get(thing, thing))
+            cloner = Cloner(dict(trial))
             for statement in cloner.body(dry_run):
                 b.emit(*drop_no_wrap(statement))
             for condition, wanted in tests:
@@ -255,10 +222,10 @@ class _Loop:
         return stays
 
 
-def _last_start(b: ir.Builder, name: str, limit: ir.Value, step: ir.Value, count: int) -> ir.Value:
+def _last_start(b: ir.Builder, bound: Bound, count: int) -> ir.Value:
     """What a counter must be below for `count` more iterations to pass its test."""
-    scalar = ir.scalar_type(limit)
-    span = b.apply("sub", b.apply("mul", step, count - 1), int(name == "le"))
+    limit, step, scalar = bound.limit, bound.step, ir.scalar_type(bound.limit)
+    span = b.apply("sub", b.apply("mul", step, count - 1), int(bound.relation == "le"))
     usable = b.apply("and", b.apply("gt", step, 0), b.apply("le", step, scalar.maximum // count))
     usable = b.apply("and", usable, b.apply("ge", limit, b.apply("add", span, scalar.minimum)))
     return b.apply("select", usable, b.apply("sub", limit, span), scalar.minimum)
