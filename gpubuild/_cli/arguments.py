@@ -54,7 +54,7 @@ def parser() -> argparse.ArgumentParser:
         "--run",
         dest="then",
         metavar="CMD",
-        help="a shell command to start after each good build, stopping the one before",
+        help="a shell command to start again after each good build, or save of a Python file",
     )
     watch.add_argument("--poll", action="store_true", help="poll, for mounts that send no events")
 

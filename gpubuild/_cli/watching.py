@@ -35,13 +35,15 @@ def run_watch(options: Namespace) -> int:
 
     def built(result: Result, seconds: float) -> None:
         report(result, seconds, options.json)
-        if result.ok and options.then:
-            stop_command()
-            running.append(_Command(options.then, options.json))
+
+    def rerun() -> None:
+        stop_command()
+        running.append(_Command(options.then, options.json))
 
     print(f"Watching {root}; Ctrl-C stops", file=sys.stderr)
     try:
-        Watch(root, built, Changes(options.poll, warn), ProgressBar()).run()
+        changes = Changes(options.poll, warn)
+        Watch(root, built, changes, ProgressBar(), rerun if options.then else None).run()
     except KeyboardInterrupt:
         return 0
     except ToolsChanged as reason:

@@ -7,6 +7,9 @@ from typing import Literal
 
 from gpubuild.ir import Location
 
+NEVER_MADE = "this kernel will not be in the wheel, because no module holds it once it is imported"
+"""The host drops this warning if another unit gives a kernel from the same line."""
+
 
 @dataclass(frozen=True)
 class Diagnostic:

@@ -4,6 +4,7 @@ The runtime checks artifacts against a kernel's source, so both must find the sa
 the same types from it.
 """
 
+from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._kernels.python_kernel import held_kernels
 from gpubuild_runtime._language.names import Position, datatype_of, is_record_class
 from gpubuild_runtime._loading.fingerprint import is_library
@@ -25,6 +26,7 @@ from ._stand_ins import INSTALL, Absent, Undecided
 __all__ = [
     "INSTALL",
     "LARGEST_SOURCE",
+    "NEVER_MADE",
     "Absent",
     "Importer",
     "Position",

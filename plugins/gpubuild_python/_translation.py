@@ -18,6 +18,7 @@ from gpubuild.plugin.python import Importer, held_kernels
 from ._bytecode import instructions
 from ._discovery import statement_makes_kernels
 from ._kernels import KernelTranslator
+from ._nested import nested_kernels
 
 
 def _require_known_python() -> None:
@@ -48,18 +49,25 @@ def _without_collecting() -> Iterator[None]:
 def translate_files(files: Sequence[Path], context: Context) -> Translation:
     _require_known_python()
     kernels: dict[str, gb.PythonKernel] = {}
+    nested: dict[str, gb.PythonKernel] = {}
     failures: list[Diagnostic] = []
     makes_kernels = functools.partial(statement_makes_kernels, roots=context.import_roots)
     with Importer(context, makes_kernels) as importer:
         for file in files:
             try:
-                kernels |= held_kernels(importer.load(file))
+                kernels |= held_kernels(module := importer.load(file))
+                found, warnings = nested_kernels(module, context.relative(file), kernels.values())
+                nested |= found
+                failures += warnings
             except SourceError as error:
                 failures.append(error.diagnostic)
         with _without_collecting():
             translation = translate_kernels(kernels, context)
-    diagnostics = (*failures, *translation.diagnostics)
-    return Translation(translation.kernels, diagnostics, importer.inputs)
+            extra = translate_kernels(nested, context)
+    # Nothing says that their functions are ever called, so their mistakes stop no build.
+    doubts = (dataclasses.replace(each, severity="warning") for each in extra.diagnostics)
+    diagnostics = (*failures, *translation.diagnostics, *doubts)
+    return Translation((*translation.kernels, *extra.kernels), diagnostics, importer.inputs)
 
 
 def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) -> Translation:

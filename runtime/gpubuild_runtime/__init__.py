@@ -1,5 +1,7 @@
 """What launches kernels, and the names that kernels are written with. It holds no compiler."""
 
+import typing as _typing
+
 from ._device.array import DeviceArray
 from ._device.device import Device
 from ._device.discovery import device, devices
@@ -10,10 +12,6 @@ from ._kernels.load import load
 from ._kernels.python_kernel import PythonKernel, kernel
 from ._language.names import (
     WARP_SIZE,
-    Array,
-    Array2D,
-    Array3D,
-    Array4D,
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -63,6 +61,18 @@ from ._language.names import (
     warp_sum,
 )
 from ._language.random import random_bits, random_normal, random_uniform
+
+if _typing.TYPE_CHECKING:
+    from ._language import names as _names
+
+    # With `Any`, a kernel's body keeps its types, and its callers may pass any library's arrays.
+    _T = _typing.TypeVar("_T")
+    Array: _typing.TypeAlias = _names.Array[_T] | _typing.Any
+    Array2D: _typing.TypeAlias = _names.Array2D[_T] | _typing.Any
+    Array3D: _typing.TypeAlias = _names.Array3D[_T] | _typing.Any
+    Array4D: _typing.TypeAlias = _names.Array4D[_T] | _typing.Any
+else:
+    from ._language.names import Array, Array2D, Array3D, Array4D
 
 __all__ = [
     "WARP_SIZE",

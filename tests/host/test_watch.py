@@ -347,6 +347,28 @@ def test_run_follows_good_builds_and_stopping_leaves_no_process(project, watch, 
     assert not any(map(is_running, [worker, *commands()]))
 
 
+def test_run_follows_tests_and_modules_that_no_build_reads(project, watch):
+    runs = project.log.with_name("runs")
+    runs.touch()
+    project.write("tests/test_a.py", "first\n")
+    project.write("src/pkg/host.py", "")
+    watcher = watch(
+        "--run", f"cat src/pkg/host.py tests/*.py | tr -d '\\n' >> '{runs}'; echo >> '{runs}'"
+    )
+    expected = ["first"]
+    for name, text, shown in (
+        ("tests/test_a.py", "second", "second"),
+        ("src/pkg/host.py", "host-", "host-second"),
+        ("tests/test_b.py", "-new", "host-second-new"),
+    ):
+        eventually(lambda: runs.read_text().split("\n")[:-1] == expected)
+        project.write("tests/notes.md", text)
+        save(project, name, text)
+        expected.append(shown)
+    eventually(lambda: runs.read_text().split("\n")[:-1] == expected)
+    assert watcher.events.empty()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
 def test_a_worker_does_not_outlive_a_watcher_that_is_killed(project, watch):
     watcher = watch()

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from gpubuild.plugin import Diagnostic
+from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._format.manifest import FOLDER
 
 from .. import diagnostics
@@ -133,6 +134,16 @@ class Build:
             units[number] = result
         for number, unit in sorted(units.items()):
             self._add(self.claims[number], unit)
+        made = {(k.location.path, k.location.line) for unit in units.values() for k in unit.kernels}
+        self.diagnostics = [
+            d
+            for d in self.diagnostics
+            if not (
+                d.message == NEVER_MADE
+                and d.location
+                and (d.location.path, d.location.line) in made
+            )
+        ]
         encoded = (kernel.encoded for unit in units.values() for kernel in unit.kernels)
         self.memory.inputs = self.inputs
         self.memory.verified = frozenset(map(digests.of_bytes, encoded))

@@ -128,6 +128,21 @@ def loose(files: Sequence[Path], output: Path) -> Sources:
     return sources
 
 
+def python_files(root: Path) -> tuple[list[Path], Sources]:
+    """All of a project's Python files, in packages or not, and the folders around them."""
+    files, places = [*root.glob("[!.#]*.py")], Sources(folders={root})
+    for folder in root.glob("*/"):
+        is_environment = any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta"))
+        if is_environment or folder.name in ("build", "dist") or digests.is_ignored(folder.name):
+            continue
+        searched = Sources()
+        found = [path for path in _walk(folder, searched, lambda _: True) if path.suffix == ".py"]
+        files += found
+        places.folders |= {folder, *(path.parent for path in found)}
+        places.trees |= searched.trees if found else set()
+    return files, places
+
+
 def _add_import_roots(sources: Sources, files: Sequence[Path]) -> None:
     for path in files:
         if path.suffix == ".py":

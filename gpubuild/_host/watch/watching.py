@@ -21,6 +21,7 @@ from ..plugins.toolchain import Toolchain
 from ..project import tuning_file
 from ..project.discovery import Sources
 from .changes import Changes, status
+from .modules import Modules
 
 ABANDON_AFTER_SECONDS = 5.0
 """An endless loop at import must not hold up, until the time limit, the edit that removes it."""
@@ -43,6 +44,10 @@ class Watch:
     """Called after each build, with its seconds."""
     changes: Changes
     progress: Progress | None = None
+    rerun: Callable[[], None] | None = None
+    """Called after each good build, and when one of the project's other modules is saved."""
+    _modules: Modules = field(init=False)
+    _is_good: bool = False
     _toolchain: Toolchain | None = None
     _sources: Sources = field(default_factory=Sources)
     _plan: object = None
@@ -54,13 +59,17 @@ class Watch:
 
     def run(self) -> None:
         """Go on until interrupted, or until `ToolsChanged`."""
+        self._modules = Modules(self.root)
         try:
             while True:
                 # Following comes before looking, so that no change can fall between the two.
                 followed = self._follow()
-                if self._step():
+                has_built = self._step()
+                if self.rerun and (self._modules.have_changed() or has_built) and self._is_good:
+                    self.rerun()
+                if has_built:
                     self.changes.settle()
-                elif followed == (self._files(), self._sources.folders):
+                elif followed == self._followed():
                     self.changes.wait()
         finally:
             self.changes.close()
@@ -72,8 +81,12 @@ class Watch:
         settings = (self.root / name for name in ("pyproject.toml", tuning_file.FILE_NAME))
         return [str(path) for path in (*settings, *found)]
 
+    def _followed(self) -> tuple[list[str], set[Path]]:
+        modules = self._modules
+        return [*self._files(), *modules.files], self._sources.folders | modules.places.folders
+
     def _follow(self) -> object:
-        files, sources = self._files(), self._sources
+        files, folders = self._followed()
         tools = self._toolchain.tool_files() if self._toolchain else {}
         read = [
             path
@@ -81,8 +94,9 @@ class Watch:
             if len(digest) == 64 and not path.startswith(identity.installed_folders())
         ]
         polled = [*self._memory.inputs, *tools, *sys.path]
-        self.changes.follow([*files, *read], sources.folders, sources.trees, polled)
-        return files, sources.folders
+        trees = self._sources.trees | self._modules.places.trees
+        self.changes.follow([*files, *read], folders, trees, polled)
+        return files, folders
 
     def _step(self) -> bool:
         """Build if that could give another result than last time, and say whether it did."""
@@ -106,8 +120,9 @@ class Watch:
             try:
                 self._plan, result = plan, self._build(work)
             except _Superseded:
-                self._plan = None
+                self._plan, self._is_good = None, False
                 return True
+        self._is_good = result.ok
         self.report(result, time.perf_counter() - started)
         return True
 

@@ -7,7 +7,7 @@ import importlib
 import sys
 from collections.abc import Callable, Collection, Iterator
 from types import FrameType, FunctionType, ModuleType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from .._device.discovery import DEFAULT_BACKENDS
 from .._errors import ArgumentError, ArtifactError, LaunchError
@@ -72,7 +72,14 @@ class PythonKernel(Kernel):
         return {"code": describe(self.function, inside), "options": options, **mode}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if (path := _paths(self._home).get(self)) is None:
+        from .pickling import by_value
+
+        path = _paths(self._home).get(self)
+        if path is None or self._home["__name__"] == "__main__":
+            options = {key: getattr(self, key) for key in ("exact", "index", "block", "checked")}
+            if reduced := by_value(self, options):
+                return reduced
+        if path is None:
             raise TypeError(f"{self.name} cannot be pickled, since no module attribute holds it")
         return _find, (self._home["__name__"], path)
 
@@ -142,6 +149,8 @@ class PythonKernel(Kernel):
             cause = f"; {WHEEL_WITHOUT_ARTIFACTS}" if folder is None else ""
             raise ArtifactError(f"{problem}{cause}. An installed wheel never compiles")
         problem = problem or f"{self.name} is not built for the {backend} backend"
+        if is_installed(self.function.__code__.co_filename) and not may_compile():
+            raise ArtifactError(f"{problem}. To compile it now, install gpubuild[build]")
         project = project_around(self.function.__code__.co_filename)
         compiled: Bundle = compilers(problem, project).compile_object(self, backend)
         return compiled
@@ -152,6 +161,16 @@ class PythonKernel(Kernel):
         # The conformance suite's kernels exist to be compiled.
         is_ours = self.function.__module__.startswith("gpubuild.")
         return not is_ours and all(map(is_installed, self._makers))
+
+
+if TYPE_CHECKING:
+    _P = ParamSpec("_P")
+    _R = TypeVar("_R")
+
+    class _TypedKernel(PythonKernel, Generic[_P, _R]):
+        """To a type checker, a call of a kernel has its function's parameters and result."""
+
+        def __call__(self, /, *given: _P.args, **named: _P.kwargs) -> _R: ...
 
 
 def _module_name(names: dict[str, Any]) -> str:
@@ -216,7 +235,7 @@ def _find(module: str, path: str) -> PythonKernel:
 
 
 @overload
-def kernel(function: Callable[..., Any], /) -> PythonKernel: ...
+def kernel(function: Callable[_P, _R], /) -> _TypedKernel[_P, _R]: ...
 @overload
 def kernel(
     *,
@@ -224,7 +243,7 @@ def kernel(
     index: type = int,
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
-) -> Callable[[Callable[..., Any]], PythonKernel]: ...
+) -> Callable[[Callable[_P, _R]], _TypedKernel[_P, _R]]: ...
 def kernel(
     function: Callable[..., Any] | None = None,
     /,
