@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpubuild_runtime._format import plan_arithmetic
 from gpubuild_runtime._format.datatypes import Scalar
 
 from ._nodes import Const
@@ -44,39 +45,10 @@ def _round_to_odd(value: int) -> int:
     return ((kept | (lost != 0)) << extra) * (-1 if value < 0 else 1)
 
 
-def _quot(a: int, b: int) -> int:
-    return 0 if b == 0 else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
-
-
-_COMMON: dict[str, Callable[..., Any]] = {
-    name: getattr(operator, name)
-    for name in ("add", "sub", "mul", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge")
-}
-_INTEGER: dict[str, Callable[..., Any]] = _COMMON | {
-    "add_nowrap": operator.add,
-    "sub_nowrap": operator.sub,
-    "mul_nowrap": operator.mul,
-    "flat_index": lambda row, extent, column: row * extent + column,
-    "quot": _quot,
-    "rem": lambda a, b: a - b * _quot(a, b) if b else 0,
-    "min": min,
-    "max": max,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-}
-_BY_WIDTH: dict[str, Callable[..., int]] = {
-    "not": lambda bits, a: a ^ ((1 << bits) - 1),
-    "shl": lambda bits, a, n: a << (n % bits),
-    "shr": lambda bits, a, n: a >> (n % bits),
-    "mul_high": lambda bits, a, b: a * b >> bits,
-    "popcount": lambda bits, a: (a % (1 << bits)).bit_count(),
-    "clz": lambda bits, a: bits - (a % (1 << bits)).bit_length(),
-    "ctz": lambda bits, a: (a & -a).bit_length() - 1 if a else bits,
-    "reverse_bits": lambda bits, a: int(f"{a % (1 << bits):0{bits}b}"[::-1], 2),
-}
 # Only what is exact, so that the build machine's maths library never shows in an artifact.
-_FLOAT: dict[str, Callable[..., Any]] = _COMMON | {
+_FLOAT: dict[str, Callable[..., Any]] = {
+    **{n: getattr(operator, n) for n in ("add", "sub", "mul", "neg", "abs")},
+    **{n: getattr(operator, n) for n in ("eq", "ne", "lt", "le", "gt", "ge")},
     "div": operator.truediv,
     "min": np.fmin,
     "max": np.fmax,
@@ -104,8 +76,10 @@ def fold(operation: str, operands: Sequence[Const], result: Scalar) -> Const | N
             return None
         with np.errstate(all="ignore"):
             return const(result, _FLOAT[operation](*map(scalar.dtype.type, values)))
-    if operation in _BY_WIDTH:
-        return const(
-            result, _BY_WIDTH[operation](1 if scalar is Scalar.BOOL else scalar.bits, *values)
-        )
-    return const(result, _INTEGER[operation](*values)) if operation in _INTEGER else None
+    if operation == "select":
+        return operands[1 if values[0] else 2]
+    try:
+        function = plan_arithmetic.find(operation.removesuffix("_nowrap"), scalar.value)
+    except KeyError:
+        return None
+    return const(result, function(*values))

@@ -214,7 +214,7 @@ def test_the_hosts_arithmetic_is_the_irs():
                 operation.result, [operation.result]
             )
             for result in (r for r in results if plan_arithmetic.supports(name, scalar, r)):
-                function = plan_arithmetic.find(name, str(scalar if name == "clz" else result))
+                function = plan_arithmetic.find(name, str(result if name == "convert" else scalar))
                 for operands in itertools.product(samples(scalar), repeat=len(operation.operands)):
                     found = function(*(operand.value for operand in operands))
                     expected = ir.fold(name, operands, result).value

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gpubuild_runtime._format.guards import Guard
+from gpubuild_runtime._format.guards import Geometry
+from gpubuild_runtime._format.guards_of_format_1 import Format1Guard
 
 SOURCE = """
 import gpubuild as gb
@@ -237,10 +238,11 @@ def test_a_pointer_is_as_long_as_its_argument(run):
     assert special == [True, False, True, False] + [True] * 4
 
 
-def test_guards_on_alignment_sizes_lengths_and_shapes():
+def test_stored_guards_on_alignment_sizes_lengths_and_shapes():
     def holds(guard, values=(), grid=(64, 1, 1), block=(32, 1, 1), merged=(1, 1, 1)):
-        made = Guard({"guard": guard, "merged": merged}, {0: 2, 1: 3})
-        return made.allows_shape(grid, block, 2) and made.allows_values(values, grid, block)
+        made = Format1Guard({"guard": guard, "merged": merged}, {0: 2, 1: 3})
+        geometry = Geometry(grid, block, 0, 2)
+        return made.allows_shape(geometry) and made.allows_values(values, geometry)
 
     multiples = {"multiples": [[0, 16], [1, 4]]}
     assert [holds(multiples, v) for v in ((32, -8), (36, 8), (32, 6))] == [True, False, False]

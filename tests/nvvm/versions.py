@@ -9,7 +9,7 @@ from gpubuild_nvvm import NvvmBackend, _compilation
 from gpubuild_nvvm._optimise import cost_model
 from gpubuild_nvvm._optimise.multiversioning import Recipe
 from gpubuild_runtime._drivers.cuda import _executable
-from gpubuild_runtime._format import guards
+from gpubuild_runtime._format import guards_of_format_1 as guards
 
 
 def force(monkeypatch):

@@ -21,7 +21,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gpubuild as gb
-from gpubuild_runtime._format.guards import Guard
+from gpubuild_runtime._format.guards import Geometry
+from gpubuild_runtime._format.guards_of_format_1 import Format1Guard
 from gpubuild_runtime._format.manifest_text import sealed
 from gpubuild_runtime._kernels import load as _load
 from gpubuild_runtime._loading import bundle as _bundle
@@ -179,9 +180,9 @@ def test_without_a_digest_any_value_loads_or_is_refused(package, path, new):
 
 def ask_guards(stage):
     for code in stage.code.get("nvvm", ()):
-        for guard in (Guard(version, {}) for version in code.details.get("variants", ())):
-            guard.allows_shape((64, 64, 1), (32, 1, 1), 8)
-            guard.allows_values([16] * len(stage.slots), (64, 64, 1), (32, 1, 1))
+        for guard in (Format1Guard(version, {}) for version in code.details.get("variants", ())):
+            guard.allows_shape(geometry := Geometry((64, 64, 1), (32, 1, 1), 0, 8))
+            guard.allows_values([16] * len(stage.slots), geometry)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ class Script:
                 self.steps.append(["set", step, "mul", "i64", count, ir.const(ir.I64, size)])
                 self.steps.append(["set", temp, "add", "u64", pointer, step])
             case ir.Apply(ir.Temp() as temp, name, operands):
-                scalar = operands[0].type if name == "clz" else temp.type
+                scalar = operands[0].type if name in ("clz", "ctz", "popcount") else temp.type
                 kind = "" if name == "select" else str(scalar)
                 self.steps.append(["set", temp, name.removesuffix("_nowrap"), kind, *operands])
 

@@ -1,7 +1,11 @@
-"""The operations that a plan computes on the host. Each means what the IR's of that name does."""
+"""The operations that the host computes: in plans, in launch guards, and to fold constants.
+
+Each means what the IR's of that name does. This is the one statement of the IR's integer semantics.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -47,7 +51,11 @@ _INTEGER: dict[str, _Function] = {
 _BY_WIDTH: dict[str, Callable[[int], _Function]] = {
     "shl": lambda bits: lambda a, count: a << count % bits,
     "shr": lambda bits: lambda a, count: a >> count % bits,
+    "mul_high": lambda bits: lambda a, b: a * b >> bits,
+    "popcount": lambda bits: lambda a: (a % (1 << bits)).bit_count(),
     "clz": lambda bits: lambda a: bits - (a % (1 << bits)).bit_length(),
+    "ctz": lambda bits: lambda a: (a & -a).bit_length() - 1 if a else bits,
+    "reverse_bits": lambda bits: lambda a: int(f"{a % (1 << bits):0{bits}b}"[::-1], 2),
 }
 _FLOAT: dict[str, _Function] = {
     **_RING,
@@ -83,8 +91,12 @@ def rounding(scalar: Scalar) -> Callable[[float], float]:
     return float if scalar is Scalar.F64 else rounded
 
 
+@functools.cache
 def find(name: str, type_name: str) -> _Function:
-    """The function of an operation, given its result's type. Raises `KeyError` if there is none."""
+    """The function of an operation, given its result's type. Raises `KeyError` if there is none.
+
+    Those that count bits are given their operand's type instead.
+    """
     if name in _ANY_TYPE:
         return _ANY_TYPE[name]
     scalar = Scalar(type_name)

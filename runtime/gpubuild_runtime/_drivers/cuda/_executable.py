@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import ctypes
 import math
-import operator
 import struct
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from ..._format.guards import Guard
+from ..._format.guards import Condition, Geometry, Guard, choosing, sized_slots
+from ..._format.guards_of_format_1 import Format1Guard
 from ...driver import ArtifactError, Code, Dim3, Executable, Launch, LaunchError, Limits, Program
 from ._context import Context, DriverError
 
 _UNSUITABLE_CODE = (200, 209, 218, 221, 222, 223, 300)
 """The statuses with which a driver refuses code that is too new, or is for another GPU."""
 _DEFAULT_SHARED_BYTES = 48 * 1024
-_MAX_CHOICES = 512
 
 # A launch's buffer holds a CUlaunchConfig, the arguments, and the grid that the caller asked for.
 _SHAPE = struct.Struct("<7I")
@@ -48,6 +47,11 @@ def load_module(context: Context, program: Program, capability: int) -> tuple[An
                 raise
             reason = f"the driver, for CUDA {context.api.version}, refused its code: {error}"
     raise ArtifactError(f"{program.name} cannot run on this sm_{capability} GPU: {reason}")
+
+
+def _guard(variant: Mapping[str, Any], sizes: Mapping[int, int]) -> Condition:
+    is_current = "steps" in variant["guard"]
+    return Guard(variant["guard"], sizes) if is_current else Format1Guard(variant, sizes)
 
 
 class _Function:
@@ -84,11 +88,9 @@ class CudaExecutable(Executable):
         self._module, code = load_module(context, program, capability)
         weakref.finalize(self, unused_modules.append, self._module)
         variants = code.details.get("variants", ())
-        self.sized_slots = tuple(
-            sorted({slot for v in variants for slot, _ in v["guard"].get("pointers_apart", ())})
-        )
+        self.sized_slots = tuple(sorted({k for v in variants for k in sized_slots(v["guard"])}))
         sizes = {slot: k for k, slot in enumerate(self.sized_slots, len(program.slots))}
-        self._variants = [(v["symbol"], Guard(v, sizes)) for v in variants]
+        self._variants = [(v["symbol"], tuple(v["merged"]), _guard(v, sizes)) for v in variants]
         self._functions: dict[str, _Function] = {}
         self._general = self._function(code.symbol)
         if self._general.max_threads < limits.threads_per_block:
@@ -104,21 +106,22 @@ class CudaExecutable(Executable):
         return int(self._context.call(query, self._general.handle, threads, 0))
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
-        guarded: list[tuple[Guard, Launch]] = []
+        guarded: list[tuple[Condition, Launch]] = []
+        geometry = Geometry(grid, block, shared_bytes, self._limits.compute_units)
         last, merged = self._general, (1, 1, 1)
-        for symbol, guard in self._variants:
-            if not guard.allows_shape(grid, block, self._limits.compute_units):
+        for symbol, factors, guard in self._variants:
+            if not guard.allows_shape(geometry):
                 continue
             function = self._function(symbol)
             if function.max_threads < math.prod(block):
                 continue
             if not guard.slots:
-                last, merged = function, guard.merged
+                last, merged = function, factors
                 break
-            launch = self._launcher(function, grid, block, shared_bytes, guard.merged)
+            launch = self._launcher(function, grid, block, shared_bytes, factors)
             guarded.append((guard, launch))
         otherwise = self._launcher(last, grid, block, shared_bytes, merged)
-        return _chooser(guarded, otherwise, grid, block) if guarded else otherwise
+        return choosing(guarded, otherwise, geometry)
 
     def _launcher(
         self, function: _Function, grid: Dim3, block: Dim3, shared_bytes: int, merged: Dim3
@@ -174,23 +177,3 @@ class CudaExecutable(Executable):
                 raise api.error(f"launching {self._program.name}", status)
 
         return launch
-
-
-def _chooser(
-    guarded: Sequence[tuple[Guard, Launch]], otherwise: Launch, grid: Dim3, block: Dim3
-) -> Launch:
-    """A launch that runs the first version whose guard holds, and remembers its choices."""
-    key_of = operator.itemgetter(*{slot + 1 for guard, _ in guarded for slot in guard.slots})
-    chosen: dict[Any, Launch] = {}
-
-    def launch(*stream_and_values: Any) -> None:
-        version = chosen.get(key := key_of(stream_and_values))
-        if version is None:
-            if len(chosen) >= _MAX_CHOICES:
-                chosen.clear()
-            values = stream_and_values[1:]
-            holding = (each for guard, each in guarded if guard.allows_values(values, grid, block))
-            version = chosen[key] = next(holding, otherwise)
-        version(*stream_and_values)
-
-    return launch
