@@ -1,5 +1,6 @@
 """Runs one generated Python kernel on devices and in the model."""
 
+import collections
 import importlib.util
 import tempfile
 import warnings
@@ -10,13 +11,14 @@ import numpy as np
 import gpubuild as gb
 from nvvm.building import translate
 
-from . import python_model
-from .inputs import first_difference, values_of
+from . import inputs, python_model
 from .python_expressions import STORED
 from .python_programs import ATOMICS, SLOTS
 from .running import outcomes
 
 _MAX_STEPS = 19
+ENDINGS = collections.Counter()
+"""How many launches have ended in a result, and how many in a failure."""
 
 
 def _imported(text, folder):
@@ -31,6 +33,12 @@ def _imported(text, folder):
 def _arguments(program, row):
     rng, (width, height) = np.random.default_rng(program.seed), program.extents
     count = width * height
+
+    def values_of(kind, count, rng):
+        if "small inputs" not in program.uses:
+            return inputs.values_of(kind, count, rng)
+        return rng.integers(-9, 40, count).astype(python_model.DTYPES[kind])
+
     rows = np.zeros(count + 1, row)
     for kind in STORED:
         rows[kind] = values_of(kind, count + 1, rng)
@@ -38,6 +46,7 @@ def _arguments(program, row):
         "rows": rows[1:],
         **{f"column_{kind}": rows[kind][1:].copy() for kind in STORED},
         "ints": np.zeros((SLOTS + 4, count), np.int64),
+        "words": np.zeros((SLOTS, count), np.int32),
         "reals": np.zeros((SLOTS, count)),
         "data": values_of("i32", (_MAX_STEPS + 2) * max(width, height) + 2 * count + 40, rng),
         "own": values_of("i16", 4 * count, rng).reshape(count, 4),
@@ -56,13 +65,23 @@ def disagreement(program, devices, versions=None):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         module = _imported(program.text(), folder)
         given, wanted = (_arguments(program, gb.dtype(module.Row)) for _ in range(2))
-        python_model.run(program, wanted)
+        faults = python_model.run(program, wanted)
+        allowed = set(faults)
+        if python_model.overflows and "overflow" in program.uses:
+            allowed |= {"overflow", "does not fit in i32"}
         shape = None if program.is_forall else (program.grid, program.block)
         kernel = module.kernel
         for where, found in outcomes(
-            kernel, lambda: translate(kernel), shape, given, devices, versions
+            kernel, lambda: translate(kernel), shape, given, devices, versions, may_fail=True
         ):
-            if difference := first_difference(found, wanted):
+            is_failure = isinstance(found, gb.KernelError)
+            ENDINGS["failure" if is_failure else "result"] += 1
+            if is_failure:
+                if not any(fault in str(found) for fault in allowed):
+                    return f"{where}, it fails with {found}, and not with one of {allowed}"
+            elif faults:
+                return f"{where}, it does not fail with one of {faults}"
+            elif difference := inputs.first_difference(found, wanted):
                 return f"{where}, {difference}"
     return ""
 

@@ -20,6 +20,10 @@ _PAIRS = {
 }
 
 
+_RISKS = {"faults": 0.3, "overflow": 0.35, "small inputs": 0.3, "wide logs": 0.5}
+"""More features, and their chances. Only the first two can make a program fail."""
+
+
 class Expressions(Dice):
     """`uses` holds the features that this program may have. Few at once get each one further."""
 
@@ -28,6 +32,44 @@ class Expressions(Dice):
         self.uses = {name for name, probability in chances.items() if self.chance(probability)}
         self.types = sorted({"i32", *self.random.sample(TYPES, self.pick(1, 1, 2))})
         self.helpers, self.in_kernel, self.counters = [], False, []
+        self.risks = Dice(f"risks {seed}")
+        self.uses |= {name for name, chance in _RISKS.items() if self.risks.chance(chance)}
+
+    def dares(self):
+        """Whether to leave out the guard of an operation that can fail."""
+        return "faults" in self.uses and self.risks.chance(0.15)
+
+    def wrapping(self, kind, text):
+        """Arithmetic, which says that an `int` is to wrap unless this program may overflow."""
+        return f"({text})" if kind != "i32" or "overflow" in self.uses else f"gb.i32({text})"
+
+    def update(self, kind, target, sign, value):
+        if kind == "i32" and "overflow" not in self.uses:
+            return f"{target} = gb.i32({target} {sign} {value})"
+        return f"{target} {sign}= {value}"
+
+    def binary(self, kind, left, sign, right, right_kind=None):
+        """Without a kind, the right side is a literal that is safe."""
+        if right_kind and kind[0] != "f" and not self.dares():
+            if sign in ("//", "%"):
+                right = f"({right} or gb.{right_kind}(3))"
+            elif sign in ("<<", ">>") and right_kind[0] == "i":
+                right = f"({right} & {self.risks.pick(7, 63, 2**31 - 1)})"
+        return self.wrapping(kind, f"{left} {sign} {right}")
+
+    def conversion(self, kind, source, value):
+        if source[0] == "f" and kind[0] != "f" and not self.dares():
+            limit = 2.0 ** (int(kind[1:]) - (kind[0] == "i"))
+            value = f"min(max({-limit if kind[0] == 'i' else 0.0}, {value}), {limit * 0.75})"
+        return f"gb.{kind}({value})"
+
+    def index(self, length):
+        """An index, which may count from the end."""
+        if self.dares():
+            return f"{self.below(f'(2 * {length} + 2)')} - {length} - 1"
+        if self.risks.chance(0.6):
+            return self.below(length)
+        return f"{self.below(f'({self.risks.pick(1, 2)} * {length})')} - {length}"
 
     def cell(self, kind):
         """An input that only this thread touches."""
@@ -59,7 +101,8 @@ class Expressions(Dice):
     def leaf(self, kind):
         choices = [f"gb.{kind}({self.literal(kind)})"]
         choices += [self.variable(kind)] * 5 if kind in self.types else []
-        choices += [f"gb.{kind}({self.variable(self.pick(*self.types))})"]
+        source = self.pick(*self.types)
+        choices += [self.conversion(kind, source, self.variable(source))]
         if self.in_kernel:
             choices += [self.cell(kind), f"given.{kind}"]
             choices += [f"gb.{kind}({self.walk()})"] * 4 if self.counters else []
@@ -78,17 +121,22 @@ class Expressions(Dice):
         signs = ["+", "-", "*", "+", "*", "//", "%"]
         signs += ["/"] * 2 if kind[0] == "f" else ["&", "|", "^", "<<", ">>"]
         sign, other = self.pick(*signs), self.pick(*self.types, "f16")
+
+        def mixed(text):
+            """An f32 with an integer may give an f64."""
+            return f"gb.f32({text})" if kind == "f32" and {left, right} & {*INTEGERS} else text
+
         makers = [
-            *[lambda: f"({v(left, less)} {sign} {v(right, less)})"] * 4,
-            lambda: f"({v(kind, less)} {sign} {self.right_literal(kind, sign)})",
-            lambda: f"({self.literal(kind)} {sign} {v(kind, less)})",
-            lambda: f"gb.{kind}({v(other, less)})",
+            *[lambda: mixed(self.binary(kind, v(left, less), sign, v(right, less), right))] * 4,
+            lambda: self.binary(kind, v(kind, less), sign, self.right_literal(kind, sign)),
+            lambda: self.binary(kind, self.literal(kind), sign, v(kind, less), kind),
+            lambda: self.conversion(kind, other, v(other, less)),
             lambda: f"({v(kind, less)} if {self.condition(less)} else {v(kind, less)})",
             lambda: f"({v(kind, less)} {self.pick('and', 'or')} {v(kind, less)})",
             lambda: f"{self.pick('min', 'max')}({v(kind, less)}, {v(kind, less)})",
-            lambda: f"{self.pick('abs', '-')}({v(kind, less)})",
+            lambda: self.wrapping(kind, f"{self.pick('abs', '-')}({v(kind, less)})"),
             lambda: f"({v(kind, less)} * ({self.condition(less)}))",
-            lambda: f"({v(kind, less)}, {v(kind, less)})[{self.below(2)}]",
+            lambda: f"({v(kind, less)}, {v(kind, less)})[{self.index(2)}]",
         ]
         makers += [lambda h=h: self.call(h, less) for h in self.callable() if h[1] == kind]
         if kind[0] == "f":
@@ -99,21 +147,24 @@ class Expressions(Dice):
                 lambda: f"({v(kind, less)} + {v('i32', less)} / {v('i32', less)} * 0.5)",
             ]
         else:
-            makers += [lambda: f"(~{v(kind, less)})", lambda: f"({v(kind, less)}) ** 2"]
+            makers += [
+                lambda: f"(~+{v(kind, less)})",  # The plus makes an `int` of a narrow type.
+                lambda: self.wrapping(kind, f"({v(kind, less)}) ** 2"),
+            ]
         if kind == "i32":
             makers += [
-                lambda: f"(+gb.{self.pick(*NARROW)}({v(other, less)}))",
-                lambda: f"TABLE[{self.below(7)}]",
+                lambda: f"(+{self.conversion(self.pick(*NARROW), other, v(other, less))})",
+                lambda: f"TABLE[{self.index(7)}]",
                 lambda: f"gb.{self.pick('popcount', 'clz')}({v(self.pick(*INTEGERS), less)})",
                 lambda: f"gb.bitcast({v('u32', less)}, gb.i32)",
             ]
         if kind == "i32" and self.in_kernel:
             makers += [
-                lambda: f"data[{self.below('len(data)')}]",
+                lambda: f"data[{self.index('len(data)')}]",
                 lambda: f"data[i + {self.pick('1', '2', 'level', 't', 'level * 2')}]",
             ]
-            makers += [lambda: f"own[i, {self.below(4)}]"] * ("rows of four" in self.uses)
-            makers += [lambda: f"cells[{self.below(3)}]"] * ("local arrays" in self.uses)
+            makers += [lambda: f"own[i, {self.index(4)}]"] * ("rows of four" in self.uses)
+            makers += [lambda: f"cells[{self.index(3)}]"] * ("local arrays" in self.uses)
         return self.choose(*makers)
 
     def right_literal(self, kind, sign):
@@ -153,4 +204,4 @@ class Expressions(Dice):
         return self.choose(*makers)
 
     def uniform_condition(self):
-        return f"({self.uniform()} + {self.uniform()}) % 3 != {self.pick(0, 1, 2)}"
+        return f"gb.i32({self.uniform()} + {self.uniform()}) % 3 != {self.pick(0, 1, 2)}"

@@ -1,8 +1,11 @@
 """The oracle for Python kernels: CPython runs their text, on numbers that keep the manual's rules.
 
-It shares no code with the compiler. Floats are NumPy's, and integers are Python's, wrapped.
+It shares no code with the compiler. Floats are NumPy's, and integers are Python's. Those of
+NumPy's types wrap. An `int` never does: where it passes 32 bits a kernel may fail, and must
+otherwise give the exact result.
 """
 
+import contextlib
 import functools
 import itertools
 import math
@@ -26,16 +29,39 @@ _LIMITS = {
 }
 
 
+class Fault(Exception):
+    """A thread must fail here. The argument is a part of the message."""
+
+
+overflows = []
+"""Has an item if an `int` has passed 32 bits in the present run."""
+
+
 def convert(kind, value):
     value = value.value if isinstance(value, Number) else value
     if kind not in _LIMITS:
         if isinstance(value, int):
-            value = np.int64(value) if value < 0 else np.uint64(value)
-        return Number(kind, np.asarray(value).astype(DTYPES[kind])[()])
+            holder = (
+                np.float64 if value.bit_length() > 63 + (value > 0) and value != -(2**63) else None
+            )
+            value = (holder or (np.int64 if value < 0 else np.uint64))(value)
+        rounded = np.asarray(value).astype(DTYPES[kind])[()]
+        return Number("f32", np.float32(rounded)) if kind == "f16" else Number(kind, rounded)
     low, high = _LIMITS[kind]
     if not isinstance(value, int):
-        value = 0 if math.isnan(value) else int(min(max(float(value), low), high))
+        if not low - 1 < float(value) < high + 1:
+            raise Fault("does not fit")
+        value = int(value)
     return Number("i32" if kind in NARROW else kind, (value - low) % (high - low + 1) + low)
+
+
+def _result(kind, value):
+    if kind != "i32":
+        return convert(kind, value)
+    if not -(2**31) <= value < 2**31:
+        overflows.append(value)
+    # No kernel may tell two numbers apart that are this large and have the same low bits.
+    return Number(kind, value if abs(value) < 2**80 else 2**80 + value % 2**64)
 
 
 def _kind(x):
@@ -48,14 +74,18 @@ def _common(*kinds):
     floats = [kind for kind in kinds if kind[0] == "f"]
     if not floats and WEAK in kinds:
         return WEAK
+    if floats and {"i64", "u64"} & {*kinds}:
+        return "f64"
     return NAMES[np.result_type(*(DTYPES[kind] for kind in floats or kinds))]
 
 
-def _integer(name, x, y, bits):
+def _integer(name, x, y):
     if name in ("floordiv", "mod") and y == 0:
-        return 0
-    if name in ("lshift", "rshift") and not 0 <= y < bits:
-        return -1 if name == "rshift" and x < 0 else 0
+        raise Fault("division by zero")
+    if name in ("lshift", "rshift"):
+        if y < 0:
+            raise Fault("negative count")
+        y = min(y, 90)
     return getattr(operator, f"__{name}__")(x, y)
 
 
@@ -63,11 +93,11 @@ def _binary(name, a, b):
     kind = _common(_kind(a), _kind(b))
     if name == "truediv" and kind[0] in "iu":
         kind = WEAK
-    x, y = convert(kind, a).value, convert(kind, b).value
+    x, y = (n.value if _kind(n) == kind == "i32" else convert(kind, n).value for n in (a, b))
     if name in _COMPARISONS:
         return bool(getattr(operator, name)(x, y))
     if kind[0] in "iu":
-        return convert(kind, _integer(name, x, y, 8 * DTYPES[kind].itemsize))
+        return _result(kind, _integer(name, x, y))
     return Number(kind, getattr(operator, name)(x, y))
 
 
@@ -82,16 +112,16 @@ class Number:
         return self.value
 
     def __neg__(self):
-        return convert(self.kind, -self.value)
+        return _result(self.kind, -self.value)
 
     def __pos__(self):
         return self
 
     def __abs__(self):
-        return convert(self.kind, abs(self.value))
+        return _result(self.kind, abs(self.value))
 
     def __invert__(self):
-        return convert(self.kind, ~self.value)
+        return _result(self.kind, ~self.value)
 
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -115,7 +145,10 @@ class Memory:
         return Memory(value) if value.dtype.names else convert(NAMES[value.dtype], _plain(value))
 
     def __setitem__(self, key, value):
-        self.array[_index(key)] = convert(NAMES[self.array[_index(key)].dtype], value).value
+        kind = NAMES[self.array[_index(key)].dtype]
+        self.array[_index(key)] = (stored := convert(kind, value)).value
+        if kind == "i32" and stored != value:
+            raise Fault("does not fit")
 
     __getattr__, __setattr__ = __getitem__, __setitem__
 
@@ -123,7 +156,7 @@ class Memory:
 def _index(key):
     if isinstance(key, tuple):
         return tuple(map(operator.index, key))
-    return key if isinstance(key, str) else operator.index(key)
+    return key if isinstance(key, str) else min(max(operator.index(key), -(2**40)), 2**40)
 
 
 def _plain(value):
@@ -186,14 +219,28 @@ _NAMES = {
 _compiled = functools.lru_cache(1000)(compile)
 
 
+@contextlib.contextmanager
+def _failing(faults, thread):
+    try:
+        yield
+    except (Fault, IndexError, AssertionError) as error:
+        faults[thread] = {IndexError: "out of bounds", AssertionError: "assert"}.get(
+            type(error), str(error)
+        )
+
+
 class _Block:
     """Runs a block's threads in step, which is one of the orders that barriers allow."""
 
     def __init__(self, names):
-        self.names = names
+        self.names, self.faults = names, {}
 
     def run(self, text, thread, mode="eval"):
-        return eval(_compiled(text, "<model>", mode), self.names[thread])
+        """A thread that has failed does nothing more, and all that it computes is empty."""
+        with _failing(self.faults, thread):
+            if thread not in self.faults:
+                return eval(_compiled(text, "<model>", mode), self.names[thread])
+        return ()
 
     def body(self, nodes, threads, jumps):
         """Give the threads that reach the end; put the others in `jumps`, by their jump."""
@@ -239,6 +286,7 @@ class _Block:
 
     def collective(self, threads, target, kind, operation, operands):
         given = {t: [self.run(text, t) for text in operands] for t in threads}
+        threads = [t for t in threads if t not in self.faults]
         for t in threads:
             together = [k for k in threads if operation == "block_sum" or k // 32 == t // 32]
             values = {k if operation == "block_sum" else k % 32: given[k][0] for k in together}
@@ -255,7 +303,8 @@ class _Block:
 
 
 def run(program, arguments):
-    """Do to the arrays among the arguments what the kernel should."""
+    """Do to the arrays among the arguments what the kernel should, and give its threads' faults."""
+    overflows.clear()
     names = _NAMES | {
         name: Number("i32", value) if isinstance(value, int) else Memory(value)
         for name, value in arguments.items()
@@ -268,8 +317,10 @@ def run(program, arguments):
 
     with np.errstate(all="ignore"):
         if program.is_forall:
-            exec(program.body_text(), scope())
-            return
+            with _failing(faults := {}, 0):
+                exec(program.body_text(), scope())
+            return {""} if faults else set()  # A later iteration's fault may be the one reported.
+        found = set()
         width, height = program.block
         for row, column in np.ndindex(program.grid[::-1]):
             tile = Memory(np.zeros(width * height, np.int32))
@@ -284,4 +335,6 @@ def run(program, arguments):
                 )
                 for y, x in np.ndindex(height, width)
             ]
-            _Block(threads).body(program.body, list(range(len(threads))), {})
+            (block := _Block(threads)).body(program.body, list(range(len(threads))), {})
+            found.update(block.faults.values())
+    return found

@@ -43,6 +43,7 @@ PARAMETERS = {
     "rows": "gb.Array[Row]",
     **{f"column_{kind}": f"gb.Array[gb.{kind}]" for kind in STORED},
     "ints": "gb.Array2D[gb.i64]",
+    "words": "gb.Array2D[int]",
     "reals": "gb.Array2D[gb.f64]",
     "data": "gb.Array[int]",
     "own": "gb.Array2D[gb.i16]",
@@ -64,6 +65,7 @@ class Program:
     """Whether it is called without the grid, and loops over as many points."""
     helpers: tuple
     body: tuple
+    uses: frozenset = frozenset()
 
     @property
     def extents(self):
@@ -129,6 +131,8 @@ class _Writer(Expressions):
         slot = self.number() % SLOTS
         if kind[0] == "f":
             return Node("line", f"reals[{slot}, i] = {value}")
+        if kind == "i32" and "wide logs" not in self.uses:
+            return Node("line", f"words[{slot}, i] = {value}")
         return Node("line", f"ints[{slot}, i] = gb.i64({value})")
 
     def simple(self, place):
@@ -136,34 +140,43 @@ class _Writer(Expressions):
         name, v = self.variable(kind), self.value
         makers = [
             *[lambda: f"{name} = {v(kind)}"] * 3,
-            lambda: f"{name} {self.pick('+', '-', '*')}= {v(kind, 2)}",
+            lambda: self.update(kind, name, self.pick("+", "-", "*"), v(kind, 2)),
             lambda: f"{name} = {v(kind, 0)}",
             lambda: f"{kind}_a, {kind}_b = {kind}_b, {v(kind, 1)}",
         ]
         if self.in_kernel:
             makers += self.effects(kind)
             if place.whole_block:
-                makers.append(lambda: f"level = (level + {self.uniform()}) % 5")
+                makers.append(lambda: f"level = gb.i32(level + {self.uniform()}) % 5")
         logged = [self.log(kind, name)] if self.in_kernel and self.chance(0.7) else []
-        return [Node("line", self.choose(*makers)), *logged]
+        return [Node("line", self.choose(*makers)), *logged, *self.assertions()]
+
+    def assertions(self):
+        """None, one that holds, or one that may not."""
+        name, pick = f"{self.risks.pick(*self.types)}_a", self.risks.pick
+        if self.dares():
+            tests = f"{name} != {pick(0, 7, 99)}", f"i32_b < {pick(30, 10**6)}", "i32_a % 64"
+            return [Node("line", f"assert {pick(*tests)} {pick('and', 'or')} {pick(*tests)}")]
+        holds = f"assert 0 <= i32_b % 5 < 5 and (i32_a != 3 or {name} == {name} or i32_a > 2)"
+        return [Node("line", holds)] * self.risks.chance(0.05)
 
     def effects(self, kind):
         """Makers of statements that change memory, a tuple or a reduction."""
         v, narrow, atomic = self.value, self.pick(*NARROW), self.pick(*ATOMICS)
         by_feature = {
             "rows of four": [
-                lambda: f"own[i, {self.below(4)}] {self.pick('=', '+=')} {v('i32', 2)}",
+                lambda: f"own[i, {self.index(4)}] {self.pick('=', '+=')} {v('i32', 2)}",
                 lambda: "; ".join(
                     f"own[i, {k}] = own[i, {3 - k}] + {v('i32', 0)}" for k in range(4)
                 ),
             ],
             "local arrays": [
-                lambda: f"cells[{self.below(3)}] {self.pick('=', '^=')} {v('i32', 2)}"
+                lambda: f"cells[{self.index(3)}] {self.pick('=', '^=')} {v('i32', 2)}"
             ],
             "tuples": [lambda: f"pair = Pair({v('i32', 2)}, {v('f32', 2)})"],
             "atomics": [
                 lambda: (
-                    f"gb.atomic_{atomic}(totals, ({ATOMICS.index(atomic)}, {self.below(3)}), "
+                    f"gb.atomic_{atomic}(totals, ({ATOMICS.index(atomic)}, {self.index(3)}), "
                     f"{v('u32', 2)})"
                 )
             ],
@@ -171,7 +184,7 @@ class _Writer(Expressions):
                 lambda: f"total {self.pick('+', '-')}= {v('i32', 2)}",
                 lambda: f"least = min(least, {v('i64', 1)})",
                 lambda: f"if (seen := {v('i32', 1)}) > most: most, where = seen, i",
-                lambda: f"totals[0, {self.below(3)}] += {v('u32', 1)}",
+                lambda: f"totals[0, {self.index(3)}] += {v('u32', 1)}",
             ],
         }
         return [
@@ -188,9 +201,9 @@ class _Writer(Expressions):
         else:
             head = self.pick(*heads)
             self.counters.append(name)
-            load = self.pick(self.walk(), f"{self.walk()} * {self.walk()}")
+            load = self.pick(self.walk(), self.wrapping("i32", f"{self.walk()} * {self.walk()}"))
         total = self.pick(self.variable(kind), self.variable(kind), self.cell(kind))
-        body = [Node("line", f"{total} += gb.{kind}({load})")]
+        body = [Node("line", self.update(kind, total, "+", f"gb.{kind}({load})"))]
         if self.chance(0.4):
             body += self.block(replace(place, depth=0, in_loop=True, whole_block=False), 1)
         self.counters = [other for other in self.counters if other != name]
@@ -210,8 +223,11 @@ class _Writer(Expressions):
             choices.append((whole, "block_sum", (self.value(whole, 1),)))
             if self.chance(0.5):
                 lines = [f"tile[t] = {self.value('i32', 2)}", "gb.barrier()"]
-                lines += [f"i32_a = tile[{self.below(self.threads)}]", "gb.barrier()"]
-                return [Node("lines", "; ".join(lines), parts=tuple(lines)), self.log("i", "i32_a")]
+                lines += [f"i32_a = tile[{self.index(self.threads)}]", "gb.barrier()"]
+                return [
+                    Node("lines", "; ".join(lines), parts=tuple(lines)),
+                    self.log("i32", "i32_a"),
+                ]
         kind, operation, operands = self.pick(*choices)
         name = self.variable(kind)
         text = f"{name} = gb.{kind}(gb.{operation}({', '.join(operands)}))"
@@ -242,7 +258,9 @@ class _Writer(Expressions):
                 opening, parts = f"while {head}:", (head,)
         body = self.block(inner)
         if kind == "for":
-            body = (Node("line", f"{self.variable('i32')} {self.pick('+=', '=')} {name}"), *body)
+            target = self.variable("i32")
+            first = self.pick(self.update("i32", target, "+", name), f"{target} = {name}")
+            body = (Node("line", first), *body)
         bodies = [(opening, body), *[("else:", self.block(otherwise))] * self.chance(0.35)]
         start = [Node("needed", f"{name} = {bound} % 5")] if kind == "while" else []
         return [*start, Node(kind, bodies=tuple(bodies), parts=parts)]
@@ -278,7 +296,11 @@ class _Writer(Expressions):
 
     def helper(self):
         name, kinds = f"helper{self.number()}", [self.pick(*self.types) for _ in range(3)]
-        start = [Node("line", f"{t}_a, {t}_b = gb.{t}(x), gb.{t}(y)") for t in self.types]
+        start = [
+            Node("line", f"{t}_{own} = {self.conversion(t, kind, given)}")
+            for t in self.types
+            for own, kind, given in zip("ab", kinds[1:], "xy", strict=True)
+        ]
         body = self.block(_Place(1, kinds[0], whole_block=False), 2)
         body = (*start, *body, Node("return", f"return {self.value(kinds[0], 1)}"))
         self.helpers.append((name, *kinds))
@@ -339,4 +361,12 @@ def generate(seed):
     helpers = [writer.helper() for _ in range(writer.pick(1, 1, 2) * ("helpers" in writer.uses))]
     body = writer.kernel()
     is_forall = "forall" in writer.uses
-    return Program(seed, writer.grid, writer.block_shape, is_forall, tuple(helpers), body)
+    return Program(
+        seed,
+        writer.grid,
+        writer.block_shape,
+        is_forall,
+        tuple(helpers),
+        body,
+        frozenset(writer.uses),
+    )

@@ -2,9 +2,14 @@
 
 import numpy as np
 
+import gpubuild as gb
 
-def outcomes(kernel, translate, shape, arguments, devices, versions):
-    """For each device, and on CUDA for each of `versions`: where it ran, and the arrays after."""
+
+def outcomes(kernel, translate, shape, arguments, devices, versions, may_fail=False):
+    """For each device, and on CUDA for each of `versions`: where it ran, and the arrays after.
+
+    With `may_fail`, a `KernelError` takes the place of the arrays.
+    """
     for device in devices:
         kernels = {f"on {device}": kernel}
         if versions and shape and device.kind == "cuda":
@@ -15,5 +20,11 @@ def outcomes(kernel, translate, shape, arguments, devices, versions):
                 for name, value in arguments.items()
                 if isinstance(value, np.ndarray)
             }
-            (each[shape] if shape else each)(**(arguments | arrays))
-            yield where, {name: array.to_numpy() for name, array in arrays.items()}
+            try:
+                (each[shape] if shape else each)(**(arguments | arrays))
+                found = {name: array.to_numpy() for name, array in arrays.items()}
+            except gb.KernelError as error:
+                if not may_fail:
+                    raise
+                found = error
+            yield where, found

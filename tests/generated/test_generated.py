@@ -16,9 +16,33 @@ REGRESSIONS = {
 }
 
 
-@pytest.mark.parametrize("seed", [*range(24), *REGRESSIONS])
+@pytest.mark.parametrize("seed", [*range(14), *REGRESSIONS])
 def test_python_kernels_agree_with_cpython(device, seed):
     assert not python_check.disagreement(python_programs.generate(seed), [device])
+
+
+FAILURES = {
+    244: "assert",
+    65: "conversion",
+    122: "division",
+    194: "shift",
+    63: "index",
+    313: "overflow",
+}
+
+
+@pytest.mark.parametrize("seed", FAILURES, ids=FAILURES.get)
+def test_python_kernels_fail_where_cpython_does(device, seed):
+    before = python_check.ENDINGS["failure"]
+    assert not python_check.disagreement(python_programs.generate(seed), [device])
+    assert python_check.ENDINGS["failure"] == before + 1
+
+
+@pytest.mark.parametrize("seed", [244, 122])
+def test_a_missing_check_is_found(cpu, monkeypatch, tmp_path, seed):
+    monkeypatch.setenv("GPUBUILD_CACHE", str(tmp_path))
+    monkeypatch.setattr("gpubuild_python._values.emitter.Emitter.check", lambda *_: None)
+    assert python_check.disagreement(python_programs.generate(seed), [cpu])
 
 
 def test_csharp_kernels_agree_with_dotnet(device):

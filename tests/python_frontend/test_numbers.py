@@ -169,6 +169,7 @@ FAULTS = {
     "or gb.u32(...) if it is meant to wrap": lambda x, n, t: store(x, hashed(n, 1) * n * 10**9),
     "overflows a 64-bit int": lambda x, n, t: print(gb.i64((n * 10**9) ** 3)),
     "6 * 1000000000 overflows": lambda x, n, t: print(gb.u32(min(2 * n * 10**9, 2**31 - 1))),
+    "3 << 32 overflows": lambda x, n, t: store(x, (n << 32) + 1),
     "a shift has the negative count -3": lambda x, n, t: store(x, 8 >> -n),
     "the negative power -2": lambda x, n, t: print(gb.f64(2 ** (1 - n))),
     "division by zero in 3 % 0": lambda x, n, t: store(x, np.fmod(n, n - 3)),

@@ -69,9 +69,7 @@ def wrapped(out: Emitter, value: Number, scalar: ir.Scalar) -> ir.Value:
     if scalar.bits > value.type.bits or isinstance(result, ir.Const):
         return result
     if result is value.value and out.checked:
-        result = out.within(ir.Temp(scalar), *out.bounds(result))
-        assert isinstance(result, ir.Temp)
-        out.emit(ir.Apply(result, "convert", (value.value,), out.location))
+        result = out.within(out.copy(result), *out.bounds(result))
     out.truncations.add(result)
     return result
 

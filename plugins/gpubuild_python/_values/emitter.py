@@ -178,6 +178,11 @@ class Emitter(ir.Builder):
                 self.within(converted, low, high)
         return converted
 
+    def copy(self, value: ir.Value) -> ir.Value:
+        """A temp of its own for a value. It costs nothing once the kernel has been simplified."""
+        self.emit(ir.Apply(temp := ir.Temp(value.type), "convert", (value,), self.location))
+        return temp
+
     def allocate(self, key: Hashable, make: Callable[[], ir.Allocation]) -> ir.Allocation:
         """An allocation that is the same object in every attempt."""
         if key not in self.findings.allocations:

@@ -24,14 +24,18 @@ def _may_overflow(out: Emitter, value: ir.Value) -> bool:
 
 def _check_fits(
     out: Emitter, fits: ir.Value, result: ir.Value, expression: str, *values: ir.Value
-) -> None:
+) -> ir.Value:
+    """Check an operation's result. It is kept from folding, so that its uses can be found."""
+    if fits == ir.TRUE:
+        return result
+    fits, result = (out.copy(v) if isinstance(v, ir.Const) else v for v in (fits, result))
     if (bits := ir.scalar_type(result).bits) == 32:
         remedy = "write gb.i64(...) around an operand, or gb.u32(...) if it is meant to wrap"
     else:
         remedy = "write gb.u64(...) around an operand if it is meant to wrap"
     out.check(fits, f"{expression} overflows a {bits}-bit int: {remedy}", *values)
-    if isinstance(fits, ir.Temp):
-        out.overflows[fits] = result
+    out.overflows[fits] = result
+    return result
 
 
 def _position(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> str | None:
@@ -69,7 +73,7 @@ def ring(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
         else:
             second = out.apply("xor", b, result if symbol == "+" else a)
             fits = out.apply("ge", out.apply("and", out.apply("xor", a, result), second), 0)
-        _check_fits(out, fits, result, f"{{}} {symbol} {{}}", a, b)
+        return _check_fits(out, fits, result, f"{{}} {symbol} {{}}", a, b)
     return result
 
 
@@ -81,7 +85,7 @@ def absolute(out: Emitter, a: ir.Value) -> ir.Value:
         return out.within(out.apply("abs", a), 0, max(-low, high))
     result = out.apply("abs", a)
     if _may_overflow(out, a):
-        _check_fits(out, out.apply("ne", a, scalar.minimum), result, "abs({})", a)
+        return _check_fits(out, out.apply("ne", a, scalar.minimum), result, "abs({})", a)
     return result
 
 
@@ -117,7 +121,7 @@ def divide(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
         result = _floor(out, symbol, a, b)
     if symbol == "//" and a_low == scalar.minimum and low < 0 and _may_overflow(out, a):
         fits = out.apply("or", out.apply("ne", a, a_low), out.apply("ne", b, -1))
-        _check_fits(out, fits, result, "{} // {}", a, b)
+        return _check_fits(out, fits, result, "{} // {}", a, b)
     if symbol == "%":
         return out.within(result, min(low + 1, 0), max(high - 1, 0))
     if low > 0:
@@ -163,7 +167,7 @@ def shift(out: Emitter, symbol: str, a: ir.Value, count: ir.Value) -> ir.Value:
         return out.within(result, min(a_low << high, 0), max(a_high << high, 0))
     if _may_overflow(out, a):
         fits = out.apply("eq", out.apply("shr", result, count), a)
-        _check_fits(out, fits, result, "{} << {}", a, count)
+        return _check_fits(out, fits, result, "{} << {}", a, count)
     return result
 
 
