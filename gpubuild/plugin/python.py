@@ -7,7 +7,7 @@ the same types from it.
 from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._kernels.python_kernel import held_kernels
 from gpubuild_runtime._language.names import Position, datatype_of, is_record_class
-from gpubuild_runtime._loading.fingerprint import is_library
+from gpubuild_runtime._loading.reads import UNDEFINED, is_library
 from gpubuild_runtime._loading.source import (
     Source,
     annotations_in,
@@ -19,6 +19,7 @@ from gpubuild_runtime._loading.source import (
     segment,
     source_of,
 )
+from gpubuild_runtime._loading.trace import Recorder
 
 from ._importing import LARGEST_SOURCE, Importer
 from ._stand_ins import INSTALL, Absent, Undecided
@@ -27,9 +28,11 @@ __all__ = [
     "INSTALL",
     "LARGEST_SOURCE",
     "NEVER_MADE",
+    "UNDEFINED",
     "Absent",
     "Importer",
     "Position",
+    "Recorder",
     "Source",
     "Undecided",
     "annotations_in",

@@ -55,8 +55,6 @@ class KernelTranslator:
         self._location = self._place(None)
         self._out: Emitter | None = None
         self.diagnostics: list[Diagnostic] = []
-        self.looks_inside = False
-        """As in `Findings`, for any variant."""
 
     @property
     def place(self) -> ir.Location:
@@ -160,7 +158,6 @@ class KernelTranslator:
                 "Give each a type where it starts, as in `total = gb.f32(0)`.",
             )
             return None
-        self.looks_inside |= findings.looks_inside
         results = self._finish(out, result)
         found = list(out.diagnostics.values())
         if bindings:

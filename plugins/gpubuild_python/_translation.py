@@ -19,6 +19,7 @@ from ._bytecode import instructions
 from ._discovery import statement_makes_kernels
 from ._kernels import KernelTranslator
 from ._nested import nested_kernels
+from ._values.reads import recording
 
 
 def _require_known_python() -> None:
@@ -77,13 +78,14 @@ def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) 
     relative = functools.cache(lambda file: file if file[:1] == "<" else context.relative(file))
     for name, kernel in kernels.items():
         checked = kernel.checked or context.forces_checks
-        translator = KernelTranslator(kernel, name, context.checked and checked, relative)
-        try:
-            variants = translator.variants()
-            origin = kernel.fingerprint(translator.looks_inside) if variants else {}
-        except Exception as error:
-            error.add_note(f"while translating the kernel {name}, near {translator.place}")
-            raise
+        with recording(kernel.function) as recorder:
+            translator = KernelTranslator(kernel, name, context.checked and checked, relative)
+            try:
+                variants = translator.variants()
+            except Exception as error:
+                error.add_note(f"while translating the kernel {name}, near {translator.place}")
+                raise
+        origin = {"options": kernel.options, "trace": recorder.steps}
         translated += (dataclasses.replace(v, origin=origin, checked=checked) for v in variants)
         diagnostics += translator.diagnostics
     return Translation(tuple(translated), tuple(dict.fromkeys(diagnostics)))

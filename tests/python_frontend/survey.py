@@ -68,10 +68,7 @@ def survey(folder):
     )
     kernels = {name: kernel for module in modules for name, kernel in held_kernels(module).items()}
     result = {
-        name: [
-            kernel.fingerprint(),
-            [outline(variant.body) for variant in translate(kernel).kernels],
-        ]
+        name: [outline(variant.body) for variant in translate(kernel).kernels]
         for name, kernel in kernels.items()
     }
     for name in ("arrays", "calls", "numbers", "signatures", "statements"):

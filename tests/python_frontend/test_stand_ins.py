@@ -74,7 +74,7 @@ if not gone.cuda.is_available():
 DEVICE = "cuda" if gone.version.hip is None else "hip"
 BUFFER = np.zeros(gone.cuda.device_count())
 NAMES = {gone.half: "half", gone.single: "single"}
-MIXED = 100, 0
+MIXED = 100, gone.half
 print(f"gone {gone.__version__} on {DEVICE}")
 
 class Kind(enum.Enum):

@@ -25,7 +25,7 @@ def survey(python, folder):
     return json.loads(finished.stdout)
 
 
-def test_the_same_barriers_fingerprints_and_diagnostics(tmp_path):
+def test_the_same_barriers_and_diagnostics(tmp_path):
     first, *others = (survey(python, tmp_path) for python in dict.fromkeys(PYTHONS))
     assert first["copied calls"] == []
     assert "barrier" in str(first["programs.run"])

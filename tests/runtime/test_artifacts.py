@@ -184,8 +184,45 @@ subprocess.run([sys.executable, "-B", "-m", "gpubuild", "build"], check=True, ca
 print(results())
 gb.auto_reload()
 print(results(), namesake())
+subprocess.run([sys.executable, "-B", "-m", "gpubuild", "clean"], check=True, capture_output=True)
+print(results())
 """
-    assert python(project, script).split() == ["3", "7", "3", "5", "7"]
+    assert python(project, script).split() == ["3", "7", "3", "5", "7", "5"]
+
+
+def test_a_rebound_global_is_noticed_at_the_next_launch(project):
+    script = """
+from pkg import kernels
+def held():
+    x = np.int32([1])
+    launch(x)
+    return x[0]
+
+print(*(run(kernels.bump) for _ in range(3)))
+launch = kernels.bump[1, 1]  # By now this is the fast path.
+for step in (1000, int("1000"), 3):
+    kernels.STEP = step
+    try:
+        print(held())
+    except gb.ArtifactError:
+        print("refused")
+    print(run(kernels.bump))
+"""
+    assert python(project, script).split() == ["4"] * 3 + ["1001"] * 4 + ["4"] * 2
+    edit_manifest(project, lambda manifest: manifest.update(project=None))
+    _, refused, error, _, _, *restored = python(project, script).splitlines()
+    assert "ArtifactError: pkg.kernels.bump is stale: `STEP` was 3 and is now 1000" in error
+    assert (refused, restored) == ("refused", ["4", "4"])
+
+
+def test_a_notebook_may_redefine_a_helper(cpu):
+    names = {"gb": gb, "__name__": "cell"}
+    exec("@gb.kernel\ndef put(x: gb.Array[int]):\n    x[0] = helper()", names)
+    for value in (1, 1, 2):
+        exec(f"def helper(): return {value}", names)
+        for _ in range(3):
+            names["put"][1, 1](x := np.zeros(1, np.int32))
+            assert x[0] == value
 
 
 def each_file(manifest):

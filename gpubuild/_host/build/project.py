@@ -76,6 +76,7 @@ def build(
     wheel, unpacked, from which modules that the sources lack are imported.
     """
     with closing(begin(root, packages=packages, staged=staged, progress=progress)) as work:
+        work.toolchain = replace(work.toolchain, is_final=into is not None)
         work.claim()
         work.translate()
         return finish(work, into)
@@ -115,7 +116,8 @@ def compile_files(
         if keys := given.keys() & table.keys():
             table |= {key: (*(() if key == "kernels" else table[key]), *given[key]) for key in keys}
             settings = replace(settings, tables={**settings.tables, frontend.name: table})
-    with closing(Build(Toolchain(settings, (*sources.import_roots,)), sources, progress)) as work:
+    toolchain = Toolchain(settings, (*sources.import_roots,), is_final=True)
+    with closing(Build(toolchain, sources, progress)) as work:
         work.claim()
         taken = {option.name for each in work.claims for option in each.frontend.plugin.options}
         for key in sorted(given.keys() - taken):

@@ -90,6 +90,8 @@ class Job:
         """The cached result, if all that it read is as it was."""
         for entry in self.toolchain.recall_all(self.key):
             kernels, reported, inputs, variables, generated = entry.record
+            if self.toolchain.is_final and any(path.endswith(".py") for path in inputs):
+                continue  # Python may have read what no build can see, as through native code.
             now = {path: digest(path) for path in inputs}
             self.known.update(now)
             if now == inputs and all(_hidden(os.environ.get(n)) == v for n, v in variables.items()):

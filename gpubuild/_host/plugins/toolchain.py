@@ -24,6 +24,8 @@ class Toolchain:
     import_roots: tuple[Path, ...] = ()
     draft: bool = False
     cache: Cache = field(default_factory=Cache.default)
+    is_final: bool = False
+    """Whether its output, such as a wheel, can never be rebuilt where it runs."""
     _identities: dict[str, str] = field(default_factory=dict, init=False)
 
     @property

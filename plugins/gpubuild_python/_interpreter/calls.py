@@ -26,8 +26,9 @@ from .._values.conversions import convert, to_int
 from .._values.emitter import Emitter
 from .._values.enums import as_member
 from .._values.kinds import Intrinsic, Method, Record, Refusal, Value, describe, plural, usable
-from .._values.methods import special_method
+from .._values.methods import class_member, special_method
 from .._values.numbers import WHOLE_ARRAY_REMEDY, integer, numeric, truth, wrap
+from .._values.reads import read
 
 _MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
 _METHODS: dict[Any, str] = {
@@ -65,20 +66,19 @@ def call(
     if isinstance(callee, MethodType) and not is_library(callee.__module__):
         owner = capture(out, callee.__self__, "self")
         return call(out, callee.__func__, (owner, *arguments), keywords)
-    if method := special_method(callee, "__call__") or _own_call(out, callee):
+    if method := special_method(callee, "__call__") or _own_call(callee):
         return out.inline(method, callee, *arguments, **keywords)
     raise _not_callable(callee)
 
 
-def _own_call(out: Emitter, callee: Value) -> FunctionType | None:
+def _own_call(callee: Value) -> FunctionType | None:
     """The `__call__` of an object whose class the project defines."""
     if isinstance(callee, type | gb.Kernel | Absent):
         return None
-    method = inspect.getattr_static(type(callee), "__call__", None)
-    if not isinstance(method, FunctionType) or is_library(method.__module__):
-        return None
-    out.findings.looks_inside = True
-    return method
+    method = class_member(read("type", callee), "__call__")
+    return (
+        method if isinstance(method, FunctionType) and not is_library(method.__module__) else None
+    )
 
 
 def _name(callee: Any) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
+from gpubuild.plugin.python import UNDEFINED
 
 from .._bytecode.instructions import NULL, Instruction, Span
 from .._library.annotations import Bindings, conform, plain
@@ -20,6 +21,7 @@ from .._library.arrays import subscript
 from .._library.attributes import suggestion
 from .._library.functions import Function, span_of
 from .._library.series import Series
+from .._values import reads
 from .._values.captures import capture
 from .._values.emitter import Emitter
 from .._values.joins import read
@@ -181,7 +183,7 @@ class Frame:
             and name not in self._keys
             and name in self.function.captured
         ):
-            return self._captured(self.function.captured[name], name)
+            return self._captured(reads.read("name", self.function.origin, name), name)
         refusal = Refusal(
             f"`{name}` is not set on every path to here",
             "Give it a value before the `if` or the loop that sets it.",
@@ -194,9 +196,12 @@ class Frame:
         raise Refusal(refusal.message, refusal.remedy, refusal.location or self.out.location)
 
     def _global(self, name: str) -> Value:
-        for namespace in (self.function.namespace, vars(builtins)):
-            if name in namespace:
-                return self._captured(namespace[name], name)
+        origin = self.function.origin
+        value = reads.read(
+            "global" if name in origin.__code__.co_freevars else "name", origin, name
+        )
+        if value is not UNDEFINED:
+            return self._captured(value, name)
         names = [*self.function.namespace, *self._code.co_varnames, *vars(builtins)]
         raise Refusal(f"`{name}` is not defined", suggestion(name, names))
 
@@ -237,13 +242,12 @@ class Frame:
         self.set(name, value)
 
     def _names(self) -> dict[str, Any]:
-        """What an annotation in this function can name, besides globals."""
-        own = {
+        """The locals that an annotation in this function can name."""
+        return {
             key[1] if isinstance(key, tuple) else str(key): value
             for key, value in self.variables.items()
             if isinstance(value, type | np.dtype)
         }
-        return {**self.function.captured, **own}
 
     def _local_type(self, name: str, written: ast.expr) -> Any:
         if written not in self._local_types:

@@ -12,10 +12,11 @@ from .._bytecode.instructions import COMPREHENSION, is_generator
 from .._library.annotations import Bindings, bind_types, conform
 from .._library.functions import Function
 from .._limits import DEEPEST_CALL
-from .._values.captures import capture, defines_all_its_methods
+from .._values.captures import capture
 from .._values.emitter import Emitter
 from .._values.enums import enum_of
-from .._values.kinds import Fold, Generator, Intrinsic, Record, Refusal, Unusable, Value
+from .._values.kinds import Fold, Generator, Intrinsic, Refusal, Unusable, Value
+from .._values.reads import read
 from .control import Call, NeverReturns
 from .frame import Frame
 
@@ -25,7 +26,7 @@ _CONSTANT = enum.Enum | int | float | str | None
 def _run_in_python(out: Emitter, method: FunctionType, arguments: Sequence[Value]) -> Value:
     """An enum's operator on constants, which may use more of Python than a kernel can."""
     try:
-        return capture(out, method(*arguments), method.__name__)
+        return capture(out, read("call", method, *arguments), method.__name__)
     except Exception as error:
         raise Refusal(f"`{method.__name__}` raised {type(error).__name__}: {error}") from None
 
@@ -53,12 +54,14 @@ class Inliner:
         if isinstance(callee, Generator):
             callee, fold, arguments = callee.function, arguments[0], (callee.iterator,)
         if isinstance(callee, FunctionType):
-            if arguments and isinstance(arguments[0], Record):
-                out.findings.looks_inside |= not defines_all_its_methods(arguments[0].kind)
-            elif arguments and enum_of(arguments[0]) and callee.__name__.startswith("__"):
-                out.findings.looks_inside = True
-                if not keywords and all(isinstance(each, _CONSTANT) for each in arguments):
-                    return _run_in_python(out, callee, arguments)
+            is_constant = not keywords and all(isinstance(each, _CONSTANT) for each in arguments)
+            if (
+                arguments
+                and enum_of(arguments[0])
+                and callee.__name__.startswith("__")
+                and is_constant
+            ):
+                return _run_in_python(out, callee, arguments)
             callee = Function.of(callee, lambda value, name: capture(out, value, name))
         code = callee.body.code
         if code.co_name.endswith("comp>"):

@@ -34,6 +34,7 @@ from .._values.kinds import (
 )
 from .._values.methods import class_member
 from .._values.numbers import WHOLE_ARRAY_REMEDY, Numeric, kind_of, own_value, wrap
+from .._values.reads import read
 from .annotations import element_type, make_record
 from .arrays import as_array, extent_value, size
 
@@ -91,14 +92,15 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
     if name == "type" and isinstance(owner, type) and not hasattr(owner, name):
         return owner  # The `dtype` of an array of records.
     try:
-        value = getattr(owner, name)
+        value = read("attribute", owner, name)
+    except Refusal:
+        raise
     except AttributeError:
         what = f"`{owner!r}`" if isinstance(owner, Position) else describe(owner)
         remedy = suggestion(_CUDA_NAMES.get(name, name) if owner is gb else name, dir(owner))
         raise Refusal(f"{what} has no attribute `{name}`", remedy) from None
     except Exception as error:
         raise Refusal(f"reading `{name}` raised {type(error).__name__}: {error}") from None
-    out.findings.looks_inside |= is_record_class(owner)
     prefix = f"{owner.__name__.rpartition('.')[2]}." if isinstance(owner, ModuleType) else ""
     return capture(out, value, prefix + name)
 
@@ -119,17 +121,17 @@ def _of_number(out: Emitter, number: Numeric, name: str) -> Value:
 
 def _of_member(out: Emitter, member: Number | Choice, name: str) -> Value:
     """An attribute of an enum's member that is picked at run time."""
-    kind, out.findings.looks_inside = member.enum, True
+    kind = member.enum
     defined = class_member(kind, name)
     if isinstance(defined, property | FunctionType):
         return _bound(out, defined, member)
     members = list(kind.__members__.values())
     if name == "name" or not all(hasattr(each, name) for each in members):
         raise Refusal(f"{describe(member)} that is picked at run time has no `{name}`")
-    value = capture(out, getattr(members[0], name), name)
+    value = capture(out, read("attribute", members[0], name), name)
     for each in members[1:]:
         is_it = out.apply("eq", own_value(out, member), each.value)
-        value = pick(out, is_it, (value, capture(out, getattr(each, name), name)))
+        value = pick(out, is_it, (value, capture(out, read("attribute", each, name), name)))
     return value
 
 

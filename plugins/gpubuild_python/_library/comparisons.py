@@ -45,6 +45,7 @@ from .._values.numbers import (
     truth,
     wrap,
 )
+from .._values.reads import read
 from .operators import by_methods, fold, keeping_signs, unary
 
 _COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
@@ -76,9 +77,9 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         raise Refusal(f"`{symbol}` cannot compare {describe(left)} with another")
     if _is_static(left) and _is_static(right):
         if is_numeric(left) and is_numeric(right):  # As they would be at run time.
-            left, right = numeric(left), numeric(right)
+            return bool(getattr(operator, name)(numeric(left), numeric(right)))
         try:
-            return bool(getattr(operator, name)(left, right))
+            return read(name, left, right)
         except TypeError:
             raise Refusal(
                 f"`{symbol}` cannot compare {describe(left)} with {describe(right)}"

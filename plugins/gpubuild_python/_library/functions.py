@@ -15,10 +15,8 @@ from typing import Any
 from gpubuild.plugin.python import (
     Source,
     annotations_in,
-    annotations_of,
     definition_in,
     enclosed,
-    evaluate,
     segment,
     source_of,
 )
@@ -26,6 +24,7 @@ from gpubuild.plugin.python import (
 from .._bytecode.flow import Block, LoopLines, Region, analyse
 from .._bytecode.instructions import Span
 from .._values.kinds import Described, Refusal, Value, plural
+from .._values.reads import read
 from .attributes import suggestion
 from .scopes import HiddenName, annotated_lines, outer_locals
 
@@ -147,6 +146,8 @@ class Function(Described):
     """A function that can be inlined: one that exists, or one that a kernel defines."""
 
     body: Body
+    origin: FunctionType
+    """The function that exists: this one, or the one that defines it."""
     namespace: dict[str, Any]
     captured: Mapping[str, Any]
     """The objects in the scopes around it that exist at build time."""
@@ -163,13 +164,17 @@ class Function(Described):
         if id(code) not in _bodies:
             source = None if is_ours else source_of(code, function.__globals__)
             _bodies[id(code)] = code, Body(source.code if source else code, source)
+        read("source", function)
+        has_defaults = function.__defaults__ or function.__kwdefaults__
+        defaults, named = read("defaults", function) if has_defaults else (None, None)
         made = cls(
             _bodies[id(code)][1],
+            function,
             function.__globals__,
             enclosed(function),
-            {} if is_ours else annotations_of(function),
-            capture(function.__defaults__ or (), "a default"),
-            {name: capture(value, name) for name, value in (function.__kwdefaults__ or {}).items()},
+            {} if is_ours else read("annotations", function),
+            capture(defaults or (), "a default"),
+            {name: capture(value, name) for name, value in (named or {}).items()},
         )
         written = annotations_in(made.body.source.node) if made.body.source else {}
         for name, each in written.items():
@@ -185,9 +190,12 @@ class Function(Described):
                 return HiddenName(f"`{name}` was a local of the function that defined it")
         return None
 
-    def meaning(self, written: ast.expr, names: Mapping[str, Any]) -> Any:
-        """What an annotation inside this function stands for, or else an exception."""
-        return self._hidden(written, names) or evaluate(written, self.namespace, names)
+    def meaning(self, written: ast.expr, types: Mapping[str, Any]) -> Any:
+        """What an annotation inside it stands for, or else an exception. `types` are its locals."""
+        text = ast.unparse(written)
+        named = tuple((name, kind) for name, kind in sorted(types.items()) if name in text)
+        hidden = self._hidden(written, {**self.captured, **types})
+        return hidden or read("annotation", self.origin, text, named)
 
     @property
     def is_ours(self) -> bool:
@@ -200,11 +208,11 @@ class Function(Described):
         has_one = code.co_flags & inspect.CO_VARARGS
         return code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if has_one else None
 
-    def child(self, code: CodeType, names: Mapping[str, Any]) -> Function:
+    def child(self, code: CodeType, types: Mapping[str, Any]) -> Function:
         body = self.body.child(code)
         written = annotations_in(body.source.node) if body.source else {}
-        hints = {name: self.meaning(each, names) for name, each in written.items()}
-        return Function(body, self.namespace, self.captured, hints)
+        hints = {name: self.meaning(each, types) for name, each in written.items()}
+        return Function(body, self.origin, self.namespace, self.captured, hints)
 
     def bind(self, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> dict[str, Value]:
         """The value of each parameter in a call."""

@@ -27,6 +27,7 @@ from .._values.kinds import (
     usable,
 )
 from .._values.numbers import BOOL, kind_of
+from .._values.reads import read
 from .annotations import datatype
 from .attributes import attribute
 from .functions import Function
@@ -46,22 +47,21 @@ def _type(out: Emitter, value: Value, /) -> Any:
         return (getattr(value, "stored", None) or kind.type).dtype.type
     if isinstance(value, Record):
         return value.kind
-    return _PYTHON_TYPES.get(type(usable(value)), type(value))
+    return _PYTHON_TYPES.get(type(usable(value))) or read("type", value)
 
 
 def _isinstance(out: Emitter, value: Value, kinds: Value, /) -> bool:
     own = _type(out, value)
     try:
         is_int = isinstance(value, Number) and value.type is out.integer and not value.enum
-        return issubclass(own, kinds) or (is_int and issubclass(int, kinds))
+        return bool(read("issubclass", own, kinds) or (is_int and read("issubclass", int, kinds)))
     except TypeError:
         raise Refusal(f"`isinstance` needs a type, and this is {describe(kinds)}") from None
 
 
 def _getattr(out: Emitter, owner: Value, name: Value, /) -> Value:
-    # A launch compares only those attributes of captured objects that the source names.
-    if not isinstance(owner, Record) or not isinstance(name, str):
-        raise Refusal("`getattr` takes only a record and a constant string in a kernel")
+    if not isinstance(name, str):
+        raise Refusal("`getattr` takes only a constant string in a kernel")
     return attribute(out, owner, name)
 
 
@@ -73,7 +73,8 @@ def match_class(out: Emitter, count: int, subject: Value, kind: Value, names: Va
     if not _isinstance(out, subject, kind):
         return None
     whole = (subject,) * count if kind in (bool, int, float, tuple) and count == 1 else ()
-    positional = getattr(kind, "__match_args__", ())
+    has_order = hasattr(kind, "__match_args__")
+    positional = read("attribute", kind, "__match_args__") if has_order else ()
     if count > len(whole or positional):
         raise Refusal(f"{kind.__name__} has {plural(len(positional), 'field')}, not {count}")
     if positional and not isinstance(subject, Record):

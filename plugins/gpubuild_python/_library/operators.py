@@ -382,7 +382,6 @@ def unary(out: Emitter, symbol: str, value: Value) -> Value:
     if method := special_method(value, _UNARY_METHODS[symbol]):
         return out.inline(method, value)
     if symbol == "~" and is_flag(flags := enum_of(value)):
-        out.findings.looks_inside = True
         others = unary(out, "~", as_member(numeric(value), None))
         return as_member(binary(out, "&", others, (~flags(0)).value), flags)
     number = as_member(numeric(value), None)

@@ -12,6 +12,7 @@ from .._limits import LONGEST_TEXT
 from .._values.emitter import Emitter
 from .._values.kinds import Choice, Number, Record, Refusal, Text, Value, describe, items_of
 from .._values.numbers import is_numeric, known, numeric, own_value
+from .._values.reads import read
 
 
 def _require_short(length: float) -> None:
@@ -58,7 +59,7 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
     else:
         raise Refusal(f"a kernel cannot show {describe(value)}", "Show numbers, one at a time.")
     try:
-        shown = field.format(sample)
+        shown = read("format", sample, field)
     except (ValueError, TypeError, IndexError, KeyError):
         raise Refusal(f"`{specification}` is not a format for {describe(value)}") from None
     return literal(shown) if number is None else Text(field, (number,))

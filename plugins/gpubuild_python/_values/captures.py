@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import typing
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import INSTALL, Absent, datatype_of, is_library, is_record_class
+from gpubuild.plugin.python import INSTALL, Absent, datatype_of, is_record_class
 
 from .._limits import LARGEST_TABLE, MAX_FIELDS
 from .emitter import Emitter
@@ -46,14 +45,6 @@ def require_few_fields(kind: Any) -> None:
         )
 
 
-@functools.cache
-def defines_all_its_methods(kind: Any) -> bool:
-    """Whether a record class has no base, and no method from another module of the user's."""
-    functions = (getattr(member, "fget", member) for member in vars(kind).values())
-    modules = {each.__module__ for each in functions if isinstance(each, FunctionType)}
-    return kind.__bases__ == (tuple,) and all(map(is_library, modules - {kind.__module__}))
-
-
 def scalar_of(kind: Any) -> ir.Scalar | None:
     """The scalar type that a Python type stands for, with `int` as i32."""
     if not isinstance(kind, type | np.dtype) or is_record_class(kind):
@@ -76,7 +67,6 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
         return capture(out, value[()], name) if value.ndim == 0 else _named(out, value, name)
     if isinstance(value, tuple | list | bytes | bytearray):
         require_small(value)
-        out.findings.looks_inside |= not isinstance(value, tuple)
         items = tuple(v if type(v) in (int, float) else capture(out, v, name) for v in value)
         return _record(out, type(value), items) if is_record_class(type(value)) else items
     if isinstance(value, range):

@@ -45,8 +45,6 @@ class Findings:
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
-    looks_inside: bool = False
-    """Whether it used something that only the fuller fingerprint covers, such as a list."""
     settled: bool = False
 
     def add(self, key: Hashable, sample: Value) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from types import FunctionType
 from typing import Any
 
-from gpubuild.plugin.python import is_library
-
 from .enums import enum_of
 from .kinds import Record, Refusal, Value, items_of
+from .reads import read
 
 
 def class_of(value: Value) -> Any:
@@ -18,8 +17,7 @@ def class_of(value: Value) -> Any:
 
 def class_member(kind: type, name: str) -> Any:
     """What a class or one of the user's bases defines under a name, or None."""
-    owner = next((base for base in kind.__mro__ if name in vars(base)), object)
-    return None if is_library(owner.__module__) else vars(owner)[name]
+    return read("member", kind, name)
 
 
 def special_method(value: Value, name: str) -> Any:
@@ -30,7 +28,7 @@ def special_method(value: Value, name: str) -> Any:
         raise Refusal(
             f"a kernel cannot use the `{name}` of {kind.__name__}", "Define it with `def`."
         )
-    return None if method.__module__ == "enum" else method  # `Flag` copies its own into subclasses.
+    return method
 
 
 def overrides(value: Value, other: Value, name: str) -> bool:

@@ -31,6 +31,7 @@ from .kinds import (
     usable,
 )
 from .methods import special_method
+from .reads import read
 from .widening import MIXED, Origin
 
 Numeric: TypeAlias = Number | Choice | int | float
@@ -377,4 +378,4 @@ def truth(out: Emitter, value: Value) -> ir.Value:
     if isinstance(usable(value), Text):
         value = value.template
     items = items_of(value)
-    return ir.TRUE if (value if items is None else items) else ir.FALSE
+    return ir.TRUE if (read("truth", value) if items is None else items) else ir.FALSE

@@ -21,6 +21,7 @@ from .._launch.fast_path import reloading, shortcut
 from .._launch.general import Call, LoadedVariant
 from .._launch.shape import Shape, count, dim3
 from .._loading.bundle import Bundle, DamagedArtifact
+from .._loading.watch import Watch
 
 _NO_GRID = object()
 _REMEMBERED_SHAPES = 256
@@ -60,6 +61,8 @@ class Kernel(ABC):
         self._default: Device | None = None
         self._takes_newest = False
         """Set once it has been reloaded, when the process's own sources no longer count."""
+        self._watch: Watch | None = None
+        """Tells whether the Python values that its code was compiled from are still in place."""
 
     @property
     @abstractmethod
@@ -156,14 +159,20 @@ class Kernel(ABC):
     def _declared(self, given: Sequence[Any]) -> Sequence[Parameter]:
         """The parameters' names and kinds, which all variants and backends share."""
         if reloading and self._was_rebuilt():
-            with _lock:
-                self._launchers, self._bundles, self._loaded = {}, {}, {}
-                self._takes_newest = True
+            self._forget()
+            self._takes_newest = True
+        elif (watch := self._watch) and not watch.holds() and not watch.renew():
+            self._forget()
         if not self._bundles:
             # So that the default device is not started, and compiled for, without need.
             for array in (value for value in given if isinstance(value, DeviceArray)):
                 self._bundle_for(array.device)
         return self._any_bundle().entry.variants[0].declared
+
+    def _forget(self) -> None:
+        """Drop its code, so that the next use finds or compiles it again."""
+        with _lock:
+            self._launchers, self._bundles, self._loaded, self._watch = {}, {}, {}, None
 
     def _bundle_for(self, device: Device) -> Bundle:
         if (bundle := self._bundles.get(device._backend)) is None:
@@ -228,7 +237,8 @@ class _Launcher:
         self._launches += 1
         # At the 2nd, 4th, 8th...: arguments of changing kinds then waste little on shortcuts.
         if self._launches > 1 and self._launches.bit_count() == 1 and not reloading:
-            self._call = shortcut(call, self._call or self._general) or self._call
+            general = self._call or self._general
+            self._call = shortcut(call, general, self._kernel._watch) or self._call
             if self._call is not None and self._key in self._kernel._launchers:
                 self._kernel._launchers[self._key] = self._call
         return result

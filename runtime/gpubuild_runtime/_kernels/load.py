@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -156,31 +155,22 @@ class _BuiltKernel(Kernel):
         return frozenset().union(*(v.backends for v in self._any_bundle().entry.variants))
 
     def _was_rebuilt(self) -> bool:
-        return bool(self._bundles) and not self._folder.is_current
+        is_replaced = bool(self._bundles) and not self._folder.is_current
+        # After `gpubuild clean` it keeps its code.
+        return is_replaced and open_folder(self._folder.path) is not None
 
     def _resolve(self, backend: str) -> Bundle:
         bundle = self._stored()
         project = self._folder.project
         if project is None or self._takes_newest:
             return bundle
-        if problem := self._staleness(bundle, project):
+        if problem := self._staleness():
             compilers(problem, project).rebuild_project(project)
             bundle = self._stored()
-            if problem := self._staleness(bundle, project):
+            if problem := self._staleness():
                 raise ArtifactError(f"{problem}, even after a build: install the project again")
         return bundle
 
-    def _staleness(self, bundle: Bundle, project: Path) -> str:
-        if change := self._folder.changed_settings:
-            return f"{self._name} is stale, since {change}"
-        for path, digest in bundle.entry.sources.items():
-            if _digest(project / path) != digest:
-                return f"{self._name} is stale, since {path} has changed"
-        return ""
-
-
-def _digest(path: Path) -> str | None:
-    try:
-        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
-    except (OSError, ValueError):
-        return None
+    def _staleness(self) -> str:
+        change = self._folder.changed_settings or self._folder.changed_source(self._name)
+        return change and f"{self._name} is stale, since {change}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator
 from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
@@ -18,6 +19,8 @@ from .._loading.bundle import Bundle, Folder, folder_of_module
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
 from .._loading.settings import project_around
 from .._loading.source import remember
+from .._loading.trace import Replay, Step
+from .._loading.watch import Watch
 from ..driver import Dim3
 from .kernel import Kernel
 
@@ -35,6 +38,9 @@ class PythonKernel(Kernel):
         self.exact, self.index, self.block, self.checked = exact, index, block, checked
         self._name: str | None = None
         self._seen: Folder | None = None
+        self._defined_ns = time.time_ns()
+        self._rounded: tuple[list[Step], list[Step]] | None = None
+        """The stored trace that it has matched, and that trace with this machine's own floats."""
         # A factory's kernel belongs to the module whose import called the factory.
         self._home: dict[str, Any] = function.__globals__
         self._makers = {function.__code__.co_filename}
@@ -58,18 +64,12 @@ class PythonKernel(Kernel):
             self._name = f"{_module_name(self._home)}.{path}"
         return self._name
 
-    def fingerprint(self, inside: bool = False) -> dict[str, Any]:
-        """JSON that changes when its source, its captured values or its options do.
-
-        `inside` covers more, for a kernel that uses such things as lists and inherited methods.
-        """
-        from .._loading.fingerprint import describe
-
+    @property
+    def options(self) -> dict[str, Any]:
+        """JSON for its decorator's arguments, which an artifact must have been built with."""
         block = self.block and list(self.block)
         options = {"exact": self.exact, "index": self.index.value, "block": block}
-        options |= {} if self.checked else {"checked": False}
-        mode = {"inside": True} if inside else {}
-        return {"code": describe(self.function, inside), "options": options, **mode}
+        return options if self.checked else {**options, "checked": False}
 
     def __reduce__(self) -> tuple[Any, ...]:
         from .pickling import by_value
@@ -92,41 +92,53 @@ class PythonKernel(Kernel):
 
     def _stored(self, folder: Folder | None) -> tuple[Bundle | None, str]:
         """Its artifact if that is up to date, or else what is wrong."""
-        from .._loading.fingerprint import difference
-
         if folder is None:
             return None, f"{self.name} has no compiled code"
-        # One that no module holds goes by its function's name, which may be another kernel's.
-        is_listed = self.name in folder.kernels
-        is_its_own = is_listed and self._name is not None
-        if self._takes_newest and is_its_own:
-            return folder.bundle(self.name), ""
         if change := folder.changed_settings:
             return None, f"{self.name} is stale: {change}"
-        fingerprint = functools.cache(self.fingerprint)
-        if not is_its_own:
+        # One that no module holds goes by its function's name, which may be another kernel's.
+        if not self._is_held_in(folder):
             # A factory, called later, may make again a kernel that the build saw.
-            origins = {name: entry.get("origin") or {} for name, entry in folder.kernels.items()}
-            twins = (name for name, o in origins.items() if o == fingerprint("inside" in o))
-            if (twin := next(twins, None)) is not None:
-                return folder.bundle(twin), ""
-        if not is_listed:
+            for twin in folder.kernels:
+                if not self._change_since(folder, twin):
+                    return folder.bundle(twin), ""
+        if self.name not in folder.kernels:
             return None, (
                 f"{self.name} has no compiled code: a build takes the kernels that modules hold "
                 "once they are imported"
             )
         bundle = folder.bundle(self.name)
-        built = bundle.entry.origin
-        mine = fingerprint("inside" in built)
-        change = "its options changed" if built.get("options") != mine["options"] else ""
-        change = change or difference(built.get("code"), mine["code"]) or ""
-        if not change and not self._is_from_a_wheel(folder):
-            # A table's definition does not show every change, such as one to a file that it loads.
-            inexact = difference(built.get("code"), mine["code"], exact=True)
-            change = inexact if inexact and may_compile() else ""
-        if change:
+        if change := self._change_since(folder, self.name):
             return None, f"{self.name} is stale: {change}"
         return bundle, ""
+
+    def _is_held_in(self, folder: Folder | None) -> bool:
+        """Whether a folder has an artifact under the name of the attribute that holds it."""
+        return folder is not None and self.name in folder.kernels and self._name is not None
+
+    def _change_since(self, folder: Folder, name: str) -> str:
+        """What has changed since a kernel of a folder was built. If nothing has, it is watched."""
+        origin = folder.kernels[name].get("origin") or {}
+        if origin.get("options") != self.options:
+            return "its options changed"
+        if "trace" not in origin:
+            from .._loading.old_fingerprint import difference
+
+            if not self._is_from_a_wheel(folder) and may_compile():
+                return "an earlier gpubuild built it"
+            return difference(origin, self.function)
+        built = origin["trace"]
+        if self._rounded and self._rounded[0] == built:
+            built = self._rounded[1]
+        replay = Replay(self.function, built)
+        if replay.rounding and not replay.change:
+            is_unedited = folder.project is None or not folder.changed_source(name)
+            if not is_unedited or (not self._is_from_a_wheel(folder) and may_compile()):
+                return replay.rounding
+        if not replay.change:
+            self._rounded = origin["trace"], replay.steps
+            self._watch = self._watch or Watch(self.function, built, replay)
+        return replay.change
 
     def _backends(self) -> Collection[str]:
         folder = self._folder()
@@ -135,10 +147,19 @@ class PythonKernel(Kernel):
         return frozenset().union(*(v.backends for v in folder.bundle(self.name).entry.variants))
 
     def _was_rebuilt(self) -> bool:
-        return bool(self._bundles) and self._folder() is not self._seen
+        folder = self._folder()
+        if folder is None or folder is self._seen:  # After `gpubuild clean` it keeps its code.
+            return False
+        if self._bundles:
+            return self._is_held_in(folder) or self._is_held_in(self._seen)
+        return self._is_held_in(folder) and folder.written_ns > self._defined_ns
 
     def _resolve(self, backend: str) -> Bundle:
         folder = self._seen = self._folder()
+        if self._takes_newest:
+            if folder is None or not self._is_held_in(folder):
+                raise ArtifactError(f"{self.name} was reloaded, and its newest build is gone")
+            return folder.bundle(self.name)
         bundle, problem = self._stored(folder)
         variants = bundle.entry.variants if bundle else ()
         if bundle and any(backend in v.backends or backend in v.omitted for v in variants):
@@ -153,6 +174,8 @@ class PythonKernel(Kernel):
             raise ArtifactError(f"{problem}. To compile it now, install gpubuild[build]")
         project = project_around(self.function.__code__.co_filename)
         compiled: Bundle = compilers(problem, project).compile_object(self, backend)
+        steps = compiled.entry.origin["trace"]
+        self._watch = self._watch or Watch(self.function, steps, Replay(self.function, steps))
         return compiled
 
     def _is_from_a_wheel(self, folder: Folder | None) -> bool:

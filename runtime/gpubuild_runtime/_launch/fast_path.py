@@ -24,6 +24,7 @@ from .._device.streams import recording
 from .._errors import ArgumentError
 from .._format.datatypes import DataType, Scalar
 from .._format.manifest import Parameter
+from .._loading.watch import Watch
 from .arguments import FLOAT_LIMITS
 from .general import Call, observed_into
 
@@ -31,7 +32,9 @@ reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else 
 """Not empty while `auto_reload` is on, when every launch has to look for a newer build."""
 
 
-def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | None:
+def shortcut(
+    call: Call, general: Callable[..., Any], watch: Watch | None = None
+) -> Callable[..., Any] | None:
     """The function, if this kind of launch has one."""
     if not call.arrays_pick_variant or call.must_wait or recording or observed_into:
         return None
@@ -39,6 +42,8 @@ def shortcut(call: Call, general: Callable[..., Any]) -> Callable[..., Any] | No
     for k, parameter in enumerate(call.variant.parameters):
         if not writer.argument(k, parameter, call.arguments[k]):
             return None
+    if watch is not None:
+        writer.tests.append(f"{writer.known(watch)}.holds()")
     if call.chose_device:
         setting = writer.known(os.environ.get("GPUBUILD_DEVICE"))
         writer.tests.append(f"{writer.known(os.environ.get)}('GPUBUILD_DEVICE') == {setting}")

@@ -81,6 +81,13 @@ def _stamp(folder: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
+def _digest(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
 def _project(folder: Path, manifest: Mapping[str, Any]) -> Path:
     """The root of the project that a folder was built in, by whichever links it was reached."""
     as_named = Path(os.path.normpath(folder / manifest["project"]))
@@ -130,6 +137,18 @@ class Folder:
         """Says so if its project's settings are no longer those that it was built with."""
         if self.project and self._settings and have_changed(self.project, self._settings):
             return "[tool.gpubuild] in pyproject.toml has changed"
+        return ""
+
+    @property
+    def written_ns(self) -> int:
+        """When its manifest was written, or 0 in an archive."""
+        return self._stamp[1] if self._stamp else 0
+
+    def changed_source(self, name: str) -> str:
+        """Says so if a file of its project is no longer the one that a kernel was built from."""
+        for path, digest in self.bundle(name).entry.sources.items():
+            if self.project and _digest(self.project / path) != digest:
+                return f"{path} has changed"
         return ""
 
     def bundle(self, name: str) -> Bundle:

@@ -1,8 +1,7 @@
-"""Describes what a Python kernel is compiled from, so that a launch can tell a stale artifact.
+"""Checks the fingerprints that gpubuild 0.1 stored in wheels, where later ones store a trace.
 
-A description maps the way to each function and value, such as `blur > weights > RADIUS`, to a short
-text. It is read from source and not from bytecode, because one wheel serves every Python. Released
-wheels hold these texts, so changing how one is written makes those wheels stale.
+A fingerprint maps the way to each function and value, such as `blur > weights > RADIUS`, to a short
+text, and is found from the kernel's AST. It must come out as it did then, so nothing here changes.
 """
 
 from __future__ import annotations
@@ -10,7 +9,6 @@ from __future__ import annotations
 import ast
 import enum
 import functools
-import hashlib
 import importlib.util
 import sys
 import typing
@@ -21,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from .._language.names import datatype_of, is_record_class
+from .reads import digest, is_library
 from .source import annotations_of, enclosed, file_lines, segment, source_of
 
 _STEP = " > "
@@ -28,26 +27,14 @@ _MISSING = object()
 _SOURCE, _CODE, _TABLE = "source ", "code ", "a table "
 _ABSENT = "from a missing module"
 _COMPREHENSIONS = ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "gpubuild_runtime"}
 
 
-def describe(function: FunctionType, inside: bool = False) -> dict[str, str]:
-    """JSON for the source and the captured values of a kernel and its helpers.
-
-    With `inside`, it also covers the items of lists and bytes, the `__call__` of objects, all that
-    a record class defines or inherits, the operators of enums, and the enums that annotations name.
-    """
-    description = _Description(inside=inside)
+def difference(origin: Mapping[str, Any], function: FunctionType) -> str:
+    """What has changed since a kernel was built, if anything has."""
+    description = _Description(inside="inside" in origin)
     description.add("", function)
     description.add_attributes()
-    return description.entries
-
-
-def difference(recorded: Any, current: Mapping[str, str], *, exact: bool = False) -> str | None:
-    """What has changed between two descriptions, if anything has.
-
-    With `exact`, a table must have the same contents, even if its definition is the same.
-    """
+    recorded, current = origin.get("code"), description.entries
     if not isinstance(recorded, Mapping):
         return "its artifact does not say what it was built from"
     # Without the source files, as in a frozen program, only the values can be compared.
@@ -77,30 +64,10 @@ def difference(recorded: Any, current: Mapping[str, str], *, exact: bool = False
             old.split(";"),
             new.split(";"),
         )
-        is_excused = not exact and new_from and old_from == new_from
+        is_excused = new_from and old_from == new_from
         if old_form != form or (old_bytes != new_bytes and not is_excused):
             return f"the table {subject} changed"
-    return None
-
-
-def is_library(module: object) -> bool:
-    """Whether a module's name is in the standard library, NumPy or gpubuild's runtime."""
-    package = str(module).partition(".")[0]
-    if package not in _LIBRARIES:
-        return False
-    # A project may have its own module called `code` or `test`.
-    file = getattr(sys.modules.get(package), "__file__", None)
-    home = functools.__file__.removesuffix("functools.py").removesuffix("functools.pyc")
-    return (
-        package not in sys.stdlib_module_names
-        or not file
-        or file.startswith(home)
-        or (not file.endswith(".py"))
-    )
-
-
-def _digest(data: str | bytes) -> str:
-    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:24]
+    return ""
 
 
 class _Uses:
@@ -218,7 +185,7 @@ class _Description:
         if path not in self.entries:
             self.entries[path] = ""  # A function comes before what it uses.
             text = self._text(path, value, home)
-            self.entries[path] = text if len(text) < 120 else f"{text[:40]}... ({_digest(text)})"
+            self.entries[path] = text if len(text) < 120 else f"{text[:40]}... ({digest(text)})"
 
     def add_attributes(self) -> None:
         """Describe, of each object that is passed around, any attribute that the code names."""
@@ -252,7 +219,7 @@ class _Description:
         if isinstance(value, np.ndarray):
             contents = "" if value.dtype.hasobject else _table_digest(value)
             definition = _definition(*home, self._defining) if home else ""
-            return f"{_TABLE}{_digest(f'{value.dtype}{value.shape}')};{contents};{definition}"
+            return f"{_TABLE}{digest(f'{value.dtype}{value.shape}')};{contents};{definition}"
         if isinstance(value, tuple | frozenset):
             if is_record_class(type(value)):
                 self.add(f"{path}.__class__", type(value))
@@ -352,12 +319,12 @@ class _Description:
         if source := source_of(code, namespace):
             uses = _Uses(source.node.body, parameters=source.node.args)
             chains, attributes = uses.chains, uses.attributes
-            text = _SOURCE + _digest(source.text)
+            text = _SOURCE + digest(source.text)
         else:
             attributes = _code_names(code)
             chains = {(name,) for name in attributes}
             has_file = file_lines(code.co_filename, namespace)
-            text = f"{_CODE}{'' if has_file else 'alone '}{_digest(_code_text(code))}"
+            text = f"{_CODE}{'' if has_file else 'alone '}{digest(_code_text(code))}"
         self._attributes |= attributes
         self.add_chains(path, chains, namespace, enclosed(function))
         for name, hint in annotations_of(function).items():
@@ -410,8 +377,8 @@ class _Description:
 
 def _table_digest(table: np.ndarray[Any, Any]) -> str:
     if names := table.dtype.names:  # The padding between fields is arbitrary.
-        return _digest("".join(_table_digest(table[name]) for name in names))
-    return _digest(table.tobytes())
+        return digest("".join(_table_digest(table[name]) for name in names))
+    return digest(table.tobytes())
 
 
 @functools.lru_cache(maxsize=8)
@@ -461,4 +428,4 @@ def _definition(namespace: Mapping[str, Any], name: str, defining: tuple[object,
     for text in used.entries.values():
         is_defined = text.startswith(_TABLE) and not text.endswith(";")
         texts.append(text.rpartition(";")[2] if is_defined else text)
-    return _digest("\n".join(texts)) if all(texts) else ""
+    return digest("\n".join(texts)) if all(texts) else ""
