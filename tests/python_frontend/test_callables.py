@@ -123,4 +123,4 @@ for old, new in ("", ""), ("[20]", "[210]"), ("= 2", "= 3000"), ("+ 1", "+ 10000
     assert same == "41"
     assert "`WEIGHTS` was [10, [20]] and is now [10, [210]]" in item
     assert "`SCALE.factor` was 2 and is now 3000" in attribute
-    assert "the source of `SCALE.__call__` changed" in method
+    assert "the source of `Scale.__call__` changed" in method
