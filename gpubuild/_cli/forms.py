@@ -43,6 +43,7 @@ def artifact_forms(bundles: Sequence[Bundle], form: str, wanted: str | None) -> 
 def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]:
     """The IR, or a backend's own form, of a build's kernels. Errors go into the build."""
     from gpubuild._host.build.lowering import Lowering, deep_recursion
+    from gpubuild._host.build.precompiled import is_precompiled
     from gpubuild._host.diagnostics import Failure
 
     backends = [found for found in work.toolchain.backends if wanted in (None, found.name)]
@@ -50,7 +51,8 @@ def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]
     forms: list[Form] = []
     try:
         with deep_recursion():
-            for variant in (variant for kernel in kernels for variant in kernel.variants):
+            variants = (variant for kernel in kernels for variant in kernel.variants)
+            for variant in (each for each in variants if not is_precompiled(each.encoded)):
                 for backend in backends[:1] if form == "ir" else backends:
                     lowering = Lowering(work.toolchain, backend)
                     forms += _forms(variant, lowering, form, for_backend=wanted is not None)

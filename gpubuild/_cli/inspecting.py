@@ -129,6 +129,7 @@ def _describe(entry: KernelEntry, backend: str | None) -> dict[str, Any]:
             {
                 "signature": f"{entry.name}({', '.join(map(str, variant.parameters))})",
                 "parameters": [parameter.to_json() for parameter in variant.parameters],
+                **({"constants": dict(variant.constants)} if variant.constants else {}),
                 "code": list(_code(variant, backend)),
                 "omitted": dict(variant.omitted),
             }
@@ -149,6 +150,7 @@ def _code(variant: Variant, wanted: str | None) -> Iterator[dict[str, Any]]:
                     "target": file.target,
                     "file": file.file,
                     "block": stage.block,
+                    "version": file.details.get("description"),
                     "registers": file.details.get("registers"),
                     "shared_bytes": file.details.get("shared_bytes", stage.shared_bytes),
                     "spills": file.details.get("spills"),
@@ -166,6 +168,8 @@ def _lines(kernel: Mapping[str, Any]) -> Iterator[str]:
         written = [p["name"] for p in variant["parameters"] if p["written"]]
         writes = f"; writes {', '.join(written)}" if written else ""
         yield f"  {kernel['place']} ({kernel['frontend']}){writes}"
+        if constants := variant.get("constants"):
+            yield f"  for {', '.join(f'{name}={value}' for name, value in constants.items())}"
         yield from _table(variant["code"])
         for file in (file for file in variant["code"] if file["tuned"] is not None):
             choice = ", ".join(f"{key} = {json.dumps(v)}" for key, v in file["tuned"].items())

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import pluggy
 
 from gpubuild import ir
+from gpubuild_runtime._format.manifest import Parameter
 from gpubuild_runtime.driver import (
     INTERFACE_VERSION,
     Code,
@@ -32,6 +33,7 @@ from ._interfaces import (
     Option,
     Pass,
     Plugin,
+    Precompiled,
     Tool,
     Translation,
     Unit,
@@ -53,8 +55,10 @@ __all__ = [
     "Limits",
     "NoDevice",
     "Option",
+    "Parameter",
     "Pass",
     "Plugin",
+    "Precompiled",
     "Processor",
     "Program",
     "SourceError",

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
-from gpubuild.ir import Capability, Kernel, Location
+from gpubuild.ir import I64, Capability, Kernel, Location, Scalar
+from gpubuild_runtime._format.manifest import Parameter
 from gpubuild_runtime.driver import Dim3, Limits
 
 from ._diagnostics import Diagnostic, SourceError
@@ -55,6 +56,8 @@ class Context:
     """Set by `checked = true`: the sources are compiled for debugging, as with C's `assert`."""
     forces_checks: bool = False
     """Set by `GPUBUILD_CHECKED=1`: even a kernel that opts out of the checks gets them."""
+    other_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The options of the plugins in its `reads_options_of`, but for backends that are not built."""
 
     def relative(self, path: Path | str) -> str:
         """The path to put in a `Location`: from the root if it is in the project."""
@@ -84,6 +87,8 @@ class Translation:
     """
     generated: Mapping[str, str] = field(default_factory=dict)
     """Text files to publish beside the manifest, by file name, such as a typed module."""
+    precompiled: tuple[Precompiled, ...] = ()
+    """Kernels that come as finished code, in place of IR."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,37 @@ class Artifact:
 
 
 @dataclass(frozen=True)
+class Precompiled:
+    """One overload of a kernel, as finished code for one backend. The others leave it out.
+
+    The entry point takes the parameters' slots in order, unless the artifacts' `details` tell the
+    driver otherwise. Launches check their arguments as for any kernel; nothing checks the code.
+    """
+
+    name: str
+    backend: str
+    parameters: tuple[Parameter, ...]
+    """An array is copied back to the host only if it is marked `written`."""
+    location: Location
+    artifacts: tuple[Artifact, ...] = ()
+    recipe: Any = None
+    """In place of `artifacts`: JSON from which `Frontend.compile` makes them."""
+    block: Dim3 | None = None
+    """The block shape, if the code fixes it."""
+    shared_bytes: int = 0
+    """The static shared memory of a block."""
+    dynamic_shared: bool = False
+    """Whether a launch must give a size for more."""
+    index: Scalar = I64
+    """The type of the extents that follow an `array` parameter's address."""
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """JSON that tells apart overloads with equal parameters, for a launcher of the frontend's."""
+    doc: str = ""
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """JSON that the manifest keeps for the frontend."""
+
+
+@dataclass(frozen=True)
 class Tool:
     """A line of `gpubuild doctor`."""
 
@@ -121,6 +157,8 @@ class Plugin(ABC):
     interface_version: ClassVar[int]
     """The `INTERFACE_VERSION` that it was written for, as a literal."""
     options: ClassVar[tuple[Option, ...]] = ()
+    reads_options_of: ClassVar[tuple[str, ...]] = ()
+    """Other plugins whose options its results depend on. They come as `Context.other_options`."""
 
     def version(self, context: Context) -> str:
         """Identifies the outside tools that the output depends on. It must be quick.
@@ -141,7 +179,12 @@ class Plugin(ABC):
 
 
 class Frontend(Plugin):
-    """Translates one source language into IR."""
+    """Translates one source language into IR, or into finished code."""
+
+    shares_files: ClassVar[bool] = False
+    """Whether another frontend may claim its files too, for kernels of another kind."""
+    fallback_for: ClassVar[str] = ""
+    """A frontend whose translations go through this one's `retry` when they have errors."""
 
     @abstractmethod
     def claims(self, path: Path, context: Context) -> bool:
@@ -158,6 +201,18 @@ class Frontend(Plugin):
     def translate_object(self, kernel: object, context: Context) -> Translation | None:
         """Translate a live kernel at its first launch, or give None if it is another frontend's."""
         return None
+
+    def retry(self, unit: Unit, failed: Translation, context: Context) -> Translation:
+        """With `fallback_for`: what takes the place of that frontend's translation of a unit."""
+        return failed
+
+    def compile(self, recipe: Any, context: Context) -> Sequence[Artifact]:
+        """Make the artifacts of a `Precompiled.recipe`. With none, that overload is left out.
+
+        The host runs these on all cores and caches each by its recipe, which must therefore hold
+        all that the result depends on. The project's modules are not imported here.
+        """
+        raise NotImplementedError("a frontend that gives a recipe must define `compile`")
 
 
 class Pass(Plugin):

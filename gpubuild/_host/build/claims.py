@@ -34,7 +34,7 @@ def claim(toolchain: Toolchain, sources: Sources, found: list[Diagnostic]) -> li
     """Ask every frontend about every file. What is amiss goes into `found`."""
     registry = installed()
     files = [path for package in sources.packages for path in package.files] + sources.homeless
-    owners: dict[Path, Registered[Frontend]] = {}
+    owners: dict[Path, list[Registered[Frontend]]] = {}
     broken = [plugin for plugin in registry.broken if plugin.may_be_frontend]
     for frontend in registry.frontends:
         try:
@@ -44,8 +44,10 @@ def claim(toolchain: Toolchain, sources: Sources, found: list[Diagnostic]) -> li
             broken.append(Broken(frontend.name, frontend.distribution, reason, True))
             continue
         for path in claimed:
-            if (rival := owners.setdefault(path, frontend)) is not frontend:
-                raise ConfigError(f"{path} is claimed by both {rival} and {frontend}")
+            for rival in owners.setdefault(path, []):
+                if not (rival.plugin.shares_files or frontend.plugin.shares_files):
+                    raise ConfigError(f"{path} is claimed by both {rival} and {frontend}")
+            owners[path].append(frontend)
     for rival_claimant in registry.disputed:
         if isinstance(plugin := rival_claimant.plugin, Frontend):
             with contextlib.suppress(Failure), blaming(rival_claimant, "looking for its files"):
@@ -61,7 +63,7 @@ def claim(toolchain: Toolchain, sources: Sources, found: list[Diagnostic]) -> li
     claims = []
     for package in sources.packages:
         for frontend in registry.frontends:
-            if paths := [path for path in package.files if owners.get(path) is frontend]:
+            if paths := [path for path in package.files if frontend in owners.get(path, ())]:
                 claims += _units(toolchain, package, frontend, paths, found)
     return claims
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpubuild import ir
-from gpubuild.plugin import Diagnostic, Plugin
+from gpubuild.plugin import Diagnostic, Frontend, Plugin, Precompiled
 from gpubuild_runtime._format.manifest import KernelEntry, Stage, Variant
 
 from ..cache import digests
 from ..diagnostics import Failure
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered
-from . import lowering, path_remapping
+from ..plugins.toolchain import Toolchain
+from . import lowering, path_remapping, precompiled
 from .lowering import Lowered
 
 DEEPEST_NESTING = 256
@@ -52,6 +53,15 @@ class Translated:
             origin = json.loads(json.dumps(dict(kernel.origin)))
             encoded = encoded or lowering.encode(kernel)
             return cls(kernel.name, kernel.location, kernel.doc, origin, encoded)
+
+    @classmethod
+    def finished(
+        cls, kernel: Precompiled, frontend: Registered[Frontend], toolchain: Toolchain
+    ) -> Translated:
+        """A kernel that comes as finished code."""
+        encoded = precompiled.encode(kernel, frontend, toolchain)
+        origin = json.loads(json.dumps(dict(kernel.origin)))
+        return cls(kernel.name, kernel.location, kernel.doc, origin, encoded)
 
 
 def _too_deep(body: ir.Body) -> ir.Statement | None:
@@ -91,6 +101,7 @@ def _ambiguities(variants: Sequence[tuple[Translated, Mapping[str, Lowered]]]) -
     for source, by_backend in variants if len(variants) > 1 else ():
         variant = next(iter(by_backend.values())).variant
         signature = variant.index, *((p.type, p.kind, p.rank) for p in variant.parameters)
+        signature += (json.dumps(variant.constants),)
         if (first := seen.setdefault(signature, source.location)) != source.location:
             message = f"two kernels are named {source.name}, and take the same types"
             notes = ((first, "the other is here"),)
@@ -108,6 +119,8 @@ def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
                 f"{d.message} ({path_remapping.shown(d.location)})" if d.location else d.message
                 for d in lowered.refusals
             )
+        elif lowered.variant.omitted:
+            omitted.update(lowered.variant.omitted)
         elif lowered.variant.plans or not stages:
             # A plan counts only the stages that have code for its backend.
             stages += lowered.variant.stages

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +22,8 @@ from ..diagnostics import Failure
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered
 from ..plugins.toolchain import Toolchain
-from . import describing, path_remapping, refusals
+from . import describing, path_remapping, precompiled, refusals
+from .artifacts import checked_artifacts, from_records, to_records
 
 _NOWHERE = ir.Location("")
 
@@ -97,6 +97,9 @@ class Lowering:
 
     def lower(self, encoded: bytes) -> Lowered:
         """Lower a kernel that `recall` does not know. Code that has only moved is reused."""
+        if precompiled.is_precompiled(encoded):
+            variant, files, is_new = precompiled.lower(self.toolchain, self.backend.name, encoded)
+            return self._remembered(encoded, Lowered(variant, files, is_new=is_new))
         with deep_recursion():
             kernel, originals = path_remapping.make_portable(decode(encoded))
 
@@ -111,6 +114,9 @@ class Lowering:
         lowered = replace(
             lowered, warnings=restored(lowered.warnings), refusals=restored(lowered.refusals)
         )
+        return self._remembered(encoded, lowered)
+
+    def _remembered(self, encoded: bytes, lowered: Lowered) -> Lowered:
         reported = [[*map(diagnostics.to_json, d)] for d in (lowered.warnings, lowered.refusals)]
         record = [lowered.variant.to_json(), list(lowered.files), *reported]
         self.toolchain.remember(self.key(encoded), Entry(record, list(lowered.files.values())))
@@ -224,10 +230,12 @@ class Lowering:
         content = ir.kernel_to_json(kernel if plugin.embeds_lines else _unplaced(kernel))
         key = digests.of_json("chosen", content, self.identity, choice, target)
         if entry := self.toolchain.recall(key):
-            return _artifacts(entry.record, entry.blobs), False
+            return from_records(entry.record, entry.blobs), False
         with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
-            artifacts = _checked(plugin.compile_choice(kernel, choice, target, self.context))
-        self.toolchain.remember(key, Entry(_described(artifacts), [a.data for a in artifacts]))
+            artifacts = checked_artifacts(
+                plugin.compile_choice(kernel, choice, target, self.context)
+            )
+        self.toolchain.remember(key, Entry(to_records(artifacts), [a.data for a in artifacts]))
         return artifacts, True
 
     def code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
@@ -237,7 +245,7 @@ class Lowering:
         locations = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
         if entry := self.toolchain.recall(key):
             described, kept = entry.record
-            artifacts = _artifacts(described, entry.blobs)
+            artifacts = from_records(described, entry.blobs)
             if not plugin.embeds_lines:
                 return artifacts, False
             old = [diagnostics.location_from_json(place) for place in kept]
@@ -247,10 +255,12 @@ class Lowering:
             # Statements that shared a place may have parted, which no mapping can express.
             if [moves[place] for place in old] == locations:
                 with blaming(self.backend, f"relocating {kernel.name}", kernel.location):
-                    return _checked(plugin.relocate(kernel, artifacts, moves, self.context)), False
+                    return checked_artifacts(
+                        plugin.relocate(kernel, artifacts, moves, self.context)
+                    ), False
         with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
-            artifacts = _checked(plugin.compile(kernel, self.context))
-        described = _described(artifacts)
+            artifacts = checked_artifacts(plugin.compile(kernel, self.context))
+        described = to_records(artifacts)
         kept = [diagnostics.location_to_json(place) for place in locations if plugin.embeds_lines]
         self.toolchain.remember(key, Entry([described, kept], [a.data for a in artifacts]))
         return artifacts, True
@@ -263,14 +273,6 @@ def digest_of(kernel: ir.Kernel) -> str:
     return digests.of_bytes(ir.format_kernel(plain).encode())[:16]
 
 
-def _described(artifacts: Sequence[Artifact]) -> list[dict[str, Any]]:
-    return [{k: v for k, v in vars(a).items() if k != "data"} for a in artifacts]
-
-
-def _artifacts(described: Sequence[Mapping[str, Any]], blobs: Sequence[bytes]) -> list[Artifact]:
-    return [Artifact(data=data, **rest) for rest, data in zip(described, blobs, strict=True)]
-
-
 def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
     warnings += found
     if diagnostics.has_errors(found):
@@ -280,14 +282,3 @@ def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
 def _unplaced(kernel: ir.Kernel) -> ir.Kernel:
     body = ir.rewrite(kernel.body, lambda statement: (replace(statement, location=_NOWHERE),))
     return replace(kernel, body=body, location=_NOWHERE)
-
-
-def _checked(artifacts: Sequence[Artifact]) -> list[Artifact]:
-    """A backend's artifacts as they would come back from the cache."""
-    found = list(artifacts)
-    if not found or not all(isinstance(a, Artifact) and isinstance(a.data, bytes) for a in found):
-        raise TypeError("it must give at least one Artifact, whose `data` is bytes")
-    for artifact in found:
-        if not re.fullmatch(r"[A-Za-z0-9_.-]*[A-Za-z0-9]", artifact.format):
-            raise ValueError(f"the format {artifact.format!r} cannot be a file's extension")
-    return [replace(a, details=json.loads(json.dumps(dict(a.details)))) for a in found]

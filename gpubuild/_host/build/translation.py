@@ -126,6 +126,15 @@ class Job:
             with deep_recursion(), blaming(frontend, self.description):
                 translation = frontend.plugin.translate(self.unit, context)
                 _check(translation)
+                for fallback in toolchain.fallbacks(frontend):
+                    if diagnostics.has_errors(translation.diagnostics):
+                        with blaming(fallback, self.description):
+                            theirs = toolchain.context(fallback)
+                            translation = fallback.plugin.retry(self.unit, translation, theirs)
+                            _check(translation)
+                kernels += (
+                    Translated.finished(k, frontend, toolchain) for k in translation.precompiled
+                )
                 paths += [os.path.abspath(context.root / path) for path in translation.inputs]
                 reported += translation.diagnostics
                 generated.update(translation.generated)

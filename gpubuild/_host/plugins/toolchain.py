@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpubuild.plugin import Backend, Context, Pass, Plugin
+from gpubuild.plugin import Backend, Context, Frontend, Pass, Plugin
 
 from ..cache import digests, identity
 from ..cache.store import Cache, Entry
@@ -46,7 +46,17 @@ class Toolchain:
             self.draft,
             self.config.checked is True,
             self.config.forces_checks,
+            {
+                name: self.config.options(name, other.plugin.options)
+                for name in found.plugin.reads_options_of
+                if (other := installed().usable.get(name))
+                and (other.kind != "backend" or name in self.config.backends)
+            },
         )
+
+    def fallbacks(self, found: Registered[Plugin]) -> list[Registered[Frontend]]:
+        """The frontends that try again what this one fails to translate."""
+        return [each for each in installed().frontends if each.plugin.fallback_for == found.name]
 
     def identity(self, found: Registered[Plugin]) -> str:
         """A digest of all that a plugin's results depend on, apart from what it is given."""
@@ -56,8 +66,9 @@ class Toolchain:
                 version = str(found.plugin.version(context))
             code = identity.code_digest(found.module, type(found.plugin).__module__)
             checks = self.config.checked, self.config.forces_checks
+            others = context.other_options, [*map(self.identity, self.fallbacks(found))]
             self._identities[found.name] = digests.of_json(
-                found.name, version, code, context.options, checks
+                found.name, version, code, context.options, checks, others
             )
         return self._identities[found.name]
 

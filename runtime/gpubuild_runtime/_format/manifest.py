@@ -60,6 +60,9 @@ class Parameter:
     inside: tuple[int, int] | None = None
     """If set, this `pointer` takes its array from a member of a `value`: these are that parameter's
     position and the member's offset. Such parameters follow those that the caller lists."""
+    in_place: bool = False
+    """Whether this `pointer` takes any view of a device array as it is, never a packed copy,
+    because the caller gives the kernel its strides."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -87,6 +90,7 @@ class Parameter:
             State.from_json(data["state"]) if data.get("state") else None,
             data.get("optional", False),
             tuple(data["inside"]) if data.get("inside") else None,
+            data.get("in_place", False),
         )
 
 
@@ -185,6 +189,8 @@ class Variant:
     """For each backend that the build left out for this kernel, the reason."""
     checked: bool | Literal["deferred"] = False
     """The `checked` setting that it was built with. Only with "deferred" may launches not wait."""
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """What else precompiled code was made for, by which its own launcher picks a variant."""
 
     @property
     def declared(self) -> tuple[Parameter, ...]:
@@ -204,6 +210,7 @@ class Variant:
             "plans": dict(self.plans),
             "omitted": dict(self.omitted),
             "checked": self.checked,
+            **({"constants": dict(self.constants)} if self.constants else {}),
         }
 
     @classmethod
@@ -215,6 +222,7 @@ class Variant:
             data["plans"],
             data["omitted"],
             data.get("checked", False),
+            data.get("constants", {}),
         )
 
 

@@ -111,6 +111,8 @@ def pick_variant(
     """The number of the variant that the arguments ask for."""
     if len(variants) == 1:
         return 0
+    if variants[0].constants:
+        raise ArgumentError(f"{name} is built for several constants: import it from its module")
     costs = []
     for number in variants_for_arrays(variants, operands):
         pairs = zip(variants[number].declared, arguments, strict=True)
@@ -243,6 +245,9 @@ def check_array(name: str, parameter: Parameter, operand: Operand, index: Scalar
         problem = f"expected a {parameter.rank}-dimensional array, got one of shape {shape}"
     elif parameter.written and operand.read_only:
         problem = f"the kernel writes it, but it {operand.read_only}"
+    elif parameter.in_place:
+        if operand.strides is not None and operand.device is None:
+            problem = "the kernel is given its strides, so it must be contiguous or on the device"
     elif parameter.written and operand.strides is not None and operand.overlaps_itself():
         problem = "the kernel writes it, but its elements overlap one another"
     if problem:

@@ -127,7 +127,7 @@ class _Writer:
             return True
         rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
         address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
-        if operand.strides is not None:
+        if operand.strides is not None and not (parameter.in_place and operand.pooled):
             return False
         if kind is DeviceArray and value._form is not None:
             self.tests.append(f"{name}._form is {self.known(value._form)}")
@@ -149,7 +149,8 @@ class _Writer:
             self.tests += [
                 f"{name}.dtype is {self.known(value.dtype)} and {name}.is_cuda",
                 f"{name}.layout is {self.known(value.layout)} and not {name}.is_nested",
-                f"{name}.get_device() == {value.get_device()} and {name}.is_contiguous()",
+                f"{name}.get_device() == {value.get_device()}",
+                *[f"{name}.is_contiguous()"] * (not parameter.in_place),
                 f"not {name}.is_neg()" + f" and not {name}.requires_grad" * parameter.written,
                 f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.numel() < {INDEX_LIMIT}",
                 f"not ({address} := {name}.data_ptr()) % {alignment}",

@@ -177,7 +177,7 @@ class Call:
             used.append((operand, parameter.written))
         extra = [sizes.get(slot, 0) for slot in loaded.sized_slots]
         waits = loaded.waits
-        if observed_into and loaded.plan is None and not loaded.prints:
+        if observed_into and loaded.plan is None and not (loaded.prints or self.variant.constants):
             from .recording import observed
 
             written, waits = [is_written for _, is_written in used], True

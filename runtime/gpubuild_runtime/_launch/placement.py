@@ -101,5 +101,7 @@ class Placement:
 
 def _is_irregular(parameter: Parameter, operand: Operand) -> bool:
     """Whether an array has to be packed, wherever it is."""
+    if parameter.in_place and operand.strides is not None:
+        return False
     alignment = max(parameter.alignment, parameter.type.alignment)
     return operand.strides is not None or operand.address % alignment != 0
