@@ -23,8 +23,15 @@ from gpubuild_runtime._format.manifest import Message
 REPORTS = "<reports>"
 """The name of the parameter that takes the buffer."""
 
+_FAILED = "<failed>"
+_ZERO = ir.const(ir.U32, 0)
 _POLL_PERIOD = 1024
 """On a GPU the buffer may be in the host's memory, where a read takes a microsecond."""
+
+
+def is_failure_exit(label: ir.Label) -> bool:
+    """Whether a `Break` to a label is a failed check's. It may end other threads too."""
+    return label.name == _FAILED
 
 
 def lower_reports(kernel: ir.Kernel) -> tuple[ir.Kernel, tuple[Message, ...]]:
@@ -103,23 +110,23 @@ def lower_checks(
 
     # A thread that breaks to the shared exit gets there only when the rest of its warp does, which
     # is never if they are waiting for it. So where threads wait, each check has an exit of its own.
-    waiting, failed = waiting_loops(kernel), ir.Label("failed")
-    turns, kept = ir.Variable(ir.U32, "turns"), list[ir.Variable]()
+    waiting, failed = waiting_loops(kernel), ir.Label(_FAILED)
+    longest = max(len(_Writer(kernel.location, buffer).words(check.values)) for check in checks)
+    turns, kept = ir.Variable(ir.U32, "turns"), [ir.Variable(ir.U32) for _ in range(longest)]
 
     def lower(statement: ir.Statement) -> Iterator[ir.Statement]:
         writer = _Writer(statement.location, buffer)
         if isinstance(statement, ir.Check):
-            with writer.when(writer.apply("not", statement.condition)):
+            with writer.collect() as failure:
                 words = writer.words(statement.values)
                 if waiting:
                     record(writer, words)
                     writer.return_()
                 else:
-                    kept.extend(ir.Variable(ir.U32, "report") for _ in words[len(kept) :])
-                    for variable, word in zip(kept, words, strict=False):
+                    for variable, word in zip(kept, words + [_ZERO] * longest, strict=False):
                         writer.write(variable, word)
                     writer.leave(failed)
-            yield from writer.finish()
+            yield ir.If(statement.condition, (), tuple(failure), statement.location)
         elif isinstance(statement, ir.Loop) and statement.label in waiting:
             writer.write(turns, count := writer.apply("add", writer.read(turns), 1))
             with writer.when(writer.apply("eq", writer.apply("and", count, _POLL_PERIOD - 1), 0)):

@@ -21,7 +21,7 @@ def put(out: gb.Array[gb.f64]) -> None:
 """
 BUILD = """
 import sys
-from gpubuild._host import project
+from gpubuild._host.build import project
 result = project.build(*sys.argv[1:])
 assert result.ok, result.render()
 """

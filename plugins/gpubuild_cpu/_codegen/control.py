@@ -2,7 +2,8 @@
 
 Lanes that jump while others still have code to run leave their bits and their values at the jump's
 goal, and wait there. Whenever no lane is active, the code goes to the innermost place where some
-may be waiting. At a barrier the gang notes where to resume, and gives way to the next.
+may be waiting. At a barrier the gang notes where to resume, and gives way to the next. A failed
+check ends the whole gang, so that one which passes costs a branch, and no mask.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from gpubuild import ir
+from gpubuild.transforms.reports import is_failure_exit
 
-from .._passes.survey import Survey, always_returns
+from .._passes.survey import Survey, always_returns, fails, usual_path
 from .atomics import update_atomically
 from .flow import Flow, Place, Region
 from .gang import Cell, Gang, Holder, Lanes, Value, held_as
@@ -191,6 +193,8 @@ class BodyEmitter:
             place = statement.label, False
             waits = place in self._flow.waiting_places
             mixes = statement.label in self._uniformity.divergent_breaks
+            if is_failure_exit(statement.label):  # Just the lanes that failed arrive, all at once.
+                region, mixes = Region(partial_exits={place}), False
             end = self._open(place, region, reads, waits, mixes)
             if isinstance(statement, ir.Block):
                 self._enter(end, statement.body)
@@ -285,7 +289,7 @@ class BodyEmitter:
             if not _is_cheap(arm):
                 # A lane returns only once, however many iterations it runs.
                 in_loop = any(join.is_loop_exit for join in self._joins)
-                self._unless_idle(landing, in_loop and always_returns(arm))
+                self._unless_idle(landing, fails(arm) or (in_loop and always_returns(arm)))
             self._enter(end, arm)
 
         run(branch.then, taken, between)
@@ -320,7 +324,7 @@ class BodyEmitter:
         self._temps, self._saved = temps, saved
 
     def _deserves_copy(self, loop: ir.Loop) -> bool:
-        statements = list(itertools.islice(ir.walk(loop.body), _COPIED + 1))
+        statements = list(itertools.islice(usual_path(loop.body), _COPIED + 1))
         if len(statements) > _COPIED or any(isinstance(s, ir.Loop) for s in statements):
             return False
         accesses = (s for s in statements if isinstance(s, ir.Load | ir.Store))

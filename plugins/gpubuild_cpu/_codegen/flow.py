@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from gpubuild import ir
 from gpubuild.analysis.control_flow import has_effect
+from gpubuild.transforms.reports import is_failure_exit
 
 Place: TypeAlias = tuple[ir.Label, bool] | None
 """Where a jump goes: past a label's end, or with True to its next iteration. None is `Return`."""
@@ -45,6 +46,8 @@ class Flow:
     def _summarise(self, body: ir.Body, region: Region) -> Region:
         for statement in body:
             match statement:
+                case ir.Break(label) if is_failure_exit(label):
+                    pass  # The whole gang ends, so no lane is left to mask or to wait for.
                 case ir.Break() | ir.Continue():
                     region.exits.add((statement.label, isinstance(statement, ir.Continue)))
                 case ir.Return():

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gpubuild import ir
 from gpubuild.analysis.control_flow import has_effect
 from gpubuild.analysis.slices import data_dependents
+from gpubuild.transforms.reports import is_failure_exit
 
 from .._targets import InstructionSet
 
@@ -39,6 +40,23 @@ def always_returns(body: ir.Body) -> bool:
     if not (body and isinstance(body[-1], ir.Return)):
         return False
     return not any(isinstance(s, ir.Break | ir.Continue) for s in ir.walk(body))
+
+
+def fails(body: ir.Body) -> bool:
+    """Whether a body is no more than a failed check's way to the code that reports it."""
+    *others, last = body or (None,)
+    is_exit = isinstance(last, ir.Break) and is_failure_exit(last.label)
+    return is_exit and all(isinstance(s, ir.Write) or (s and ir.is_pure(s)) for s in others)
+
+
+def usual_path(body: ir.Body) -> Iterator[ir.Statement]:
+    """The statements, at any depth, but for those that only report a failed check."""
+    for statement in () if fails(body) else body:
+        yield statement
+        for inner in ir.bodies(statement):
+            yield from usual_path(inner)
+        if isinstance(statement, ir.Block) and is_failure_exit(statement.label):
+            return
 
 
 def _recurring(body: ir.Body) -> Iterator[ir.Statement]:
@@ -102,7 +120,8 @@ class Survey:
         self.needs_warps = any(map(needs_warp, statements))
         loops = [s for s in statements if isinstance(s, ir.Loop)]
         self._may_spin = any(map(may_spin, loops))
-        self.cost = None if loops else len(statements)
+        self._length = sum(1 for _ in usual_path(kernel.body))
+        self.cost = None if loops else self._length
         """A bound on the statements that a thread runs, if there is one."""
         self.blocks_merge = (
             not any(map(_is_barrier, stops))
@@ -127,7 +146,7 @@ class Survey:
             # In lockstep, the lane that holds a lock would wait for ever for those that want it.
             return [Grouping(1, is_full=True)]
         # A short loop is bound by the latency of its chains, and a wider gang has more of them.
-        is_short_loop = self.cost is None and len(self._statements) <= _SHORT
+        is_short_loop = self.cost is None and self._length <= _SHORT
         width = min(level.width * (1 + is_short_loop), ir.WARP_SIZE)
         if block is not None and not self.blocks_merge:
             width = min(width, 1 << (block[0] - 1).bit_length())
