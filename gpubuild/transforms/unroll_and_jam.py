@@ -1,14 +1,15 @@
-"""Runs several iterations in one thread, statement by statement, doing once what they share."""
+"""Unroll and jam: thread coarsening, where the copies are iterations of a parallel loop."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
 from gpubuild.analysis.slices import ForwardSlice
+
+from .coarsening import Coarsener
 
 
 @dataclass
@@ -21,7 +22,6 @@ class Copy:
     """Its own variables for the reductions."""
     is_real: ir.Value = ir.TRUE
     """If false, it repeats an iteration that belongs to another copy, and must write nothing."""
-    labels: dict[ir.Label, ir.Label] = field(default_factory=dict)
 
 
 def variation(body: ir.Body, index: ir.Value, own: Sequence[ir.Variable]) -> ForwardSlice:
@@ -38,50 +38,29 @@ def _is_effect(statement: ir.Statement) -> bool:
 
 
 def jam(body: ir.Body, indices: Sequence[ir.Value], copies: Sequence[Copy]) -> ir.Body:
-    """The body of all the copies. Loads come out side by side, and those that agree only once.
-
-    Each iteration's own statements keep their order, which is all that `forall` promises.
-    """
+    """The body of all the copies. Loads come out side by side, and those that agree only once."""
     varied = [index for index in indices if len({c.values[index] for c in copies}) > 1]
-    influences = {index: variation(body, index, [*copies[0].variables]) for index in varied}
-    variables: dict[tuple[ir.Variable, tuple[ir.Value, ...]], ir.Variable] = {}
+    slices = {index: variation(body, index, [*copies[0].variables]) for index in varied}
+    return _Jammer(slices).body(body, copies)
 
-    def kind(statement: ir.Statement, copy: Copy) -> tuple[ir.Value, ...]:
-        """Equal for the copies that can share a statement."""
+
+class _Jammer(Coarsener[Copy]):
+    def __init__(self, slices: Mapping[ir.Value, ForwardSlice]) -> None:
+        self._slices = slices
+        self._variables: dict[Hashable, ir.Variable] = {}
+
+    def key(self, statement: ir.Statement, copy: Copy) -> Hashable:
         is_effect = _is_effect(statement)
-        return tuple(
-            copy.values[i] for i in varied if is_effect or influences[i].reaches(statement)
-        )
+        pairs = self._slices.items()
+        return tuple(copy.values[i] for i, each in pairs if is_effect or each.reaches(statement))
 
-    def emit(statement: ir.Statement, group: Sequence[Copy]) -> ir.Statement:
-        first = group[0]
-        made = ir.map_operands(statement, lambda value: first.values.get(value, value))
-        if isinstance(made, dataflow.Labelled):
-            old, made = made.label, replace(made, label=ir.Label(made.label.name))
-            for copy in group:
-                copy.labels[old] = made.label
-        elif isinstance(made, ir.Break | ir.Continue):
-            made = replace(made, label=first.labels[made.label])
-        elif isinstance(made, ir.Read | ir.Write):
-            key = made.variable, kind(statement, first)
-            fresh = variables.setdefault(key, replace(made.variable))
-            made = replace(made, variable=first.variables.get(made.variable, fresh))
-        if isinstance(made, ir.Apply | ir.Read | ir.Load | ir.Atomic) and made.result:
-            temp = replace(made.result)
-            for copy in group:
-                copy.values[made.result] = temp
-            made = replace(made, result=temp)
-        if _is_effect(made) and first.is_real != ir.TRUE:
-            return ir.If(first.is_real, (made,), (), made.location)
-        return ir.map_bodies(made, lambda inner: visit(inner, group))
+    def own(self, statement: ir.Statement, copy: Copy, thing: Any) -> Any:
+        if not isinstance(thing, ir.Variable):
+            return thing
+        fresh = self._variables.setdefault((thing, self.key(statement, copy)), replace(thing))
+        return copy.variables.get(thing, fresh)
 
-    def visit(body: ir.Body, copies: Sequence[Copy]) -> ir.Body:
-        made: list[ir.Statement] = []
-        for statement in body:
-            groups = defaultdict(list)
-            for copy in copies:
-                groups[kind(statement, copy)].append(copy)
-            made += (emit(statement, group) for group in groups.values())
-        return tuple(made)
-
-    return visit(body, copies)
+    def finish(self, statement: ir.Statement, copy: Copy) -> ir.Statement:
+        if _is_effect(statement) and copy.is_real != ir.TRUE:
+            return ir.If(copy.is_real, (statement,), (), statement.location)
+        return statement

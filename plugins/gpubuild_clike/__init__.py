@@ -4,19 +4,19 @@ This is a library for backends, not a plugin.
 """
 
 from ._names import Names
-from ._predication import Lockstep, gains_from_subgroups, in_lockstep
+from ._predication import Predicated, gains_from_subgroups, predicated
 from ._printer import Printer
 from ._storage import Storage, own_storage
 from ._text import Text, fill
 
 __all__ = [
-    "Lockstep",
     "Names",
+    "Predicated",
     "Printer",
     "Storage",
     "Text",
     "fill",
     "gains_from_subgroups",
-    "in_lockstep",
     "own_storage",
+    "predicated",
 ]

@@ -19,7 +19,7 @@ _MAX_TESTS = 4
 
 
 class Printer(ABC):
-    """Collects `lines` for a kernel that has been through `in_lockstep`."""
+    """Collects `lines` for a kernel that has been through `predicated`."""
 
     def __init__(self, kernel: ir.Kernel, names: Names) -> None:
         self.kernel, self.names = kernel, names

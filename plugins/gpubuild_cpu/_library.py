@@ -10,14 +10,14 @@ from gpubuild.plugin import Artifact
 
 from ._codegen.entry import emit_entry_point
 from ._codegen.layout import Layout
-from ._passes.axes import choose_axis, swap_axes
+from ._passes.axes import choose_axis
 from ._passes.pipeline import prepare
 from ._passes.survey import Survey
 from ._targets import InstructionSet, Platform
 from ._toolchain.linker import link
 from ._toolchain.objects import fma_object, object_code, optimised, pool_object
 
-# The driver refuses any other. It covers `_entry.py`, pool.ll and the artifact's details.
+# The driver refuses any other. It covers `_codegen/entry.py`, pool.ll and the artifact's details.
 _ABI = 1
 
 
@@ -64,7 +64,7 @@ def llvm_text(kernel: ir.Kernel, target: Platform, level: InstructionSet, optimi
 
 
 def _surveyed(kernel: ir.Kernel, axis: int) -> tuple[Survey, Layout]:
-    survey = Survey(prepare(swap_axes(kernel, axis)))
+    survey = Survey(prepare(kernel, axis))
     return survey, Layout(survey.kernel, survey.shared)
 
 

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from gpubuild import ir
 from gpubuild.plugin import Artifact
 from gpubuild_clike import (
-    Lockstep,
     Names,
+    Predicated,
     Storage,
     gains_from_subgroups,
-    in_lockstep,
     own_storage,
+    predicated,
 )
 
 from ._printer import OpenclPrinter
@@ -30,21 +30,21 @@ _SUBGROUP_SIZE = "#if !GB_PTX\n__attribute__((intel_reqd_sub_group_size(32)))\n#
 
 def artifacts(kernel: ir.Kernel) -> list[Artifact]:
     """The source, the tables if there are any, and another source for subgroups of 32."""
-    tables, grid = own_storage((lockstep := in_lockstep(kernel)).kernel)
-    found = [_source("", lockstep, tables, grid), *tables.artifacts()]
+    tables, grid = own_storage((converged := predicated(kernel)).kernel)
+    found = [_source("", converged, tables, grid), *tables.artifacts()]
     if gains_from_subgroups(kernel):
-        found.append(_source("subgroups", in_lockstep(kernel, subgroups=True), tables, grid))
+        found.append(_source("subgroups", predicated(kernel, subgroups=True), tables, grid))
     return found
 
 
-def _source(target: str, lockstep: Lockstep, tables: Storage, grid: Storage) -> Artifact:
-    program = _Program(lockstep, tables, grid)
+def _source(target: str, converged: Predicated, tables: Storage, grid: Storage) -> Artifact:
+    program = _Program(converged, tables, grid)
     details = {
         "extensions": program.extensions,
-        "exact": lockstep.kernel.exact and ir.F32 in program.scalars,
+        "exact": converged.kernel.exact and ir.F32 in program.scalars,
         "barriers": any(
             isinstance(statement, ir.Apply) and statement.operation in ("barrier", "shared_barrier")
-            for statement in ir.walk(lockstep.kernel.body)
+            for statement in ir.walk(converged.kernel.body)
         ),
         "grid_bytes": grid.size,
         "dynamic_shared": program.has_dynamic,
@@ -54,14 +54,14 @@ def _source(target: str, lockstep: Lockstep, tables: Storage, grid: Storage) -> 
 
 
 class _Program:
-    def __init__(self, lockstep: Lockstep, tables: Storage, grid: Storage) -> None:
-        self._kernel = kernel = lockstep.kernel
+    def __init__(self, converged: Predicated, tables: Storage, grid: Storage) -> None:
+        self._kernel = kernel = converged.kernel
         self._storage = {"gb_tables": tables, "gb_grid": grid}
         self._printer = OpenclPrinter(kernel)
         self._statements = list(ir.walk(kernel.body))
         allocations = ir.allocations(kernel.body)
-        self.per_thread = [a for a in allocations if a in lockstep.per_thread]
-        self._arrays = [a for a in allocations if a not in lockstep.per_thread]
+        self.per_thread = [a for a in allocations if a in converged.per_thread]
+        self._arrays = [a for a in allocations if a not in converged.per_thread]
         self.symbol = "gb_kernel_" + Names(lambda name: False).of("kernel", kernel.name)
         self.has_dynamic = any(a.count is None for a in self._arrays) or any(
             isinstance(s, ir.Apply) and s.operation == "dynamic_shared_bytes"

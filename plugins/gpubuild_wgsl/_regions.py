@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from gpubuild import ir
-from gpubuild_clike import Lockstep, Storage
+from gpubuild_clike import Predicated, Storage
 
 Kind: TypeAlias = Literal["argument", "tables", "grid", "fixed", "dynamic", "per thread"]
 
@@ -47,21 +47,21 @@ class Root:
 
 
 def place_roots(
-    lockstep: Lockstep, tables: Storage, grid: Storage, overlapping: bool, float_atomics: bool
+    converged: Predicated, tables: Storage, grid: Storage, overlapping: bool, float_atomics: bool
 ) -> dict[ir.Value, Root]:
     """Give each pointer argument and allocation its place.
 
     With `overlapping`, all the arguments' regions are declared alike, so that any two may be one.
     With `float_atomics`, the device can add to an f32 in a buffer.
     """
-    kernel = lockstep.kernel
+    kernel = converged.kernel
     arguments = [slot for slot in kernel.slots if isinstance(slot.type, ir.Pointer)]
     kinds: dict[ir.Temp | ir.Allocation, Kind] = dict.fromkeys(arguments, "argument")
     for allocation in ir.allocations(kernel.body):
         if allocation.type.space is ir.Space.GLOBAL:
             kinds[allocation] = "tables" if allocation in tables.offsets else "grid"
         elif allocation.count is None:
-            kinds[allocation] = "per thread" if allocation in lockstep.per_thread else "dynamic"
+            kinds[allocation] = "per thread" if allocation in converged.per_thread else "dynamic"
         else:
             kinds[allocation] = "fixed"
     keys: dict[ir.Value, Hashable] = {

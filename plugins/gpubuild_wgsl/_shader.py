@@ -13,13 +13,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import gpubuild_maths
 from gpubuild import ir
 from gpubuild.plugin import Artifact, SourceError
 from gpubuild.transforms import simplify
-from gpubuild_clike import Lockstep, gains_from_subgroups, in_lockstep, own_storage
+from gpubuild.transforms.pipeline import Passes, run_passes
+from gpubuild_clike import Predicated, gains_from_subgroups, own_storage, predicated
 
 from ._choices import choosing_bits
 from ._jumps import with_plain_jumps
@@ -50,25 +52,31 @@ def artifacts(kernel: ir.Kernel, fast_floats: bool = False) -> list[Artifact]:
     """The shader, others for abler devices and for overlapping arguments, and the tables."""
     _refuse_fences(kernel)
     native = native_results(kernel) if fast_floats and not kernel.exact else frozenset()
-    kernel = simplify(_expanded(kernel, native))
-    tables, grid = own_storage((lockstep := in_lockstep(kernel)).kernel)
+    kernel = run_passes(
+        kernel, {"expand-maths": partial(_expanded, native=native), "simplify": simplify}
+    )
+    tables, grid = own_storage((converged := predicated(kernel)).kernel)
 
-    def shader(lockstep: Lockstep, overlapping: bool = False, adds: bool = False) -> _Shader:
-        roots = place_roots(lockstep, tables, grid, overlapping, adds)
-        lowered = with_plain_jumps(on_cells(lockstep.kernel, roots))
-        return _Shader(lowered if native else choosing_bits(lowered), roots, native)
+    def shader(converged: Predicated, overlapping: bool = False, adds: bool = False) -> _Shader:
+        roots = place_roots(converged, tables, grid, overlapping, adds)
+        passes: Passes = {
+            "memory-cells": lambda kernel: on_cells(kernel, roots),
+            "plain-jumps": with_plain_jumps,
+            "select-on-bits": lambda kernel: kernel if native else choosing_bits(kernel),
+        }
+        return _Shader(run_passes(converged.kernel, passes), roots, native)
 
-    shaders = {"distinct": (usual := shader(lockstep))}
+    shaders = {"distinct": (usual := shader(converged))}
     arguments = [region for region in usual.regions if region.kind == "argument"]
     if len(arguments) > 1 and any(region.is_written for region in arguments):
-        shaders["overlapping"] = shader(lockstep, overlapping=True)
+        shaders["overlapping"] = shader(converged, overlapping=True)
     faster = {}
     if adds := any(
         isinstance(s, ir.Atomic) and s.result.type is ir.F32 for s in ir.walk(kernel.body)
     ):
-        faster["float-atomics"] = shader(lockstep, adds=True)
+        faster["float-atomics"] = shader(converged, adds=True)
     if gains_from_subgroups(kernel):
-        faster["subgroups"] = shader(on_subgroups := in_lockstep(kernel, subgroups=True))
+        faster["subgroups"] = shader(on_subgroups := predicated(kernel, subgroups=True))
         if adds:
             faster["subgroups-float-atomics"] = shader(on_subgroups, adds=True)
     for target, other in faster.items():

@@ -77,8 +77,8 @@ def oclgrind(opencl, tmp_path):
 
 @pytest.mark.long
 def test_oclgrind_reports_nothing(oclgrind):
-    lockstep = TESTS / "vendors/test_lockstep.py"
-    done = _pytest("opencl:oclgrind", lockstep, "-k", "not vulkan", **oclgrind)
+    tests = TESTS / "vendors/test_predication.py"
+    done = _pytest("opencl:oclgrind", tests, "-k", "not vulkan", **oclgrind)
     assert done.stderr == ""
     assert "skipped" not in done.stdout
 

@@ -1,27 +1,36 @@
-"""The passes that bring a kernel into the form that code is emitted from."""
+"""The list of passes that bring a kernel into the form that code is emitted from."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
+from functools import partial
 
 import gpubuild_maths
 from gpubuild import ir
 from gpubuild.analysis.control_flow import has_effect
 from gpubuild.transforms import simplify
+from gpubuild.transforms.pipeline import Passes, on_body, run_passes
 
+from .axes import swap_axes
 from .phis import to_phis
 from .yield_points import insert_yield_points
 
 
-def prepare(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel without maths functions, with turns in its loops, and with phis for variables."""
+def prepare(kernel: ir.Kernel, axis: int) -> ir.Kernel:
+    """The kernel as code is emitted from it, with a gang's lanes along an axis."""
+    passes: Passes = {
+        "swap-axes": partial(swap_axes, axis=axis),
+        "expand-maths": _expand_maths,
+        "barriers-last": on_body(partial(ir.rewrite, change=_barriers_last)),
+        "yield-points": insert_yield_points,
+        "phis": to_phis,
+    }
+    return run_passes(kernel, passes)
+
+
+def _expand_maths(kernel: ir.Kernel) -> ir.Kernel:
     expanded = gpubuild_maths.expand(kernel)
-    if expanded is not kernel:
-        kernel = simplify(expanded)
-    if _has_barrier(kernel.body):
-        kernel = dataclasses.replace(kernel, body=ir.rewrite(kernel.body, _barriers_last))
-    return to_phis(insert_yield_points(kernel))
+    return kernel if expanded is kernel else simplify(expanded)
 
 
 def _has_barrier(body: ir.Body) -> bool:

@@ -12,17 +12,19 @@ starts again, and does them one after another. So does a whole block at the edge
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from gpubuild import ir
 from gpubuild.analysis import divergent_barriers
 from gpubuild.analysis.alias import is_global
-from gpubuild.analysis.control_flow import collective_effects, exit_labels
+from gpubuild.analysis.control_flow import EXIT, Destination, collective_effects, exit_labels
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import Cloner
+from gpubuild.transforms.coarsening import Coarsener
+from gpubuild.transforms.jumps import retarget
 
 from .block_invariance import AXES, Sharing, assume_divisors, assume_interior, assume_whole_blocks
 from .predication import lower_collectives
@@ -78,7 +80,6 @@ class Merger:
             self.interior = assume_interior(self.interior, self.sharing, self._bail)
             self.interior = assume_divisors(self.interior, self._bail)
         self.sharing = Sharing(self.interior, axes, self._bail)
-        self._copies: dict[tuple[Any, Factors], Any] = {}
         self._builder = ir.Builder(kernel.location)
         self._grid = [ir.value_parameter(f"<grid {axis}>", ir.I32) for axis in "xy"]
 
@@ -124,14 +125,16 @@ class Merger:
             b.apply("mul_nowrap", b.apply(name), k)
             for name, k in zip(AXES, self._factors, strict=True)
         ]
+        interleaver = _Interleaver(self.sharing, first, [each.slots[0] for each in self._grid])
         with b.collect() as interior:
             if with_edges:
                 self._bail_if_outside(first, [k - 1 for k in self._factors], self._bail)
-            self._body(self.interior.body, first)
+            copies = [_Block(block) for block in self.blocks(sum(AXES.values()))]
+            b.emit(*interleaver.body(self.interior.body, copies))
             b.return_()
         b.emit(ir.Block(self._bail, tuple(interior), b.location))
         if with_edges:
-            self._one_by_one(first)
+            self._one_by_one(first, interleaver)
         parameters = (*self.original.parameters, *self._grid)
         return simplify(replace(self.original, parameters=parameters, body=b.finish()))
 
@@ -142,82 +145,12 @@ class Merger:
                 with b.when(b.apply("le", b.apply("sub_nowrap", extent.slots[0], start), step)):
                     b.leave(label)
 
-    def _placed(self, body: ir.Body, first: list[ir.Value], steps: Any) -> ir.Body:
-        """A copy of statements, with the positions of the block that it stands for."""
-
-        def change(statement: ir.Statement) -> Iterator[ir.Statement]:
-            if isinstance(statement, ir.Apply):
-                name, _, axis = statement.operation.partition(".")
-                if name in ("block_idx", "grid_dim") and (k := "xyz".index(axis)) < 2:
-                    start, step = first[k], steps[k]
-                    if name == "grid_dim":
-                        start, step = self._grid[k].slots[0], 0
-                    step = ir.const(ir.I32, step) if isinstance(step, int) else step
-                    statement = replace(statement, operation="add_nowrap", operands=(start, step))
-            yield statement
-
-        return ir.rewrite(body, change)
-
-    def _copy(self, thing: Any, block: Factors) -> Any:
-        """A block's own value, variable or allocation."""
-        axes = self.sharing.of(thing)
-        key = thing, (block[0] * bool(axes & 1), block[1] * bool(axes & 2))
-        if axes and isinstance(thing, ir.Variable | ir.Allocation) and key not in self._copies:
-            self._copies[key] = replace(thing)
-        return self._copies.get(key, thing)
-
-    def _steps(self, body: ir.Body) -> list[list[ir.Statement]]:
-        """Each statement alone, except that a block's stores stay together, to become wide ones."""
-        steps: list[list[ir.Statement]] = []
-        for statement in body:
-            # Arithmetic between two stores may as well come before the first.
-            at = len(steps)
-            last = steps[-1][0] if steps else None
-            if isinstance(last, ir.Store):
-                repeats = self.sharing.repeats
-                if isinstance(statement, ir.Store) and repeats(statement) == repeats(last):
-                    steps[-1].append(statement)
-                    continue
-                at -= ir.is_pure(statement)
-            steps.insert(at, [statement])
-        return steps
-
-    def _body(self, body: ir.Body, first: list[ir.Value]) -> None:
-        b, sharing = self._builder, self.sharing
-
-        def nested(inner: ir.Body) -> ir.Body:
-            with b.collect() as statements:
-                self._body(inner, first)
-            return tuple(statements)
-
-        for statement, *rest in self._steps(body):
-            b.location = statement.location
-            if isinstance(statement, ir.If) and sharing.is_guard(statement):
-                blocks = self.blocks(sharing.of(statement.condition))
-                test, *others = (self._copy(statement.condition, block) for block in blocks)
-                for other in others:
-                    test = b.apply("or" if statement.then else "and", test, other)
-                b.emit(replace(statement, condition=test))
-            elif ir.bodies(statement) and not sharing.repeats(statement):
-                shared = ir.map_operands(statement, lambda value: self._copy(value, (0, 0)))
-                b.emit(ir.map_bodies(shared, nested))
-            else:
-                for block in self.blocks(sharing.repeats(statement)):
-                    cloner = Cloner(outer=partial(self._copy, block=block))
-                    b.emit(*self._placed(cloner.body((statement, *rest)), first, block))
-                    if (temp := ir.result(statement)) is not None:
-                        self._copies[temp, block] = cloner.of(temp)
-
-    def _one_by_one(self, first: list[ir.Value]) -> None:
+    def _one_by_one(self, first: list[ir.Value], interleaver: _Interleaver) -> None:
         b, (across, down) = self._builder, self._factors
         b.location = self.original.location
 
-        def next_block(statement: ir.Statement) -> Iterator[ir.Statement]:
-            is_return = isinstance(statement, ir.Return)
-            yield ir.Break(done, statement.location) if is_return else statement
-
         def memory(thing: Any) -> Any:
-            return self._copy(thing, (0, 0)) if isinstance(thing, ir.Allocation) else thing
+            return interleaver.storage(thing, (0, 0)) if isinstance(thing, ir.Allocation) else thing
 
         counter = b.variable(ir.const(ir.I32, 0))
         with b.collect() as body:
@@ -227,9 +160,85 @@ class Merger:
             steps = [b.apply("rem", number, across), b.apply("quot", number, across)]
             with b.block() as done:
                 self._bail_if_outside(first, steps, done)
-                copy = self._placed(Cloner(outer=memory).body(self.original.body), first, steps)
-                b.emit(*ir.rewrite(copy, next_block))
+                copy = Cloner(outer=memory).body(self.original.body)
+                copy = ir.rewrite(copy, lambda s: (interleaver.placed(s, steps),))
+                b.emit(*retarget(copy, EXIT, Destination(done)))
             if any(a.type.space is ir.Space.SHARED for a in ir.allocations(copy)):
                 b.perform("barrier")
             b.write(counter, b.apply("add_nowrap", number, 1))
         b.emit(ir.Loop(self.edge_loop, tuple(body), b.location))
+
+
+@dataclass(frozen=True)
+class _Block:
+    """One of the blocks that become one."""
+
+    offset: Factors
+    values: dict[Any, Any] = field(default_factory=dict)
+
+
+class _Interleaver(Coarsener[_Block]):
+    """`first` is the position of the first block in the original `grid`."""
+
+    def __init__(self, sharing: Sharing, first: list[ir.Value], grid: list[ir.Temp]) -> None:
+        self._sharing, self._first, self._grid = sharing, first, grid
+        self._storage: dict[Hashable, Any] = {}
+
+    @staticmethod
+    def _along(axes: int, offset: Factors) -> Factors:
+        return offset[0] * bool(axes & 1), offset[1] * bool(axes & 2)
+
+    def key(self, statement: ir.Statement, copy: _Block) -> Hashable:
+        return self._along(self._sharing.repeats(statement), copy.offset)
+
+    def storage(self, thing: Any, offset: Factors) -> Any:
+        """A block's own variable or allocation."""
+        if not (isinstance(thing, ir.Variable | ir.Allocation) and self._sharing.of(thing)):
+            return thing
+        key = thing, self._along(self._sharing.of(thing), offset)
+        return self._storage.setdefault(key, replace(thing))
+
+    def own(self, statement: ir.Statement, copy: _Block, thing: Any) -> Any:
+        return self.storage(thing, copy.offset)
+
+    def placed(self, statement: ir.Statement, offset: Sequence[ir.Value]) -> ir.Statement:
+        """A statement that sees the position of the block that it stands for."""
+        if isinstance(statement, ir.Apply):
+            name, _, axis = statement.operation.partition(".")
+            if name in ("block_idx", "grid_dim") and (k := "xyz".index(axis)) < 2:
+                terms = self._first[k], offset[k]
+                if name == "grid_dim":
+                    terms = self._grid[k], ir.const(ir.I32, 0)
+                return replace(statement, operation="add_nowrap", operands=terms)
+        return statement
+
+    def finish(self, statement: ir.Statement, copy: _Block) -> ir.Statement:
+        return self.placed(statement, [ir.const(ir.I32, step) for step in copy.offset])
+
+    def run(self, statements: Sequence[ir.Statement], copies: Sequence[_Block]) -> ir.Body:
+        """All blocks leave for the edge's code if any would."""
+        guard = statements[0]
+        if not (isinstance(guard, ir.If) and self._sharing.is_guard(guard)):
+            return super().run(statements, copies)
+        b = ir.Builder(guard.location)
+        tests = dict.fromkeys(copy.values.get(guard.condition, guard.condition) for copy in copies)
+        test = reduce(partial(b.apply, "or" if guard.then else "and"), tests)
+        return (*b.finish(), replace(guard, condition=test))
+
+    def runs(self, body: ir.Body, copies: Sequence[_Block]) -> list[list[ir.Statement]]:
+        """Each statement alone, except that a block's stores stay together, to become wide ones."""
+        if len(copies) == 1:
+            return [[statement] for statement in body]
+        steps: list[list[ir.Statement]] = []
+        for statement in body:
+            # Arithmetic between two stores may as well come before the first.
+            at = len(steps)
+            last = steps[-1][0] if steps else None
+            if isinstance(last, ir.Store):
+                repeats = self._sharing.repeats
+                if isinstance(statement, ir.Store) and repeats(statement) == repeats(last):
+                    steps[-1].append(statement)
+                    continue
+                at -= ir.is_pure(statement)
+            steps.insert(at, [statement])
+        return steps

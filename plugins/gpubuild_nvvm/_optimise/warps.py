@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from gpubuild import ir
+from gpubuild.analysis.control_flow import collective_effects
+from gpubuild.transforms.predication import Collectives
 
 _ALL_LANES = ir.const(ir.U32, -1)
 _MAX_WARPS = 32
@@ -14,42 +16,59 @@ def _nothing(scalar: ir.Scalar) -> ir.Const:
     return ir.const(scalar, -0.0 if scalar.is_float else 0)
 
 
-class Collectives:
-    """Writes operations that every lane which has not returned runs.
+class WarpCollectives(Collectives):
+    """Writes operations that every lane which has not returned runs."""
 
-    `active` is false in the lanes that only keep the others company, or None if there are none.
-    """
+    waits_for_returned = False
 
     def __init__(self, builder: ir.Builder, whole_warps: bool) -> None:
-        self._builder, self._whole_warps = builder, whole_warps
-        self.some_returned = False
-        """Whether some of the block's threads may have returned by now, but not all."""
+        super().__init__(builder)
+        self._whole_warps = whole_warps
+        self.whole_barriers = True
+        """Whether no lane returns while others of its warp go on to a barrier."""
         self._scratch = ir.Allocation("sums", ir.Pointer(ir.U64, ir.Space.SHARED), _MAX_WARPS + 1)
 
     @property
     def _all_lanes(self) -> bool:
         return self._whole_warps and not self.some_returned
 
-    def lower(self, statement: ir.Apply, active: ir.Value | None, uniform: bool) -> ir.Value | None:
+    def emit(self, statement: ir.Apply, active: ir.Value, uniformity: ir.Uniformity) -> None:
+        uniform = all(uniformity.of(value).is_uniform for value in statement.operands[-1:])
+        value = self._lower(statement, active, uniform)
+        if statement.result is not None and value is not None:
+            copy = self.builder.variable(value)
+            self.builder.emit(ir.Read(statement.result, copy, statement.location))
+
+    def anyone(self, active: ir.Value, body: ir.Body) -> ir.Value:
+        b = self.builder
+        if ir.Effect.BARRIER not in collective_effects(*body):
+            return b.convert(b.apply("ballot", active), ir.BOOL)
+        return b.convert(self._block_sum(self._warp_sum(b.convert(active, ir.I32))), ir.BOOL)
+
+    def is_worth_skipping(self, body: ir.Body) -> bool:
+        return collective_effects(*body) == {ir.Effect.WARP}
+
+    def _lower(self, statement: ir.Apply, active: ir.Value, uniform: bool) -> ir.Value | None:
         """The operation's value. `uniform` says that the last operand is the same in all lanes."""
-        b, name, operands = self._builder, statement.operation, statement.operands
+        b, name, operands = self.builder, statement.operation, statement.operands
         if statement.result is None:
+            self.whole_barriers &= not (self.some_returned and name == "barrier")
             b.perform(name)
             return None
         if name == "ballot":
-            return b.apply(name, b.apply("and", operands[0], active or ir.TRUE))
+            return b.apply(name, b.apply("and", operands[0], active))
         if name.startswith("shuffle"):
             return self._shuffle(name, operands[0], operands[1], active, uniform)
         nothing = _nothing(ir.scalar_type(operands[0]))
-        total = self._warp_sum(b.apply("select", active or ir.TRUE, operands[0], nothing))
+        total = self._warp_sum(b.apply("select", active, operands[0], nothing))
         return total if name == "warp_sum" else self._block_sum(total)
 
     def _shuffle(
-        self, name: str, value: ir.Value, count: ir.Value, active: ir.Value | None, uniform: bool
+        self, name: str, value: ir.Value, count: ir.Value, active: ir.Value, uniform: bool
     ) -> ir.Value:
-        b = self._builder
-        if active is not None or not self._all_lanes:
-            present = b.apply("ballot", active or ir.TRUE)
+        b = self.builder
+        if active != ir.TRUE or not self._all_lanes:
+            present = b.apply("ballot", active)
             return self._checked_shuffle(name, value, count, present)
         if name == "shuffle":
             return b.apply(name, value, count)
@@ -66,7 +85,7 @@ class Collectives:
     def _checked_shuffle(
         self, name: str, value: ir.Value, count: ir.Value, present: ir.Value
     ) -> ir.Value:
-        b = self._builder
+        b = self.builder
         lane = b.apply("lane")
         source = b.apply(_STEPS[name], lane, count) if name in _STEPS else b.apply("and", count, 31)
         number = b.convert(source, ir.U32)
@@ -76,11 +95,11 @@ class Collectives:
         return b.apply("shuffle", value, b.apply("select", usable, source, lane))
 
     def _has(self, bits: ir.Value, number: ir.Value) -> ir.Value:
-        b = self._builder
+        b = self.builder
         return b.convert(b.apply("and", b.apply("shr", bits, number), 1), ir.BOOL)
 
     def _warp_sum(self, value: ir.Value) -> ir.Value:
-        b = self._builder
+        b = self.builder
         if self._all_lanes:
             return b.apply("warp_sum", value)
         present, total = b.apply("ballot", ir.TRUE), ir.Variable(value.type)
@@ -96,7 +115,7 @@ class Collectives:
         Before the step of size s, lanes that are equal modulo 2s hold the same sum, so any of them
         can stand in for an absent partner.
         """
-        b = self._builder
+        b = self.builder
         lane = b.apply("lane")
         b.write(total, b.apply("shuffle", value, lane))  # Keeps a product from fusing with the sum.
         step, pattern = b.variable(ir.const(ir.U32, 16)), b.variable(ir.const(ir.U32, 1))
@@ -117,7 +136,8 @@ class Collectives:
 
     def _block_sum(self, warp_total: ir.Value) -> ir.Value:
         """Add the warps' sums in order. A word of bits says which warps are still there."""
-        b, scalar = self._builder, ir.scalar_type(warp_total)
+        b, scalar = self.builder, ir.scalar_type(warp_total)
+        self.whole_barriers &= not self.some_returned
 
         def slots(element: ir.Scalar) -> ir.Value:
             wanted = ir.Pointer(element, ir.Space.SHARED)
@@ -153,7 +173,7 @@ class Collectives:
 
     def _add_in_order(self, sums: ir.Value, there: ir.Value, scalar: ir.Scalar) -> ir.Value:
         """The sum of the elements whose bits are set. They are loaded four at a time."""
-        b = self._builder
+        b = self.builder
         total, left = b.variable(_nothing(scalar)), b.variable(there)
         start = b.variable(ir.const(ir.I32, 0))
         with b.loop() as label:

@@ -12,7 +12,7 @@ from cpu.reference import interpret
 from gpubuild import ir
 from gpubuild.testing import from_ir
 from gpubuild.transforms import simplify
-from gpubuild_clike import in_lockstep
+from gpubuild_clike import predicated
 
 SEEDS = range(int(os.environ.get("GPUBUILD_TEST_SEEDS", "4")))
 TABLE = np.random.default_rng(0).integers(-50, 50, TABLE_SIZE).astype(np.int32)
@@ -52,8 +52,8 @@ def test_only_kernels_whose_threads_part_before_a_barrier_are_changed():
         return [type(s) for s in ir.walk(kernel.body) if not isinstance(s, ir.Apply)]
 
     together, apart = _looping(returns_first=False), _looping(returns_first=True)
-    assert shape(in_lockstep(together).kernel) == shape(together)
-    changed = in_lockstep(apart).kernel
+    assert shape(predicated(together).kernel) == shape(together)
+    changed = predicated(apart).kernel
     ir.verify(changed)
     assert shape(changed) != shape(apart)
 
