@@ -1,17 +1,17 @@
 """Turns a kernel with `forall` loops into ordinary kernels, and a plan by which to run them.
 
-| Step | Starts in | With the help of |
-|---|---|---|
-| Decide which loops are parallel | `_loops` | `_nests`, `_inner_loops`, `_updates`, `_conflicts` |
-| Find their reductions | `_recognition` | `_accumulations`, `_extremes`, `_keys`, `_totals` |
-| Choose how each is dealt out | `_schedules` | `_traits`, `_teams`, `_staging`, `_tallies` |
-| Write its grid and its threads | `_grids`, `_tiling` | `_jam`, `_reductions`, `_partials` |
-| Split the code around them | `_planning` | `_placement`, `_linking`, `_script` |
+| Step | Folder |
+|---|---|
+| Decide which loops are parallel, with which atomics and which run-time tests | `dependence` |
+| Find their reductions | `reductions` |
+| Choose how each is dealt out to threads, and write those | `schedules` |
+| Split the code around them between the host and the device | `plan` |
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from gpubuild_runtime._launch.plan import VERSION
 
 from .arrays import KernelArrays
 from .dependence.parallelise import Analysis
-from .nests import in_order
+from .nests import in_order, ordinary
 from .plan.buffers import with_buffers
 from .plan.outlining import UnpassablePointer
 from .plan.planning import Planner
@@ -47,44 +47,67 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
     kernel = simplify(kernel)
     kernel = ir.split_variables(replace(kernel, body=lift_writes(clone(kernel.body, {}))))
     kernel = simplify(replace(kernel, body=narrow_variables(kernel.body)))
-    loops = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
     try:
-        return _lower(kernel, loops, target)
+        main = _lower(kernel, target)
     except UnpassablePointer as problem:
         message = (
             "this kernel runs in one thread, because its data decides which array is used here"
         )
         remedy = "Choose the array inside the parallel loop that uses it."
-        warnings = [Diagnostic("warning", message, problem.location, remedy)] if loops else []
-        return replace(_in_one_thread(kernel, target), diagnostics=tuple(warnings))
+        warning = Diagnostic("warning", message, problem.location, remedy)
+        warnings = (warning,) * dataflow.holds(kernel.body, ir.Forall)
+        main = replace(_in_one_thread(kernel, target), diagnostics=warnings)
+    results = [str(scalar) for scalar in kernel.results]
+    returned = results if kernel.returns_tuple or len(results) > 1 else next(iter(results), None)
+    plan = {"version": VERSION, "returns": returned, **main.plan}
+    arrays = [p.name for p in kernel.parameters if p.kind == "array"]
+    if len(arrays) < 2 or ir.written_parameters(kernel).isdisjoint(arrays):
+        return replace(main, plan=plan)
+    other = _for_overlaps(kernel, target, len(main.stages))
+    return Lowered(main.stages + other.stages, plan | {"overlapping": other.plan}, main.diagnostics)
 
 
-def _lower(kernel: ir.Kernel, private: Collection[ir.Label], target: Target) -> Lowered:
-    extended, buffers = with_buffers(kernel, private)
-    memory = KernelArrays(extended)
-    analysis = Analysis(extended, memory, target)
-    analysed = replace(extended, body=analysis.body)
-    # An array of a loop that turned out to run in order may be used by several stages.
-    if with_buffers(analysed, analysis.loops)[1]:
-        return _lower(kernel, {label for label in private if label in analysis.loops}, target)
-    stages, steps = Planner(analysed, analysis.loops, memory, target).finish(kernel.slots, buffers)
-    return Lowered(stages, _plan(kernel, memory, steps), tuple(analysis.warnings))
+def _for_overlaps(kernel: ir.Kernel, target: Target, first: int) -> Lowered:
+    """The plan for arguments that overlap, in which only promised loops are parallel."""
+    loops = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)]
+    made = None
+    if any(loop.independent for loop in loops):
+        body = ir.rewrite(
+            kernel.body,
+            lambda s: ordinary(s) if isinstance(s, ir.Forall) and not s.independent else (s,),
+        )
+        with suppress(UnpassablePointer):
+            made = _lower(replace(kernel, body=body), target, first)
+    made = made or _in_one_thread(kernel, target, first)
+    plan = {key: made.plan[key] for key in ("buffers", "registers", "steps")}
+    return replace(made, plan=plan | {"in_order": not all(loop.independent for loop in loops)})
 
 
-def _in_one_thread(kernel: ir.Kernel, target: Target) -> Lowered:
-    memory, builder = KernelArrays(kernel), ir.Builder(kernel.location)
+def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
+    """Stages that are numbered from past 0 are those for arguments that overlap."""
+    private = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
+    while True:
+        extended, buffers = with_buffers(kernel, private)
+        memory = KernelArrays(extended, buffers, overlapping=first > 0)
+        analysis = Analysis(extended, memory, target)
+        # An array of a loop that turned out to run in order may be used by several stages.
+        private &= analysis.loops.keys()
+        if len(with_buffers(kernel, private)[1]) == len(buffers):
+            break
+    loops = {k: replace(v, is_minor=v.is_minor or first > 0) for k, v in analysis.loops.items()}
+    planner = Planner(replace(extended, body=analysis.body), loops, analysis.tests, memory, target)
+    stages, steps = planner.finish(kernel.slots, buffers, first)
+    return Lowered(stages, {"same": memory.same, **steps}, tuple(analysis.warnings))
+
+
+def _in_one_thread(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
+    memory, builder = KernelArrays(kernel, {}), ir.Builder(kernel.location)
     with builder.loop() as label:  # The host enters no loop that lacks a parallel one.
         builder.emit(*in_order(kernel.body))
         builder.leave(label)
-    whole = replace(kernel, body=builder.finish())
-    stages, steps = Planner(whole, {}, memory, target).finish(kernel.slots, {})
-    return Lowered(stages, _plan(kernel, memory, steps), ())
-
-
-def _plan(kernel: ir.Kernel, memory: KernelArrays, steps: dict[str, Any]) -> dict[str, Any]:
-    results = [str(scalar) for scalar in kernel.results]
-    returned = results if kernel.returns_tuple or len(results) > 1 else next(iter(results), None)
-    return {"version": VERSION, "returns": returned, "same": memory.same, **steps}
+    planner = Planner(replace(kernel, body=builder.finish()), {}, (), memory, target)
+    stages, steps = planner.finish(kernel.slots, {}, first)
+    return Lowered(stages, {"same": memory.same, **steps}, ())
 
 
 def _errors(kernel: ir.Kernel) -> Iterator[Diagnostic]:

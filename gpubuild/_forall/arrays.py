@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from gpubuild import ir
-from gpubuild.analysis.alias import Aliases, changes
+from gpubuild.analysis.alias import Aliases, changes, fields_overlap
+from gpubuild.analysis.slices import backward_slice
+from gpubuild.transforms.cloning import substitute
 
 from .ownership import Ownership
 
 
 class KernelArrays(Aliases):
-    """What is known of a kernel's arrays, given that the launch checks how they overlap."""
+    """What is known of a kernel's arrays, given that the launch checks how they overlap.
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    `buffers` are the bytes of the arrays that the plan provides. With `overlapping`, the launch has
+    found that arguments overlap, and nothing is known of how.
+    """
+
+    def __init__(
+        self, kernel: ir.Kernel, buffers: Mapping[ir.Temp, int], overlapping: bool = False
+    ) -> None:
         super().__init__(kernel)
+        self._index = kernel.index
+        self._buffers = dict[ir.Value, int](buffers.items())
+        moved = [
+            s.result
+            for s in ir.walk(kernel.body)
+            if isinstance(s, ir.Apply) and s.operation in ("advance", "reinterpret")
+        ]
+        self._moved = {
+            pointer
+            for pointer in self._roots
+            if moved and not backward_slice(kernel.body, [pointer]).isdisjoint(moved)
+        }
         self._unchecked = {p.slots[0] for p in kernel.parameters if p.kind == "pointer"}
         written = ir.written_parameters(kernel)
         arrays = [(k, p) for k, p in enumerate(kernel.parameters) if p.kind == "array"]
         self.shapes: dict[ir.Value, tuple[ir.Value, ...]] = {
             p.slots[0]: p.slots[1:] for _, p in arrays
         }
+        if overlapping:
+            self._unchecked |= {p.slots[0] for _, p in arrays}
+        # Dependence analysis guards against the conflicts that a negative index would add.
+        body = without_wraps(kernel.body)
         pairs = [
             (j, k, a.slots[0], b.slots[0])
             for (j, a), (k, b) in itertools.combinations(arrays, 2)
-            if {a.name, b.name} & written and self._may_be_same(kernel.body, a, b)
+            if {a.name, b.name} & written and not overlapping and self._may_be_same(body, a, b)
         ]
         self.same = [[j, k] for j, k, _, _ in pairs]
         """The pairs of parameters, one of them written, that may be given the same view."""
@@ -33,7 +58,46 @@ class KernelArrays(Aliases):
         self._twins = {frozenset(pair[2:]) for pair in pairs}
 
     def may_overlap(self, a: ir.Value, b: ir.Value) -> bool:
+        if a is b or not self._overlapping.issuperset((a, b)) or {a, b} & self._buffers.keys():
+            return False
         return {a, b} in self._twins or not self._unchecked.isdisjoint((a, b))
+
+    def may_be_one_array(self, a: ir.Access, b: ir.Access) -> bool:
+        """Whether two accesses may be to one array, or to parameters that are given one view."""
+        pairs = itertools.product(self.roots(a.address.base), self.roots(b.address.base))
+        return self.shares_array(a, b) or (
+            fields_overlap(a, b) and any({p, q} in self._twins for p, q in pairs)
+        )
+
+    def is_whole(self, pointer: ir.Value) -> bool:
+        """Whether a pointer is always to the start of an array."""
+        return bool(self.roots(pointer)) and pointer not in self._moved
+
+    def add_buffer(self, address: ir.Temp) -> None:
+        """Note memory that overlaps no other."""
+        self._roots[address] = (address,)
+
+    def length(
+        self, builder: ir.Builder, pointer: ir.Value, address: ir.Value | None = None
+    ) -> ir.Value | None:
+        """The elements of the array that a pointer starts, if it is known to start one.
+
+        `address` is a copy of the pointer, if the builder's code cannot see that itself.
+        """
+        found: ir.Value | None = None
+        for root in self.roots(pointer) if self.is_whole(pointer) else ():
+            if shape := self.shapes.get(root):
+                count = functools.reduce(lambda a, b: builder.apply("mul", a, b), shape)
+            elif isinstance(root, ir.Allocation) or root in self._buffers:
+                size = root.size if isinstance(root, ir.Allocation) else self._buffers[root]
+                count = ir.const(self._index, size // ir.pointer_type(root).element.size)
+            else:
+                return None
+            if self.roots(pointer)[1:]:
+                bits = (builder.apply("address_bits", p) for p in (root, address or pointer))
+                count = builder.apply("select", builder.apply("eq", *bits), count, 0)
+            found = count if found is None else builder.apply("max", found, count)
+        return found
 
     def _may_be_same(self, body: ir.Body, a: ir.Parameter, b: ir.Parameter) -> bool:
         if a.type != b.type or len(a.slots) != len(b.slots):
@@ -66,6 +130,33 @@ class KernelArrays(Aliases):
         return not (changes(loop.body) and roots & self._unchecked) and all(
             self._may_be_same((loop,), a, b) for a, b in self._pairs
         )
+
+
+def unwrapped(value: ir.Value, definitions: Mapping[ir.Value, ir.Statement]) -> ir.Value | None:
+    """For an index that counts from the end if it is negative, the index as it was written."""
+    match definitions.get(value):
+        case ir.Apply(_, "select", (test, from_end, index)):
+            match definitions.get(test), definitions.get(from_end):
+                case (
+                    ir.Apply(_, "lt", (tested, ir.Const(value=0))),
+                    ir.Apply(_, "add_nowrap", (moved, _)),
+                ) if tested is moved is index:
+                    return index
+    return None
+
+
+def without_wraps(body: ir.Body, which: Callable[[ir.Value], bool] = lambda _: True) -> ir.Body:
+    """A body in which some indices are taken not to be negative."""
+    definitions = ir.definitions(body)
+    plain = {value: unwrapped(value, definitions) for value in definitions}
+    return substitute(body, {value: k for value, k in plain.items() if k and which(k)})
+
+
+def is_within(builder: ir.Builder, index: ir.Value, length: ir.Value) -> ir.Value:
+    """Whether an array has an element."""
+    if index.type is not length.type:
+        index, length = builder.convert(index, ir.I64), builder.convert(length, ir.I64)
+    return builder.apply("and", builder.apply("ge", index, 0), builder.apply("lt", index, length))
 
 
 def is_private(access: ir.Access) -> bool:

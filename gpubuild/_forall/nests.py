@@ -9,8 +9,8 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.control_flow import Destination, exits
-from gpubuild.analysis.slices import ForwardSlice
-from gpubuild.transforms.cloning import substitute
+from gpubuild.analysis.slices import ForwardSlice, backward_slice
+from gpubuild.transforms.cloning import clone, drop_no_wrap, substitute
 from gpubuild.transforms.jumps import retarget
 
 from .arrays import KernelArrays
@@ -86,7 +86,8 @@ def merged(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall] |
     if ir.escapes(body):
         return None
     indices, extents = loop.indices + inner.indices, loop.extents + inner.extents
-    whole = replace(loop, indices=indices, extents=extents, body=body)
+    independent = loop.independent and inner.independent
+    whole = replace(loop, indices=indices, extents=extents, body=body, independent=independent)
     further, whole = merged(whole, memory) or ((), whole)
     return before + further, whole
 
@@ -133,3 +134,19 @@ def with_signed_indices(loop: ir.Forall) -> tuple[ir.Body, ir.Forall]:
         same[old] = start.convert(unsigned[old], ir.U32)
     body = start.finish() + substitute(body, same)
     return before.finish(), replace(loop, indices=tuple(indices), extents=tuple(extents), body=body)
+
+
+def before_loop(builder: ir.Builder, loop: ir.Forall, value: ir.Value) -> ir.Value:
+    """A value that is the same in all iterations, computed ahead of them."""
+    wanted = backward_slice(loop.body, [value])
+    steps = tuple(s for s in ir.walk(loop.body) if ir.result(s) in wanted)
+    copies: dict[ir.Value, ir.Value] = {}
+    builder.emit(*clone(ir.rewrite(steps, drop_no_wrap), copies))
+    return copies.get(value, value)
+
+
+def fresh(loop: ir.Forall) -> ir.Forall:
+    """A copy with its own label and temps."""
+    (copy,) = clone((loop,), {})
+    assert isinstance(copy, ir.Forall)
+    return copy

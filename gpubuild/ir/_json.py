@@ -36,7 +36,7 @@ _LAYOUTS: dict[type, str] = {
     n.If: "vbb",
     n.Block: "lb",
     n.Loop: "lbf",
-    n.Forall: "lTVb",
+    n.Forall: "lTVbf",
     n.Break: "l",
     n.Continue: "l",
     n.Return: "V",

@@ -254,7 +254,7 @@ class Loop:
 
 @dataclass(frozen=True, slots=True)
 class Forall:
-    """A nest of loops, the last index fastest, whose author promises independent iterations.
+    """A nest of loops, the last index fastest, that runs in parallel if the result is the same.
 
     Each index counts from 0 to below its extent, and has its extent's type. A kernel that holds one
     is sequential code, called without a grid. The host turns it into stages, so no backend sees it.
@@ -268,6 +268,8 @@ class Forall:
     extents: tuple[Value, ...]
     body: Body
     location: Location
+    independent: bool = False
+    """The author's promise that iterations may race, so that nothing has to be proved."""
 
 
 @dataclass(frozen=True, slots=True)

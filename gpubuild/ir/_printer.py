@@ -85,7 +85,8 @@ class _Printer:
             case n.Block(label) | n.Loop(label):
                 return f"{type(statement).__name__.lower()} {self._name(label)}:"
             case n.Forall(label, indices, extents):
-                return f"forall {self._name(label)} {self._list(indices)} < {self._list(extents)}:"
+                kind = "independent forall" if statement.independent else "forall"
+                return f"{kind} {self._name(label)} {self._list(indices)} < {self._list(extents)}:"
             case n.Break(label) | n.Continue(label):
                 return f"{type(statement).__name__.lower()} {self._name(label)}"
             case n.Return(values):

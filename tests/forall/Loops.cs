@@ -70,5 +70,28 @@ public static class Loops
     }
 
     [Kernel]
-    public static void Recurrence(int[] k) => Parallel.For(1, k.Length, i => k[i] += k[i - 1]);
+    public static void Recurrence(int[] k) => Gpu.ForAll(k.Length - 1, i => k[i + 1] += k[i]);
+
+    [Kernel]
+    public static void Promises(int[] k)
+    {
+        Parallel.For(1, k.Length, i => k[i] += k[i - 1]);
+        Gpu.ForAll(k.Length - 1, i => k[i + 1] += k[i], independent: true);
+    }
+
+    [Kernel]
+    public static void Commuting(int[] k, float[] x, float[] tops, int[] counts, bool[] seen) =>
+        Gpu.ForAll(k.Length, i =>
+        {
+            tops[k[i]] = Math.Max(tops[k[i]], x[i]);
+            counts[k[i]] = Math.Min(counts[k[i]] + 1, 100);
+            seen[k[i]] = seen[k[i]] || x[i] > 800;
+        });
+
+    [Kernel]
+    public static void Tested(int[] p, int[] a, int n, int width)
+    {
+        Gpu.ForAll(p.Length, i => a[p[i]] = (3 * a[p[i]] + i) % 1000);
+        Gpu.ForAll(n, 7, (i, j) => a[i * width + j] = a[i * width + j] / 2 + i);
+    }
 }

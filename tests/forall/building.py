@@ -1,6 +1,8 @@
 """Builds the tests' functions, with either kind of schedule."""
 
 import functools
+import json
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +32,13 @@ def translated(function, checked=False, index=int):
 @functools.cache
 def lowered(function, on_gpu=True, **options):
     return _forall.lower(translated(function, **options)[0], GPU if on_gpu else CPU)
+
+
+def main_stages(function, on_gpu=True, **options):
+    """The stages for arguments that do not overlap."""
+    found = lowered(function, **options) if on_gpu else lowered(function, False, **options)
+    others = re.findall(r'"launch", (\d+)', json.dumps(found.plan.get("overlapping")))
+    return found.stages[: min(map(int, others), default=None)]
 
 
 def reasons(function, **options):

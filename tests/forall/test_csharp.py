@@ -1,6 +1,7 @@
 """C# gives the same loops other shapes: `Math.Max`, bools as integers, updates by reference."""
 
 import functools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,31 @@ def test_only_the_recurrence_runs_in_order(kernels):
     assert list(warned) == ["Loops.Recurrence"], warned
     stages = lowered["Loops.Product"].stages
     assert not any(isinstance(s, ir.Atomic) for stage in stages for s in ir.walk(stage.body))
+
+
+def test_updates_that_commute_are_atomic(kernels, device):
+    (kernel,) = (k for k in kernels.translation.kernels if k.name == "Loops.Commuting")
+    assert '"reserve"' not in json.dumps(_forall.lower(kernel, CPU).plan)
+    k, x = whole(3000, np.int32, 0, 8), whole(3000, low=-900, high=803)
+    x[7] = np.nan
+    tops, counts, seen = np.zeros(9, "f4"), np.zeros(9, "i4"), np.zeros(9, bool)
+    kernels["Commuting"](k, x, tops, counts, seen)
+    bins = [x[k == key] for key in range(9)]
+    assert_same(tops, np.array([values.max(initial=0) for values in bins]))
+    assert_same((counts, seen), ([100] * 8 + [0], [(values > 800).any() for values in bins]))
+
+
+def test_conflicts_are_tested_for(device):
+    for p, width in ((np.arange(99, -1, -1), 7), (np.arange(100) % 7, 3)):
+        a = whole(400, np.int32, 0, 99)
+        expected = a.copy()
+        for i, key in enumerate(p):
+            expected[key] = (3 * expected[key] + i) % 1000
+        for i in range(50):
+            row = expected[i * width :][:7]
+            row[:] = row // 2 + i
+        _kernels("Release")["Tested"](p.astype(np.int32), a, 50, width)
+        assert_same(a, expected)
 
 
 def test_extremes(device):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, built, lowered, reasons, whole
+from forall.building import assert_as_in_python, built, main_stages, reasons, whole
 from gpubuild import ir
 
 Ints, Floats, Grid = gb.Array[gb.i32], gb.Array[gb.f32], gb.Array2D[gb.i32]
@@ -280,7 +280,7 @@ def in_steps(k: Ints, x: Floats, sums: Floats, ints: Grid, bytes_: gb.Array[gb.u
 
 def test_updates_in_several_steps_are_atomic(build):
     assert not reasons(in_steps)
-    statements = [*ir.walk(lowered(in_steps).stages[-1].body)]
+    statements = [*ir.walk(main_stages(in_steps)[-1].body)]
     assert not any(isinstance(statement, ir.Store) for statement in statements)
     for size in (0, 77, 5001):
         found = np.ones(8, "f4"), np.ones((3, 8), "i4"), np.ones(8, "u1")
@@ -353,9 +353,9 @@ def own_elements(a: Ints, g: Grid, total: Ints, n: int, m: int):
 
 
 def test_only_shared_elements_get_atomics():
-    stages = lowered(own_elements, on_gpu=False).stages
+    stages = main_stages(own_elements, on_gpu=False)
     atomics = [sum(isinstance(s, ir.Atomic) for s in ir.walk(stage.body)) for stage in stages]
-    assert atomics[-1] == sum(atomics) == 1
+    assert not any(atomics)
 
 
 def doubled(x: Ints, y: Ints):
@@ -378,17 +378,19 @@ def test_one_view_may_be_input_and_output_if_iterations_keep_to_their_own(build,
     np.testing.assert_array_equal(on_device.to_numpy(), expected)
 
 
-def test_other_overlaps_are_refused(build, device):
+def test_other_overlaps_run_in_order(device):
     a = np.arange(100, dtype=np.int32)
-    for array in (a, device.to_device(a)):
-        for _ in range(5):  # Repeated calls take a quicker path, which must refuse as well.
-            build(doubled)(array[:10], a[10:20].copy() if array is a else array[10:20])
-        with pytest.raises(gb.ArgumentError, match=r"'x' and 'y' overlap.*writes 'y'"):
-            build(doubled)(array[1:], array[:-1])
-        with pytest.raises(gb.ArgumentError, match="'x' and 'y' are the same array"):
-            build(shifted)(array, array)
-    np.testing.assert_array_equal(a, np.arange(100))
-    build(doubled)(a[::2], a[1::2])
+    for function, x, y in ((doubled, np.s_[:-1], np.s_[1:]), (shifted, np.s_[:], np.s_[:])):
+        kernel, expected = gb.kernel(function), a % 2
+        function(expected[x][:9], expected[y][:9])
+        for array in (a % 2, device.to_device(a % 2)):
+            for _ in range(5):  # Repeated calls take a quicker path, which must notice as well.
+                kernel(array[50:59], array[60:69])
+            with pytest.warns(RuntimeWarning, match=r"'x' and 'y' overlap.*writes 'y'.* in order"):
+                kernel(array[x][:9], array[y][:9])
+            found = array if isinstance(array, np.ndarray) else array.to_numpy()
+            np.testing.assert_array_equal(found[:50], expected[:50])
+    gb.kernel(doubled)(a[::2], a[1::2])
     np.testing.assert_array_equal(a[1::2], 3 * a[::2])
 
 

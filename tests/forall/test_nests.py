@@ -3,7 +3,7 @@
 import numpy as np
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, lowered, reasons, whole
+from forall.building import assert_as_in_python, main_stages, reasons, whole
 from gpubuild import ir
 
 Ints, Grid = gb.Array[gb.i32], gb.Array2D[gb.i32]
@@ -15,12 +15,12 @@ def count(function, operation, on_gpu=True, **options):
     """For each stage, how many times it has an operation."""
     return [
         sum(getattr(s, "operation", None) == operation for s in ir.walk(stage.body))
-        for stage in lowered(function, on_gpu, **options).stages
+        for stage in main_stages(function, on_gpu, **options)
     ]
 
 
 def inner_loops(function):
-    return sum(isinstance(s, ir.Loop) for s in ir.walk(lowered(function).stages[0].body))
+    return sum(isinstance(s, ir.Loop) for s in ir.walk(main_stages(function)[0].body))
 
 
 def by_rows(a: Grid, scale: Ints, out: Grid):
@@ -176,7 +176,7 @@ def test_a_thread_folds_the_index_that_shares_an_element(build):
 
 
 def test_a_folded_loop_has_no_atomics_and_never_writes_back_a_flag_that_it_read():
-    statements = [list(ir.walk(stage.body)) for stage in lowered(margins).stages]
+    statements = [list(ir.walk(stage.body)) for stage in main_stages(margins)]
     assert not any(isinstance(s, ir.Atomic) for s in statements[0])
     loads = [s for stage in statements for s in stage if isinstance(s, ir.Load)]
     assert not any(load.result.type is ir.BOOL for load in loads)

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, built, lowered, reasons, whole
+from forall.building import assert_as_in_python, built, lowered, main_stages, reasons, whole
 from gpubuild import ir
 from gpubuild_runtime._format import plan_arithmetic
 from gpubuild_runtime._format.manifest import Parameter, Variant
-from gpubuild_runtime._launch.plan import Plan
+from gpubuild_runtime._launch.plan import VERSION, Plan
 from gpubuild_runtime.driver import Limits
 
 Values = gb.Array[gb.f64]
@@ -165,7 +165,7 @@ def test_the_host_waits_only_where_data_steers_it(function):
 
 def test_scalar_code_shares_the_stages_of_the_loops():
     # The first loop, the end of its reduction, the second loop, and the last store.
-    assert len(lowered(centred, on_gpu=False).stages) == 4
+    assert len(main_stages(centred, on_gpu=False)) == 4
 
 
 def total_of(x: Values):
@@ -319,7 +319,7 @@ def test_remembered_arithmetic_tells_the_zeros_apart(device):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "newer gpubuild"),
+        ({"version": VERSION + 1}, "newer gpubuild"),
         ({"steps": [["set", 5, "__import__", "i32", 5]]}, "damaged"),
         ({"steps": [["set", 99, "add", "i32", 5, 5]]}, "damaged"),
         ({"steps": [["launch", 3, [6, 6, 6], []]]}, "damaged"),

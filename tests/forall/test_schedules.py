@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, built, lowered, reasons, whole
+from forall.building import assert_as_in_python, built, main_stages, reasons, whole
 from gpubuild import ir
 
 Floats, Matrix = gb.Array[gb.f32], gb.Array2D[gb.f64]
@@ -144,12 +144,12 @@ def _innermost(stage):
 
 @pytest.mark.parametrize("function", [product, product_in_memory, distances])
 def test_a_gpus_tile_passes_both_operands_through_shared_memory(function):
-    assert len(ir.shared_layout(lowered(function).stages[0]).offsets) == 2
+    assert len(ir.shared_layout(main_stages(function)[0]).offsets) == 2
 
 
 @pytest.mark.parametrize("function", [product, product_in_memory])
 def test_a_tile_of_a_product_shares_its_loads_and_stays_in_registers(function):
-    inner = _innermost(lowered(function).stages[0])
+    inner = _innermost(main_stages(function)[0])
     products = sum(isinstance(s, ir.Apply) and s.operation == "mul" for s in inner)
     assert products >= 2 * sum(isinstance(s, ir.Load) for s in inner)
     assert not any(isinstance(s, ir.Store) for s in inner)
@@ -196,7 +196,7 @@ def along_rows(a: Matrix, b: Matrix, x: gb.Array[gb.f64], out: gb.Array[gb.f64])
 
 def test_rows_that_a_warp_fetches_together_keep_their_order(build):
     for on_gpu in (False, True):
-        assert len(ir.shared_layout(lowered(along_rows, on_gpu).stages[0]).offsets) == 3
+        assert len(ir.shared_layout(main_stages(along_rows, on_gpu)[0]).offsets) == 3
     for n, m in ((0, 64), (1, 64), (33, 31), (70, 128), (95, 203)):
         a, b, x = whole((n, m), float), whole((n, m + 7), float, high=900), whole(m, float, seed=1)
         assert_as_in_python(build, along_rows, a, b, x, np.zeros(n))
@@ -210,7 +210,7 @@ def fills(u: gb.Array2D[gb.f32], out: gb.Array2D[gb.f32], signs: gb.Array2D[gb.u
 
 def test_outputs_that_pass_the_caches_by_at_every_alignment(monkeypatch):
     monkeypatch.setenv("GPUBUILD_DEVICE", "cpu")
-    assert len(lowered(fills, on_gpu=False).stages[-1].origin["streams"]["to"]) == 2
+    assert len(main_stages(fills, on_gpu=False)[-1].origin["streams"]["to"]) == 2
     # Rows of an odd length start at every place in a line.
     for shape in ((8191, 1031), (8192, 1056), (3, 3_000_001)):
         u = np.resize(whole(100_003), shape)

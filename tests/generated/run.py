@@ -18,7 +18,7 @@ from nvvm import versions
 
 from .tree import shrink
 
-_BATCHES = {"python": 5, "csharp": 25}
+_BATCHES = {"python": 5, "csharp": 25, "racing": 10}
 
 
 def _try(options, seeds):
@@ -65,7 +65,7 @@ def main():
     failures, variants = 0, collections.Counter()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["GPUBUILD_NUM_THREADS"] = "1"
-        if options.language == "python" or "GPUBUILD_TEST_DOTNET_CACHE" in os.environ:
+        if options.language != "csharp" or "GPUBUILD_TEST_DOTNET_CACHE" in os.environ:
             os.environ["GPUBUILD_CACHE"] = cache  # Otherwise .NET may be in the usual one.
         with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
             results = pool.map(functools.partial(_try, options), batches)

@@ -1,272 +1,386 @@
-"""Makes `a[k] += v` and its like atomic, where two iterations may have the same `k`."""
+"""Makes updates that commute atomic, where two iterations may have the same element.
+
+The code from an element's loads to its stores is read as if the element were a variable, and is
+given to the recognisers of reductions. So the spelling makes no difference. A sum, say, then starts
+from zero, and what it would have stored is added to the element:
+
+    old = a[k]; a[k] = old + u - v    becomes    atomic_add(a[k], 0 + u - v)
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import changes
+from gpubuild.analysis.affine import Polynomial, Subscripts
+from gpubuild.analysis.alias import changes, value_at
 from gpubuild.analysis.slices import ForwardSlice, backward_slice
-from gpubuild.transforms.cloning import clone, with_bodies
+from gpubuild.transforms.cloning import Cloner, substitute
 from gpubuild.transforms.cse import equal_values
 from gpubuild.transforms.dead_code import eliminate_dead_code
 
-from ..arrays import KernelArrays, is_owned
-from ..ownership import Ownership
-from ..reductions.accumulations import accumulation_kind
-from ..reductions.kinds import combine, identity, widened
+from ..arrays import KernelArrays
+from ..reductions.accumulations import accumulation_kind, is_range_check
+from ..reductions.kinds import identity
+from ..reductions.min_max import Policy, find_policy
+from . import atomics
+from .races import Dependences
 
-_RELATIONS = {"gt": "max", "ge": "max", "lt": "min", "le": "min"}
-_OPPOSITE = {"max": "min", "min": "max"}
-_INVERSE_OF = {"sub": "add", "div": "mul"}
-_COMMUTING = ("add", "mul", "and", "or", "xor", "min", "max")
+
+@dataclass
+class Updates:
+    """A loop with its updates made indivisible."""
+
+    plain: ir.Forall
+    """The loop before that, whose accesses `kinds` names."""
+    atomic: ir.Forall
+    kinds: dict[int, Hashable] = field(default_factory=dict)
+    """By the `id` of an update's load or store, its kind. Updates of one kind commute."""
+    checked: dict[ir.Location, ir.Value] = field(default_factory=dict)
+    """The place and the array of each atomic addition that must not overflow."""
 
 
 @dataclass(frozen=True)
 class _Update:
-    """A store of a function of the element's old value, in which order makes no difference."""
+    """The loads of one element, and the stores to it that depend on them."""
 
-    load: ir.Load
-    steps: ir.Body
-    """The operations from the old value to `new`."""
-    new: ir.Value
-    operation: str
-    operand: ir.Value
+    loads: Sequence[ir.Load]
+    stores: Sequence[ir.Store]
+    region: ir.Body
+    """The shortest run of statements that holds all that depends on the loads."""
+    influence: ForwardSlice
+    element: ir.Variable
 
+    def owns(self, statement: ir.Statement) -> bool:
+        return any(statement is access for access in (*self.loads, *self.stores))
 
-def make_atomic(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Forall, dict[ir.Temp, str]]:
-    """The loop, with each update that it does not own made indivisible, and the updates' kinds.
+    def on_variable(self, body: ir.Body) -> ir.Body:
+        """Some of the region, with the variable for the element and with no other effect."""
 
-    Those are found by the results of the new atomic operations. Updates of one kind commute.
-    """
-    kinds: dict[ir.Temp, str] = {}
-    owners, written = Ownership(loop, memory.definitions), changes(loop.body)
-    definitions = ir.definitions(loop.body)
-    read = {access.address.base for access in ir.accesses(loop.body) if isinstance(access, ir.Load)}
+        def change(statement: ir.Statement) -> Iterator[ir.Statement]:
+            if isinstance(statement, ir.Load) and self.owns(statement):
+                yield ir.Read(statement.result, self.element, statement.location)
+            elif isinstance(statement, ir.Store) and self.owns(statement):
+                yield ir.Write(self.element, statement.value, statement.location)
+            elif not isinstance(statement, ir.Store | ir.Print):
+                yield statement
 
-    def visit(body: ir.Body, loads: list[ir.Load], earlier: ir.Body) -> Iterator[ir.Statement]:
-        """`loads` are those of this pass through the body that no store has made stale.
-
-        `earlier` is the way here from the start of that pass.
-        """
-        for statement in body:
-            store, before, earlier = _lone_store(statement), earlier, (*earlier, statement)
-            if (
-                store
-                and store.address.base in read
-                and not is_owned(store, written, owners, memory)
-            ):
-                candidates = (_match(statement, store, load, definitions, loop) for load in loads)
-                update = next(filter(None, candidates), None)
-                if (
-                    not update
-                    and store is statement
-                    and (found := _in_steps(store, before, memory))
-                ):
-                    yield from found[0]
-                    update = found[1]
-                if update:
-                    loads = [load for load in loads if not memory.shares_array(load, store)]
-                    made = _indivisibly(update, store.location)
-                    kind = _INVERSE_OF.get(update.operation, update.operation)
-                    kinds.update(
-                        (s.result, kind) for s in ir.walk(made) if isinstance(s, ir.Atomic)
-                    )
-                    yield from made
-                    continue
-            if isinstance(statement, ir.Load) and not statement.volatile:
-                loads = [*loads, statement]
-            entry = ([], ()) if isinstance(statement, ir.Loop) else (loads, before)
-            yield with_bodies(statement, [visit(part, *entry) for part in ir.bodies(statement)])
-            for change in changes((statement,)):
-                loads = [load for load in loads if not memory.shares_array(load, change)]
-
-    body = tuple(visit(loop.body, [], ()))
-    return replace(loop, body=eliminate_dead_code(body, dataflow.writes(body))), kinds
+        return ir.rewrite(body, change)
 
 
-def _lone_store(statement: ir.Statement) -> ir.Store | None:
-    """The statement if it is a store, or the store that is all that an `If` does."""
-    if isinstance(statement, ir.If) and len(statement.then + statement.otherwise) == 1:
-        (statement,) = statement.then + statement.otherwise
-    return statement if isinstance(statement, ir.Store) and not statement.volatile else None
-
-
-def _match(
-    statement: ir.Statement,
-    store: ir.Store,
-    load: ir.Load,
-    definitions: Mapping[ir.Value, ir.Statement],
-    loop: ir.Forall,
-) -> _Update | None:
-    if load.address != store.address or load.result.type is not store.value.type:
-        return None
-    derived = ForwardSlice(loop.body, [load.result]).values
-    new, extra = store.value, list[ir.Statement]()
-    if isinstance(statement, ir.If):
-        if new in derived or statement.condition not in derived:
-            return None
-        choices = (new, load.result) if statement.then else (load.result, new)
-        new = ir.Temp(new.type)
-        extra = [ir.Apply(new, "select", (statement.condition, *choices), store.location)]
-        definitions, derived = {**definitions, new: extra[0]}, derived | {new}
-
-    def plain(value: ir.Value) -> ir.Value:
-        """A value without the conversions that arithmetic on a narrow element takes."""
-        element = ir.accessed_type(store)
-        while isinstance(step := definitions.get(value), ir.Apply) and step.operation == "convert":
-            types = ir.scalar_type(value), ir.scalar_type(step.operands[0])
-            if any(t.is_float != element.is_float or t.bits < element.bits for t in types):
-                break
-            value = step.operands[0]
-        return value
-
-    def other(values: Sequence[ir.Value]) -> ir.Value | None:
-        """Of two values, the one that is not the old value, if it is independent of that."""
-        rest = [value for value in values if plain(value) is not load.result]
-        return rest[0] if len(rest) == 1 and rest[0] not in derived else None
-
-    step = definitions.get(plain(new))
-    if not isinstance(step, ir.Apply):
-        return None
-    name, operand = step.operation.removesuffix("_nowrap"), None
-    if name in _COMMUTING or (name in _INVERSE_OF and plain(step.operands[0]) is load.result):
-        operand = other(step.operands)
-    elif name == "select" and isinstance(test := definitions.get(step.operands[0]), ir.Apply):
-        sides, arms = [*map(plain, test.operands)], [*map(plain, step.operands[1:])]
-        if test.operation in _RELATIONS and sides in (arms, arms[::-1]):
-            name, operand = _RELATIONS[test.operation], other(test.operands)
-            name = name if sides == arms else _OPPOSITE[name]
-            # With a NaN, a comparison and a choice are neither `min` nor `max`.
-            name = f"chosen {name}" if ir.accessed_type(store).is_float else name
-    if operand is None:
-        return None
-    if ir.accessed_type(store) is plain(operand).type is ir.F16:
-        operand = plain(operand)
-    wanted = backward_slice((*loop.body, *extra), [new]) & derived
-    steps = tuple(s for temp, s in definitions.items() if temp in wanted and ir.is_pure(s))
-    return _Update(load, steps, new, name, operand)
-
-
-def _in_steps(
-    store: ir.Store, earlier: ir.Body, memory: KernelArrays
-) -> tuple[ir.Body, _Update] | None:
-    """An update such as `a[k] = a[k] + u - v` as one step, and the code for its operand."""
-    element, same = ir.accessed_type(store), equal_values(earlier, memory)
-
-    def place(access: ir.Access) -> tuple[object, ...]:
-        parts = (same.get(value, value) for value in ir.operands(access)[:2])
-        return *parts, access.address.offset, ir.accessed_type(access)
-
-    stale = [
-        k for k, s in enumerate(earlier) if any(memory.may_alias(store, w) for w in changes((s,)))
+def make_atomic(
+    loop: ir.Forall, memory: KernelArrays, read_outside: Collection[ir.Variable]
+) -> Updates:
+    """Each update whose element another iteration may write becomes indivisible."""
+    loads = [access for access in ir.accesses(loop.body) if isinstance(access, ir.Load)]
+    dependences = Dependences(loop, memory)
+    shared = [
+        store
+        for store in changes(loop.body)
+        if isinstance(store, ir.Store)
+        and not store.volatile
+        and any(memory.shares_array(store, load) for load in loads)
+        and dependences.is_shared(store)
     ]
-    recent = earlier[max(stale, default=-1) + 1 :]
-    olds = [
-        s.result for s in ir.accesses(recent) if isinstance(s, ir.Load) and place(s) == place(store)
-    ]
-    influence = ForwardSlice(recent, olds)
-    if store.value not in influence.values or element is ir.BOOL:
-        return None
-    wanted, steps = set[dataflow.Holder]([store.value]), list[ir.Statement]()
-    for statement in reversed(recent):
-        made = {*ir.definitions((statement,)), *dataflow.writes((statement,))}
-        if made & wanted & influence.values:
-            steps.insert(0, statement)
-            wanted.update(dataflow.free_temps((statement,)), ir.variables((statement,)))
-
-    total = ir.Variable(element, "total")
-    body = ir.rewrite(
-        (*steps, ir.Write(total, store.value, store.location)),
-        lambda s: (
-            ir.Read(s.result, total, s.location)
-            if isinstance(s, ir.Load) and s.result in olds
-            else s,
-        ),
+    if not shared:
+        return Updates(loop, loop)
+    finder = _Finder(loop, memory, read_outside, dependences.iteration.varying)
+    finder.skip_overwritten(shared)
+    updates = Updates(replace(loop, body=finder.body), loop)
+    for store in shared:
+        if id(store) not in updates.kinds and (update := finder.find(store)):
+            finder.convert(update, updates)
+    updates.atomic = replace(
+        loop, body=eliminate_dead_code(finder.body, dataflow.writes(loop.body))
     )
-    written = changes(earlier)
-    if (
-        dataflow.holds(body, (ir.Store, ir.Atomic, ir.Print, ir.Loop))
-        or ir.escapes(body)
-        or list(dataflow.upward_exposed(body)) != [total]
-        or any(memory.may_alias(load, w) for load in ir.accesses(body) for w in written)
-        or not (kind := accumulation_kind(body, total))
-    ):
-        return None
-    # The same steps, taken from the operation's identity, give what they would have taken in.
-    own = {variable: replace(variable) for variable in ir.variables(body)}
+    return updates
 
-    def renamed(statement: ir.Statement) -> Iterator[ir.Statement]:
-        if isinstance(statement, ir.Read | ir.Write):
-            yield replace(statement, variable=own[statement.variable])
-        elif isinstance(statement, ir.Apply):
-            yield replace(statement, operation=statement.operation.removesuffix("_nowrap"))
-        elif not isinstance(statement, ir.Check):
+
+class _Finder:
+    """Rewrites `body`, one update at a time. Loads and stores keep their identity."""
+
+    def __init__(
+        self,
+        loop: ir.Forall,
+        memory: KernelArrays,
+        read_outside: Collection[ir.Variable],
+        varying: Collection[dataflow.Holder],
+    ) -> None:
+        self.body, self._memory, self._varying = loop.body, memory, varying
+        self._lasting = {*read_outside, *dataflow.upward_exposed(loop.body)}
+        self._same = equal_values(loop.body, memory)
+        self._definitions = memory.definitions | ir.definitions(loop.body)
+        numbered = substitute(loop.body, self._same)
+        self._subscripts = Subscripts(memory.definitions | ir.definitions(numbered))
+        self._apart: set[tuple[int, Hashable]] = set()
+        """The `id` of a write, and an element that it is made never to reach."""
+
+    def _element(self, access: ir.Access) -> Hashable:
+        base = self._same.get(access.address.base, access.address.base)
+        return base, self._index(access), access.address.offset, ir.accessed_type(access)
+
+    def _index(self, access: ir.Access) -> Polynomial:
+        return self._subscripts.of(self._same.get(access.address.index, access.address.index))
+
+    def _may_meet(self, a: ir.Access, b: ir.Access) -> bool:
+        """Whether two accesses of one iteration may have the same element."""
+        gap = self._index(a) - self._index(b)
+        differ = a.address.base is b.address.base and gap.terms and not gap.atoms
+        return self._memory.may_alias(a, b) and not differ
+
+    def skip_overwritten(self, shared: Sequence[ir.Store]) -> None:
+        """In `c[a], c[b] = c[a] + 1, c[b] - 1`, make the first store only where `a != b`.
+
+        The second store would undo it there. Each is then an update by itself.
+        """
+
+        def visit(body: ir.Body) -> Iterator[ir.Statement]:
+            for k, statement in enumerate(body):
+                builder, differs = ir.Builder(statement.location), list[ir.Value]()
+                if isinstance(statement, ir.Store) and any(statement is s for s in shared):
+                    for load in self._pending(statement, body[:k], body[k + 1 :]):
+                        indices = statement.address.index, load.address.index
+                        differs.append(builder.apply("ne", *indices))
+                        self._apart.add((id(statement), self._element(load)))
+                made = ir.map_bodies(statement, lambda inner: tuple(visit(inner)))
+                for condition in differs:
+                    made = ir.If(condition, (made,), (), statement.location)
+                yield from (*builder.finish(), made)
+
+        self.body = tuple(visit(self.body))
+
+    def _pending(self, store: ir.Store, earlier: ir.Body, later: ir.Body) -> Iterator[ir.Load]:
+        """The earlier loads of other elements that are sure to be stored before any is read."""
+        for statement in later:
+            accesses = [a for a in ir.accesses((statement,)) if self._memory.may_alias(a, store)]
+            if ir.escapes((statement,)) or not all(isinstance(a, ir.Store) for a in accesses):
+                return
+            if (
+                isinstance(statement, ir.Store)
+                and self._element(statement) != self._element(store)
+                and statement.address.base is store.address.base
+                and statement.address.offset == store.address.offset
+                and statement.address.index.type is store.address.index.type
+                and statement.value.type is store.value.type
+                and self._may_meet(store, statement)
+            ):
+                element = self._element(statement)
+                loads = (s for s in earlier if isinstance(s, ir.Load))
+                yield from [load for load in loads if self._element(load) == element][-1:]
+
+    def find(self, store: ir.Store) -> _Update | None:
+        """The update that a store belongs to, if the element's old value serves nothing else."""
+        element = self._element(store)
+        accesses = [a for a in ir.accesses(self.body) if self._element(a) == element]
+        slices = [
+            (a, ForwardSlice(self.body, [a.result]))
+            for a in accesses
+            if isinstance(a, ir.Load) and not a.volatile
+        ]
+        loads, stores, size = list[ir.Load](), [store], 0
+        while size != (size := len(stores)):
+            feeding = [(a, s) for a, s in slices if any(_touches(s, each) for each in stores)]
+            loads = [load for load, _ in feeding]
+            stores = [
+                a
+                for a in accesses
+                if isinstance(a, ir.Store)
+                and (a is store or any(_touches(s, a) for _, s in feeding))
+            ]
+        influence = ForwardSlice(self.body, [load.result for load in loads])
+        if not loads or not self._lasting.isdisjoint(influence.values):
+            return None
+        involved = [*loads, *(s for s in ir.walk(self.body) if influence.reaches(s)), *stores]
+        region = _shortest_run(self.body, {*map(id, involved)})
+        update = _Update(loads, stores, region, influence, ir.Variable(store.value.type, "element"))
+        for statement in ir.walk(region):
+            if update.owns(statement):
+                if not influence.values.isdisjoint(ir.operands(statement)[:2]):
+                    return None
+            elif isinstance(statement, ir.Store | ir.Atomic | ir.Print):
+                if _touches(influence, statement) or (
+                    not isinstance(statement, ir.Print)
+                    and self._may_meet(statement, store)
+                    and not self._is_apart(statement, element)
+                ):
+                    return None
+            elif isinstance(statement, ir.Load) and influence.reaches(statement):
+                return None
+        is_carried = not influence.values.isdisjoint(dataflow.upward_exposed(region))
+        return None if is_carried or _stored_after(region, update, False) is None else update
+
+    def _is_apart(self, write: ir.Access, element: Hashable) -> bool:
+        return (id(write), element) in self._apart
+
+    def convert(self, update: _Update, updates: Updates) -> None:
+        """Make an update indivisible, if it commutes."""
+        body, element = update.on_variable(update.region), update.element
+        scalar, store = ir.scalar_type(element), update.stores[0]
+        steps = [s for s in ir.walk(body) if update.influence.reaches(s)]
+        checks = [s for s in steps if isinstance(s, ir.Check)]
+        if not all(map(is_range_check, checks)):
+            return
+        kind: Hashable
+        if name := accumulation_kind(body, element):
+            kind, is_native = name, _is_native(name, scalar, steps, checks)
+            if is_native or not self._retry(update):
+                if checks and not is_native:
+                    return
+                self._from_identity(update, identity(name, scalar), name)
+                updates.checked |= {s.location: s.address.base for s in update.stores if checks}
+        elif not checks and (policy := self._policy(body, element)):
+            kind = atomics.kind_of(policy, scalar)
+            self._from_identity(update, _worst(policy, scalar), policy)
+        elif self._is_one_function(update) and self._retry(update):
+            kind = id(store)
+        else:
+            return
+        updates.kinds |= dict.fromkeys(map(id, (*update.loads, *update.stores)), kind)
+
+    def _policy(self, body: ir.Body, element: ir.Variable) -> Policy | None:
+        policy = find_policy(body, element, (), self._definitions, self._same)
+        return policy if policy and policy.nan != "replaces" else None
+
+    def _replace(self, store: ir.Store, made: ir.Body) -> ir.Body:
+        for written, element in list(self._apart):
+            if written == id(store):
+                self._apart.update((id(write), element) for write in changes(made))
+        return made
+
+    def _from_identity(self, update: _Update, start: ir.Const, how: str | Policy) -> None:
+        def change(statement: ir.Statement) -> ir.Body:
+            if isinstance(statement, ir.Store) and update.owns(statement):
+                return self._replace(statement, atomics.indivisibly(statement, how))
+            if isinstance(statement, ir.Load) and update.owns(statement):
+                return (ir.Apply(statement.result, "convert", (start,), statement.location),)
+            if not update.influence.reaches(statement):
+                return (statement,)
+            if isinstance(statement, ir.Apply):  # A part of a sum may overflow, if the whole fits.
+                name = statement.operation.removesuffix("_nowrap")
+                return (replace(statement, operation=name),)
+            return () if isinstance(statement, ir.Check) else (statement,)
+
+        self.body = ir.rewrite(self.body, change)
+
+    def _steps(self, update: _Update) -> ir.Body:
+        """The statements of the region itself that take part in the update."""
+        return tuple(
+            statement
+            for statement in update.region
+            if any(update.owns(s) or update.influence.reaches(s) for s in ir.walk((statement,)))
+        )
+
+    def _is_one_function(self, update: _Update) -> bool:
+        """Whether every iteration does the same to its element, as `min(a[k] + 1, 1000)` does."""
+        steps = update.on_variable(self._steps(update))
+        tests = [s.condition for s in ir.walk(steps) if isinstance(s, ir.If)]
+        inputs = backward_slice(steps, [update.element, *tests])
+        given = [*dataflow.free_temps(steps), *(value_at(load) for load in ir.accesses(steps))]
+        variables = set(dataflow.upward_exposed(steps)) - {update.element}
+        return inputs.isdisjoint([*variables, *filter(self._varying.__contains__, given)])
+
+    def _retry(self, update: _Update) -> bool:
+        """Put the update's own steps in a compare-and-swap loop, if they can be repeated."""
+        steps = self._steps(update)
+        moved = {*map(id, steps)}
+        rest = tuple(s for s in update.region if id(s) not in moved)
+        load = next((s for s in steps if isinstance(s, ir.Load) and update.owns(s)), None)
+        body = update.on_variable(steps)
+        if (
+            load is None
+            or load.result.type is ir.BOOL
+            or ir.escapes(update.region)
+            or any(not update.owns(s) for s in changes(steps))
+            or dataflow.holds(steps, ir.Print)
+            or not update.influence.values.issuperset(dataflow.writes(steps))
+            or not set(ir.variables(steps)).isdisjoint(dataflow.writes(rest))
+            or any(self._memory.may_alias(a, w) for a in ir.accesses(body) for w in changes(rest))
+            or any(isinstance(s, ir.Load) and self._may_meet(s, load) for s in _after(update, rest))
+        ):
+            return False
+        builder = ir.Builder(update.stores[0].location)
+
+        def apply(old: ir.Value) -> ir.Value:
+            builder.write(update.element, old)
+            builder.emit(*Cloner().body(body))
+            return builder.read(update.element)
+
+        atomics.compare_and_swap(builder, load.address, ir.accessed_type(load), apply)
+        made = self._replace(update.stores[0], builder.finish())
+
+        def visit(body: ir.Body) -> ir.Body:
+            for k, statement in enumerate(body):
+                if statement is update.region[0]:
+                    return (*body[:k], *rest, *made, *body[k + len(update.region) :])
+            return tuple(ir.map_bodies(statement, visit) for statement in body)
+
+        self.body = visit(self.body)
+        return True
+
+
+def _after(update: _Update, rest: ir.Body) -> Iterator[ir.Statement]:
+    """The statements of `rest` that come after one of the update's stores."""
+    others, is_after = {*map(id, ir.walk(rest))}, False
+    for statement in ir.walk(update.region):
+        is_after |= isinstance(statement, ir.Store) and update.owns(statement)
+        if is_after and id(statement) in others:
             yield statement
 
-    builder, step = ir.Builder(store.location), ir.Builder(store.location)
-    builder.write(own[total], identity(kind, element))
-    builder.emit(*clone(ir.rewrite(body, renamed), {}))
-    operand, load = (
-        builder.read(own[total]),
-        ir.Load(ir.Temp(element), store.address, store.location),
-    )
-    new = combine(step, kind, load.result, operand)
-    return builder.finish(), _Update(load, step.finish(), new, kind, operand)
+
+def _touches(influence: ForwardSlice, statement: ir.Statement) -> bool:
+    return influence.reaches(statement) or influence.controls(statement)
 
 
-def _indivisibly(update: _Update, location: ir.Location) -> ir.Body:
-    builder, address = ir.Builder(location), update.load.address
-    element, operand = ir.accessed_type(update.load), update.operand
-    name = "add" if update.operation == "sub" else update.operation
-    fits = operand.type is element or (element.is_integer and name not in ("min", "max"))
-    if fits and element in ir.ATOMICS.get(name, ()):
-        if update.operation == "sub":
-            operand = builder.convert(operand, widened(ir.scalar_type(operand)))
-            operand = (
-                builder.apply("neg", operand)
-                if element.is_float
-                else builder.apply("sub", 0, operand)
-            )
-        builder.atomic(name, address, builder.convert(operand, element))
-    elif element is ir.BOOL:
-        # Only one value can change a flag that is being and-ed or or-ed, so a race is harmless.
-        if name == "xor":
-            flags = builder.apply(
-                "reinterpret", address.base, result=ir.Pointer(ir.U8, ir.Space.GLOBAL)
-            )
-            size = ir.pointer_type(address.base).element.size
-            at = builder.apply("mul", builder.convert(address.index, ir.I64), size)
-            byte = ir.Address(flags, builder.apply("add", at, address.offset))
-            builder.atomic(name, byte, builder.convert(operand, ir.U8))
-        else:
-            with builder.when(operand if name == "or" else builder.apply("not", operand)):
-                builder.store(address, operand)
-    else:
-        _compare_and_swap(builder, update)
-    return builder.finish()
+def _shortest_run(body: ir.Body, statements: Collection[int]) -> ir.Body:
+    """Neighbouring statements that are or hold all those with these `id`s."""
+    found = [k for k, s in enumerate(body) if any(id(each) in statements for each in ir.walk((s,)))]
+    run = body[found[0] : found[-1] + 1]
+    if len(run) == 1 and id(run[0]) not in statements:
+        parts = [p for p in ir.bodies(run[0]) if any(id(s) in statements for s in ir.walk(p))]
+        if len(parts) == 1:
+            return _shortest_run(parts[0], statements)
+    return run
 
 
-def _compare_and_swap(builder: ir.Builder, update: _Update) -> None:
-    element, address = ir.accessed_type(update.load), update.load.address
-    unsigned = ir.Scalar(f"u{element.bits}")
+def _stored_after(body: ir.Body, update: _Update, is_stored: bool) -> bool | None:
+    """Whether the element may have been stored at the end; None if it may be used after that."""
+    for statement in body:
+        if update.owns(statement):
+            if is_stored:
+                return None
+            is_stored = isinstance(statement, ir.Store)
+        elif isinstance(statement, ir.Loop):
+            if any(map(update.owns, ir.walk(statement.body))):
+                return None
+        elif parts := [_stored_after(inner, update, is_stored) for inner in ir.bodies(statement)]:
+            if None in parts:
+                return None
+            is_stored = any(parts)
+    return is_stored
 
-    def same(a: ir.Value, b: ir.Value) -> ir.Value:
-        words = (builder.apply("bitcast", value, result=unsigned) for value in (a, b))
-        return builder.apply("eq", *(builder.convert(word, widened(unsigned)) for word in words))
 
-    guess = ir.Temp(element)
-    builder.emit(ir.Load(guess, address, builder.location, volatile=True))
-    seen = builder.variable(guess, "seen")
-    with builder.loop() as label:
-        old = builder.read(seen)
-        copies: dict[ir.Value, ir.Value] = {update.load.result: old}
-        builder.emit(*clone(update.steps, copies))
-        with builder.when(same(copies[update.new], old)):
-            builder.leave(label)
-        found = builder.atomic("cas", address, old, copies[update.new])
-        with builder.when(same(found, old)):
-            builder.leave(label)
-        builder.write(seen, found)
+def _is_native(
+    name: str, scalar: ir.Scalar, steps: Sequence[ir.Statement], checks: Sequence[ir.Check]
+) -> bool:
+    """Whether one atomic instruction rounds as the source does, and can be checked as it is."""
+    types = {s.result.type for s in steps if isinstance(s, ir.Apply) and s.result} - {ir.BOOL}
+    if scalar is ir.BOOL:
+        return True
+    if scalar not in ir.ATOMICS.get(name, ()):
+        return False
+    if checks:
+        return name == "add" and scalar in (ir.I32, ir.I64) and types == {scalar}
+    return scalar.is_integer or types == {scalar}
+
+
+def _worst(policy: Policy, scalar: ir.Scalar) -> ir.Const:
+    """A value that every candidate beats or equals."""
+    if scalar.is_float:
+        worst = -math.inf if policy.greatest else math.inf
+        return ir.const(scalar, math.nan if policy.nan == "loses" else worst)
+    if scalar is ir.BOOL:
+        return ir.const(scalar, not policy.greatest)
+    return ir.const(scalar, scalar.minimum if policy.greatest else scalar.maximum)

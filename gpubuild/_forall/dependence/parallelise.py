@@ -1,29 +1,39 @@
-"""Decides for each `Forall` whether it runs in parallel, and prepares those that do."""
+"""Decides for each `Forall` whether it runs in parallel, and prepares those that do.
+
+A loop whose independence takes a test at run time becomes
+`if <the test passes>: <the parallel loop> else: <the same loop in order>`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.analysis.alias import changes
 from gpubuild.plugin import Diagnostic, Target
-from gpubuild.transforms.cloning import clone
 from gpubuild.transforms.cse import share_loads
+from gpubuild.transforms.dead_code import eliminate_dead_code
 from gpubuild.transforms.licm import with_reads_first
 from gpubuild.transforms.scalar_replacement import keep_in_registers
 
 from .. import nests
 from ..arrays import KernelArrays
+from ..reductions.elements import replace_fixed_elements
 from ..reductions.keys import recognise
-from ..reductions.kinds import Reduction
+from ..reductions.kinds import Accumulation, Reduction
+from ..reductions.nans import with_second_try
 from ..reductions.recognition import Carried, NeedsOrder
 from ..reductions.totals import gather_totals
 from . import warnings
+from .guards import conflicts_at_launch, offsets_test
 from .inner_loops import with_row_index
-from .make_atomic import make_atomic
-from .races import find_conflict
+from .inspector import inspector
+from .make_atomic import Updates, make_atomic
+from .races import Conflict, Dependences
+from .slicing import executable_slice
 
 _ENOUGH_TO_FOLD = 1024
 """With so many iterations of its other indices, a loop need not deal out the one that shares."""
@@ -39,6 +49,20 @@ class ParallelLoop:
     reductions: tuple[Reduction, ...]
     counts: tuple[ir.Value, ...] = ()
     """The true values of those extents that may have been cut down to fit an I32."""
+    checked: Mapping[ir.Location, ir.Value] = field(default_factory=dict)
+    """The place and the array of each atomic addition that must not overflow."""
+    is_minor: bool = False
+    """Whether it is a test or a fallback, and so is not worth several schedules."""
+    shadows: tuple[tuple[ir.Temp, ir.Value], ...] = ()
+    """Memory that must be reserved before it: the address of each piece, and its bytes."""
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """What is known of a loop from the code around it."""
+
+    read_outside: Collection[ir.Variable]
+    counts: tuple[ir.Value, ...]
 
 
 class _InOrder(Exception):
@@ -53,7 +77,9 @@ class Analysis:
     def __init__(self, kernel: ir.Kernel, memory: KernelArrays, target: Target) -> None:
         self.loops: dict[ir.Label, ParallelLoop] = {}
         self.warnings: list[Diagnostic] = []
-        self._kernel, self._memory, self._target = kernel, memory, target
+        self.tests: set[ir.Value] = set()
+        """The conditions that choose between a parallel loop and the same in order."""
+        self._memory, self._target = memory, target
         self._reads = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Read)]
         self.body = self._body(kernel.body)
 
@@ -76,57 +102,112 @@ class Analysis:
         try:
             made, warning = self._parallel(loop), inner_warning
         except _InOrder as reason:
+            self.loops.pop(loop.label, None)
             made = nests.ordinary(replace(loop, body=self._body(loop.body)))
             warning = reason.warning
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
         return made
 
-    def _parallel(self, loop: ir.Forall) -> ir.Body:
+    def _parallel(self, source: ir.Forall) -> ir.Body:
         memory = self._memory
-        inside = ir.definitions(loop.body)
+        inside = ir.definitions(source.body)
         read_outside = {read.variable for read in self._reads if read.result not in inside}
-        counts = tuple(extent for extent in loop.extents if extent.type is ir.U32)
-        fitting, loop = nests.with_signed_indices(loop)
+        setting = _Setting(read_outside, tuple(e for e in source.extents if e.type is ir.U32))
+        fitting, loop = nests.with_signed_indices(source)
         memory.definitions |= ir.definitions((*fitting, loop))
         body = nests.in_order(nests.iteration(loop))
         if jumps := ir.escapes(body):
             raise _InOrder(warnings.leaves_early(jumps[0], body))
-
         fixed, body = with_reads_first(body)
-        body = share_loads(body, memory, unwritten_only=True)
+        loop = replace(loop, body=share_loads(body, memory, unwritten_only=True))
 
-        plain = replace(loop, body=body)
-        loop, kinds = make_atomic(plain, memory)
-        if conflict := find_conflict(loop, kinds, self._kernel, memory):
-            raise _InOrder(warnings.conflicts(conflict, memory))
-        start = (*fitting, *fixed)
-        made = self._recognised(loop, read_outside, counts)
-        if wider := with_row_index(loop, read_outside, memory):
+        if replaced := replace_fixed_elements(loop, memory):
             with suppress(_InOrder):
-                return (*start, *wider[0], *self._recognised(wider[1], read_outside, counts))
-        return start + self._with_folding(plain, made, read_outside)
+                kept = replace(setting, read_outside={*read_outside, *replaced.variables})
+                tests, passed, made = self._tested(replaced.loop, kept)
+                made = (*replaced.before, *made, *replaced.after)
+                return (*fitting, *fixed, *tests, *self._if_passed(passed, made, source))
+        tests, passed, made = self._tested(loop, setting)
+        return (*fitting, *fixed, *tests, *self._if_passed(passed, made, source))
+
+    def _if_passed(self, passed: ir.Value, made: ir.Body, source: ir.Forall) -> ir.Body:
+        if passed == ir.TRUE:
+            return made
+        self.tests.add(passed)
+        return (ir.If(passed, made, nests.in_order((nests.fresh(source),)), source.location),)
+
+    def _tested(self, loop: ir.Forall, setting: _Setting) -> tuple[ir.Body, ir.Value, ir.Body]:
+        """The code of a loop's tests, whether it passed them, and the code of the loop itself."""
+        updates = make_atomic(loop, self._memory, setting.read_outside)
+        builder = ir.Builder(loop.location)
+        try:
+            conflicts = ir.FALSE if loop.independent else self._conflicts(builder, updates)
+        except Conflict as conflict:
+            raise _InOrder(warnings.conflicts(conflict, self._memory)) from None
+        passed = builder.apply("not", conflicts)
+
+        made = self._recognised(updates.atomic, setting, updates.checked)
+        if wider := with_row_index(updates.atomic, setting.read_outside, self._memory):
+            with suppress(_InOrder):
+                made = wider[0] + self._recognised(wider[1], setting, updates.checked)
+        else:
+            made = self._with_folding(loop, made, setting)
+        return builder.finish(), passed, made
+
+    def _conflicts(self, builder: ir.Builder, updates: Updates) -> ir.Value:
+        """Emit the tests, and give whether they find that iterations may conflict."""
+        loop, memory = updates.plain, self._memory
+        dependences = Dependences(loop, memory)
+        if not (tests := dependences.tests(updates.kinds)):
+            return ir.FALSE
+        model = dependences.iteration
+        at_launch = conflicts_at_launch(builder, loop, tests, model.symbols)
+        if not (tests.offsets or tests.pairs):
+            return at_launch
+        found = builder.variable(at_launch, "conflict")
+        loops = (
+            [ParallelLoop(offsets_test(loop, tests, memory, found), ())] if tests.offsets else []
+        )
+        if tests.pairs:
+            made = inspector(builder, loop, tests.pairs, updates.kinds, model, memory, found)
+            loops.append(ParallelLoop(made.loops[0], (), shadows=made.shadows))
+            loops += (ParallelLoop(each, ()) for each in made.loops[1:])
+        for each in loops:
+            flags = (Accumulation(found, "or"),) * (found in dataflow.writes(each.nest.body))
+            self.loops[each.nest.label] = replace(each, reductions=flags, is_minor=True)
+            memory.definitions |= ir.definitions((each.nest,))
+            builder.emit(each.nest)
+        return builder.read(found)
 
     def _recognised(
-        self, loop: ir.Forall, read_outside: Collection[ir.Variable], counts: tuple[ir.Value, ...]
+        self, source: ir.Forall, setting: _Setting, checked: Mapping[ir.Location, ir.Value]
     ) -> ir.Body:
         """A loop without conflicts, with the code around it that its reductions need."""
         memory = self._memory
-        before, loop, after = gather_totals(loop, memory)
+        before, loop, after = gather_totals(source, memory, checked)
         loop = replace(loop, body=share_loads(keep_in_registers(loop.body, memory), memory))
         try:
-            keys, found = recognise(loop, read_outside, memory)
+            keys, found = recognise(loop, setting.read_outside, memory)
         except Carried as carried:
             raise _InOrder(warnings.carries(carried)) from None
-        except NeedsOrder as checked:
-            raise _InOrder(warnings.is_checked(checked)) from None
-        loop = replace(loop, body=found.body)
-        self.loops[loop.label] = ParallelLoop(loop, tuple(found.reductions), counts)
-        return (*before, *keys, *found.before.finish(), loop, *after)
+        except NeedsOrder as needs:
+            raise _InOrder(warnings.is_checked(needs)) from None
+        reductions, nest = found.reductions, replace(loop, body=found.body)
+        if leaders := found.restarting:
+            if (body := executable_slice(loop, memory, variables=leaders)) is None:
+                raise _InOrder(warnings.restarts(leaders[0], loop))
+            alone, written = nests.fresh(replace(loop, body=body)), changes(loop.body)
+            if any(memory.may_alias(a, b) for a in ir.accesses(body) for b in written):
+                # A second try would find the arrays changed, so these get a loop of their own.
+                first = self._recognised(alone, setting, {})
+                return first + self._recognised(_without(source, leaders), setting, checked)
+            start, nest, flag, again = with_second_try(nest, leaders, alone)
+            before, reductions, after = before + start, [*reductions, flag], again + after
+        self.loops[nest.label] = ParallelLoop(nest, tuple(reductions), setting.counts, checked)
+        return (*before, *keys, *found.before.finish(), nest, *after)
 
-    def _with_folding(
-        self, plain: ir.Forall, made: ir.Body, read_outside: Collection[ir.Variable]
-    ) -> ir.Body:
+    def _with_folding(self, plain: ir.Forall, made: ir.Body, setting: _Setting) -> ir.Body:
         """Where only one index shares elements, as `j` in `y[i] += a[i, j]`, a choice of two loops.
 
         In the second, a thread runs through that index by itself, and needs no atomic operation.
@@ -134,6 +215,7 @@ class Analysis:
         found, rank = self.loops[plain.label], len(plain.indices)
         if (
             rank == 1
+            or not set(dataflow.writes(plain.body)).isdisjoint(setting.read_outside)
             or found.reductions
             or found.counts
             or _has_atomics(plain.body)
@@ -142,22 +224,35 @@ class Analysis:
         ):
             return made
         for axis in reversed(range(rank)):
-            (other,) = clone((nests.folded(plain, axis),), {})
-            assert isinstance(other, ir.Forall)
-            # Flags that iterations still share are set without an atomic operation.
-            other, _ = make_atomic(other, self._memory)
-            if _has_atomics(other.body):
-                continue
+            other = nests.fresh(nests.folded(plain, axis))
             self._memory.definitions |= ir.definitions((other,))
+            # Flags that iterations still share are set without an atomic operation.
+            updates = make_atomic(other, self._memory, setting.read_outside)
+            if _has_atomics(updates.atomic.body) or not self._needs_no_test(updates):
+                continue
             is_adjacent = self._target.is_gpu and axis < rank - 1
             least = _ENOUGH_TO_FOLD_ADJACENT if is_adjacent else _ENOUGH_TO_FOLD
             builder = ir.Builder(plain.location)
             enough = builder.apply("ge", nests.capped_product(builder, other.extents), least)
             with suppress(_InOrder):
-                folded = self._recognised(other, read_outside, ())
+                folded = self._recognised(updates.atomic, setting, {})
                 return (*builder.finish(), ir.If(enough, folded, made, plain.location))
         return made
+
+    def _needs_no_test(self, updates: Updates) -> bool:
+        with suppress(Conflict):
+            return not Dependences(updates.plain, self._memory).tests(updates.kinds)
+        return False
 
 
 def _has_atomics(body: ir.Body) -> bool:
     return dataflow.holds(body, ir.Atomic)
+
+
+def _without(loop: ir.Forall, variables: Collection[ir.Variable]) -> ir.Forall:
+    """A loop that no longer keeps some variables, on which nothing else depends."""
+    kept = [variable for variable in dataflow.writes(loop.body) if variable not in variables]
+    body = ir.rewrite(
+        loop.body, lambda s: () if isinstance(s, ir.Write) and s.variable in variables else (s,)
+    )
+    return replace(loop, body=eliminate_dead_code(body, kept))

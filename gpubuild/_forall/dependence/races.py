@@ -1,227 +1,291 @@
-"""Looks for two iterations that reach the same element, at least one of them to write it.
+"""Dependence analysis: whether two iterations may reach one element, at least one to write it.
 
-The loop's integer arithmetic is run for its first, middle and last iterations, under several very
-different choices of the sizes and numbers that it is given. A conflict counts if it shows under
-every choice that runs both accesses. So guards such as a red-black sweep's are respected, and what
-depends on the arguments or on data stays the author's promise.
+Each pair of accesses is proved independent, or leaves a test that shows it to be so at run time. If
+the conflict is there whenever the loop is long, no test is worth making.
 """
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from gpubuild import ir
-from gpubuild.analysis.alias import changes, fields_overlap
-from gpubuild.analysis.slices import without_checks
+from gpubuild.analysis.alias import changes
+from gpubuild.analysis.slices import backward_slice
 
-from ..arrays import KernelArrays, is_owned
-from ..ownership import Ownership
-from ..sampling import COMPARISONS, Sampler, Samples
-
-_SIZE = 100_002
-_CHOICES: tuple[Callable[[int], int], ...] = (
-    lambda k: _SIZE,
-    lambda k: _SIZE // 3 + 1,
-    lambda k: 5003 * (k + 1),
-    lambda k: 70_001 - 5003 * (k % 13),
+from ..arrays import KernelArrays, is_private
+from .constraints import (
+    Constraint,
+    Formula,
+    Term,
+    any_of,
+    as_hints,
+    at_least,
+    equal,
+    less,
+    unequal,
 )
-"""The k-th integer that the loop is given."""
-_EDGE = {1: _SIZE // 2, 2: 32, 3: 8}
-"""By the number of indices, how many values of each are tried at either end."""
+from .solver import MAX_CASES, Solution, Solver, TooHard
+from .symbolic import Iteration
+from .symbols import Kind
+
+_LONG = 1 << 20
+_DATA = {Kind.UNIFORM, Kind.OPAQUE, Kind.LOADED}
 
 
-def _quot(a: Samples, b: Samples) -> Samples:
-    return np.asarray(np.abs(a) // np.abs(b) * np.sign(a) * np.sign(b))
+class Conflict(Exception):
+    """Two accesses make a loop's iterations depend on each other."""
+
+    def __init__(self, write: ir.Access, other: ir.Access) -> None:
+        super().__init__()
+        self.write, self.other = write, other
+        self.are_updates = False
+        """Whether each would commute with itself, and only the two together do not."""
 
 
-_OPERATIONS: Mapping[str, Callable[..., Any]] = {
-    **COMPARISONS,
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "neg": np.negative,
-    "abs": np.abs,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "select": np.where,
-    "quot": _quot,
-    "rem": np.fmod,
-    "convert": np.positive,
-    "bitcast": np.positive,
-}
+@dataclass
+class Tests:
+    """What must be found false at run time, for a loop's iterations to be independent."""
+
+    conditions: list[tuple[Constraint, ...]] = field(default_factory=list)
+    """Conjunctions over the values that are known before the loop."""
+    pointers: list[tuple[ir.Value, ir.Value, tuple[Constraint, ...]]] = field(default_factory=list)
+    """That two pointers are equal, and a conjunction holds."""
+    offsets: list[tuple[ir.Value, Term]] = field(default_factory=list)
+    """For an array and a constant, that `offsets[i + c]` is negative or is past the next one."""
+    pairs: list[tuple[ir.Access, ir.Access]] = field(default_factory=list)
+    """That two iterations meet by these accesses."""
+
+    def __bool__(self) -> bool:
+        return bool(self.conditions or self.pointers or self.offsets or self.pairs)
 
 
-@dataclass(frozen=True)
-class Conflict:
-    write: ir.Access
-    other: ir.Access
+class Dependences:
+    """The questions about one loop, whose inner loops are ordinary ones."""
 
+    def __init__(self, loop: ir.Forall, memory: KernelArrays) -> None:
+        self._loop, self._memory, self._budget = loop, memory, MAX_CASES
 
-@dataclass(frozen=True)
-class _Visit:
-    """The elements that some iterations reach by one access."""
+    @cached_property
+    def iteration(self) -> Iteration:
+        return Iteration(self._loop, self._memory)
 
-    iterations: Samples
-    elements: Samples
-    is_certain: bool
+    @cached_property
+    def _unwrapped(self) -> Iteration:
+        return Iteration(self._loop, self._memory, wraps=False)
 
+    def is_shared(self, store: ir.Store) -> bool:
+        """Whether another iteration may write the same element, with no index negative."""
+        if is_private(store):
+            return False
+        for other in changes(self._loop.body):
+            if self._memory.shares_array(store, other):
+                formula = self._meeting(self._unwrapped, store, other)
+                if formula is None or any(
+                    not (solution and solution.is_exotic)
+                    for solution in self._solutions(self._unwrapped, formula)
+                ):
+                    return True
+        return False
 
-class _Addresses(Sampler):
-    """One run of a loop's integer arithmetic."""
+    def tests(self, kinds: Mapping[int, Hashable]) -> Tests:
+        """Raises `Conflict`, or gives the tests. Updates of one kind, by their `id`, commute."""
+        tests = Tests()
+        for write, other in self._pairs():
+            if not self._commute(write, other, kinds):
+                try:
+                    self._add(tests, write, other)
+                except Conflict as conflict:
+                    conflict.are_updates = id(write) in kinds and id(other) in kinds
+                    raise
+        return tests
 
-    def __init__(
-        self, loop: ir.Forall, kernel: ir.Kernel, memory: KernelArrays, choice: Callable[[int], int]
-    ) -> None:
-        super().__init__(1)
-        self._definitions, self._choice, self._given = memory.definitions, choice, 0
-        self._sizes = {s for p in kernel.parameters if p.kind == "array" for s in p.slots}
-        self._inner = ir.definitions(loop.body)
-        self._outside: dict[ir.Value, Samples] = {}
-        """By flat index, the samples in which it breaks its promise."""
-        self._visits: dict[int, list[_Visit]] = defaultdict(list)
-        self._sorted: dict[tuple[int, bool], tuple[Samples, Samples]] = {}
-        edge, axes = _EDGE[len(loop.indices)], []
-        for extent in map(self.value, loop.extents):
-            stop = _SIZE if extent is None else int(extent[0])
-            if stop < 2 * edge + 4:
-                axes.append(np.arange(stop))
-            else:
-                axes.append(np.r_[:edge, stop // 2 - 1 : stop // 2 + 2, stop - edge : stop])
-        self._is_thin = any(
-            len(axis) < 2 and not isinstance(extent, ir.Const)
-            for axis, extent in zip(axes, loop.extents, strict=True)
+    def _pairs(self) -> Iterator[tuple[ir.Access, ir.Access]]:
+        """Those that may alias. A volatile load is the author's own way to share an element."""
+        writes = [write for write in changes(self._loop.body) if not is_private(write)]
+        loads = [
+            load
+            for load in ir.accesses(self._loop.body)
+            if isinstance(load, ir.Load) and not load.volatile and not is_private(load)
+        ]
+        pairs = (
+            *itertools.product(writes, loads),
+            *itertools.combinations_with_replacement(writes, 2),
         )
-        """Whether these sizes leave an index too few values to show a conflict along it."""
-        for index, grid in zip(loop.indices, np.meshgrid(*axes, indexing="ij"), strict=True):
-            self.values[index], self.count = grid.ravel(), grid.size
-        self.run(loop.body, np.ones(self.count, bool))
+        return (pair for pair in pairs if self._memory.may_be_one_array(*pair))
 
-    def value(self, value: ir.Value) -> Samples | None:
-        if not isinstance(value.type, ir.Scalar) or value.type.is_float:
-            return None
-        if isinstance(value, ir.Const):
-            return np.array([value.value], value.type.dtype).astype(np.int64)
-        if value not in self.values and value not in self._inner:
-            definition = self._definitions.get(value)
-            if isinstance(definition, ir.Apply):
-                self.values[value] = self._apply(definition)
-            else:
-                number = _SIZE if value in self._sizes else self._choice(self._given)
-                self._given += value not in self._sizes
-                self.values[value] = np.array([number % 2 if value.type is ir.BOOL else number])
-        return self.values.get(value)
+    def _commute(self, write: ir.Access, other: ir.Access, kinds: Mapping[int, Hashable]) -> bool:
+        if isinstance(write, ir.Atomic) and isinstance(other, ir.Atomic):
+            return True  # The author's own may have any order.
+        first, second = (
+            kinds.get(id(a), a.operation if isinstance(a, ir.Atomic) else None)
+            for a in (write, other)
+        )
+        if first or second:
+            return first == second and ir.accessed_type(write) is ir.accessed_type(other)
+        if not (isinstance(write, ir.Store) and isinstance(other, ir.Store)):
+            return False
+        is_uniform = write.value == other.value and write.value not in self.iteration.varying
+        return is_uniform or (self._is_scatter(write) and self._is_scatter(other))
 
-    def _apply(self, statement: ir.Apply) -> Samples | None:
-        temp, name = statement.result, statement.operation.removesuffix("_nowrap")
-        known = [v for v in map(self.value, statement.operands) if v is not None]
-        if temp is None or len(known) < len(statement.operands) or not known:
-            return None
-        scalar = ir.scalar_type(temp)
-        if name == "flat_index":
-            row, extent, column = known
-            self._outside[temp] = (row < 0) | (column < 0) | (column >= extent)
-            found = row * extent + column
-        elif name in ("shl", "shr"):
-            found = (np.left_shift if name == "shl" else np.right_shift)(known[0], known[1] % 32)
-        elif name == "not":
-            found = known[0] ^ (1 if scalar is ir.BOOL else -1)
-        elif name in _OPERATIONS and not scalar.is_float:
-            found = _OPERATIONS[name](*known)
+    def _is_scatter(self, store: ir.Store) -> bool:
+        """Whether data chooses a store's element, so that any of several such stores may win."""
+        model = self.iteration
+        return any(
+            isinstance(source, ir.Temp)
+            and source in model.varying
+            and isinstance(model.definitions.get(source), ir.Load | ir.Atomic)
+            for source in backward_slice(self._loop.body, [store.address.index])
+        )
+
+    def _add(self, tests: Tests, write: ir.Access, other: ir.Access) -> None:
+        model = self.iteration
+        if id(write) not in model.paths or id(other) not in model.paths:
+            return  # It is never reached.
+        if (formula := self._meeting(model, write, other)) is None:
+            raise Conflict(write, other)
+        bases = self._place(model, write)[0], self._place(model, other)[0]
+        may_differ = bases[0] is not bases[1] and model.inside.isdisjoint(bases)
+        conditions = self._conditions(formula, write, other, may_differ)
+        if may_differ:
+            tests.pointers += (
+                (*bases, each) for each in ([()] if conditions is None else conditions)
+            )
+        elif conditions is not None:
+            tests.conditions += conditions
+        elif bases[0] is bases[1] and (row := self._row(write)) and row == self._row(other):
+            tests.offsets += [row] * (row not in tests.offsets)
         else:
-            return None
-        # The sample sizes are so large that an index would wrap where a real one does not.
-        return np.asarray(found if scalar is ir.I32 else found.astype(scalar.dtype), np.int64)
+            tests.pairs.append((write, other))
 
-    def step(self, statement: ir.Statement, active: Samples) -> Samples | None:
-        if isinstance(statement, ir.Apply):
-            return self._apply(statement)
-        if isinstance(statement, ir.Access):
-            index = statement.address.index
-            if (elements := self.value(index)) is not None:
-                active = active & (elements >= 0) & ~self._outside.get(index, np.False_)
-                if active.any():
-                    reached = np.broadcast_to(elements, self.count)[active]
-                    visit = _Visit(np.flatnonzero(active), reached, self.is_certain)
-                    self._visits[id(statement)].append(visit)
-        return None
-
-    def _reached(self, access: ir.Access, guessing: bool) -> tuple[Samples, Samples] | None:
-        """The iterations that make an access, and their elements, in the order of those."""
-        key = id(access), guessing
-        if key not in self._sorted:
-            visits = [v for v in self._visits[id(access)] if guessing or v.is_certain]
-            if not visits:
+    def _conditions(
+        self, formula: Formula, write: ir.Access, other: ir.Access, may_differ: bool
+    ) -> list[tuple[Constraint, ...]] | None:
+        """The arguments for which two accesses may meet, unless those say too little."""
+        conditions = []
+        for solution in self._solutions(self.iteration, formula):
+            if solution is None or solution.kinds & _DATA:
                 return None
-            iterations = np.concatenate([visit.iterations for visit in visits])
-            elements = np.concatenate([visit.elements for visit in visits])
-            order = np.lexsort((iterations, elements))
-            self._sorted[key] = iterations[order], elements[order]
-        return self._sorted[key]
+            if not may_differ and self._needs_inspector(solution, write, other):
+                return None
+            conditions.append(solution.condition)
+        return conditions
 
-    def meet(self, write: ir.Access, other: ir.Access) -> bool | None:
-        """Whether two accesses conflict, or None if this run cannot tell."""
-        # Stores under conditions on data, such as `if a[i] == key: out[0] = i`, may well never
-        # both happen; a load that waits for such a store is a dependence whenever it matters.
-        guessing = not (isinstance(write, ir.Store) and isinstance(other, ir.Store))
-        writing, reaching = self._reached(write, guessing), self._reached(other, guessing)
-        if not (writing and reaching) or self.count < 2:
+    def _solutions(self, model: Iteration, formula: Formula) -> Iterator[Solution | None]:
+        """None stands for the cases that were not searched."""
+        try:
+            yield from Solver(model.symbols, self._budget).solutions(formula)
+        except TooHard:
+            self._budget = MAX_CASES // 10  # The loop's other pairs are likely to be as hard.
+            yield None
+
+    def _needs_inspector(self, solution: Solution, write: ir.Access, other: ir.Access) -> bool:
+        """Whether the arguments say too little of a case. Raises `Conflict` if it is the rule."""
+        if solution.is_exotic or not self._is_usual(solution.condition):
+            return False
+        is_fixed = self.iteration.varying.isdisjoint(ir.operands(write)[:2])
+        if solution.is_linear and (is_fixed or Kind.MASK not in solution.kinds):
+            raise Conflict(write, other)
+        return True
+
+    def _is_usual(self, condition: tuple[Constraint, ...]) -> bool:
+        """Whether a condition holds whenever the loop and its arrays are long."""
+        model = self.iteration
+        lengths = {extent for shape in self._memory.shapes.values() for extent in shape}
+        sizes = [Term.symbol(s) for s, value in model.symbols.values.items() if value in lengths]
+        breaches = (unequal(c.term, 0) if c.is_equality else less(c.term, 0) for c in condition)
+        solver, long = Solver(model.symbols), Formula()
+        with suppress(TooHard):
+            for size in (*model.extents, *sizes):
+                if solver.is_possible(longer := long + at_least(size, _LONG)):
+                    long = longer
+            return not any(c.modulus for c in condition) and not any(
+                solver.is_possible(long + breach) for breach in breaches
+            )
+        return False
+
+    def _place(self, model: Iteration, access: ir.Access) -> tuple[ir.Value, Term]:
+        """An access's pointer without its offsets, and their sum."""
+        base, offset = access.address.base, Term()
+        while isinstance(step := model.definitions.get(base), ir.Apply) and (
+            step.operation == "advance"
+        ):
+            base, offset = step.operands[0], offset + model.term(step.operands[1])
+        return base, offset
+
+    def _meeting(self, model: Iteration, a: ir.Access, b: ir.Access) -> Formula | None:
+        """That two iterations reach one element by two accesses; None if it cannot be said."""
+        (first, p), (second, q) = self._place(model, a), self._place(model, b)
+        is_one = first is second and first not in model.varying
+        if not is_one and not (
+            first.type == second.type and all(map(self._memory.is_whole, (first, second)))
+        ):
             return None
-        (writers, written), (others, reached) = writing, reaching
-        first, end = (np.searchsorted(written, reached, side) for side in ("left", "right"))
-        hit = first < end
-        differs = (writers[first[hit]] != others[hit]) | (writers[end[hit] - 1] != others[hit])
-        return True if differs.any() else None if self._is_thin else False
+        other, other_term = model.symbols.other, model.symbols.other_term
+        indices = a.address.index, b.address.index
+        (mine, my_extents), (theirs, their_extents) = map(model.subscripts, indices)
+        same = self._equal_shapes(model, first, second)
+        if (
+            p == q == Term()
+            and len(mine) == len(theirs)
+            and (not is_one or my_extents == their_extents)
+        ):
+            axes = sum((equal(x, other_term(y)) for x, y in zip(mine, theirs, strict=True)), ())
+            same += any_of(axes, *map(unequal, my_extents, their_extents))
+        else:
+            same += equal(p + model.term(indices[0]), other_term(q + model.term(indices[1])))
+            same += model.promises(indices[0]) + other(model.promises(indices[1]))
 
+        orders: list[Formula] = []
+        before: Formula = ()
+        for index in model.indices:
+            orders.append(before + less(index, other_term(index)))
+            if a is not b:
+                orders.append(before + less(other_term(index), index))
+            before += equal(index, other_term(index))
+        here, there = (model.domain + model.paths.get(id(access), ()) for access in (a, b))
+        return same + any_of(*orders) + here + other(there) + self._involutions(model)
 
-def find_conflict(
-    loop: ir.Forall, kinds: Mapping[ir.Temp, str], kernel: ir.Kernel, memory: KernelArrays
-) -> Conflict | None:
-    """Two accesses that make the loop's iterations depend on each other, if any are found.
+    def _equal_shapes(self, model: Iteration, a: ir.Value, b: ir.Value) -> Formula:
+        """Two parameters that are one array have one shape."""
+        shapes = (self._memory.shapes.get(base, ())[1:] for base in (a, b))
+        pairs = zip(*shapes, strict=False)
+        return as_hints(sum((equal(model.term(p), model.term(q)) for p, q in pairs), ()))
 
-    `kinds` are those of `make_atomic`. The author's own atomic operations may have any order.
-    """
-    owners, essential = Ownership(loop, memory.definitions), without_checks(loop.body)
-    touching = [
-        access
-        for access in ir.accesses(loop.body)
-        if not isinstance(access, ir.Load) or (access.result in essential and not access.volatile)
-    ]
+    def _involutions(self, model: Iteration) -> Formula:
+        """That `a ^ mask` pairs values off, as a butterfly or a bitonic sort needs."""
+        facts: Formula = ()
+        for (a, mask, x), (b, its_mask, y) in itertools.product(model.flips, repeat=2):
+            if mask == its_mask:
+                b, y = map(model.symbols.other_term, (b, y))
+                for given, then in (((x, y), (a, b)), ((x, b), (a, y)), ((a, y), (x, b))):
+                    facts += as_hints(any_of(equal(*given) + equal(*then), unequal(*given)))
+        return facts
 
-    def matters(write: ir.Access, other: ir.Access) -> bool:
-        if isinstance(write, ir.Store) and isinstance(other, ir.Store):
-            if write.value == other.value and write.value not in owners.varying:
-                return False
-        elif isinstance(write, ir.Atomic) and isinstance(other, ir.Atomic):
-            found = {kinds.get(write.result), kinds.get(other.result)}
-            if None in found or len(found) == 1:
-                return False
-        return (
-            write.address.base is other.address.base
-            and write.address.base not in owners.varying
-            and fields_overlap(write, other)
-            and not is_owned(write, [other], owners, memory)
+    def _row(self, access: ir.Access) -> tuple[ir.Value, Term] | None:
+        """For `a[k]` with `k` in `range(offsets[i + c], offsets[i + c + 1])`, the array and `c`."""
+        model = self._unwrapped
+        subscripts, extents = model.subscripts(access.address.index)
+        bounds, shape = (
+            model.counters.get(subscripts[0]),
+            self._memory.shapes.get(access.address.base),
         )
-
-    pairs = [pair for pair in itertools.product(changes(loop.body), touching) if matters(*pair)]
-
-    @functools.cache
-    def run(choice: Callable[[int], int]) -> _Addresses:
-        with np.errstate(all="ignore"):
-            return _Addresses(loop, kernel, memory, choice)
-
-    for write, other in sorted(pairs, key=lambda pair: not isinstance(pair[1], ir.Load)):
-        verdicts = (run(choice).meet(write, other) for choice in _CHOICES)
-        told = (verdict for verdict in verdicts if verdict is not None)
-        if next(told, False) and all(told):
-            return Conflict(write, other)
-    return None
+        if not (bounds and shape) or model.indices[1:] or extents != [*map(model.term, shape[1:])]:
+            return None
+        start, end = (model.definitions.get(model.unconverted(bound)) for bound in bounds)
+        if not (isinstance(start, ir.Load) and isinstance(end, ir.Load)):
+            return None
+        base, at = start.address.base, self.iteration.term(start.address.index)
+        shift = at - self.iteration.indices[0]
+        is_row = (
+            base is end.address.base
+            and base in self._memory.shapes
+            and ir.pointer_type(base).element in (ir.I32, ir.I64, ir.U32, ir.U64)
+            and start.result not in model.changing
+            and shift.is_constant
+            and self.iteration.term(end.address.index) == at + 1
+        )
+        return (base, shift) if is_row else None

@@ -56,16 +56,22 @@ def is_checked(checked: NeedsOrder) -> Diagnostic:
     return _warning(reason, checked.location, remedy)
 
 
+def restarts(variable: ir.Variable, loop: ir.Forall) -> Diagnostic:
+    reason = f"a NaN makes {_named(variable)} forget the values before it"
+    remedy = "Write `max(best, v)` or `if v > best: best = v`, which pass over a NaN."
+    return _warning(reason, dataflow.writes(loop.body)[variable].location, remedy)
+
+
 def conflicts(conflict: Conflict, memory: KernelArrays) -> Diagnostic:
     base = conflict.write.address.base
     names = [v.name for v in (base, *memory.roots(base)) if not isinstance(v, ir.Const) and v.name]
     array = f"`{names[0]}`" if names else "an array"
-    if isinstance(conflict.other, ir.Load):
-        reason = f"one iteration writes an element of {array} that another reads"
-        remedy, note = "Write the results to a second array.", "it is read here"
-    elif isinstance(conflict.write, ir.Atomic) and isinstance(conflict.other, ir.Atomic):
+    if conflict.are_updates:
         reason = f"iterations update an element of {array} in two ways, whose order matters"
         remedy, note = "Keep to one operation for each element.", "it is also updated here"
+    elif isinstance(conflict.other, ir.Load):
+        reason = f"one iteration writes an element of {array} that another reads"
+        remedy, note = "Write the results to a second array.", "it is read here"
     else:
         reason = f"several iterations write the same element of {array}"
         remedy = "Give each iteration its own element, or use `+=`."

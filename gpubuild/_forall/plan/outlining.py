@@ -33,7 +33,10 @@ class Fetch:
 
 
 class Linker:
-    """Gives a place in the state buffer to whatever outlasts a stage, and fills in the steps."""
+    """Gives a place in the state buffer to whatever outlasts a stage, and fills in the steps.
+
+    Its stages are numbered from `first`.
+    """
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Linker:
         stages: Sequence[Stage],
         fetches: Sequence[Fetch],
         on_device: Collection[dataflow.Holder],
+        first: int,
     ) -> None:
         self._kernel, self._on_device = kernel, on_device
         self.state = ir.Temp(words.POINTER, "state")
@@ -61,7 +65,7 @@ class Linker:
             if any(
                 isinstance(s, ir.Store | ir.Atomic | ir.Check | ir.Print) for s in ir.walk(body)
             ):
-                kernels.append(self._kernel_of(stage, body, len(kernels)))
+                kernels.append(self._kernel_of(stage, body, first + len(kernels)))
         # A backend is known to have built a kernel by its having a stage.
         self.kernels = tuple(kernels) or (self._kernel_of(Stage((), kernel.location), (), 0),)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -14,6 +14,7 @@ from gpubuild.plugin import Target
 from gpubuild.transforms.cloning import clone
 
 from ..arrays import KernelArrays
+from ..dependence.atomics import with_overflow_checks
 from ..dependence.parallelise import ParallelLoop
 from ..reductions.partials import Partials
 from ..schedules import selection
@@ -35,6 +36,7 @@ class Planner:
         self,
         kernel: ir.Kernel,
         loops: Mapping[ir.Label, ParallelLoop],
+        tests: Collection[ir.Value],
         memory: KernelArrays,
         target: Target,
     ) -> None:
@@ -52,13 +54,16 @@ class Planner:
         """The device's statements that are in no stage yet."""
         self._gathering: tuple[ir.Body, int] | None = None
         """The code, and its block's size, with which the next sequential stage must start."""
+        self._tests = tests
+        self._gate: ir.Body = ()
+        """The code with which a stage returns at once if its loop has failed a test."""
         self._body(body)
 
     def finish(
-        self, slots: Sequence[ir.Temp], buffers: Mapping[ir.Temp, int]
+        self, slots: Sequence[ir.Temp], buffers: Mapping[ir.Temp, int], first: int
     ) -> tuple[tuple[ir.Kernel, ...], dict[str, Any]]:
-        """The stages, and the plan's `buffers`, `registers` and `steps`."""
-        linker = Linker(self._kernel, self._stages, self._fetches, self._on_device)
+        """The stages, and the plan's `buffers`, `registers` and `steps`. `first` numbers them."""
+        linker = Linker(self._kernel, self._stages, self._fetches, self._on_device, first)
         sizes = {linker.state: linker.state_bytes, self._partials: self._partial_bytes, **buffers}
         sizes = {buffer: size for buffer, size in sizes.items() if size}
         given = [*slots, self._device.units, *self._device.origin, *sizes]
@@ -70,6 +75,8 @@ class Planner:
                 self._loop(replace(self._loops[statement.label], nest=statement))
             elif not self._placement.runs_on_host(statement):
                 self._on_the_device(statement)
+            elif isinstance(statement, ir.If) and self._is_device_test(statement.condition):
+                self._gated(statement)
             elif isinstance(statement, ir.If | ir.Block | ir.Loop):
                 self._compound(statement)
             elif isinstance(statement, dataflow.Jump):
@@ -80,6 +87,18 @@ class Planner:
                 )
                 self._script.compute(ir.map_operands(statement, known.__getitem__))
         self._flush()
+
+    def _is_device_test(self, condition: ir.Value) -> bool:
+        return condition in self._tests and condition in self._on_device
+
+    def _gated(self, choice: ir.If) -> None:
+        """Queue both the parallel loop and the one in order, so that the host need not wait."""
+        self._flush()
+        leave = ir.Return((), choice.location)
+        self._gate = (ir.If(choice.condition, (), (leave,), choice.location),)
+        self._body(choice.then)
+        self._gate = ()
+        self._on_the_device(replace(choice, then=()))
 
     def _compound(self, statement: ir.If | ir.Block | ir.Loop) -> None:
         conditions = self._fetch(ir.operands(statement))
@@ -148,6 +167,7 @@ class Planner:
         return [copies.get(v, v) if isinstance(v, ir.Temp) else v for v in values]
 
     def _add(self, stage: Stage) -> None:
+        stage.body = self._gate + stage.body
         self._stages.append(stage)
         self._script.steps.append(stage.step)
 
@@ -194,11 +214,14 @@ class Planner:
         loop = replace(loop, nest=replace(loop.nest, extents=tuple(known[:rank])))
         for count in known[rank:]:
             self._refuse_too_many(loop.nest, count)
+        for number, (address, size) in enumerate(loop.shadows):
+            self._script.steps.append(["reserve", address, number, *self._fetch([size])])
         if not self._can_wait_for(loop.nest):
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
         schedules = selection.choose(loop, self._memory, self._target)
         schedules = [s for s in schedules if self._on_device.isdisjoint(s.tested)]
+        schedules = schedules[-1:] if loop.is_minor else schedules
         host, stages = ir.Builder(location), []
         is_left: ir.Value = ir.TRUE
         blocks: ir.Value = ir.const(ir.I32, 0)
@@ -215,7 +238,10 @@ class Planner:
             if loop.reductions:
                 count = reduce(lambda a, b: host.apply("mul", a, b), extents)
                 blocks = host.apply("add", blocks, count)
-            body = clone((*self._waiting, *Tiling(grid).threads(self._memory, partials)), {})
+            threads = with_overflow_checks(
+                Tiling(grid).threads(self._memory, partials), loop.checked
+            )
+            body = clone((*self._waiting, *threads), {})
             asked = None if keeps_grid else occupancy
             stages.append(
                 Stage(body, location, grid.block, extents, schedule.aligned, asked, grid.streams)

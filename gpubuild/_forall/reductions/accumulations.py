@@ -22,6 +22,11 @@ _STEPS: Mapping[str, tuple[str, tuple[int, ...]]] = {
 }
 
 
+def is_range_check(check: ir.Check) -> bool:
+    """Whether a check is only that an integer fits its type."""
+    return "overflow" in check.message or "does not fit" in check.message
+
+
 def accumulation_kind(body: ir.Body, variable: ir.Variable) -> str | None:
     """The one operation by which a body takes other values into a variable, checks aside."""
     influence, essential = ForwardSlice(body, [variable]), without_checks(body)

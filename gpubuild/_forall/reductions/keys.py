@@ -17,10 +17,10 @@ from gpubuild.analysis.slices import backward_slice
 from gpubuild.transforms.cloning import clone
 from gpubuild.transforms.dead_code import eliminate_dead_code
 
-from ..arrays import KernelArrays
+from ..arrays import KernelArrays, without_wraps
 from ..nests import capped_product
 from ..ownership import Ownership
-from ..sampling import COMPARISONS
+from .min_max import COMPARISONS
 from .recognition import Carried, NeedsOrder, Recogniser
 
 
@@ -29,7 +29,7 @@ def recognise(
 ) -> tuple[ir.Body, Recogniser]:
     """A loop's reductions, after the code that starts any keys that they need."""
     try:
-        return (), Recogniser(loop, read_outside, memory)
+        return (), Recogniser(loop, read_outside, memory, may_restart=True)
     except Carried as carried:
         starts: ir.Body = ()
         for variable in carried.unexplained:
@@ -37,7 +37,7 @@ def recognise(
             starts += start
         if starts:
             with suppress(Carried, NeedsOrder):
-                return starts, Recogniser(loop, read_outside, memory)
+                return starts, Recogniser(loop, read_outside, memory, may_restart=True)
         raise
 
 
@@ -54,11 +54,17 @@ def _with_key(
     if may_fail and not {*map(id, steps)} <= {*map(id, _always_run(loop.body))}:
         return None
 
+    subscripts = {access.address.index for access in ir.accesses(loop.body)}
+    for step in definitions.values():
+        if isinstance(step, ir.Apply) and step.operation == "flat_index":
+            subscripts.update(step.operands[::2])
     of_an_index = _for_an_index(steps, read.result)
 
     def key_for(builder: ir.Builder, value: ir.Value) -> ir.Value:
         copies: dict[ir.Value, ir.Value] = {read.result: value}
-        builder.emit(*clone(steps, copies))
+        # A candidate's key must come out as the source computes it, for the two to be found equal.
+        is_plain = value in subscripts or _is_index(value, loop, definitions)
+        builder.emit(*clone(without_wraps(steps, lambda k: is_plain and k is read.result), copies))
         return copies[key]
 
     def key_at(builder: ir.Builder, value: ir.Value) -> ir.Value:

@@ -31,6 +31,30 @@ def combine(builder: ir.Builder, operation: str, a: ir.Value, b: ir.Value) -> ir
     return builder.convert(builder.apply(operation, *wide), scalar)
 
 
+def beats(
+    builder: ir.Builder,
+    policy: Policy,
+    new: ir.Value,
+    old: ir.Value,
+    on_tie: ir.Value | None = None,
+) -> ir.Value:
+    """Whether one extreme is to replace another. A NaN that a policy ignores is never offered."""
+    scalar = widened(ir.scalar_type(new))
+    new, old = builder.convert(new, scalar), builder.convert(old, scalar)
+    relation = "gt" if policy.greatest else "lt"
+    ahead, tie = builder.apply(relation, new, old), builder.apply("eq", new, old)
+    if scalar.is_float:
+        if on_tie is None:  # Of the two zeros, .NET's maximum is the positive one.
+            signs = (builder.apply("copysign", 1.0, value) for value in (new, old))
+            on_tie = builder.apply(relation, *signs)
+        nans = [builder.apply("ne", value, value) for value in (new, old)]
+        strong, weak = reversed(nans) if policy.nan == "loses" else nans
+        by_nan = builder.apply("and", strong, builder.apply("not", weak))
+        ahead = builder.apply("or", ahead, by_nan)
+        tie = builder.apply("or", tie, builder.apply("and", *nans))
+    return builder.apply("or", ahead, builder.apply("and", tie, on_tie or ir.FALSE))
+
+
 class Reduction(ABC):
     """Variables that a loop's body updates, and of which each thread has its own."""
 
@@ -112,26 +136,8 @@ class Choice(Reduction):
             tie = builder.apply("and", builder.apply("eq", p, q), wins)
             wins = builder.apply("or", builder.apply("lt", p, q), tie)
         if policy:
-            wins = self._beats(builder, policy, b[-1], a[-1], wins)
+            wins = beats(builder, policy, b[-1], a[-1], wins if self.keys else None)
         return [builder.apply("select", wins, q, p) for p, q in zip(a, b, strict=True)]
-
-    def _beats(
-        self, builder: ir.Builder, policy: Policy, new: ir.Value, old: ir.Value, on_tie: ir.Value
-    ) -> ir.Value:
-        scalar = widened(ir.scalar_type(new))
-        new, old = builder.convert(new, scalar), builder.convert(old, scalar)
-        relation = "gt" if policy.greatest else "lt"
-        ahead, tie = builder.apply(relation, new, old), builder.apply("eq", new, old)
-        if scalar.is_float:
-            if not self.keys:  # Of the two zeros, .NET's maximum is the positive one.
-                signs = (builder.apply("copysign", 1.0, value) for value in (new, old))
-                on_tie = builder.apply(relation, *signs)
-            nans = [builder.apply("ne", value, value) for value in (new, old)]
-            strong, weak = reversed(nans) if policy.nan == "loses" else nans
-            by_nan = builder.apply("and", strong, builder.apply("not", weak))
-            ahead = builder.apply("or", ahead, by_nan)
-            tie = builder.apply("or", tie, builder.apply("and", *nans))
-        return builder.apply("or", ahead, builder.apply("and", tie, on_tie))
 
     def deliver(self, builder: ir.Builder, total: State) -> None:
         if self.leader:

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -19,9 +20,13 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.slices import ForwardSlice, backward_slice
 
-from ..sampling import COMPARISONS, Sampler, Samples
+Cases: TypeAlias = np.ndarray[Any, Any]
+"""A value in every case at once. A number is its rank among the inputs, or NaN."""
 
-_MAX_SAMPLES = 1 << 19
+COMPARISONS: dict[str, Any] = {
+    name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+_MAX_CASES = 1 << 19
 _OLD, _OPAQUE, _FIRST_TAG = -1000.0, 999.0, 1000.0
 _LOGIC: dict[str, Any] = {
     "and": np.logical_and,
@@ -45,7 +50,7 @@ class Policy:
     One that `replaces` is always taken and never stays, so only the order decides what comes out.
     """
 
-    def takes(self, new: Samples, old: Samples) -> Samples:
+    def takes(self, new: Cases, old: Cases) -> Cases:
         ahead = new > old if self.greatest else new < old
         ahead = ahead | ((new == old) & self.last_on_tie)
         if self.nan == "loses":
@@ -118,8 +123,12 @@ def _keeps_order(source: ir.Scalar, target: ir.Scalar) -> bool:
     return target.minimum <= source.minimum and source.maximum <= target.maximum
 
 
-class _Trial(Sampler):
-    """One region, with samples for every ordering of its inputs."""
+class _Unknown(Exception):
+    """A branch depends on more than the order of the inputs."""
+
+
+class _Trial:
+    """One region, with a case for every ordering of its inputs. None is a value that is unknown."""
 
     def __init__(
         self,
@@ -130,11 +139,12 @@ class _Trial(Sampler):
         definitions: Mapping[ir.Value, ir.Statement],
         same: Mapping[ir.Value, ir.Value],
     ) -> None:
-        super().__init__(1)
+        self._values: dict[dataflow.Holder, Cases | None] = {}
         self._region, self._leader, self._companions = region, leader, companions
         self._influence, self._definitions, self._same = influence, definitions, same
+        self._count = 1
         self._is_flag = leader.type is ir.BOOL
-        self._inputs: dict[ir.Value, Samples] = {}
+        self._inputs: dict[ir.Value, Cases] = {}
         self._opaque = self._find_opaque()
         statements = [s for s in ir.walk(region) if ir.result(s) not in self._opaque]
         comparisons = [
@@ -212,9 +222,9 @@ class _Trial(Sampler):
         else:
             self._tags.setdefault(value, _FIRST_TAG + len(self._tags))
 
-    def value(self, value: ir.Value) -> Samples | None:
+    def _value(self, value: ir.Value) -> Cases | None:
         if value in self._influence.values:
-            return self.values.get(value)
+            return self._values.get(value)
         value = self._source(value)
         if value in self._inputs:
             return self._inputs[value]
@@ -224,16 +234,38 @@ class _Trial(Sampler):
             return np.array([float(value.value)])
         return np.array([self._tags.get(value, _OPAQUE)])
 
-    def step(self, statement: ir.Statement, active: Samples) -> Samples | None:
-        if not isinstance(statement, ir.Apply):
-            return None
-        if statement.result in self._sign_tests:
-            return self._inputs[statement.result]
-        return self._compute(statement)
+    def _run(self, body: ir.Body, active: Cases, left: dict[ir.Label, Cases]) -> Cases:
+        """Run a body in some cases, and tell which reach its end. `left` gets those that jump."""
+        for statement in body:
+            match statement:
+                case ir.Read(temp, variable):
+                    self._values[temp] = self._values.get(variable)
+                case ir.Write(variable, value):
+                    new = self._value(value)
+                    old = self._values.get(variable, new)
+                    if new is not None and not active.all():
+                        new = None if old is None else np.where(active, new, old)
+                    self._values[variable] = new
+                case ir.If(condition, then, otherwise):
+                    if (taken := self._value(condition)) is None:
+                        raise _Unknown
+                    arms = (then, active & (taken != 0)), (otherwise, active & (taken == 0))
+                    active = np.logical_or(*(self._run(*arm, left) for arm in arms))
+                case ir.Block(label, inner):
+                    active = self._run(inner, active, left) | left.pop(label, False)
+                case ir.Break(label) | ir.Continue(label):
+                    left[label] = active | left.get(label, False)
+                    return np.zeros_like(active)
+                case ir.Apply(ir.Temp() as temp):
+                    is_given = temp in self._sign_tests
+                    self._values[temp] = (
+                        self._inputs[temp] if is_given else self._compute(statement)
+                    )
+        return active
 
-    def _compute(self, statement: ir.Apply) -> Samples | None:
+    def _compute(self, statement: ir.Apply) -> Cases | None:
         name = statement.operation
-        known = [v for v in map(self.value, statement.operands) if v is not None]
+        known = [v for v in map(self._value, statement.operands) if v is not None]
         if len(known) < len(statement.operands):
             return None
         if statement.result in self._opaque:
@@ -252,15 +284,16 @@ class _Trial(Sampler):
             _keeps_order(ir.scalar_type(v), target) for v in (self._leader, *self._candidates)
         )
 
-    def _outcome(self, start: Samples) -> list[Samples] | None:
+    def _outcome(self, start: Cases) -> list[Cases] | None:
         """The leader and its companions after the region."""
-        self.values = {self._leader: start, **dict.fromkeys(self._companions, np.array([_OLD]))}
-        conditions = (s.condition for s in ir.walk(self._region) if isinstance(s, ir.If))
-        self.run(self._region, np.ones(self.count, bool))
-        found = [self.values[variable] for variable in (self._leader, *self._companions)]
-        known = [np.broadcast_to(samples, self.count) for samples in found if samples is not None]
-        guessed = any(self.values.get(condition, 0) is None for condition in conditions)
-        return known if len(known) == len(found) and not guessed else None
+        self._values = {self._leader: start, **dict.fromkeys(self._companions, np.array([_OLD]))}
+        try:
+            self._run(self._region, np.ones(self._count, bool), {})
+        except _Unknown:
+            return None
+        found = [self._values[variable] for variable in (self._leader, *self._companions)]
+        known = [np.broadcast_to(cases, self._count) for cases in found if cases is not None]
+        return known if len(known) == len(found) else None
 
     def passed(self, policies: Sequence[Policy]) -> list[Policy]:
         """The policies that the region follows."""
@@ -274,8 +307,8 @@ class _Trial(Sampler):
 
         inputs = [*self._candidates, *self._conditions, *self._sign_tests]
         domains = [domain(holder) for holder in (self._leader, *inputs)]
-        self.count = math.prod(map(len, domains))
-        if self.count > _MAX_SAMPLES:
+        self._count = math.prod(map(len, domains))
+        if self._count > _MAX_CASES:
             return []
         start, *columns = (grid.ravel().astype(float) for grid in np.meshgrid(*domains))
         self._inputs = dict(zip(inputs, columns, strict=True))

@@ -58,17 +58,24 @@ def _with_own_copies(body: ir.Body, read_outside: Collection[ir.Variable]) -> ir
 
 
 class Recogniser:
-    """Raises `Carried` or `NeedsOrder`, or else has the reductions and a body that keeps them."""
+    """Raises `Carried` or `NeedsOrder`, or else has the reductions and a body that keeps them.
+
+    Only with `may_restart` does it take an extreme that starts again after a NaN.
+    """
 
     def __init__(
         self,
         loop: ir.Forall,
         read_outside: Collection[ir.Variable],
         memory: KernelArrays,
+        may_restart: bool = False,
     ) -> None:
         loop = replace(loop, body=_with_own_copies(loop.body, read_outside))
         self.body = loop.body
         self.reductions: list[Reduction] = []
+        self.restarting: list[ir.Variable] = []
+        """The extremes whose reductions are right only if no NaN comes."""
+        self._may_restart = may_restart
         self.before = ir.Builder(loop.location)
         """What must run ahead of the loop."""
         self._loop, self._memory = loop, memory
@@ -163,8 +170,9 @@ class Recogniser:
             return []
         same = equal_values(self._loop.body, self._memory)
         policy = find_policy(self._loop.body, leader, companions, self._definitions, same)
-        if policy is None:
+        if policy is None or (policy.nan == "replaces" and not self._may_restart):
             return []
+        self.restarting += [leader] * (policy.nan == "replaces")
         keys = self._track(companions[0]) if companions else ()
         start = self.before.read(leader)
         self.reductions.append(Choice(tuple(companions), keys, (leader, policy, start)))

@@ -1,7 +1,8 @@
-"""Makes a reduction of an update such as `total[0] += v`, whose element is always the same."""
+"""Makes a reduction of an atomic update whose element is always the same."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from gpubuild import ir
@@ -13,8 +14,13 @@ from ..ownership import Ownership
 from .kinds import combine, identity, widened
 
 
-def gather_totals(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall, ir.Body]:
-    """The loop with a variable for each such element, and the code before and after it."""
+def gather_totals(
+    loop: ir.Forall, memory: KernelArrays, checked: Collection[ir.Location]
+) -> tuple[ir.Body, ir.Forall, ir.Body]:
+    """The loop with a variable for each such element, and the code before and after it.
+
+    The additions at the `checked` places stay, since a variable's overflow would go unnoticed.
+    """
     owners = Ownership(loop, memory.definitions)
     before, after = ir.Builder(loop.location), ir.Builder(loop.location)
 
@@ -23,6 +29,7 @@ def gather_totals(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Fo
             not isinstance(statement, ir.Atomic)
             or not owners.varying.isdisjoint(ir.operands(statement)[:2])
             or is_private(statement)
+            or statement.location in checked
             or not is_blind(statement, loop.body, memory)
         ):
             return (statement,)

@@ -58,6 +58,7 @@ class Iterate:
     body: BasicBlock
     done: BasicBlock
     location: n.Location
+    independent: bool = False
 
 
 Terminator: TypeAlias = Jump | Branch | Iterate

@@ -229,7 +229,9 @@ class _Layout:
         if merges:
             body = (self._enclose(body, merges), *self.tree(merges[-1]))
         if isinstance(head, Iterate):
-            forall = n.Forall(label, head.indices, head.extents, body, head.location)
+            forall = n.Forall(
+                label, head.indices, head.extents, body, head.location, head.independent
+            )
             return (forall, *self._then(*self._jump(header, head.done, head.location)))
         return (n.Loop(label, body, head.location if head else self._location),)
 

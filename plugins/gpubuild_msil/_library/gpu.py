@@ -214,8 +214,14 @@ def _volatile_write(c: Call) -> Value:
 
 @provides(GPU, "ForAll")
 def _for_all(c: Call) -> Value:
-    extents = [c.scalar(k) for k in range(len(c.arguments) - 1)]
-    c.m.forall(extents, lambda indices: c.m.invoke(c.arguments[-1], *indices))
+    rank = next(k for k, type_ in enumerate(c.types) if name_of(type_).startswith("System.Action"))
+    promise = c.scalar(rank + 1) if c.arguments[rank + 1 :] else ir.FALSE
+    if not isinstance(promise, ir.Const):
+        raise Refusal("`independent` must be known at build time", "write `true` or `false`")
+    extents = [c.scalar(k) for k in range(rank)]
+    c.m.forall(
+        extents, lambda indices: c.m.invoke(c.arguments[rank], *indices), bool(promise.value)
+    )
     return NULL
 
 
@@ -240,5 +246,5 @@ def _parallel_for(c: Call) -> Value:
     def body(indices: Sequence[ir.Value]) -> None:
         c.m.invoke(c.arguments[2], c.m.op(add, c.m.convert(indices[0], scalar), start))
 
-    c.m.forall([count], body)
+    c.m.forall([count], body, independent=True)
     return Opaque("a kernel cannot use the result of `Parallel.For`", "leave it unused")

@@ -21,6 +21,7 @@ class Node:
     condition: ir.Value | None = None
     iteration: tuple[tuple[ir.Temp, ...], tuple[ir.Value, ...]] | None = None
     """The indices and extents of the `Forall` that it heads."""
+    independent: bool = False
     discarded: bool = False
 
 
@@ -104,7 +105,9 @@ class Emitter:
             targets = [blocks[target] for target in node.targets if target is not None]
             location = node.builder.location
             if node.iteration:
-                block.terminator = ir.Iterate(*node.iteration, targets[0], targets[1], location)
+                block.terminator = ir.Iterate(
+                    *node.iteration, targets[0], targets[1], location, node.independent
+                )
             elif node.condition is not None:
                 block.terminator = ir.Branch(node.condition, targets[0], targets[1], location)
             elif targets:

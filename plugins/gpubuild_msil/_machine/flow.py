@@ -309,7 +309,10 @@ class Flow(Emitter):
         self.merge(stay, self.site())
 
     def forall(
-        self, extents: Sequence[ir.Value], body: Callable[[Sequence[ir.Value]], object]
+        self,
+        extents: Sequence[ir.Value],
+        body: Callable[[Sequence[ir.Value]], object],
+        independent: bool,
     ) -> None:
         """Run an action as the body of a `Forall`."""
         done: list[Edge] = []
@@ -317,6 +320,7 @@ class Flow(Emitter):
         def run(_: bool) -> list[Edge]:
             head, indices = self.node, tuple(ir.Temp(extent.type) for extent in extents)
             head.iteration, head.targets = (indices, tuple(extents)), [None, None]
+            head.independent = independent
             done.append(Edge(head, 1, dict(self.state), self.not_greatest))
             self.merge([Edge(head, 0, self.state, self.not_greatest | {*indices})], self.site())
             self._iteration_ends.append(ends := [])

@@ -148,7 +148,10 @@ class StaticInitialiser(Machine):
             self.count_steps(1)
 
     def forall(
-        self, extents: Sequence[ir.Value], body: Callable[[Sequence[ir.Value]], object]
+        self,
+        extents: Sequence[ir.Value],
+        body: Callable[[Sequence[ir.Value]], object],
+        independent: bool,
     ) -> None:
         sizes = [max(int(extent.value), 0) for extent in extents if isinstance(extent, ir.Const)]
         self.count_steps(0 if math.prod(sizes) <= MAX_STATIC_STEPS else MAX_STATIC_STEPS)

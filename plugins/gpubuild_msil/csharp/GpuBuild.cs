@@ -157,16 +157,17 @@ namespace GpuBuild
             return Math.Exp(-x * x) / Math.Sqrt(Math.PI) / fraction;
         }
 
-        /// <summary>Runs a body for each index below n. The iterations must be independent, apart from reductions.</summary>
-        public static void ForAll(int n, Action<int> body)
+        /// <summary>Runs a body for each index below n, in parallel if the result is the same.</summary>
+        /// <remarks><c>independent</c> promises that iterations may race, so that nothing is proved or tested.</remarks>
+        public static void ForAll(int n, Action<int> body, bool independent = false)
         {
             for (int i = 0; i < n; i++) body(i);
         }
 
         /// <summary>A parallel loop over two indices, the last fastest.</summary>
-        public static void ForAll(int n, int m, Action<int, int> body) => ForAll(n, i => ForAll(m, j => body(i, j)));
+        public static void ForAll(int n, int m, Action<int, int> body, bool independent = false) => ForAll(n, i => ForAll(m, j => body(i, j)));
 
         /// <summary>A parallel loop over three indices, the last fastest.</summary>
-        public static void ForAll(int n, int m, int l, Action<int, int, int> body) => ForAll(n, m, (i, j) => ForAll(l, k => body(i, j, k)));
+        public static void ForAll(int n, int m, int l, Action<int, int, int> body, bool independent = false) => ForAll(n, m, (i, j) => ForAll(l, k => body(i, j, k)));
     }
 }

@@ -390,6 +390,7 @@ class Call:
         extents = tuple(own_value(out, series.count) for series in iterator.series)
         indices = tuple(ir.Temp(extent.type) for extent in extents)
         head.forall, out.has_forall = (indices, extents), True
+        head.independent = iterator.independent
         out.node.pinned = after.pinned = True
         items = tuple(
             series.item(wrap(out.within(index, 0, max(out.bounds(extent)[1] - 1, 0))))

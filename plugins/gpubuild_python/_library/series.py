@@ -82,6 +82,7 @@ class Forall(Described):
     """A call of `gb.forall`."""
 
     series: tuple[Series, ...]
+    independent: bool
     description = "a `gb.forall` loop"
 
 
@@ -315,7 +316,9 @@ def generated_items(out: Emitter, generator: Generator) -> tuple[Value, ...]:
     )
 
 
-def forall(out: Emitter, *extents: Value) -> Forall:
+def forall(out: Emitter, *extents: Value, independent: Value = False) -> Forall:
+    if known(independent) is None:
+        raise Refusal("`independent` must be known at build time", "Write `True` or `False`.")
     if not 1 <= len(extents) <= 3:
         raise Refusal("`gb.forall` takes one, two or three counts or ranges")
     for extent in extents:
@@ -332,5 +335,6 @@ def forall(out: Emitter, *extents: Value) -> Forall:
         tuple(
             replace(s, count=wrap(s.exact)) if s.exact and s.exact.type is ir.U32 else s
             for s in (series_of(out, whole) for whole in ranges)
-        )
+        ),
+        bool(known(independent)),
     )

@@ -25,6 +25,7 @@ class Node:
     targets: tuple[Node, ...] = ()
     condition: ir.Value | None = None
     forall: tuple[tuple[ir.Temp, ...], tuple[ir.Value, ...]] | None = None
+    independent: bool = False
     location: ir.Location | None = None
     pinned: bool = False
     """It marks the start or the end of a loop, so it stays even if it is empty."""
@@ -217,7 +218,9 @@ class Emitter(ir.Builder):
         for node in pending:
             targets, location = [*map(block_of, node.targets)], node.location or self.location
             if node.forall:
-                blocks[node].terminator = ir.Iterate(*node.forall, targets[0], targets[1], location)
+                blocks[node].terminator = ir.Iterate(
+                    *node.forall, targets[0], targets[1], location, node.independent
+                )
             elif node.condition is not None:
                 blocks[node].terminator = ir.Branch(
                     node.condition, targets[0], targets[1], location

@@ -84,13 +84,13 @@ _STAGE = {
     "dynamic_shared": bool,
     "messages": [{"is_error": bool, "template": str, "types": [_SCALAR], "places": [str]}],
 }
+_PROGRAM = {"buffers": [range(1, 2**40)], "registers": [_Either(int, str)], "steps": list}
 _PLAN = {
     "version": int,
     "returns": _Either(None, _SCALAR, [_SCALAR]),
     "same": [(_SIZE, _SIZE)],
-    "buffers": [range(1, 2**40)],
-    "registers": [_Either(int, str)],
-    "steps": list,
+    **_PROGRAM,
+    "overlapping?": {**_PROGRAM, "in_order": bool},
 }
 _VARIANT = {
     "parameters": [_PARAMETER],

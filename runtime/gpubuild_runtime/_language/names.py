@@ -435,16 +435,20 @@ def bitcast(value: float, kind: type[_Number]) -> _Number:
 
 
 @overload
-def forall(n: _Extent, /) -> Iterator[int]: ...
+def forall(n: _Extent, /, *, independent: bool = False) -> Iterator[int]: ...
 @overload
-def forall(n: _Extent, m: _Extent, /) -> Iterator[tuple[int, int]]: ...
+def forall(
+    n: _Extent, m: _Extent, /, *, independent: bool = False
+) -> Iterator[tuple[int, int]]: ...
 @overload
-def forall(n: _Extent, m: _Extent, k: _Extent, /) -> Iterator[tuple[int, int, int]]: ...
-def forall(*extents: _Extent) -> Iterator[Any]:
-    """A loop over one to three counts or ranges, whose iterations are independent.
+def forall(
+    n: _Extent, m: _Extent, k: _Extent, /, *, independent: bool = False
+) -> Iterator[tuple[int, int, int]]: ...
+def forall(*extents: _Extent, independent: bool = False) -> Iterator[Any]:
+    """A loop over one to three counts or ranges, that runs in parallel if the result is the same.
 
-    They may reduce into variables, and `a[k] += v` is atomic. A kernel with such loops is called
-    without a grid.
+    Iterations may reduce into variables, and `a[k] += v` is atomic. `independent` promises that
+    they may race, so nothing is proved or tested. A kernel with such loops is called with no grid.
     """
     ranges = [extent if isinstance(extent, range) else range(extent) for extent in extents]
     return iter(ranges[0]) if len(ranges) == 1 else itertools.product(*ranges)

@@ -1,4 +1,4 @@
-"""Runs the stages of a kernel that has `forall` loops. docs/forall.md is the format of its plan."""
+"""Runs the plan of a kernel that has `forall` loops. docs/contributing/formats.md describes it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import marshal
 import math
 import operator
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from .._format.manifest import Variant
     from .stage import LoadedStage
 
-VERSION = 2
+VERSION = 3
 
 _Step = Callable[[list[Any], int], int | None]
 """Takes the registers and the stream. A jump gives 2 * depth + 1 to break, or + 2 to continue."""
@@ -40,10 +41,23 @@ class _Buffers:
     """The memory of one thread's runs on one stream, which that stream's order keeps apart."""
 
     def __init__(self, processor: Processor, sizes: Sequence[int]) -> None:
-        self.addresses: list[int] = []
-        for size in sizes:
-            self.addresses.append(address := processor.allocate(size))
-            weakref.finalize(self, processor.free, address).atexit = False
+        self._processor = processor
+        self.addresses = [self._allocate(size)[0] for size in sizes]
+        self._scratch: dict[int, tuple[int, int, Callable[[], Any]]] = {}
+
+    def _allocate(self, size: int) -> tuple[int, Callable[[], Any]]:
+        address = self._processor.allocate(size)
+        free = weakref.finalize(self, self._processor.free, address)
+        free.atexit = False
+        return address, free
+
+    def reserve(self, number: int, size: int) -> int:
+        """The address of a piece of scratch memory, which grows to the largest size asked for."""
+        if number in self._scratch and self._scratch[number][0] < size:
+            self._scratch.pop(number)[2]()
+        if number not in self._scratch:
+            self._scratch[number] = size, *self._allocate(size)
+        return self._scratch[number][1]
 
 
 class Plan:
@@ -95,6 +109,11 @@ class Plan:
             ]
             self._same = {(j, k) for j, k in plan["same"]}
             self._steps = self._sequence(plan["steps"])
+            self._overlapping = None
+            if other := plan.get("overlapping"):
+                self._warns = bool(other["in_order"])
+                other = {**plan, **other, "overlapping": None}
+                self._overlapping = Plan(name, variant, other, processor, stages, failures)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ArtifactError(
                 f"the plan of {name} is damaged ({error!r}): build it again"
@@ -104,14 +123,23 @@ class Plan:
             for j, k in itertools.combinations(self._arrays, 2)
             if parameters[j].written or parameters[k].written
         ]
+        # A pointer's slots do not say how far its array goes, so only `check` can tell for it.
+        self._refused = [
+            pair
+            for pair in self._pairs
+            if not self._overlapping or any(parameters[k].kind != "array" for k in pair)
+        ]
         self._defers = any(stage.defers for stage in stages)
         self.returns = returned is not None
-        self.waits = bool(self._sizes)
+        self.waits: bool = bool(self._sizes or (self._overlapping and self._overlapping.waits))
         """Whether a run does more than queue launches that could be replayed on any stream."""
 
     def check(self, operands: Sequence[Operand | None]) -> None:
-        """Refuse arguments whose overlap would make iterations depend on each other."""
-        for j, k in self._pairs:
+        """Refuse arguments whose overlap would make iterations depend on each other.
+
+        Only plans before version 3 have no steps for such arguments.
+        """
+        for j, k in self._refused:
             a, b = operands[j], operands[k]
             if a is None or b is None or not a.overlaps(b):
                 continue
@@ -121,32 +149,49 @@ class Plan:
                 problem = "are the same array, of which an iteration uses more than its own element"
             else:
                 continue
-            first, second = self._parameters[j], self._parameters[k]
-            raise ArgumentError(
-                f"{self._name}: arguments {first.name!r} and {second.name!r} {problem}, and the "
-                f"kernel writes {first.name if first.written else second.name!r}: pass a copy"
-            )
+            raise ArgumentError(f"{self._about(j, k, problem)}: pass a copy")
+
+    def _about(self, j: int, k: int, problem: str) -> str:
+        first, second = self._parameters[j], self._parameters[k]
+        return (
+            f"{self._name}: arguments {first.name!r} and {second.name!r} {problem}, and the "
+            f"kernel writes {first.name if first.written else second.name!r}"
+        )
 
     def are_apart(self, *values: Any) -> bool:
         """A quick test, on the slots of contiguous arrays, that leaves `check` nothing to do."""
-        for j, k in self._pairs:
+        return not (self._refused and self._overlap(self._refused, values))
+
+    def _overlap(
+        self, pairs: Sequence[tuple[int, int]], values: Sequence[Any]
+    ) -> tuple[int, int] | None:
+        """Two parameters whose arrays overlap, other than as one view where that is allowed."""
+        for j, k in pairs:
             (a, a_shape, a_size), (b, b_shape, b_size) = self._arrays[j], self._arrays[k]
             distance = values[b] - values[a]
-            if (
-                -b_size * math.prod(values[b_shape])
-                < distance
-                < a_size * math.prod(values[a_shape])
-            ):
-                return False
-        return True
+            a_size, b_size = (
+                a_size * math.prod(values[a_shape]),
+                b_size * math.prod(values[b_shape]),
+            )
+            if -b_size < distance < a_size and a_size and b_size:
+                is_one_view = not distance and values[a_shape] == values[b_shape]
+                if not (is_one_view and (j, k) in self._same):
+                    return j, k
+        return None
 
     def run(self, stream: int, *values: Any) -> Any:
         """Queue the stages, waiting only where a value is needed, and give the kernel's result.
 
         If any stage `defers`, the last value is the address of the report buffer that they share.
         """
-        own = self._origin - 1
-        registers = [*values[:own], *self._given, *self._buffers(stream), *self._initial]
+        if self._overlapping and (pair := self._overlap(self._pairs, values)):
+            if self._warns:
+                about = self._about(*pair, "overlap")
+                message = f"{about}, so it runs in order: pass a copy to run it in parallel"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+            return self._overlapping.run(stream, *values)
+        own, buffers = self._origin - 1, self._buffers(stream).addresses if self._sizes else ()
+        registers = [*values[:own], *self._given, *buffers, *self._initial]
         registers.append(values[-1] if len(values) > own else 0)
         for k, rounded in self._narrow:
             registers[k] = rounded(registers[k])
@@ -160,15 +205,13 @@ class Plan:
         pairs = zip(self._results, registers[self._reports + 1 :], strict=True)
         return tuple(scalar.dtype.type(value) for scalar, value in pairs)
 
-    def _buffers(self, stream: int) -> list[int]:
-        if not self._sizes:
-            return []
+    def _buffers(self, stream: int) -> _Buffers:
         kept: dict[int, _Buffers] = vars(self._local).setdefault("buffers", {})
         if stream not in kept:
             if len(kept) >= _KEPT_STREAMS:
                 kept.clear()
             kept[stream] = _Buffers(self._processor, self._sizes)
-        return kept[stream].addresses
+        return kept[stream]
 
     def _registers(self, numbers: Sequence[int]) -> Sequence[int]:
         if not all(isinstance(number, int) and 0 <= number < self._count for number in numbers):
@@ -208,6 +251,13 @@ class Plan:
                     registers[size], registers[count] = best
 
                 return tell
+            case ["reserve", target, int(piece), size]:
+                self._registers([target, size])
+
+                def reserve(registers: list[Any], stream: int) -> None:
+                    registers[target] = self._buffers(stream).reserve(piece, registers[size])
+
+                return reserve
             case ["fetch", buffer, *fields]:
                 return self._fetcher(buffer, fields)
             case ["if", condition, first, second]:
