@@ -20,6 +20,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.plugin import Diagnostic, Target
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import clone
+from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
 from gpubuild.transforms.variables import lift_writes, narrow_variables
 from gpubuild_runtime._launch.plan import VERSION
 
@@ -29,6 +30,14 @@ from .nests import in_order, ordinary
 from .plan.buffers import with_buffers
 from .plan.outlining import UnpassablePointer
 from .plan.planning import Planner
+
+_PREPARATION: Passes = {
+    "simplify": simplify,
+    "lift writes": on_body(lambda body: lift_writes(clone(body, {}))),
+    "split live ranges": ir.split_variables,
+    "narrow variables": on_body(narrow_variables),
+    "simplify again": simplify,
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +53,7 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
     """Lower a verified kernel that holds a `Forall` or has results."""
     if errors := tuple(dict.fromkeys(_errors(kernel))):
         return Lowered((), None, errors)
-    kernel = simplify(kernel)
-    kernel = ir.split_variables(replace(kernel, body=lift_writes(clone(kernel.body, {}))))
-    kernel = simplify(replace(kernel, body=narrow_variables(kernel.body)))
+    kernel = run_passes(kernel, _PREPARATION)
     try:
         main = _lower(kernel, target)
     except UnpassablePointer as problem:
@@ -63,22 +70,29 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
     arrays = [p.name for p in kernel.parameters if p.kind == "array"]
     if len(arrays) < 2 or ir.written_parameters(kernel).isdisjoint(arrays):
         return replace(main, plan=plan)
-    other = _for_overlaps(kernel, target, len(main.stages))
+    other = _for_overlaps(kernel, target, main)
     return Lowered(main.stages + other.stages, plan | {"overlapping": other.plan}, main.diagnostics)
 
 
-def _for_overlaps(kernel: ir.Kernel, target: Target, first: int) -> Lowered:
+def _for_overlaps(kernel: ir.Kernel, target: Target, main: Lowered) -> Lowered:
     """The plan for arguments that overlap, in which only promised loops are parallel."""
+
+    def in_order_unless_promised(loop: ir.Statement) -> ir.Body:
+        if not isinstance(loop, ir.Forall) or loop.independent:
+            return (loop,)
+        builder = ir.Builder(loop.location)
+        with builder.forall(ir.const(ir.I32, 0)):  # It keeps the code around it on the host.
+            pass
+        return ordinary(loop) + builder.finish()
+
     loops = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)]
-    made = None
-    if any(loop.independent for loop in loops):
-        body = ir.rewrite(
-            kernel.body,
-            lambda s: ordinary(s) if isinstance(s, ir.Forall) and not s.independent else (s,),
-        )
+    made = _in_one_thread(kernel, target, first := len(main.stages))
+    # One stage is the least to compile, unless it would ask more of the backend than the others do.
+    needs = {need for stage in main.stages for need in ir.needs(stage)}
+    if any(loop.independent for loop in loops) or not needs.issuperset(ir.needs(made.stages[0])):
         with suppress(UnpassablePointer):
+            body = ir.rewrite(kernel.body, in_order_unless_promised)
             made = _lower(replace(kernel, body=body), target, first)
-    made = made or _in_one_thread(kernel, target, first)
     plan = {key: made.plan[key] for key in ("buffers", "registers", "steps")}
     return replace(made, plan=plan | {"in_order": not all(loop.independent for loop in loops)})
 
@@ -95,7 +109,8 @@ def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
         if len(with_buffers(kernel, private)[1]) == len(buffers):
             break
     loops = {k: replace(v, is_minor=v.is_minor or first > 0) for k, v in analysis.loops.items()}
-    planner = Planner(replace(extended, body=analysis.body), loops, analysis.tests, memory, target)
+    analysed = traced("parallelise", replace(extended, body=analysis.body))
+    planner = Planner(analysed, loops, analysis.tests, memory, target)
     stages, steps = planner.finish(kernel.slots, buffers, first)
     return Lowered(stages, {"same": memory.same, **steps}, tuple(analysis.warnings))
 

@@ -252,7 +252,9 @@ def _load(plan, launches):
     def bind(grid, block, shared_bytes):
         return lambda stream, *values: launches.append((grid, *values))
 
-    stage = SimpleNamespace(stage=SimpleNamespace(block=(32, 1, 1)), bind=bind, defers=False)
+    stage = SimpleNamespace(
+        stage=SimpleNamespace(block=(32, 1, 1)), max_threads=32, bind=bind, defers=False
+    )
     variant = Variant((Parameter("n", ir.I32, "value"),), ir.I32, ())
     return Plan("example", variant, plan, gb.device("cpu")._processor, [stage])
 

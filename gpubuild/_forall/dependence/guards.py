@@ -61,17 +61,12 @@ def offsets_test(
         last = builder.convert(builder.apply("sub", length, 1), ir.scalar_type(at))
         exists = builder.apply("and", builder.apply("ge", at, 0), builder.apply("lt", at, last))
         with builder.when(exists):
-            start, end = (
-                builder.convert(builder.load(ir.Address(base, k)), ir.I64)
-                for k in (at, builder.apply("add_nowrap", at, 1))
-            )
-            # A wider offset than the kernel's indices might wrap when it is converted.
-            most = ir.scalar_type(length).maximum
-            ordered = builder.apply("le", start, end)
-            fits = builder.apply(
-                "and", builder.apply("ge", start, 0), builder.apply("le", end, most)
-            )
-            raise_flag(builder, found, builder.apply("not", builder.apply("and", ordered, fits)))
+            after = builder.apply("add_nowrap", at, 1)
+            start, end = (builder.load(ir.Address(base, k)) for k in (at, after))
+            # An offset that is wider than the kernel's indices might wrap when it is converted.
+            most = min(ir.scalar_type(value).maximum for value in (length, end))
+            for test in (("lt", start, 0), ("gt", start, end), ("gt", end, most)):
+                raise_flag(builder, found, builder.apply(*test))
         with builder.otherwise():
             raise_flag(builder, found, ir.TRUE)
     return fresh(replace(loop, body=builder.finish()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import marshal
 import math
@@ -109,11 +110,9 @@ class Plan:
             ]
             self._same = {(j, k) for j, k in plan["same"]}
             self._steps = self._sequence(plan["steps"])
-            self._overlapping = None
-            if other := plan.get("overlapping"):
-                self._warns = bool(other["in_order"])
-                other = {**plan, **other, "overlapping": None}
-                self._overlapping = Plan(name, variant, other, processor, stages, failures)
+            self._other = other = plan.get("overlapping") or {}
+            self.waits = bool(self._sizes or (other and other["buffers"]))
+            """Whether a run does more than queue launches that could be replayed on any stream."""
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ArtifactError(
                 f"the plan of {name} is damaged ({error!r}): build it again"
@@ -127,12 +126,15 @@ class Plan:
         self._refused = [
             pair
             for pair in self._pairs
-            if not self._overlapping or any(parameters[k].kind != "array" for k in pair)
+            if not other or any(parameters[k].kind != "array" for k in pair)
         ]
         self._defers = any(stage.defers for stage in stages)
         self.returns = returned is not None
-        self.waits: bool = bool(self._sizes or (self._overlapping and self._overlapping.waits))
-        """Whether a run does more than queue launches that could be replayed on any stream."""
+        self._overlapping = functools.cache(
+            lambda: Plan(
+                name, variant, {**plan, **other, "overlapping": None}, processor, stages, failures
+            )
+        )
 
     def check(self, operands: Sequence[Operand | None]) -> None:
         """Refuse arguments whose overlap would make iterations depend on each other.
@@ -184,12 +186,12 @@ class Plan:
 
         If any stage `defers`, the last value is the address of the report buffer that they share.
         """
-        if self._overlapping and (pair := self._overlap(self._pairs, values)):
-            if self._warns:
+        if self._other and (pair := self._overlap(self._pairs, values)):
+            if self._other["in_order"]:
                 about = self._about(*pair, "overlap")
                 message = f"{about}, so it runs in order: pass a copy to run it in parallel"
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
-            return self._overlapping.run(stream, *values)
+            return self._overlapping().run(stream, *values)
         own, buffers = self._origin - 1, self._buffers(stream).addresses if self._sizes else ()
         registers = [*values[:own], *self._given, *buffers, *self._initial]
         registers.append(values[-1] if len(values) > own else 0)
@@ -289,6 +291,7 @@ class Plan:
 
     def _launcher(self, stage: LoadedStage, grid: Sequence[int], arguments: Sequence[int]) -> _Step:
         (x, y, z, *threads), fixed = grid, stage.stage.block or (1, 1, 1)
+        _ = stage.max_threads  # This loads it, so that no run stops halfway for that.
         most_x, most_y, most_z = limits = self._processor.limits.grid
         arguments = [*arguments, *[self._reports] * stage.defers]
         origin = slice(self._origin, self._origin + 3)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from .._device.device import Device
 from .._errors import LaunchError
 from .._format.manifest import Stage
 from .._loading.bundle import Bundle
-from ..driver import Dim3, Launch
+from ..driver import Dim3, Executable, Launch
 from .reporting import reporting
 
 _REMEMBERED_SHAPES = 256
@@ -30,11 +32,22 @@ class LoadedStage:
         self.stage, self._failures = stage, device._failures
         self.defers = defers and bool(stage.messages)
         self._name, self._processor = bundle.entry.name, processor
-        self._executable = processor.load(bundle.program(stage, backend))
+        self._program = bundle.program(stage, backend)
         self._bound: dict[tuple[Dim3, Dim3, int], Launch] = {}
-        most = processor.limits.threads_per_block
-        self.max_threads = min(self._executable.max_threads or most, most)
-        self.sized_slots = self._executable.sized_slots
+
+    @cached_property
+    def _executable(self) -> Executable:
+        """Loaded when first asked for, since a plan's stages for overlaps seldom run."""
+        return self._processor.load(self._program)
+
+    @cached_property
+    def max_threads(self) -> int:
+        most = self._processor.limits.threads_per_block
+        return min(self._executable.max_threads or most, most)
+
+    @property
+    def sized_slots(self) -> Sequence[int]:
+        return self._executable.sized_slots
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
         """The function that queues a launch of this shape."""
