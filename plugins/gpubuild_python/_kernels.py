@@ -143,6 +143,7 @@ class KernelTranslator:
         for _ in range(MAX_ATTEMPTS):
             findings.settled = True
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
+            out.is_exact, out.is_generic = self._kernel.exact, bool(bindings)
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
             parameters = self._parameters(out, bindings, parameters)
             arguments = self._arguments(out, parameters, bindings)

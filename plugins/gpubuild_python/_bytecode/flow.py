@@ -35,7 +35,7 @@ class Block:
     live: frozenset[str] = frozenset()
     """The locals whose values on entry may be read."""
     failure: Block | None = None
-    """If this is where an `assert` fails, the block that makes its message."""
+    """If this is a `raise`, or is where an `assert` fails, the block that makes its message."""
     is_tested: bool = False
     """For such a block: whether the `assert` has a condition, unlike `assert False`."""
 
@@ -51,6 +51,8 @@ class Loop:
     header: Block
     body: list[Region] = field(default_factory=list)
     assigned: frozenset[str] = frozenset()
+    collects: bool = False
+    """Whether it is one of a list comprehension's."""
 
 
 Region: TypeAlias = Block | Loop
@@ -201,7 +203,7 @@ def _find_live_locals(blocks: list[Block]) -> None:
     for block in blocks:
         read: set[str] = set()
         for instruction in reversed(block.instructions):
-            if instruction.operation == "load":
+            if instruction.operation in ("load", "save"):
                 read.add(instruction.argument)
             elif instruction.operation == "store":
                 read.discard(instruction.argument)
@@ -227,8 +229,28 @@ def _find_failures(blocks: list[Block]) -> None:
                 for other in blocks
                 for one in other.instructions
             )
+        elif (last := block.instructions[-1]).operation == "raise" and last.pops == 1:
+            if all(one.span.is_within(last.span) for one in block.instructions):
+                block.failure = block
         elif len(block.successors) == 1 and all(i.operation == "pop" for i in block.instructions):
             block.failure = block.successors[0].failure  # A chained comparison tidies the stack.
+
+
+def _collects(body: Sequence[Block]) -> bool:
+    """Whether a loop adds to a list that was started before it."""
+    depth = 0
+    for one in sorted((i for b in body for i in b.instructions), key=lambda i: i.index):
+        depth += one.operation == "list" and one.pops == 0 and _starts_comprehension(one)
+        depth -= one.operation == "collect"
+    return depth < 0
+
+
+def _starts_comprehension(start: Instruction) -> bool:
+    following = start.successors[0]
+    return following.operation == "swap" and following.successors[0].operation in (
+        "next",
+        "iterate",
+    )
 
 
 def _nest(blocks: list[Block], loops: Sequence[LoopLines]) -> list[Region]:
@@ -273,7 +295,7 @@ def _nest(blocks: list[Block], loops: Sequence[LoopLines]) -> list[Region]:
                 taken |= inside
                 body = sorted(inside & here, key=rank.__getitem__)
                 assigned = frozenset().union(*map(_stores, (block, *body)))
-                regions.append(Loop(block, arrange(body), assigned))
+                regions.append(Loop(block, arrange(body), assigned, _collects(body)))
             else:
                 regions.append(block)
         return regions

@@ -5,6 +5,7 @@ No other file knows an opcode or a Python version.
 | Operation | Stack | Argument |
 |---|---|---|
 | const, load, global | → value | the value, or the name |
+| save | → a local's value, which a comprehension is about to hide, or `UNSET` | the name |
 | store, pop | value → | the name |
 | cell | → the named variable, to be closed over | the name |
 | copy, swap | as in CPython | the depth |
@@ -13,7 +14,8 @@ No other file knows an opcode or a Python version.
 | subscript, set_subscript | [value] owner index → [value] | whether it is that of `+=` |
 | tuple, list, slice, join | items → value | |
 | dict | keys and values in turn, or values and then keys → dict | whether it is the latter |
-| append, extend, freeze | builds a tuple by way of a list | |
+| append, extend, freeze | builds a list, or a tuple by way of one | |
+| collect | item → ; a comprehension adds it to a list that is deeper down | the depth |
 | unpack | sequence → items, the first on top | (count before a star, count after or None) |
 | call | function, NULL in either order, arguments → result | the keywords |
 | spread_call | function, NULL, a tuple → result | |
@@ -46,6 +48,9 @@ NEWEST = (3, 14)
 NULL = object()
 """What CPython pushes beside a function that is not a method."""
 
+UNSET = object()
+"""What `save` gives for a local that has no value. Storing it unsets the local."""
+
 
 class Span(NamedTuple):
     """Where an instruction came from. Columns count bytes of UTF-8, from 0."""
@@ -75,8 +80,8 @@ class Instruction:
 _Step = tuple[str, Any, int, int]
 
 COMPREHENSION = (
-    "a kernel cannot use a comprehension",
-    "Write a `for` loop, or give a generator expression to `sum`, `min`, `max` or `tuple`.",
+    "a kernel cannot use a dict or set comprehension",
+    "Make it a list comprehension, or write a `for` loop.",
 )
 _GLOBAL = (
     "a kernel cannot assign a global variable",
@@ -88,8 +93,8 @@ _DOUBLE_STAR = "a kernel cannot unpack with `**`", "Name each argument."
 _WITH = "a kernel cannot use `with`", "Write the body without it."
 _PATTERN = "a kernel cannot match a dict", "Match a record, as in `case Point(x=0)`, or a tuple."
 _TRY = (
-    "a kernel cannot use `try`, because nothing in a kernel raises an exception",
-    "Test for the condition with `if`. Use `assert` to report it from a checked build.",
+    "a kernel cannot use `try`, because a failure ends the launch",
+    "Test for the condition with `if`.",
 )
 _REFUSED = {
     **dict.fromkeys(("STORE_GLOBAL", "DELETE_GLOBAL"), _GLOBAL),
@@ -97,13 +102,13 @@ _REFUSED = {
     "MATCH_MAPPING": _PATTERN,
     **dict.fromkeys(("DICT_MERGE", "DICT_UPDATE"), _DOUBLE_STAR),
     "IMPORT_NAME": _IMPORT,
-    "LOAD_FAST_AND_CLEAR": COMPREHENSION,
+    "MAP_ADD": COMPREHENSION,
     "BUILD_SET": ("a kernel cannot make a set", "Use a tuple."),
     "LOAD_BUILD_CLASS": ("a kernel cannot define a class", "Move it to the top of the module."),
 }
 _UNKNOWN = "a kernel cannot use this part of Python", "Write it with simpler statements."
 # These only ever follow an instruction that has been refused.
-_AFTER_REFUSAL = {"IMPORT_FROM", "MAP_ADD", "SET_ADD", "SET_UPDATE"}
+_AFTER_REFUSAL = {"IMPORT_FROM", "SET_ADD", "SET_UPDATE"}
 
 _IGNORED = {
     *("RESUME", "PRECALL", "EXTENDED_ARG", "TO_BOOL", "NOT_TAKEN", "MAKE_CELL", "COPY_FREE_VARS"),
@@ -227,6 +232,10 @@ def _steps(raw: list[dis.Instruction], at: int, code: CodeType) -> Iterator[_Ste
             yield from (("slice", None, 2, 1), _PLAIN["STORE_SUBSCR"])
         case "LIST_APPEND" | "LIST_EXTEND" if number == 1:
             yield name.removeprefix("LIST_").lower(), None, 2, 1
+        case "LIST_APPEND":
+            yield "collect", number, 1, 0
+        case "LOAD_FAST_AND_CLEAR":
+            yield "save", value, 0, 1
         case "UNPACK_SEQUENCE":
             yield "unpack", (number, None), 1, number
         case "UNPACK_EX":
@@ -252,9 +261,9 @@ def _steps(raw: list[dis.Instruction], at: int, code: CodeType) -> Iterator[_Ste
         case "RAISE_VARARGS":
             yield "raise", None, number, 0
         case _:
-            reason = None if name in _AFTER_REFUSAL or name == "LIST_APPEND" else _UNKNOWN
+            reason = None if name in _AFTER_REFUSAL else _UNKNOWN
             effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
-            pushes = 0 if name.startswith(("STORE", "DELETE")) or reason is None else 1
+            pushes = 0 if name.startswith(("STORE", "DELETE", "MAP_ADD")) or reason is None else 1
             pushes = max(pushes, effect)
             yield "refuse", _REFUSED.get(name, reason), pushes - effect, pushes
 

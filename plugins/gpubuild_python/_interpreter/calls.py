@@ -6,6 +6,7 @@ import enum
 import functools
 import inspect
 import math
+import sys
 import typing
 from collections.abc import Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
@@ -53,6 +54,10 @@ def call(
         callee.__module__ in OWN_MODULES or not is_library(callee.__module__)
     ):
         return out.inline(callee, *arguments, **keywords)
+    if wrapped := _unwrapped(callee):
+        return call(out, wrapped, arguments, keywords)
+    if isinstance(callee, gb.PythonKernel):
+        return _call_kernel(out, callee, arguments, keywords)
     if is_record_class(callee):
         return _construct(out, callee, arguments, keywords)
     if isinstance(callee, typing.NewType):
@@ -69,6 +74,31 @@ def call(
     if method := special_method(callee, "__call__") or _own_call(callee):
         return out.inline(method, callee, *arguments, **keywords)
     raise _not_callable(callee)
+
+
+def _unwrapped(callee: Value) -> Value:
+    """The plain function under `numba.njit` or `functools.cache`, which change no result."""
+    package = type(callee).__module__.partition(".")[0]
+    is_wrapper = package == "numba" or isinstance(callee, functools._lru_cache_wrapper)
+    return (
+        is_wrapper and hasattr(callee, "__wrapped__") and read("attribute", callee, "__wrapped__")
+    )
+
+
+def _call_kernel(
+    out: Emitter, kernel: gb.PythonKernel, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    """A kernel of `forall` loops is sequential code, so calling it is calling its function."""
+    options, positions = read("attribute", kernel, "options"), len(out.positions)
+    if options["index"] != out.integer.value or options["exact"] > out.is_exact:
+        raise Refusal(
+            "the kernel that is called has other options than this one",
+            "Give both the same `index` and `exact`.",
+        )
+    result = out.inline(read("attribute", kernel, "function"), *arguments, **keywords)
+    if len(out.positions) > positions:
+        raise _not_callable(kernel)
+    return result
 
 
 def _own_call(callee: Value) -> FunctionType | None:
@@ -89,6 +119,8 @@ def _name(callee: Any) -> str:
         return f"gb.{own}"
     owner = type(getattr(callee, "__self__", None)).__module__
     module = getattr(callee, "__module__", None) or owner
+    if isinstance(callee, np.ufunc) and getattr(np, name, None) is not callee:
+        return f"scipy.special.{name}" if hasattr(sys.modules.get("scipy.special"), name) else name
     if isinstance(callee, np.ufunc) or module.startswith("numpy"):
         return ".".join(("np", *[p for p in module.split(".") if p in ("random", "linalg")], name))
     is_plain = module == "builtins" or callee is open or not is_library(module)
@@ -182,7 +214,7 @@ def _construct(
 def _not_callable(callee: Value) -> Refusal:
     if isinstance(callee, gb.Kernel):
         return Refusal(
-            "a kernel cannot call another kernel",
+            "a kernel cannot call one that is launched with a grid, or is in another language",
             "Put the shared code in a plain function, without `@gb.kernel`, and call it from both.",
         )
     if not callable(callee):
@@ -191,7 +223,7 @@ def _not_callable(callee: Value) -> Refusal:
         return complex_refusal()
     name = _name(callee)
     remedy = "A kernel can call your own plain functions, `math`, NumPy's ufuncs and `gb`."
-    if name.removeprefix("np.").removesuffix("_like") in _MAKERS.split() or callee is list:
+    if name.removeprefix("np.").removesuffix("_like") in _MAKERS.split():
         remedy = (
             "For a thread's own array use `gb.local(type, shape)`, and for a block's "
             "`gb.shared(type, shape)`. Pass larger ones as arguments."

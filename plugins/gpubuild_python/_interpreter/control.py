@@ -17,8 +17,8 @@ from gpubuild import ir
 from .._bytecode.flow import Block, Loop, Region
 from .._bytecode.instructions import Instruction
 from .._library.annotations import conform
-from .._library.series import Counter, Forall, Series
-from .._library.text import failure_message
+from .._library.series import Counter, Forall, Series, all_items
+from .._library.text import failure_message, raise_message
 from .._values.emitter import Node
 from .._values.joins import Join, assign, fits, read
 from .._values.kinds import (
@@ -27,13 +27,14 @@ from .._values.kinds import (
     Fold,
     Maybe,
     Number,
+    Raised,
     Refusal,
     Value,
     items_of,
     usable,
 )
 from .._values.numbers import is_numeric, known, own_value, truth, wrap
-from .frame import Frame, Variables, detached
+from .frame import IS_SET, Frame, Variables, detached
 
 _STEPS_OF_A_CALL = 12
 _FOLDED = "the result"
@@ -201,7 +202,7 @@ class Call:
         except Refusal as refusal:
             out.refuse(refusal)
         for failing, passing in ((no, yes), (yes, no)):
-            if failing.failure and (failing.failure.is_tested or out.checked):
+            if failing.failure and self._is_check(failing.failure, condition):
                 if out.checked:
                     holds = condition if failing is no else out.apply("not", condition)
                     self._check(holds, failing.failure, value)
@@ -211,6 +212,13 @@ class Call:
         for target, node, way in zip((yes, no), out.fork(condition), (True, False), strict=True):
             self._take(target, node, value, way)
         return None
+
+    def _is_check(self, failure: Block, condition: ir.Value) -> bool:
+        """Whether a branch to a failure can be one statement, which leaves control flow alone."""
+        if failure.is_tested:
+            return True
+        is_assert = failure.instructions[0].operation == "assertion"
+        return not isinstance(condition, ir.Const) and (self._out.checked or not is_assert)
 
     def _take(self, target: Block, node: Node | None, tested: Value, holds: bool) -> None:
         """Go one way from a branch, which may show whether something is None."""
@@ -241,13 +249,13 @@ class Call:
         frame.stack, frame.variables = [], dict(frame.variables)
         out.must_not_branch = True
         with out.collect() as statements:
-            message = None
-            if failure.instructions[-1].operation == "raise" and len(failure.instructions) > 2:
+            raised = None
+            if failure.instructions[-1].operation == "raise":
                 for instruction in failure.instructions[:-1]:
                     frame.execute(instruction)
-                message = frame.stack.pop()
+                raised = frame.stack.pop()
             self._fail(
-                failure, compared[1:] if compared and compared[0] is tested else None, message
+                failure, compared[1:] if compared and compared[0] is tested else None, raised
             )
         out.must_not_branch = False
         frame.stack, frame.variables = saved
@@ -256,39 +264,34 @@ class Call:
         else:
             out.emit(ir.If(holds, (), tuple(statements), out.location))
 
-    def _fail(self, failure: Block, comparison: Value, message: Value) -> None:
-        out, span = self._out, failure.instructions[0].span
-        self.frame.locate(span)
-        condition = self.frame.function.body.assertion(span.line)
+    def _fail(self, block: Block, comparison: Value, raised: Value) -> None:
+        out, first = self._out, block.instructions[0]
+        is_assert = first.operation == "assertion"
+        self.frame.locate((first if is_assert else block.instructions[-1]).span)
         try:
-            text = failure_message(
-                out, condition, comparison, None if message is POISON else usable(message)
-            )
+            message = usable(raised.message) if isinstance(raised, Raised) else None
+            if is_assert:
+                condition = self.frame.function.body.assertion(first.span.line)
+                text = failure_message(out, condition, comparison, message)
+            else:
+                name = getattr(raised, "name", getattr(raised, "__name__", "an exception"))
+                text = raise_message(out, name, message)
             out.check(ir.FALSE, text.template, *text.values)
         except Refusal as refusal:
             out.refuse(refusal)
 
     def _raise(self, block: Block) -> None:
-        out, last = self._out, block.instructions[-1]
-        if block.failure is None:
-            self.frame.locate(last.span)
-            out.refuse(
-                Refusal(
-                    "a kernel cannot raise an exception",
-                    "Use `assert`, which a checked build reports as `gb.KernelError`.",
-                )
-            )
-            self._return(last, POISON)
-            return
+        out, count = self._out, block.instructions[-1].pops
         if out.checked:
-            self._fail(block, None, self.frame.stack.pop() if len(block.instructions) > 2 else None)
-        # CPython has dropped whatever follows an `assert False`.
+            self._fail(block, None, self.frame.stack[-count] if count else None)
         out.ends_early.append(out.node)
 
     def _loop(self, loop: Loop) -> None:
         out, frame, first = self._out, self.frame, loop.header.instructions[0]
         frame.locate(first.span)
         iterator = frame.stack[-1] if first.operation == "next" else None
+        if loop.collects and iterator is not POISON:
+            iterator = self._unrollable(iterator)
         source, frozen = iterator.source if isinstance(iterator, Counter) else iterator, out.frozen
         out.frozen += source.copied if isinstance(source, Series) else ()
         if isinstance(iterator, Series):
@@ -297,16 +300,35 @@ class Call:
             self._repeat(loop, iterator)
         out.frozen = frozen
 
+    def _unrollable(self, iterator: Value) -> Value:
+        """What a list comprehension runs over, whose items decide the list's length."""
+        out, stack = self._out, self.frame.stack
+        try:
+            items = all_items(out, iterator.source if isinstance(iterator, Counter) else iterator)
+            if items is None:
+                raise Refusal(
+                    "the length of this list is not known at build time",
+                    "Leave out the brackets, to give `sum`, `min` or `max` a generator expression. "
+                    "Or write a `for` loop.",
+                )
+        except Refusal as refusal:
+            out.refuse(refusal)
+            items = (POISON,)
+        stack[-1] = Series(len(items), lambda k: items[int(known(k) or 0)], is_unrolled=True)
+        return stack[-1]
+
     def _repeat(self, loop: Loop, iterator: Value) -> None:
         out, frame, header = self._out, self.frame, loop.header
         first = header.instructions[0]
         site = frame.site, first.index
+        unset = [name for name in loop.assigned if frame.variables.get(name + IS_SET) is False]
+        unset = sorted(unset) if isinstance(iterator, Forall) else []
         forms = self._enter_loop(loop, site)
         outer, self._homes = self._homes, self._homes | forms
         head, current, exhausted = out.go_on(pinned=True), None, None
         head.location = location = out.location
         if first.operation == "next":
-            current, exhausted = self._next(iterator, header.successors[0])
+            current, exhausted = self._next(iterator, header.successors[0], unset)
         else:
             self._block(header)
         self._visit(loop.body)
@@ -335,7 +357,7 @@ class Call:
                 continue
             samples = out.findings.samples.get((site, key), [])
             form = value
-            if samples or key in loop.assigned or key == _FOLDED:
+            if samples or str(key).removesuffix(IS_SET) in loop.assigned or key == _FOLDED:
                 form = Join(out, _name(key)).form([value, *samples], self._homes.get(key), True)
                 self._assign(form, value)
             forms[key] = form
@@ -365,8 +387,13 @@ class Call:
             else:
                 out.findings.add((site, key), value)
 
-    def _next(self, iterator: Value, body: Block) -> tuple[ir.Value | None, _Edge]:
-        """Write the head of a `for` loop, and give its counter's value and its way out."""
+    def _next(
+        self, iterator: Value, body: Block, unset: Sequence[str]
+    ) -> tuple[ir.Value | None, _Edge]:
+        """Write the head of a `for` loop, and give its counter's value and its way out.
+
+        Each iteration starts without the locals `unset`.
+        """
         out, frame, current = self._out, self.frame, None
         if isinstance(iterator, Counter):
             current = out.read(iterator.variable)
@@ -382,8 +409,10 @@ class Call:
                 item = self._forall(iterator, head, after)
         except Refusal as refusal:
             out.refuse(refusal)
+        exhausted = _Edge(after, frame.stack[:-1], dict(frame.variables))
+        frame.unset(unset)
         self._go(body, None, item)
-        return current, _Edge(after, frame.stack[:-1], dict(frame.variables))
+        return current, exhausted
 
     def _forall(self, iterator: Forall, head: Node, after: Node) -> Value:
         out = self._out
@@ -419,7 +448,7 @@ class Call:
 
 
 def _is_live(key: Hashable, live: Container[str]) -> bool:
-    return not isinstance(key, str) or key in live or key == _FOLDED
+    return not isinstance(key, str) or key.removesuffix(IS_SET) in live or key == _FOLDED
 
 
 def _name(key: Any) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from .._library.arrays import set_attribute, set_subscript, subscript
 from .._library.attributes import attribute
 from .._library.comparisons import compare
+from .._library.dicts import look_up
 from .._library.introspection import match_class
 from .._library.operators import unary, written_binary
 from .._library.series import all_items, generated_items, iterate, series_of
@@ -15,9 +16,12 @@ from .._library.text import concatenate, text_of
 from .._values.emitter import Emitter
 from .._values.kinds import (
     POISON,
+    Choice,
+    Dict,
     Generator,
-    Literal,
+    List,
     Maybe,
+    Number,
     Refusal,
     Unusable,
     Value,
@@ -35,33 +39,20 @@ def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     return result
 
 
-def _list(out: Emitter, items: tuple[Value, ...]) -> Literal:
-    refusal = Refusal(
-        "a kernel cannot make a list",
-        "Use a tuple for values that stay as they are, or `gb.local(type, size)` for an array.",
-        out.location,
-    )
-    return Literal(refusal, items)
-
-
-def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Literal:
-    if has_tuple_of_keys:
-        items = tuple(each for pair in zip(items[-1], items[:-1], strict=True) for each in pair)
-    remedy = "Use a NamedTuple for named values, or an array for a table."
-    return Literal(Refusal("a kernel cannot make a dict", remedy, out.location), items, True)
+def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Dict:
+    keys, values = (items[-1], items[:-1]) if has_tuple_of_keys else (items[::2], items[1::2])
+    if any(isinstance(key, Number | Choice) for key in keys):
+        raise Refusal("the keys of a dict must be known at build time", "Use an array for a table.")
+    return Dict(tuple(dict(zip(keys, values, strict=True)).items()))
 
 
 def passed(value: Value) -> Value:
-    """An argument. A list that is written in the call is as good as a tuple."""
-    if isinstance(value, Literal) and not value.is_dict:
-        return value.items
+    """An argument."""
     return value if isinstance(value, Maybe) else usable(value)
 
 
 def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
     """The items of something that follows a star, or is unpacked."""
-    if isinstance(value, Literal) and not value.is_dict:
-        return value.items
     if isinstance(value, Generator):
         return generated_items(out, value)
     if (items := iterated_items(value)) is not None:
@@ -90,16 +81,14 @@ def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[V
         )
     if after is not None:
         end = len(items) - after
-        items = (*items[:before], items[before:end], *items[end:])
+        items = (*items[:before], List(items[before:end]), *items[end:])
     return list(reversed(items))
 
 
-def _extend(out: Emitter, _: None, started: Literal, more: Value) -> Literal:
-    return Literal(started.refusal, (*started.items, *spread(out, more)))
-
-
-def _append(out: Emitter, _: None, started: Literal, item: Value) -> Literal:
-    return Literal(started.refusal, (*started.items, usable(item)))
+def _subscript(out: Emitter, _: None, owner: Value, index: Value) -> Value:
+    return (
+        look_up(out, owner, index) if isinstance(owner, Dict) else subscript(out, owner, index)[0]
+    )
 
 
 def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
@@ -113,19 +102,19 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "unary": unary,
     "compare": _compare,
     "attribute": lambda out, name, owner: attribute(out, owner, name),
-    "subscript": lambda out, _, owner, index: subscript(out, owner, index)[0],
+    "subscript": _subscript,
     "set_attribute": set_attribute,
     "set_subscript": lambda out, _, *operands: set_subscript(out, *operands),
     "tuple": lambda out, _, *items: items,
-    "list": lambda out, _, *items: _list(out, items),
+    "list": lambda out, _, *items: List(items),
     "dict": _dict,
     "slice": lambda out, _, *bounds: slice(*bounds),
     "format": lambda out, conversion, value, form="": text_of(out, value, form, conversion),
     "join": lambda out, _, *parts: concatenate(text_of(out, part) for part in parts),
     "iterate": lambda out, _, iterable: iterate(out, iterable),
-    "append": _append,
-    "extend": _extend,
-    "freeze": lambda out, _, started: started.items,
+    "append": lambda out, _, started, item: List((*started, usable(item))),
+    "extend": lambda out, _, started, more: List((*started, *spread(out, more))),
+    "freeze": lambda out, _, started: tuple(started),
     "is_sequence": lambda out, _, subject: items_of(subject) is not None,
     "length": lambda out, _, subject: len(items_of(subject) or ()),
     "match_class": match_class,
@@ -136,7 +125,7 @@ TAKE_POISON = frozenset({"store", "refuse", "function", "equip"})
 """The operations that have work to do even if an operand has been refused."""
 
 TAKE_UNUSABLE = TAKE_POISON | {"append", "extend", "freeze", "unpack", "call", "spread_call"}
-"""The operations that can be given a list, or a value that differs by path."""
+"""The operations that can be given a value that differs by path."""
 
 TAKE_MAYBE = TAKE_UNUSABLE | {"compare", "unary", "tuple", "match_class"}
 """The operations that can be given a value that may be None."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import UNDEFINED
 
-from .._bytecode.instructions import NULL, Instruction, Span
+from .._bytecode.instructions import NULL, UNSET, Instruction, Span
 from .._library.annotations import Bindings, conform, plain
 from .._library.arrays import subscript
 from .._library.attributes import suggestion
@@ -24,27 +24,36 @@ from .._library.series import Series
 from .._values import reads
 from .._values.captures import capture
 from .._values.emitter import Emitter
-from .._values.joins import read
+from .._values.enums import as_member
+from .._values.joins import like, read
 from .._values.kinds import (
     POISON,
     Array,
+    Choice,
+    Dict,
     Generator,
-    Literal,
+    List,
     Maybe,
     Number,
+    Raised,
     Record,
     Refusal,
     Unusable,
     Value,
     is_data,
+    items_of,
     require_small,
     usable,
 )
+from .._values.numbers import is_numeric, truth
 from .calls import call
 from .expressions import EXPRESSIONS, TAKE_MAYBE, TAKE_POISON, TAKE_UNUSABLE, passed, spread, unpack
 
 Variables = dict[Hashable, Value]
 """Locals by name, and those that functions close over by (the frame's path, name)."""
+
+IS_SET = "?"
+"""After a local's name, the variable that says whether it has been set."""
 
 
 class Frame:
@@ -70,19 +79,32 @@ class Frame:
         self._own_cells = {(self.path, name): name for name in self._code.co_cellvars}
         self._keys = {name: key for key, name in self._own_cells.items()} | dict(function.cells)
         self._local_types: dict[ast.expr, Any] = {}
+        self._last_values: dict[str, Value] = {}
+        self._sometimes_set = out.findings.sometimes_set.get(self.path, {})
 
     def locate(self, span: Span) -> None:
         """Make a place in this function the present one."""
         if self._file is not None and span is not self._span:
-            columns, name = self.function.body.columns(span), self._code.co_name
-            self._location = ir.Location(self._file, span.line, *columns, name, self._caller)
+            name, caller = self._code.co_name, self._caller
+            if name == "<listcomp>" and caller:  # From 3.12 it is no function.
+                name, caller = caller.function, caller.caller
+            columns = self.function.body.columns(span)
+            self._location = ir.Location(self._file, span.line, *columns, name, caller)
             self._span = span
         self.out.location = self._location
 
     def set(self, name: str, value: Value) -> None:
         self.variables[self._keys.get(name, name)] = detached(value)
+        self._last_values[name] = value
+        if name in self._sometimes_set:
+            self.variables[name + IS_SET] = True
         if isinstance(value, Number) and self._file is not None:
             ir.suggest_name(value.value, name)
+
+    def unset(self, names: Iterable[str] | None = None) -> None:
+        """Give stand-ins to locals that are set on only some paths: by default, to all of them."""
+        for name in self._sometimes_set if names is None else names:
+            self.variables |= {name: self._sometimes_set[name], name + IS_SET: False}
 
     def cells(self) -> Variables:
         """The variables that functions close over, which every call passes on and gives back."""
@@ -112,6 +134,16 @@ class Frame:
                 stack.append(_Cell(self._keys.get(argument)))
             case "assertion":
                 stack.append(AssertionError)
+            case "save":
+                stack.append(
+                    read(self.out, self.variables.get(self._keys.get(argument, argument), UNSET))
+                )
+            case "store" if stack[-1] is UNSET:
+                self.variables.pop(self._keys.get(argument, argument), stack.pop())
+            case "collect":
+                item = stack.pop()
+                is_refused = item is POISON or not isinstance(stack[-argument], List)
+                stack[-argument] = POISON if is_refused else List((*stack[-argument], item))
             case "nop" | "jump":
                 pass
             case _:
@@ -157,7 +189,7 @@ class Frame:
             case "store":
                 self._store(argument, operands[0], instruction.span.line)
                 return ()
-            case "subscript" if argument:
+            case "subscript" if argument and not isinstance(operands[0], Dict):
                 value, element = subscript(out, *operands)
                 self.stack[-1] = element or self.stack[-1]
                 return (value,)
@@ -174,7 +206,12 @@ class Frame:
 
     def _load(self, name: str, span: Span) -> Value:
         key = self._keys.get(name, name)
-        if key in self.variables and type(value := self.variables[key]) is not Unusable:
+        is_set = truth(self.out, read(self.out, self.variables.get(name + IS_SET, True)))
+        if is_set == ir.FALSE:
+            self.variables.pop(key, None)
+        elif key in self.variables and type(value := self.variables[key]) is not Unusable:
+            if self.out.checked:
+                self.out.check(is_set, f"`{name}` is read before it has been set")
             if isinstance(value, Series | Generator) and self._file is not None:
                 self.variables[key] = _used_up(name)
             return read(self.out, value)
@@ -190,6 +227,16 @@ class Frame:
         )
         if key in self.variables:
             refusal, self.variables[key] = self.variables[key].refusal, POISON
+        elif (
+            key == name
+            and (blank := _blank(self._last_values.get(name))) is not None
+            and name not in self._sometimes_set
+        ):
+            self.out.findings.sometimes_set[self.path] = {
+                **self.out.findings.sometimes_set.get(self.path, {}),
+                name: blank,
+            }
+            self.out.findings.settled = False
         elif name in self.function.namespace:
             refusal.remedy = f"Assigning to `{name}` makes it a local, which hides the global."
         self.locate(self.function.body.span_of_name(name, span))
@@ -218,8 +265,6 @@ class Frame:
                 "Pass an array, and store the value in an element of it.",
             )
         if isinstance(value, Unusable):
-            if isinstance(value, Literal):
-                raise value.refusal
             value = value.called(f"`{name}` is")
         if self._file is not None and line in self.function.body.lost_annotations:
             raise Refusal(
@@ -261,11 +306,11 @@ class Frame:
     def _call(self, instruction: Instruction, operands: list[Value]) -> Value:
         keywords = {}
         last = operands[-1]
-        if instruction.operation == "spread_call" and isinstance(last, Literal) and last.is_dict:
-            keywords = operands.pop().entries
+        if instruction.operation == "spread_call" and len(operands) == 4 and last is not NULL:
+            keywords = dict(operands.pop().pairs)
         callee, *arguments = (passed(operand) for operand in operands if operand is not NULL)
         if isinstance(callee, type) and issubclass(callee, BaseException):
-            return arguments[0] if arguments else None  # Only `assert` uses it, for the message.
+            return Raised(callee.__name__, arguments[0] if arguments else None)
         if instruction.operation == "spread_call":
             arguments = list(spread(self.out, arguments[0]))
         elif names := instruction.argument:
@@ -284,6 +329,18 @@ class _Cell:
     """A variable on its way into a closure. It has no key if it was captured at build time."""
 
     key: Hashable | None
+
+
+def _blank(value: Value) -> Value:
+    """A constant that is typed like a value, or None if that is not made of numbers."""
+    if isinstance(value, Number):
+        return dataclasses.replace(value, value=ir.const(value.type, 0), origin=None)
+    if isinstance(value, Choice):
+        return as_member(value.constants[0], value.enum)
+    if isinstance(value, Record | tuple):
+        items = [*map(_blank, items_of(value) or ())]
+        return None if any(item is None for item in items) else like(value, items)
+    return value if is_numeric(value) else None
 
 
 def _used_up(name: str) -> Unusable:
@@ -308,7 +365,7 @@ def _equipped(function: Function, parts: Mapping[str, Value]) -> Value:
         function.cells = {name: cell.key for name, cell in cells if cell.key is not None}
     function.defaults = parts.get("defaults", function.defaults)
     if "keyword_defaults" in parts:
-        function.keyword_defaults = parts["keyword_defaults"].entries
+        function.keyword_defaults = dict(parts["keyword_defaults"].pairs)
     return function
 
 
@@ -317,5 +374,5 @@ def detached(value: Value) -> Value:
     if isinstance(value, Record):
         return Record(value.kind, tuple(map(detached, value.items)))
     if isinstance(value, tuple) and any(isinstance(item, Record | tuple) for item in value):
-        return tuple(map(detached, value))
+        return type(value)(map(detached, value))
     return value

@@ -64,7 +64,7 @@ class Inliner:
                 return _run_in_python(out, callee, arguments)
             callee = Function.of(callee, lambda value, name: capture(out, value, name))
         code = callee.body.code
-        if code.co_name.endswith("comp>"):
+        if code.co_name in ("<dictcomp>", "<setcomp>"):
             raise Refusal(*COMPREHENSION)
         if code.co_name == "<genexpr>" and fold is None:
             return Generator(callee, arguments[0])
@@ -120,6 +120,7 @@ class Inliner:
             raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "Write a loop.")
 
     def _run(self, identity: Hashable, call: Call, arguments: Mapping[str, Value]) -> Value:
+        call.frame.unset()
         for name, value in arguments.items():
             call.frame.set(name, value)
         self._active.append((identity, call.frame))

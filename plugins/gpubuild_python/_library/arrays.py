@@ -18,7 +18,9 @@ from .._values.emitter import Emitter
 from .._values.enums import as_member
 from .._values.joins import pick
 from .._values.kinds import (
+    LIST_REMEDY,
     Array,
+    Dict,
     Number,
     Range,
     Record,
@@ -107,6 +109,10 @@ def _from_end(out: Emitter, index: ir.Value, extent: ir.Value) -> ir.Value:
     return counted if high < 0 else out.apply("select", out.apply("lt", index, 0), counted, index)
 
 
+def _parts(index: Value) -> tuple[Value, ...]:
+    return index if type(index) is tuple else (index,)
+
+
 def _indices(out: Emitter, array: Array, parts: Sequence[Value]) -> list[ir.Value]:
     if len(parts) > array.rank:
         raise _wrong_count(array, len(parts), "")
@@ -144,7 +150,7 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
         )
     if isinstance(index, Element):
         return index.address
-    parts = index if isinstance(index, tuple) else (index,)
+    parts = _parts(index)
     if any(isinstance(part, slice) or part is ... for part in parts):
         raise Refusal("a kernel cannot assign to a slice", "Assign each element in a loop.")
     if len(parts) < array.rank:
@@ -186,7 +192,7 @@ def _row_for(out: Emitter, array: Array, index: Value, value: Value) -> Array | 
     """The row or the slice that a tuple is assigned to, as in `image[y, x] = r, g, b`."""
     if items_of(value) is None or isinstance(index, Element):
         return None
-    parts = index if isinstance(index, tuple) else (index,)
+    parts = _parts(index)
     if _is_element(array, parts):
         return None
     row = _part_of(out, array, parts)
@@ -220,7 +226,7 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
         address = address_of(out, array, index)
         _store(out, address, array.pointer.element, value, f"an element of `{array.name}`")
     else:
-        remedy = "Use `gb.local(type, size)` for values that change." if items_of(owner) else ""
+        remedy = LIST_REMEDY if items_of(owner) or isinstance(owner, Dict) else ""
         raise Refusal(f"{describe(owner)} has no elements that can be assigned", remedy)
 
 
@@ -242,7 +248,7 @@ def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
 
 def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element | None]:
     """`owner[index]`, and the element that it is, if it is one."""
-    parts = index if isinstance(index, tuple) else (index,)
+    parts = _parts(index)
     if isinstance(owner, np.ndarray) and all(type(part) is int for part in parts):
         _indices(out, table(out, owner), parts)
         return capture(out, owner[parts], table(out, owner).name), None
@@ -297,7 +303,7 @@ def _item(out: Emitter, items: tuple[Value, ...], index: Value) -> Value:
         ]
         if bounds.count(None) > sum(bound is None for bound in given) or bounds[2] == 0:
             raise Refusal("a slice of a tuple must have constant bounds")
-        return items[slice(*bounds)]
+        return type(items)(items[slice(*bounds)])
     position = _index(out, index, ir.const(out.integer, len(items)), "the tuple")
     if isinstance(position, ir.Const):
         return items[int(position.value)]

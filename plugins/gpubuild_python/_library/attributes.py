@@ -19,10 +19,13 @@ from .._values.emitter import Emitter
 from .._values.enums import as_member
 from .._values.joins import pick
 from .._values.kinds import (
+    LIST_REMEDY,
     Array,
     Choice,
     Described,
+    Dict,
     Intrinsic,
+    List,
     Method,
     Number,
     Range,
@@ -35,6 +38,7 @@ from .._values.kinds import (
 from .._values.methods import class_member
 from .._values.numbers import WHOLE_ARRAY_REMEDY, Numeric, kind_of, own_value, wrap
 from .._values.reads import read
+from . import dicts
 from .annotations import element_type, make_record
 from .arrays import as_array, extent_value, size
 
@@ -80,6 +84,12 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         return _of_member(out, owner, name)
     if isinstance(owner, Number | Choice | int | float) and not isinstance(owner, enum.Enum):
         return _of_number(out, owner, name)
+    if isinstance(owner, Dict):
+        return dicts.method(owner, name)
+    if isinstance(owner, List) and name not in _METHODS_OF_TUPLES and hasattr(list, name):
+        raise Refusal(
+            f"a list in a kernel has no `{name}`, because it cannot be changed", LIST_REMEDY
+        )
     if isinstance(owner, tuple) and name in _METHODS_OF_TUPLES:
         return Method(_METHODS_OF_TUPLES[name], owner)
     if name == "_make" and is_record_class(owner):

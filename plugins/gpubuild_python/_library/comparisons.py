@@ -18,6 +18,8 @@ from .._values.joins import pick
 from .._values.kinds import (
     Array,
     Choice,
+    Dict,
+    List,
     Maybe,
     Method,
     Number,
@@ -73,7 +75,7 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         result = by_methods(out, left, own, right, mirrored)
         if result is not NotImplemented:
             return result
-    if type(left) is type(right) and isinstance(left, Range | Method) and left is not right:
+    if type(left) is type(right) and isinstance(left, Range | Method | Dict) and left is not right:
         raise Refusal(f"`{symbol}` cannot compare {describe(left)} with another")
     if _is_static(left) and _is_static(right):
         if is_numeric(left) and is_numeric(right):  # As they would be at run time.
@@ -86,6 +88,8 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
             ) from None
     first, second = items_of(left), items_of(right)
     if first is not None and second is not None:
+        if isinstance(left, List) != isinstance(right, List) and symbol in ("==", "!="):
+            return symbol == "!="
         return _compare_tuples(out, symbol, first, second)
     if symbol in ("==", "!=") and (left is None or right is None):
         return symbol == "!="
@@ -167,6 +171,8 @@ def _contains(out: Emitter, container: Value, item: Value) -> Value:
         return wrap(truth(out, out.inline(method, container, item)))
     if is_flag(shared_enum((container, item))):
         return out.inline(prelude.has_flags, container, item)
+    if isinstance(container, Dict):
+        container = container.keys
     if isinstance(container, frozenset):
         container = tuple(sorted(container, key=repr))
     if isinstance(container, Range):

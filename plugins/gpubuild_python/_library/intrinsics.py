@@ -14,7 +14,7 @@ from .._limits import LARGEST_LOCAL
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
-from .._values.kinds import Array, Number, Record, Refusal, Value, describe, items_of
+from .._values.kinds import Array, List, Number, Record, Refusal, Value, describe, items_of
 from .._values.methods import special_method
 from .._values.numbers import (
     BOOL,
@@ -58,8 +58,8 @@ def _len(out: Emitter, value: Value, /) -> Value:
 
 def _tuple(out: Emitter, items: Value = (), /) -> Value:
     if (found := series.all_items(out, items)) is None:
-        raise Refusal("a tuple's length must be known at build time")
-    return found
+        raise Refusal("the length of a tuple or a list must be known at build time")
+    return tuple(found)
 
 
 def _ord(out: Emitter, character: Value, /) -> Value:
@@ -201,6 +201,7 @@ INTRINSICS: dict[Any, Handler] = {
     len: _len,
     range: series.make_range,
     tuple: _tuple,
+    list: lambda out, items=(), /: List(_tuple(out, items)),
     ord: _ord,
     print: print_,
     str: lambda out, value, /: text_of(out, value),

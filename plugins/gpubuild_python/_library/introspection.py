@@ -15,6 +15,8 @@ from .._values.enums import enum_of
 from .._values.kinds import (
     Array,
     Choice,
+    Dict,
+    List,
     Maybe,
     Number,
     Range,
@@ -32,7 +34,14 @@ from .annotations import datatype
 from .attributes import attribute
 from .functions import Function
 
-_PYTHON_TYPES = {Array: np.ndarray, Range: range, Text: str, Function: FunctionType}
+_PYTHON_TYPES = {
+    Array: np.ndarray,
+    Range: range,
+    List: list,
+    Dict: dict,
+    Text: str,
+    Function: FunctionType,
+}
 
 
 def _type(out: Emitter, value: Value, /) -> Any:
@@ -77,8 +86,6 @@ def match_class(out: Emitter, count: int, subject: Value, kind: Value, names: Va
     positional = read("attribute", kind, "__match_args__") if has_order else ()
     if count > len(whole or positional):
         raise Refusal(f"{kind.__name__} has {plural(len(positional), 'field')}, not {count}")
-    if positional and not isinstance(subject, Record):
-        raise Refusal(f"name the fields of {kind.__name__}, as in `{positional[0]}=...`")
     return (*whole, *(attribute(out, subject, name) for name in (*positional[:count], *names)))
 
 

@@ -17,7 +17,7 @@ from .._limits import MAX_UNROLLED
 from .._values import integers, prelude
 from .._values.emitter import Emitter
 from .._values.joins import pick
-from .._values.kinds import POISON, Array, Number, Refusal, Value, items_of, require_items
+from .._values.kinds import POISON, Array, List, Number, Refusal, Value, items_of, require_items
 from .._values.numbers import Numeric, integer, kind_of, known, own_value, truth, wrap
 from .comparisons import compare, extreme
 from .operators import binary
@@ -120,7 +120,7 @@ def _sorted(
             keys = (first[0], second[0]) if is_reversed.value else (second[0], first[0])
             is_disordered = truth(out, compare(out, "<", *keys))
             entries[k - 1 : k + 1] = pick(out, is_disordered, ((first, second), (second, first)))
-    return tuple(entry[-1] for entry in entries)
+    return List(entry[-1] for entry in entries)
 
 
 def _counts(out: Emitter, all_series: Sequence[Series]) -> list[Numeric]:

@@ -16,7 +16,9 @@ from .._values.conversions import check_range, wrapped
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of, is_flag, shared_enum
 from .._values.kinds import (
+    LIST_REMEDY,
     Choice,
+    List,
     Number,
     Record,
     Refusal,
@@ -285,6 +287,8 @@ def keeping_signs(out: Emitter, kind: Kind, values: Sequence[Numeric]) -> Kind:
 def written_binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """An operator as the source has it, which may be one such as `+=`."""
     plain = symbol.removesuffix("=")
+    if isinstance(left, List) and symbol != plain:
+        raise Refusal(f"`{symbol}` would change a list, which a kernel cannot do", LIST_REMEDY)
     method = special_method(left, f"__i{_METHODS[plain]}__") if symbol != plain else None
     if method and (result := out.inline(method, left, right)) is not NotImplemented:
         return result
@@ -305,14 +309,17 @@ def by_methods(out: Emitter, left: Value, name: str, right: Value, reflected: st
 
 def _binary_of_others(symbol: str, left: Value, right: Value) -> Value:
     first, second = items_of(left), items_of(right)
-    has_tuple = tuple in (type(left), type(right))  # To join two records would be a slip.
+    has_tuple = isinstance(left, tuple) or isinstance(
+        right, tuple
+    )  # To join two records would be a slip.
     if symbol == "+" and has_tuple and first is not None and second is not None:
-        return first + second
+        return List(first + second) if isinstance(left, List) else first + second
     if symbol == "|" and all(isinstance(side, type | UnionType | None) for side in (left, right)):
         return (left or type(None)) | right
-    if symbol == "*" and {type(left), type(right)} == {tuple, int}:
-        require_items(len(left) * right if isinstance(left, tuple) else left * len(right))
-        return left * right
+    items, count = (left, right) if isinstance(left, tuple) else (right, left)
+    if symbol == "*" and isinstance(items, tuple) and type(count) is int:
+        require_items(len(items) * count)
+        return type(items)(items * count)
     if isinstance(left, str | Text) and (symbol == "%" or isinstance(right, str | Text)):
         raise Refusal(f"a kernel cannot apply `{symbol}` to strings", "Write one f-string.")
     if isinstance(record := left if isinstance(left, Record) else right, Record):

@@ -17,6 +17,7 @@ from .._values.emitter import Emitter
 from .._values.kinds import (
     POISON,
     Described,
+    Dict,
     Fold,
     Generator,
     Number,
@@ -235,6 +236,8 @@ def series_of(out: Emitter, value: Value) -> Series:
         )
     if isinstance(value, enum.EnumType | str):
         value = tuple(value)
+    if isinstance(value, Dict):
+        value = value.keys
     if isinstance(value, frozenset):
         value = capture(out, tuple(value), "")
     if (items := iterated_items(value)) is not None:

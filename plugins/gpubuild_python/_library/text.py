@@ -10,7 +10,7 @@ from gpubuild import ir
 
 from .._limits import LONGEST_TEXT
 from .._values.emitter import Emitter
-from .._values.kinds import Choice, Number, Record, Refusal, Text, Value, describe, items_of
+from .._values.kinds import Choice, List, Number, Record, Refusal, Text, Value, describe, items_of
 from .._values.numbers import is_numeric, known, numeric, own_value
 from .._values.reads import read
 
@@ -43,7 +43,9 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
     if (items := items_of(value)) is not None and not specification:
         texts = [text_of(out, item, conversion="r") for item in items]
         opening, closing = "(", ",)" if len(texts) == 1 else ")"
-        if isinstance(value, Record):
+        if isinstance(value, List):
+            opening, closing = "[", "]"
+        elif isinstance(value, Record):
             opening, closing = f"{value.kind.__name__}(", ")"
             named = zip(value.kind._fields, texts, strict=True)
             texts = [concatenate([literal(f"{name}="), text]) for name, text in named]
@@ -83,3 +85,9 @@ def failure_message(out: Emitter, condition: str, comparison: Value, message: Va
     if message is not None:
         parts += [literal(": "), text_of(out, message)]
     return concatenate(parts)
+
+
+def raise_message(out: Emitter, exception: str, message: Value) -> Text:
+    """What a `raise` says."""
+    parts = [literal(exception), *([] if message is None else [text_of(out, message)])]
+    return concatenate(parts, ": ")

@@ -13,7 +13,7 @@ from gpubuild.plugin.python import INSTALL, Absent, datatype_of, is_record_class
 
 from .._limits import LARGEST_TABLE, MAX_FIELDS
 from .emitter import Emitter
-from .kinds import Array, Range, Record, Refusal, Unusable, Value, require_small
+from .kinds import Array, Dict, List, Range, Record, Refusal, Unusable, Value, require_small
 from .numbers import widen
 
 
@@ -68,15 +68,18 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
     if isinstance(value, tuple | list | bytes | bytearray):
         require_small(value)
         items = tuple(v if type(v) in (int, float) else capture(out, v, name) for v in value)
-        return _record(out, type(value), items) if is_record_class(type(value)) else items
+        if is_record_class(type(value)):
+            return _record(out, type(value), items)
+        return List(items) if isinstance(value, list) else items
     if isinstance(value, range):
         return Range(value.start, value.stop, value.step)
     if isinstance(value, Absent):
         return Unusable(missing_library(value, name))
-    if isinstance(value, dict | set):
-        kind = "dict" if isinstance(value, dict) else "set"
-        remedy = "Make it a NamedTuple." if kind == "dict" else "Make it a tuple, or a NumPy array."
-        return Unusable(Refusal(f"`{name}` is a {kind}, which a kernel cannot use", remedy))
+    if isinstance(value, dict):
+        return Dict(capture(out, tuple(value.items()), name))
+    if isinstance(value, set):
+        remedy = "Make it a tuple, or a NumPy array."
+        return Unusable(Refusal(f"`{name}` is a set, which a kernel cannot use", remedy))
     if isinstance(value, complex | np.complexfloating):
         return Unusable(complex_refusal())
     return value

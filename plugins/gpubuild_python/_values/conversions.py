@@ -101,6 +101,8 @@ def require_integer(out: Emitter, value: Value, scalar: ir.Scalar, place: str) -
     number = numeric(value)
     if kind_of(out, number).type.is_float:
         spelled = "int" if scalar is out.integer else f"gb.{scalar}"
+        if out.is_generic:  # The other overloads have other types.
+            spelled = "array.dtype.type"
         raise Refusal(
             f"{describe(number)} cannot be put in {place}, whose type is {scalar}",
             "Compare it with something."

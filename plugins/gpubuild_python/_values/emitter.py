@@ -43,6 +43,8 @@ class Findings:
     allocations: dict[Hashable, ir.Allocation] = field(default_factory=dict)
     widened: set[Hashable] = field(default_factory=set)
     """The operations that have 64 bits, because of where their results go."""
+    sometimes_set: dict[Hashable, dict[str, Value]] = field(default_factory=dict)
+    """For each call, the locals that are read where they may not be set, each with a stand-in."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
@@ -66,6 +68,8 @@ class Emitter(ir.Builder):
         self.integer = index
         """The type of `int`, of positions and of lengths."""
         self.checked = checked
+        self.is_exact = False
+        self.is_generic = False
         self.findings = findings
         self.diagnostics: dict[Hashable, Diagnostic] = {}
         self.site: Hashable = ()

@@ -71,12 +71,13 @@ def read(out: Emitter, value: Value) -> Value:
             out.within(part, 0, out.integer.maximum)
         return dataclasses.replace(value, parts=tuple(parts))
     if isinstance(value, tuple | Record):
-        return _like(value, [read(out, item) for item in items_of(value) or ()])
+        return like(value, [read(out, item) for item in items_of(value) or ()])
     return value
 
 
-def _like(model: Value, items: Sequence[Value]) -> Value:
-    return Record(model.kind, tuple(items)) if isinstance(model, Record) else tuple(items)
+def like(model: Value, items: Sequence[Value]) -> Value:
+    """A tuple, a list or a record of the same class as another."""
+    return Record(model.kind, tuple(items)) if isinstance(model, Record) else type(model)(items)
 
 
 def _columns(values: Sequence[Value]) -> list[tuple[Value, ...]] | None:
@@ -161,7 +162,7 @@ class Join:
         if (columns := _columns(values)) is not None:
             homes = items_of(home) if _columns([first, home]) else [None] * len(columns)
             pairs = zip(columns, homes or (), strict=True)
-            return _like(first, [self.form(column, own, varies) for column, own in pairs])
+            return like(first, [self.form(column, own, varies) for column, own in pairs])
         if all(same(first, value) for value in values[1:]):
             return first
         if arrays := _arrays(self._out, values):
@@ -315,7 +316,7 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
         picked = one_of(select([cast(out, n, kind.type) for n in numbers]), kind, numbers)
         return as_member(picked, shared_enum(items))
     if (columns := _columns(items)) is not None:
-        return _like(items[0], [pick(out, index, column) for column in columns])
+        return like(items[0], [pick(out, index, column) for column in columns])
     if arrays := _arrays(out, items):
         columns = list(zip(*(array.parts for array in arrays), strict=True))
         return _blend(arrays, [c[0] if len(set(c)) == 1 else select(c) for c in columns])

@@ -166,23 +166,37 @@ class Maybe(Unusable):
         return isinstance(other, Maybe) and (other in (self, self.origin) or other.origin is self)
 
 
-@dataclass(slots=True, eq=False)
-class Literal(Unusable):
-    """A list or a dict. CPython also makes them on the way to a tuple, a call or a function."""
+class List(tuple[Value, ...]):
+    """A list. It cannot be changed, so only comparisons and `isinstance` tell it from a tuple."""
 
-    items: tuple[Value, ...]
-    """For a dict, its keys and values in turn."""
-    is_dict: bool = False
-
-    @property
-    def entries(self) -> dict[Any, Value]:
-        return dict(zip(self.items[::2], self.items[1::2], strict=True))
+    __slots__ = ()
 
 
 class Described:
     """A value that says what it is in a diagnostic."""
 
     description = "this"
+
+
+@dataclass(eq=False)
+class Dict(Described):
+    """A dict that is never changed."""
+
+    pairs: tuple[tuple[Value, Value], ...]
+    description = "a dict"
+
+    @property
+    def keys(self) -> tuple[Value, ...]:
+        return tuple(key for key, _ in self.pairs)
+
+
+@dataclass(eq=False)
+class Raised(Described):
+    """An exception, on its way to `raise` or as the message of an `assert`."""
+
+    name: str
+    message: Value = None
+    description = "an exception"
 
 
 @dataclass(eq=False)
@@ -254,6 +268,9 @@ def is_data(value: Value) -> bool:
     return value is None or isinstance(value, Number | Slot | Choice | Array | int | float)
 
 
+LIST_REMEDY = "For values that change, use an array: `np.zeros(size, type)`, with a constant size."
+
+
 def require_items(count: int) -> None:
     """Refuse a tuple of this many items, if they are too many."""
     if count > MAX_ITEMS:
@@ -316,7 +333,7 @@ def describe(value: Value) -> str:
         case str() | Text():
             return "a string"
         case tuple():
-            return f"a tuple of {plural(len(value), 'item')}"
+            return f"a {type(value).__name__.lower()} of {plural(len(value), 'item')}"
         case np.ndarray():
             return "an array"
         case ModuleType():

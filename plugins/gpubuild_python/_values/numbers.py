@@ -19,6 +19,7 @@ from .emitter import Emitter
 from .kinds import (
     Array,
     Choice,
+    Dict,
     Maybe,
     Number,
     Range,
@@ -377,5 +378,5 @@ def truth(out: Emitter, value: Value) -> ir.Value:
         return truth(out, out.inline(prelude.has_items, value.start, value.stop, value.step))
     if isinstance(usable(value), Text):
         value = value.template
-    items = items_of(value)
+    items = value.pairs if isinstance(value, Dict) else items_of(value)
     return ir.TRUE if (read("truth", value) if items is None else items) else ir.FALSE

@@ -84,7 +84,7 @@ class Recorder:
         if classes := union_of_classes(value):
             return self._encode(classes)
         if isinstance(value, np.dtype) and not value.names:
-            return {"dtype": value.str}
+            return {"dtype": value.name if value.isbuiltin == 2 else value.str}  # 2 is ml_dtypes.
         if isinstance(value, type) and is_library(value.__module__):
             place = [value.__module__.partition("._")[0], value.__qualname__]
             if getattr(importlib.import_module(place[0]), place[1], None) is value:
