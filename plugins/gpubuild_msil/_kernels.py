@@ -1,4 +1,4 @@
-"""Translating one kernel, with its variants, its parameters and its results."""
+"""Translating one kernel, with its overloads, its parameters and its results."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import Any
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic, SourceError
 
-from . import _declarations, _variants
+from . import _declarations, _generics
 from ._discovery import CUSHARP, OURS, Request
+from ._interlocked import with_fences
 from ._limits import MAX_STEPS
 from ._machine import layout
 from ._machine.flow import PathEnded
@@ -40,7 +41,7 @@ _SHARED = 3
 def translate(
     request: Request, program: Program, lines_of: Callable[[str], list[str]]
 ) -> tuple[list[ir.Kernel], list[Diagnostic]]:
-    """A kernel's variants, and what is wrong with them."""
+    """A kernel's overloads, and what is wrong with them."""
     definition = request.method
     start = next(iter(program.locations(definition.bind(), None).values()))
     location, doc = _declarations.find(request.name.rpartition(".")[2], start, lines_of(start.path))
@@ -62,8 +63,10 @@ def translate(
             exact=bool(options.get("Exact")),
             doc=doc,
         )
-        for suffix, method in _variants.of(definition, options.get("For")):
-            kernel, found = _variant(program, method, replace(template, name=request.name + suffix))
+        for suffix, method in _generics.instances(definition, options.get("For")):
+            kernel, found = _overload(
+                program, method, replace(template, name=request.name + suffix)
+            )
             kernels += [kernel] if kernel else []
             diagnostics += found
     except Refusal as refusal:
@@ -81,10 +84,10 @@ def _block(given: Any) -> tuple[int, int, int] | None:
     return x, y, z
 
 
-def _variant(
+def _overload(
     program: Program, method: Method, template: ir.Kernel
 ) -> tuple[ir.Kernel | None, list[Diagnostic]]:
-    """One variant, unless it has errors, and what there is to say about it."""
+    """One overload, unless it has errors, and what there is to say about it."""
     addressed: set[Hashable] = set()
     while True:
         known = len(addressed)
@@ -117,6 +120,7 @@ def _attempt(
             and layout.scalar_of(result) is None,
             lenient_barriers=m.uses_cusharp,
         )
+        kernel = with_fences(kernel, m.interlocked)
     except TooLarge:
         message = f"the kernel has more than {MAX_STEPS:,} instructions once its calls are inlined"
         remedy = "call large methods from fewer places, such as from one loop"

@@ -14,12 +14,14 @@ from pathlib import Path, PureWindowsPath
 from gpubuild import ir
 from gpubuild.plugin import Context, Diagnostic, SourceError, Translation
 
-from . import _discovery, _kernels, _typed_module
+from . import _discovery, _kernels, _library, _table_writes, _typed_module
 from ._frontend import PROJECTS
 from ._limits import LARGEST_SOURCE
 from ._machine.program import Program
 from ._metadata.assembly import Assembly, Loader
 from ._metadata.blob import Damaged
+from ._metadata.definitions import FieldDefinition
+from ._metadata.references import References
 from ._toolchain import msbuild, roslyn, sdk
 
 _NEEDS_PROGRAM = "[CS8805]"
@@ -34,9 +36,10 @@ def translate(files: Sequence[Path], context: Context, pipe: str | None) -> Tran
         ready = [path for path in files if path.suffix.lower() == ".dll"]
         built = [result.assembly for result in compiled if result.assembly]
         loader = Loader([*ready, *built, *(p for result in compiled for p in result.references)])
-        translator = _Translator(context, loader)
+        paths = [*built, *(p for p in ready if p.name not in {b.name for b in built})]
+        translator = _Translator(context, loader, paths)
         translator.diagnostics += [d for result in compiled for d in result.diagnostics]
-        for path in (*built, *(p for p in ready if p.name not in {b.name for b in built})):
+        for path in paths:
             translator.add(path)
         translator.finish()
     inputs = {*loader.tried, *(path for result in compiled for path in result.inputs)}
@@ -96,21 +99,25 @@ def _compile(
 class _Translator:
     """Collects the kernels and the diagnostics of several assemblies."""
 
-    def __init__(self, context: Context, loader: Loader) -> None:
+    def __init__(self, context: Context, loader: Loader, paths: Sequence[Path]) -> None:
         self.kernels: list[ir.Kernel] = []
         self.diagnostics: list[Diagnostic] = []
         self._context = context
-        self._loader = loader
-        self._program = Program(context.checked, cache(self._source_path))
+        self._loader, self._paths = loader, paths
+        self._program = Program(
+            context.checked, _library, cache(self._source_path), self._find_write
+        )
         self._unmatched = set(context.options["kernels"])
         self._lines = cache(self._read_lines)
+        self._references = cache(References)
+        self._requests = cache(lambda found: [*_discovery.find(found, context.options["kernels"])])
 
     def add(self, path: Path) -> None:
         with self._reporting(path):
             assembly = self._loader.open(path)
             if assembly is None:
                 return
-            found = list(_discovery.find(assembly, self._context.options["kernels"]))
+            found = self._requests(assembly)
             if assembly.attributed(_REFERENCE_ONLY):
                 raise SourceError(
                     f"{path.name} is a reference assembly, which holds no code",
@@ -125,6 +132,19 @@ class _Translator:
                     kernels, diagnostics = _kernels.translate(request, self._program, self._lines)
                     self.kernels += (replace(kernel, checked=checked) for kernel in kernels)
                     self.diagnostics += diagnostics
+
+    def _find_write(self, fields: Sequence[FieldDefinition]) -> _table_writes.Write | None:
+        """Look through the package's assemblies, and the one that has the fields."""
+        owner = fields[0].owner
+        assemblies = {owner.assembly: None}
+        interpreted = {method for method in owner.methods if method.name == ".cctor"}
+        for path in self._paths:
+            with contextlib.suppress(Damaged):  # `add` reports it.
+                if assembly := self._loader.open(path):
+                    interpreted.update(request.method for request in self._requests(assembly))
+                    assemblies[assembly] = None
+        references = self._references(tuple(assemblies))
+        return _table_writes.find_write(fields, references, interpreted.__contains__)
 
     def finish(self) -> None:
         if not any(diagnostic.severity == "error" for diagnostic in self.diagnostics):

@@ -16,6 +16,10 @@ _Tree: TypeAlias = "dict[str, _Tree | list[ir.Kernel]]"
 
 _HEAD = '''"""The C# kernels of this package, with their parameters. gpubuild writes this file."""
 
+# mypy: disable-error-code="override, overload-overlap, overload-cannot-match, no-overload-impl"
+# pyright: reportIncompatibleMethodOverride=false, reportOverlappingOverload=false
+# pyright: reportNoOverloadImplementation=false
+
 from __future__ import annotations
 
 import os as _os
@@ -29,8 +33,8 @@ if _t.TYPE_CHECKING:
     _Launch = _t.TypeVar("_Launch")
 
     class _Kernel(_gb.Kernel, _t.Generic[_Launch]):
-        def __getitem__(self, shape: _t.Any) -> _Launch: ...  # type: ignore[override]
-        def over(  # type: ignore[override]
+        def __getitem__(self, shape: _t.Any) -> _Launch: ...
+        def over(
             self, nx: int, ny: int = 1, nz: int = 1, *, stream: _t.Any = None, shared_bytes: int = 0
         ) -> _Launch: ...
 '''
@@ -38,12 +42,12 @@ if _t.TYPE_CHECKING:
 
 def write(kernels: Sequence[ir.Kernel]) -> str:
     """The module's text. Namespaces and classes become nested classes."""
-    variants: dict[str, list[ir.Kernel]] = {}
+    overloads: dict[str, list[ir.Kernel]] = {}
     for kernel in sorted(kernels, key=lambda kernel: kernel.name):
-        variants.setdefault(kernel.name, []).append(kernel)
+        overloads.setdefault(kernel.name, []).append(kernel)
     tree: _Tree = {}
     lines = [_HEAD]
-    for name, each in variants.items():
+    for name, each in overloads.items():
         path, bracket, arguments = name.partition("<")
         *owners, last = path.split(".")
         level = tree
@@ -53,7 +57,7 @@ def write(kernels: Sequence[ir.Kernel]) -> str:
             assert isinstance(inner, dict)
             level = inner
         level[_unique(_identifier(last + bracket + arguments.removesuffix(">")), level)] = each
-        lines += _signature(each)
+        lines += _signatures(each)
     return "\n".join([*lines, *_members(tree, ""), ""])
 
 
@@ -84,27 +88,36 @@ def _annotation(datatype: ir.DataType) -> str:
     return "bool" if datatype is ir.BOOL else "float" if datatype.is_float else "int"
 
 
-def _signature(variants: list[ir.Kernel]) -> Iterator[str]:
-    first = variants[0]
+def _signatures(overloads: list[ir.Kernel]) -> Iterator[str]:
+    """A class with a `__call__` for each list of parameters' names."""
+    groups: dict[object, list[ir.Kernel]] = {}
+    for kernel in overloads:
+        groups.setdefault(tuple(p.name for p in kernel.parameters), []).append(kernel)
+    called = _is_called(overloads[0])
+    yield f"    class {_class_name(overloads[0])}({'_gb.Kernel' if called else '_t.Protocol'}):"
+    for group in groups.values():
+        yield from ["        @_t.overload"] * (len(groups) > 1)
+        yield from _signature(group)
+
+
+def _signature(overloads: list[ir.Kernel]) -> Iterator[str]:
+    first = overloads[0]
     names = [parameter.name for parameter in first.parameters]
     spelt: list[str] = []
     for name in names:
         spelt.append(_unique(_identifier(name), spelt))
     listed = ["_self"]
     for position, name in enumerate(spelt):
-        same = [k.parameters[position] for k in variants if position < len(k.parameters)]
+        same = [kernel.parameters[position] for kernel in overloads]
         hints = {"_t.Any" if p.kind != "value" else _annotation(p.type) for p in same}
         listed.append(f"{name}: {' | '.join(sorted(hints))}")
     renamed = [position for position, name in enumerate(names) if spelt[position] != name]
     listed.insert(max(renamed, default=-1) + 2, "/")
-    results = {_result(kernel) for kernel in variants}
+    results = {_result(kernel) for kernel in overloads}
     # Annotations cannot give an array's type without shutting out PyTorch's, CuPy's and JAX's.
-    shown = [", ".join(map(_describe, kernel.parameters)) for kernel in variants]
+    shown = [", ".join(map(_describe, kernel.parameters)) for kernel in overloads]
     doc = "\n\n".join(filter(None, [first.doc, *shown]))
-    called = _is_called(first)
-    yield f"    class {_class_name(first)}({'_gb.Kernel' if called else '_t.Protocol'}):"
-    head = f"        def __call__({', '.join(listed)}) -> {' | '.join(sorted(results))}:"
-    yield head + "  # type: ignore[override]" * called
+    yield f"        def __call__({', '.join(listed)}) -> {' | '.join(sorted(results))}:"
     yield f"            {doc!r}"
     yield "            ...\n"
 
@@ -127,6 +140,7 @@ def _members(tree: _Tree, indent: str) -> Iterator[str]:
             continue
         kernel = member[0]
         hint = _class_name(kernel) if _is_called(kernel) else f"_Kernel[{_class_name(kernel)}]"
+        hint = hint if len({*map(_is_called, member)}) == 1 else "_gb.Kernel"
         yield f"{indent}{name}: {hint} = _kernels[{kernel.name!r}]"
         if kernel.doc:
             yield f"{indent}{kernel.doc!r}"

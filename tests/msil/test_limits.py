@@ -122,7 +122,7 @@ def test_many_calls_below_the_limit_are_all_made(translate):
         ("Value", "holds more than 65,536 numbers"),
         ("Members", "nests more than 100 deep"),
         ("Inline", "holds more than 4,096 numbers"),
-        ("Variants", "has 1,024 variants, and at most 256 are built"),
+        ("Variants", "has 1,024 overloads, and at most 256 are built"),
         ("Generics", "name more than 1,000 types"),
     ],
 )

@@ -166,7 +166,7 @@ def test_arguments_pick_the_variant(device):
         x = np.arange(4, dtype=dtype)
         scale[1, 4](3, x)
         assert x.tolist() == [0, 3, 6, 9]
-    with pytest.raises(gb.ArgumentError, match=r"no variant for \(int, int8 array\)(.|\n)*f64"):
+    with pytest.raises(gb.ArgumentError, match=r"no overload for \(int, int8 array\)(.|\n)*f64"):
         scale[1, 4](3, np.zeros(4, np.int8))
     out = np.zeros(1)
     for value in (0.1, np.float32(0.1), 5) * 3:

@@ -156,7 +156,10 @@ def _atomic(c: Call, operation: str, *operands: ir.Value) -> ir.Value:
 
     def update(reference: Value) -> Value:
         if isinstance(reference, MemoryRef):
-            return m.atomic(operation, reference, *operands)
+            result = m.atomic(operation, reference, *operands)
+            if name_of(c.method.owner) == _INTERLOCKED:
+                m.interlocked.add(result)
+            return result
         if not isinstance(reference, CellRef):
             return m.through(reference, update)
         # A captured local of a parallel loop: the update is left for it to find as a reduction.

@@ -129,6 +129,8 @@ def _generate(m: Machine, query: Query, sink: _Sink) -> None:
 
     def iterate(exits: list[Edge]) -> None:
         index = number(m.load(place, INT32))
+        if query.operator == "Reverse" and m.checked:
+            m.check(m.op("ge", index, 0), _REVERSED_AND_WRITTEN.message)
         m.exit_unless(m.op("lt", index, stop), exits)
         m.store(place, m.op("add_nowrap", index, 1), INT32)
         if array:

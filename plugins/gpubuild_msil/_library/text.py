@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -36,6 +37,18 @@ def _join(texts: Sequence[Text]) -> Text:
     return Text(tuple(p for text in texts for p in text.parts), "".join(t.template for t in texts))
 
 
+def _styled(m: Machine, value: ir.Value, style: str) -> Text:
+    """A number in a .NET format such as "F2". Other formats change only how it is laid out."""
+    scalar, found = ir.scalar_type(value), re.fullmatch(r"([A-Za-z])(\d{0,2})", style)
+    letter, digits = found.groups() if found and scalar is not ir.BOOL else ("", "")
+    if letter in ("X", "x", "B", "b") and scalar.is_integer:
+        bits = m.convert(value, ir.Scalar(f"u{scalar.bits}"))
+        return Text((bits,), f"{{:0{digits}{letter.replace('B', 'b')}}}")
+    forms = {"F": f".{digits or 2}f", "E": f".{digits or 6}e", "P": f".{digits or 2}%"}
+    form = forms.get(letter.upper())
+    return Text((value,), f"{{:{form}}}" if form else "{}")
+
+
 def _show(m: Machine, value: Value, type_: Type, style: str = "") -> Text:
     """A value that is not a choice, as text. `style` is a .NET format such as "F2"."""
     if isinstance(value, Text):
@@ -43,9 +56,7 @@ def _show(m: Machine, value: Value, type_: Type, style: str = "") -> Text:
     if isinstance(value, Boxed):
         return _show(m, value.parts[0], value.type, style)
     if isinstance(value, ir.Temp | ir.Const) and (scalar := layout.scalar_of(type_)):
-        digits = re.fullmatch(r"([FfEe])(\d{1,2})", style) if scalar.is_float else None
-        field = f"{{:.{digits[2]}{digits[1].lower()}}}" if digits else "{}"
-        return Text((m.convert(value, scalar),), field)
+        return _styled(m, m.convert(value, scalar), style)
     if isinstance(value, Struct):
         members = layout.members(value.type) or ()
         shown = [_show(m, v, member.type) for v, member in zip(value.parts, members, strict=False)]
@@ -67,22 +78,27 @@ def _with_texts(c: Call, action: Callable[[list[Text]], Value], first: int = 0) 
     return gather([])
 
 
-def _format(texts: list[Text]) -> Text:
-    """Fill in the `{0}` fields of the first text."""
+def _format(m: Machine, texts: list[Text]) -> Text:
+    """Fill in the `{0}` and `{0:F2}` fields of the first text."""
+
+    def field(position: str, style: str) -> Text:
+        text = dict(enumerate(texts[1:])).get(int(position), _EMPTY)
+        return _styled(m, number(text.parts[0]), style) if text.template == "{}" else text
+
     if len(texts) == 1:
         return texts[0]
-    pieces = re.split(r"\{\{(\d+)[^{}]*\}\}", texts[0].template)
-    fields = dict(enumerate(texts[1:]))
-    return _join(
-        [fields.get(int(p), _EMPTY) if k % 2 else Text((), p) for k, p in enumerate(pieces)]
-    )
+    first, *pieces = re.split(r"\{\{(\d+)[^{}:]*:?([^{}]*)\}\}", texts[0].template)
+    filled = [Text((), first)]
+    for position, style, rest in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        filled += field(position, style), Text((), rest)
+    return _join(filled)
 
 
 @provides("System.String", "Concat Format")
 def _concatenate(c: Call) -> Value | None:
     if any(type_ not in (STRING, OBJECT) for type_ in c.types):
         return None
-    return _with_texts(c, _join if c.name == "Concat" else _format)
+    return _with_texts(c, _join if c.name == "Concat" else functools.partial(_format, c.m))
 
 
 @provides(PRIMITIVES, "ToString")
@@ -119,7 +135,7 @@ def _finish_interpolation(c: Call) -> Value:
 @provides("System.Console", "Write WriteLine")
 def _write(c: Call) -> Value:
     def write(texts: list[Text]) -> Value:
-        text = _format(texts or [_EMPTY])
+        text = _format(c.m, texts or [_EMPTY])
         return c.m.report(text.template + "\n" * c.name.endswith("Line"), *map(number, text.parts))
 
     return _with_texts(c, write)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from gpubuild import ir
 
-from .. import _library
 from .._metadata.types import (
     OBJECT,
     ArrayType,
@@ -60,7 +59,7 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value:
         arguments = [*this.parts, *arguments[1:]]
     if has_this and isinstance(method.owner, ArrayType):
         return _array_method(m, method, arguments)
-    if (result := _library.call(m, method, arguments)) is not None:
+    if (result := m.program.library.call(m, method, arguments)) is not None:
         return result
     definition = method.definition
     if definition and definition.has_body and not (has_this and definition.owner.is_interface):
@@ -71,7 +70,7 @@ def call(m: Machine, method: Method, arguments: Sequence[Value]) -> Value:
         return m.inline(method, arguments)
     if has_this and method.name == "Invoke":
         return invoke(m, arguments[0], arguments[1:])
-    raise _unavailable(method)
+    raise _unavailable(m, method)
 
 
 def invoke(m: Machine, delegate: Value, arguments: Sequence[Value]) -> Value:
@@ -100,14 +99,14 @@ def construct(m: Machine, constructor: Method, arguments: Sequence[Value]) -> Va
             if isinstance(target, Boxed) and pointer.method.signature.has_this:
                 target = m.new_place(target.type, target.parts[0], escapes=True)
             return Delegate(() if target == NULL else (target,), pointer.method)
-    if (value := _library.call(m, constructor, arguments)) is not None:
+    if (value := m.program.library.call(m, constructor, arguments)) is not None:
         return value
     if name_of(type_).endswith("Exception") or (
         definition and definition.owner.base.endswith("Exception")
     ):
         return _exception(m, type_, arguments)
     if definition is None:
-        raise _unavailable(constructor)
+        raise _unavailable(m, constructor)
     if layout.members(type_) is not None:
         place = m.new_place(type_, layout.default_of(type_))
         m.inline(constructor, [place, *arguments])
@@ -214,7 +213,7 @@ def virtual_call(method: Method) -> Refusal:
     )
 
 
-def _unavailable(method: Method) -> Refusal:
+def _unavailable(m: Machine, method: Method) -> Refusal:
     owner, definition = method.owner, method.definition
     if isinstance(owner, Named) and owner.missing:
         return layout.unusable(owner)
@@ -229,4 +228,4 @@ def _unavailable(method: Method) -> Refusal:
             f"the assembly that defines `{owner}` has no `{method}` with these parameters",
             "build both assemblies again from the same sources",
         )
-    return _library.refusal(method)
+    return m.program.library.refusal(method)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 from gpubuild.plugin import SourceError
 
-from .. import _library
 from .._limits import DEEPEST_CALL, LARGEST_TYPE, MAX_STEPS
 from .._metadata.blob import Damaged
 from .._metadata.code import Block, Instruction
@@ -64,6 +63,8 @@ class Machine(Memory):
         """Where `new T[n]` is, under CuSharp's attribute."""
         self.uses_cusharp = False
         self.warnings: dict[ir.Location, Refusal] = {}
+        self.interlocked: set[ir.Value] = set()
+        """The results of the atomic operations that order other accesses."""
         self.steps = 0
         self.on_many_calls: Callable[[], None] = lambda: None
         self._calls: Counter[MethodDefinition] = Counter()
@@ -294,7 +295,7 @@ class Machine(Memory):
         """A reference to the value of a static field."""
         definition = field.definition
         if definition is None:
-            value = _library.static_field(field)
+            value = self.program.library.static_field(field)
         elif definition.has_data:
             size = layout.datatype_of(field.type).size
             return table("data", ir.U8, definition.data(size))

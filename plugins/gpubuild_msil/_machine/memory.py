@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -53,12 +53,16 @@ class Memory(Flow):
         self._allocations: dict[tuple[Site, ir.Pointer, int | None], ir.Allocation] = {}
         self.addressed: set[Hashable] = set()
         """The origins of the variables that have proved to need an address."""
-        self._guards: dict[Cell, tuple[frozenset[ir.Value], Opaque]] = {}
+        self._guards: dict[Cell, tuple[Array, Opaque]] = {}
+        self._displacements: dict[ir.Value, ir.Value] = {}
+        """For each base that has been reinterpreted, its bytes from the start of its array."""
 
     def spoil_on_write(self, cell: Cell, array: Array, spoilt: Opaque) -> None:
-        """Make it an error to read a cell on any path that goes on to write an array."""
-        roots = (part.members for part in inside(array) if isinstance(part, Roots))
-        self._guards[cell] = frozenset().union(*roots), spoilt
+        """Make it an error to read a cell, which holds a count, after a write to an array.
+
+        Where only the launch decides whether the write is to that array, the count becomes -1.
+        """
+        self._guards[cell] = array, spoilt
 
     def note_write(self, reference: MemoryRef) -> None:
         """Refuse a write to a table, and spoil the cells that rely on the memory."""
@@ -67,9 +71,27 @@ class Memory(Flow):
                 "this writes to a static table, which kernels can only read",
                 "pass the array to the kernel as a parameter",
             )
-        for cell, (roots, spoilt) in self._guards.items():
-            if cell in self.state and not roots.isdisjoint(reference.roots):
+        for cell, (array, spoilt) in self._guards.items():
+            if cell not in self.state:
+                continue
+            roots = {root for p in inside(array) if isinstance(p, Roots) for root in p.members}
+            if not roots.isdisjoint(reference.roots):
                 self.state[cell] = spoilt
+            elif self.checked and _has_parameter(roots) and _has_parameter(reference.roots):
+                self._spoil_if_inside(cell, array, reference)
+
+    def _spoil_if_inside(self, cell: Cell, array: Array, reference: MemoryRef) -> None:
+        if isinstance(self.state[cell], Opaque):
+            return
+        size = layout.datatype_of(array.element).size
+        extent = self.op("mul", self.convert(self.length(array), ir.U64), size)
+        for start in (part for part in inside(array) if isinstance(part, MemoryRef)):
+            ends = (
+                self.op("address_bits", self._rebase(r, ir.U8).base) for r in (reference, start)
+            )
+            is_inside = self.op("lt", self.convert(self.op("sub", *ends), ir.U64), extent)
+            count = number(self.read(cell, ()))
+            self.state[cell] = self.op("select", is_inside, ir.const(ir.I32, -1), count)
 
     def coerce(self, value: Value, type_: Type) -> Value:
         """A value from the stack, as a place of some type keeps it."""
@@ -299,7 +321,19 @@ class Memory(Flow):
             as_bytes = self.op("reinterpret", base, result=ir.Pointer(ir.U8, space))
             base = self.op("advance", as_bytes, reference.offset)
         base = self.op("reinterpret", base, result=ir.Pointer(element, space))
+        if self.checked and base is not reference.base:
+            self._displacements[base] = self._displacement(reference, _ALIGNMENT)
         return reference.moved(base, ir.const(ir.I32, 0), 0)
+
+    def _displacement(self, reference: MemoryRef, modulus: int) -> ir.Value:
+        """How many bytes a reference is into its array, but for multiples of a power of two."""
+        known = self._displacements.get(reference.base, ir.const(ir.I32, 0))
+        total = self.op("add", known, reference.offset)
+        if size := reference.pointer.element.size % modulus:
+            total = self.op(
+                "add", total, self.op("mul", self.convert(reference.index, ir.I32), size)
+            )
+        return total
 
     def address(self, reference: MemoryRef, scalar: ir.Scalar) -> tuple[ir.Address, ir.Scalar]:
         """Where a scalar is, and the type of that size which the memory there has."""
@@ -309,6 +343,10 @@ class Memory(Flow):
         )
         if stored is None:
             reference, stored = self._rebase(reference, scalar), scalar
+        if scalar.size > 1 and reference.base in self._displacements:
+            excess = self.op("and", self._displacement(reference, scalar.size), scalar.size - 1)
+            message = f"a reference to {scalar.size} bytes is not aligned: use `MemoryMarshal.Read`"
+            self.check(self.op("eq", excess, 0), f"{message} or `Write`")
         return ir.Address(reference.base, reference.index, reference.offset), stored
 
     def load_scalar(
@@ -411,6 +449,10 @@ class Memory(Flow):
         count = min(extents) if min(extents) < 0 else math.prod(extents)
         start = self.allocate(space.value, element, count, space)
         return Array.of(element, start, *(ir.const(ir.I32, extent) for extent in extents))
+
+
+def _has_parameter(roots: Iterable[ir.Value]) -> bool:
+    return not all(isinstance(root, ir.Allocation) for root in roots)
 
 
 def byte_position(reference: MemoryRef) -> int | None:

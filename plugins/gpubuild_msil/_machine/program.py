@@ -2,25 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Protocol
 
 from gpubuild import ir
 
 from .._metadata.assembly import Assembly
 from .._metadata.blob import Damaged
 from .._metadata.code import Block
-from .._metadata.definitions import MethodDefinition
+from .._metadata.definitions import FieldDefinition, MethodDefinition
 from .._metadata.pdb import SequencePoint
 from .._metadata.types import Field, Method, Type
+from .machine import Machine
 from .schedule import Cycle, schedule
 from .statics import StaticInitialiser
-from .values import Opaque, Value
+from .values import MemoryRef, Opaque, Refusal, Value, inside
+
+
+class Library(Protocol):
+    """The base library's methods and fields, as kernels have them."""
+
+    def call(self, m: Machine, method: Method, arguments: Sequence[Value]) -> Value | None: ...
+    def refusal(self, method: Method) -> Refusal: ...
+    def static_field(self, field: Field) -> Value: ...
 
 
 class Program:
     """Remembers what is worked out about methods and types."""
 
-    def __init__(self, checked: bool, source_path: Callable[[Assembly, str | None], str]) -> None:
+    def __init__(
+        self,
+        checked: bool,
+        library: Library,
+        source_path: Callable[[Assembly, str | None], str],
+        find_write: Callable[[Sequence[FieldDefinition]], tuple[MethodDefinition, int] | None],
+    ) -> None:
+        """`find_write` gives an instruction of the host's that may write some fields' array."""
+        self.library, self._find_write = library, find_write
+        self._rewritten: dict[Field, Opaque | None] = {}
         self.checked = checked
         """Whether the kernel that is being translated gets its checks."""
         self._source_path = source_path
@@ -93,4 +112,28 @@ class Program:
                 f"`{field}` is needed while `{field.owner}` is still being initialised",
                 "remove the cycle between the static fields of the two types",
             )
-        return values[field.name]
+        if field not in self._rewritten:
+            self._rewritten[field] = self._refusal_if_written(field, values)
+        return self._rewritten[field] or values[field.name]
+
+    def _refusal_if_written(self, field: Field, values: Mapping[str, Value]) -> Opaque | None:
+        if not (tables := _tables_in(values[field.name])) or field.definition is None:
+            return None
+        fields = (each for each in field.definition.owner.fields if each.is_static)
+        write = self._find_write(
+            [each for each in fields if tables & _tables_in(values[each.name])]
+        )
+        if write is None:
+            return None
+        method, places = write[0].bind(), self.locations(write[0].bind(), None)
+        place = places[max((start for start in places if start <= write[1]), default=min(places))]
+        return Opaque(
+            f"`{method}` may write `{field}` at {place.path}:{place.line}, and a kernel would keep "
+            "the contents that it has when it is built",
+            "fill it only in its initialiser or its static constructor, and give other code a "
+            "`ReadOnlySpan<T>` of it; or pass it to the kernel as an argument",
+        )
+
+
+def _tables_in(value: Value) -> set[ir.Value]:
+    return {part.base for part in inside(value) if isinstance(part, MemoryRef)}

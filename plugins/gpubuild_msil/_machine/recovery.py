@@ -12,7 +12,6 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 
 from .._metadata.code import Instruction, stack_effect
-from .._metadata.types import VOID
 from .flow import Edge, PathEnded
 from .frame import Frame
 from .machine import Machine
@@ -21,7 +20,6 @@ from .values import POISON, CellRef, Refusal, Value
 if TYPE_CHECKING:
     from .program import Program
 
-_CALLS = ("call", "callvirt", "calli", "newobj")
 _MOVES = ("stloc", "starg", "dup", "pop")
 
 
@@ -42,7 +40,7 @@ class Recovery(Machine):
             self.errors.setdefault(key, Diagnostic("error", refusal.message, place, refusal.remedy))
 
     def execute(self, frame: Frame, instruction: Instruction) -> None:
-        pops, pushes = _effect(frame, instruction)
+        pops, pushes = frame.definition.assembly.stack_effect(instruction)
         start, before = max(len(frame.stack) - pops, 0), self._refusals
         operands = frame.stack[start:]
         if instruction.name in _MOVES or not any(map(self._is_poison, operands)):
@@ -73,15 +71,3 @@ class Recovery(Machine):
 
     def _is_poison(self, value: Value) -> bool:
         return (self.state.get(value.cell) if isinstance(value, CellRef) else value) is POISON
-
-
-def _effect(frame: Frame, instruction: Instruction) -> tuple[int, int]:
-    """How many values an instruction pops, and how many it pushes."""
-    name, token = instruction.name, instruction.operand
-    if name not in _CALLS:
-        return stack_effect(instruction)
-    signature = frame.signature(token) if name == "calli" else frame.callee(token).signature
-    if name == "newobj":
-        return len(signature.parameters), 1
-    pops = len(signature.parameters) + (name == "calli" or signature.has_this)
-    return pops, signature.result != VOID

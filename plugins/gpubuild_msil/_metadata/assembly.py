@@ -12,12 +12,13 @@ from typing import TypeVar
 
 from .._limits import DEEPEST_TYPE, LARGEST_FILE
 from .blob import Damaged
+from .code import Instruction, stack_effect
 from .definitions import Definition, MethodDefinition, TypeDefinition
 from .image import Image
 from .pdb import Pdb
 from .signatures import Signatures
 from .tables import Metadata, Table
-from .types import Field, Generics, Method, Named, Type, arguments_of, definition_of
+from .types import VOID, Field, Generics, Method, Named, Type, arguments_of, definition_of
 
 _D = TypeVar("_D", bound=Definition)
 _NO_GENERICS = Generics()
@@ -139,6 +140,20 @@ class Assembly:
             return ()
         types = self.signatures.types(self.metadata.row(token, Table.STANDALONE_SIG)[0])
         return tuple(map(generics.close, types))
+
+    def stack_effect(self, instruction: Instruction) -> tuple[int, int]:
+        """How many values an instruction pops, and how many it pushes."""
+        name, token = instruction.name, instruction.operand
+        if name == "calli":
+            signature = self.signatures.method(self.metadata.row(token)[0])
+        elif name in ("call", "callvirt", "newobj"):
+            signature = self.method(token).declared
+        else:
+            return stack_effect(instruction)
+        if name == "newobj":
+            return len(signature.parameters), 1
+        pops = len(signature.parameters) + (name == "calli" or signature.has_this)
+        return pops, signature.result != VOID
 
     def method_definition(self, token: int) -> MethodDefinition:
         return self._member(self._owner(token, 5).methods, token)

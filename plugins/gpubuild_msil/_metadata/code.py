@@ -108,6 +108,12 @@ def stack_effect(instruction: Instruction) -> tuple[int, int]:
     return _effects()[instruction.name]
 
 
+def instruction_bytes(blob: Blob) -> bytes:
+    """The instructions of the body that starts at a cursor, undecoded."""
+    first = blob.byte()
+    return blob.take(first >> 2 if first & 3 == 2 else blob.unpack("3xII")[0])
+
+
 def read_code(blob: Blob) -> Code:
     """Decode the body that starts at a cursor."""
     start, first = blob.position, blob.byte()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._limits import DEEPEST_TYPE
 from .attributes import Attribute, read_attribute
-from .blob import Damaged
+from .blob import Blob, Damaged
 from .code import Code, read_code
 from .tables import ROW, Table
 from .types import Generics, Method, Named, Signature, Type, name_of
@@ -156,9 +156,13 @@ class MethodDefinition(Definition):
     def signature(self) -> Signature:
         return self.assembly.signatures.method(self._row[4])
 
+    @property
+    def body(self) -> Blob:
+        return self.assembly.image.at(self._row[0])
+
     @cached_property
     def code(self) -> Code:
-        return read_code(self.assembly.image.at(self._row[0]))
+        return read_code(self.body)
 
     @cached_property
     def parameter_names(self) -> list[str]:

@@ -16,7 +16,7 @@ from .._device.device import Device
 from .._device.discovery import device as find_device
 from .._device.discovery import named_device, preferred_devices, warn_of_fallback
 from .._errors import ArgumentError, ArtifactError, LaunchError
-from .._format.manifest import Parameter
+from .._format.manifest import Parameter, Variant
 from .._launch.fast_path import reloading, shortcut
 from .._launch.general import Call, LoadedVariant
 from .._launch.shape import Shape, count, dim3
@@ -156,8 +156,8 @@ class Kernel(ABC):
             return bundle
         return self._bundle_for(self._default_device())
 
-    def _declared(self, given: Sequence[Any]) -> Sequence[Parameter]:
-        """The parameters' names and kinds, which all variants and backends share."""
+    def _overloads(self, given: Sequence[Any]) -> Sequence[Variant]:
+        """Its overloads as they are now, whose parameters all backends share."""
         if reloading and self._was_rebuilt():
             self._forget()
             self._takes_newest = True
@@ -167,7 +167,7 @@ class Kernel(ABC):
             # So that the default device is not started, and compiled for, without need.
             for array in (value for value in given if isinstance(value, DeviceArray)):
                 self._bundle_for(array.device)
-        return self._any_bundle().entry.variants[0].declared
+        return self._any_bundle().entry.variants
 
     def _forget(self) -> None:
         """Drop its code, so that the next use finds or compiles it again."""

@@ -1,4 +1,4 @@
-"""Checks a launch's arguments against a kernel's parameters, and picks a generic's variant."""
+"""Checks a launch's arguments against a kernel's parameters."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._device.discovery import describe
 from .._device.operands import Operand
 from .._errors import ArgumentError, LaunchError
 from .._format.datatypes import DataType, Field, Record, Scalar
-from .._format.manifest import Parameter, Variant
+from .._format.manifest import Parameter
 
 WIDER_INDEX = "use @gb.kernel(index=gb.i64)"
 
@@ -63,7 +63,7 @@ def _taken_out(datatype: DataType, value: Any, offset: int) -> tuple[Any, Any]:
     """A value with 0 in place of its member at an offset, and that member."""
     if isinstance(datatype, Scalar):
         return 0, value
-    members = _members(datatype, value)
+    members = members_of(datatype, value)
     number, field = [(k, f) for k, f in enumerate(datatype.fields) if f.offset <= offset][-1]
     items, (k, rest) = (
         _items(field, members[number]),
@@ -83,16 +83,21 @@ def wrong_argument(name: str, parameter: Parameter, problem: object) -> Argument
 
 
 def describe_all(
-    name: str, parameters: Sequence[Parameter], arguments: Sequence[Any]
+    name: str,
+    parameters: Sequence[Parameter],
+    arguments: Sequence[Any],
+    described: dict[int, Operand | None],
 ) -> list[Operand | None]:
-    """Where each array argument is; None for the others."""
+    """Where each array argument is; None for the others. `described` keeps them by identity."""
     operands = []
     for parameter, argument in zip(parameters, arguments, strict=True):
         try:
             is_array = parameter.kind == "array" or (
                 parameter.kind == "pointer" and argument is not None
             )
-            operand = describe(argument) if is_array else None
+            if is_array and id(argument) not in described:
+                described[id(argument)] = describe(argument)
+            operand = described[id(argument)] if is_array else None
             if operand is None and is_array:
                 hint = "; use numpy.array" if isinstance(argument, list | tuple) else ""
                 raise ArgumentError(f"expected an array, got {type(argument).__name__}{hint}")
@@ -102,60 +107,6 @@ def describe_all(
     return operands
 
 
-def pick_variant(
-    name: str,
-    variants: Sequence[Variant],
-    arguments: Sequence[Any],
-    operands: Sequence[Operand | None],
-) -> int:
-    """The number of the variant that the arguments ask for."""
-    if len(variants) == 1:
-        return 0
-    if variants[0].constants:
-        raise ArgumentError(f"{name} is built for several constants: import it from its module")
-    costs = []
-    for number in variants_for_arrays(variants, operands):
-        pairs = zip(variants[number].declared, arguments, strict=True)
-        costs.append((sum(_cost(p.type, value) for p, value in pairs if p.kind == "value"), number))
-    if not costs:
-        got = ", ".join(
-            f"{operand.dtype} array" if operand else type(argument).__name__
-            for argument, operand in zip(arguments, operands, strict=True)
-        )
-        built = "".join(f"\n  {signature(name, variant.declared)}" for variant in variants)
-        raise ArgumentError(f"{name} has no variant for ({got}). It is built for:{built}")
-    return min(costs)[1]
-
-
-def variants_for_arrays(
-    variants: Sequence[Variant], operands: Sequence[Operand | None]
-) -> list[int]:
-    """The numbers of the variants whose arrays have the arguments' dtypes."""
-    return [
-        number
-        for number, variant in enumerate(variants)
-        if all(
-            operand is None or operand.dtype == parameter.dtype
-            for parameter, operand in zip(variant.declared, operands, strict=True)
-        )
-    ]
-
-
-def _cost(datatype: DataType, value: Any) -> float:
-    """How far a value is from a type. A Python number is nearest to a kernel's `int` or `float`."""
-    try:
-        slot_values(datatype, value)
-    except ArgumentError:
-        return math.inf
-    if isinstance(datatype, Record):
-        return 0
-    if isinstance(value, np.generic) and value.dtype == datatype.dtype:
-        return -100
-    if datatype.is_float:
-        return 2 + (64 - datatype.bits) / 64
-    return (datatype is not Scalar.I32) + (not datatype.is_signed) / 2
-
-
 def slot_values(datatype: DataType, value: Any) -> list[Any]:
     """The scalars of a value argument, each as the Python number that its slot takes."""
     if isinstance(value, np.ndarray) and not value.shape:
@@ -163,7 +114,7 @@ def slot_values(datatype: DataType, value: Any) -> list[Any]:
     if isinstance(datatype, Scalar):
         return [_scalar(datatype, value.value if isinstance(value, enum.Enum) else value)]
     values = []
-    for field, member in zip(datatype.fields, _members(datatype, value), strict=True):
+    for field, member in zip(datatype.fields, members_of(datatype, value), strict=True):
         items = _items(field, member)
         try:
             values += [scalar for item in items for scalar in slot_values(field.type, item)]
@@ -181,7 +132,7 @@ def plain_values(parameter: Parameter, value: Any) -> list[Any]:
     return [0]
 
 
-def _members(record: Record, value: Any) -> list[Any]:
+def members_of(record: Record, value: Any) -> list[Any]:
     """A struct's members in order, from a tuple, a dict or a NumPy record."""
     names = tuple(field.name for field in record.fields)
     if isinstance(value, Mapping):

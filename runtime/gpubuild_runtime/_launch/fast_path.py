@@ -36,7 +36,7 @@ def shortcut(
     call: Call, general: Callable[..., Any], watch: Watch | None = None
 ) -> Callable[..., Any] | None:
     """The function, if this kind of launch has one."""
-    if not call.arrays_pick_variant or call.must_wait or recording or observed_into:
+    if not call.arrays_pick_overload or call.must_wait or recording or observed_into:
         return None
     writer, failures = _Writer(call), call.device._failures
     for k, parameter in enumerate(call.variant.parameters):

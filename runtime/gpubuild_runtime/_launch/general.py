@@ -15,9 +15,10 @@ from .._device.operands import Operand
 from .._device.streams import Stream, as_stream, launched_without_trap, recorder
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
-from .._format.manifest import Parameter, Stage
+from .._format.manifest import Parameter, Stage, Variant
 from .._loading.bundle import Bundle
 from . import arguments as arguments_
+from .overloads import bind
 from .placement import Placement
 from .shape import Shape
 from .stage import LoadedStage
@@ -77,7 +78,7 @@ class Launchable(Protocol):
 
     @property
     def name(self) -> str: ...
-    def _declared(self, given: Sequence[Any]) -> Sequence[Parameter]: ...
+    def _overloads(self, given: Sequence[Any]) -> Sequence[Variant]: ...
     def _default_device(self) -> Device: ...
     def _bundle_for(self, device: Device) -> Bundle: ...
     def _state(self, parameter: Parameter, device: Device) -> DeviceArray: ...
@@ -96,19 +97,15 @@ class Call:
     ) -> None:
         self.name = name = kernel.name
         self.given = given
-        declared = kernel._declared(given)
-        self.arguments = arguments = arguments_.in_order(name, declared, given, named)
-        self.operands = operands = arguments_.describe_all(name, declared, arguments)
+        overloads = kernel._overloads(given)
+        binding = bind(name, overloads, given, named, shape is not None)
+        number, arguments, operands, self.arrays_pick_overload = binding
+        self.arguments, self.operands, declared = arguments, operands, overloads[number].declared
         chosen = _device_of(name, declared, operands, shape)
         self.chose_device = chosen is None
         self.device = chosen or kernel._default_device()
         bundle = kernel._bundle_for(self.device)
-        variants = bundle.entry.variants
-        number = arguments_.pick_variant(name, variants, arguments, operands)
-        self.arrays_pick_variant = (
-            len(variants) == 1 or len(arguments_.variants_for_arrays(variants, operands)) == 1
-        )
-        self.variant = variant = variants[number]
+        self.variant = variant = bundle.entry.variants[number]
         for parameter in variant.parameters[len(declared) :]:
             arguments.append(kernel._state(parameter, self.device))
             operands.append(arguments[-1]._operand)

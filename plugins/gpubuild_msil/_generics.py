@@ -35,7 +35,9 @@ _UNORDERED = re.compile(
 )
 
 
-def of(definition: MethodDefinition, names: Sequence[str] | None) -> Iterator[tuple[str, Method]]:
+def instances(
+    definition: MethodDefinition, names: Sequence[str] | None
+) -> Iterator[tuple[str, Method]]:
     """Each instance of a kernel, with what its name needs if the arguments cannot tell them apart.
 
     `names` are the types of `For`.
@@ -71,7 +73,7 @@ def of(definition: MethodDefinition, names: Sequence[str] | None) -> Iterator[tu
             "list the types to build it for: `[Kernel(For = [typeof(Half), typeof(MyStruct)])]`",
         )
     if len(chosen) > MAX_VARIANTS:
-        message = f"the kernel has {len(chosen):,} variants, and at most {MAX_VARIANTS} are built"
+        message = f"the kernel has {len(chosen):,} overloads, and at most {MAX_VARIANTS} are built"
         raise Refusal(message, "list fewer types in `For`")
     hidden = [k for k in range(len(parameters)) if _is_hidden(definition, k, split, chosen[0])]
     for types in chosen:
