@@ -119,6 +119,9 @@ def parser() -> argparse.ArgumentParser:
     inspect.add_argument(
         "--show", metavar="FORM", help="print a form of the code: ir, llvm, ptx or a plugin's own"
     )
+    inspect.add_argument(
+        "--after", metavar="PASS", help="print the IR after a pass: its name, or a glob such as '*'"
+    )
     inspect.add_argument("--backend", metavar="NAME", help="only this backend's code")
     _add_json(inspect, "print JSON")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from gpubuild._host.errors import ConfigError
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from gpubuild._host.build.entries import Translated
     from gpubuild._host.build.lowering import Lowering
     from gpubuild._host.build.pipeline import Build
+
+EACH_PASS = "<passes>"
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,20 @@ def artifact_forms(bundles: Sequence[Bundle], form: str, wanted: str | None) -> 
     return found
 
 
+def after_passes(forms: Sequence[Form], pattern: str) -> list[Form]:
+    """Those of the forms of `EACH_PASS` whose pass's name matches a glob."""
+    found = [form for form in forms if fnmatchcase(form.target or "", pattern)]
+    if forms and not found:
+        names = ", ".join(dict.fromkeys(form.target or "" for form in forms))
+        raise ConfigError(f"no pass named {pattern!r} ran; these did, in order: {names}")
+    return found
+
+
 def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]:
-    """The IR, or a backend's own form, of a build's kernels. Errors go into the build."""
+    """The IR, or a backend's own form, of a build's kernels. Errors go into the build.
+
+    The form `EACH_PASS` gives the IR after every pass, with the pass's name as its target.
+    """
     from gpubuild._host.build.lowering import Lowering, deep_recursion
     from gpubuild._host.build.precompiled import is_precompiled
     from gpubuild._host.diagnostics import Failure
@@ -66,6 +81,14 @@ def _forms(variant: Translated, lowering: Lowering, form: str, for_backend: bool
     from gpubuild._host.plugins.blame import blaming
 
     backend = lowering.backend
+    if form == EACH_PASS:
+        from gpubuild.transforms.pipeline import tracing
+
+        with tracing() as trace, blaming(backend, f"showing {variant.name}", variant.location):
+            for stage in lowering.stages(variant.encoded):
+                backend.plugin.compile(stage, lowering.context)
+        yield from (Form(k.name, backend.name, name, ir.format_kernel(k)) for name, k in trace)
+        return
     if form == "ir" and not for_backend:
         yield Form(variant.name, None, None, ir.format_kernel(lowering.prepared(variant.encoded)))
         return

@@ -14,7 +14,7 @@ from gpubuild_runtime import ArtifactError
 from gpubuild_runtime._format.manifest import KernelEntry, Variant
 from gpubuild_runtime._loading.bundle import Bundle
 
-from .forms import Form, artifact_forms
+from .forms import EACH_PASS, Form, after_passes, artifact_forms
 from .locating import project_root
 from .targets import built_folders, chosen
 
@@ -31,6 +31,10 @@ def run_inspect(options: Namespace) -> int:
 
 def _inspect(options: Namespace) -> int:
     target, pattern = options.target, options.kernel
+    if options.after:
+        if options.show not in (None, "ir"):
+            raise ConfigError(f"--after shows the IR, so it does not go with --show {options.show}")
+        options.show = "ir"
     folders = built_folders(target) if target else None
     if folders is None:
         if target and not Path(target).exists():
@@ -84,7 +88,10 @@ def _inspect_project(root: Path, pattern: str | None, options: Namespace) -> int
         forms: list[Form] = []
         if work.ok:
             _check_backend(options.backend, bundles)
-            if options.show:
+            if options.after:
+                forms = intermediate_forms(work, EACH_PASS, options.backend)
+                forms = after_passes(forms, options.after)
+            elif options.show:
                 forms = artifact_forms(bundles, options.show, options.backend)
                 forms = forms or intermediate_forms(work, options.show, options.backend)
     if work.reported:

@@ -137,6 +137,15 @@ def test_compile_for_msbuild(project, run):
     ]
 
 
+def test_inspect_shows_the_ir_after_any_pass(project, run):
+    project.configure("cpu.instruction_sets = []", ["cpu"])
+    project.write("src/pkg/k.py", SAXPY)
+    passes = run("inspect", "saxpy", "--after", "*")[1]
+    assert passes.count("kernel pkg.") == passes.count("<==") > 4
+    assert passes.endswith("cpu phis <==\n" + run("inspect", "saxpy", "--after", "phis")[1])
+    assert "yield-points, phis" in run("inspect", "saxpy", "--after", "nothing")[2]
+
+
 def test_inspect(project, run, tmp_path, monkeypatch):
     project.configure('nvvm.architectures = ["sm_80"]', ["nvvm"])
     project.write("src/pkg/k.py", SAXPY)
