@@ -57,7 +57,9 @@ class Polynomial(Generic[Atom]):
     def __mul__(self, other: Polynomial[Atom] | int) -> Polynomial[Atom]:
         if isinstance(other, int):
             return self if other == 1 else self.collect([(m, k * other) for m, k in self.terms])
-        return self.collect([(_product(a, b), p * q) for a, p in self.terms for b, q in other.terms])
+        return self.collect(
+            [(_product(a, b), p * q) for a, p in self.terms for b, q in other.terms]
+        )
 
     def __floordiv__(self, divisor: int) -> Polynomial[Atom]:
         """Each coefficient divided, and rounded down."""

@@ -14,12 +14,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow, guards
+from gpubuild.analysis import guards
 from gpubuild.analysis.ranges import Proviso, Ranges, as_guard
 from gpubuild.analysis.ranges.idioms import Idioms
+from gpubuild.analysis.slices import backward_slice
 
 from .cleanup import simplify
-from gpubuild.analysis.slices import backward_slice
 
 _MAX_GUARD_STEPS = 4000
 

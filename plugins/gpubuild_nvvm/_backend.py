@@ -53,6 +53,7 @@ class NvvmBackend(Backend):
     interface_version = 1
     capabilities = frozenset(ir.Capability)
     embeds_lines = True
+    keeps_checks = True
     options = (
         Option(
             "architectures",

@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.suite import kernels, varied
 from gpubuild.plugin import Limits, SourceError
+from gpubuild_runtime._format.guards import Geometry, Guard
 from nvvm.building import BACKEND, context, translate
 
 H100 = Limits(compute_units=132)
@@ -49,7 +50,8 @@ def test_a_choice_makes_the_code_of_one_target():
     [cubin] = BACKEND.compile_choice(kernel, choice, "sm_86", context())
     first = cubin.details["variants"][0]
     assert (cubin.format, cubin.target, first["merged"]) == ("cubin", "sm_86", [8, 1, 1])
-    assert first["guard"]["threads_per_unit"] == 77
+    shapes = [Geometry((8, 1, 1), (77, 1, 1), 0, units) for units in (8, 9)]
+    assert [*map(Guard(first["guard"]).allows_shape, shapes)] == [True, False]
     [plain] = BACKEND.compile_choice(kernel, {"variants": False}, "sm_86", context())
     assert "variants" not in plain.details
 

@@ -13,6 +13,7 @@ from benchmarks.suite.further_cases import FURTHER_CASES
 from benchmarks.suite.varied_cases import VARIED_CASES
 from gpubuild import ir
 from gpubuild.testing import from_ir
+from gpubuild_nvvm._optimise import multiversioning
 from gpubuild_nvvm._optimise.cost_model import recipes
 from gpubuild_nvvm._optimise.multiversioning import (
     Recipe,
@@ -22,6 +23,7 @@ from gpubuild_nvvm._optimise.multiversioning import (
 )
 from nvvm.building import translate
 from nvvm.programs import arguments, program
+from nvvm.versions import suits
 
 Ints = gb.Array[gb.i32]
 SEEDS = range(12)
@@ -45,10 +47,7 @@ def check_versions(seed):
     ir.verify(version.entry.kernel)
     changed = from_ir(version.entry.kernel)
     for number, (grid, block) in enumerate(SHAPES * 2):
-        leftover = any(blocks % k for blocks, k in zip(grid, version.merged, strict=True))
-        if (version.guard.get("whole_grid") and leftover) or (
-            version.guard.get("whole_warps") and np.prod(block) % 32
-        ):
+        if not suits(version, grid, block):
             continue
         np.testing.assert_array_equal(
             outputs(changed, seed + number, grid, block, version.merged),
@@ -59,7 +58,8 @@ def check_versions(seed):
 
 
 @pytest.mark.long
-def test_generated_programs_keep_their_results(cpu):
+def test_generated_programs_keep_their_results(cpu, monkeypatch):
+    monkeypatch.setattr(multiversioning, "_WHOLE_PER_LEFTOVER", 0)
     done = " ".join(check_versions(seed) for seed in SEEDS)
     for gain in ("blocks in one", "loads first", "totals in registers", "no absent lanes"):
         assert gain in done
@@ -126,7 +126,7 @@ def test_unrolled_loops_keep_their_order_and_their_ends(cpu, kernel):
 def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
     problem = (CASES | FURTHER_CASES | VARIED_CASES)[kernel.name.rpartition(".")[2]]("test")
     [version] = special_versions(prepared(translate(kernel)), "k", [Recipe(factors)])
-    assert not version.guard["whole_grid"]
+    assert suits(version, (101, 101), problem.block)
     grid, given = problem.grid[:2], problem.fresh()
     assert any(blocks % k for blocks, k in zip(grid, factors, strict=True))
     real = tuple(-(-blocks // k) for blocks, k in zip(grid, factors, strict=True))
@@ -136,8 +136,8 @@ def test_merged_blocks_need_not_divide_the_grid(cpu, kernel, factors):
 
 def test_a_tree_over_the_block_gets_a_version_for_the_usual_block(cpu):
     problem, kernel = VARIED_CASES["partial_dots"]("test"), prepared(translate(varied.partial_dots))
-    [version] = (v for v in special_versions(kernel, "k", recipes(kernel)) if "block" in v.guard)
-    assert version.guard["block"] == [*problem.block]
+    [version] = (v for v in special_versions(kernel, "k", recipes(kernel)) if v.entry.kernel.block)
+    assert [suits(version, (1,), (threads,)) for threads in (128, 256)] == [False, True]
     assert "block_dim" not in ir.format_kernel(version.entry.kernel)
     from_ir(version.entry.kernel)[problem.grid, problem.block](*(given := problem.fresh()))
     problem.check(given)

@@ -6,10 +6,16 @@ from dataclasses import replace
 
 from gpubuild.testing import from_ir
 from gpubuild_nvvm import NvvmBackend, _compilation
-from gpubuild_nvvm._optimise import cost_model
+from gpubuild_nvvm._optimise import cost_model, multiversioning
 from gpubuild_nvvm._optimise.multiversioning import Recipe
 from gpubuild_runtime._drivers.cuda import _executable
-from gpubuild_runtime._format import guards_of_format_1 as guards
+from gpubuild_runtime._format.guards import Geometry, Guard
+
+
+def suits(version, grid, block):
+    """Whether a launch of this shape may use a version, on a GPU that it fills."""
+    geometry = Geometry((*grid, 1, 1)[:3], (*block, 1, 1)[:3], 0, 0)
+    return Guard(version.to_json()["guard"], {}).allows_shape(geometry)
 
 
 def force(monkeypatch):
@@ -22,7 +28,7 @@ def force(monkeypatch):
 
     monkeypatch.setattr(NvvmBackend, "compile", compile_whole)
     monkeypatch.setattr(cost_model, "_THREADS_PER_UNIT", 0)
-    monkeypatch.setattr(guards, "_WHOLE_PER_LEFTOVER", 0)
+    monkeypatch.setattr(multiversioning, "_WHOLE_PER_LEFTOVER", 0)
 
 
 def merge_wherever_legal(monkeypatch):

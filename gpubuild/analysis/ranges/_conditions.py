@@ -1,4 +1,4 @@
-"""Truth values, as the inequalities that follow from their being true and from their being false."""
+"""Truth values, as the inequalities that follow from their being true, and their being false."""
 
 from __future__ import annotations
 

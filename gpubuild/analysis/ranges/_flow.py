@@ -130,7 +130,10 @@ class Ranges:
             threads = extent(f"block_dim.{axis}", guards.Input("block", k))
             threads = Integer.number(kernel.block[k]) if kernel.block else threads
             known |= {f"grid_dim.{axis}": blocks, f"block_dim.{axis}": threads}
-            known |= {f"block_idx.{axis}": position(blocks), f"thread_idx.{axis}": position(threads)}
+            known |= {
+                f"block_idx.{axis}": position(blocks),
+                f"thread_idx.{axis}": position(threads),
+            }
             # The stages of a plan have no array parameters, and may have more threads.
             if kernel.index is ir.I32 and extents:
                 facts.append(Fact(-blocks.poly * threads.poly + ir.I32.maximum, slack=Slack.WIDE))
@@ -201,7 +204,9 @@ class Ranges:
             truth, scope, ends = self._truth(statement.condition, state.scope), state.scope, []
             for arm, outcome in ((statement.then, True), (statement.otherwise, False)):
                 inner = conditions.assume(truth, outcome, self._prover, scope)
-                ends += self._body(arm, _State(dict(state.variables), inner), (truth, outcome, scope))
+                ends += self._body(
+                    arm, _State(dict(state.variables), inner), (truth, outcome, scope)
+                )
             return ends
         if isinstance(statement, ir.Block):
             ends = self._body(statement.body, state, None)
@@ -222,13 +227,19 @@ class Ranges:
         scope = before.assuming(fact for fact in learnt[0] if fact in shared)
         variables: dict[ir.Variable, _Known] = {}
         for variable, known in first.variables.items():
-            options = [(end.variables.get(variable), own) for end, own in zip(ends, learnt, strict=True)]
+            options = [
+                (end.variables.get(variable), own) for end, own in zip(ends, learnt, strict=True)
+            ]
             if all(value is known for value, _ in options):
                 variables[variable] = known
             elif all(value for value, _ in options) and len(options) <= _MAX_CASES:
                 numbers = [(v, own) for v, own in options if isinstance(v, Integer)]
-                truths = [(v, conditions.all_of(*own)) for v, own in options if isinstance(v, Truth)]
-                variables[variable] = merged(numbers, None) if numbers else conditions.one_of(truths)
+                truths = [
+                    (v, conditions.all_of(*own)) for v, own in options if isinstance(v, Truth)
+                ]
+                variables[variable] = (
+                    merged(numbers, None) if numbers else conditions.one_of(truths)
+                )
         return _State(variables, replace(scope, is_obscure=before.is_obscure or has_jumped))
 
     def _forall(self, loop: ir.Forall, state: _State) -> list[_State]:
@@ -348,7 +359,9 @@ class Ranges:
             proof = ALWAYS if second.interval[0] >= 0 else proof
             self._unwrapped[temp] = self._where_reached(proof, scope)
             if proof is not None:
-                return replace(second, interval=(max(second.interval[0], 0), max(second.interval[1], 0)))
+                return replace(
+                    second, interval=(max(second.interval[0], 0), max(second.interval[1], 0))
+                )
         outcomes = (first, test.if_true), (second, test.if_false)
         return merged([(value, self._facts(given, scope)) for value, given in outcomes], term)
 
@@ -362,10 +375,17 @@ class Ranges:
         self, check: ir.Check, scope: Scope, branch: tuple[Truth, bool, Scope] | None
     ) -> Scope:
         """Try to prove a check, and give what holds after it."""
-        truth, result = self._truth(check.condition, scope), self.idioms.overflow_test(check.condition)
-        if truth is conditions.FALSE and branch:  # It is a `raise`, so its branch must not be taken.
+        truth, result = (
+            self._truth(check.condition, scope),
+            self.idioms.overflow_test(check.condition),
+        )
+        if (
+            truth is conditions.FALSE and branch
+        ):  # It is a `raise`, so its branch must not be taken.
             truth, outcome, outer = branch
-            self._checks[id(check)] = self._where_reached(self._prove(truth, not outcome, outer), outer)
+            self._checks[id(check)] = self._where_reached(
+                self._prove(truth, not outcome, outer), outer
+            )
             return scope
         proof = self._fitting.get(result) if result else None
         if proof is None:
@@ -394,4 +414,6 @@ class Ranges:
         old, proviso = self._integer(result, scope), operands[0].proviso | operands[1].proviso
         if not is_small(whole[0]):
             return scope
-        return scope.noting(result, Integer(whole[0], intervals.clamped(whole[1], scalar), proviso, old.term))
+        return scope.noting(
+            result, Integer(whole[0], intervals.clamped(whole[1], scalar), proviso, old.term)
+        )

@@ -84,7 +84,9 @@ class Head:
         steps = guesses.steps
         if start.interval[0] < 0:
             steps.pop("natural", None)
-        self._assumed: dict[_Kind, int] = {"linear": steps["linear"]} if "linear" in steps else dict(steps)
+        self._assumed: dict[_Kind, int] = (
+            {"linear": steps["linear"]} if "linear" in steps else dict(steps)
+        )
         self._inductions = {kind: Induction() for kind in guesses.conditional}
         low, high = intervals.limits(scalar)
         certain = [kind for kind in self._assumed if not self._proviso(kind)]
@@ -114,7 +116,9 @@ class Head:
                     symbol.at_most(bound, self._proviso(kind), is_loose=kind == "counts")
 
     def _proviso(self, kind: _Kind) -> Proviso:
-        return self._start.proviso.union([self._inductions[kind]] if kind in self._inductions else [])
+        return self._start.proviso.union(
+            [self._inductions[kind]] if kind in self._inductions else []
+        )
 
     def _bound(self, kind: _Kind, count: Poly) -> tuple[Poly, int]:
         """What a guess compares the variable with, and 1 if it is a lower bound or else -1."""

@@ -14,7 +14,6 @@ from ._facts import (
     Poly,
     Proviso,
     Slack,
-    Symbol,
     bounds,
     eliminated,
     floor_quotient,
@@ -136,7 +135,9 @@ class Prover:
         sign, signed = self._signed(slope, scope, demand)
         is_fit = goal.constant >= _HUGE
         has_proof = False
-        for fact, is_last_resort in self._bounds_on(goal, sign, scope) if signed is not None else ():
+        for fact, is_last_resort in (
+            self._bounds_on(goal, sign, scope) if signed is not None else ()
+        ):
             if not (has_proof and is_last_resort) and (step := eliminated(goal, slope, fact)):
                 weaker, scale = step
                 is_tight = fact.slack <= (Slack.WIDE if is_fit else Slack.NONE)
@@ -149,7 +150,9 @@ class Prover:
             for poly, proviso, facts in symbol.cases:
                 if found is not None:
                     instance = goal + slope * (poly - symbol.poly)
-                    found = both(found, proviso, self._prove(instance, scope.assuming(facts), demand))
+                    found = both(
+                        found, proviso, self._prove(instance, scope.assuming(facts), demand)
+                    )
             yield found
 
     def _signed(self, slope: Poly, scope: Scope, demand: Demand) -> tuple[int, Proviso | None]:

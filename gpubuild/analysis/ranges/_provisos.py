@@ -1,6 +1,6 @@
 """Conditions on a launch under which a proof holds, and the guard that tests them.
 
-A proviso is a set of conditions, each of which is an invariant polynomial that must not be negative,
+A proviso is a set of conditions. Each is an invariant polynomial that must not be negative,
 a guard's term that must be true, an `Either` or an `Induction`. None stands for a failed proof.
 """
 

@@ -10,7 +10,17 @@ from gpubuild import ir
 
 from .. import guards
 from . import intervals
-from ._facts import ALWAYS, Case, Fact, Poly, Proviso, Symbol, constant, division_facts, is_invariant
+from ._facts import (
+    ALWAYS,
+    Case,
+    Fact,
+    Poly,
+    Proviso,
+    Symbol,
+    constant,
+    division_facts,
+    is_invariant,
+)
 from ._prover import Demand, Prover, Scope
 from ._provisos import both
 from .intervals import Interval
@@ -94,7 +104,7 @@ class Arithmetic:
         return Integer(poly, self._symbol.interval, proviso, self._symbol.term)
 
     def fits(self, poly: Poly, interval: Interval) -> Proviso | None:
-        """The proof that a whole number in an interval is within the limits of the result's type."""
+        """The proof that a whole number in an interval fits the result's type."""
         least, most = intervals.limits(self._result)
         found: Proviso | None = ALWAYS
         if interval[1] > most:

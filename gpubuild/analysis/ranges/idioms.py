@@ -30,6 +30,10 @@ class Idioms:
                 return value
         return None
 
+    def sign_taken(self, value: ir.Value) -> ir.Value | None:
+        """The `a` of `a < 0`, or of a shift that leaves only the sign of `a`."""
+        return self._below_zero(value) or self._sign_of(value)
+
     def _is_xor(self, value: ir.Value, a: ir.Value, b: ir.Value) -> bool:
         given = [each for each in (a, b) if getattr(each, "value", None) != 0]
         return [value] == given or self.parts(value, "xor") in ((a, b), (b, a))
@@ -67,7 +71,9 @@ class Idioms:
         """The operands of the `rem` that a test finds negative, if the divisor is positive."""
         if (remainder := self._below_zero(test)) is not None:
             return self.parts(remainder, "rem")
-        match [self.parts(part, "ne") or self._below_zero(part) for part in self.parts(test, "and")]:
+        match [
+            self.parts(part, "ne") or self._below_zero(part) for part in self.parts(test, "and")
+        ]:
             case (remainder, ir.Const(value=0)), ir.Temp() as signs:
                 pair = self.parts(remainder, "rem")
                 return pair if pair and self._is_xor(signs, remainder, pair[1]) else ()
@@ -100,5 +106,7 @@ class Idioms:
         """What it was before a conversion between the two integer types of one width."""
         match self.parts(value, "convert"):
             case (source,) if ir.scalar_type(source).is_integer:
-                return source if ir.scalar_type(source).bits == ir.scalar_type(value).bits else value
+                return (
+                    source if ir.scalar_type(source).bits == ir.scalar_type(value).bits else value
+                )
         return value

@@ -18,7 +18,7 @@ from gpubuild import ir
 from gpubuild.analysis.alignment import Alignments, allocation_alignment
 from gpubuild.transforms.reports import REPORTS, lower_checks
 
-from .._optimise.ranges import is_never_subnormal
+from .._optimise.no_wrap import is_never_subnormal
 from .._toolchain.ptx import Place, place_of
 from .arithmetic import NvvmArithmetic, memory_type, register_constant, register_type
 from .atomics import emit_atomic

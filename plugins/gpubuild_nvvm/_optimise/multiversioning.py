@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis import guards
 from gpubuild.analysis.alias import Aliases
 from gpubuild.analysis.control_flow import collective_effects
 from gpubuild.transforms import simplify
+from gpubuild.transforms.check_elimination import remove_checks
 from gpubuild.transforms.jumps import narrow_block
 from gpubuild.transforms.licm import hoist_invariants
+from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
 from gpubuild.transforms.scalar_replacement import keep_in_registers
 
 from .._codegen.emit import Entry
-from .assumptions import arrays_apart, least_lengths, orders_memory, useful_multiples
+from .assumptions import Stride, arrays_apart, least_lengths, orders_memory, useful_multiples
 from .branches import join_exits
 from .coarsening import Factors, Merger
 from .full_unroll import unroll_short_loops
+from .no_wrap import LIMITS, prove_no_wrap
 from .predication import lower_collectives
-from .ranges import prove_no_wrap
 from .unroll import Unrolled, unroll_loads
 
-_PER_THREAD = ("", " a thread", " for each thread of a block")
+_GRID, _BLOCK = ([guards.Input(kind, axis) for axis in range(3)] for kind in ("grid", "block"))
+_THREADS_ALONG_X = {
+    Stride.CONSTANT: ("", 1),
+    Stride.GRID: (" a thread", guards.times(_GRID[0], _BLOCK[0])),
+    Stride.BLOCK: (" for each thread of a block", _BLOCK[0]),
+}
+_WHOLE_PER_LEFTOVER = 8
+"""Blocks that are left over from merging run one after another, so they must be few."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,10 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Version:
-    """An entry point, and when a launch may use it. docs/cuda.md describes the guard's keys."""
+    """An entry point, and when a launch may use it."""
 
     entry: Entry
-    guard: Mapping[str, Any] = field(default_factory=dict)
+    guard: tuple[guards.Term, ...] = ()
     merged: Factors = (1, 1)
     description: str = ""
 
@@ -59,17 +69,22 @@ class Version:
         return {
             "symbol": self.entry.symbol,
             "description": self.description,
-            "guard": self.guard,
+            "guard": guards.stored(self.guard),
             "merged": [*self.merged, 1],
         }
 
 
 def prepared(kernel: ir.Kernel) -> ir.Kernel:
     """The kernel in the form that all its versions start from."""
-    if kernel.block:
-        kernel = _with_block(kernel, kernel.block)
-    kernel = unroll_short_loops(replace(kernel, body=ir.rewrite(kernel.body, narrow_block)))
-    return prove_no_wrap(ir.split_variables(kernel))
+    passes: Passes = {
+        "known-block": lambda k: _with_block(k, k.block) if k.block else k,
+        "narrow-blocks": on_body(lambda body: ir.rewrite(body, narrow_block)),
+        "full-unroll": unroll_short_loops,
+        "remove-unrolled-checks": lambda k: remove_checks(k, LIMITS),
+        "split-variables": ir.split_variables,
+        "no-wrap": prove_no_wrap,
+    }
+    return run_passes(kernel, passes)
 
 
 def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
@@ -114,16 +129,19 @@ def special_versions(kernel: ir.Kernel, symbol: str, recipes: Iterable[Recipe]) 
     """The versions that recipes make of a `prepared` kernel, but for those that gain nothing."""
     versions: list[Version] = []
 
-    def add(recipe: Recipe, unrolls: bool) -> Version | None:
-        version = _Specialiser(kernel).run(f"{symbol}_v{len(versions) + 1}", recipe, unrolls)
+    def add(recipe: Recipe, unrolls: bool) -> bool:
+        """Whether it made a version that is only for long loops."""
+        specialiser = _Specialiser(kernel)
+        version = specialiser.run(f"{symbol}_v{len(versions) + 1}", recipe, unrolls)
         if version and all(
             (v.guard, v.merged) != (version.guard, version.merged) for v in versions
         ):
             versions.append(version)
-        return version
+            traced("specialise", version.entry.kernel)
+        return version is not None and specialiser.needs_long_loops
 
     for recipe in recipes:
-        if (version := add(recipe, True)) and "lengths" in version.guard and not recipe.block:
+        if add(recipe, True) and not recipe.block:
             add(recipe, False)  # Launches with short loops keep the other gains.
     return versions
 
@@ -133,26 +151,32 @@ class _Specialiser:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self._kernel = simplify(hoist_invariants(kernel))
-        self._guard: dict[str, Any] = {}
+        self._guard: list[guards.Term] = []
+        self._has_whole_warps = self._is_noalias = self.needs_long_loops = False
         self._gains: list[str] = []
         self._needs: list[str] = []
 
-    def _note(self, gain: str, need: str, **guard: Any) -> None:
+    def _note(self, gain: str, need: str, *conditions: guards.Term) -> None:
         self._gains += [gain] if gain else []
         self._needs += [need] if need else []
-        self._guard |= guard
+        self._guard += conditions
 
     def run(self, symbol: str, recipe: Recipe, unrolls: bool) -> Version | None:
         if recipe.block:
             self._kernel = _with_block(self._kernel, recipe.block)
             shape = " by ".join(map(str, recipe.block)).removesuffix(" by 1 by 1")
-            self._note("known block", f"the block is {shape}", block=list(recipe.block))
+            self._note(
+                "known block", f"the block is {shape}", *map(guards.equal, _BLOCK, recipe.block)
+            )
+        self._has_whole_warps = _has_whole_warps(self._kernel)
         if _counts_lanes(self._kernel) and self._kernel.block is None:
-            self._note("no absent lanes", "the block is whole warps", whole_warps=True)
+            whole = guards.divides(ir.WARP_SIZE, guards.times(*_BLOCK))
+            self._note("no absent lanes", "the block is whole warps", whole)
+            self._has_whole_warps = True
         unaliased = self._set_apart()
         if not (unrolls or self._gains):
             return None
-        if "apart" in self._guard:
+        if self._is_noalias:
             self._note("loads pass stores", "")
         edges = self._merge(recipe) if recipe.merged != (1, 1) else frozenset()
         if edges is None:
@@ -170,11 +194,8 @@ class _Specialiser:
             symbol, kernel, multiples, unaliased, rolled, whole_barriers, most if roomy else None
         )
         condition = f"if {', '.join(self._needs)}" if self._needs else "always"
-        return Version(entry, self._guard, recipe.merged, f"{', '.join(self._gains)}; {condition}")
-
-    @property
-    def _has_whole_warps(self) -> bool:
-        return _has_whole_warps(self._kernel) or "whole_warps" in self._guard
+        description = f"{', '.join(self._gains)}; {condition}"
+        return Version(entry, tuple(self._guard), recipe.merged, description)
 
     def _set_apart(self) -> frozenset[ir.Value]:
         kernel = self._kernel
@@ -188,14 +209,11 @@ class _Specialiser:
         written = ir.written_parameters(kernel)
         arrays = [p for p in arrays if not p.restrict]
         names = " or ".join(p.name for p in arrays if p.name in written and len(arrays) > 1)
-        spans: dict[str, list[list[int]]] = {"apart": []}
-        for p in arrays if names else ():
-            key = "pointers_apart" if p.kind == "pointer" else "apart"
-            extents = [] if p.kind == "pointer" else [len(p.slots) - 1, p.type.size]
-            slot = kernel.slots.index(p.slots[0])
-            spans.setdefault(key, []).append([slot, *extents, p.name in written])
-        gain = "totals in registers" if promoted.body != kernel.body else ""
-        self._note(gain, names and f"no array overlaps {names}", **spans)
+        spans = [_span(kernel, p, p.name in written) for p in arrays]
+        self._note("totals in registers" if promoted.body != kernel.body else "", "")
+        if names:
+            self._note("", f"no array overlaps {names}", guards.apart(spans))
+        self._is_noalias = True
         return _unaliased(kernel)
 
     def _merge(self, recipe: Recipe) -> frozenset[ir.Label] | None:
@@ -208,37 +226,58 @@ class _Specialiser:
         self._note(
             f"{shape} blocks in one",
             "the grid is large" + f" and divides by {shape}" * whole_grid,
-            threads_per_unit=recipe.threads_per_unit,
-            whole_grid=whole_grid,
+            *_grid_conditions(recipe, whole_grid),
         )
         for slot, most in recipe.at_most:
-            self._note("", f"{merged.slots[slot].name} is at most {most}", at_most=recipe.at_most)
+            is_short = guards.at_most(guards.slot(slot), most)
+            self._note("", f"{merged.slots[slot].name} is at most {most}", is_short)
         return frozenset({merger.edge_loop})
 
     def _unroll(self, edges: frozenset[ir.Label], recipe: Recipe) -> dict[ir.Label, Unrolled]:
         before = self._kernel
         self._kernel, loops = unroll_loads(
-            before, "apart" in self._guard, edges, recipe.ahead, recipe.merged != (1, 1)
+            before, self._is_noalias, edges, recipe.ahead, recipe.merged != (1, 1)
         )
         # An inner loop is unrolled no further than libNVVM would, and gains only by wide accesses.
         if any(not loop.is_inner for loop in loops.values()):
             self._note("loads first", "")
         # The registers that such a loop holds would only cost a launch that never enters it.
         if recipe.merged == (1, 1) and (lengths := least_lengths(before, loops.values())):
-            bounds = (
-                f"{before.slots[slot].name} is at least {least}" + _PER_THREAD[per_thread]
-                for slot, least, per_thread in lengths
-            )
-            self._note("", " or ".join(bounds), lengths=lengths)
+            needs, tests = [], []
+            for slot, least, stride in lengths:
+                words, threads = _THREADS_ALONG_X[Stride(stride)]
+                needs.append(f"{before.slots[slot].name} is at least {least}{words}")
+                tests.append(guards.at_most(guards.times(least, threads), guards.slot(slot)))
+            self._note("", " or ".join(needs), guards.any_of(tests))
+            self.needs_long_loops = True
         return loops
 
     def _widen(self, recipe: Recipe) -> dict[ir.Value, int]:
         slots = self._kernel.slots
         if multiples := useful_multiples(self._kernel, recipe.assume_sizes):
             needs = ", ".join(_describe_multiple(slot, k) for slot, k in multiples.items())
-            pairs = [[slots.index(slot), k] for slot, k in multiples.items()]
-            self._note("wide accesses", needs, multiples=pairs)
+            tests = (guards.divides(k, guards.slot(slots.index(s))) for s, k in multiples.items())
+            self._note("wide accesses", needs, *tests)
         return multiples
+
+
+def _span(
+    kernel: ir.Kernel, array: ir.Parameter, is_written: bool
+) -> tuple[guards.Term, guards.Term, bool]:
+    """An argument's memory, for `guards.apart`."""
+    first, *extents = map(kernel.slots.index, array.slots)
+    size = guards.times(array.type.size, *map(guards.slot, extents))
+    return guards.slot(first), size if extents else guards.Input("bytes", first), is_written
+
+
+def _grid_conditions(recipe: Recipe, must_divide: bool) -> Iterator[guards.Term]:
+    """That merging leaves enough threads, and few blocks over."""
+    least = guards.times(recipe.threads_per_unit, guards.Input("units"))
+    yield guards.at_most(least, guards.times(*_GRID, *_BLOCK))
+    for blocks, k in zip(_GRID, recipe.merged, strict=False):
+        if k > 1:
+            is_long = 0 if must_divide else guards.at_most(_WHOLE_PER_LEFTOVER * k, blocks)
+            yield guards.any_of([guards.divides(k, blocks), is_long])
 
 
 def _counts_lanes(kernel: ir.Kernel) -> bool:

@@ -2,7 +2,7 @@
 
 The unrolled loop runs for as long as none of its next iterations would leave, and the loop as it
 was written does the rest. So no load is made that the source does not make, and every other
-operation stays in its order.
+operation stays in its order, but for the checks that go with the loads.
 """
 
 from __future__ import annotations
@@ -51,6 +51,29 @@ class Unrolled(NamedTuple):
         return any(isinstance(step, ir.Const) for _, step in self.counters)
 
 
+class _Groups:
+    """Says which checks a load may rely on: those of its own copy of the body, or of all copies.
+
+    Statements are known by the identity of their locations, which other passes hand on.
+    """
+
+    def __init__(self) -> None:
+        self._groups: dict[int, tuple[ir.Location, object]] = {}
+
+    def marked(self, body: ir.Body, group: object) -> ir.Body:
+        def mark(statement: ir.Statement) -> ir.Body:
+            if not isinstance(statement, ir.Load | ir.Check):
+                return (statement,)
+            location = replace(statement.location)
+            self._groups[id(location)] = location, group
+            return (replace(statement, location=location),)
+
+        return ir.rewrite(body, mark)
+
+    def of(self, statement: ir.Statement) -> object:
+        return self._groups[id(statement.location)][1]
+
+
 def unroll_loads(
     kernel: ir.Kernel,
     noalias: bool,
@@ -63,7 +86,7 @@ def unroll_loads(
     With `noalias`, no two arguments overlap. Loops inside those of `spared` are left alone.
     """
     made: dict[ir.Label, Unrolled] = {}
-    aliases = Aliases(kernel, noalias)
+    aliases, groups = Aliases(kernel, noalias), _Groups()
 
     def unroll(body: ir.Body, most: int) -> ir.Body:
         done: list[ir.Statement] = []
@@ -73,7 +96,7 @@ def unroll_loads(
             elif statement.label not in spared:
                 loop = _Loop(statement)
                 for count in loop.counts(aliases, most, ahead, is_merged):
-                    label, before = loop.unrolled(count)
+                    label, before = loop.unrolled(count, groups)
                     made[label] = Unrolled(count, loop.counters(), most < _MAX_COPIES)
                     done += before
                 statement = ir.map_bodies(statement, partial(unroll, most=_FEWEST_COPIES))
@@ -85,7 +108,7 @@ def unroll_loads(
             count, counters, _ = made[statement.label]
             steps = [step for _, step in counters]
             conflict = partial(may_be_same_element, aliases, subscripts, steps, count)
-            statement = replace(statement, body=loads_first(statement.body, conflict))
+            statement = replace(statement, body=loads_first(statement.body, conflict, groups.of))
         yield statement
 
     body = unroll(kernel.body, _MAX_COPIES)
@@ -176,7 +199,20 @@ class _Loop:
             )
         )
 
-    def unrolled(self, count: int) -> tuple[ir.Label, ir.Body]:
+    def _carries_checks(self) -> bool:
+        """Whether a load may be safe only because of a check in an earlier iteration."""
+        last = max((k for k, s in enumerate(self._work) if isinstance(s, ir.Load)), default=0)
+        kinds = ir.Load | ir.Check
+        used = (
+            v
+            for s in ir.walk(self._work[: last + 1])
+            if isinstance(s, kinds)
+            for v in ir.operands(s)
+        )
+        carried = dataflow.writes(self._work).keys() - {b.variable for b in self._bounds.values()}
+        return not carried.isdisjoint(backward_slice(self._work, used))
+
+    def unrolled(self, count: int, groups: _Groups) -> tuple[ir.Label, ir.Body]:
         """The loop that goes before this one. Its own counters keep their wider steps known."""
         b = ir.Builder(self._loop.location)
         written = dataflow.writes(self._work)
@@ -194,8 +230,9 @@ class _Loop:
                 whole = b.apply("and", whole, b.apply("lt", b.read(counter), limit))
             with b.when(b.apply("not", whole)):
                 b.leave(label)
+            shared = self._carries_checks() and label
             for _ in range(count):
-                b.emit(*Cloner(dict(own)).body(self._work))
+                b.emit(*groups.marked(Cloner(dict(own)).body(self._work), shared or object()))
         for variable in variables:
             b.write(variable, b.read(own[variable]))
         return label, b.finish()
