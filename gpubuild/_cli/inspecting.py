@@ -139,10 +139,26 @@ def _describe(entry: KernelEntry, backend: str | None) -> dict[str, Any]:
                 **({"constants": dict(variant.constants)} if variant.constants else {}),
                 "code": list(_code(variant, backend)),
                 "omitted": dict(variant.omitted),
+                "checks": (kept := _checks(variant)),
+                "hoisted_checks": [
+                    check for check in _checks(variant.fallback or variant) if check not in kept
+                ],
             }
             for variant in entry.variants
         ],
     }
+
+
+def _checks(variant: Variant) -> list[dict[str, str]]:
+    """Those that its code makes, by line."""
+    messages = (message for stage in variant.stages for message in stage.messages)
+    found = {(m.places[0].split(" in ")[0], m.template) for m in messages if m.is_error}
+
+    def order(check: tuple[str, str]) -> tuple[object, ...]:
+        path, _, line = check[0].rpartition(":")
+        return path, len(line), line, check[1]
+
+    return [{"place": place, "message": text} for place, text in sorted(found, key=order)]
 
 
 def _code(variant: Variant, wanted: str | None) -> Iterator[dict[str, Any]]:
@@ -181,6 +197,11 @@ def _lines(kernel: Mapping[str, Any]) -> Iterator[str]:
         for file in (file for file in variant["code"] if file["tuned"] is not None):
             choice = ", ".join(f"{key} = {json.dumps(v)}" for key, v in file["tuned"].items())
             yield f"  tuned for {file['target']}: {choice}"
+        if hoisted := variant["hoisted_checks"]:
+            places = ", ".join(dict.fromkeys(check["place"] for check in hoisted))
+            yield f"  checked once, at launch: {places}"
+        for check in variant["checks"]:
+            yield f"  checked as it runs: {check['place']}: {check['message'].split(': ')[0]}"
         for backend, reason in variant["omitted"].items():
             yield f"  left out for {backend}: {reason}"
 

@@ -219,12 +219,13 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
 
 def _hints_to_json(hints: n.Hints) -> list[Any]:
     stores = hints.non_temporal
-    return [hints.is_scheduled, [stores.condition, *stores.arrays] if stores else []]
+    return [hints.is_scheduled, [stores.condition, *stores.arrays] if stores else [], hints.is_fallback]
 
 
-def _hints_from_json(is_scheduled: Any, stores: Any) -> n.Hints:
+def _hints_from_json(is_scheduled: Any, stores: Any, is_fallback: Any) -> n.Hints:
     slots = tuple(map(_size, stores))
-    return n.Hints(bool(is_scheduled), n.NonTemporal(slots[0], slots[1:]) if slots else None)
+    non_temporal = n.NonTemporal(slots[0], slots[1:]) if slots else None
+    return n.Hints(bool(is_scheduled), non_temporal, bool(is_fallback))
 
 
 def _datatype_from_json(data: Any) -> DataType:

@@ -388,6 +388,8 @@ class Hints:
     is_scheduled: bool = False
     """It is a stage of a parallel loop, whose work for each thread has been chosen already."""
     non_temporal: NonTemporal | None = None
+    is_fallback: bool = False
+    """It runs only in launches that fail a guard, so small code counts for more than fast code."""
 
 
 @dataclass(frozen=True, slots=True)

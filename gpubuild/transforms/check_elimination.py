@@ -22,6 +22,8 @@ from gpubuild.analysis.slices import backward_slice
 from .cleanup import simplify
 
 _MAX_GUARD_STEPS = 4000
+_LEAST_GAIN = 3
+"""In checks. Less does not pay for a second version."""
 
 
 def remove_checks(kernel: ir.Kernel, limits: Mapping[str, int] | None = None) -> ir.Kernel:
@@ -32,12 +34,32 @@ def remove_checks(kernel: ir.Kernel, limits: Mapping[str, int] | None = None) ->
 def hoist_checks(kernel: ir.Kernel) -> tuple[ir.Kernel, list[guards.Term]] | None:
     """A version with fewer checks, and the conditions under which it equals the kernel.
 
-    None if there is no such version. The kernel should have been through `remove_checks`.
+    None if none is worth having. The kernel should have been through `remove_checks`.
     """
     guarded, provisos = _eliminate(kernel, True, None)
     conditions = as_guard(provisos)
-    is_worth_it = conditions and sum(map(guards.size, conditions)) <= _MAX_GUARD_STEPS
-    return (guarded, conditions) if is_worth_it else None
+    if not conditions or sum(map(guards.size, conditions)) > _MAX_GUARD_STEPS:
+        return None
+    # A launch of code with no checks at all is cheaper too: it has nothing to report.
+    before, after = _cost(kernel), _cost(guarded)
+    return (guarded, conditions) if after == 0 or before - after >= _LEAST_GAIN else None
+
+
+def _cost(kernel: ir.Kernel) -> int:
+    """About what its checks cost. An index that may wrap is dearer, as it hides a stride."""
+    idioms = Idioms(ir.definitions(kernel.body))
+
+    def of(body: ir.Body) -> int:
+        total = 0
+        for statement in body:
+            temp = ir.result(statement)
+            total += isinstance(statement, ir.Check)
+            total += _LEAST_GAIN * bool(temp and idioms.wrapped_index(temp))
+            times = _LEAST_GAIN if isinstance(statement, ir.Loop | ir.Forall) else 1
+            total += times * sum(map(of, ir.bodies(statement)))
+        return total
+
+    return of(kernel.body)
 
 
 def _eliminate(

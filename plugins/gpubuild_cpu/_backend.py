@@ -60,7 +60,9 @@ class CpuBackend(Backend):
     def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:
         from ._library import build_library
 
-        return [build_library(kernel, *_targets(context), context.options["optimise"])]
+        target, levels = _targets(context)
+        levels = levels[-1:] if kernel.hints.is_fallback else levels
+        return [build_library(kernel, target, levels, context.options["optimise"])]
 
     def show(self, kernel: ir.Kernel, form: str, context: Context) -> str | None:
         if form != "llvm":

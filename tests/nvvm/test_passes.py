@@ -65,7 +65,7 @@ def test_generated_programs_keep_their_results(cpu, monkeypatch):
         assert gain in done
 
 
-@gb.kernel
+@gb.kernel(checked=False)
 def in_place(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
     k = start
     while k < stop:
@@ -73,7 +73,7 @@ def in_place(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
         k += step
 
 
-@gb.kernel
+@gb.kernel(checked=False)
 def strided(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
     k = start & 511
     while k <= stop & 511:
@@ -81,14 +81,14 @@ def strided(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
         k += step
 
 
-@gb.kernel
+@gb.kernel(checked=False)
 def recurrence(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
     for k in range(start & 511, stop & 511):
         y[k + 2] = y[k] * 3 + x[k]
         y[1000 + (x[k] & 3)] += k
 
 
-@gb.kernel
+@gb.kernel(checked=False)
 def total(x: Ints, y: Ints, start: int, stop: int, step: int) -> None:
     for k in range(stop, start, -step):
         y[start & 1023] += y[start & 1023] // 2 + x[k & 1023]

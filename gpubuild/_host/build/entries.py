@@ -129,5 +129,8 @@ def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
             stages[0] = replace(
                 stages[0], code={**stages[0].code, **lowered.variant.stages[0].code}
             )
-    first = next(iter(by_backend.values())).variant
-    return replace(first, stages=tuple(stages), plans=plans, omitted=omitted)
+    built = {name: each.variant for name, each in by_backend.items() if each.variant.stages}
+    first = next(iter(built.values() or (each.variant for each in by_backend.values())))
+    fallbacks = {name: Lowered(each.fallback) for name, each in built.items() if each.fallback}
+    fallback = _merge(fallbacks) if fallbacks else None
+    return replace(first, stages=tuple(stages), plans=plans, omitted=omitted, fallback=fallback)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import json
 import os
@@ -10,6 +11,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -118,17 +120,29 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
     if not translation.kernels:
         raise Failure(bug(frontend, "gave neither a kernel nor an error", None))
     (backend,) = toolchain.backends
-    lowering = Lowering(toolchain, backend)
-    variants = []
-    files: dict[str, bytes] = {}
-    for kernel in translation.kernels:
-        source = Translated.of(kernel, frontend)
-        lowered = lowering.recall(source.encoded) or lowering.lower(source.encoded)
-        found += lowered.warnings
-        files.update(lowered.files)
-        variants.append((source, {backend.name: lowered}))
-    entry = entries.join(variants, "" if isinstance(frontend, str) else frontend.name)
-    return Bundle(entry, lambda code: files[code.file], None)
+    sources = [Translated.of(kernel, frontend) for kernel in translation.kernels]
+    name = "" if isinstance(frontend, str) else frontend.name
+
+    def compiled(with_fallbacks: bool, found: list[Diagnostic]) -> Bundle:
+        lowering = Lowering(toolchain, backend, with_fallbacks)
+        variants = []
+        files: dict[str, bytes] = {}
+        for source in sources:
+            lowered = lowering.recall(source.encoded) or lowering.lower(source.encoded)
+            found += lowered.warnings
+            files.update(lowered.files)
+            variants.append((source, {backend.name: lowered}))
+        return Bundle(entries.join(variants, name), lambda code: files[code.file], None)
+
+    @functools.cache
+    def completed() -> Bundle:
+        try:
+            with _lock, deep_recursion():
+                return compiled(True, [])
+        except Failure as failure:
+            raise CompileError(diagnostics.render(failure.diagnostics, toolchain.config.root)) from None
+
+    return replace(compiled(False, found), completed=completed)
 
 
 def _announce(found: Sequence[Diagnostic], root: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +11,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis import guards
 from gpubuild.analysis.waiting import dependent_stages
-from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Plugin
+from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Pass, Plugin
 from gpubuild.transforms import lower_checks, number_reports, simplify
+from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
+from gpubuild.transforms.pipeline import Passes, run_passes, traced
 from gpubuild_runtime._format import manifest
 
 from .. import diagnostics
@@ -22,7 +26,7 @@ from ..diagnostics import Failure
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered
 from ..plugins.toolchain import Toolchain
-from . import describing, path_remapping, precompiled, refusals
+from . import describing, path_remapping, precompiled, refusals, tuning_keys
 from .artifacts import checked_artifacts, from_records, to_records
 
 _NOWHERE = ir.Location("")
@@ -76,8 +80,8 @@ def deep_recursion() -> Iterator[None]:
 class Lowering:
     """Lowers verified kernels for one backend, through the cache. Its methods raise `Failure`."""
 
-    def __init__(self, toolchain: Toolchain, backend: Registered[Backend]) -> None:
-        self.toolchain = toolchain
+    def __init__(self, toolchain: Toolchain, backend: Registered[Backend], with_fallbacks: bool = True) -> None:
+        self.toolchain, self._with_fallbacks = toolchain, with_fallbacks
         self.backend = backend
         self.context = toolchain.context(backend)
         self.identity = toolchain.identity(backend)
@@ -128,22 +132,41 @@ class Lowering:
             return self._prepare(path_remapping.make_portable(decode(encoded))[0], [])
 
     def stages(self, encoded: bytes) -> list[ir.Kernel]:
-        """The IR that the backend is given for a kernel."""
+        """The IR that the backend is given for a kernel, in launches that meet its guard."""
         with deep_recursion():
-            kernel = self.prepared(encoded)
+            kernel = _versions(self.prepared(encoded))[0]
             return [stage for stage, _ in self._reporting(kernel, self._split(kernel, [])[0])]
 
     def key(self, encoded: bytes) -> str:
         """The cache key of the result for this IR."""
         content = digests.of_bytes(encoded)
-        tools = self.identity, self.pass_identities, self._tuning_digest
+        tools = self.identity, self.pass_identities, self._tuning_digest, self._with_fallbacks
         return digests.of_json("lowered", content, *tools)
 
     def _lower(self, kernel: ir.Kernel) -> Lowered:
         warnings: list[Diagnostic] = []
-        kernel = self._prepare(kernel, warnings)
-        checked = kernel.checked and self.toolchain.config.checked
-        variant = manifest.Variant(describing.parameters(kernel), kernel.index, (), checked=checked)
+        prepared = self._prepare(kernel, warnings)
+        checked = prepared.checked and self.toolchain.config.checked
+        blank = manifest.Variant(describing.parameters(prepared), kernel.index, (), checked=checked)
+        usual, guard, general = _versions(prepared)
+        first = self._compile(usual, replace(blank, guard=guard), warnings, prepared)
+        if first.refusals or guard is None or not self._with_fallbacks:
+            return first
+        # Its warnings are about launches that most programs never make.
+        second = self._compile(general, blank, [], None)
+        if second.refusals:
+            return replace(second, warnings=first.warnings)
+        variant, files = replace(first.variant, fallback=second.variant), {**first.files, **second.files}
+        return replace(first, variant=variant, files=files, is_new=first.is_new or second.is_new)
+
+    def _compile(
+        self,
+        kernel: ir.Kernel,
+        variant: manifest.Variant,
+        warnings: list[Diagnostic],
+        tuned_as: ir.Kernel | None,
+    ) -> Lowered:
+        """One version of a kernel: its stages and their code, in a variant that has none yet."""
         pieces, plan = self._split(kernel, warnings)
         reporting = self._reporting(kernel, pieces)
         plugin = self.backend.plugin
@@ -157,8 +180,10 @@ class Lowering:
                 if not failure.is_about_source:
                     raise
                 return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
-            artifacts, is_newly_tuned = self._tuned(kernel, piece, artifacts)
-            any_new |= is_new or is_newly_tuned
+            if tuned_as is not None:
+                artifacts, is_newly_tuned = self._tuned(tuned_as, piece, artifacts)
+                is_new |= is_newly_tuned
+            any_new |= is_new
             code = tuple(describing.code_file(kernel.name, artifact) for artifact in artifacts)
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
             stages.append(describing.stage(piece, {self.backend.name: code}, messages))
@@ -167,14 +192,19 @@ class Lowering:
         return Lowered(variant, files, tuple(warnings), is_new=any_new)
 
     def _prepare(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> ir.Kernel:
-        for found in self.toolchain.passes:
-            with blaming(found, f"running on {kernel.name}", kernel.location):
-                changed = found.plugin.run(kernel, self.toolchain.context(found))
-            verify(changed, found)
-            kernel = changed
-        kernel = simplify(kernel)
+        passes: Passes = {
+            **{each.name: functools.partial(self._run, each) for each in self.toolchain.passes},
+            "simplify": simplify,
+        }
+        kernel = run_passes(kernel, passes)
         _report(refusals.divergent_barriers(kernel), warnings)
         return kernel
+
+    def _run(self, found: Registered[Pass], kernel: ir.Kernel) -> ir.Kernel:
+        with blaming(found, f"running on {kernel.name}", kernel.location):
+            changed = found.plugin.run(kernel, self.toolchain.context(found))
+        verify(changed, found)
+        return changed
 
     def _split(
         self, kernel: ir.Kernel, warnings: list[Diagnostic]
@@ -208,7 +238,7 @@ class Lowering:
         for entry in () if self.toolchain.draft else self.tuning:
             others = [artifact for artifact in artifacts if artifact.target != entry.target]
             applies = entry.kernel == kernel.name and len(others) < len(artifacts)
-            if not applies or entry.ir != digest_of(prepared):
+            if not applies or entry.ir not in tuning_keys.keys_of(prepared):
                 continue
             try:
                 chosen, is_new = self.chosen_code(kernel, entry.choice, entry.target)
@@ -266,11 +296,13 @@ class Lowering:
         return artifacts, True
 
 
-def digest_of(kernel: ir.Kernel) -> str:
-    """What a choice for a `prepared` kernel is kept under. Its checks and places do not count."""
-    body = ir.rewrite(kernel.body, lambda s: () if isinstance(s, ir.Check) else (s,))
-    plain = _unplaced(simplify(replace(kernel, body=body)))
-    return digests.of_bytes(ir.format_kernel(plain).encode())[:16]
+def _versions(prepared: ir.Kernel) -> tuple[ir.Kernel, dict[str, Any] | None, ir.Kernel]:
+    """The version that launches run if they meet a guard, that guard, and what others run."""
+    general = traced("remove-checks", remove_checks(prepared))
+    if (hoisted := hoist_checks(general)) is None:
+        return general, None, general
+    fallback = replace(general, hints=replace(general.hints, is_fallback=True))
+    return traced("hoist-checks", hoisted[0]), guards.stored(hoisted[1]), fallback
 
 
 def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:

@@ -13,8 +13,9 @@ from gpubuild_runtime import Error
 from gpubuild_runtime._format.manifest import Variant
 from gpubuild_runtime._launch.recording import Observation, signature
 
-from ..build.lowering import Lowering, deep_recursion, digest_of
+from ..build.lowering import Lowering, deep_recursion
 from ..build.pipeline import Build
+from ..build.tuning_keys import keys_of
 from ..diagnostics import Failure
 from ..plugins import workers
 from ..plugins.blame import blaming
@@ -37,8 +38,8 @@ class Outcome:
     kernel: str
     text: str
     failed: bool = False
-    key: tuple[str, str, str, str] | None = None
-    """If it was measured, the key of the entry that `entry` replaces."""
+    keys: Sequence[tuple[str, str, str, str]] = ()
+    """If it was measured, the keys of the entries that `entry` replaces."""
     entry: Tuned | None = None
 
 
@@ -58,9 +59,9 @@ class _Subject:
         lowering = Lowering(self.toolchain, installed().backend(self.backend))
         return lowering, lowering.stages(self.encoded)[0]
 
-    def untuned(self) -> tuple[str, Sequence[Artifact]]:
+    def untuned(self) -> tuple[Sequence[str], Sequence[Artifact]]:
         lowering, kernel = self._lowering()
-        return digest_of(lowering.prepared(self.encoded)), lowering.code(kernel)[0]
+        return keys_of(lowering.prepared(self.encoded)), lowering.code(kernel)[0]
 
     def choices(self, launch: Observation, limits: Limits) -> list[Choice]:
         lowering, kernel = self._lowering()
@@ -124,7 +125,7 @@ class Tuner:
         self, subject: _Subject, variant: Variant, launches: Sequence[Observation]
     ) -> Outcome:
         first, [stage] = launches[0], variant.stages
-        [(digest, untuned)] = self._run([subject.untuned])
+        [(digests, untuned)] = self._run([subject.untuned])
         [machine] = self._run([partial(replay.machine, first, stage, untuned)])
         [choices] = self._run([partial(subject.choices, first, machine.limits)])
         compiled = self._run([partial(subject.compiled, c, machine.target) for c in choices])
@@ -136,17 +137,17 @@ class Tuner:
         if not verdict.is_repeatable:
             text = "gives other bits each time, as float atomics do, so no choice can be checked"
             return Outcome(first.kernel, text)
-        key = first.kernel, subject.backend, machine.target, digest
+        keys = [(first.kernel, subject.backend, machine.target, digest) for digest in digests]
         tried = f"{len(usable)} choices timed"
         if verdict.differing:
             tried += f"; {len(verdict.differing)} faster but not to the same bits"
         if not verdict.best:
-            return Outcome(first.kernel, f"is best as it is ({tried})", key=key)
+            return Outcome(first.kernel, f"is best as it is ({tried})", keys=keys)
         gain, choice = f"{verdict.gain:.2f} times as fast", usable[verdict.best - 1][0]
         shape = f"a grid of {_shown(first.grid)} blocks of {_shown(first.block)}"
-        entry = Tuned(*key, f"{gain} on {machine.description}, with {shape}", choice)
+        entry = Tuned(*keys[0], f"{gain} on {machine.description}, with {shape}", choice)
         text = f"is {gain} with {tuning_file.spelled(choice)} ({tried})"
-        return Outcome(first.kernel, text, key=key, entry=entry)
+        return Outcome(first.kernel, text, keys=keys, entry=entry)
 
     def _run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
         guarded = [partial(_guarded, job) for job in jobs]

@@ -154,7 +154,7 @@ class Ranges:
     def _integer(self, value: ir.Value, scope: Scope) -> Integer:
         if isinstance(known := self._known(value, scope), Integer):
             return known
-        options = [(Integer.number(bit), self._facts(known.given(bit), scope)) for bit in (0, 1)]
+        options = [(Integer.number(int(bit)), self._facts(known.given(bit), scope)) for bit in (False, True)]
         return merged(options, known.term)
 
     def _truth(self, value: ir.Value, scope: Scope) -> Truth:

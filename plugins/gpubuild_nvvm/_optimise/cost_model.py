@@ -66,7 +66,7 @@ def _loops_by_block(kernel: ir.Kernel) -> bool:
 
 def has_variants(kernel: ir.Kernel) -> bool:
     size = sum(1 for _ in ir.walk(kernel.body))
-    return not kernel.hints.is_scheduled and size <= _MAX_STATEMENTS
+    return not (kernel.hints.is_scheduled or kernel.hints.is_fallback) and size <= _MAX_STATEMENTS
 
 
 def least_threads_per_unit(factors: Factors, waves: int = 8) -> int:

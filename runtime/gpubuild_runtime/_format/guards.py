@@ -149,8 +149,27 @@ class Guard:
         return bool(self._on_shape((), geometry))
 
     def allows_values(self, values: Sequence[Any], geometry: Geometry | None = None) -> bool:
-        """The guard of a plan has no geometry to ask about."""
         return bool(self._on_values(values, geometry))
+
+    def allows(self, values: Sequence[Any], geometry: Geometry | None) -> bool:
+        """Whether all of it holds. A kernel with a plan is launched with no geometry."""
+        return bool(self._on_shape((), geometry) and self._on_values(values, geometry))
+
+
+class Verdicts(dict[tuple[int, ...], bool]):
+    """What a guard says of launches of one geometry, by the values of its slots in order."""
+
+    def __init__(self, guard: Guard, geometry: Geometry | None) -> None:
+        self._guard, self._geometry, self.slots = guard, geometry, sorted(guard.slots)
+
+    def __missing__(self, key: tuple[int, ...]) -> bool:
+        if len(self) >= _MAX_CHOICES:
+            self.clear()
+        values = [0] * (max(self.slots, default=0) + 1)
+        for slot, value in zip(self.slots, key, strict=True):
+            values[slot] = value
+        holds = self[key] = self._guard.allows(values, self._geometry)
+        return holds
 
 
 def choosing(

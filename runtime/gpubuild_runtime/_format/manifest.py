@@ -1,6 +1,7 @@
 """The manifest: what a build tells the runtime. See docs/contributing/formats.md.
 
-Format 1 is released. A new key must have a default here, under which an older manifest means what
+Format 1 is released, and stays readable. A new
+key must have a default here, under which an older manifest means what
 it always did; a key that an older runtime must not ignore needs a new format number.
 """
 
@@ -15,7 +16,7 @@ import numpy as np
 from .datatypes import DataType, Scalar, datatype_from_json, datatype_to_json
 from .slots import Dim3, Slot
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "_gpubuild"
 FILE_NAME = "manifest.json"
 
@@ -191,6 +192,15 @@ class Variant:
     """The `checked` setting that it was built with. Only with "deferred" may launches not wait."""
     constants: Mapping[str, Any] = field(default_factory=dict)
     """What else precompiled code was made for, by which its own launcher picks a variant."""
+    guard: Mapping[str, Any] | None = None
+    """If set, its code lacks checks that no launch which meets this guard can fail."""
+    fallback: Variant | None = None
+    """What other launches run. Where a first launch compiles, it is compiled when first needed."""
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        """Its own, and then those of its fallback."""
+        return self.stages + (self.fallback.stages if self.fallback else ())
 
     @property
     def declared(self) -> tuple[Parameter, ...]:
@@ -210,6 +220,8 @@ class Variant:
             "plans": dict(self.plans),
             "omitted": dict(self.omitted),
             "checked": self.checked,
+            **({"guard": self.guard} if self.guard else {}),
+            **({"fallback": self.fallback.to_json()} if self.fallback else {}),
             **({"constants": dict(self.constants)} if self.constants else {}),
         }
 
@@ -223,6 +235,8 @@ class Variant:
             data["omitted"],
             data.get("checked", False),
             data.get("constants", {}),
+            data.get("guard"),
+            cls.from_json(data["fallback"]) if "fallback" in data else None,
         )
 
 

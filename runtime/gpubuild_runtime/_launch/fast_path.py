@@ -23,6 +23,7 @@ from .._device.operands import Operand
 from .._device.streams import recording
 from .._errors import ArgumentError
 from .._format.datatypes import DataType, Scalar
+from .._format.guards import Verdicts
 from .._format.manifest import Parameter
 from .._loading.watch import Watch
 from .arguments import FLOAT_LIMITS
@@ -51,6 +52,10 @@ def shortcut(
         writer.tests.append(
             f"{writer.known(call.loaded.plan.are_apart)}({', '.join(writer.values)})"
         )
+    if call.guard is not None:
+        verdicts = Verdicts(call.guard, call.geometry)
+        key = "".join(f"{writer.values[slot]}, " for slot in verdicts.slots)
+        writer.tests.append("not " * call.falls_back + f"{writer.known(verdicts)}[({key})]")
     count = sum(not parameter.inside for parameter in call.variant.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +16,9 @@ from .._device.operands import Operand
 from .._device.streams import Stream, as_stream, launched_without_trap, recorder
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
+from .._format.guards import Geometry, Guard
 from .._format.manifest import Parameter, Stage, Variant
-from .._loading.bundle import Bundle
+from .._loading.bundle import Bundle, DamagedArtifact
 from . import arguments as arguments_
 from .overloads import bind
 from .placement import Placement
@@ -36,8 +38,14 @@ def checks_are_forced() -> bool:
 class LoadedVariant:
     """One variant of a kernel on one device."""
 
-    def __init__(self, bundle: Bundle, number: int, device: Device) -> None:
-        self.variant = variant = bundle.entry.variants[number]
+    def __init__(self, bundle: Bundle, number: int, device: Device, is_fallback: bool = False) -> None:
+        self._source = bundle, number, device
+        variant: Variant | None = bundle.entry.variants[number]
+        if variant and is_fallback:
+            variant = variant.fallback
+        if variant is None:
+            raise DamagedArtifact(f"{bundle.entry.name} has a guard and no fallback: build it again")
+        self.variant, self.guard = variant, Guard(variant.guard) if variant.guard else None
         backend, processor = device._backend, device._processor
         if backend not in variant.backends:
             reason = variant.omitted.get(backend, f"add {backend!r} to [tool.gpubuild] backends")
@@ -59,6 +67,13 @@ class LoadedVariant:
             self.plan = Plan(name, variant, plan, processor, self.stages, device._failures)
         self.waits = bool(messages and not self.records) or bool(self.plan and self.plan.waits)
         """Whether a launch does more than queue commands that could be replayed on any stream."""
+
+    @functools.cached_property
+    def fallback(self) -> LoadedVariant:
+        """What runs where the guard does not hold."""
+        bundle, number, device = self._source
+        whole = bundle.completed() if bundle.completed else bundle
+        return LoadedVariant(whole, number, device, is_fallback=True)
 
 
 def _records(name: str, stages: Sequence[Stage], device: Device) -> dict[bool, Records]:
@@ -127,7 +142,12 @@ class Call:
         else:
             self.stream = as_stream(self.device, shape and shape.stream)
         self.loaded = kernel._load(bundle, number, self.device)
-        self.launch = self._bind(shape)
+        self.geometry = shape and self._geometry(shape)
+        self.guard = guard = self.loaded.guard
+        self.falls_back = guard is not None and not guard.allows(self._sizes(), self.geometry)
+        if self.falls_back:
+            self.loaded = self.loaded.fallback
+        self.launch = self._bind()
         arrays = [(p, o) for p, o in zip(variant.parameters, operands, strict=True) if o]
         self.exposes = any(p.written and operand.is_exposed for p, operand in arrays)
         """Whether it writes memory that another library can read."""
@@ -139,23 +159,32 @@ class Call:
         """Whether it may fail after its launch has returned, and the device go on."""
         self.must_wait = self.carries_on and (self.exposes or waits_anyway)
 
-    def _bind(self, shape: Shape | None) -> Callable[..., Any]:
+    def _sizes(self) -> list[Any]:
+        """The slots' values, but with 0 for each address: all that the guard on checks reads."""
+        values: list[Any] = []
+        for k, (p, array) in enumerate(zip(self.variant.parameters, self.operands, strict=True)):
+            values += self._scalars[k] if array is None else (0, *array.shape[: p.rank])
+        return values
+
+    def _bind(self) -> Callable[..., Any]:
+        if self.geometry is not None:
+            return self.loaded.stages[0].bind(*self.geometry[:3])
         plan = self.loaded.plan
-        if shape is None:
-            assert plan is not None
-            plan.check(self.operands)
-            if plan.returns and recorder() is not None:
-                raise LaunchError(f"a command list cannot hold {self.name}, which returns a value")
-            return plan.run
-        stage = self.loaded.stages[0]
-        grid, block = shape.blocks(self.name, stage, self.device._processor.limits)
+        assert plan is not None
+        plan.check(self.operands)
+        if plan.returns and recorder() is not None:
+            raise LaunchError(f"a command list cannot hold {self.name}, which returns a value")
+        return plan.run
+
+    def _geometry(self, shape: Shape) -> Geometry:
+        limits = self.device._processor.limits
+        grid, block = shape.blocks(self.name, self.loaded.stages[0], limits)
         if self.variant.index is Scalar.I32 and max(map(int.__mul__, grid, block)) >= INDEX_LIMIT:
             raise LaunchError(
                 f"{self.name}: a grid of {grid} blocks of {block} has 2**31 or more threads along "
                 f"an axis, and the kernel's indices have 32 bits: {arguments_.WIDER_INDEX}"
             )
-        self._shape = grid, block, shape.shared_bytes
-        return stage.bind(*self._shape)
+        return Geometry(grid, block, shape.shared_bytes, limits.compute_units)
 
     def run(self) -> Any:
         """Queue it, or record it, and give the kernel's result."""
@@ -174,11 +203,12 @@ class Call:
             used.append((operand, parameter.written))
         extra = [sizes.get(slot, 0) for slot in loaded.sized_slots]
         waits = loaded.waits
-        if observed_into and loaded.plan is None and not (loaded.prints or self.variant.constants):
+        is_tunable = not (loaded.prints or self.variant.constants or self.falls_back)
+        if observed_into and self.geometry and is_tunable:
             from .recording import observed
 
             written, waits = [is_written for _, is_written in used], True
-            about = self.name, self.variant, self.device, self._shape
+            about = self.name, self.variant, self.device, self.geometry[:3]
             launch = observed(launch, Path(observed_into), *about, sizes, written)
         records, traps = loaded.records, self.traps
 

@@ -37,6 +37,8 @@ class Bundle:
     read: Callable[[CodeFile], bytes]
     folder: Path | None = None
     """Where the code files are, if they are plain files."""
+    completed: Callable[[], Bundle] | None = None
+    """Compiles the fallbacks that its entry lacks."""
 
     def program(self, stage: Stage, backend: str) -> Program:
         """A stage as that backend's driver takes it."""
@@ -107,7 +109,7 @@ class Folder:
             data = json.loads(text)
             if type(found := data["format"]) is not int:
                 raise TypeError("its format is not a number")
-            if found != FORMAT:
+            if found not in range(1, FORMAT + 1):
                 raise ArtifactError(
                     f"{path / FILE_NAME} has format {found!r}, and this gpubuild reads format "
                     f"{FORMAT}: upgrade gpubuild"
@@ -161,7 +163,7 @@ class Folder:
 
                 entry = checked_entry(self.kernels[name])
             for variant in entry.variants:
-                for stage in variant.stages:
+                for stage in variant.all_stages:
                     for file in (file for files in stage.code.values() for file in files):
                         if not _PLAIN_NAME.fullmatch(file.file):
                             raise ValueError(f"{file.file!r} is not a file of the folder")
