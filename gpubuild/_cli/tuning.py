@@ -61,7 +61,9 @@ def run_tune(options: Namespace) -> int:
 def _save(work: Build, outcomes: Sequence[Outcome]) -> None:
     """What was not measured this time stays, unless it is stale."""
     config = work.toolchain.config
-    dropped = {entry.key for entry in work.stale_tuning} | {key for each in outcomes for key in each.keys}
+    dropped = {entry.key for entry in work.stale_tuning} | {
+        key for each in outcomes for key in each.keys
+    }
     entries = {entry.key: entry for entry in config.tuning if entry.key not in dropped}
     entries |= {each.entry.key: each.entry for each in outcomes if each.entry}
     tuning_file.write(config.root, entries.values())

@@ -219,7 +219,11 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
 
 def _hints_to_json(hints: n.Hints) -> list[Any]:
     stores = hints.non_temporal
-    return [hints.is_scheduled, [stores.condition, *stores.arrays] if stores else [], hints.is_fallback]
+    return [
+        hints.is_scheduled,
+        [stores.condition, *stores.arrays] if stores else [],
+        hints.is_fallback,
+    ]
 
 
 def _hints_from_json(is_scheduled: Any, stores: Any, is_fallback: Any) -> n.Hints:

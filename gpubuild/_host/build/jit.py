@@ -140,7 +140,9 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
             with _lock, deep_recursion():
                 return compiled(True, [])
         except Failure as failure:
-            raise CompileError(diagnostics.render(failure.diagnostics, toolchain.config.root)) from None
+            raise CompileError(
+                diagnostics.render(failure.diagnostics, toolchain.config.root)
+            ) from None
 
     return replace(compiled(False, found), completed=completed)
 

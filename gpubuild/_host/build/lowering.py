@@ -80,7 +80,9 @@ def deep_recursion() -> Iterator[None]:
 class Lowering:
     """Lowers verified kernels for one backend, through the cache. Its methods raise `Failure`."""
 
-    def __init__(self, toolchain: Toolchain, backend: Registered[Backend], with_fallbacks: bool = True) -> None:
+    def __init__(
+        self, toolchain: Toolchain, backend: Registered[Backend], with_fallbacks: bool = True
+    ) -> None:
         self.toolchain, self._with_fallbacks = toolchain, with_fallbacks
         self.backend = backend
         self.context = toolchain.context(backend)
@@ -156,7 +158,10 @@ class Lowering:
         second = self._compile(general, blank, [], None)
         if second.refusals:
             return replace(second, warnings=first.warnings)
-        variant, files = replace(first.variant, fallback=second.variant), {**first.files, **second.files}
+        variant, files = (
+            replace(first.variant, fallback=second.variant),
+            {**first.files, **second.files},
+        )
         return replace(first, variant=variant, files=files, is_new=first.is_new or second.is_new)
 
     def _compile(

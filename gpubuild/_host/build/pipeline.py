@@ -236,7 +236,9 @@ class Build:
             for name, output in outputs.items()
         }
         variants = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.variants]
-        code = [files for _, v in variants for stage in v.all_stages for files in stage.code.values()]
+        code = [
+            files for _, v in variants for stage in v.all_stages for files in stage.code.values()
+        ]
         return Receipt(
             {folder: names for folder, (names, _) in done.items()},
             {folder: stamps for folder, (_, stamps) in done.items()},

@@ -75,6 +75,8 @@ class Ranges:
         self._guesses: dict[tuple[ir.Label, ir.Variable], Guesses] = {}
         self._positions: dict[str, Integer] = {}
         self._repeated = 0
+        self._is_between_loops = any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body))
+        """In the code around parallel loops, a failed check ends only one stage of a plan."""
         self._body(kernel.body, _State({}, self._start(kernel, limits or {})), None)
         for key, count in Counter(map(id, ir.walk(kernel.body))).items():
             if count > 1:
@@ -154,7 +156,10 @@ class Ranges:
     def _integer(self, value: ir.Value, scope: Scope) -> Integer:
         if isinstance(known := self._known(value, scope), Integer):
             return known
-        options = [(Integer.number(int(bit)), self._facts(known.given(bit), scope)) for bit in (False, True)]
+        options = [
+            (Integer.number(int(bit)), self._facts(known.given(bit), scope))
+            for bit in (False, True)
+        ]
         return merged(options, known.term)
 
     def _truth(self, value: ir.Value, scope: Scope) -> Truth:
@@ -255,7 +260,9 @@ class Ranges:
             facts.append(Fact(extent.poly - 1 - symbol.poly, extent.proviso))
             self._values[index] = Integer.of(symbol)
         inner.scope = inner.scope.assuming(facts)
+        outer, self._is_between_loops = self._is_between_loops, False
         self._body(loop.body, inner, None)
+        self._is_between_loops = outer
         self._jumps.pop((ir.Continue, loop.label), None)
         for left in self._jumps[ir.Break, loop.label]:
             left.variables, left.scope = dict(state.variables), state.scope
@@ -393,6 +400,8 @@ class Ranges:
         if scope.index.get(truth) is True:
             proof = ALWAYS
         self._checks[id(check)] = self._where_reached(proof, scope)
+        if proof is None and self._is_between_loops:
+            return scope
         scope = scope.noting(truth, True)
         if result is not None:
             return self._without_overflow(result, scope)

@@ -14,8 +14,11 @@ from gpubuild.analysis.ranges import Ranges
 from gpubuild.transforms import simplify
 
 LIMITS = {
-    "block_dim.x": 1024, "block_dim.y": 1024, "block_dim.z": 64,
-    "grid_dim.y": 65535, "grid_dim.z": 65535,
+    "block_dim.x": 1024,
+    "block_dim.y": 1024,
+    "block_dim.z": 64,
+    "grid_dim.y": 65535,
+    "grid_dim.z": 65535,
 }
 """Those of every NVIDIA GPU."""
 _UNSIGNED: dict[ir.Type, ir.Scalar] = {ir.I32: ir.U32, ir.I64: ir.U64}

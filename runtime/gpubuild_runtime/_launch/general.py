@@ -38,13 +38,17 @@ def checks_are_forced() -> bool:
 class LoadedVariant:
     """One variant of a kernel on one device."""
 
-    def __init__(self, bundle: Bundle, number: int, device: Device, is_fallback: bool = False) -> None:
+    def __init__(
+        self, bundle: Bundle, number: int, device: Device, is_fallback: bool = False
+    ) -> None:
         self._source = bundle, number, device
         variant: Variant | None = bundle.entry.variants[number]
         if variant and is_fallback:
             variant = variant.fallback
         if variant is None:
-            raise DamagedArtifact(f"{bundle.entry.name} has a guard and no fallback: build it again")
+            raise DamagedArtifact(
+                f"{bundle.entry.name} has a guard and no fallback: build it again"
+            )
         self.variant, self.guard = variant, Guard(variant.guard) if variant.guard else None
         backend, processor = device._backend, device._processor
         if backend not in variant.backends:
