@@ -136,5 +136,5 @@ class Linker:
             results=(),
             returns_tuple=False,
             block=fixed,
-            hints=ir.Hints(is_scheduled=True, non_temporal=non_temporal),
+            hints=replace(self._kernel.hints, is_scheduled=True, non_temporal=non_temporal),
         )

@@ -220,6 +220,7 @@ class Planner:
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
         schedules = selection.choose(loop, self._memory, self._target)
+        schedules = schedules[-1:] if self._kernel.hints.is_fallback else schedules
         schedules = [s for s in schedules if self._on_device.isdisjoint(s.tested)]
         schedules = schedules[-1:] if loop.is_minor else schedules
         host, stages = ir.Builder(location), []
