@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from gpubuild import ir
+from gpubuild.transforms.reports import REPORTS
 from gpubuild_clike import Predicated, Storage
 
 Kind: TypeAlias = Literal["argument", "tables", "grid", "fixed", "dynamic", "per thread"]
@@ -25,6 +26,8 @@ class Region:
     kind: Kind
     is_atomic: bool
     is_written: bool
+    may_overlap: bool = False
+    """Whether it may be in one buffer with another: any argument may, but for the reports."""
 
     @property
     def cell(self) -> ir.Scalar:
@@ -75,7 +78,8 @@ def place_roots(
         if isinstance(statement, ir.Access):
             for reached in reach[statement.address.base]:
                 accesses[keys[reached]].append(statement)
-    of_arguments = [access for slot in arguments for access in accesses[slot]]
+    given = [slot for slot in arguments if slot.name != REPORTS]
+    of_arguments = [access for slot in given for access in accesses[slot]]
 
     regions: dict[Hashable, Region] = {}
     roots: dict[ir.Value, Root] = {}
@@ -83,10 +87,9 @@ def place_roots(
     for root, kind in kinds.items():
         key = keys[root]
         if accesses[key] and key not in regions:
-            alike = overlapping and kind == "argument"
-            regions[key] = _region(
-                root, kind, of_arguments if alike else accesses[key], float_atomics
-            )
+            uses = of_arguments if overlapping and root in given else accesses[key]
+            region = _region(root, kind, uses, float_atomics)
+            regions[key] = replace(region, may_overlap=root in given)
         start: ir.Value
         identity: ir.Value
         if isinstance(root, ir.Temp):

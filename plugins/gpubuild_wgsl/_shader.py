@@ -67,7 +67,7 @@ def artifacts(kernel: ir.Kernel, fast_floats: bool = False) -> list[Artifact]:
         return _Shader(run_passes(converged.kernel, passes), roots, native)
 
     shaders = {"distinct": (usual := shader(converged))}
-    arguments = [region for region in usual.regions if region.kind == "argument"]
+    arguments = [region for region in usual.regions if region.may_overlap]
     if len(arguments) > 1 and any(region.is_written for region in arguments):
         shaders["overlapping"] = shader(converged, overlapping=True)
     faster = {}

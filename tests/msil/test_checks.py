@@ -1,4 +1,4 @@
-"""What .NET throws for is a KernelError in a checked build."""
+"""What .NET throws for is a KernelError, unless the checks are left out."""
 
 import re
 
@@ -31,6 +31,10 @@ CASES = [
     (14, (1, 0), 1, (0, -3), "Mine: another, -3"),
     (15, (0, 0), 0, (-2, 0), "count is -2"),
     (16, (2, MOST), 0, (LEAST, 1), "overflow"),
+    (17, (LEAST, 0), 0, (0, -1), "count of a `Range` is -1"),
+    (17, (MOST - 1, 2), 2, (MOST, 2), "past the greatest"),
+    (18, (1, 0), 1, (-2, 0), "an `Index` is -2"),
+    (19, (LEAST, -1), LEAST, (LEAST, 0), "overflow"),
 ]
 
 
@@ -56,7 +60,7 @@ def test_assertions(device):
     kernel = dotnet.kernels("Checks.cs", "Debug", checked=True)["Run"]
     assert run(kernel, 13, (3, 0)) == 3
     for a, message in (
-        (1, r"(?s)Checks.cs:40.*failed: a != 1|failed: a != 1.*Checks.cs:40"),
+        (1, r"(?s)Checks.cs:43.*failed: a != 1|failed: a != 1.*Checks.cs:43"),
         (2, "a is 0.50"),
     ):
         with pytest.raises(gb.KernelError, match=message):
@@ -69,6 +73,15 @@ def test_without_checks_a_throw_ends_the_thread(device):
     assert run(kernels["Run"], 9, (-4, 0)) == 10
     assert run(kernels["Run"], 3, (MOST, 1)) == LEAST
     assert run(kernels["Run"], 13, (1, 0)) == 1
+
+
+def test_one_kernel_opts_out(device):
+    kernels, x = dotnet.kernels("Checks.cs", "Release", checked=True), np.zeros(1, "i4")
+    dotnet.launch(kernels["OptsOut"][1, 1], x, MOST)
+    assert x[0] == LEAST
+    assert run(kernels["Run"], 3, (1, 1)) == 2
+    with pytest.raises(gb.KernelError, match="overflow"):
+        run(kernels["Run"], 3, (MOST, 1))
 
 
 def test_console_output(device, capsys):

@@ -86,7 +86,7 @@ def test_oclgrind_reports_nothing(oclgrind):
 RACING = """
 import numpy as np, gpubuild as gb
 
-@gb.kernel
+@gb.kernel(checked=False)
 def racing(x: gb.Array[int]) -> None:
     x[0] = gb.thread_idx.x
     x[1000] = 1

@@ -100,7 +100,7 @@ def test_a_refused_kernel_is_left_out_for_that_backend_alone(run, opencl, vulkan
 def test_a_real_gpu_is_preferred_to_the_cpu_and_a_software_one_is_not(run, opencl, vulkan):
     output = run("""
         del os.environ["GPUBUILD_DEVICE"]
-        from gpubuild_runtime._devices import preferred_devices
+        from gpubuild_runtime._device.discovery import preferred_devices
         for kinds in ([], ["wgpu"], ["opencl", "wgpu"]):
             for kind in ("opencl", "wgpu"):
                 gb.device(kind)._processor.is_gpu = kind in kinds

@@ -27,7 +27,7 @@ from .._metadata.types import BOOLEAN, DOUBLE, INT32, INT64, Named, Type, argume
 from .comparing import equal, order
 from .numbers import promote
 from .registry import Call, provides, refusal, scalar_type
-from .spans import item
+from .spans import item, require_natural
 from .system import NULLABLE
 
 if TYPE_CHECKING:
@@ -56,6 +56,12 @@ def _note(c: Call) -> Value | None:
             return None
         last = c.arguments[2] if has_lambda else Token((), arguments_of(c.result)[0])
         return Query((*c.arguments[:2], last), c.name, c.method.arguments[1])
+    if c.name in ("Range", "Repeat"):
+        require_natural(c.m, c.scalar(1), f"the count of a `{c.name}`")
+    if c.name == "Range" and c.m.checked:
+        room = c.m.op("sub", ir.I32.maximum, c.m.op("max", c.scalar(0), 0))
+        fits = c.m.op("le", c.m.op("sub", c.scalar(1), 1), room)
+        c.m.check(fits, "ArgumentOutOfRangeException: a `Range` goes past the greatest `int`")
     indexed = name_of(c.types[1]) == "System.Func`3" and c.name != "Repeat"
     return Query(tuple(c.arguments), c.name + "Indexed" * indexed)
 

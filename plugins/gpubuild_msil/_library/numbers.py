@@ -299,6 +299,9 @@ def _sign(c: Call, a: ir.Value) -> ir.Value:
 def _copy_sign(c: Call, a: ir.Value, b: ir.Value) -> ir.Value:
     if own_type(c).is_float:
         return c.m.op("copysign", a, b)
+    if own_type(c).is_signed and c.m.checked:
+        fits = c.m.op("or", c.m.op("ne", a, own_type(c).minimum), c.m.op("lt", b, 0))
+        c.m.check(fits, "`CopySign` of the least integer overflowed")
     differs = c.m.op("lt", c.m.op("xor", a, b), 0)
     return c.m.op("select", differs, c.m.op("sub", 0, a), a)
 

@@ -87,6 +87,12 @@ def sliced(m: Machine, span: Array, start: ir.Value, length: ir.Value | None = N
     return Array.of(span.element, first_item, length)
 
 
+def require_natural(m: Machine, value: ir.Value, what: str) -> None:
+    """Fail where .NET refuses a negative argument."""
+    if m.checked:
+        m.check(m.op("ge", value, 0), f"ArgumentOutOfRangeException: {what} is {{}}", value)
+
+
 def _offset(m: Machine, index: Value, length: ir.Value) -> ir.Value:
     """Where an `Index` is. One that counts from the end is stored complemented."""
     if not isinstance(index, Struct):
@@ -181,6 +187,7 @@ def _new_span(c: Call) -> Value:
     if not isinstance(c.types[0], PointerType):
         return part(c, flat(c), 1)
     length = c.scalar(1) if len(c.arguments) > 1 else ir.const(ir.I32, 1)
+    require_natural(c.m, length, "a span's length")
     return Array.of(element, c.m.coerce(c.arguments[0], c.types[0]), length)
 
 
@@ -256,6 +263,7 @@ def _enumerator(c: Call) -> Value:
 @provides("System.Index", ".ctor op_Implicit FromStart FromEnd get_Start get_End")
 def _new_index(c: Call) -> Value:
     value = c.scalar(0) if c.arguments else ZERO
+    require_natural(c.m, value, "an `Index`")
     from_end = c.scalar(1) if len(c.arguments) > 1 else ir.const(ir.BOOL, c.name.endswith("End"))
     return Struct((c.m.op("select", from_end, c.m.op("not", value), value),), layout.INDEX)
 

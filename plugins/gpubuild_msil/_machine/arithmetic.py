@@ -254,7 +254,8 @@ def fits(e: Emitter, value: ir.Value, target: ir.Scalar) -> ir.Value:
     """Whether a value, once truncated, is one of an integer type's."""
     source = ir.scalar_type(value)
     if source.is_float:
-        whole = e.op("trunc", e.convert(value, ir.F64))
+        # Both limits are powers of two, which an f32 holds exactly.
+        whole = e.op("trunc", value if source.bits >= 32 else e.convert(value, ir.F32))
         return e.op("and", e.op("ge", whole, target.minimum), e.op("lt", whole, target.maximum + 1))
     value = value if source.bits >= 32 else e.convert(value, ir.I32)
     above = e.op("ge", value, target.minimum) if target.minimum > source.minimum else ir.TRUE

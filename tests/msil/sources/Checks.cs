@@ -1,4 +1,4 @@
-// What .NET throws for. In a checked build each is a KernelError.
+// What .NET throws for. Each is a KernelError.
 using System;
 using System.Diagnostics;
 using System.Linq;
@@ -32,6 +32,9 @@ public static class Checks
             14 => a > 0 ? 1 : throw new Mine(b > 0 ? "one reason" : "another, " + b),
             15 => Guarded(a),
             16 => unchecked(a * b) + Math.Abs(a),
+            17 => Enumerable.Range(a, b).Count(),
+            18 => new Index(a).GetOffset(3),
+            19 => int.CopySign(a, b),
         };
     }
 
@@ -47,6 +50,9 @@ public static class Checks
         ArgumentOutOfRangeException.ThrowIfNegative(count);
         return count;
     }
+
+    [Kernel(Checked = false)]
+    public static void OptsOut(int[] x, int a) => x[0] = checked(a + 1);
 
     [Kernel]
     public static void Prints(int n, float x)
