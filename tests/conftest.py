@@ -49,3 +49,11 @@ def every_device(request, monkeypatch):
         pytest.skip(f"needs {needed}: {error}")
     monkeypatch.setenv("GPUBUILD_DEVICE", request.param)
     return found
+
+
+@pytest.fixture(scope="session")
+def dotnet():
+    """Puts a .NET SDK on PATH: the machine's, or else the one that `gpubuild[csharp]` fetches."""
+    from msil.dotnet import sdk
+
+    return sdk()

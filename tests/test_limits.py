@@ -44,7 +44,7 @@ CONSTANTS = {
         "Bytes in a name": "LONGEST_NAME",
         "Instructions in a kernel": "MAX_STEPS",
         "Depth of calls": "DEEPEST_CALL",
-        "Variants": "MAX_VARIANTS",
+        "Overloads": "MAX_OVERLOADS",
         "Instructions that a type's": "MAX_STATIC_STEPS",
         "A static table": "LARGEST_TABLE",
         "All the arrays": "MAX_STATIC_BYTES",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import importlib.util
 import linecache
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubuild.ir import Location
-from gpubuild.plugin import Diagnostic
+from gpubuild.plugin import Diagnostic, read_source
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "help": "1;32", "bold": "1"}
 
@@ -107,23 +106,20 @@ class _Renderer:
     def source(self, path: str) -> list[str]:
         if path not in self.sources:
             try:
-                data = (self.root / path).read_bytes()
+                lines = _lines(self.root / path)
             except (OSError, ValueError):  # A notebook's cell, perhaps.
                 lines = linecache.getlines(path) or linecache.getlines(str(self.root / path))
-            else:
-                lines = _lines(data, path)
             self.sources[path] = lines
         return self.sources[path]
 
 
-def _lines(data: bytes, path: str) -> list[str]:
+def _lines(path: Path) -> list[str]:
     """A file's lines as its compiler counts them, or none if it is not text."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    if path.endswith(".py"):
+    text = read_source(path)
+    if path.suffix == ".py":
         with contextlib.suppress(SyntaxError, ValueError, LookupError):
-            text = importlib.util.decode_source(data)
-    ends = "\r\n|[\r\n\x85\u2028\u2029]" if path.endswith((".cs", ".vb")) else "\r\n?|\n"
+            text = importlib.util.decode_source(path.read_bytes())
+    ends = "\r\n|[\r\n\x85\u2028\u2029]" if path.suffix in (".cs", ".vb") else "\r\n?|\n"
     return [] if "\0" in text else re.split(ends, text)
 
 

@@ -38,6 +38,7 @@ from ._interfaces import (
     Translation,
     Unit,
 )
+from ._sources import read_source
 from ._target import Target
 
 __all__ = [
@@ -69,6 +70,7 @@ __all__ = [
     "Unit",
     "hookimpl",
     "ir",
+    "read_source",
 ]
 
 hookimpl = pluggy.HookimplMarker("gpubuild")

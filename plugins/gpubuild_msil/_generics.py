@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from ._limits import DEEPEST_TYPE, MAX_VARIANTS
+from ._limits import DEEPEST_TYPE, MAX_OVERLOADS
 from ._machine import calls, layout
 from ._machine.values import Refusal
 from ._metadata.assembly import Assembly
@@ -55,7 +55,7 @@ def instances(
         raise Refusal("`For` must list types", "write `For = [typeof(float), typeof(double)]`")
     candidates = _DEFAULT if names is None else [_parse(n, definition.assembly) for n in names]
     candidates = list(dict.fromkeys(candidates))
-    if len(candidates) ** len(parameters) > MAX_VARIANTS**2:
+    if len(candidates) ** len(parameters) > MAX_OVERLOADS**2:
         raise Refusal("the kernel has too many type parameters", "call it from plainer kernels")
     chosen = [
         types
@@ -72,8 +72,8 @@ def instances(
             f"the kernel's constraints are not met by {listed}",
             "list the types to build it for: `[Kernel(For = [typeof(Half), typeof(MyStruct)])]`",
         )
-    if len(chosen) > MAX_VARIANTS:
-        message = f"the kernel has {len(chosen):,} overloads, and at most {MAX_VARIANTS} are built"
+    if len(chosen) > MAX_OVERLOADS:
+        message = f"the kernel has {len(chosen):,} overloads, and at most {MAX_OVERLOADS} are built"
         raise Refusal(message, "list fewer types in `For`")
     hidden = [k for k in range(len(parameters)) if _is_hidden(definition, k, split, chosen[0])]
     for types in chosen:

@@ -8,7 +8,7 @@ DEEPEST_TYPE = 100
 """How far a signature, a nested type or a struct's members may nest."""
 LARGEST_TYPE = 1000
 """The types that are named in a method's generic arguments, at any depth."""
-MAX_VARIANTS = 256
+MAX_OVERLOADS = 256
 MAX_STEPS = 300_000
 """Instructions, once calls are inlined."""
 MAX_STATIC_STEPS = 2_000_000

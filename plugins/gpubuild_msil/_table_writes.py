@@ -180,7 +180,7 @@ class _Analysis:
         offset, name, _, slot = instruction
         if name == "stloc":
             assignments[slot] = frozenset({(context, "assigned", offset)})
-        places = frozenset({(context, name[2:5], slot)})
+        places: _Places = frozenset({(context, name[2:5], slot)})
         places = assignments.setdefault(slot, places) if "loc" in name else places
         if name.startswith("st"):
             self._store(places, operands[0])
@@ -237,7 +237,9 @@ class _Analysis:
 
     def _call(self, context: _Context, instruction: Instruction, given: list[_Places]) -> _Places:
         callee, offset = context.method.assembly.method(instruction.operand), instruction.offset
-        made = frozenset({(context.method, offset)} if instruction.name == "newobj" else ())
+        made: _Places = frozenset(
+            {(context.method, offset)} if instruction.name == "newobj" else ()
+        )
         given = [made, *given] if made else given
         definition = callee.definition
         targets = [definition] if definition and definition.has_body else []
@@ -291,7 +293,7 @@ def _writes(method: Method, position: int) -> bool:
     type_ = types[position]
     is_array = isinstance(type_, ArrayType) or name_of(type_) == "System.Array"
     is_reference = isinstance(type_, PointerType) or name_of(type_) in _VIEW_TYPES
-    is_native = method.definition is not None or getattr(method.owner, "missing", "")
+    is_native = method.definition is not None or bool(getattr(method.owner, "missing", ""))
     if is_native and not owner.startswith("CuSharp."):
         return is_array or is_reference
     if _COPY.fullmatch(name):

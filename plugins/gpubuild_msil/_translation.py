@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from gpubuild import ir
-from gpubuild.plugin import Context, Diagnostic, SourceError, Translation
+from gpubuild.plugin import Context, Diagnostic, SourceError, Translation, read_source
 
 from . import _discovery, _kernels, _library, _table_writes, _typed_module
 from ._frontend import PROJECTS
@@ -82,7 +82,7 @@ def _compile(
         and not any(path.is_relative_to(folder) for folder in folders)
     ]
     # C# that holds no kernel is no reason to need an SDK.
-    if any(context.options["kernels"] or "Kernel" in roslyn.read_source(path) for path in loose):
+    if any(context.options["kernels"] or "Kernel" in read_source(path) for path in loose):
         tools = sdk.require(context.cache)
         libraries = [path for path in files if path.suffix.lower() == ".dll"]
         libraries += [result.assembly for result in compiled if result.assembly]
@@ -195,5 +195,5 @@ class _Translator:
         if whole.suffix.lower() == ".dll" or not os.path.isfile(whole):
             return []
         self._loader.tried[whole] = None
-        text = "" if whole.stat().st_size > LARGEST_SOURCE else roslyn.read_source(whole)
+        text = "" if whole.stat().st_size > LARGEST_SOURCE else read_source(whole)
         return re.split("\r\n|[\r\n\x85\u2028\u2029]", text)  # A form feed ends no line.

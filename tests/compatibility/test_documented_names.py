@@ -16,7 +16,7 @@ import pytest
 import gpubuild as gb
 from gpubuild._cli.arguments import parser
 from gpubuild._host.plugins.registry import installed
-from gpubuild._host.project.config import SETTINGS
+from gpubuild._host.settings import SETTINGS
 
 ROOT = Path(__file__).parents[2]
 

@@ -53,14 +53,22 @@ public struct OnDevice : ITeam
 
 public struct OnThreads : ITeam
 {
+    static readonly Type[] Failures = { typeof(IndexOutOfRangeException), typeof(DivideByZeroException), typeof(OverflowException) };
     static Barrier barrier;
     static object[] posted;
     [ThreadStatic] static int thread;
 
     static int Lane => thread % 32;
 
-    public static void Launch(int blocks, int size, bool meet, Action<int, int, int[]> body)
+    // Gives the position among `Failures`, from 1, of what a thread threw, or 0.
+    public static int Launch(int blocks, int size, bool meet, Action<int, int, int[]> run)
     {
+        int failure = 0;
+        void body(int i, int t, int[] tile)
+        {
+            try { run(i, t, tile); }
+            catch (Exception e) when (Failures.Contains(e.GetType())) { failure = 1 + Array.IndexOf(Failures, e.GetType()); }
+        }
         for (int block = 0; block < blocks; block++)
         {
             var tile = new int[size];
@@ -79,6 +87,7 @@ public struct OnThreads : ITeam
             threads.ForEach(each => each.Start());
             threads.ForEach(each => each.Join());
         }
+        return failure;
     }
 
     // Every thread's value, or null for one that has returned.

@@ -1,5 +1,7 @@
 """Runs generated C# kernels on devices and under .NET, from Debug and Release assemblies."""
 
+import collections
+import re
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,11 @@ from .running import outcomes
 
 _COMMON = Path(__file__).with_name("Common.cs")
 _MAX_STEPS = 19
+_FAILURES = {1: "out of bounds", 2: "divided by zero", 3: "overflow|divided by -1"}
+"""What a kernel says for each of the exceptions that Common.cs numbers."""
+
+ENDINGS = collections.Counter()
+"""How many runs under .NET ended with each of those numbers, or with 0."""
 
 
 def _arguments(program):
@@ -41,9 +48,15 @@ def _disagreement(program, answer, kernels, devices, versions):
     def translate():
         return simplify(*kernels.variants(name))
 
-    shape = (BLOCKS, THREADS)
-    for where, found in outcomes(kernels[name], translate, shape, given, devices, versions):
-        if difference := first_difference(found, wanted):
+    shape, failure = (BLOCKS, THREADS), int.from_bytes(answer[-1], "little")
+    ENDINGS[failure] += 1
+    for where, found in outcomes(kernels[name], translate, shape, given, devices, versions, True):
+        if isinstance(found, Exception):
+            if not (failure and re.search(_FAILURES[failure], str(found))):
+                return f"{where}, {found}, where .NET has {_FAILURES.get(failure, 'no failure')}"
+        elif failure:
+            return f"{where}, there is no failure, where .NET has {_FAILURES[failure]}"
+        elif difference := first_difference(found, wanted):
             return f"{where}, {difference}"
     return ""
 
@@ -57,7 +70,7 @@ def disagreements(programs, devices, versions=None):
             source.write_text(_COMMON.read_text() + "".join(each.text() for each in programs))
             dll = dotnet.assembly("Generated", [source], configuration, [dotnet.declarations()])
         calls = [(program.name, "All", [], [*_arguments(program).values()]) for program in programs]
-        kernels, answers = dotnet.Kernels(dll), dotnet.oracle(dll, calls)
+        kernels, answers = dotnet.Kernels(dll, checked=True), dotnet.oracle(dll, calls)
         for k, (program, answer) in enumerate(zip(programs, answers, strict=True)):
             problem = problems[k] or _disagreement(program, answer, kernels, devices, versions)
             problems[k] = problems[k] or (problem and f"{problem}, from {configuration}")

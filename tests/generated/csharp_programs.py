@@ -51,6 +51,7 @@ PARAMETERS = {
 class Program:
     seed: int
     body: tuple
+    checked: bool = True
 
     @property
     def name(self):
@@ -66,11 +67,11 @@ class Program:
         return f"""
 public static class {self.name}
 {{
-    [Kernel(Exact = true)]
+    [Kernel(Exact = true, Checked = {str(self.checked).lower()})]
     public static void Run({parameters}) =>
         One<OnDevice>(Gpu.GlobalIdx.X, Gpu.ThreadIdx.X, Gpu.Shared<int>({THREADS}), {names});
 
-    public static void All({parameters}) =>
+    public static int All({parameters}) =>
         OnThreads.Launch({BLOCKS}, {THREADS}, {str("Team." in lines).lower()},
             (i, t, tile) => One<OnThreads>(i, t, tile, {names}));
 
@@ -98,6 +99,8 @@ class _Writer(Dice):
         self.uses = {name for name, probability in _FEATURES.items() if self.chance(probability)}
         self.types = sorted({"int", *self.random.sample(list(SCALARS), self.pick(1, 2, 2, 3))})
         self.labels = []
+        # One thread takes the risks, since among all of them some thread would always fail.
+        self.bold = seed * 37 % (BLOCKS * THREADS) if seed % 2 == 0 else None
 
     def given(self, feature, *choices):
         return choices if feature in self.uses else ()
@@ -168,7 +171,25 @@ class _Writer(Dice):
                     f"BitOperations.{self.pick('PopCount', 'LeadingZeroCount')}({v('uint', less)})"
                 ),
             ]
+        if self.bold is not None and kind not in FLOATS:
+            makers += [lambda: f"i == {self.bold} ? ({kind})({self.risk(kind)}) : {v(kind, 0)}"] * 3
         return f"(({kind})({self.choose(*makers)}))"
+
+    def risk(self, kind):
+        """An integer for which .NET may throw."""
+        a, b, number = self.place(kind), self.place(kind), self.place("int")
+        index = self.pick(number, f"{number} % 6", f"{number} & 15", f"(long){number} << 32")
+        return self.pick(
+            f"Common.Table[{index}]",
+            f"data[{index}]",
+            f"own[{self.pick('i', number)}, {number} % 6]",
+            *self.given("local arrays", f"cells[{number} % 6]"),
+            f"{a} {self.pick('/', '%')} {b}",
+            f"{a} {self.pick('/', '%')} ({kind})({number} % 2)",
+            *[f"checked(({kind})({a} {self.pick(*'+-*')} {b}))"] * 2,
+            f"checked(({kind}){self.place(self.pick(*SCALARS))})",
+            f"checked({a}{self.pick('++', '--')})",
+        )
 
     def condition(self, depth=2):
         kind, less, v = self.pick(*self.types), depth - 1, self.value
@@ -297,5 +318,10 @@ def generate(seed):
     body.append(Node("needed", f"part{parts}: ;"))
     if "long loops" in writer.uses:
         body += writer.long_loop()
+    if writer.bold is not None:
+        kind = writer.pick(*(t for t in writer.types if t not in FLOATS))
+        body.append(
+            Node("line", f"if (i == {writer.bold}) {kind}_b = ({kind})({writer.risk(kind)});")
+        )
     body += [writer.log(t, f"{t}_{which}") for t in writer.types for which in "ab"]
-    return Program(seed, tuple(body))
+    return Program(seed, tuple(body), checked=seed % 4 != 3)

@@ -8,6 +8,7 @@ from generated import csharp_check, csharp_programs, python_check, python_progra
 from generated.tree import shrink
 from gpubuild import ir
 from gpubuild.transforms import simplify
+from msil import dotnet
 
 REGRESSIONS = {
     841: "abs of the least integer, on NVIDIA GPUs",
@@ -45,10 +46,13 @@ def test_a_missing_check_is_found(cpu, monkeypatch, tmp_path, seed):
     assert python_check.disagreement(python_programs.generate(seed), [cpu])
 
 
-def test_csharp_kernels_agree_with_dotnet(device):
-    seeds = [*range(6), 793]  # The last meets a fault of .NET's optimiser.
+@pytest.mark.parametrize("configuration", dotnet.DEBUG_IF_LONG)
+def test_csharp_kernels_agree_with_dotnet(device, monkeypatch, configuration):
+    monkeypatch.setattr(dotnet, "CONFIGURATIONS", [configuration])
+    seeds = [0, 1, 3, 4, 40, 46, 793]  # The last meets a fault of .NET's optimiser.
     programs = [*map(csharp_programs.generate, seeds)]
     assert csharp_check.disagreements(programs, [device]) == [""] * len(programs)
+    assert csharp_check.ENDINGS.keys() == {0, 1, 2, 3}
 
 
 @pytest.fixture
@@ -80,6 +84,7 @@ def test_a_planted_fault_is_found(cpu, plant, sign, right, wrong):
     assert any(python_check.disagreement(program, [cpu]) for program in suspects)
 
 
+@pytest.mark.long
 def test_a_planted_fault_is_found_in_csharp(cpu, plant):
     plant("xor", "or")
     programs = (p for p in map(csharp_programs.generate, range(300)) if " ^ " in p.text())

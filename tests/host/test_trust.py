@@ -1,7 +1,6 @@
 """Names and paths stay text wherever they go, and what a build keeps is its user's alone."""
 
 import os
-import shutil
 import stat
 import subprocess
 import sys
@@ -61,9 +60,7 @@ CUDA = "template <class T> __global__ void put(T* x) { x[0] = 7; }"
     [(CSHARP, ".cs", "Put"), (CUDA, ".cu", "put<int>")],
     ids=["cs", "cu"],
 )
-def test_in_a_compilers_command_line(project, cpu, text, suffix, kernel):
-    if suffix == ".cs" and not shutil.which("dotnet"):
-        pytest.skip("needs the .NET SDK on PATH")
+def test_in_a_compilers_command_line(dotnet, project, cpu, text, suffix, kernel):
     project.configure(backends=["cpu"], rest='[tool.gpubuild.cuda]\ninstantiate = ["put<int>"]')
     source = project.write(f"src/pkg/@a -o b;c,`d` $(e) %41 'f'{suffix}", text)
     project.compiled()

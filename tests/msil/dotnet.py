@@ -10,6 +10,7 @@ import functools
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -30,6 +31,7 @@ from gpubuild_msil._toolchain import sdk as sdks
 HERE = Path(__file__).parent
 SOURCES = HERE / "sources"
 CONFIGURATIONS = ("Debug", "Release")
+DEBUG_IF_LONG = (pytest.param("Debug", marks=pytest.mark.long), "Release")
 _GIVEN = os.environ.get("GPUBUILD_TEST_DOTNET_CACHE")
 _SDK_CACHE = Cache.default().plugin_folder("msil")
 _scratch = tempfile.TemporaryDirectory(prefix="gpubuild-dotnet-")
@@ -40,7 +42,12 @@ CACHE = Path(_GIVEN or _scratch.name).absolute()
 def sdk():
     if _GIVEN and not sdks.find(_SDK_CACHE):
         pytest.skip("needs a .NET SDK: GPUBUILD_TEST_DOTNET_CACHE cannot stand in for it here")
-    return sdks.require(_SDK_CACHE)
+    found = sdks.require(_SDK_CACHE)
+    # Tests have caches of their own, into each of which it would be fetched again.
+    os.environ["DOTNET_ROOT"] = str(found.root)
+    if not shutil.which("dotnet"):
+        os.environ["PATH"] += f"{os.pathsep}{found.root}"
+    return found
 
 
 @functools.cache

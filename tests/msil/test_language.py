@@ -2,11 +2,13 @@
 
 import functools
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from gpubuild import ir
+from gpubuild_msil import _generics
 from msil import dotnet
 
 FILES = sorted((dotnet.SOURCES / "language").glob("*.cs"))
@@ -15,6 +17,8 @@ CASES = {
     for path in FILES
     for name in re.findall(r"struct (\w+) : ICase\b", path.read_text(encoding="utf-8"))
 }
+QUICK = ("Branches", "Loops", "Structs", "References", "Lambdas", "Generics")
+EACH = [pytest.param(case, marks=[pytest.mark.long] * (case not in QUICK)) for case in CASES]
 WIDTH = 320
 EXACT, DOUBLE, NEAR_SINGLE, NEAR_DOUBLE = range(4)
 
@@ -47,7 +51,18 @@ def built(configuration):
     answers = dotnet.oracle(dll, calls)
     explained = {case: answer[1:3] for case, answer in zip(CASES, answers, strict=False)}
     folded = {case: answer[0] for case, answer in zip(CASES, answers[len(CASES) :], strict=True)}
-    return dotnet.Kernels(dll), explained, folded
+    return dll, explained, folded
+
+
+def kernel_of(dll, name, **settings):
+    """Translates one instance of a generic kernel, where a build would translate them all."""
+    instances = _generics.instances
+
+    def wanted(method, types):
+        return [each for each in instances(method, types) if method.name + each[0] == name]
+
+    with mock.patch.object(_generics, "instances", wanted):
+        return dotnet.Kernels(dll, **settings)
 
 
 def disagreements(case, inputs, got, expected, tags):
@@ -69,12 +84,11 @@ def disagreements(case, inputs, got, expected, tags):
     return "\n".join(found.values())
 
 
-@pytest.mark.parametrize(
-    "configuration", [pytest.param("Debug", marks=pytest.mark.long), "Release"]
-)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("configuration", dotnet.DEBUG_IF_LONG)
+@pytest.mark.parametrize("case", EACH)
 def test_a_kernel_gives_what_dotnet_does(device, case, configuration):
-    kernels, explained, _ = built(configuration)
+    dll, explained, _ = built(configuration)
+    kernels = kernel_of(dll, f"Run<{case}>", checked=configuration == "Release")
     expected, tags = explained[case]
     assert tags[:, 0].all() and not tags[:, -1].any()
     got = np.zeros_like(expected)
@@ -82,11 +96,11 @@ def test_a_kernel_gives_what_dotnet_does(device, case, configuration):
     assert not (wrong := disagreements(case, INPUTS, got, expected, tags)), wrong
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", EACH)
 def test_a_static_initialiser_gives_what_dotnet_does(case):
     """The same code at build time, where every value is a constant."""
-    kernels, explained, folded = built("Release")
-    (kernel,) = kernels.variants(f"Initialised<{case}>")
+    dll, explained, folded = built("Release")
+    (kernel,) = kernel_of(dll, f"Initialised<{case}>").variants(f"Initialised<{case}>")
     (table,) = ir.allocations(kernel.body)
     row = np.flatnonzero(INPUTS["A"] == 7)[:1]
     got, tags = np.frombuffer(table.contents, np.int64)[None], explained[case][1][row]

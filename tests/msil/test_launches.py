@@ -73,7 +73,7 @@ def make_calls():
 CALLS = make_calls()
 
 
-@pytest.fixture(params=dotnet.CONFIGURATIONS)
+@pytest.fixture(params=dotnet.DEBUG_IF_LONG)
 def kernels(request):
     return dotnet.kernels("Launches.cs", request.param)
 
@@ -225,7 +225,7 @@ def test_a_parallel_loop_stays_parallel(kernels, name):
     assert not lower(simplify(kernel), Target()).diagnostics
 
 
-@pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)
+@pytest.mark.parametrize("configuration", dotnet.DEBUG_IF_LONG)
 def test_cusharps_names(device, configuration):
     legacy, x = dotnet.kernels("Legacy.cs", configuration), WHOLE[:64].astype("i4")
     total, found = np.zeros_like(x), np.zeros((2, 3), "u4")

@@ -6,7 +6,7 @@ import pytest
 from msil import dotnet
 
 
-@pytest.fixture(params=dotnet.CONFIGURATIONS)
+@pytest.fixture(params=dotnet.DEBUG_IF_LONG)
 def kernels(request):
     return dotnet.kernels("Pitfalls.cs", request.param)
 

@@ -27,9 +27,9 @@ public static class Filters
 """
 
 
-@pytest.fixture(autouse=True)
-def tools(monkeypatch):
-    monkeypatch.setenv("DOTNET_ROOT", str(dotnet.sdk().root))
+@pytest.fixture(autouse=True, scope="module")
+def tools():
+    dotnet.sdk()
 
 
 def write(root, files):
@@ -63,6 +63,7 @@ def scaled(translation):
     return x[1]
 
 
+@pytest.mark.long
 def test_loose_files_build_alike_anywhere_and_get_a_typed_module(tmp_path, cpu):
     total = "class Sums { [CuSharp.Kernel.Kernel] static long Total(int[] x) => x.Sum(); }"
     files = {"pyproject.toml": '[tool.gpubuild]\nbackends = ["cpu"]\n', "blur/__init__.py": ""}
@@ -98,6 +99,7 @@ def test_loose_files_build_alike_anywhere_and_get_a_typed_module(tmp_path, cpu):
     ]
 
 
+@pytest.mark.long
 def test_a_change_in_a_referenced_assembly_rebuilds_the_kernel(tmp_path, cpu):
     sources = write(tmp_path, {"Filters.cs": SCALE, "2.cs": factor(2), "3.cs": factor(3)})
     libraries = [dotnet.assembly("Factor", [source]) for source in sources[1:]]
@@ -240,6 +242,7 @@ def processes_with(text):
 
 
 @pytest.mark.skipif(not shutil.which("ps"), reason="looks for processes with ps")
+@pytest.mark.long
 def test_one_server_serves_a_watch_and_ends_with_it(tmp_path, cpu):
     files = write(tmp_path, {"Filters.cs": SCALE, "Factor.cs": factor(2)})
     frontend, context = MsilFrontend(), dotnet.context(tmp_path, draft=True)

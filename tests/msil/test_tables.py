@@ -7,7 +7,7 @@ import pytest
 from msil import dotnet
 
 
-@pytest.mark.parametrize("configuration", dotnet.CONFIGURATIONS)
+@pytest.mark.parametrize("configuration", dotnet.DEBUG_IF_LONG)
 def test_only_tables_that_are_written_are_refused(configuration):
     dll = dotnet.assembly("Tables", ["Tables.cs"], configuration)
     translation = dotnet.translate(dll, kernels=("Run",))

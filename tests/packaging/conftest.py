@@ -266,12 +266,6 @@ def empty(tmp_path):
     return Environment(tmp_path / "empty")
 
 
-@pytest.fixture
-def dotnet():
-    if not shutil.which("dotnet"):
-        pytest.skip("needs the .NET SDK on PATH")
-
-
 @pytest.fixture(scope="session")
 def copy_of():
     """Copies a folder of the checkout, since building writes to it."""

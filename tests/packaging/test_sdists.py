@@ -5,8 +5,6 @@ import subprocess
 
 import pytest
 
-from gpubuild_msil._toolchain import sdk
-
 FRAMEWORK = "<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>"
 NARROW = '[tool.hatch.build.targets.sdist]\ninclude = ["src/blur/*.py", "_gpubuild"]\n'
 
@@ -94,15 +92,12 @@ def test_a_csproj_with_shared_settings_and_a_library_reaches_the_sdist(project, 
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    if not shutil.which("dotnet"):
-        pytest.skip("needs the .NET SDK on PATH")
+def library(tmp_path_factory, dotnet):
     folder = tmp_path_factory.mktemp("library")
     (folder / "Library.cs").write_text(
         "public class Library { public static int Twice(int n) => 2 * n; }"
     )
-    tools = sdk.require(folder)
-    flags = ["-noconfig", "-nostdlib", "-target:library", *(f"-r:{p}" for p in tools.framework())]
-    command = [*tools.roslyn("csc"), *flags, "Library.cs"]
-    subprocess.run(command, cwd=folder, env=tools.environment(), check=True)
+    flags = ["-noconfig", "-nostdlib", "-target:library", *(f"-r:{p}" for p in dotnet.framework())]
+    command = [*dotnet.roslyn("csc"), *flags, "Library.cs"]
+    subprocess.run(command, cwd=folder, env=dotnet.environment(), check=True)
     return folder / "Library.dll"

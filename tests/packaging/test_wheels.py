@@ -135,7 +135,7 @@ def test_artifacts_that_the_project_lists_as_data_do_not_ship(project):
 
 
 @pytest.mark.long
-def test_two_builds_give_the_same_bytes_with_no_absolute_path(tmp_path, new_project, tool):
+def test_two_builds_give_the_same_bytes_with_no_absolute_path(tmp_path, new_project, tool, dotnet):
     wheels = []
     # The compilers are the same under both tools, so the slow ones run under one.
     backends = ["nvvm", "cpu"] if tool == "setuptools" else ["cpu"]
@@ -145,7 +145,7 @@ def test_two_builds_give_the_same_bytes_with_no_absolute_path(tmp_path, new_proj
         source = project.root / "src/blur/kernels.py"
         source.write_text(f"from .tables import FACTORS\n{source.read_text()}")
         project.write("src/blur/tables.py", "FACTORS = (2, 3)")
-        if tool == "setuptools" and shutil.which("dotnet"):
+        if tool == "setuptools":
             project.write(
                 "src/blur/Fill.cs",
                 "static class Fill { [GpuBuild.Kernel] static void One(int[] x) { x[0] = 1; } }",

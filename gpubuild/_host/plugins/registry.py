@@ -13,6 +13,7 @@ import pluggy
 from gpubuild.plugin import INTERFACE_VERSION, Backend, Frontend, Hooks, Option, Pass, Plugin
 
 from ..errors import ConfigError, suggestion
+from ..settings import SETTINGS
 
 P = TypeVar("P", bound=Plugin, covariant=True)
 Q = TypeVar("Q", bound=Plugin)
@@ -166,8 +167,6 @@ def _load(entry_point: metadata.EntryPoint) -> list[Registered[Plugin]]:
 
 
 def _flaw(plugin: Plugin) -> str | None:
-    from ..project.config import SETTINGS
-
     version = getattr(plugin, "interface_version", None)
     if version not in range(INTERFACE_VERSION + 1):
         written = "states no" if version is None else f"was written for {version!r} as the"

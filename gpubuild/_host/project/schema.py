@@ -20,7 +20,7 @@ def tool_schema(tool: str = "gpubuild") -> dict[str, Any]:
     }
     try:
         from ..plugins.registry import installed
-        from .config import SETTINGS
+        from ..settings import SETTINGS
     except ModuleNotFoundError:  # Without the `build` extra, other tools' tables must still check.
         return schema
     properties = _properties(SETTINGS)

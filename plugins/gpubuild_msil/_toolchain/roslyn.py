@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import subprocess
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild import ir
-from gpubuild.plugin import Context, Diagnostic, SourceError
+from gpubuild.plugin import Context, Diagnostic, SourceError, read_source
 
 from . import server
 from .sdk import DECLARATIONS, Sdk
@@ -37,12 +36,6 @@ class Compiled:
     references: Sequence[Path] = ()
     """The assemblies, other than the base library's, that it may need."""
     inputs: Sequence[Path] = ()
-
-
-def read_source(path: Path) -> str:
-    data = path.read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def missing_declarations(sources: Sequence[Path], libraries: Sequence[Path]) -> list[str]:
