@@ -53,13 +53,6 @@ def one_cell(a: Ints, b: Ints):
         b[i // 2] = a[i]  # several iterations write the same element of `b`
 
 
-def running_total(a: Ints, b: Ints):
-    total = 0
-    for i in gb.forall(len(a)):
-        total += a[i]  # `total` carries a value
-        b[i] = total
-
-
 def horner(a: Ints, b: Ints):
     value = 0
     for i in gb.forall(len(a)):
@@ -80,28 +73,12 @@ def generator(a: Ints, b: Ints):
         b[i] = seed
 
 
-def differences(a: Ints, b: Ints):
-    before = 0
-    for i in gb.forall(len(a)):
-        b[i] = a[i] - a[before]  # `before` carries a value
-        before = i
-
-
 def not_a_position(a: Ints, b: Ints):
     where = 0
     for i in gb.forall(len(a)):
         if a[i] > b[where]:
             where = i  # `where` carries a value
     return where
-
-
-def records_broken(a: Ints, b: Ints):
-    best = -100
-    for i in gb.forall(len(a)):
-        if a[i] > best:
-            b[i] = 77
-            best = a[i]  # `best` carries a value
-    return best
 
 
 def not_a_maximum(a: Ints, b: Ints):
@@ -150,9 +127,9 @@ def shared_scratch(a: Ints, b: Ints):
 @pytest.mark.parametrize(
     "function",
     [
-        *(recurrence, prefix_sum, reversal, fill_gaps, compaction, one_cell, running_total, horner),
-        *(records_broken, not_a_maximum, runner_up, stops, search, shared_scratch),
-        *(far_back, horner_in_memory, generator, differences, not_a_position),
+        *(recurrence, prefix_sum, reversal, fill_gaps, compaction, one_cell, horner),
+        *(not_a_maximum, runner_up, stops, search, shared_scratch),
+        *(far_back, horner_in_memory, generator, not_a_position),
     ],
 )
 def test_a_dependent_loop_is_reported_at_its_line_and_runs_in_order(device, function):

@@ -198,7 +198,8 @@ class _Writer(Dice):
             *("top = max(x[i], top)", "if not x[i] <= top:\n    top = x[i]", "where = i"),
             *("top = max(top, x[i])", "top = top if top < x[i] else x[i]"),
             *("total += q[i]\nb[i] = total", "best = max(best, q[i])\nb[i] = best"),
-            "b[total % 300] = i\ntotal += 1",
+            *("b[total % 300] = i\ntotal += 1", "b[total] = {0}\ntotal += 1"),
+            *("total += 2\na[total - k] = i", "b[i] = where\nwhere = {0}"),
         ).format(self.pick(self.value(), self.element()))
 
     def cell(self):

@@ -6,7 +6,7 @@ A loop whose independence takes a test at run time becomes
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -25,7 +25,8 @@ from ..reductions.elements import replace_fixed_elements
 from ..reductions.keys import recognise
 from ..reductions.kinds import Accumulation, Reduction
 from ..reductions.nans import with_second_try
-from ..reductions.recognition import Carried, NeedsOrder
+from ..reductions.recognition import Carried, NeedsOrder, Recogniser, lasting_variables
+from ..reductions.scans import Scan, reduce_then_scan
 from ..reductions.totals import gather_totals
 from . import warnings
 from .guards import conflicts_at_launch, offsets_test
@@ -55,6 +56,8 @@ class ParallelLoop:
     """Whether it is a test or a fallback, and so is not worth several schedules."""
     shadows: tuple[tuple[ir.Temp, ir.Value], ...] = ()
     """Memory that must be reserved before it: the address of each piece, and its bytes."""
+    threads: int = 0
+    """If it is not 0, the body is written for a block of so many, which takes one iteration."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class _Setting:
 
     read_outside: Collection[ir.Variable]
     counts: tuple[ir.Value, ...]
+    constants: Mapping[ir.Variable, ir.Const]
+    """The variables whose values are known as the loop starts."""
 
 
 class _InOrder(Exception):
@@ -79,7 +84,7 @@ class Analysis:
         self.warnings: list[Diagnostic] = []
         self.tests: set[ir.Value] = set()
         """The conditions that choose between a parallel loop and the same in order."""
-        self._memory, self._target = memory, target
+        self._memory, self._target, self._is_exact = memory, target, kernel.exact
         self._reads = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Read)]
         self.body = self._body(kernel.body)
 
@@ -87,20 +92,20 @@ class Analysis:
         made: list[ir.Statement] = []
         for statement in body:
             if isinstance(statement, ir.Forall):
-                made += self._loop(statement)
+                made += self._loop(statement, _constants_after(made))
             else:
                 made.append(ir.map_bodies(statement, self._body))
         return tuple(made)
 
-    def _loop(self, loop: ir.Forall) -> ir.Body:
+    def _loop(self, loop: ir.Forall, constants: Mapping[ir.Variable, ir.Const]) -> ir.Body:
         loop, inner_warning = nests.with_few_indices(loop), None
         if merged := nests.merged(loop, self._memory):
             try:
-                return merged[0] + self._parallel(merged[1])
+                return merged[0] + self._parallel(merged[1], constants)
             except _InOrder as reason:
                 inner_warning = reason.warning
         try:
-            made, warning = self._parallel(loop), inner_warning
+            made, warning = self._parallel(loop, constants), inner_warning
         except _InOrder as reason:
             self.loops.pop(loop.label, None)
             made = nests.ordinary(replace(loop, body=self._body(loop.body)))
@@ -109,11 +114,12 @@ class Analysis:
             self.warnings.append(warning)
         return made
 
-    def _parallel(self, source: ir.Forall) -> ir.Body:
+    def _parallel(self, source: ir.Forall, constants: Mapping[ir.Variable, ir.Const]) -> ir.Body:
         memory = self._memory
         inside = ir.definitions(source.body)
         read_outside = {read.variable for read in self._reads if read.result not in inside}
-        setting = _Setting(read_outside, tuple(e for e in source.extents if e.type is ir.U32))
+        counts = tuple(extent for extent in source.extents if extent.type is ir.U32)
+        setting = _Setting(read_outside, counts, constants)
         fitting, loop = nests.with_signed_indices(source)
         memory.definitions |= ir.definitions((*fitting, loop))
         body = nests.in_order(nests.iteration(loop))
@@ -140,14 +146,25 @@ class Analysis:
     def _tested(self, loop: ir.Forall, setting: _Setting) -> tuple[ir.Body, ir.Value, ir.Body]:
         """The code of a loop's tests, whether it passed them, and the code of the loop itself."""
         updates = make_atomic(loop, self._memory, setting.read_outside)
-        builder = ir.Builder(loop.location)
+        builder, scan = ir.Builder(loop.location), None
         try:
-            conflicts = ir.FALSE if loop.independent else self._conflicts(builder, updates)
+            made = self._recognised(updates.atomic, setting, updates.checked)
+        except _InOrder:
+            if not (scan := self._scan(updates.atomic, setting)):
+                raise
+            made = self._scanned(updates, scan, setting)
+        cursors = {
+            variable: setting.constants.get(variable) or builder.read(variable)
+            for variable in (scan.variables if scan else ())
+            if variable.type in (ir.I32, ir.I64)
+        }
+        try:
+            conflicts = ir.FALSE if loop.independent else self._conflicts(builder, updates, cursors)
         except Conflict as conflict:
             raise _InOrder(warnings.conflicts(conflict, self._memory)) from None
         passed = builder.apply("not", conflicts)
-
-        made = self._recognised(updates.atomic, setting, updates.checked)
+        if scan:
+            return builder.finish(), passed, made
         if wider := with_row_index(updates.atomic, setting.read_outside, self._memory):
             with suppress(_InOrder):
                 made = wider[0] + self._recognised(wider[1], setting, updates.checked)
@@ -155,10 +172,43 @@ class Analysis:
             made = self._with_folding(loop, made, setting)
         return builder.finish(), passed, made
 
-    def _conflicts(self, builder: ir.Builder, updates: Updates) -> ir.Value:
+    def _scan(self, loop: ir.Forall, setting: _Setting) -> Scan | None:
+        """What a loop carries, if that would be its reductions but for being used on the way."""
+        variables = lasting_variables(loop.body, setting.read_outside)
+        body = executable_slice(loop, self._memory, variables=variables)
+        if body is None:
+            return None
+        try:
+            found = Recogniser(replace(loop, body=body), variables, self._memory)
+        except (Carried, NeedsOrder):
+            return None
+        if self._is_exact and any(
+            isinstance(each, Accumulation) and ir.scalar_type(each.variable).is_float
+            for each in found.reductions
+        ):
+            return None
+        return Scan(tuple(variables), tuple(found.reductions), found.body, found.before.finish())
+
+    def _scanned(self, updates: Updates, scan: Scan, setting: _Setting) -> ir.Body:
+        passes = reduce_then_scan(updates.atomic, scan, self._target)
+        self._memory.add_buffer(passes.buffer[0])
+        for each in passes.loops:
+            self.loops[each.label] = ParallelLoop(
+                each,
+                (),
+                setting.counts,
+                updates.checked,
+                shadows=(passes.buffer,),
+                threads=passes.lanes,
+            )
+        return (*passes.before, *passes.loops, *passes.after)
+
+    def _conflicts(
+        self, builder: ir.Builder, updates: Updates, cursors: Mapping[ir.Variable, ir.Value]
+    ) -> ir.Value:
         """Emit the tests, and give whether they find that iterations may conflict."""
         loop, memory = updates.plain, self._memory
-        dependences = Dependences(loop, memory)
+        dependences = Dependences(loop, memory, cursors)
         if not (tests := dependences.tests(updates.kinds)):
             return ir.FALSE
         model = dependences.iteration
@@ -243,6 +293,16 @@ class Analysis:
         with suppress(Conflict):
             return not Dependences(updates.plain, self._memory).tests(updates.kinds)
         return False
+
+
+def _constants_after(statements: Sequence[ir.Statement]) -> dict[ir.Variable, ir.Const]:
+    constants: dict[ir.Variable, ir.Const] = {}
+    for statement in statements:
+        for variable in dataflow.writes((statement,)):
+            constants.pop(variable, None)
+        if isinstance(statement, ir.Write) and isinstance(statement.value, ir.Const):
+            constants[statement.variable] = statement.value
+    return constants
 
 
 def _has_atomics(body: ir.Body) -> bool:

@@ -18,6 +18,7 @@ from gpubuild.analysis.slices import backward_slice
 
 from ..arrays import KernelArrays, is_private
 from .constraints import (
+    NEVER,
     Constraint,
     Formula,
     Term,
@@ -66,16 +67,25 @@ class Tests:
 class Dependences:
     """The questions about one loop, whose inner loops are ordinary ones."""
 
-    def __init__(self, loop: ir.Forall, memory: KernelArrays) -> None:
+    def __init__(
+        self,
+        loop: ir.Forall,
+        memory: KernelArrays,
+        cursors: Mapping[ir.Variable, ir.Value] | None = None,
+    ) -> None:
         self._loop, self._memory, self._budget = loop, memory, MAX_CASES
+        self._cursors = cursors or {}
 
     @cached_property
     def iteration(self) -> Iteration:
-        return Iteration(self._loop, self._memory)
+        cursors = self._cursors
+        while len((model := Iteration(self._loop, self._memory, cursors)).rising) < len(cursors):
+            cursors = {variable: cursors[variable] for variable in model.rising}
+        return model
 
     @cached_property
     def _unwrapped(self) -> Iteration:
-        return Iteration(self._loop, self._memory, wraps=False)
+        return Iteration(self._loop, self._memory, {}, wraps=False)
 
     def is_shared(self, store: ir.Store) -> bool:
         """Whether another iteration may write the same element, with no index negative."""
@@ -177,7 +187,9 @@ class Dependences:
     def _solutions(self, model: Iteration, formula: Formula) -> Iterator[Solution | None]:
         """None stands for the cases that were not searched."""
         try:
-            yield from Solver(model.symbols, self._budget).solutions(formula)
+            yield from (
+                () if formula is NEVER else Solver(model.symbols, self._budget).solutions(formula)
+            )
         except TooHard:
             self._budget = MAX_CASES // 10  # The loop's other pairs are likely to be as hard.
             yield None
@@ -234,19 +246,32 @@ class Dependences:
             and (not is_one or my_extents == their_extents)
         ):
             axes = sum((equal(x, other_term(y)) for x, y in zip(mine, theirs, strict=True)), ())
-            same += any_of(axes, *map(unequal, my_extents, their_extents))
+            are_twins = {first, second} <= self._memory.shapes.keys() and all(
+                extents == [*map(model.term, self._memory.shapes[base][1:])]
+                for base, extents in ((first, my_extents), (second, their_extents))
+            )
+            same += axes if are_twins else any_of(axes, *map(unequal, my_extents, their_extents))
         else:
             same += equal(p + model.term(indices[0]), other_term(q + model.term(indices[1])))
             same += model.promises(indices[0]) + other(model.promises(indices[1]))
 
+        if NEVER[0] in same:
+            return NEVER
+
         orders: list[Formula] = []
         before: Formula = ()
+        spans = model.rising.values()
+        forward = sum((at_least(other_term(start), end) for start, end in spans), ())
+        backward = sum((at_least(start, other_term(end)) for start, end in spans), ())
         for index in model.indices:
-            orders.append(before + less(index, other_term(index)))
+            orders.append(before + less(index, other_term(index)) + forward)
             if a is not b:
-                orders.append(before + less(other_term(index), index))
+                orders.append(before + less(other_term(index), index) + backward)
             before += equal(index, other_term(index))
         here, there = (model.domain + model.paths.get(id(access), ()) for access in (a, b))
+        # Most pairs end here, before their paths make the systems large.
+        if not Solver(model.symbols).may_hold(same + any_of(*orders)):
+            return NEVER
         return same + any_of(*orders) + here + other(there) + self._involutions(model)
 
     def _equal_shapes(self, model: Iteration, a: ir.Value, b: ir.Value) -> Formula:

@@ -57,6 +57,8 @@ class _Slice:
     ) -> None:
         self._watched, self._unknown = watched, unknown
         self._wanted = backward_slice(loop.body, variables)
+        self._running = ForwardSlice(loop.body, variables)
+        """The loop itself makes the checks on these, whose values here may be partial ones."""
         self._labels: set[ir.Label] = set()
         self._whole, self._is_blocked = loop.body, False
         self.body: ir.Body | None = None
@@ -80,7 +82,8 @@ class _Slice:
                 if statement.label in self._labels and statement.label not in unknown.labels:
                     yield statement
             elif isinstance(statement, ir.Check):
-                if self._is_free(statement.condition):
+                is_own = unknown.controls(statement) or self._running.reaches(statement)
+                if not is_own and self._is_free(statement.condition):
                     self._want(statement.condition)
                     yield statement
             elif ir.bodies(statement):

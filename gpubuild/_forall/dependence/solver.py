@@ -85,6 +85,21 @@ class Solver:
                 mixed = (c for c in case.system if self._mixes(self._factors(c)[1]))
                 yield Solution(found[-1], case.kinds, not any(mixed))
 
+    def may_hold(self, formula: Formula) -> bool:
+        """A quick test, which neither looks definitions up nor splits products."""
+
+        def search(case: _Case, more: Formula) -> bool:
+            case = self._with(case, more)
+            if project(case.system) is None:
+                return False
+            self._budget -= 1
+            if not case.choices or self._budget < 0:
+                return True
+            rest = replace(case, choices=case.choices[1:])
+            return any(search(rest, each) for each in case.choices[0].cases)
+
+        return search(_Case(), formula)
+
     def is_possible(self, formula: Formula) -> bool:
         """Whether a formula may hold, given the assumptions of its symbols' definitions."""
         whole = formula + sum(self._symbols.definitions(formula), ())

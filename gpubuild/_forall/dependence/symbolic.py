@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpubuild import ir
@@ -75,9 +75,19 @@ class _State:
 
 
 class Iteration:
-    """The formulas of a loop's body. With `wraps` off, no index is taken to be negative."""
+    """The formulas of a loop's body. With `wraps` off, no index is taken to be negative.
 
-    def __init__(self, loop: ir.Forall, memory: KernelArrays, wraps: bool = True) -> None:
+    `cursors` are the carried variables that may only grow, as a compaction's count does, each with
+    its value before the loop. The formulas hold only if all are found in `rising`.
+    """
+
+    def __init__(
+        self,
+        loop: ir.Forall,
+        memory: KernelArrays,
+        cursors: Mapping[ir.Variable, ir.Value],
+        wraps: bool = True,
+    ) -> None:
         self.symbols, self._wraps = Symbols(), wraps
         inner, written = ir.definitions(loop.body), changes(loop.body)
         self.definitions = {**memory.definitions, **inner}
@@ -134,7 +144,25 @@ class Iteration:
         self.paths: dict[int, Formula] = {}
         """By its `id`, what holds whenever an access runs."""
         self._breaks: dict[ir.Label, list[_State]] = defaultdict(list)
-        self._run(loop.body, _State())
+        self._names_branches = bool(cursors)
+        firsts: dict[ir.Variable, ir.Value] = {v: ir.Temp(v.type) for v in cursors}
+        for variable, first in firsts.items():
+            self.varying.add(first)
+            self._terms[first] = self.symbols.new(Kind.DEFINED)
+            self.domain += at_least(self._terms[first], self.exact(cursors[variable]))
+        self.rising: dict[ir.Variable, tuple[Term, Term]] = {}
+        """The value of each such cursor at an iteration's start, and at its end."""
+        for end in self._run(loop.body, _State((), dict(firsts))):
+            for variable in filter(end.variables.__contains__, firsts):
+                span = self._terms[firsts[variable]], self.exact(end.variables[variable])
+                if not self._is_possible(less(span[1], span[0]) + self.domain):
+                    self.rising[variable] = span
+
+    def _is_possible(self, formula: Formula) -> bool:
+        try:
+            return Solver(self.symbols).is_possible(formula)
+        except TooHard:
+            return True
 
     def _within(self, index: Term, extent: ir.Value) -> Formula:
         """That an index is below an extent, without the cases in which the loop never runs."""
@@ -450,10 +478,7 @@ class Iteration:
 
     def _may_be_negative(self, wrapped: ir.Value, index: Term) -> bool:
         formula = less(index, 0) + self.domain + self._wrap_paths.get(wrapped, ())
-        try:
-            if Solver(self.symbols).is_possible(formula):
-                return True
-        except TooHard:
+        if self._is_possible(formula):
             return True
         self._assumed[wrapped] = tuple(self.symbols.assumptions(formula))
         return False
@@ -497,6 +522,9 @@ class Iteration:
                 on_floats = step and any(_is_float(v) for v in ir.operands(step))
                 mask = () if on_floats or condition in self._changing else self._mask
                 found = Outcomes(mask, mask)
+                if self._names_branches:  # That ties a store to the step of a cursor beside it.
+                    taken = _below(self.symbols.new(Kind.DEFINED), 0)
+                    found = Outcomes(mask + taken.true, mask + taken.false)
             self._outcomes[condition] = found
         return self._outcomes[condition]
 

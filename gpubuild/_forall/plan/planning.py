@@ -72,7 +72,9 @@ class Planner:
     def _body(self, body: ir.Body) -> None:
         for statement in body:
             if isinstance(statement, ir.Forall):
-                self._loop(replace(self._loops[statement.label], nest=statement))
+                loop = replace(self._loops[statement.label], nest=statement)
+                self._make_room(loop)
+                (self._block_per_iteration if loop.threads else self._loop)(loop)
             elif not self._placement.runs_on_host(statement):
                 self._on_the_device(statement)
             elif isinstance(statement, ir.If) and self._is_device_test(statement.condition):
@@ -87,6 +89,25 @@ class Planner:
                 )
                 self._script.compute(ir.map_operands(statement, known.__getitem__))
         self._flush()
+
+    def _make_room(self, loop: ParallelLoop) -> None:
+        """Loops share their scratch memory, so code that reads an earlier one's cannot wait."""
+        scratch = {address for each in self._loops.values() for address, _ in each.shadows}
+        if loop.shadows and not scratch.isdisjoint(dataflow.free_temps(tuple(self._waiting))):
+            self._flush()
+
+    def _block_per_iteration(self, loop: ParallelLoop) -> None:
+        """Queue a loop that needs no schedule, since its body is written for a block already."""
+        nest, (extent, *counts) = loop.nest, self._fetch([*loop.nest.extents, *loop.counts])
+        for count in counts:
+            self._refuse_too_many(replace(nest, extents=()), count)
+        for number, (address, size) in enumerate(loop.shadows):
+            self._script.steps.append(["reserve", address, number, size])
+        if not self._can_wait_for(nest):
+            self._flush()
+        block = ir.Apply(nest.indices[0], "block_idx.x", (), nest.location)
+        body = clone((*self._waiting, block, *with_overflow_checks(nest.body, loop.checked)), {})
+        self._add(Stage(body, nest.location, ir.const(ir.I32, loop.threads), [extent]))
 
     def _is_device_test(self, condition: ir.Value) -> bool:
         return condition in self._tests and condition in self._on_device

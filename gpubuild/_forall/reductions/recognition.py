@@ -41,6 +41,12 @@ class NeedsOrder(Exception):
         self.variable, self.location = variable, location
 
 
+def lasting_variables(body: ir.Body, read_outside: Collection[ir.Variable]) -> list[ir.Variable]:
+    """The variables in which an iteration leaves a value for a later one, or for later code."""
+    exposed = dataflow.upward_exposed(body)
+    return [v for v in dataflow.writes(body) if v in exposed or v in read_outside]
+
+
 def _with_own_copies(body: ir.Body, read_outside: Collection[ir.Variable]) -> ir.Body:
     """A body that only writes the variables which it sets anew and leaves for later code."""
     exposed = dataflow.upward_exposed(body)
@@ -81,7 +87,7 @@ class Recogniser:
         self._loop, self._memory = loop, memory
         self._definitions = {**memory.definitions, **ir.definitions(loop.body)}
         written, exposed = dataflow.writes(loop.body), dataflow.upward_exposed(loop.body)
-        self._lasting = [v for v in written if v in exposed or v in read_outside]
+        self._lasting = lasting_variables(loop.body, read_outside)
         left = list(self._lasting)
         for recognise in (self._accumulation, self._extreme, self._last):
             for variable in self._lasting:

@@ -1,0 +1,183 @@
+"""Reductions whose running values are used on the way: scans, and compaction."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import gpubuild as gb
+from forall.building import assert_as_in_python, built, main_stages, reasons, translated, whole
+from gpubuild import _forall
+from gpubuild.plugin import Target
+
+Ints, Floats = gb.Array[gb.i32], gb.Array[gb.f32]
+
+
+def running(x: Floats, k: Ints, out: gb.Array2D[gb.f32]):
+    total, count, best, where, last = 5.0, 7, -99.0, -1, 0.5
+    for i in gb.forall(len(x)):
+        out[0, i] = count
+        count += k[i]
+        total += x[i]
+        if x[i] + k[i] > best:
+            best, where = x[i] + k[i], i
+        if k[i] == 9:
+            last = x[i]
+        out[1, i], out[2, i], out[3, i] = best, where, last
+        x[i] = total
+    return total, count, best, where, last
+
+
+def test_running_values_are_those_of_the_loop_in_order(build):
+    assert not reasons(running)
+    for size in (0, 1, 130, 1025, 33_000):
+        arrays = whole(size), whole(size, np.int32, seed=1), np.zeros((4, size), "f4")
+        assert_as_in_python(build, running, *arrays)
+
+
+def partition(x: Floats, low: Floats, high: Ints, first: int):
+    lows, highs = 0, first
+    for i in gb.forall(len(x)):
+        if x[i] == 0:
+            continue
+        if x[i] < 0:
+            low[lows] = x[i]
+            lows += 1
+        else:
+            high[highs], high[highs + 1] = i, -i
+            highs += 2
+    return lows, highs
+
+
+def kept(x: Floats, out: Floats):
+    n = 0
+    for i in gb.forall(len(x)):
+        if x[i] > 2:
+            out[n] = x[i]
+            n += 1
+    return n
+
+
+def test_compaction_keeps_the_order(build):
+    assert not reasons(partition) and not reasons(partition, checked=True)
+    for size, first in ((0, 0), (700, 3), (700, -9), (33_000, 0)):
+        arrays = whole(size), np.zeros(size, "f4"), np.zeros(size + 9, "i4")
+        assert_as_in_python(build, partition, *arrays, first)
+
+
+def test_a_long_compaction_with_checks(build):
+    assert len(main_stages(kept, checked=True)) == 4  # Three passes, and the result.
+    x = np.resize(whole(100_003), 2_200_001)
+    wanted = x[x > 2]
+    out = np.zeros_like(wanted)
+    assert build(kept, checked=True)(x, out) == len(wanted)
+    np.testing.assert_array_equal(out, wanted)
+    with pytest.raises(gb.KernelError, match="out of bounds"):
+        build(kept, checked=True)(x, out[1:])
+
+
+def nonzero(a: gb.Array2D[gb.i32], places: gb.Array2D[gb.i32]):
+    n = 0
+    for i, j in gb.forall(a.shape[0], range(1, a.shape[1])):
+        if a[i, j] > 4:
+            places[n] = i, j
+            n += 1
+    return n
+
+
+def test_compaction_over_two_indices(build):
+    assert not reasons(nonzero)
+    for shape in ((0, 5), (5, 1), (131, 257)):
+        arrays = whole(shape, np.int32), np.zeros((12_000, 2), np.int32)
+        assert_as_in_python(build, nonzero, *arrays)
+
+
+def cumulative(x: Floats, y: Floats):
+    total = 0.0
+    for i in gb.forall(len(x)):
+        total += x[i]
+        y[i] = total
+    return total
+
+
+def test_a_float_scan_has_the_same_bits_on_every_run(build):
+    x, found = np.random.default_rng(0).random(300_001, np.float32), np.zeros((3, 300_001), "f4")
+    assert {build(cumulative)(x, y) for y in found} == {found[0, -1]}
+    assert (found == found[0]).all()
+    np.testing.assert_allclose(found[0], np.cumsum(x, dtype=float), rtol=2e-5)
+
+
+def test_an_exact_kernel_keeps_the_order_of_a_float_scan():
+    (kernel,) = translated(cumulative)
+    (warning,) = _forall.lower(replace(kernel, exact=True), Target()).diagnostics
+    assert "runs in order" in warning.message
+
+
+def differences(a: Ints, b: Ints):
+    before, best = 0, -100
+    for i in gb.forall(len(a)):
+        b[i] = a[i] - a[before]
+        before = i
+        if a[i] > best:
+            b[i], best = 77, a[i]
+
+
+def test_the_last_value_and_the_best_so_far_can_be_used(device):
+    assert not reasons(differences, checked=True)
+    arrays = whole(20_000, np.int32, 0, 9999), np.zeros(20_000, np.int32)
+    assert_as_in_python(lambda f: built(f, False, checked=True), differences, *arrays)
+
+
+def twice(x: Ints):
+    first = second = 1
+    for i in gb.forall(len(x)):
+        first += x[i]
+        x[i] = first & 7
+    for i in gb.forall(len(x)):
+        second += x[i]
+        x[i] = second + first
+    return first, second
+
+
+def test_one_scan_after_another(device):
+    assert_as_in_python(lambda f: built(f, False), twice, whole(40_000, np.int32))
+
+
+def offsets(counts: Ints, starts: Ints):
+    total = 0
+    for i in gb.forall(len(counts)):
+        starts[i] = total
+        total += counts[i]
+    return total
+
+
+def test_a_scan_fails_where_the_loop_in_order_overflows(device):
+    kernel, counts = built(offsets, False, checked=True), np.zeros(40_000, np.int32)
+    counts[[3, 20_000, 20_001, 39_000]] = -(2**31), 2**31 - 1, 2**31 - 1, 1
+    assert kernel(counts, np.zeros_like(counts)) == 2**31 - 1
+    counts[[39_001, 39_002]] = 1, -1
+    with pytest.raises(gb.KernelError, match="overflow"):
+        kernel(counts, np.zeros_like(counts))
+
+
+def in_place(x: Ints):
+    n = 0
+    for i in gb.forall(len(x)):
+        if x[i] > 0:
+            x[n] = x[i]
+            n += 1
+    return n
+
+
+def back_and_forth(x: Ints):
+    n = 0
+    for i in gb.forall(len(x) // 2):
+        x[n] = i
+        n += 1 if i % 3 else -1
+    return n
+
+
+@pytest.mark.parametrize("function", [in_place, back_and_forth])
+def test_a_cursor_that_may_conflict_runs_in_order(cpu, function):
+    assert reasons(function)
+    assert_as_in_python(lambda f: built(f, False), function, whole(999, np.int32))
