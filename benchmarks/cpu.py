@@ -1,4 +1,4 @@
-"""The ten kernels on the CPU, beside PoCL and beside plain C. Every result is checked.
+"""The ten kernels on the CPU, beside their builds without checks, PoCL and plain C.
 
 micromamba create -p pocl -c conda-forge pocl-cpu=7 pyopencl numpy
 python -m benchmarks.cpu --pocl pocl/bin/python
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="how often the contenders take turns")
     parser.add_argument("--cuda", action="store_true", help="also gpubuild's build of baseline.cu")
     options = parser.parse_args()
-    peers = {"pocl": options.pocl} if options.pocl else {}
+    peers = {"unchecked": sys.executable} | ({"pocl": options.pocl} if options.pocl else {})
     peers["gcc"] = sys.executable
     peers |= {"baseline.cu": sys.executable} if options.cuda else {}
     pythons = {"gpubuild": sys.executable, **peers}

@@ -37,6 +37,14 @@ def _gpubuild() -> Binder:
     return _launching(vars(kernels))
 
 
+def _unchecked() -> Binder:
+    import gpubuild as gb
+
+    from .suite import kernels
+
+    return _launching({n: gb.kernel(checked=False)(vars(kernels)[n].function) for n in CASES})
+
+
 def _cuda_cpp() -> Binder:
     import gpubuild as gb
 
@@ -124,9 +132,8 @@ def measure(
 
 
 def main(contender: str, scale: Any, *names: str) -> None:
-    bind = {"gpubuild": _gpubuild, "baseline.cu": _cuda_cpp, "gcc": _gcc, "pocl": _pocl}[
-        contender
-    ]()
+    ours = {"gpubuild": _gpubuild, "unchecked": _unchecked, "baseline.cu": _cuda_cpp}
+    bind = {**ours, "gcc": _gcc, "pocl": _pocl}[contender]()
     seconds = {}
     for name in names:
         problem = CASES[name](scale)

@@ -27,6 +27,8 @@ from .suite.varied_cases import VARIED_CASES
 ALL_CASES = CASES | FURTHER_CASES | VARIED_CASES
 SETS = {"baseline.cu": CASES, "further.cu": FURTHER_CASES, "varied.cu": VARIED_CASES}
 ROUNDS = 9
+UNCHECKED = ", unchecked"
+"""How the name of a contender ends if it was built with `checked = false`."""
 
 
 @dataclass
@@ -146,13 +148,14 @@ class Bench:
 def _row(gpu: Any, name: str, problem: Problem, built: Mapping[str, Path]) -> Row:
     bench = Bench(gpu, problem)
     launches = {"nvcc": nvcc_launch(gpu, name, problem, bench.arguments)}
-    for language, folder in built.items():
+    for contender, folder in built.items():
+        language = contender.removesuffix(UNCHECKED)
         if language == "C#" and name in VARIED_CASES:
             continue
         kernel = gb.load(folder)[csharp_name(name) if language == "C#" else name]
         shaped = kernel.over(*problem.over) if problem.over else kernel[problem.grid, problem.block]
         sizes = problem.sizes if language == "CUDA C++" else ()
-        launches[language] = partial(shaped, *bench.arguments, *sizes)
+        launches[contender] = partial(shaped, *bench.arguments, *sizes)
     launches |= gpu_peers.launches(name, problem, bench.arguments)
     faults = [f"{who}: {fault}" for who, run in launches.items() if (fault := bench.fault(run))]
     return Row(name, bench.milliseconds(launches), faults)

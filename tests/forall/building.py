@@ -15,6 +15,8 @@ from gpubuild import _forall
 from gpubuild.plugin import Context
 from gpubuild.plugin._target import CPU, GPU
 from gpubuild.testing import from_ir
+from gpubuild.transforms import simplify
+from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild_python import gpubuild_frontends
 
 
@@ -31,7 +33,10 @@ def translated(function, checked=False, index=int):
 
 @functools.cache
 def lowered(function, on_gpu=True, **options):
-    return _forall.lower(translated(function, **options)[0], GPU if on_gpu else CPU)
+    """The version that launches usually run."""
+    general = remove_checks(simplify(translated(function, **options)[0]))
+    usual, _ = hoist_checks(general) or (general, None)
+    return _forall.lower(usual, GPU if on_gpu else CPU)
 
 
 def main_stages(function, on_gpu=True, **options):
