@@ -72,5 +72,7 @@ def loads_first(
             checks = (s for s in ir.walk((statement,)) if isinstance(s, ir.Check))
             held_back |= {temp, *dataflow.writes((statement,)), *map(group, checks)}
             writes += (access.address for access in changes((statement,)))
-    early.sort(key=lambda pair: pair[0])
+    # A check is a branch, and LLVM would sink a load below one that follows it.
+    branching = {depth for depth, statement in early if isinstance(statement, ir.Check)}
+    early.sort(key=lambda pair: (pair[0], pair[0] in branching and isinstance(pair[1], ir.Load)))
     return (*body[:start], *(statement for _, statement in early), *late)
