@@ -37,7 +37,8 @@ def lookup(at: Ints, x: Ints, y: Ints) -> None:
 
 
 def usual(kernel):
-    return hoist_checks(remove_checks(simplified(kernel, checked=True)))[0]
+    general = remove_checks(simplified(kernel, checked=True))
+    return (hoist_checks(general) or [general])[0]
 
 
 def try_every_fault(launch, kernel):
