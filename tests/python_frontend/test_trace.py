@@ -190,7 +190,8 @@ CHOSEN = FIRST
 KINDS = Round | Square
 CONFIG, USUAL, FILTER = Config(1), Config(1), Filter(2.5)
 WORD, TAPS, TABLE = b"abc", [1, 2], np.arange(4)
-Narrow = gb.u8
+Narrow, BY_NAME = gb.u8, {"a": 1}
+Made = dataclasses.make_dataclass("Made", [], namespace=dict(size=3))
 BOUND = functools.partial(shifted, by=6)
 LOWEST, BOTH = Level.LOW, Options.A | Options.B
 
@@ -229,6 +230,8 @@ x[0] = ~level ; SET = 5 ; SET = 6 ; OFFSET = 6 ; `OFFSET`
 x[0] = ~LOWEST ; SET = 5 ; SET = 6 ; OFFSET = 6 ; Level.__invert__(Level.LOW)
 x[0] = Options.B in BOTH ; A | Options.B ; A ; BOTH = Options.A ; `BOTH`
 print(LOWEST) ; quiet ; soft ; LOWEST = 3 ; format(Level.LOW
+x[0] = Made.size ; size=3 ; size=4 ; Made.size = 4 ; `Made.size`
+x[0] = BY_NAME["a"] ; "a": 1 ; "a": 2 ; BY_NAME["a"] = 2 ; `BY_NAME`
 x[0] = len(x) ; WORD, ; len = lambda _: 1\\nWORD, ; len = abs ; `len`
 """
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
+import sys
 import typing
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -193,6 +194,8 @@ def _library_name(value: Any) -> str:
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if not (isinstance(name, str) and is_library(module)):
         return ""
+    if isinstance(value, type) and getattr(sys.modules.get(str(module)), name, None) is not value:
+        return ""  # The library only made it, as `make_dataclass` does.
     return f"{str(module).partition('.')[0].lstrip('_')}.{name}".removeprefix("builtins.")
 
 
