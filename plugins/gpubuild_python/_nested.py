@@ -35,7 +35,9 @@ def nested_kernels(
     text = "".join(file_lines(file, vars(module)))
     kernels: dict[str, gb.PythonKernel] = {}
     warnings = []
-    codes = {(k.function.__code__.co_filename, k.function.__code__.co_firstlineno) for k in held}
+    codes = {
+        (k.definition.__code__.co_filename, k.definition.__code__.co_firstlineno) for k in held
+    }
     for scopes, node, maker in (
         _definitions(ast.parse(text), ()) if _INDENTED_USE.search(text) else ()
     ):

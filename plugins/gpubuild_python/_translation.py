@@ -78,7 +78,7 @@ def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) 
     relative = functools.cache(lambda file: file if file[:1] == "<" else context.relative(file))
     for name, kernel in kernels.items():
         checked = kernel.checked or context.forces_checks
-        with recording(kernel.function) as recorder:
+        with recording(kernel.definition) as recorder:
             translator = KernelTranslator(kernel, name, context.checked and checked, relative)
             try:
                 variants = translator.variants()

@@ -62,7 +62,7 @@ def compile_object(kernel: PythonKernel, backend: str) -> Bundle:
         reasons = [f"; {broken}" for broken in registry.broken]
         raise ConfigError(f"no frontend can translate {kernel.name}{''.join(reasons)}")
 
-    path = inspect.unwrap(kernel.function).__code__.co_filename
+    path = inspect.unwrap(kernel.definition).__code__.co_filename
     folder = Path(os.path.abspath(path)).parent if os.path.isfile(path) else Path.cwd()
     built = kernel._folder()  # It knows its project, even from the far end of a link.
     return _compile((built and built.project) or folder, backend, translate)

@@ -24,6 +24,9 @@ _USUAL = {
     "cpu": ("gpubuild_runtime._drivers.cpu", "CpuDriver"),
 }
 
+SIMULATOR = "python"
+"""It runs Python kernels in CPython, and others as the CPU does. `devices` leaves it out."""
+
 DEFAULT_BACKENDS = frozenset({"nvvm", "cpu"})
 
 _lock = threading.RLock()
@@ -43,6 +46,8 @@ def _entry_points() -> dict[str, list[Any]]:
 
 
 def _driver_class(kind: str) -> type[Driver]:
+    if kind == SIMULATOR:
+        return _driver_class("cpu")
     if kind in _USUAL:
         module, name = _USUAL[kind]
         return cast("type[Driver]", getattr(importlib.import_module(module), name))
@@ -130,6 +135,11 @@ def devices() -> list[Device]:
     """Every device that works here: CUDA's, then other drivers', then the CPU."""
     kinds = sorted(_entry_points(), key=lambda kind: (kind == "cpu", kind != "cuda", kind))
     return [found for kind in kinds for found in _working(kind)]
+
+
+def may_simulate() -> bool:
+    """Whether the simulator has been asked for."""
+    return SIMULATOR in _opened or os.environ.get("GPUBUILD_DEVICE", "").startswith(SIMULATOR)
 
 
 def named_device() -> Device | None:

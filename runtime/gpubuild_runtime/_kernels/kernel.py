@@ -14,7 +14,7 @@ import numpy as np
 from .._device.array import DeviceArray
 from .._device.device import Device
 from .._device.discovery import device as find_device
-from .._device.discovery import named_device, preferred_devices, warn_of_fallback
+from .._device.discovery import may_simulate, named_device, preferred_devices, warn_of_fallback
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.manifest import Parameter, Variant
 from .._launch.fast_path import reloading, shortcut
@@ -76,6 +76,12 @@ class Kernel(ABC):
     @abstractmethod
     def _backends(self) -> Collection[str]:
         """The backends among which its default device is chosen."""
+
+    def _simulation(
+        self, shape: Shape | None, given: Sequence[Any], named: Mapping[str, Any]
+    ) -> Callable[[], Any] | None:
+        """What runs a launch in CPython, if that is its device."""
+        return None
 
     def _was_rebuilt(self) -> bool:
         """Whether `_resolve` would now give a newer build."""
@@ -232,6 +238,8 @@ class _Launcher:
         return (self._call or self._general)(*given, **named)
 
     def _general(self, /, *given: Any, **named: Any) -> Any:
+        if may_simulate() and (simulation := self._kernel._simulation(self._shape, given, named)):
+            return simulation()
         call = Call(self._kernel, self._shape, given, named)
         result = call.run()
         self._launches += 1

@@ -36,7 +36,7 @@ def by_value(kernel: PythonKernel, options: Mapping[str, Any]) -> tuple[Any, ...
     loaded = sys.modules.get("cloudpickle") or sys.modules.get("joblib.externals.cloudpickle")
     if loaded is None:
         return None
-    function, names = kernel.function, kernel.function.__globals__
+    function, names = kernel.definition, kernel.definition.__globals__
     files: set[str] = set()
     records: dict[Any, None] = {}
 

@@ -6,7 +6,7 @@ import functools
 import importlib
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
@@ -14,7 +14,7 @@ from .._device.discovery import DEFAULT_BACKENDS
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
 from .._language.names import datatype_of
-from .._launch.shape import dim3
+from .._launch.shape import Shape, dim3
 from .._loading.bundle import Bundle, Folder, folder_of_module
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
 from .._loading.settings import project_around
@@ -33,7 +33,7 @@ class PythonKernel(Kernel):
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
-        self.function = function
+        self.definition = function
         """The function as it was written."""
         self.exact, self.index, self.block, self.checked = exact, index, block, checked
         self._name: str | None = None
@@ -60,7 +60,7 @@ class PythonKernel(Kernel):
         if self._name is None:
             path = _paths(self._home).get(self)
             if path is None:
-                return f"{_module_name(self.function.__globals__)}.{self.function.__name__}"
+                return f"{_module_name(self.definition.__globals__)}.{self.definition.__name__}"
             self._name = f"{_module_name(self._home)}.{path}"
         return self._name
 
@@ -83,8 +83,21 @@ class PythonKernel(Kernel):
             raise TypeError(f"{self.name} cannot be pickled, since no module attribute holds it")
         return _find, (self._home["__name__"], path)
 
+    @property
+    def function(self) -> FunctionType:
+        """The plain function."""
+        return self.definition
+
+    def _simulation(
+        self, shape: Shape | None, given: Sequence[Any], named: Mapping[str, Any]
+    ) -> Callable[[], Any] | None:
+        from .._simulator.launch import launch, simulating_device
+
+        device = simulating_device(shape, (*given, *named.values()))
+        return device and functools.partial(launch, self, device, shape, given, named)
+
     def _folder(self) -> Folder | None:
-        for names in (self._home, self.function.__globals__):
+        for names in (self._home, self.definition.__globals__):
             file = names.get("__file__")
             if file and (folder := folder_of_module(_module_name(names), file)):
                 return folder
@@ -126,18 +139,18 @@ class PythonKernel(Kernel):
 
             if not self._is_from_a_wheel(folder) and may_compile():
                 return "an earlier gpubuild built it"
-            return difference(origin, self.function)
+            return difference(origin, self.definition)
         built = origin["trace"]
         if self._rounded and self._rounded[0] == built:
             built = self._rounded[1]
-        replay = Replay(self.function, built)
+        replay = Replay(self.definition, built)
         if replay.rounding and not replay.change:
             is_unedited = folder.project is None or not folder.changed_source(name)
             if not is_unedited or (not self._is_from_a_wheel(folder) and may_compile()):
                 return replay.rounding
         if not replay.change:
             self._rounded = origin["trace"], replay.steps
-            self._watch = self._watch or Watch(self.function, built, replay)
+            self._watch = self._watch or Watch(self.definition, built, replay)
         return replay.change
 
     def _backends(self) -> Collection[str]:
@@ -170,19 +183,19 @@ class PythonKernel(Kernel):
             cause = f"; {WHEEL_WITHOUT_ARTIFACTS}" if folder is None else ""
             raise ArtifactError(f"{problem}{cause}. An installed wheel never compiles")
         problem = problem or f"{self.name} is not built for the {backend} backend"
-        if is_installed(self.function.__code__.co_filename) and not may_compile():
+        if is_installed(self.definition.__code__.co_filename) and not may_compile():
             raise ArtifactError(f"{problem}. To compile it now, install gpubuild[build]")
-        project = project_around(self.function.__code__.co_filename)
+        project = project_around(self.definition.__code__.co_filename)
         compiled: Bundle = compilers(problem, project).compile_object(self, backend)
         steps = compiled.entry.origin["trace"]
-        self._watch = self._watch or Watch(self.function, steps, Replay(self.function, steps))
+        self._watch = self._watch or Watch(self.definition, steps, Replay(self.definition, steps))
         return compiled
 
     def _is_from_a_wheel(self, folder: Folder | None) -> bool:
         if folder is not None and folder.project is None and self.name in folder.kernels:
             return True
         # The conformance suite's kernels exist to be compiled.
-        is_ours = self.function.__module__.startswith("gpubuild.")
+        is_ours = self.definition.__module__.startswith("gpubuild.")
         return not is_ours and all(map(is_installed, self._makers))
 
 
@@ -220,7 +233,7 @@ def _paths(names: dict[str, Any]) -> dict[PythonKernel, str]:
     public = [(name, value) for name, value in list(names.items()) if not name.startswith("__")]
     for name, value in sorted(public, key=lambda item: type(item[1]) is not PythonKernel):
         for held, path in search(name, value, 0):
-            if held not in found or path == held.function.__name__:
+            if held not in found or path == held.definition.__name__:
                 found[held] = path
     return found
 

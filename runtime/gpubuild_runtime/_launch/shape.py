@@ -48,7 +48,7 @@ class Shape(NamedTuple):
                 f"`over` cannot choose a block for {name}, which uses shared memory: give the "
                 "kernel one, as in @gb.kernel(block=256), or launch it as kernel[grid, block]"
             )
-        block = stage.block or _block_for(self.grid, loaded.max_threads, limits)
+        block = stage.block or block_for(self.grid, loaded.max_threads, limits)
         x, y, z = (-(-threads // width) for threads, width in zip(self.grid, block, strict=True))
         return (x, y, z), block
 
@@ -74,7 +74,7 @@ def dim3(name: str, what: str, given: Any) -> Dim3:
     return x, y, z
 
 
-def _block_for(threads: Dim3, most: int, limits: Limits) -> Dim3:
+def block_for(threads: Dim3, most: int, limits: Limits) -> Dim3:
     """Rows of a whole warp where the threads allow, and tall enough for the grid to fit."""
     total = 1 << min(_USUAL_THREADS, most).bit_length() - 1
     if threads[1:] == (1, 1):

@@ -1,0 +1,179 @@
+"""Arrays as a simulated kernel sees them: every access is checked, converted and recorded."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import operator
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._errors import ArgumentError
+from .._language.names import is_record_class
+from .numbers import integer, is_float, number, settled, stored
+from .races import READ, WRITE, Shadow
+from .threads import Fault, current
+
+field_types = functools.cache(typing.get_type_hints)
+
+
+def as_declared(value: Any, kind: Any) -> Any:
+    """A NumPy scalar or record as the type that the kernel declares for it."""
+    if is_record_class(kind):
+        types = field_types(kind)
+        return kind._make(as_declared(value[name], types[name]) for name in kind._fields)
+    if isinstance(kind, enum.EnumType):
+        with contextlib.suppress(ValueError):  # Memory can hold any number.
+            return kind(int(value))
+    if kind is int and value.itemsize == 8:
+        return integer(value)
+    return bool(value) if type(value) is np.bool_ else value
+
+
+class Array:
+    """An array, or a view of one."""
+
+    def __init__(self, data: Any, kind: Any, name: str, shadow: Shadow | None) -> None:
+        self.data, self.kind, self.name, self.shadow = data, kind, name, shadow
+        self.address: int = data.ctypes.data
+
+    def __repr__(self) -> str:
+        return repr(self.data)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self.data, dtype)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(integer, self.data.shape))
+
+    @property
+    def size(self) -> int:
+        return integer(self.data.size)
+
+    @property
+    def ndim(self) -> int:
+        return int(self.data.ndim)
+
+    @property
+    def dtype(self) -> Any:
+        return self.kind if is_record_class(self.kind) else self.data.dtype
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self.select(key)
+        return found.load() if isinstance(found, Element) else found
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.select(key).store(value)
+
+    def store(self, values: Any) -> None:
+        """Fill a row or a slice."""
+        if len(values) != len(self):
+            raise Fault(
+                f"{len(values)} values do not fill `{self.name}`, whose length is {len(self)}"
+            )
+        for k, value in enumerate([*values]):
+            self[k] = value
+
+    def select(self, key: Any) -> Array | Element:
+        """What a subscript names, without reading it."""
+        parts = key if isinstance(key, tuple) else (key,)
+        if len(parts) > self.data.ndim:
+            raise Fault(f"`{self.name}` has {self.data.ndim} dimensions, and not {len(parts)}")
+        index = tuple(map(self._checked, parts, self.data.shape))
+        if len(index) == self.data.ndim and slice not in map(type, index):
+            offset = sum(map(operator.mul, index, self.data.strides))
+            return Element(self, self.data, index, self.kind, self.address + offset)
+        return Array(self.data[index], self.kind, _subscripted(self.name, index), self.shadow)
+
+    def _checked(self, part: Any, extent: int) -> Any:
+        if isinstance(part, slice):
+            bounds = (part.start, part.stop, part.step)
+            return slice(*(each if each is None else int(settled(each)) for each in bounds))
+        if is_float(part):
+            raise Fault(f"an index must be an integer, and this is {part}")
+        index = int(settled(number(part)))
+        if not -extent <= index < extent:
+            raise Fault(
+                f"index {index} is out of bounds for `{self.name}`, whose length is {extent}"
+            )
+        return index % extent
+
+
+def _subscripted(name: str, index: tuple[Any, ...]) -> str:
+    def text(part: Any) -> str:
+        return f"{part.start or ''}:{part.stop or ''}" if isinstance(part, slice) else str(part)
+
+    return f"{name}[{', '.join(map(text, index))}]"
+
+
+class Element:
+    """An element of an array, or a field of one."""
+
+    __slots__ = ("address", "array", "data", "fields", "index", "kind")
+
+    def __init__(
+        self,
+        array: Array,
+        data: Any,
+        index: tuple[int, ...],
+        kind: Any,
+        address: int,
+        fields: str = "",
+    ) -> None:
+        self.array, self.data, self.index, self.kind = array, data, index, kind
+        self.address, self.fields = address, fields
+
+    def name(self) -> str:
+        return _subscripted(self.array.name, self.index) + self.fields
+
+    def has_field(self, name: str) -> bool:
+        return name in (self.data.dtype.names or ())
+
+    def field(self, name: str) -> Element:
+        kind, address = field_types(self.kind)[name], self.address + self.data.dtype.fields[name][1]
+        return Element(
+            self.array, self.data[name], self.index, kind, address, f"{self.fields}.{name}"
+        )
+
+    def load(self) -> Any:
+        shadow = self.array.shadow
+        if not self.data.dtype.names:
+            self._note(READ)
+        elif shadow and shadow.made_at:  # An argument's record is often copied for one field.
+            return self.kind._make(self.field(name).load() for name in self.kind._fields)
+        return as_declared(self.data[self.index], self.kind)
+
+    def store(self, value: Any) -> None:
+        if names := self.data.dtype.names:
+            if not isinstance(value, tuple | np.void) or len(value) != len(names):
+                raise Fault(f"`{self.name()}` is a {self.kind.__name__}, and is given {value!r}")
+            for name, item in zip(names, value, strict=True):
+                self.field(name).store(item)
+        else:
+            self.update(WRITE, lambda old: stored(value, self.data.dtype.type))
+
+    def update(self, access: str, change: Callable[[Any], Any]) -> Any:
+        """Replace a number by a function of it, and give the old one."""
+        if not self.data.flags.writeable:
+            kernel = current().block.grid.name
+            raise ArgumentError(f"{kernel}: the kernel writes `{self.name()}`, which is read-only")
+        old = self.data[self.index]
+        new = self.data.dtype.type(change(old))
+        self._note(access, access != WRITE or old.tobytes() != new.tobytes())
+        self.data[self.index] = new
+        return old
+
+    def _note(self, access: str, changes: bool = True) -> None:
+        if shadow := self.array.shadow:
+            shadow.note(access, self.address, self.data.itemsize, self.name, changes)
