@@ -50,7 +50,7 @@ class KernelTranslator:
         """`relative` gives the path that a `Location` has for a file."""
         self._kernel, self._name, self._checked = kernel, name, checked
         self._relative = relative
-        self._function = Function.of(kernel.function, lambda value, _: value)
+        self._function = Function.of(kernel.definition, lambda value, _: value)
         self._code = self._function.body.code
         self._location = self._place(None)
         self._out: Emitter | None = None
@@ -185,7 +185,7 @@ class KernelTranslator:
             index=self._kernel.index,
             block=self._kernel.block,
             exact=self._kernel.exact,
-            doc=inspect.cleandoc(self._kernel.function.__doc__ or ""),
+            doc=inspect.cleandoc(self._kernel.definition.__doc__ or ""),
         )
 
     def _parameters(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from generated import python_check, python_programs
 from gpubuild.testing.conformance._blocks import *  # noqa: F403
 from gpubuild.testing.conformance._control import *  # noqa: F403
 from gpubuild.testing.conformance._memory import (  # noqa: F401
@@ -21,3 +22,8 @@ pytestmark = pytest.mark.long
 @pytest.fixture
 def gpubuild_device(simulator):
     return simulator
+
+
+@pytest.mark.parametrize("seed", [*range(30), 244, 65, 122, 194, 63, 313])
+def test_generated_kernels_agree_with_the_model(simulator, seed):
+    assert not python_check.disagreement(python_programs.generate(seed), [simulator])

@@ -115,6 +115,28 @@ def test_launches_are_checked_as_on_any_device():
     assert "python" not in [device.kind for device in gb.devices()]
 
 
+@gb.kernel
+def double(vectors: gb.Array[Vector]) -> None:
+    for i in gb.forall(len(vectors)):
+        vectors[i] += vectors[i]
+        vectors[i].y += 1
+
+
+@gb.kernel
+def double_twice(vectors: gb.Array[Vector]) -> None:
+    double.function(vectors)
+    double(vectors)
+
+
+def test_the_plain_function_takes_records_and_is_still_a_helper(monkeypatch):
+    double_twice(vectors := np.array([(1.5, 100)], gb.dtype(Vector)))
+    monkeypatch.setenv("GPUBUILD_DEVICE", "cpu")
+    double.function(vectors)
+    double_twice(vectors)
+    assert vectors.tolist() == [(48, (100 * 32 + 31) % 256)]
+
+
+@pytest.mark.long
 def test_the_examples_of_the_language_run(tmp_path):
     page = (Path(__file__).parents[2] / "docs/python.md").read_text("utf-8")
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

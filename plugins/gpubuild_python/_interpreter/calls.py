@@ -80,6 +80,7 @@ def _unwrapped(callee: Value) -> Value:
     """The plain function under `numba.njit` or `functools.cache`, which change no result."""
     package = type(callee).__module__.partition(".")[0]
     is_wrapper = package == "numba" or isinstance(callee, functools._lru_cache_wrapper)
+    is_wrapper |= package == "gpubuild_runtime" and not isinstance(callee, gb.Kernel)
     return (
         is_wrapper and hasattr(callee, "__wrapped__") and read("attribute", callee, "__wrapped__")
     )
@@ -95,7 +96,7 @@ def _call_kernel(
             "the kernel that is called has other options than this one",
             "Give both the same `index` and `exact`.",
         )
-    result = out.inline(read("attribute", kernel, "function"), *arguments, **keywords)
+    result = out.inline(read("attribute", kernel, "definition"), *arguments, **keywords)
     if len(out.positions) > positions:
         raise _not_callable(kernel)
     return result

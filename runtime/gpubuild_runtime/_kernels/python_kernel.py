@@ -8,17 +8,18 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import FrameType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, overload
 
-from .._device.discovery import DEFAULT_BACKENDS
+from .._device.discovery import DEFAULT_BACKENDS, SIMULATOR
+from .._device.discovery import device as find_device
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
-from .._language.names import datatype_of
+from .._language.names import datatype_of, is_record_class
 from .._launch.shape import Shape, dim3
 from .._loading.bundle import Bundle, Folder, folder_of_module
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
 from .._loading.settings import project_around
-from .._loading.source import remember
+from .._loading.source import annotations_of, remember
 from .._loading.trace import Replay, Step
 from .._loading.watch import Watch
 from ..driver import Dim3
@@ -83,10 +84,12 @@ class PythonKernel(Kernel):
             raise TypeError(f"{self.name} cannot be pickled, since no module attribute holds it")
         return _find, (self._home["__name__"], path)
 
-    @property
-    def function(self) -> FunctionType:
-        """The plain function."""
-        return self.definition
+    @functools.cached_property
+    def function(self) -> Callable[..., Any]:
+        """The plain function, to call on NumPy arrays. One that takes records is simulated."""
+        hints = annotations_of(self.definition).values()
+        takes_records = any(is_record_class(kind) for h in hints for kind in (h, *get_args(h)))
+        return _OnRecords(self) if takes_records else self.definition
 
     def _simulation(
         self, shape: Shape | None, given: Sequence[Any], named: Mapping[str, Any]
@@ -94,7 +97,7 @@ class PythonKernel(Kernel):
         from .._simulator.launch import launch, simulating_device
 
         device = simulating_device(shape, (*given, *named.values()))
-        return device and functools.partial(launch, self, device, shape, given, named)
+        return functools.partial(launch, self, device, shape, given, named) if device else None
 
     def _folder(self) -> Folder | None:
         for names in (self._home, self.definition.__globals__):
@@ -197,6 +200,19 @@ class PythonKernel(Kernel):
         # The conformance suite's kernels exist to be compiled.
         is_ours = self.definition.__module__.startswith("gpubuild.")
         return not is_ours and all(map(is_installed, self._makers))
+
+
+class _OnRecords:
+    """A kernel's function, for arrays whose elements NumPy would give no fields or methods."""
+
+    def __init__(self, kernel: PythonKernel) -> None:
+        self._kernel = kernel
+        functools.update_wrapper(self, kernel.definition, updated=())
+
+    def __call__(self, /, *given: Any, **named: Any) -> Any:
+        from .._simulator.launch import launch
+
+        return launch(self._kernel, find_device(SIMULATOR), None, given, named)
 
 
 if TYPE_CHECKING:
@@ -308,6 +324,7 @@ def kernel(
         raise ArgumentError(f"a kernel's block has 1 to 1024 threads, unlike {block!r}")
 
     def decorate(function: Any) -> PythonKernel:
+        function = function._kernel.definition if type(function) is _OnRecords else function
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"@gb.kernel takes a plain function, not {function!r}")
         return PythonKernel(function, bool(exact), scalar, shape, bool(checked))

@@ -18,7 +18,7 @@ from .numbers import integer, is_float, number, settled, stored
 from .races import READ, WRITE, Shadow
 from .threads import Fault, current
 
-field_types = functools.cache(typing.get_type_hints)
+field_types: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def as_declared(value: Any, kind: Any) -> Any:
@@ -156,7 +156,7 @@ class Element:
 
     def store(self, value: Any) -> None:
         if names := self.data.dtype.names:
-            if not isinstance(value, tuple | np.void) or len(value) != len(names):
+            if not issubclass(type(value), tuple | np.void) or len(value) != len(names):
                 raise Fault(f"`{self.name()}` is a {self.kind.__name__}, and is given {value!r}")
             for name, item in zip(names, value, strict=True):
                 self.field(name).store(item)

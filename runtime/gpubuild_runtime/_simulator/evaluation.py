@@ -52,6 +52,10 @@ def resolve(function: Any) -> _Function:
         if function.__name__ in ("_replace", "_make"):
             return lambda *given, **named: _as_record(function(*given, **named))
         return functools.partial(resolve(function.__func__), function.__self__)
+    if type(function) is not FunctionType and hasattr(function, "__wrapped__"):
+        return resolve(function.__wrapped__)  # A kernel, or a helper under a cache or numba.
+    if getattr(function, "__name__", "") == "prange":
+        return _Range
     if method := _own_method(function, "__call__"):
         return functools.partial(method, function)
     if isinstance(function, TypeVar):
@@ -136,7 +140,7 @@ class Compared:
 
     __lt__, __le__ = functools.partialmethod(_by, "lt"), functools.partialmethod(_by, "le")
     __gt__, __ge__ = functools.partialmethod(_by, "gt"), functools.partialmethod(_by, "ge")
-    __eq__, __ne__ = functools.partialmethod(_by, "eq"), functools.partialmethod(_by, "ne")  # type: ignore[assignment]
+    __eq__, __ne__ = functools.partialmethod(_by, "eq"), functools.partialmethod(_by, "ne")
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -229,7 +233,7 @@ def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
             if is_fixed or type(value) in (int, float)
             else None
         )
-    if isinstance(value, tuple | np.void):
+    if issubclass(type(value), tuple | np.void):
         if is_record_class(hint):
             return value if isinstance(value, hint) else _as_record(hint._make(value))
         if typing.get_origin(hint) is tuple:
@@ -242,7 +246,7 @@ def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
         return hint(value)
     if hint is int:
         return numbers.to_int(numbers.stored(value, np.int32) if is_float(value) else number(value))
-    kind = {float: np.float64, bool: np.bool_}.get(hint, hint)
+    kind = np.float64 if hint is float else np.bool_ if hint is bool else hint
     return numbers.stored(value, kind) if issubclass(kind, np.generic) else value
 
 
@@ -256,7 +260,7 @@ def plain(hint: Any) -> Any:
 
 
 def _as_record(record: Any) -> Any:
-    types = field_types(type(record))
+    types = field_types(record.__class__)
     pairs = zip(record._fields, record, strict=True)
     return record._make(conform(value, types.get(name), True) for name, value in pairs)
 

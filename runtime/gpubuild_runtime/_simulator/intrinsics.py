@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -70,16 +71,18 @@ def _local(kind: Any, shape: Any) -> Array:
     return Array(np.zeros(shape, dtype_of(kind)), kind, "local", None)
 
 
-def _forall(*extents: Any, **options: Any) -> Any:
+def _forall(*extents: Any, independent: bool = False) -> Any:
     if (grid := current().block.grid).manner != "call":
         raise LaunchError(
             f"{grid.name} has forall loops, so it takes no grid: call it as kernel(...)"
         )
-    for index in names.forall(
-        *(range(e.start, e.stop, e.step) if hasattr(e, "step") else int(e) for e in extents),
-        **options,
-    ):
-        yield tuple(map(integer, index)) if isinstance(index, tuple) else integer(index)
+    is_shape = isinstance(extents[0], tuple)
+    axes = [
+        each if hasattr(each, "step") else range(each)
+        for each in (extents[0] if is_shape else extents)
+    ]
+    for index in itertools.product(*axes):
+        yield tuple(map(integer, index)) if is_shape or axes[1:] else integer(index[0])
 
 
 def _fence() -> None:

@@ -6,6 +6,7 @@ import itertools
 import math
 import traceback
 import typing
+from bdb import BdbQuit
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -15,7 +16,7 @@ from .._device.array import run_on
 from .._device.device import Device
 from .._device.discovery import SIMULATOR, describe, named_device
 from .._device.streams import Stream, as_stream, recorder
-from .._errors import ArgumentError, CompileError, KernelError, LaunchError
+from .._errors import ArgumentError, CompileError, Error, KernelError, LaunchError
 from .._format.manifest import Parameter, Variant
 from .._language import names
 from .._launch import arguments as checks
@@ -79,7 +80,8 @@ def launch(
     )
 
     def work(stream: int) -> Any:
-        shadow, results = Shadow() if math.prod(grid.blocks + grid.block) > 1 else None, []
+        shadow = Shadow() if math.prod(grid.blocks + grid.block) > 1 else None
+        results: list[Any] = []
         arguments = list(zip(variant.parameters, kinds, held, strict=True))
         arrays = {p.name: Array(v, kind, p.name, shadow) for p, kind, v in arguments if p.rank}
 
@@ -162,17 +164,18 @@ def _result(value: Any) -> Any:
 
 def _report(block: Block, error: BaseException) -> NoReturn:
     """Raise a thread's error with its own traceback, so that a debugger can visit the kernel."""
-    if isinstance(error, Fault) or not block.suspicion:
-        cause = error
-    else:
-        cause = block.suspicion
+    if isinstance(error, Error | BdbQuit) or not isinstance(error, Exception):
+        raise error
+    cause = block.suspicion or error  # Unset memory explains whatever came of it.
+    thread, text = block.failed, f"{type(cause).__name__}: {cause}"
     if isinstance(cause, Fault):
-        place, thread = cause.place, cause.thread
-    elif isinstance(cause, IndexError | ValueError):  # From a captured table, or a strict `zip`.
-        frames = [(f, line) for f, line in traceback.walk_tb(cause.__traceback__) if not is_own(f)]
-        place, thread = (frames[-1][0].f_code.co_filename, frames[-1][1]), block.failed
+        place, thread, text = cause.place, cause.thread, str(cause)
     else:
-        raise cause
+        frames = [each for each in traceback.walk_tb(cause.__traceback__) if not is_own(each[0])]
+        if not frames:
+            raise cause
+        place = frames[-1][0].f_code.co_filename, frames[-1][1]
+        text = text.replace("index out of range", "index out of bounds")
     where = "" if block.grid.manner == "call" else f", {thread}"
-    message = f"{place[0]}:{place[1]}: {cause} (kernel {block.grid.name}{where})"
+    message = f"{place[0]}:{place[1]}: {text} (kernel {block.grid.name}{where})"
     raise KernelError(message).with_traceback(cause.__traceback__) from None

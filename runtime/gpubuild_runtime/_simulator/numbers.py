@@ -85,7 +85,7 @@ def integer(value: int) -> Int:
 
 
 @functools.cache
-def _combine(a: type, b: type) -> type:
+def _combine(a: Any, b: Any) -> Any:
     if a is b or b is int:
         return a
     if a is int or (b in _FLOATS and a not in _FLOATS):
@@ -104,7 +104,7 @@ def _combine(a: type, b: type) -> type:
 def common(values: Iterable[Any]) -> Any:
     """The type in which some numbers meet."""
     kinds = sorted((KINDS[type(value)] for value in values), key=lambda kind: kind not in _FLOATS)
-    return functools.reduce(_combine, kinds, int)
+    return functools.reduce(_combine, [int, *kinds])
 
 
 def _wrapped(value: int, kind: Any) -> Any:
@@ -162,7 +162,7 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
         if is_masked and (Overflowed in (type(a), type(b)) or exact >= 2**31):
             return Int(exact) if exact < 2**31 else Long(exact)  # A mask undoes an overflow.
         if symbol in ("&", "|", "^", ">>", "//", "%") and type(a) in _NARROW:
-            least, most = _range(type(a))
+            least, most = _range(a.__class__)
             if (
                 type(b) in (int, type(a))
                 and least <= min(int(b), exact) <= max(int(b), exact) <= most
@@ -183,7 +183,7 @@ def _on_integers(symbol: str, a: int, b: int, kind: type) -> int:
         b = b if b >= 0 and (b < 128 or kind is int) else 128
     elif symbol == "**" and b < 0:
         fail(f"an integer has the negative power {b}: make the base a float")
-        return a ** (b % 2) * (abs(a) == 1)
+        return (a if b % 2 else 1) * (abs(a) == 1)
     elif symbol == "**" and b > 128 and abs(a) > 1 and kind is not int:
         return pow(a, b, 2**64) + 2**64  # Its low bits, and too large for any type.
     exact: int = OPERATORS[symbol](a, b)

@@ -235,8 +235,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         if not any(isinstance(each, ast.Is | ast.IsNot | ast.In | ast.NotIn) for each in node.ops):
-            operands = (_rule("Compared", each, each) for each in (node.left, *node.comparators))
-            node.left, *node.comparators = operands
+            node.left = _rule("Compared", node.left, node.left)
+            node.comparators = [_rule("Compared", each, each) for each in node.comparators]
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
