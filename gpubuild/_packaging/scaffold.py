@@ -36,10 +36,17 @@ _CSHARP = {
     "src/@PACKAGE@/GpuBuild.cs": "gpubuild_msil/csharp/GpuBuild.cs",
     "src/@PACKAGE@/GpuBuild.targets": "gpubuild_msil/csharp/GpuBuild.targets",
 }
-_PLUGINS: dict[str, dict[str, str]] = {}
+_PLUGIN = {
+    "pyproject.toml": "pyproject.toml",
+    "README.md": "README.md",
+    "src/@PACKAGE@/__init__.py": "init.py",
+    "tests/test_@PACKAGE@.py": "test.py",
+}
+_BACKEND = {f"src/@PACKAGE@/{name}": name for name in ("backend.py", "driver.py", "interpreter.py")}
 # A new repository often has these already, and the project does not depend on what they say.
 _OPTIONAL = ("README.md", ".gitignore")
 
+_BUILT_IN = ("cpu", "msil", "nvvm", "opencl", "python", "wgpu", "wgsl")
 _TAKEN = frozenset({"cuda", "llvmlite", "numpy", "pip", "pluggy", "pytest", "setuptools", "tests"})
 
 
@@ -51,7 +58,13 @@ def create(directory: Path, csharp: bool = False) -> list[Path]:
 
 def create_plugin(directory: Path, kind: str) -> list[Path]:
     """As `create`, for a distribution that adds a "frontend" or a "backend"."""
-    return _write_project(directory, _PLUGINS[kind] | {".gitignore": "gitignore"}, "build")
+    if (name := _package_name(Path(os.path.abspath(directory)).name)) in _BUILT_IN:
+        raise ConfigError(
+            f"the plugin is named after its folder, and {name!r} is one of gpubuild's"
+        )
+    files = _PLUGIN | (_BACKEND if kind == "backend" else {})
+    templates = {path: f"{kind}/{template}" for path, template in files.items()}
+    return _write_project(directory, templates | {".gitignore": "gitignore"}, "build")
 
 
 def _write_project(directory: Path, templates: Mapping[str, str], extra: str) -> list[Path]:
@@ -114,7 +127,11 @@ def _may_exist(url: str) -> bool:
 def _template(name: str) -> str:
     package, _, inner = name.partition("/")
     # Found, not imported: `init` works without the compilers.
-    if inner and (spec := importlib.util.find_spec(package)) and spec.origin:
+    if (
+        package.startswith("gpubuild_")
+        and (spec := importlib.util.find_spec(package))
+        and spec.origin
+    ):
         return Path(spec.origin).parent.joinpath(inner).read_text("utf-8")
     return Path(__file__).with_name("templates").joinpath(f"{name}.template").read_text("utf-8")
 

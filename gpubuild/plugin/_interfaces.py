@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
@@ -239,7 +239,8 @@ class Backend(Plugin):
 
     def target(self, context: Context) -> Target:
         """The hardware that `forall` loops are scheduled for, if more is known than its kind."""
-        return GPU if self.runs_on_gpu else CPU
+        together = {Capability.WARPS, Capability.BARRIERS, Capability.SHARED_MEMORY}
+        return replace(GPU if self.runs_on_gpu else CPU, cooperates=together <= self.capabilities)
 
     @abstractmethod
     def compile(self, kernel: Kernel, context: Context) -> Sequence[Artifact]:

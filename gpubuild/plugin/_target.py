@@ -20,6 +20,8 @@ class Target:
     """The shared memory that a block may be given; on a CPU, what its first cache holds."""
     vector_bytes: int = 16
     """The widest access that one thread can make."""
+    cooperates: bool = True
+    """Whether threads have warps, barriers and shared memory. If not, loops get plain schedules."""
 
 
 GPU = Target()

@@ -1,6 +1,7 @@
 """`gpubuild init`."""
 
 import json
+import re
 import tomllib
 from importlib import metadata
 
@@ -128,3 +129,14 @@ def test_a_csharp_project_installs(layered, tmp_path, dotnet, new_project):
     new_project(root).narrow("cpu")
     layered.uv("--no-build-isolation", "--no-deps", root)
     assert layered.run("python", "-c", SMOOTH) == "[4. 3. 2.]\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "least"), [("frontend", 2), ("backend", 20)])
+def test_a_new_plugin_passes_its_tests(layered, tmp_path, monkeypatch, kind, least):
+    monkeypatch.setenv("GPUBUILD_FROM", str(tmp_path))
+    root = tmp_path / "my-plugin"
+    assert main(["init", str(root), "--plugin", kind]) == 0
+    layered.uv("--no-build-isolation", "--no-deps", "-e", root)
+    output = layered.run("python", "-m", "pytest", cwd=root)
+    assert int(re.search(r"(\d+) passed", output)[1]) >= least, output

@@ -87,6 +87,8 @@ class Schedule:
 def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Schedule]:
     """The schedules to compile. A launch uses the first whose conditions hold, or the last."""
     traits, on_gpu = Traits(loop, memory), target.is_gpu
+    if not target.cooperates:
+        return [Schedule(traits.axes, GPU_BLOCK if on_gpu else ir.WARP_SIZE, on_gpu=on_gpu)]
     schedules = _for_gpu(traits) if on_gpu else _for_cpu(traits)
     if traits.is_short and (flattening := flatten(loop.nest)):
         flat = choose(replace(loop, nest=flattening.nest), memory, target)

@@ -21,6 +21,7 @@ from .._format.manifest import Parameter, Variant
 from .._language import names
 from .._launch import arguments as checks
 from .._launch.general import checks_are_forced
+from .._launch.overloads import bind
 from .._launch.shape import Shape, block_for
 from .._loading.source import annotations_of
 from ..driver import Dim3
@@ -56,9 +57,8 @@ def launch(
     """Run a kernel, or record it in a command list, and give its result."""
     name, overloads = kernel.name, list(_overloads(kernel))
     variants = [variant for variant, _, _ in overloads]
-    values = checks.in_order(name, variants[0].parameters, given, named)
-    operands = checks.describe_all(name, variants[0].parameters, values)
-    variant, kinds, types = overloads[checks.pick_variant(name, variants, values, operands)]
+    number, values, operands, _ = bind(name, variants, given, named, shape is not None)
+    variant, kinds, types = overloads[number]
     held: list[Any] = []
     for parameter, value, operand in zip(variant.parameters, values, operands, strict=True):
         if operand is None:
