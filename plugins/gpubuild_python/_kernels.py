@@ -144,6 +144,7 @@ class KernelTranslator:
             findings.settled = True
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.is_exact, out.is_generic = self._kernel.exact, bool(bindings)
+            out.is_parallel = not {"forall", "prange"}.isdisjoint(self._code.co_names)
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
             parameters = self._parameters(out, bindings, parameters)
             arguments = self._arguments(out, parameters, bindings)

@@ -8,7 +8,7 @@ import inspect
 import math
 import sys
 import typing
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -18,20 +18,33 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import Absent, is_library, is_record_class
 
+from .._arrays.functions import FUNCTIONS, SCIPY
 from .._library.annotations import datatype, make_record
 from .._library.attributes import suggestion
 from .._library.functions import OWN_MODULES, Function
 from .._library.intrinsics import INTRINSICS
+from .._library.series import forall, make_range
 from .._values.captures import capture, complex_refusal, scalar_of
 from .._values.conversions import convert, to_int
 from .._values.emitter import Emitter
 from .._values.enums import as_member
-from .._values.kinds import Intrinsic, Method, Record, Refusal, Value, describe, plural, usable
+from .._values.kinds import (
+    Intrinsic,
+    Method,
+    Record,
+    Refusal,
+    Value,
+    describe,
+    is_array,
+    plural,
+    usable,
+)
 from .._values.methods import class_member, special_method
-from .._values.numbers import WHOLE_ARRAY_REMEDY, integer, numeric, truth, wrap
+from .._values.numbers import integer, numeric, truth, wrap
 from .._values.reads import read
 
-_MAKERS = "array asarray zeros ones empty full arange linspace eye copy"
+_MAKERS = "asarray arange linspace eye ones full"
+_ELEMENTWISE = {abs, np.where, np.clip, np.round, np.around, np.isclose, np.sinc, gb.rsqrt, gb.fma}
 _METHODS: dict[Any, str] = {
     function: f"__{function.__name__}__"
     for function in (abs, round, divmod, int, float, math.floor, math.ceil, math.trunc)
@@ -48,8 +61,10 @@ def call(
         return call(out, callee.function, (callee.owner, *arguments), keywords)
     if isinstance(callee, Intrinsic):
         return _run(out, callee.handler, callee.name, arguments, keywords)
-    if callable(callee) and isinstance(callee, Hashable) and callee in INTRINSICS:
-        return _run(out, INTRINSICS[callee], callee, arguments, keywords)
+    if handler := _handler(callee):
+        if _is_elementwise(callee) and any(map(is_array, (*arguments, *keywords.values()))):
+            return _on_arrays(out, callee, arguments, keywords)
+        return _run(out, handler, callee, arguments, keywords)
     if isinstance(callee, FunctionType) and (
         callee.__module__ in OWN_MODULES or not is_library(callee.__module__)
     ):
@@ -74,6 +89,44 @@ def call(
     if method := special_method(callee, "__call__") or _own_call(callee):
         return out.inline(method, callee, *arguments, **keywords)
     raise _not_callable(callee)
+
+
+def _handler(callee: Value) -> Callable[..., Value] | None:
+    """What translates a call of a library's function."""
+    if not callable(callee) or not isinstance(callee, Hashable):
+        return None
+    if handler := INTRINSICS.get(callee) or FUNCTIONS.get(callee):
+        return handler
+    if isinstance(callee, np.ufunc) and _is_scipys(callee):
+        return SCIPY.get(callee.__name__)
+    if isinstance(callee, type) and (callee.__module__[:6], callee.__name__) == (
+        "numba.",
+        "prange",
+    ):
+        return lambda out, *bounds: forall(out, make_range(out, *bounds), independent=True)
+    return None
+
+
+def _is_scipys(callee: np.ufunc) -> bool:
+    return getattr(sys.modules.get("scipy.special"), callee.__name__, None) is callee
+
+
+def _is_elementwise(callee: Value) -> bool:
+    return callee in _ELEMENTWISE or (isinstance(callee, np.ufunc) and callee is not np.matmul)
+
+
+def _on_arrays(
+    out: Emitter, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    given = [*arguments, *keywords.values()]
+    varying = [k for k, value in enumerate(given) if is_array(value) or isinstance(value, tuple)]
+
+    def on_numbers(*numbers: Value) -> Value:
+        each = [*(dict(enumerate(given)) | dict(zip(varying, numbers, strict=True))).values()]
+        named = dict(zip(keywords, each[len(arguments) :], strict=True))
+        return numeric(call(out, callee, each[: len(arguments)], named))
+
+    return out.elementwise(on_numbers, *(given[k] for k in varying))
 
 
 def _unwrapped(callee: Value) -> Value:
@@ -121,7 +174,7 @@ def _name(callee: Any) -> str:
     owner = type(getattr(callee, "__self__", None)).__module__
     module = getattr(callee, "__module__", None) or owner
     if isinstance(callee, np.ufunc) and getattr(np, name, None) is not callee:
-        return f"scipy.special.{name}" if hasattr(sys.modules.get("scipy.special"), name) else name
+        return f"scipy.special.{name}" if _is_scipys(callee) else name
     if isinstance(callee, np.ufunc) or module.startswith("numpy"):
         return ".".join(("np", *[p for p in module.split(".") if p in ("random", "linalg")], name))
     is_plain = module == "builtins" or callee is open or not is_library(module)
@@ -226,18 +279,13 @@ def _not_callable(callee: Value) -> Refusal:
     remedy = "A kernel can call your own plain functions, `math`, NumPy's ufuncs and `gb`."
     if name.removeprefix("np.").removesuffix("_like") in _MAKERS.split():
         remedy = (
-            "For a thread's own array use `gb.local(type, shape)`, and for a block's "
-            "`gb.shared(type, shape)`. Pass larger ones as arguments."
+            "For a thread's own array use `np.zeros` or `np.array`, with a constant shape. Make a "
+            "table outside the kernel, and pass larger arrays as arguments."
         )
     elif "random." in name:
         remedy = "Use `gb.random_uniform(seed, index)` or `gb.random_normal(seed, index)`."
-    elif name in ("np.sum", "np.min", "np.max", "np.any", "np.all"):
-        remedy = (
-            f"In one thread, write `{name.removeprefix('np.')}(...)`. To share the work between "
-            "threads, write a `gb.forall` loop."
-        )
-    elif name.startswith("np."):
-        remedy = WHOLE_ARRAY_REMEDY
+    elif name.startswith(("np.", "scipy.")):
+        remedy = "Write it as a plain function, with loops, or compute it outside the kernel."
     elif isinstance(callee, type) and not is_library(callee.__module__):
         remedy = "Make the class a `typing.NamedTuple`."
     elif hasattr(callee, "__wrapped__"):

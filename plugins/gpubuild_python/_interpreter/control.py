@@ -294,11 +294,13 @@ class Call:
             iterator = self._unrollable(iterator)
         source, frozen = iterator.source if isinstance(iterator, Counter) else iterator, out.frozen
         out.frozen += source.copied if isinstance(source, Series) else ()
+        outer, out.iterated_outside = out.iterated_outside, len(out.iterated)
         if isinstance(iterator, Series):
             self._unroll(loop, iterator)
         else:
             self._repeat(loop, iterator)
-        out.frozen = frozen
+        del out.iterated[outer:]
+        out.frozen, out.iterated_outside = frozen, outer
 
     def _unrollable(self, iterator: Value) -> Value:
         """What a list comprehension runs over, whose items decide the list's length."""
@@ -425,7 +427,7 @@ class Call:
             series.item(wrap(out.within(index, 0, max(out.bounds(extent)[1] - 1, 0))))
             for series, index, extent in zip(iterator.series, indices, extents, strict=True)
         )
-        return items[0] if len(items) == 1 else items
+        return items if iterator.gives_tuples else items[0]
 
     def _unroll(self, loop: Loop, series: Series) -> None:
         frame, site = self.frame, self.frame.site

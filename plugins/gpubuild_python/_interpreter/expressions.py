@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._library.arrays import set_attribute, set_subscript, subscript
-from .._library.attributes import attribute
+from .._arrays.syntax import attribute, binary, set_subscript, subscript
+from .._library.arrays import set_attribute
 from .._library.comparisons import compare
-from .._library.dicts import look_up
 from .._library.introspection import match_class
-from .._library.operators import unary, written_binary
+from .._library.operators import unary
 from .._library.series import all_items, generated_items, iterate, series_of
 from .._library.text import concatenate, text_of
 from .._values.emitter import Emitter
@@ -26,11 +25,13 @@ from .._values.kinds import (
     Unusable,
     Value,
     describe,
+    is_array,
     items_of,
     plural,
     usable,
 )
 from .._values.methods import iterated_items
+from .._values.numbers import known, own_value
 
 
 def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
@@ -51,8 +52,8 @@ def passed(value: Value) -> Value:
     return value if isinstance(value, Maybe) else usable(value)
 
 
-def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
-    """The items of something that follows a star, or is unpacked."""
+def spread(out: Emitter, value: Value, wanted: int | None = None) -> tuple[Value, ...]:
+    """The items of something that follows a star, or is unpacked into `wanted` targets."""
     if isinstance(value, Generator):
         return generated_items(out, value)
     if (items := iterated_items(value)) is not None:
@@ -63,17 +64,23 @@ def spread(out: Emitter, value: Value) -> tuple[Value, ...]:
         if isinstance(value, Unusable):
             raise
         raise Refusal(f"{describe(value)} cannot be unpacked") from None
+    if wanted is not None and known(series.count) is None:
+        if out.checked:
+            length = own_value(out, series.count)
+            message = f"{{}} items cannot be unpacked into {wanted}"
+            out.check(out.apply("eq", length, wanted), message, length)
+        return tuple(map(series.item, range(wanted)))
     if (items := all_items(out, series)) is None:
         raise Refusal(
             f"{describe(value)} cannot be unpacked, because its length is not known at build time",
-            "Index it, as in `x, y = a[i, 0], a[i, 1]`.",
+            "Give each item a name, as in `x, y = a[i]`.",
         )
     return items
 
 
 def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[Value]:
     """The targets of an assignment, the first last."""
-    (before, after), items = counts, spread(out, value)
+    (before, after), items = counts, spread(out, value, counts[0] if counts[1] is None else None)
     if len(items) != before if after is None else len(items) < before + after:
         least = "" if after is None else "at least "
         raise Refusal(
@@ -85,12 +92,6 @@ def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[V
     return list(reversed(items))
 
 
-def _subscript(out: Emitter, _: None, owner: Value, index: Value) -> Value:
-    return (
-        look_up(out, owner, index) if isinstance(owner, Dict) else subscript(out, owner, index)[0]
-    )
-
-
 def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
     if reason:
         raise Refusal(*reason)
@@ -98,11 +99,11 @@ def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
 
 
 EXPRESSIONS: dict[str, Callable[..., Any]] = {
-    "binary": written_binary,
+    "binary": binary,
     "unary": unary,
     "compare": _compare,
     "attribute": lambda out, name, owner: attribute(out, owner, name),
-    "subscript": _subscript,
+    "subscript": lambda out, _, owner, index: subscript(out, owner, index)[0],
     "set_attribute": set_attribute,
     "set_subscript": lambda out, _, *operands: set_subscript(out, *operands),
     "tuple": lambda out, _, *items: items,
@@ -115,7 +116,7 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "append": lambda out, _, started, item: List((*started, usable(item))),
     "extend": lambda out, _, started, more: List((*started, *spread(out, more))),
     "freeze": lambda out, _, started: tuple(started),
-    "is_sequence": lambda out, _, subject: items_of(subject) is not None,
+    "is_sequence": lambda out, _, subject: items_of(subject) is not None and not is_array(subject),
     "length": lambda out, _, subject: len(items_of(subject) or ()),
     "match_class": match_class,
     "refuse": _refuse,

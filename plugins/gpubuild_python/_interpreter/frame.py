@@ -15,9 +15,9 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import UNDEFINED
 
+from .._arrays.syntax import subscript
 from .._bytecode.instructions import NULL, UNSET, Instruction, Span
 from .._library.annotations import Bindings, conform, plain
-from .._library.arrays import subscript
 from .._library.attributes import suggestion
 from .._library.functions import Function, span_of
 from .._library.series import Series
@@ -30,7 +30,6 @@ from .._values.kinds import (
     POISON,
     Array,
     Choice,
-    Dict,
     Generator,
     List,
     Maybe,
@@ -189,7 +188,7 @@ class Frame:
             case "store":
                 self._store(argument, operands[0], instruction.span.line)
                 return ()
-            case "subscript" if argument and not isinstance(operands[0], Dict):
+            case "subscript" if argument:
                 value, element = subscript(out, *operands)
                 self.stack[-1] = element or self.stack[-1]
                 return (value,)
@@ -374,5 +373,5 @@ def detached(value: Value) -> Value:
     if isinstance(value, Record):
         return Record(value.kind, tuple(map(detached, value.items)))
     if isinstance(value, tuple) and any(isinstance(item, Record | tuple) for item in value):
-        return type(value)(map(detached, value))
+        return like(value, map(detached, value))
     return value

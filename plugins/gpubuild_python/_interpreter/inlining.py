@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import FunctionType
 
 import numpy as np
 
+from .._arrays.elementwise import elementwise
+from .._arrays.hazards import note_store
 from .._bytecode.instructions import COMPREHENSION, is_generator
 from .._library.annotations import Bindings, bind_types, conform
 from .._library.functions import Function
@@ -37,7 +40,17 @@ class Inliner:
     def __init__(self, out: Emitter, file_of: Callable[[Function], str]) -> None:
         self._out, self._file_of = out, file_of
         self._active: list[tuple[Hashable, Frame]] = []
-        out.inline = self._inline
+        out.inline, out.held = self._inline, self._held
+        out.elementwise = functools.partial(elementwise, out)
+        out.note_store = functools.partial(note_store, out)
+
+    def _held(self) -> Iterator[Value]:
+        for _, frame in self._active:
+            yield from frame.stack
+            is_innermost = frame is self._active[-1][1]  # It has the cells of all.
+            yield from (
+                v for key, v in frame.variables.items() if isinstance(key, str) or is_innermost
+            )
 
     def run_kernel(
         self, function: Function, arguments: Mapping[str, Value], bindings: Bindings

@@ -18,11 +18,13 @@ from .._values.enums import as_member, enum_of
 from .._values.kinds import (
     Array,
     Choice,
+    Lazy,
     Maybe,
     Number,
     Record,
     Refusal,
     Value,
+    Vector,
     describe,
     items_of,
     usable,
@@ -97,6 +99,8 @@ def bind_types(
             bindings.pop(variable, None)
             if array_form(hint, {}) and (array := as_array(out, value)):
                 elements[variable] = element_type(array)
+            elif array_form(hint, {}) and isinstance(value, Lazy) and value.address:
+                elements[variable] = element_type(value.reads[0].array)
             elif hint is variable and isinstance(value, Number) and not value.weak:
                 scalars.setdefault(variable, []).append(value)
     for variable, values in scalars.items():
@@ -174,6 +178,8 @@ def _stays_weak(value: Value, hint: Any) -> bool:
 
 
 def _check_array(out: Emitter, value: Value, element: Any, rank: int, place: str) -> None:
+    if isinstance(value, Vector) or (isinstance(value, Lazy) and len(value.shape) == rank):
+        return
     array = as_array(out, value)
     is_stated = bool(scalar_of(element)) or is_record_class(element)
     wanted = datatype(out, element) if is_stated else None

@@ -16,7 +16,7 @@ from .._values.captures import capture, field_types, table
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member
-from .._values.joins import pick
+from .._values.joins import like, pick
 from .._values.kinds import (
     LIST_REMEDY,
     Array,
@@ -28,6 +28,7 @@ from .._values.kinds import (
     Text,
     Value,
     describe,
+    is_array,
     items_of,
     plural,
 )
@@ -35,7 +36,6 @@ from .._values.methods import special_method
 from .._values.numbers import (
     BOOL,
     UNSIGNED,
-    WHOLE_ARRAY_REMEDY,
     Numeric,
     integer,
     is_numeric,
@@ -75,8 +75,9 @@ def size(out: Emitter, extents: Sequence[ir.Value]) -> ir.Value:
 
 def _index(out: Emitter, value: Value, extent: ir.Value, what: str) -> ir.Value:
     """One index, in the kernel's index type."""
-    if isinstance(value, Array | np.ndarray):
-        raise Refusal("a kernel cannot index with a whole array", WHOLE_ARRAY_REMEDY)
+    if is_array(value):
+        remedy = "Only `x[positions]` can be read that way. Write a loop over the positions."
+        raise Refusal("a kernel cannot use an array as this index", remedy)
     number = integer(out, value, "an index")
     if isinstance(number, Number) and number.origin:
         out.demands.indices.append(number.origin)
@@ -100,6 +101,14 @@ def _index(out: Emitter, value: Value, extent: ir.Value, what: str) -> ir.Value:
     return out.convert(index, out.integer)
 
 
+def position_in(out: Emitter, index: Value, extent: ir.Value, what: str) -> ir.Value:
+    """One index of an array. NumPy would take a bool for a mask."""
+    if is_numeric(index) and kind_of(out, integer(out, index, "an index")) == BOOL:
+        remedy = "Write `int(...)`. In place of a mask, use `np.where`."
+        raise Refusal("an index must be an integer, and this is a bool", remedy)
+    return _index(out, index, extent, what)
+
+
 def _from_end(out: Emitter, index: ir.Value, extent: ir.Value) -> ir.Value:
     """An index that counts from the end if it is negative."""
     low, high = out.bounds(index)
@@ -109,19 +118,16 @@ def _from_end(out: Emitter, index: ir.Value, extent: ir.Value) -> ir.Value:
     return counted if high < 0 else out.apply("select", out.apply("lt", index, 0), counted, index)
 
 
-def _parts(index: Value) -> tuple[Value, ...]:
+def parts_of(index: Value) -> tuple[Value, ...]:
     return index if type(index) is tuple else (index,)
 
 
 def _indices(out: Emitter, array: Array, parts: Sequence[Value]) -> list[ir.Value]:
     if len(parts) > array.rank:
         raise _wrong_count(array, len(parts), "")
-    for part in parts:
-        if is_numeric(part) and kind_of(out, integer(out, part, "an index")) == BOOL:
-            raise Refusal("an index must be an integer, and this is a bool", "Write `int(...)`.")
     name = f"`{array.name}`"
     return [
-        _index(out, part, extent, f"axis {axis} of {name}" if array.rank > 1 else name)
+        position_in(out, part, extent, f"axis {axis} of {name}" if array.rank > 1 else name)
         for axis, (part, extent) in enumerate(zip(parts, array.parts[2:], strict=False))
     ]
 
@@ -135,8 +141,7 @@ def _wrong_count(array: Array, count: int, remedy: str) -> Refusal:
     )
 
 
-def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
-    """The address of one element, which is to be written."""
+def require_writable(out: Emitter, array: Array) -> None:
     if array.is_table:
         raise Refusal(
             f"`{array.name}` is captured when the kernel is built, so it cannot be written",
@@ -148,14 +153,29 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
             "works on a copy",
             "Loop over its indices, or write to another array.",
         )
+
+
+def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
+    """The address of one element, which is to be written."""
+    require_writable(out, array)
+    out.note_store(array)
     if isinstance(index, Element):
         return index.address
-    parts = _parts(index)
+    parts = parts_of(index)
     if any(isinstance(part, slice) or part is ... for part in parts):
-        raise Refusal("a kernel cannot assign to a slice", "Assign each element in a loop.")
+        raise Refusal("one element is needed here, and not a slice")
     if len(parts) < array.rank:
-        raise _wrong_count(array, len(parts), "Assign each element of the row in a loop.")
+        raise _wrong_count(array, len(parts), "Give one for each.")
     return out.element(array.view, _indices(out, array, parts))
+
+
+def element_at(out: Emitter, array: Array, address: ir.Address) -> Value:
+    kind = array.record or array.enum
+    return _load(out, address, kind, array.pointer.element, not array.is_table)
+
+
+def store_at(out: Emitter, array: Array, address: ir.Address, value: Value) -> None:
+    _store(out, address, array.pointer.element, value, f"an element of `{array.name}`")
 
 
 def _load(out: Emitter, address: ir.Address, kind: Any, datatype: Any, is_writable: bool) -> Value:
@@ -192,8 +212,8 @@ def _row_for(out: Emitter, array: Array, index: Value, value: Value) -> Array | 
     """The row or the slice that a tuple is assigned to, as in `image[y, x] = r, g, b`."""
     if items_of(value) is None or isinstance(index, Element):
         return None
-    parts = _parts(index)
-    if _is_element(array, parts):
+    parts = parts_of(index)
+    if is_element(array, parts):
         return None
     row = _part_of(out, array, parts)
     # Given to a row of records, a tuple could be one of them or all of them.
@@ -212,7 +232,7 @@ def _store_row(out: Emitter, row: Array, value: Value) -> None:
         set_subscript(out, item, row, position)
 
 
-def _is_element(array: Array, parts: Sequence[Value]) -> bool:
+def is_element(array: Array, parts: Sequence[Value]) -> bool:
     return len(parts) == array.rank and not any(isinstance(p, slice) or p is ... for p in parts)
 
 
@@ -223,8 +243,7 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
         if (row := _row_for(out, array, index, value)) is not None:
             _store_row(out, row, value)
             return
-        address = address_of(out, array, index)
-        _store(out, address, array.pointer.element, value, f"an element of `{array.name}`")
+        store_at(out, array, address_of(out, array, index), value)
     else:
         remedy = LIST_REMEDY if items_of(owner) or isinstance(owner, Dict) else ""
         raise Refusal(f"{describe(owner)} has no elements that can be assigned", remedy)
@@ -242,25 +261,24 @@ def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
             f"`p._replace({name}=...)`.",
         )
     address, datatype = owner.place
+    out.note_store(None)
     field = datatype.fields[owner.kind._fields.index(name)]
     _store(out, _field_address(address, field), field.type, value, f"the field `{name}`")
 
 
 def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element | None]:
     """`owner[index]`, and the element that it is, if it is one."""
-    parts = _parts(index)
+    parts = parts_of(index)
     if isinstance(owner, np.ndarray) and all(type(part) is int for part in parts):
         _indices(out, table(out, owner), parts)
         return capture(out, owner[parts], table(out, owner).name), None
-    if isinstance(owner, np.ndarray) and (part := _constant_part(owner, parts)) is not None:
+    if (part := constant_part(owner, parts)) is not None:
         return capture(out, part, table(out, owner).name), None
     if array := as_array(out, owner):
-        if not _is_element(array, parts):
+        if not is_element(array, parts):
             return _part_of(out, array, parts), None
         address = out.element(array.view, _indices(out, array, parts))
-        kind = array.record or array.enum
-        value = _load(out, address, kind, array.pointer.element, not array.is_table)
-        return value, Element(address)
+        return element_at(out, array, address), Element(address)
     if method := special_method(owner, "__getitem__"):
         return out.inline(method, owner, index), None
     if isinstance(owner, Record) and isinstance(index, str) and index in owner.kind._fields:
@@ -281,12 +299,16 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
     raise Refusal(f"{describe(owner)} cannot be indexed", remedy)
 
 
-def _constant_part(array: np.ndarray[Any, Any], parts: Sequence[Value]) -> Any:
+def constant_part(array: Value, parts: Sequence[Value]) -> Any:
     """A column or a stepped slice of a table, which can be had if it is known at build time."""
     slices = [part for part in parts if isinstance(part, slice)]
     numbers = [part for part in parts if not isinstance(part, slice)]
     numbers += [bound for part in slices for bound in (part.start, part.stop, part.step)]
-    if not slices or not all(number is None or type(number) is int for number in numbers):
+    if (
+        not isinstance(array, np.ndarray)
+        or not slices
+        or not all(number is None or type(number) is int for number in numbers)
+    ):
         return None
     try:
         part = array[tuple(parts)]
@@ -303,7 +325,7 @@ def _item(out: Emitter, items: tuple[Value, ...], index: Value) -> Value:
         ]
         if bounds.count(None) > sum(bound is None for bound in given) or bounds[2] == 0:
             raise Refusal("a slice of a tuple must have constant bounds")
-        return type(items)(items[slice(*bounds)])
+        return like(items, items[slice(*bounds)])
     position = _index(out, index, ir.const(out.integer, len(items)), "the tuple")
     if isinstance(position, ir.Const):
         return items[int(position.value)]
@@ -317,20 +339,13 @@ def _is_whole(part: Value) -> bool:
 
 
 def _part_of(out: Emitter, array: Array, parts: Sequence[Value]) -> Array:
-    """A row or a slice."""
+    """A row, or a slice with no step."""
     if len(parts) > array.rank:
         raise _wrong_count(array, len(parts), "")
     while parts and _is_whole(parts[-1]):
         parts = parts[:-1]
     cut = parts[-1] if parts and isinstance(parts[-1], slice) else None
     leading = parts[:-1] if cut else parts
-    if any(isinstance(p, slice) or p is ... for p in leading) or (
-        cut and cut.step is not None and known(cut.step) != 1
-    ):
-        raise Refusal(
-            "a slice in a kernel must be contiguous: no step, and no column",
-            "Index the array itself, as in `a[i, j]` or `a[2 * i]`.",
-        )
     indices, shape = _indices(out, array, leading), array.parts[2:]
     extents = shape[len(indices) :]
     offset = array.parts[1]
@@ -342,8 +357,8 @@ def _part_of(out: Emitter, array: Array, parts: Sequence[Value]) -> Array:
             "add_nowrap", offset, out.apply("mul_nowrap", row.index, size(out, extents))
         )
     if cut:
-        start = _clamp(out, 0 if cut.start is None else cut.start, extents[0])
-        stop = extents[0] if cut.stop is None else _clamp(out, cut.stop, extents[0])
+        start = clamp(out, 0 if cut.start is None else cut.start, extents[0])
+        stop = extents[0] if cut.stop is None else clamp(out, cut.stop, extents[0])
         length = integers.ring(out, "-", stop, start)
         length = integers.extreme(out, "max", length, ir.const(out.integer, 0))
         offset = out.apply(
@@ -354,7 +369,7 @@ def _part_of(out: Emitter, array: Array, parts: Sequence[Value]) -> Array:
     return dataclasses.replace(array, parts=(array.parts[0], offset, *extents), name=name)
 
 
-def _clamp(out: Emitter, bound: Value, extent: ir.Value) -> ir.Value:
+def clamp(out: Emitter, bound: Value, extent: ir.Value) -> ir.Value:
     """A slice's bound as Python takes it: from the end if it is negative, and inside the array."""
     value = own_value(out, integer(out, bound, "a slice's bound"))
     scalar = ir.scalar_type(value)

@@ -36,7 +36,7 @@ from .._values.kinds import (
     describe,
 )
 from .._values.methods import class_member
-from .._values.numbers import WHOLE_ARRAY_REMEDY, Numeric, kind_of, own_value, wrap
+from .._values.numbers import Numeric, kind_of, own_value, wrap
 from .._values.reads import read
 from . import dicts
 from .annotations import element_type, make_record
@@ -169,13 +169,8 @@ def _of_array(out: Emitter, array: Array, name: str) -> Value:
         remedy = f"Pick the element first: `{array.name}[i].{name}`."
     elif array.is_table and hasattr(np.ndarray, name):
         remedy = "Compute it outside the kernel, and keep it in a constant."
-    elif name in ("sum", "min", "max", "any", "all"):
-        remedy = (
-            f"In one thread, write `{name}({array.name})`. To share the work between threads, "
-            "write a `gb.forall` loop."
-        )
     elif hasattr(np.ndarray, name):
-        remedy = WHOLE_ARRAY_REMEDY
+        remedy = "Write it as a loop, or compute it outside the kernel."
     raise Refusal(f"an array in a kernel has no `{name}`", remedy)
 
 

@@ -7,8 +7,6 @@ import math
 import operator
 from collections.abc import Sequence
 
-import numpy as np
-
 from gpubuild import ir
 
 from .._values import integers, prelude
@@ -16,7 +14,6 @@ from .._values.emitter import Emitter
 from .._values.enums import as_member, is_flag, shared_enum
 from .._values.joins import pick
 from .._values.kinds import (
-    Array,
     Choice,
     Dict,
     List,
@@ -29,6 +26,7 @@ from .._values.kinds import (
     Text,
     Value,
     describe,
+    is_array,
     items_of,
     usable,
 )
@@ -67,6 +65,8 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         return _contains(out, right, left)
     if symbol == "is":
         return _is(out, left, right)
+    if (is_array(left) and right is not None) or (is_array(right) and left is not None):
+        return out.elementwise(lambda a, b: compare(out, symbol, a, b), left, right)
     name = _COMPARISONS[symbol]
     own, mirrored = f"__{name}__", f"__{_MIRRORED.get(name, name)}__"
     # Where the left record has no method of its own, that of `tuple` answers.
@@ -97,7 +97,7 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
 
 def _is_static(value: Value) -> bool:
-    return not isinstance(value, Number | Choice | Array | Record | Text | tuple | np.ndarray)
+    return not isinstance(value, Number | Choice | Record | Text | tuple) and not is_array(value)
 
 
 def _compare_numbers(out: Emitter, name: str, a: Numeric, b: Numeric) -> ir.Value:
@@ -177,7 +177,7 @@ def _contains(out: Emitter, container: Value, item: Value) -> Value:
         container = tuple(sorted(container, key=repr))
     if isinstance(container, Range):
         return out.inline(prelude.in_range, item, container.start, container.stop, container.step)
-    if isinstance(container, Array | np.ndarray):
+    if is_array(container) and not isinstance(container, tuple):
         return out.inline(prelude.in_array, item, container)
     if isinstance(container, str) and isinstance(item, str):
         return item in container

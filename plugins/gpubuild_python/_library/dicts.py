@@ -15,7 +15,7 @@ from .comparisons import compare
 
 def look_up(out: Emitter, owner: Dict, key: Value, default: Value = ..., /) -> Value:
     """`owner[key]`, or with a default `owner.get(key, default)`."""
-    value, found = default, ir.FALSE
+    value = default
     matches = [(truth(out, compare(out, "==", key, own)), item) for own, item in owner.pairs]
     for is_it, item in matches:
         if is_it == ir.TRUE or (value is ... and is_it != ir.FALSE):
@@ -26,7 +26,9 @@ def look_up(out: Emitter, owner: Dict, key: Value, default: Value = ..., /) -> V
         shown = repr(key) if isinstance(key, str | int) else describe(key)
         raise Refusal(f"this dict has no key {shown}")
     if default is ... and out.checked:
-        is_present = functools.reduce(lambda a, b: out.apply("or", a, b[0]), matches, found)
+        is_present = functools.reduce(
+            functools.partial(out.apply, "or"), (is_it for is_it, _ in matches)
+        )
         if isinstance(key, Number):
             out.check(is_present, "the dict has no key {}", key.value)
         else:

@@ -28,7 +28,11 @@ from .._values.reads import read
 from .attributes import suggestion
 from .scopes import HiddenName, annotated_lines, outer_locals
 
-OWN_MODULES = ("gpubuild_python._values.prelude", "gpubuild_runtime._language.random")
+OWN_MODULES = (
+    "gpubuild_python._arrays.routines",
+    "gpubuild_python._values.prelude",
+    "gpubuild_runtime._language.random",
+)
 """The modules of ours that are written in the kernel language."""
 
 _POSTPONED = __future__.annotations.compiler_flag

@@ -14,6 +14,7 @@ from .._limits import LARGEST_LOCAL
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
+from .._values.joins import like
 from .._values.kinds import Array, List, Number, Record, Refusal, Value, describe, items_of
 from .._values.methods import special_method
 from .._values.numbers import (
@@ -70,8 +71,8 @@ def _ord(out: Emitter, character: Value, /) -> Value:
     return ord(character)
 
 
-def _allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value) -> Array:
-    what = f"`gb.{space.value}`"
+def allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value, what: str = "") -> Array:
+    what = what or f"`gb.{space.value}`"
     if is_numeric(kind) or isinstance(kind, tuple):
         raise Refusal(f"{what} takes the type first", f"Write `gb.{space.value}(gb.f32, shape)`.")
     element, name = datatype(out, kind), out.target or space.value
@@ -159,7 +160,11 @@ def _each_number(out: Emitter, value: Value, operation: str, *others: ir.Value) 
     """A warp or block operation on a number, or on each number of a tuple or a record."""
     if (items := items_of(value)) is not None:
         results = tuple(_each_number(out, item, operation, *others) for item in items)
-        return make_record(out, value.kind, results) if isinstance(value, Record) else results
+        return (
+            make_record(out, value.kind, results)
+            if isinstance(value, Record)
+            else like(value, results)
+        )
     number = numeric(value)
     kind = arithmetic_kind(out, [number])
 
@@ -168,6 +173,8 @@ def _each_number(out: Emitter, value: Value, operation: str, *others: ir.Value) 
         return out.apply(operation, ready, *others)
 
     if not operation.startswith("shuffle"):
+        if operation == "block_sum":
+            out.note_store(None)
         if kind.type.is_integer:
             return on_integers(out, "", [number], kind, compute)
         return typed(compute(*operands(out, [number], kind)), kind, [number])
@@ -190,7 +197,11 @@ def _warp_all(out: Emitter, condition: Value) -> Value:
 
 
 def _performer(operation: str) -> Handler:
-    return lambda out: out.perform(operation)
+    def handler(out: Emitter) -> None:
+        out.note_store(None)
+        out.perform(operation)
+
+    return handler
 
 
 INTRINSICS: dict[Any, Handler] = {
@@ -207,8 +218,8 @@ INTRINSICS: dict[Any, Handler] = {
     str: lambda out, value, /: text_of(out, value),
     typing.cast: lambda out, typ, val: val,
     gb.forall: series.forall,
-    gb.shared: lambda out, kind, shape=None: _allocate(out, ir.Space.SHARED, kind, shape),
-    gb.local: lambda out, kind, shape: _allocate(out, ir.Space.LOCAL, kind, shape),
+    gb.shared: lambda out, kind, shape=None: allocate(out, ir.Space.SHARED, kind, shape),
+    gb.local: lambda out, kind, shape: allocate(out, ir.Space.LOCAL, kind, shape),
     gb.lane: lambda out: wrap(out.convert(out.within(out.apply("lane"), 0, 31), out.integer)),
     gb.barrier: _performer("barrier"),
     gb.fence: _performer("fence"),

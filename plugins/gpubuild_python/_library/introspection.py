@@ -16,6 +16,7 @@ from .._values.kinds import (
     Array,
     Choice,
     Dict,
+    Lazy,
     List,
     Maybe,
     Number,
@@ -24,6 +25,7 @@ from .._values.kinds import (
     Refusal,
     Text,
     Value,
+    Vector,
     describe,
     plural,
     usable,
@@ -34,8 +36,8 @@ from .annotations import datatype
 from .attributes import attribute
 from .functions import Function
 
-_PYTHON_TYPES = {
-    Array: np.ndarray,
+_PYTHON_TYPES: dict[type, type] = {
+    **dict.fromkeys((Array, Lazy, Vector), np.ndarray),
     Range: range,
     List: list,
     Dict: dict,

@@ -25,6 +25,7 @@ from .._values.kinds import (
     Text,
     Value,
     describe,
+    is_array,
     items_of,
     require_items,
 )
@@ -140,6 +141,8 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         result = by_methods(out, left, f"__{name}__", right, f"__r{name}__")
         if result is not NotImplemented:
             return result
+    if symbol != "@" and (is_array(left) or is_array(right)):
+        return out.elementwise(functools.partial(binary, out, symbol), left, right)
     if not (is_numeric(left) and is_numeric(right)) or symbol == "@":
         return _binary_of_others(symbol, left, right)
     result = _binary_of_numbers(out, symbol, numeric(left), numeric(right))
@@ -329,7 +332,7 @@ def _binary_of_others(symbol: str, left: Value, right: Value) -> Value:
             f"Work on the fields, or give {record.kind.__name__} a method `{method}` for it.",
         )
     numeric(left), numeric(right)
-    raise Refusal("a kernel has no `@`", "Write the sum of products as a loop.")
+    raise Refusal("`@` needs arrays", "For numbers, write `*`.")
 
 
 def _multiply_out(out: Emitter, base: Numeric, exponent: int) -> Value:
@@ -386,6 +389,8 @@ def _not(out: Emitter, value: Value) -> Value:
 def unary(out: Emitter, symbol: str, value: Value) -> Value:
     if symbol == "not":
         return _not(out, value)
+    if is_array(value):
+        return out.elementwise(functools.partial(unary, out, symbol), value)
     if method := special_method(value, _UNARY_METHODS[symbol]):
         return out.inline(method, value)
     if symbol == "~" and is_flag(flags := enum_of(value)):

@@ -31,7 +31,7 @@ def outer_locals(text: str, line: int) -> set[str]:
                 case ast.FunctionDef() | ast.Lambda():
                     pass
                 case _:
-                    pending += ast.iter_child_nodes(node)  # type: ignore[arg-type]
+                    pending += ast.iter_child_nodes(node)
     return names
 
 

@@ -20,6 +20,7 @@ from .._values.kinds import (
     Dict,
     Fold,
     Generator,
+    Lazy,
     Number,
     Range,
     Refusal,
@@ -84,6 +85,7 @@ class Forall(Described):
 
     series: tuple[Series, ...]
     independent: bool
+    gives_tuples: bool
     description = "a `gb.forall` loop"
 
 
@@ -243,6 +245,9 @@ def series_of(out: Emitter, value: Value) -> Series:
     if (items := iterated_items(value)) is not None:
         is_unrolled = len(items) <= MAX_UNROLLED
         return Series(len(items), lambda k: subscript(out, items, k)[0], is_unrolled)
+    if isinstance(value, Lazy):
+        out.iterated.append(value)
+        return Series(extent_value(value.shape[0]), lambda k: _unchecked_item(out, value, k))
     if array := as_array(out, value):
         owner = value if isinstance(value, np.ndarray) else array
         return Series(extent_value(array.parts[2]), lambda k: _unchecked_item(out, owner, k))
@@ -259,6 +264,8 @@ def series_of(out: Emitter, value: Value) -> Series:
 def _unchecked_item(out: Emitter, array: Value, position: Numeric) -> Value:
     if isinstance(position, Number):
         out.within(position.value, 0, position.type.maximum)
+    if isinstance(array, Lazy):  # Its own arithmetic keeps its checks.
+        return array.row(array, position)
     checked, out.checked = out.checked, False
     try:
         return subscript(out, array, position)[0]
@@ -322,13 +329,15 @@ def generated_items(out: Emitter, generator: Generator) -> tuple[Value, ...]:
 def forall(out: Emitter, *extents: Value, independent: Value = False) -> Forall:
     if known(independent) is None:
         raise Refusal("`independent` must be known at build time", "Write `True` or `False`.")
-    if not 1 <= len(extents) <= 3:
-        raise Refusal("`gb.forall` takes one, two or three counts or ranges")
+    is_shape = len(extents) == 1 and type(extents[0]) is tuple
+    extents = extents[0] if is_shape else extents
+    if not 1 <= len(extents) <= 4:
+        raise Refusal("`gb.forall` takes one to four counts or ranges")
     for extent in extents:
         if not isinstance(extent, Range) and not is_numeric(extent):
             raise Refusal(
                 f"`gb.forall` takes counts or ranges, and this is {describe(extent)}",
-                "For an array, write `gb.forall(len(a))` or `gb.forall(*a.shape)`.",
+                "For an array, write `gb.forall(len(a))` or `gb.forall(a.shape)`.",
             )
     ranges = (
         e if isinstance(e, Range) else Range(0, integer(out, e, "a count"), 1) for e in extents
@@ -340,4 +349,5 @@ def forall(out: Emitter, *extents: Value, independent: Value = False) -> Forall:
             for s in (series_of(out, whole) for whole in ranges)
         ),
         bool(known(independent)),
+        is_shape or len(extents) > 1,
     )

@@ -10,7 +10,18 @@ from gpubuild import ir
 
 from .._limits import LONGEST_TEXT
 from .._values.emitter import Emitter
-from .._values.kinds import Choice, List, Number, Record, Refusal, Text, Value, describe, items_of
+from .._values.kinds import (
+    Choice,
+    List,
+    Number,
+    Record,
+    Refusal,
+    Text,
+    Value,
+    Vector,
+    describe,
+    items_of,
+)
 from .._values.numbers import is_numeric, known, numeric, own_value
 from .._values.reads import read
 
@@ -43,7 +54,7 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
     if (items := items_of(value)) is not None and not specification:
         texts = [text_of(out, item, conversion="r") for item in items]
         opening, closing = "(", ",)" if len(texts) == 1 else ")"
-        if isinstance(value, List):
+        if isinstance(value, List | Vector):
             opening, closing = "[", "]"
         elif isinstance(value, Record):
             opening, closing = f"{value.kind.__name__}(", ")"

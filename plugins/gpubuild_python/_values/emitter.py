@@ -45,6 +45,8 @@ class Findings:
     """The operations that have 64 bits, because of where their results go."""
     sometimes_set: dict[Hashable, dict[str, Value]] = field(default_factory=dict)
     """For each call, the locals that are read where they may not be set, each with a stand-in."""
+    in_memory: set[Hashable] = field(default_factory=set)
+    """The short array expressions whose results are changed in place, so cannot be in registers."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
@@ -60,6 +62,12 @@ class Emitter(ir.Builder):
 
     inline: Callable[..., Value]
     """Translates a call to a function that is written in Python."""
+    elementwise: Callable[..., Value]
+    """Applies a function of numbers to arrays."""
+    note_store: Callable[[Array | None], None]
+    """Is told of each array that is written, or with None that other threads may have written."""
+    held: Callable[[], Iterator[Value]]
+    """The values in the variables and on the stacks of the calls that are under way."""
 
     def __init__(
         self, location: ir.Location, index: ir.Scalar, checked: bool, findings: Findings
@@ -81,6 +89,13 @@ class Emitter(ir.Builder):
         self.names_f64 = False
         self.unasked_f64: Diagnostic | None = None
         self.has_forall = False
+        self.is_parallel = False
+        """Whether the kernel's own code names `forall`."""
+        self.has_expressions = False
+        self.iterated: list[Value] = []
+        """The array expressions that the loops around here, or about to start, run over."""
+        self.iterated_outside = 0
+        """How many of them belong to the loops around here."""
         self.target = ""
         """The local that the result of the present call is assigned to."""
         self.last_comparison: tuple[Value, Value, str, Value] | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from .kinds import (
     POISON,
     Array,
     Choice,
+    Lazy,
     Maybe,
     Number,
     Record,
@@ -26,7 +27,9 @@ from .kinds import (
     Slot,
     Unusable,
     Value,
+    Vector,
     describe,
+    is_array,
     items_of,
     usable,
 )
@@ -75,16 +78,21 @@ def read(out: Emitter, value: Value) -> Value:
     return value
 
 
-def like(model: Value, items: Sequence[Value]) -> Value:
-    """A tuple, a list or a record of the same class as another."""
-    return Record(model.kind, tuple(items)) if isinstance(model, Record) else type(model)(items)
+def like(model: Value, items: Iterable[Value], *others: Value) -> Value:
+    """A tuple, a list, a vector or a record of the class of a model, for it or for some others."""
+    if isinstance(model, Record):
+        return Record(model.kind, tuple(items))
+    made = type(model)(items)
+    if isinstance(made, Vector):
+        made.identities = model.identities.union(*(other.identities for other in others))
+    return made
 
 
 def _columns(values: Sequence[Value]) -> list[tuple[Value, ...]] | None:
     """The first items of some tuples or records of one shape, then the second, and so on."""
     rows = [items_of(value) for value in values]
     shapes = {
-        (getattr(value, "kind", None), None if row is None else len(row))
+        (getattr(value, "kind", isinstance(value, Vector)), None if row is None else len(row))
         for value, row in zip(values, rows, strict=True)
     }
     if len(shapes) > 1 or rows[0] is None:
@@ -162,7 +170,7 @@ class Join:
         if (columns := _columns(values)) is not None:
             homes = items_of(home) if _columns([first, home]) else [None] * len(columns)
             pairs = zip(columns, homes or (), strict=True)
-            return like(first, [self.form(column, own, varies) for column, own in pairs])
+            return like(first, [self.form(column, own, varies) for column, own in pairs], *values)
         if all(same(first, value) for value in values[1:]):
             return first
         if arrays := _arrays(self._out, values):
@@ -193,6 +201,8 @@ class Join:
             remedy = "Give it a value on every path, or use it only under `if ... is not None`."
         elif all(isinstance(value, enum.Enum) for value in values):
             remedy = "To choose at run time, use an enum whose values are integers."
+        elif all(map(is_array, values)) and any(isinstance(v, Lazy | Vector) for v in values):
+            remedy = "Keep one array, and change it in place: `x += ...` or `x[:] = ...`."
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"
@@ -316,7 +326,7 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
         picked = one_of(select([cast(out, n, kind.type) for n in numbers]), kind, numbers)
         return as_member(picked, shared_enum(items))
     if (columns := _columns(items)) is not None:
-        return like(items[0], [pick(out, index, column) for column in columns])
+        return like(items[0], [pick(out, index, column) for column in columns], *items)
     if arrays := _arrays(out, items):
         columns = list(zip(*(array.parts for array in arrays), strict=True))
         return _blend(arrays, [c[0] if len(set(c)) == 1 else select(c) for c in columns])

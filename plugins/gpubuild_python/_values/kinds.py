@@ -7,7 +7,7 @@ modules, functions, types and strings are the objects themselves. A tuple is a t
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -172,10 +172,63 @@ class List(tuple[Value, ...]):
     __slots__ = ()
 
 
+class Vector(tuple[Value, ...]):
+    """The short result of an array expression, in registers. Its items are rows or numbers."""
+
+    identities: frozenset[tuple[Hashable, object]] = frozenset()
+    """For each NumPy array that it may be: the site that made it, and an object of its own."""
+
+
 class Described:
     """A value that says what it is in a diagnostic."""
 
     description = "this"
+
+
+Indices: TypeAlias = tuple[ir.Value, ...]
+
+
+@dataclass(frozen=True)
+class Access:
+    """Memory that a view shows, or that an array expression reads."""
+
+    array: Array
+    pattern: tuple[Hashable, ...] | None
+    """The steps from a position to its element, or None if it may read any. Accesses with equal
+    patterns can meet only at the same position."""
+
+    def after(self, step: Hashable) -> Access:
+        is_known = self.pattern is not None and step is not None
+        return Access(self.array, (*(self.pattern or ()), step) if is_known else None)
+
+
+@dataclass(eq=False)
+class Watch:
+    """Whether the operands of an array expression are as they were where it stands."""
+
+    operands: list[Array]
+    is_fresh: ir.Variable
+    is_spoiled: bool = False
+
+
+@dataclass(eq=False)
+class Lazy(Described):
+    """A strided view, or an array expression. An element is found where it is used."""
+
+    shape: Indices
+    at: Callable[[Indices], Value]
+    """The element at a position that is in bounds."""
+    row: Callable[[Lazy, Value], Value]
+    reads: tuple[Access, ...] = ()
+    watches: tuple[Watch, ...] = ()
+    address: Callable[[Indices], ir.Address] | None = None
+    """Only a view has it, and then `reads` is its one array."""
+    identities: frozenset[tuple[Hashable, object]] = frozenset()
+    """Those of the `Vector` that it is a view of."""
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return "a view" if self.address else "an array expression"
 
 
 @dataclass(eq=False)
@@ -261,6 +314,11 @@ def items_of(value: Value) -> tuple[Value, ...] | None:
     return value if isinstance(value, tuple) else None
 
 
+def is_array(value: Value) -> bool:
+    """Whether Python would have a NumPy array for a value."""
+    return isinstance(value, Array | Lazy | Vector | np.ndarray)
+
+
 def is_data(value: Value) -> bool:
     """Whether a value is made only of numbers and arrays, and so refers to no variable."""
     if (items := items_of(value)) is not None:
@@ -332,6 +390,8 @@ def describe(value: Value) -> str:
             return "an integer"
         case str() | Text():
             return "a string"
+        case Vector():
+            return "an array expression"
         case tuple():
             return f"a {type(value).__name__.lower()} of {plural(len(value), 'item')}"
         case np.ndarray():

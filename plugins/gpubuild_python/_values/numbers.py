@@ -8,8 +8,6 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 from gpubuild.plugin.python import Position
@@ -17,7 +15,6 @@ from gpubuild.plugin.python import Position
 from . import prelude
 from .emitter import Emitter
 from .kinds import (
-    Array,
     Choice,
     Dict,
     Maybe,
@@ -28,6 +25,7 @@ from .kinds import (
     Text,
     Value,
     describe,
+    is_array,
     items_of,
     usable,
 )
@@ -52,10 +50,7 @@ WEAK_FLOAT = Kind(ir.F64, True)
 UNSIGNED = {ir.I32: ir.U32, ir.U32: ir.U32, ir.I64: ir.U64, ir.U64: ir.U64}
 _WEAK_INTEGERS = (ir.I32, ir.I64, ir.U64)
 
-WHOLE_ARRAY_REMEDY = (
-    "Work on one element at a time, as in `y[i] = 2 * x[i]`, with `i` from `gb.global_idx.x` or "
-    "from a `gb.forall` loop."
-)
+WHOLE_ARRAY_REMEDY = "Pick an element, as in `x[i]`, or reduce the array, as in `x.sum()`."
 
 
 def is_numeric(value: Value) -> bool:
@@ -73,8 +68,10 @@ def numeric(value: Value) -> Numeric:
         return int(value.value)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    if isinstance(value, Array | np.ndarray):
-        raise Refusal("a kernel cannot compute with a whole array", WHOLE_ARRAY_REMEDY)
+    if is_array(value):
+        raise Refusal(
+            f"one number is needed here, and this is {describe(value)}", WHOLE_ARRAY_REMEDY
+        )
     remedy = ""
     if isinstance(usable(value), str) and len(value) == 1:
         remedy = f"For the character's code, write `ord({value!r})`."
@@ -370,8 +367,9 @@ def truth(out: Emitter, value: Value) -> ir.Value:
         return out.convert(value.value, ir.BOOL)
     if isinstance(value, Choice):
         return value.build([ir.const(ir.BOOL, constant) for constant in value.constants])
-    if isinstance(value, Array | np.ndarray):
-        raise Refusal("an array is neither true nor false", "Test an element, or `len(...) > 0`.")
+    if is_array(value):
+        remedy = "Test an element, or use `.any()`, `.all()` or `len(...) > 0`."
+        raise Refusal("an array is neither true nor false", remedy)
     if isinstance(value, Maybe):
         return out.apply("and", truth(out, value.is_present), truth(out, value.value))
     if isinstance(value, Range):

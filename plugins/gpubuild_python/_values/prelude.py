@@ -135,6 +135,18 @@ def fold(items: Any, result: Any, step: Any, stops: Any) -> Any:
     return result
 
 
+def fold_in_order(count: Any, result: Any, step: Any) -> Any:
+    for k in range(count):
+        result = step(result, k)
+    return result
+
+
+def fold_in_parallel(count: Any, result: Any, step: Any) -> Any:
+    for k in gb.forall(count):
+        result = step(result, k)
+    return result
+
+
 def keyed(key: Any, item: Any) -> Any:
     return key(item), item
 

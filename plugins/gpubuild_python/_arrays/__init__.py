@@ -1,0 +1,1 @@
+"""Views, and NumPy's operations on whole arrays, which become loops over their elements."""

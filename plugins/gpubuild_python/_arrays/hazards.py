@@ -1,0 +1,93 @@
+"""Keeps a fused array expression to NumPy's answer, where memory that it reads is written.
+
+NumPy computes an expression where it stands. Here it is computed where it is used, which is the
+same only if its operands have not changed between, or while its result is being assigned.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from gpubuild import ir
+
+from .._library.arrays import size
+from .._values.emitter import Emitter
+from .._values.kinds import Access, Array, Lazy, Maybe, Refusal, Value, items_of
+
+_COPY = "copy it first into an array of constant length, as in `d = np.empty(3); d[:] = ...`"
+
+
+def nested(values: Iterable[Value]) -> Iterator[Value]:
+    """Some values, and all that their tuples and records hold."""
+    for value in values:
+        yield value
+        yield from nested([value.value] if isinstance(value, Maybe) else items_of(value) or ())
+
+
+def note_store(out: Emitter, written: Array | None) -> None:
+    """An array has been written, or with None any that other threads can see."""
+    if not out.has_expressions:
+        return
+    held = (value for value in nested((*out.held(), *out.iterated)) if isinstance(value, Lazy))
+    for watch in dict.fromkeys(watch for value in held for watch in value.watches):
+        for array in (a for a in watch.operands if not a.is_table):
+            if written is None:
+                watch.is_spoiled |= array.pointer.space is not ir.Space.LOCAL
+                continue
+            watch.is_spoiled |= array.parts[0] is written.parts[0]
+            if out.checked and (apart := _disjoint(out, array, written)) != ir.TRUE:
+                out.write(watch.is_fresh, out.apply("and", out.read(watch.is_fresh), apart))
+
+
+def require_fresh(out: Emitter, expression: Lazy) -> None:
+    message = "an operand of this array expression may have been written since it was computed"
+    for watch in expression.watches:
+        if watch.is_spoiled:
+            raise Refusal(message, f"{_COPY.capitalize()}.")
+        if out.checked:
+            out.check(out.read(watch.is_fresh), f"{message}: {_COPY}")
+
+
+def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) -> None:
+    """Each element that is assigned may be read only to compute that element itself."""
+    for access in reads:
+        source, written = access.array, target.array
+        is_aligned = access.pattern is not None and access.pattern == target.pattern
+        if is_aligned and source.parts == written.parts:
+            continue
+        message = f"`{written.name}` is assigned from memory that overlaps it"
+        is_same_array = source.parts[0] is written.parts[0]
+        if source.parts == written.parts or (is_same_array and not (out.checked or is_aligned)):
+            raise Refusal(message, "Assign to another array, or write the loop.")
+        if out.checked and (safe := _disjoint(out, source, written)) != ir.TRUE:
+            if is_aligned and not access.pattern and source.pointer == written.pointer:
+                (start, _), (other, _) = _spans(out, source, written)
+                safe = out.apply("or", safe, out.apply("eq", start, other))
+            out.check(safe, f"{message}: assign to another array, or write the loop")
+
+
+def _disjoint(out: Emitter, a: Array, b: Array) -> ir.Value:
+    first, second = a.parts[0], b.parts[0]
+    if a.is_table or a.pointer.space is not b.pointer.space:
+        return ir.TRUE
+    own = [base for base in (first, second) if isinstance(base, ir.Allocation)]
+    if len(own) == 2 and first is not second and any(base.count for base in own):
+        return ir.TRUE
+    (start, end), (other_start, other_end) = _spans(out, a, b)
+    return out.apply("or", out.apply("le", end, other_start), out.apply("le", other_end, start))
+
+
+def _spans(out: Emitter, *both: Array) -> list[tuple[ir.Value, ir.Value]]:
+    """Where two arrays start and end: in elements if they have one base, and else in bytes."""
+    spans = []
+    for array in both:
+        base, start = array.parts[:2]
+        ends = [start, out.apply("add_nowrap", start, size(out, array.parts[2:]))]
+        if both[0].parts[0] is not both[1].parts[0]:
+            unit, address = array.pointer.element.size, out.apply("address_bits", base)
+            ends = [
+                out.apply("add", address, out.apply("mul", out.convert(n, ir.I64), unit))
+                for n in ends
+            ]
+        spans.append((ends[0], ends[1]))
+    return spans
