@@ -10,6 +10,7 @@ failures as `LaunchError`, and may be called from several threads at once.
 
 from __future__ import annotations
 
+import contextlib
 import struct
 import time
 from abc import ABC, abstractmethod
@@ -258,6 +259,14 @@ class Processor(ABC):
     def elapsed(self, start: Any, end: Any) -> float:
         """The seconds between two events that have finished."""
         return float(end - start)
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether another library is recording a stream's work, as a CUDA graph."""
+        return False
+
+    def beside_capture(self) -> contextlib.AbstractContextManager[None]:
+        """A scope in which loading code, allocating and waiting for other streams spoil none."""
+        return contextlib.nullcontext()
 
     def compile_commands(self, commands: Callable[[int], None]) -> Callable[[int], None]:
         """Prepare a command list for replay.

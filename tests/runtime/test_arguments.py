@@ -231,3 +231,32 @@ def test_too_many_elements_for_32_bit_indices(cpu):
     huge = np.broadcast_to(np.float32(1), 2**31)
     with pytest.raises(gb.LaunchError, match=r"'x'.*index=gb\.i64"):
         saxpy[1, 1](1.0, huge, ones())
+
+
+def test_a_kernel_with_no_position_is_simply_called(anywhere):
+    @gb.kernel
+    def count(x: gb.Array[int]) -> None:
+        gb.atomic_add(x, 0, 1)
+
+    x = anywhere.zeros(1, np.int32)
+    for _ in range(4):
+        count(x)
+    count[2, 3](x)
+    with pytest.raises(gb.LaunchError, match=r"never tests its position.*Call it as kernel\("):
+        count.over(1)(x)
+    assert x.to_numpy()[0] == 10
+
+
+def test_shared_bytes_must_be_given_but_may_be_zero(cpu):
+    @gb.kernel
+    def room(x: gb.Array[int]) -> None:
+        shared = gb.shared(int)
+        for k in range(len(shared)):
+            shared[k] = k
+        x[0] = sum(shared)
+
+    x = np.ones(1, np.int32)
+    with pytest.raises(gb.LaunchError, match="takes its size from the launch"):
+        room[1, 1](x)
+    room[1, 1, None, 0](x)
+    assert x[0] == 0

@@ -149,6 +149,19 @@ def test_changed_settings_make_kernels_stale_however_the_file_is_saved(project):
     assert python(project, overflowing).count("KernelError") == 2
 
 
+@pytest.mark.long
+def test_the_environment_adds_checks_to_kernels_that_were_built_without(project):
+    with open(project / "pyproject.toml", "a") as settings:
+        settings.write("checked = false\n")
+    overflowing = BOTH.replace("bump))", "bump, 2**31 - 1))").replace('"]))', '"], 2**31 - 1))')
+    wrapped = [str(2 - 2**31)] * 2
+    assert python(project, overflowing).split() == wrapped
+    assert python(project, overflowing, GPUBUILD_CHECKED="1").count("KernelError") == 2
+    refusals = python(project, overflowing, GPUBUILD_CHECKED="1", GPUBUILD_JIT="0")
+    assert refusals.count("was built without the checks") == 2
+    assert python(project, overflowing, GPUBUILD_JIT="0").split() == wrapped
+
+
 def test_a_missing_folder_is_built(project):
     shutil.rmtree(project / "pkg/_gpubuild")
     assert python(project, BOTH).split() == ["4", "4"]

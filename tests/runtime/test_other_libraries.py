@@ -82,7 +82,7 @@ def test_torch_tensors_in_place(torch):
     assert y.tolist() == [0, 4, 9, 12, 18, 20, 27, 28]
     assert on_host.tolist() == list(range(1, 9))
     leaf = torch.ones(8, device="cuda", requires_grad=True)
-    launch(leaf, x)
+    launch(leaf.detach(), x)
     assert x.tolist() == list(range(1, 9))
     for wrong, message in [
         (leaf, "requires grad"),

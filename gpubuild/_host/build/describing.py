@@ -43,9 +43,17 @@ def stage(
         for slot in kernel.slots
     )
     shared = ir.shared_layout(kernel)
-    return manifest.Stage(
-        slots, code, kernel.block, shared.static_bytes, shared.dynamic, tuple(messages)
-    )
+    uses_position = any(map(_tells_threads_apart, ir.walk(kernel.body)))
+    sizes = kernel.block, shared.static_bytes, shared.dynamic
+    return manifest.Stage(slots, code, *sizes, tuple(messages), uses_position)
+
+
+def _tells_threads_apart(statement: ir.Statement) -> bool:
+    if not isinstance(statement, ir.Apply):
+        return False
+    name, effect = statement.operation, ir.OPERATIONS[statement.operation].effect
+    is_position = name == "lane" or name.endswith((".x", ".y", ".z"))
+    return is_position or effect in (ir.Effect.WARP, ir.Effect.BARRIER)
 
 
 def code_file(kernel: str, artifact: Artifact) -> manifest.CodeFile:

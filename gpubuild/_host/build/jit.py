@@ -1,13 +1,16 @@
-"""Compiling at a kernel's first launch. The runtime calls these three functions."""
+"""Compiling at a kernel's first launch. The runtime calls the public functions."""
 
 from __future__ import annotations
 
+import atexit
 import functools
 import inspect
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -18,6 +21,7 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic, Plugin, Translation
 from gpubuild_runtime._errors import CompileError
+from gpubuild_runtime._format.manifest import FILE_NAME
 from gpubuild_runtime._loading.bundle import Bundle
 
 from .. import diagnostics
@@ -79,9 +83,30 @@ def rebuild_project(root: Path) -> None:
     That happens in another process, because this one holds the project's modules as they were
     when it imported them, and perhaps threads and devices that a fork would not survive.
     """
+    _build(root, "-m", "gpubuild", "build", "--json", str(root))
+
+
+@functools.cache
+def build_aside(root: Path, version: object) -> list[Path]:
+    """The output folders of a build that lasts for this process, once for each `version`."""
+    folder = tempfile.mkdtemp(prefix="gpubuild-")
+    owner = os.getpid()
+    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
+    _build(root, "-c", f"from {__name__} import _main; _main()", str(root), folder)
+    return [manifest.parent for manifest in Path(folder).rglob(FILE_NAME)]
+
+
+def _main() -> None:
+    from . import project
+
+    found = project.build(*map(Path, sys.argv[1:3])).diagnostics
+    print(json.dumps({"diagnostics": [*map(diagnostics.to_json, found)]}))
+
+
+def _build(root: Path, *arguments: str) -> None:
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     finished = subprocess.run(
-        [sys.executable, "-P", "-m", "gpubuild", "build", "--json", str(root)],
+        [sys.executable, "-P", *arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         env={**os.environ, "PYTHONPATH": path},

@@ -15,7 +15,7 @@ from .._errors import ArgumentError, LaunchError
 from . import dlpack
 from .foreign import CudaDevices, adopt
 from .operands import Operand
-from .streams import Stream, as_stream, new_stream, recorder, submit
+from .streams import Stream, as_stream, new_stream, recorder, refuse_capture, submit
 
 if TYPE_CHECKING:
     from .device import Device
@@ -39,7 +39,9 @@ class Buffer:
         self._writer = stream
         self._readers: frozenset[Stream] = frozenset()
         processor = device._processor
-        self.address = (processor.allocate_unified if unified else processor.allocate)(max(size, 1))
+        allocate = processor.allocate_unified if unified else processor.allocate
+        with stream._beside_capture():
+            self.address = allocate(max(size, 1))
 
     def __del__(self) -> None:
         if self.address:
@@ -201,6 +203,7 @@ class DeviceArray:
         if recorder() is not None:
             raise LaunchError("an array cannot be read while a command list is being recorded")
         queue, host = self._stream(stream), np.empty(self.shape, self.dtype)
+        refuse_capture(queue, "a copy to the host")
         source = self if self._operand.strides is None else packed(self._operand, queue)
         if host.size:
             copy = functools.partial(_download, self.device, host, source._operand.address)
@@ -229,7 +232,8 @@ class DeviceArray:
                 f"cannot copy an array of shape {other.shape} and dtype {other.dtype} "
                 f"into one of shape {self.shape} and dtype {self.dtype}"
             )
-        queue = self._stream(stream)
+        follows = stream is None and other.follow and other.device is self.device
+        queue = other.stream if follows and other.stream else self._stream(stream)
         if other.device is not None and other.device is not self.device:
             other = Operand.of_host(packed(other, other.device._default_stream).to_numpy())
         if other.overlaps(self._operand):
@@ -367,6 +371,7 @@ def copy_elements(target: Operand, source: Operand, stream: Stream) -> None:
     if target.device is None or source.device is None:
         if recorder() is not None:
             raise ArgumentError("a command list takes only device arrays, and this is a host array")
+        refuse_capture(stream, "a copy to or from the host")
         if target.device is None and target.strides is not None:
             target.owner[...] = packed(source, stream).to_numpy(stream)
             return
@@ -390,13 +395,16 @@ def run_on(
 ) -> Any:
     """`submit` work that uses arrays of any library, each given with whether it is written."""
     borrowed = [operand for operand, _ in operands if operand.stream is not None]
-    live = recorder() is None
-    if live:
+    commands = recorder()
+    if commands is not None:
+        commands._followed += [(o, written) for o, written in operands if o.follow]
+    else:
         for theirs in {operand.stream for operand in borrowed if operand.stream}:
             stream.wait(theirs)
     buffers = [(operand.buffer, written) for operand, written in operands if operand.buffer]
     exposes = any(written and operand.is_exposed for operand, written in operands)
     result = submit(stream, work, buffers, waits, borrowed, exposes)
-    if live and (held := [o.owner for o in borrowed if not (o.pooled and o.stream is stream)]):
+    held = [o.owner for o in borrowed if not (o.pooled and o.stream is stream)]
+    if held and commands is None:
         stream.device._keep_until_done(stream, held)
     return result

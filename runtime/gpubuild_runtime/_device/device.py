@@ -41,6 +41,8 @@ class Device:
         self._in_use_lock = threading.RLock()
         self._loans: weakref.WeakValueDictionary[int, Loans] = weakref.WeakValueDictionary()
         """By the stream's handle. Those that hold arrays keep themselves alive."""
+        self._captured: dict[int, object] = {}
+        """What other libraries' graphs use, by `id`. Nothing says when those are destroyed."""
 
     @property
     def description(self) -> str:
@@ -105,8 +107,9 @@ class Device:
 
     def _keep_until_done(self, stream: Stream, owners: object) -> None:
         """Stop another library from reusing memory that queued work still needs."""
-        self._release_finished()
-        self._in_use.append((Event(self, stream), owners))
+        if not stream._is_captured:  # The arrays of a graph are its owner's to keep.
+            self._release_finished()
+            self._in_use.append((Event(self, stream), owners))
 
     def _release_finished(self) -> None:
         with self._in_use_lock:

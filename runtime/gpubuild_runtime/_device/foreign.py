@@ -11,7 +11,8 @@ import numpy as np
 
 from . import dlpack
 from .operands import Operand
-from .streams import as_stream
+from .pytorch import describe_tensor
+from .streams import Stream, as_stream
 
 if TYPE_CHECKING:
     from .device import Device
@@ -22,22 +23,16 @@ CudaDevices: TypeAlias = Callable[[], Sequence["Device"]]
 _ON_HOST, _ON_GPU = (dlpack.CPU, dlpack.CUDA_HOST), (dlpack.CUDA, dlpack.CUDA_MANAGED)
 _NEWEST_INTERFACE = 3
 _IMMUTABLE = "is a JAX array, which is immutable"
-_NEEDS_GRAD = "is a tensor that requires grad, and autograd would not see the change"
 
 
 def adopt(value: Any, gpus: CudaDevices) -> Operand | None:
     """Describe another library's array, or give None. Raises `BufferError` if it is unusable."""
     library = type(value).__module__.partition(".")[0]
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
-        gpu = _numbered(gpus, value.device.id)
-        stream = as_stream(gpu, cupy.cuda.get_current_stream(value.device.id))
-        # Not pooled: CuPy hands memory back to the stream that allocated it, which may be another.
-        return Operand(
-            value.data.ptr, value.shape, value.strides, value.dtype, gpu, value, stream=stream
-        )
+        return _cupy_array(cupy, value, _numbered(gpus, value.device.id))
     try:
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            return _tensor(torch, value, gpus)
+            return describe_tensor(torch, value, functools.partial(_numbered, gpus))
         if found := _by_protocol(value, _IMMUTABLE if library in ("jax", "jaxlib") else "", gpus):
             return found
     except (RuntimeError, TypeError, ValueError, KeyError) as error:
@@ -53,6 +48,15 @@ def _numbered(gpus: CudaDevices, number: int) -> Device:
     return found[number]
 
 
+def _cupy_array(cupy: Any, array: Any, gpu: Device) -> Operand:
+    def follow() -> Stream:
+        return as_stream(gpu, cupy.cuda.get_current_stream(array.device.id))
+
+    # Not pooled: CuPy hands memory back to the stream that allocated it, which may be another.
+    layout = array.data.ptr, array.shape, array.strides, array.dtype
+    return Operand(*layout, gpu, array, stream=follow(), follow=follow)
+
+
 def _by_protocol(value: Any, read_only: str, gpus: CudaDevices) -> Operand | None:
     if hasattr(value, "__dlpack_device__") and hasattr(value, "__dlpack__"):
         # The other protocol has records, and always says whether an array may be written.
@@ -66,38 +70,6 @@ def _by_protocol(value: Any, read_only: str, gpus: CudaDevices) -> Operand | Non
                 raise
     interface = getattr(value, "__cuda_array_interface__", None)
     return None if interface is None else _cuda_array(value, interface, read_only, gpus)
-
-
-@functools.cache
-def _torch_dtype(dtype: object) -> np.dtype[Any]:
-    try:
-        found = np.dtype(str(dtype).removeprefix("torch."))
-    except TypeError:
-        raise BufferError(f"kernels have no type for its dtype, {dtype}") from None
-    return found
-
-
-def _tensor(torch: Any, tensor: Any, gpus: CudaDevices) -> Operand:
-    if (
-        tensor.layout is not torch.strided
-        or tensor.is_nested
-        or tensor.is_neg()
-        or tensor.is_conj()
-    ):
-        raise BufferError("its elements are not stored plainly")
-    dtype, read_only = _torch_dtype(tensor.dtype), _NEEDS_GRAD if tensor.requires_grad else ""
-    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-    operand = Operand(
-        tensor.data_ptr(), tuple(tensor.shape), strides, dtype, None, tensor, read_only
-    )
-    if tensor.is_cpu:
-        return Operand.of_host(operand.outline() if tensor.numel() else _empty(operand), read_only)
-    if not tensor.is_cuda or torch.version.hip:
-        raise BufferError(f"it is on {tensor.device}, whose memory gpubuild cannot use")
-    operand.device = _numbered(gpus, tensor.get_device())
-    operand.stream = as_stream(operand.device, torch.cuda.current_stream(tensor.device))
-    operand.pooled = True
-    return operand
 
 
 def _empty(operand: Operand) -> np.ndarray[Any, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,12 @@ class Operand:
     """For another library's array, the stream on which that library orders its use."""
     pooled: bool = False
     """Whether that library reuses its memory in that stream's order, so that it may be dropped."""
+    follow: Callable[[], Stream] | None = None
+    """Gives `stream` anew, if that library has a current stream."""
+    note_write: Callable[[], None] | None = None
+    """Tells that library that the array is being written, if it wants to know."""
+    unusable: str = ""
+    """Why it may be copied but not given to a kernel, as the end of a sentence about it."""
 
     def __post_init__(self) -> None:
         if self.strides is not None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from .._errors import ArgumentError, LaunchError
@@ -12,6 +14,7 @@ from .._errors import ArgumentError, LaunchError
 if TYPE_CHECKING:
     from .array import Buffer
     from .device import Device
+    from .operands import Operand
 
 _CUDA_DEFAULT_STREAMS = (1, 2)
 """The legacy one, and the calling thread's. The second handle means another stream in each thread,
@@ -31,14 +34,29 @@ class Stream:
         """Wait for the work queued so far, and raise the failure of any launch."""
         self.device._failures.wait(self.handle)
 
-    def wait(self, other: Event | Stream) -> None:
-        """Make the work queued from now on wait for an event, or for another stream's work."""
-        if other is not self:
-            event = other if isinstance(other, Event) else other.device.event(other)
-            if event.device is self.device:
-                self.device._processor.wait_event(event._marker, self.handle)
-            else:
-                event.synchronize()
+    def wait(self, other: Any) -> None:
+        """Make the work queued from now on wait for an event, or for any library's stream."""
+        if not isinstance(other, Event | Stream):
+            other = as_stream(self.device, other)
+        if other is self:
+            return
+        if isinstance(other, Stream) and self._is_captured and not other._is_captured:
+            with self._beside_capture():  # A graph cannot wait for work outside it.
+                other.synchronize()
+            return
+        event = other if isinstance(other, Event) else other.device.event(other)
+        if event.device is self.device:
+            self.device._processor.wait_event(event._marker, self.handle)
+        else:
+            event.synchronize()
+
+    @property
+    def _is_captured(self) -> bool:
+        """Whether another library is recording its work as a graph."""
+        return bool(self.handle) and self.device._processor.is_capturing(self.handle)
+
+    def _beside_capture(self) -> AbstractContextManager[None]:
+        return self.device._processor.beside_capture() if self._is_captured else nullcontext()
 
     def __cuda_stream__(self) -> tuple[int, int]:
         if self.device.kind != "cuda":
@@ -64,6 +82,11 @@ def as_stream(device: Device, given: Any) -> Stream:
         if given.device is not device:
             raise ArgumentError(f"the stream is on {given.device.name}, not on {device.name}")
         return given
+    if (torch := sys.modules.get("torch")) and type(given) is getattr(torch, "Stream", None):
+        if given.device.type != "cuda":
+            raise ArgumentError(f"{given!r} is not a CUDA stream")
+        fields = "stream_id", "device_index", "device_type"
+        given = torch.cuda.Stream(**{name: getattr(given, name) for name in fields})
     handle = getattr(given, "cuda_stream", getattr(given, "ptr", given))
     if handle is given and (protocol := getattr(given, "__cuda_stream__", None)):
         handle = (protocol() if callable(protocol) else protocol)[1]
@@ -80,6 +103,12 @@ def as_stream(device: Device, given: Any) -> Stream:
         stream = Stream(device, handle, None if handle is given else given)
         device._borrowed_streams[handle] = stream
     return stream
+
+
+def refuse_capture(stream: Stream, what: str) -> None:
+    """Raise, before anything has spoilt the capture, if work that waits would go into a graph."""
+    if stream._is_captured:
+        raise LaunchError(f"a CUDA graph is being captured, and cannot hold {what}")
 
 
 class Event:
@@ -139,6 +168,8 @@ class CommandList:
         self._steps: list[Callable[[int], object]] = []
         self._buffers: dict[Buffer, bool] = {}
         self._kept: list[object] = []
+        self._followed: list[tuple[Operand, bool]] = []
+        """The arrays of libraries that have a current stream, each with whether it is written."""
         self._waits = False
         self._may_fail = False
         """Whether it holds a launch that reports its failure later."""
@@ -171,11 +202,26 @@ class CommandList:
         """Queue the recorded work."""
         if self._replay is None:
             raise LaunchError("a command list can run only after its `with` block has ended well")
-        queue = as_stream(self.device, stream)
+        outer = recorder()
+        theirs = dict.fromkeys(o.follow() for o, _ in self._followed if o.follow and outer is None)
+        queue = next(iter(theirs)) if theirs and stream is None else as_stream(self.device, stream)
+        refuse_capture(queue, "a command list; make its launches again instead")
+        for other in theirs:
+            queue.wait(other)
+        if outer is not None:
+            outer._followed += self._followed
+        for operand, written in self._followed if outer is None else ():
+            if written and operand.note_write:
+                operand.note_write()
+        self._submit(queue, self._replay)
+        for other in theirs if stream is None else ():
+            other.wait(queue)
+
+    def _submit(self, queue: Stream, replay: Callable[[int], None]) -> None:
         failures, buffers = self.device._failures, self._buffers.items()
         exposes = self._exposes or any(written and buffer.lent for buffer, written in buffers)
         failures.poll()
-        submit(queue, self._replay, buffers, waits=True, keep=self, exposes=exposes)
+        submit(queue, replay, buffers, waits=True, keep=self, exposes=exposes)
         if self._may_fail and not (self._exposes and self.device._processor.traps):
             if (outer := recorder()) is None:
                 launched_without_trap(queue, exposes)
@@ -206,6 +252,13 @@ def submit(
     library can read, so nothing that it copies from our arrays may come from a launch that failed.
     """
     commands = recorder()
+    if commands is None and stream._is_captured:
+        with stream._beside_capture():
+            for buffer, written in buffers:
+                buffer.use(stream, written)
+                buffer.lent += written  # The graph will write it without asking us.
+                stream.device._captured[id(buffer)] = buffer
+            return work(stream.handle)
     if commands is None:
         if exposes and buffers and stream.device._failures.unsettled:
             stream.device._failures.settle()

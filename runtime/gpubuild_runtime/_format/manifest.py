@@ -149,6 +149,8 @@ class Stage:
     shared_bytes: int = 0
     dynamic_shared: bool = False
     messages: tuple[Message, ...] = ()
+    uses_position: bool = True
+    """False if its threads can tell neither where they are nor that there are others."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -170,6 +172,7 @@ class Stage:
             data["shared_bytes"],
             data["dynamic_shared"],
             tuple(map(Message.from_json, data["messages"])),
+            data.get("uses_position", True),
         )
 
 

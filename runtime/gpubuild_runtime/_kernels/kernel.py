@@ -49,8 +49,8 @@ def auto_reload(enabled: bool = True) -> None:
 class Kernel(ABC):
     """A compiled kernel.
 
-    Launch it as `kernel[grid, block](...)` or `kernel.over(n)(...)`; one with `forall` loops is
-    simply called.
+    Launch it as `kernel[grid, block](...)` or `kernel.over(n)(...)`; one with `forall` loops, or
+    that never asks for its position, is simply called.
     """
 
     def __init__(self) -> None:
@@ -138,7 +138,13 @@ class Kernel(ABC):
             return _Launcher(self, Shape.parse(self.name, shape), None)
 
     def over(
-        self, nx: int, ny: int = 1, nz: int = 1, *, stream: Any = None, shared_bytes: int = 0
+        self,
+        nx: int,
+        ny: int = 1,
+        nz: int = 1,
+        *,
+        stream: Any = None,
+        shared_bytes: int | None = None,
     ) -> Callable[..., None]:
         """The function that launches at least this many threads along each axis."""
         key: Any = (Kernel.over, nx, ny, nz, stream, shared_bytes)
@@ -149,11 +155,11 @@ class Kernel(ABC):
         except TypeError:
             key = None
         threads = dim3(self.name, "`over`", (nx, ny, nz))
-        size = count(self.name, "shared_bytes", shared_bytes)
-        return _Launcher(self, Shape(threads, None, stream, size), key)
+        size = 0 if shared_bytes is None else count(self.name, "shared_bytes", shared_bytes)
+        return _Launcher(self, Shape(threads, None, stream, size, shared_bytes is not None), key)
 
     def __call__(self, /, *given: Any, **named: Any) -> Any:
-        """Run a kernel that has `forall` loops, and give its result."""
+        """Run a kernel that needs no grid, and give its result."""
         launcher: Any = self._launchers.get(_NO_GRID) or _Launcher(self, None, _NO_GRID)
         return launcher(*given, **named)
 

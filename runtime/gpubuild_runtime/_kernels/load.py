@@ -12,7 +12,7 @@ from .._errors import ArtifactError
 from .._format.manifest import FILE_NAME, FOLDER
 from .._loading.bundle import Bundle, Folder, folder_of_module, open_folder
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed
-from .._loading.settings import project_around
+from .._loading.settings import missing_checks, project_around
 from .kernel import Kernel
 
 stand_ins: list[Callable[[str], Mapping[str, Kernel] | None]] = []
@@ -160,6 +160,17 @@ class _BuiltKernel(Kernel):
         return is_replaced and open_folder(self._folder.path) is not None
 
     def _resolve(self, backend: str) -> Bundle:
+        bundle, project = self._fresh(), self._folder.project
+        if not backend or not (problem := missing_checks(bundle.entry)):
+            return bundle
+        if project is None:
+            raise ArtifactError(f"{problem}, and has no sources here: build it again with that set")
+        for path in compilers(problem, project).build_aside(project, self._folder):
+            if self._name in (folder := _reopen(path)).kernels:
+                return folder.bundle(self._name)
+        raise ArtifactError(f"{problem}, and a new build of {project} does not have it")
+
+    def _fresh(self) -> Bundle:
         bundle = self._stored()
         project = self._folder.project
         if project is None or self._takes_newest:

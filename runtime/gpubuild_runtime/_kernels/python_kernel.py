@@ -18,7 +18,7 @@ from .._language.names import datatype_of, is_record_class
 from .._launch.shape import Shape, dim3
 from .._loading.bundle import Bundle, Folder, folder_of_module
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
-from .._loading.settings import project_around
+from .._loading.settings import missing_checks, project_around
 from .._loading.source import annotations_of, remember
 from .._loading.trace import Replay, Step
 from .._loading.watch import Watch
@@ -178,9 +178,11 @@ class PythonKernel(Kernel):
             return folder.bundle(self.name)
         bundle, problem = self._stored(folder)
         variants = bundle.entry.variants if bundle else ()
-        if bundle and any(backend in v.backends or backend in v.omitted for v in variants):
+        if bundle and (lack := missing_checks(bundle.entry)):
+            problem = lack
+        elif bundle and any(backend in v.backends or backend in v.omitted for v in variants):
             return bundle
-        if self._is_from_a_wheel(folder):
+        elif self._is_from_a_wheel(folder):
             if bundle is not None:
                 return bundle
             cause = f"; {WHEEL_WITHOUT_ARTIFACTS}" if folder is None else ""

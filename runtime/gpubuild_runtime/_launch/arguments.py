@@ -13,6 +13,7 @@ import numpy as np
 from .._device.array import INDEX_LIMIT
 from .._device.discovery import describe
 from .._device.operands import Operand
+from .._device.pytorch import scalar_of
 from .._errors import ArgumentError, LaunchError
 from .._format.datatypes import DataType, Field, Record, Scalar
 from .._format.manifest import Parameter
@@ -112,6 +113,10 @@ def slot_values(datatype: DataType, value: Any) -> list[Any]:
     if isinstance(value, np.ndarray) and not value.shape:
         value = value[()]
     if isinstance(datatype, Scalar):
+        try:
+            value = scalar_of(value)
+        except (BufferError, RuntimeError) as error:
+            raise ArgumentError(f"its value cannot be taken: {error}") from None
         return [_scalar(datatype, value.value if isinstance(value, enum.Enum) else value)]
     values = []
     for field, member in zip(datatype.fields, members_of(datatype, value), strict=True):
@@ -194,6 +199,8 @@ def check_array(name: str, parameter: Parameter, operand: Operand, index: Scalar
             problem += f"; kernel.parameters[{parameter.name!r}].dtype is the layout"
     elif parameter.kind == "array" and len(shape) != parameter.rank:
         problem = f"expected a {parameter.rank}-dimensional array, got one of shape {shape}"
+    elif operand.unusable:
+        problem = f"it {operand.unusable}"
     elif parameter.written and operand.read_only:
         problem = f"the kernel writes it, but it {operand.read_only}"
     elif parameter.in_place:

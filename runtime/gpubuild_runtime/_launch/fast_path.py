@@ -37,7 +37,9 @@ def shortcut(
     call: Call, general: Callable[..., Any], watch: Watch | None = None
 ) -> Callable[..., Any] | None:
     """The function, if this kind of launch has one."""
-    if not call.arrays_pick_overload or call.must_wait or recording or observed_into:
+    if not call.arrays_pick_overload or call.must_wait or call.is_captured:
+        return None
+    if recording or observed_into:
         return None
     writer, failures = _Writer(call), call.device._failures
     for k, parameter in enumerate(call.variant.parameters):
@@ -66,6 +68,11 @@ def shortcut(
             busy += f" or {known}.unsettled"
         if records := call.loaded.records:
             writer.values.append(f"{writer.known(records[call.traps])}[{thread}]")
+    # A plain launch on tensors is the same inside a graph as outside, and only it need not ask.
+    is_plain = not call.loaded.waits and all(o is None or o.pooled for o in call.operands)
+    if call.stream.handle and call.device.kind == "cuda" and not (is_plain and call.exposes):
+        is_capturing = writer.known(call.device._processor.is_capturing)
+        writer.tests.append(f"not {is_capturing}({writer.known(call.stream.handle)})")
     sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
     values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
     afterwards = writer.afterwards()
@@ -104,6 +111,8 @@ class _Writer:
         self._asked: set[str] = set()
         self._lent: list[str] = []
         self._borrowed: list[str] = []
+        self._tensors: dict[str, bool] = {}
+        """Each with whether it is written."""
         self._members = {p.inside: "" for p in call.variant.parameters if p.inside}
         """The expression for each array that is inside a struct."""
         self.constants: list[object] = []
@@ -156,10 +165,11 @@ class _Writer:
                 f"{name}.layout is {self.known(value.layout)} and not {name}.is_nested",
                 f"{name}.get_device() == {value.get_device()}",
                 *[f"{name}.is_contiguous()"] * (not parameter.in_place),
-                f"not {name}.is_neg()" + f" and not {name}.requires_grad" * parameter.written,
+                f"not {name}.is_neg() and not (grad and {name}.requires_grad)",
                 f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.numel() < {INDEX_LIMIT}",
-                f"not ({address} := {name}.data_ptr()) % {alignment}",
+                f"({address} := {name}.data_ptr()) and not {address} % {alignment}",
             ]
+            self._tensors[name] = parameter.written
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
         elif operand.stream is not self._call.stream or operand.pooled:
             return False
@@ -195,6 +205,11 @@ class _Writer:
         device, stream, steps = self._call.device, self._call.stream, []
         if self._call.carries_on:
             steps.append(f"{self.known(device._failures)}.unsettled = True")
+        if self._tensors:
+            current = self.known(self._torch_stream)
+            bump = self.known(sys.modules["torch"].autograd.graph.increment_version)
+            steps += (f"{name}.record_stream({current})" for name in self._tensors)
+            steps += (f"{bump}({name})" for name, written in self._tensors.items() if written)
         if self._lent:
             loans = device._loans.setdefault(stream.handle, Loans(stream))
             held = self.known(loans.held)
@@ -216,13 +231,21 @@ class _Writer:
         return f"{name}.ctypes.data"  # Six times as slow.
 
     def _follows_torch(self, tensor: Any) -> bool:
-        """Test that PyTorch's current stream is still the launch's."""
-        current = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
-        if current is None or current(tensor.get_device()) != self._call.stream.handle:
+        """Test that PyTorch's current stream is still the launch's, and that nothing traces it."""
+        torch, modes = sys.modules["torch"], sys.modules.get("torch.utils._python_dispatch")
+        current = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        in_a_mode = getattr(modes, "is_in_torch_dispatch_mode", None)
+        if not (current and in_a_mode) or current(tensor.get_device()) != self._call.stream.handle:
             return False
         if "torch" not in self._asked:
             handle = self.known(self._call.stream.handle)
             self.tests.append(f"{self.known(current)}({tensor.get_device()}) == {handle}")
+            self.tests += [
+                f"not ({self.known(in_a_mode)}() or {self.known(torch._C._is_tracing)}())",
+                f"{self.known(torch.autograd.forward_ad)}._current_level < 0",
+                f"(grad := {self.known(torch.is_grad_enabled)}()) is not None",
+            ]
+            self._torch_stream = torch.cuda.current_stream(tensor.device)
             self._asked.add("torch")
         return True
 

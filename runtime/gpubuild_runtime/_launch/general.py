@@ -13,26 +13,23 @@ from .._device.array import INDEX_LIMIT, DeviceArray, run_on
 from .._device.device import Device
 from .._device.failures import Records
 from .._device.operands import Operand
-from .._device.streams import Stream, as_stream, launched_without_trap, recorder
+from .._device.streams import Stream, as_stream, launched_without_trap, recorder, refuse_capture
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
 from .._format.guards import Geometry, Guard
 from .._format.manifest import Parameter, Stage, Variant
 from .._loading.bundle import Bundle, DamagedArtifact
+from .._loading.settings import checks_are_forced
 from . import arguments as arguments_
 from .overloads import bind
 from .placement import Placement
 from .shape import Shape
 from .stage import LoadedStage
 
+_ONE = (1, 1, 1)
 OBSERVED_VARIABLE = "_GPUBUILD_OBSERVED"
 observed_into = os.environ.get(OBSERVED_VARIABLE)
 """Under `gpubuild tune`, the folder in which launches are saved."""
-
-
-def checks_are_forced() -> bool:
-    """Whether `GPUBUILD_CHECKED` asks for every kernel to have checks, and to wait for them."""
-    return os.environ.get("GPUBUILD_CHECKED") == "1"
 
 
 class LoadedVariant:
@@ -69,7 +66,10 @@ class LoadedVariant:
 
             name, plan = bundle.entry.name, variant.plans[backend]
             self.plan = Plan(name, variant, plan, processor, self.stages, device._failures)
-        self.waits = bool(messages and not self.records) or bool(self.plan and self.plan.waits)
+        fetches = _fetches(variant.plans[backend]["steps"]) if variant.plans else False
+        self.blocks = fetches or bool(messages and not self.records)
+        """Whether a launch waits for the device, wherever its arrays are."""
+        self.waits = self.blocks or bool(self.plan and self.plan.waits)
         """Whether a launch does more than queue commands that could be replayed on any stream."""
 
     @functools.cached_property
@@ -78,6 +78,11 @@ class LoadedVariant:
         bundle, number, device = self._source
         whole = bundle.completed() if bundle.completed else bundle
         return LoadedVariant(whole, number, device, is_fallback=True)
+
+
+def _fetches(steps: Any) -> bool:
+    """Whether some of a plan's steps, at any depth, read a value from the device."""
+    return isinstance(steps, list) and (steps[:1] == ["fetch"] or any(map(_fetches, steps)))
 
 
 def _records(name: str, stages: Sequence[Stage], device: Device) -> dict[bool, Records]:
@@ -128,7 +133,7 @@ class Call:
         for parameter in variant.parameters[len(declared) :]:
             arguments.append(kernel._state(parameter, self.device))
             operands.append(arguments[-1]._operand)
-        _check_manner(name, shape, bool(variant.plans))
+        shape = _shape_for(name, shape, variant)
         self._scalars: dict[int, list[Any]] = {}
         for k, (parameter, operand) in enumerate(zip(variant.parameters, operands, strict=True)):
             if operand is not None:
@@ -145,19 +150,25 @@ class Call:
             self.stream = theirs[0]
         else:
             self.stream = as_stream(self.device, shape and shape.stream)
-        self.loaded = kernel._load(bundle, number, self.device)
-        self.geometry = shape and self._geometry(shape)
-        self.guard = guard = self.loaded.guard
-        self.falls_back = guard is not None and not guard.allows(self._sizes(), self.geometry)
-        if self.falls_back:
-            self.loaded = self.loaded.fallback
-        self.launch = self._bind()
+        self.is_captured = recorder() is None and self.stream._is_captured
+        """Whether it goes into another library's graph, which then runs it without asking us."""
+        with self.stream._beside_capture():
+            self.loaded = kernel._load(bundle, number, self.device)
+            self.geometry = shape and self._geometry(shape)
+            self.guard = guard = self.loaded.guard
+            self.falls_back = guard is not None and not guard.allows(self._sizes(), self.geometry)
+            if self.falls_back:
+                self.loaded = self.loaded.fallback
+            self.launch = self._bind()
         arrays = [(p, o) for p, o in zip(variant.parameters, operands, strict=True) if o]
-        self.exposes = any(p.written and operand.is_exposed for p, operand in arrays)
+        self._written = [operand for parameter, operand in arrays if parameter.written]
+        self.exposes = self.is_captured or any(operand.is_exposed for operand in self._written)
         """Whether it writes memory that another library can read."""
-        plan = self.loaded.plan
-        returns = bool(plan and plan.returns)
+        returns = bool(self.loaded.plan and self.loaded.plan.returns)
         waits_anyway = returns or any(operand.device is None for _, operand in arrays)
+        if self.is_captured and (waits_anyway or self.loaded.blocks):
+            cause = "it has a result, prints, takes host memory, or was told to wait for its checks"
+            refuse_capture(self.stream, f"{name}, which waits for the device: {cause}")
         self.traps = self.exposes and not waits_anyway and True in self.loaded.records
         self.carries_on = bool(self.loaded.records) and not (self.traps or returns)
         """Whether it may fail after its launch has returned, and the device go on."""
@@ -188,10 +199,27 @@ class Call:
                 f"{self.name}: a grid of {grid} blocks of {block} has 2**31 or more threads along "
                 f"an axis, and the kernel's indices have 32 bits: {arguments_.WIDER_INDEX}"
             )
+        is_sized = shape.is_sized or shape.shared_bytes or 0 in grid
+        if self.loaded.stages[0].stage.dynamic_shared and not is_sized:
+            raise LaunchError(
+                f"cannot launch {self.name}: its shared memory takes its size from the launch: "
+                "write kernel[grid, block, stream, shared_bytes]"
+            )
         return Geometry(grid, block, shape.shared_bytes, limits.compute_units)
 
     def run(self) -> Any:
         """Queue it, or record it, and give the kernel's result."""
+        if not self.is_captured:
+            return self._run()
+        plan, kept = self.loaded.plan, self.device._captured
+        kept[id(self.loaded)] = self.loaded
+        if plan is None:
+            return self._run()
+        with plan.own_buffers() as buffers:
+            kept[id(buffers)] = buffers
+            return self._run()
+
+    def _run(self) -> Any:
         parameters, stream, launch = self.variant.parameters, self.stream, self.launch
         loaded, failures, commands = self.loaded, self.device._failures, recorder()
         failures.poll()
@@ -214,6 +242,9 @@ class Call:
             written, waits = [is_written for _, is_written in used], True
             about = self.name, self.variant, self.device, self.geometry[:3]
             launch = observed(launch, Path(observed_into), *about, sizes, written)
+        for operand in self._written if commands is None else ():
+            if operand.note_write:
+                operand.note_write()
         records, traps = loaded.records, self.traps
 
         def work(handle: int) -> Any:
@@ -238,17 +269,35 @@ class Call:
         placement.write_back()
         if self.follows_library and commands is None:
             for theirs in {o.stream for o in self.operands if o is not None and o.stream}:
-                theirs.wait(stream)
+                if not self.is_captured or theirs._is_captured:
+                    theirs.wait(stream)
         return result
 
 
-def _check_manner(name: str, shape: Shape | None, has_plan: bool) -> None:
-    if has_plan and shape is not None:
-        raise LaunchError(f"{name} has forall loops, so it takes no grid: call it as kernel(...)")
-    if shape is None and not has_plan:
+def _shape_for(name: str, shape: Shape | None, variant: Variant) -> Shape | None:
+    """The shape of a launch, if it was asked for in a way that suits the kernel."""
+    if variant.plans:
+        if shape is not None:
+            raise LaunchError(
+                f"{name} has forall loops, so it takes no grid: call it as kernel(...)"
+            )
+        return None
+    stage = variant.stages[0]
+    is_single = not (stage.uses_position or stage.dynamic_shared) and stage.block in (None, _ONE)
+    if shape is None:
+        if is_single:
+            return Shape(_ONE, _ONE)
+        ways = "kernel[blocks, threads](...)" + " or kernel.over(n)(...)" * stage.uses_position
+        raise LaunchError(f"{name} needs a grid: launch it as {ways}")
+    writes = any(parameter.written for parameter in variant.parameters)
+    chooses_block = not (shape.block or stage.block or stage.shared_bytes or stage.dynamic_shared)
+    if chooses_block and writes and not stage.uses_position:
         raise LaunchError(
-            f"{name} needs a grid: launch it as kernel[blocks, threads](...) or kernel.over(n)(...)"
+            f"`over` launches whole blocks, and {name} never tests its position, so all their "
+            "threads would do the same work. Call it as kernel(...) to run it once, or launch it "
+            "as kernel[blocks, threads](...)"
         )
+    return shape
 
 
 def _device_of(

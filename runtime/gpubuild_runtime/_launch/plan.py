@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import marshal
@@ -10,7 +11,7 @@ import operator
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -214,6 +215,17 @@ class Plan:
                 kept.clear()
             kept[stream] = _Buffers(self._processor, self._sizes)
         return kept[stream]
+
+    @contextlib.contextmanager
+    def own_buffers(self) -> Iterator[object]:
+        """Give the runs inside it memory that no other will use, and which lasts as the result."""
+        plans = [self, self._overlapping()] if self._other else [self]
+        usual = [vars(plan._local).pop("buffers", {}) for plan in plans]
+        try:
+            yield [vars(plan._local).setdefault("buffers", {}) for plan in plans]
+        finally:
+            for plan, kept in zip(plans, usual, strict=True):
+                plan._local.buffers = kept
 
     def _registers(self, numbers: Sequence[int]) -> Sequence[int]:
         if not all(isinstance(number, int) and 0 <= number < self._count for number in numbers):

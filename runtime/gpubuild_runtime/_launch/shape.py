@@ -20,6 +20,8 @@ class Shape(NamedTuple):
     block: Dim3 | None
     stream: Any = None
     shared_bytes: int = 0
+    is_sized: bool = False
+    """Whether `shared_bytes` was given, even as 0."""
 
     @classmethod
     def parse(cls, name: str, key: Any) -> Shape:
@@ -36,6 +38,7 @@ class Shape(NamedTuple):
             dim3(name, "the block", block),
             stream,
             count(name, "shared_bytes", shared_bytes),
+            len(key) == 4,
         )
 
     def blocks(self, name: str, loaded: LoadedStage, limits: Limits) -> tuple[Dim3, Dim3]:

@@ -87,10 +87,5 @@ class LoadedStage:
                 f"it needs {stage.shared_bytes + shared_bytes} bytes of shared memory, "
                 f"and the device's limit is {limits.shared_bytes}"
             )
-        elif stage.dynamic_shared and not shared_bytes and 0 not in grid:
-            problem = (
-                "its shared memory takes its size from the launch: "
-                "write kernel[grid, block, stream, shared_bytes]"
-            )
         if problem:
             raise LaunchError(f"cannot launch {self._name}: {problem}")

@@ -7,6 +7,24 @@ import json
 import os
 from pathlib import Path
 
+from .._format.manifest import KernelEntry
+
+
+def checks_are_forced() -> bool:
+    """Whether `GPUBUILD_CHECKED` asks for every kernel to have checks, and to wait for them."""
+    return os.environ.get("GPUBUILD_CHECKED") == "1"
+
+
+def missing_checks(entry: KernelEntry) -> str:
+    """Says so if a kernel lacks the checks that `GPUBUILD_CHECKED` asks for."""
+    # Manifests did not always say how a kernel was built, and then only its messages show it.
+    if checks_are_forced() and not any(
+        variant.checked or any(m.is_error for stage in variant.stages for m in stage.messages)
+        for variant in entry.variants
+    ):
+        return f"{entry.name} was built without the checks that GPUBUILD_CHECKED=1 asks for"
+    return ""
+
 
 def digest_of(table: object) -> str:
     """What a manifest keeps of the table. Comments and the order of keys do not count."""

@@ -20,9 +20,9 @@ from .._errors import ArgumentError, CompileError, Error, KernelError, LaunchErr
 from .._format.manifest import Parameter, Variant
 from .._language import names
 from .._launch import arguments as checks
-from .._launch.general import checks_are_forced
 from .._launch.overloads import bind
 from .._launch.shape import Shape, block_for
+from .._loading.settings import checks_are_forced
 from .._loading.source import annotations_of
 from ..driver import Dim3
 from . import evaluation, numbers

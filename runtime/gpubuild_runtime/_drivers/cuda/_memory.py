@@ -37,7 +37,7 @@ class Allocator:
         self._context.api.check_process()
         rounded = align(size, _GRANULE)
         with self._context.capture_lock, self._lock:
-            if not self._idle.get(rounded) and rounded in self._freed_sizes:
+            if not self._idle.get(rounded) and rounded in self._freed_sizes and not self.paused:
                 self._collect(_MAX_KEPT)
             if blocks := self._idle.get(rounded):
                 self._kept_bytes -= rounded

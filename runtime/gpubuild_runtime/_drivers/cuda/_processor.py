@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import pkgutil
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -215,6 +216,25 @@ class CudaProcessor(Processor):
 
     def elapsed(self, start: _Event, end: _Event) -> float:
         return float(self._call("cuEventElapsedTime", start.handle, end.handle)) / 1000
+
+    def is_capturing(self, stream: int) -> bool:
+        status = ctypes.c_int()
+        with self._context as api:
+            api.library.cuStreamIsCapturing(ctypes.c_void_p(stream), ctypes.byref(status))
+        return bool(status.value)
+
+    @contextlib.contextmanager
+    def beside_capture(self) -> Iterator[None]:
+        exchange = "cuThreadExchangeStreamCaptureMode"
+        with self._context as api, self._context.capture_lock:
+            mode = api.bindings.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            mode, was_paused = api.call(exchange, mode), self._allocator.paused
+            self._allocator.paused = True
+            try:
+                yield
+            finally:
+                self._allocator.paused = was_paused
+                api.call(exchange, mode)
 
     def compile_commands(self, commands: Callable[[int], None]) -> Callable[[int], None]:
         with self._context as api, self._context.capture_lock:
