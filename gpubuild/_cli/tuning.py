@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from gpubuild._host.build import project
 from gpubuild._host.build.pipeline import Build
 from gpubuild._host.errors import ConfigError
 from gpubuild._host.project import tuning_file
+from gpubuild._host.tune.autotuned import autotuned_outcomes
 from gpubuild._host.tune.tuner import Outcome, Tuner
 from gpubuild_runtime._launch.general import OBSERVED_VARIABLE
 from gpubuild_runtime._launch.recording import Observation
@@ -42,7 +44,10 @@ def run_tune(options: Namespace) -> int:
             if status := subprocess.call(options.then, shell=True, env=environment):
                 return _fail(f"`{options.then}` ended with status {status}, so nothing was tuned")
             outcomes = []
-            for outcome in Tuner(work, Observation.all_in(Path(folder))).outcomes(names):
+            for outcome in itertools.chain(
+                Tuner(work, Observation.all_in(Path(folder))).outcomes(names),
+                autotuned_outcomes(Path(folder), names, work.toolchain.config.tuning),
+            ):
                 print(outcome.kernel, outcome.text, flush=True)
                 outcomes.append(outcome)
     if not outcomes:

@@ -24,7 +24,7 @@ from ..plugins.registry import installed
 from ..plugins.toolchain import Toolchain
 from ..project import tuning_file
 from ..project.discovery import Sources
-from . import entries, publishing, translation
+from . import entries, precompiled, publishing, translation
 from .claims import Claim, claim
 from .entries import Translated
 from .lowering import Lowered, Lowering
@@ -169,7 +169,8 @@ class Build:
                         listed[id(kernel.inputs)].pop("pyproject.toml", None)
                 with self._collecting():
                     frontend, read = kernel.claim.frontend.name, listed[id(kernel.inputs)]
-                    made.append(entries.join(variants, frontend, config.optional_backends, read))
+                    entry = entries.join(variants, frontend, config.optional_backends, read)
+                    made.append(precompiled.with_choices(entry, config.tuning))
             outputs[package] = Output(made, code, self.generated.get(package, {}))
         if config.tuning and not (self.toolchain.draft or config.checked is True):
             built = [kernel for output in outputs.values() for kernel in output.kernels]

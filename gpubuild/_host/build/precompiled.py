@@ -12,6 +12,7 @@ from dataclasses import replace
 from gpubuild import ir
 from gpubuild.plugin import Artifact, Frontend, Precompiled
 from gpubuild_runtime._format import manifest
+from gpubuild_runtime._format.autotuned import code_digest
 from gpubuild_runtime._format.datatypes import leaves
 from gpubuild_runtime.driver import Slot
 
@@ -21,6 +22,7 @@ from ..cache.store import Entry
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered, installed
 from ..plugins.toolchain import Toolchain
+from ..project.tuning_file import Tuned
 from . import describing
 from .artifacts import checked_artifacts, from_records, to_records
 
@@ -105,6 +107,20 @@ def _compiled(
         artifacts = checked_artifacts(made) if made else []
     toolchain.remember(key, Entry(to_records(artifacts), [a.data for a in artifacts]))
     return artifacts, True
+
+
+def with_choices(entry: manifest.KernelEntry, tuning: Sequence[Tuned]) -> manifest.KernelEntry:
+    """An entry with the choices that `gpubuild tune` saw its launcher make, for each target."""
+    for tuned in (each for each in tuning if each.kernel == entry.name):
+        if tuned.ir == code_digest(entry, tuned.backend, tuned.target):
+            data = entry.to_json()
+            stages = (stage for variant in data["variants"] for stage in variant["stages"])
+            files = (file for stage in stages for file in stage["code"].get(tuned.backend, ()))
+            first = next(file for file in files if file["target"] == tuned.target)
+            note = {"ir": tuned.ir, "choice": dict(tuned.choice)}
+            first["details"] = {**first["details"], "tuned": note}
+            entry = manifest.KernelEntry.from_json(data)
+    return entry
 
 
 def _slots(kernel: Precompiled) -> tuple[Slot, ...]:

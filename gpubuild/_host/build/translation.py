@@ -11,14 +11,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpubuild.plugin import Diagnostic, Translation, Unit
+from gpubuild.plugin import Diagnostic, Frontend, Translation, Unit
 
 from .. import diagnostics
 from ..cache import digests, identity
 from ..cache.store import Entry
 from ..diagnostics import Failure
 from ..plugins.blame import blaming
-from ..plugins.registry import installed
+from ..plugins.registry import Registered, installed
 from ..plugins.toolchain import Toolchain
 from . import unbuilt
 from .entries import Translated
@@ -126,15 +126,8 @@ class Job:
             with deep_recursion(), blaming(frontend, self.description):
                 translation = frontend.plugin.translate(self.unit, context)
                 _check(translation)
-                for fallback in toolchain.fallbacks(frontend):
-                    if diagnostics.has_errors(translation.diagnostics):
-                        with blaming(fallback, self.description):
-                            theirs = toolchain.context(fallback)
-                            translation = fallback.plugin.retry(self.unit, translation, theirs)
-                            _check(translation)
-                kernels += (
-                    Translated.finished(k, frontend, toolchain) for k in translation.precompiled
-                )
+                translation, finished = self._finished(frontend, translation)
+                kernels += finished
                 paths += [os.path.abspath(context.root / path) for path in translation.inputs]
                 reported += translation.diagnostics
                 generated.update(translation.generated)
@@ -154,6 +147,22 @@ class Job:
             record = [heads, [*map(diagnostics.to_json, reported)], inputs, variables, generated]
             toolchain.remember(self.key, Entry(record, [kernel.encoded for kernel in kernels]))
         return TranslatedUnit(tuple(kernels), tuple(reported), inputs, generated)
+
+    def _finished(
+        self, frontend: Registered[Frontend], translation: Translation
+    ) -> tuple[Translation, list[Translated]]:
+        """The translation after its fallbacks, and the precompiled kernels that each one gave."""
+        toolchain, authors = self.toolchain, {id(k): frontend for k in translation.precompiled}
+        latest = translation
+        for fallback in toolchain.fallbacks(frontend):
+            if diagnostics.has_errors(latest.diagnostics):
+                with blaming(fallback, self.description):
+                    latest = fallback.plugin.retry(self.unit, latest, toolchain.context(fallback))
+                    _check(latest)
+                authors = {id(k): authors.get(id(k), fallback) for k in latest.precompiled}
+        return latest, [
+            Translated.finished(k, authors[id(k)], toolchain) for k in latest.precompiled
+        ]
 
     def _digests(self, paths: list[str], started: int) -> tuple[dict[str, str], bool]:
         """Each input's digest, and whether they are surely those of what the frontend read."""

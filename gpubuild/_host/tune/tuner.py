@@ -15,6 +15,7 @@ from gpubuild_runtime._launch.recording import Observation, signature
 
 from ..build.lowering import Lowering, deep_recursion
 from ..build.pipeline import Build
+from ..build.precompiled import is_precompiled
 from ..build.tuning_keys import keys_of
 from ..diagnostics import Failure
 from ..plugins import workers
@@ -105,7 +106,7 @@ class Tuner:
             for entry in output.kernels:
                 sources = self._work.kernels[package][entry.name].variants
                 for source, variant in zip(sources, entry.variants, strict=True):
-                    if entry.name in names:
+                    if entry.name in names and not is_precompiled(source.encoded):
                         yield from self._of_variant(entry.name, source.encoded, variant)
 
     def _of_variant(self, name: str, encoded: bytes, variant: Variant) -> Iterator[Outcome]:
