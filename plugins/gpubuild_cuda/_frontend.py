@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import importlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpubuild import ir
 from gpubuild.plugin import Context, Frontend, Option, Tool, Translation, Unit
 
 from ._clang.locating import MISSING, find_clang
+
+TRANSLATED = ".cu-ir"
+"""A file of kernels that `gpubuild cc` has translated, and hands to `gpubuild compile`."""
 
 
 class CudaFrontend(Frontend):
@@ -20,6 +25,7 @@ class CudaFrontend(Frontend):
         Option("include-dirs", (), "folders to search for headers, from the project's root"),
         Option("defines", (), 'macros, each as "NAME" or "NAME=value"'),
         Option("instantiate", (), 'template kernels to build, such as "ns::scan<float>"'),
+        Option("kernels", (), "globs for the names of the only kernels to build"),
         Option("exclude", (), "globs for the names of kernels to leave out"),
         Option("exact", False, "keep multiplies and adds from fusing"),
     )
@@ -33,7 +39,7 @@ class CudaFrontend(Frontend):
         return [Tool("clang", bool(clang), clang.command[0] if clang else MISSING)]
 
     def claims(self, path: Path, context: Context) -> bool:
-        return path.suffix == ".cu"
+        return path.suffix in (".cu", TRANSLATED)
 
     def units(self, paths: Sequence[Path], context: Context) -> Sequence[Unit]:
         """Any file may include another, or call its device functions."""
@@ -43,6 +49,9 @@ class CudaFrontend(Frontend):
         importlib.import_module("._translation", __package__)
 
     def translate(self, unit: Unit, context: Context) -> Translation:
+        if unit.files[0].suffix == TRANSLATED:
+            found = (data for path in unit.files for data in json.loads(path.read_bytes()))
+            return Translation(tuple(map(ir.kernel_from_json, found)))
         from ._translation import translate
 
         return translate(unit.files, context)

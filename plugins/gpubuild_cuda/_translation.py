@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +19,7 @@ from ._llvm.debug import DebugInformation
 from ._llvm.link_and_inline import link_and_inline
 from ._llvm.refusals import Pruned
 from ._llvm.syntax import Module
-from ._lowering.kernels import read_kernel
+from ._lowering.kernels import is_wanted, read_kernel
 from ._naming import disambiguate
 
 _LEFT_OUT = (
@@ -90,8 +89,11 @@ def _contents(
     """A file's kernels, and the errors of those that are wanted."""
     if not compiled.text:
         yield from compiled.errors
+    # Of a kernel whose declaration has errors, only the stem of its name is known.
+    stems = {key: tuple(map(_stem, context.options[key])) for key in ("kernels", "exclude")}
+    by_stem = replace(context, options=stems)
     for name, error in compiled.omissions.kernels:
-        if not any(fnmatch.fnmatchcase(name, _stem(glob)) for glob in context.options["exclude"]):
+        if is_wanted(name, by_stem):
             yield error
     if "ptx_kernel" not in compiled.text and '!"kernel"' not in compiled.text:
         return

@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from ._cudart.textures import texture
 from ._device.array import DeviceArray
 from ._device.device import Device
 from ._device.discovery import device, devices
@@ -140,6 +141,7 @@ __all__ = [
     "shuffle_down",
     "shuffle_up",
     "shuffle_xor",
+    "texture",
     "thread_idx",
     "u8",
     "u16",

@@ -53,8 +53,7 @@ def test_settings_and_several_files(cpu, tmp_path):
 
 REFUSED = {
     'void k{n}(int* x) {{ asm("exit;"); }}': "inline PTX",
-    "void k{n}(float* x, cudaTextureObject_t t) {{ *x = tex2D<float>(t, 0, 0); }}": "a texture",
-    "void k{n}(float* x) {{ *x = tex1Dfetch(old_style, 0); }}": "a texture",
+    "void k{n}(int* x) {{ *x = *(int*)long(*x); }}": "a pointer that is made from an integer",
     "void k{n}(int* x) {{ *x = (*x ? down : twice)(*x); }}": "a function pointer",
     "void k{n}(int* x) {{ *x = down(*x); }}": "recursion",
     "void k{n}(int* x) {{ *x = nowhere(); }}": "the function nowhere",
@@ -69,7 +68,7 @@ REFUSED = {
     "void k{n}(int* x) {{ *x = *new int; }}": "memory that it allocates",
     'void k{n}(int* x) {{ printf("%d", 1.5); }}': "the printf conversion %d",
 }
-PRELUDE = """texture<float> old_style; struct List { int* items; }; __device__ int nowhere();
+PRELUDE = """struct List { int* items; }; __device__ int nowhere();
 __device__ int twice(int n) { return 2 * n; }
 __device__ int down(int n) { return n ? down(n - 1) + down(n / 2) : 1; }
 """

@@ -3,10 +3,10 @@
 import re
 
 import gpubuild as gb
-from cuda_frontend.projects import build, result
+from cuda_frontend.projects import build, result, translate
 
 PROGRAM = r"""#include <cublas_v2.h>
-#include <curand_kernel.h>
+#include <cufft.h>
 #include <thrust/device_vector.h>
 using namespace thrust::placeholders;
 typedef struct { cublasHandle_t handle; int size; } Solver;
@@ -17,8 +17,8 @@ public:
     Timer() : start{0} { const char* odd = "}"; }
 };
 template <int N> __global__ void add(int* x) { *x += N; }
-__device__ float noise(curandState* state) { return curand_uniform(state); }
-__global__ void seeded(curandState* states, float* x) { *x = noise(states); }
+__device__ float noise(cufftReal* state) { return *state; }
+__global__ void seeded(cufftReal* states, float* x) { *x = noise(states); }
 __global__ void parent(int* x) { add<1><<<1, 1>>>(x); }
 __global__ void pairs(int* x) { Pair size = {2, 3}; *x = size.first * size.second; }
 int main() {
@@ -70,3 +70,14 @@ def test_nothing_takes_the_place_of_what_is_left_out(tmp_path):
     lines = re.findall(r"^pkg/k\.cu:(\d+)\S* error", output, re.M)
     assert lines == ["3", "5", "12", "13", "15", "18"]
     assert re.search(r"`pick` cannot be used(.|\n)*k\.cu:2:.*unknown type name 'Unknown'", output)
+
+
+def test_errors_in_host_code_hide_neither_kernels_nor_later_headers(tmp_path):
+    text = "".join(f"int f{k}() {{ return unknown{k}; }}\n" for k in range(25))
+    text += """#include <cublas_v2.h>
+void check(cublasStatus_t s) { if (s != CUBLAS_STATUS_SUCCESS) exit(1); }
+__global__ void narrow(half* x, __nv_bfloat16* y) { *y = float(*x); }
+"""
+    translation = translate(tmp_path, {"k.cu": text})
+    assert [kernel.name for kernel in translation.kernels] == ["narrow"]
+    assert [each.severity for each in translation.diagnostics] == ["warning"]

@@ -13,22 +13,24 @@ from pathlib import Path
 from gpubuild.ir import Location
 from gpubuild.plugin import Context, Diagnostic, SourceError
 
-from .locating import Clang
+from .locating import HEADERS, Clang
 from .messages import Message, diagnostic, read_errors
 from .pruning import Omissions, Pruner
-from .stand_ins import StandIns
+from .stand_ins import StandIns, is_replaced
 
-_HEADERS = Path(__file__).parent.parent / "include"
-_DEVICE_ONLY = (
-    "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_70 -std=gnu++17 "
-    "--cuda-feature=+ptx80 -Wno-everything "
+_CUDA = (
+    "-x cuda -nocudainc -nocudalib --cuda-gpu-arch=sm_70 -std=gnu++17 --cuda-feature=+ptx80 "
+    # With a limit, errors in host code could hide a later header that is missing.
+    "-Wno-everything -ferror-limit=0 "
     "-fno-color-diagnostics -fno-caret-diagnostics -fno-discard-value-names "
     # As with nvcc, a function that ends without its `return` gives any value.
-    "-fno-strict-return "
-    # Unoptimised, the control flow is the source's, and so says where threads reconverge.
-    "-S -emit-llvm -O0 -Xclang -disable-O0-optnone -g -fstandalone-debug"
+    "-fno-strict-return"
 )
-_PHYSICAL_PLACES = "-ferror-limit=0 -Xclang -fno-diagnostics-use-presumed-location"
+# Unoptimised, the control flow is the source's, and so says where threads reconverge.
+_DEVICE = "--cuda-device-only -S -emit-llvm -O0 -Xclang -disable-O0-optnone -g -fstandalone-debug"
+# The version picks the calls by which host code registers and launches kernels.
+_HOST = "--cuda-host-only -fPIC -Xclang -target-sdk-version=12.0"
+_PHYSICAL_PLACES = "-Xclang -fno-diagnostics-use-presumed-location"
 _PROJECT_MACRO = re.compile(r"(?!NDEBUG\b)[A-Za-z]\w*")
 _DEPENDENCY = re.compile(r"(?:\\.|[^\s\\])+")
 _MAX_SECONDS = 120
@@ -52,19 +54,29 @@ class Compiled:
 def compile_file(clang: Clang, path: Path, context: Context, wanted: Sequence[str]) -> Compiled:
     """Compile a file, with these template kernels instantiated."""
     with tempfile.TemporaryDirectory(prefix="gpubuild-") as scratch:
-        return _Job(clang, path, context, wanted, Path(scratch)).run()
+        return Job(clang, path, context, Path(scratch), wanted).run()
 
 
-class _Job:
-    """The runs of clang that one file needs."""
+class Job:
+    """The runs of clang that one file needs.
+
+    `program` has the flags of a file that `gpubuild cc` compiles, from which nothing is left out.
+    """
 
     def __init__(
-        self, clang: Clang, path: Path, context: Context, wanted: Sequence[str], scratch: Path
+        self,
+        clang: Clang,
+        path: Path,
+        context: Context,
+        scratch: Path,
+        wanted: Sequence[str] = (),
+        program: Sequence[str] | None = None,
     ) -> None:
         self._path, self._context, self._scratch = path, context, scratch
-        self._stand_ins, self._inputs = StandIns(scratch), [path]
+        self._program = program
+        self._stand_ins, self._inputs = StandIns(scratch, program is not None), [path]
         # So that a toolkit on the machine plays no part.
-        self._command = [*clang.command, *_DEVICE_ONLY.split(), f"--cuda-path={scratch}"]
+        self._command = [*clang.command, *_CUDA.split(), f"--cuda-path={scratch}"]
         for included in (scratch, path) if wanted else (scratch,):
             if set(str(included)) & set('"\r\n'):  # clang pastes it into an #include line.
                 message = f"clang cannot include {str(included)!r}: it has a quote or a line break"
@@ -81,24 +93,34 @@ class _Job:
             (error.message for error in compiled.errors), compiled.inputs
         ):
             compiled = self._compile()
-        return self._without_errors(compiled) if compiled.errors else compiled
+        prunes = compiled.errors and self._program is None
+        return self._without_errors(compiled) if prunes else compiled
+
+    def host_command(self) -> list[str]:
+        """After `run`, the command that compiles the file's host code."""
+        return [*self._command, *_HOST.split(), *self._sources()]
 
     def _sources(self) -> list[str]:
         context = self._context
+        folders = [context.root / folder for folder in context.options["include-dirs"]]
+        if self._program is None:
+            own = [] if context.debug else ["-DNDEBUG"]
+        else:
+            own = ["-D__GB_PROGRAM", *self._program]
         return [
-            *("-isystem", str(_HEADERS), "-include", str(self._scratch / "prelude.h")),
+            *("-isystem", str(HEADERS), "-include", str(self._scratch / "prelude.h")),
             *self._stand_ins.arguments(),
-            *(f"-I{context.root / folder}" for folder in context.options["include-dirs"]),
+            *(f"-I{folder}" for folder in folders if not is_replaced(folder)),
             f"-idirafter{self._path.parent}",  # As the `-I.` of most makefiles.
             *(f"-D{macro}" for macro in context.options["defines"]),
-            *(() if context.debug else ("-DNDEBUG",)),
+            *own,
             f"-fmacro-prefix-map={os.path.join(context.root, '')}=",
             *self._files,
         ]
 
     def _clang(self, *arguments: str) -> tuple[bytes, list[list[Message]]]:
         """The output, or else nothing and the errors."""
-        command = [*self._command, *arguments, "-o", "-"]
+        command = [*self._command, *_DEVICE.split(), *arguments, "-o", "-"]
         try:
             done = subprocess.run(
                 command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_MAX_SECONDS

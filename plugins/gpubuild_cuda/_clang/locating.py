@@ -5,9 +5,11 @@ from __future__ import annotations
 import importlib.util
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+HEADERS = Path(__file__).parent.parent / "include"
 MISSING = "building .cu files needs clang: install gpubuild[clang], or put clang on PATH"
 
 _ZIG_FOLDERS = (
@@ -29,6 +31,17 @@ class Clang:
     """The command that runs clang, with the standard headers that it is to use."""
 
     command: tuple[str, ...]
+
+    def with_headers(self, target: str, folders: Sequence[str]) -> Clang:
+        """The same clang for another C library, given the folders that GCC searches."""
+        if "-nostdinc" not in self.command:  # A system's own clang knows them.
+            return self
+        zig = self.command[0]
+        # GCC's headers of builtins come after the C++ library's, and clang's take their place.
+        k = next(k for k, folder in enumerate(folders) if Path(folder, "stdarg.h").exists())
+        searched = *folders[:k], Path(zig).parent / "lib/include", *folders[k:]
+        options = f"--target={target}", "-nostdinc", *(f"-idirafter{each}" for each in searched)
+        return Clang((zig, "clang", *options))
 
     @property
     def identity(self) -> str:

@@ -56,6 +56,8 @@ class Pruner:
         self._poisons: dict[int, str] = {}
         self._lost: dict[str, Diagnostic] = {}
         """The error in the declaration of each name that was left out."""
+        self._removed: set[int] = set()
+        """Where each of those declarations starts."""
         self._line_starts: list[int] = []
         self._insertions: list[tuple[int, str]] = []
 
@@ -85,6 +87,8 @@ class Pruner:
     def leave_out(self, at: int, error: Diagnostic, whole_body: bool) -> bool:
         """Leave out what has an error at this position, if that can be done."""
         items, error = list(self._outline.around(at)), self._with_its_cause(at, error)
+        if not self._removed.isdisjoint(item.start for item in items):
+            return True  # Another error of this run has already taken its declaration out.
         for k, item in enumerate(items):
             if item.kind == "code" and item.body < at:
                 self._leave_out_code(items[k : k + 1 if whole_body else None], error)
@@ -136,6 +140,7 @@ class Pruner:
             self.omissions.kernels += ((name, error) for name in names)
         self._calls = {at: c for at, c in self._calls.items() if not item.start < at < item.end}
         self._blank(item.start, item.end)
+        self._removed.add(item.start)
         return True
 
     def _blank(self, start: int, end: int) -> None:

@@ -8,16 +8,30 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(\w+)'")
+_NOT_IN_TORCH = re.compile(
+    r"no member named '([a-z]\w*)' in (namespace '(?:at|torch)|'at::Tensor)'"
+)
 _NOT_FOUND = re.compile(r"'(.*)' file not found")
 _IN_UTF_16 = re.compile(r"UTF-16 .* detected in '(.*)', but")
-_LIBRARY = (
-    r"(?:thrust|cub|cuda|GL|GLFW|nvtx3|opencv2)(?:/\w[\w.]*)+"
-    r"|(?:cublas|cufft|curand|cusparse|cusolver|cudnn|npp|nvToolsExt|nvml|nvrtc|nccl|cutil)\w*\.h"
-    r"|(?:sm_\d+_\w+|(?:cuda_)?(?:texture|surface)_\w+|device_types|host_defines)\.h"
-    r"|(?:driver_functions|channel_descriptor|common_functions)\.h"
-    r"|(?:cuda_gl_interop|mma|mpi|windows|conio|execinfo|error|sys/cdefs)\.h"
+_SPACED_LAUNCH = re.compile(r"(<\s*<\s*<)([^;{}]*?)(>\s*>\s*>)(?=\s*\()")
+
+_PART_OF_THE_RUNTIME = (
+    r"(?:sm_\d+_\w+|(?:cuda_)?(?:texture|surface)_\w+|device_types|host_defines|library_types"
+    r"|driver_functions|channel_descriptor|common_functions)\.h"
 )
-"""Headers that count as empty if they are missing, since only their own names depend on them."""
+_HEADERS = {
+    _PART_OF_THE_RUNTIME: "",
+    r"(?:ATen|c10|torch|THC)(?:/\w[\w.]*)+": "#include <gpubuild/torch.h>\n",
+    r"(?:cublas|cusparse|cusolver|nccl)\w*\.h": (
+        "#include <cuComplex.h>\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
+    ),
+    r"cufft\w*\.h": "#include <cuComplex.h>\n",
+    r"(?:thrust|cub|cuda|nvtx3|opencv2|pybind11|GL|GLFW|GLES\d|EGL|X11|vulkan)(?:/\w[\w.]*)+": "",
+    r"(?:curand|cudnn|npp|nvToolsExt|nvml|nvrtc|nvsci|cutil|d3d|dxgi|cudaE?GL)\w*\.h": "",
+    r"(?:cuda_\w+_interop|mma|mpi|windows|conio|execinfo|error|sys/cdefs|Python)\.h": "",
+}
+"""What stands in for a missing header. Only the library's own names depend on the rest of it."""
+
 _SAME_WITH_UNDERSCORES = "mul24 umul24 mulhi mul64hi int_as_float float_as_int uint_as_float"
 _OLD_NAMES = {name: f"__{name}" for name in (*_SAME_WITH_UNDERSCORES.split(), "float_as_uint")}
 _OLD_NAMES |= {"float2int": "__float2int_rz", "float2uint": "__float2uint_rz"}
@@ -30,54 +44,93 @@ def source_text(path: Path) -> str:
     """A file's text, as far as it can be read."""
     data = path.read_bytes() if path.is_file() else b""
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", "replace")
+    return data.decode("utf-16" if is_wide else "utf-8", "surrogateescape")
+
+
+def is_replaced(folder: Path) -> bool:
+    """Whether an include folder is a CUDA toolkit's or PyTorch's, whose headers ours replace."""
+    marks = ("cuda_runtime_api.h", "ATen/ATen.h", "torch/all.h")
+    return any((folder / mark).is_file() for mark in marks)
 
 
 class StandIns:
-    """Files in a scratch folder, which grow as clang's errors show what is needed."""
+    """Files in a scratch folder, which grow as clang's errors show what is needed.
 
-    def __init__(self, scratch: Path) -> None:
+    A program's host code is compiled too, so for it no library's header is skipped.
+    """
+
+    def __init__(self, scratch: Path, is_program: bool) -> None:
         self._scratch = scratch
-        self._declared: dict[str, str] = {}
+        self._headers = {_PART_OF_THE_RUNTIME: ""} if is_program else _HEADERS
+        self._files: dict[str, dict[str, str]] = {}
+        """The declarations of each file that has been made, by the names that they declare."""
         self.skipped_headers: set[str] = set()
         self.recoded: dict[Path, Path] = {}
-        """The UTF-8 copy of each file in UTF-16."""
-        (scratch / "runtime.h").touch()
+        """The copy that clang reads of each file in UTF-16, or with spaces inside `<<<`."""
+        self._add("__gb_runtime.h", "", "")
 
     def arguments(self) -> Iterator[str]:
         """Those that make clang use them."""
-        yield from ("-include", str(self._scratch / "runtime.h"))
-        yield f"-idirafter{self._scratch / 'empty'}"
+        yield from ("-include", str(self._scratch / "headers" / "__gb_runtime.h"))
+        yield f"-idirafter{self._scratch / 'headers'}"
         for original, copy in self.recoded.items():
             yield from ("-Xclang", "-remap-file", "-Xclang", f"{original};{copy}")
 
     def supply(self, messages: Iterable[str], sources: Iterable[Path]) -> bool:
         """Add what these errors ask for. Gives whether another try may do better."""
-        before, text = self._count(), "".join(map(source_text, sources))
+        before, texts = self._count(), {path: source_text(path) for path in sources}
+        text = "".join(texts.values())
         for message in messages:
-            if (found := _UNDECLARED.match(message)) and found[1] not in self._declared:
-                if declaration := _declaration(found[1], text, len(self._declared)):
-                    self._declared[found[1]] = declaration
-            elif (found := _NOT_FOUND.match(message)) and re.fullmatch(_LIBRARY, found[1]):
+            if found := _UNDECLARED.match(message):
+                if declaration := _declaration(found[1], text, self._count()):
+                    self._add("__gb_runtime.h", found[1], declaration)
+            elif found := _NOT_IN_TORCH.match(message):
+                kind = "method" if "Tensor" in found[2] else "function"
+                declaration = f"__GB_TENSOR_{kind.upper()}({found[1]})\n"
+                self._add(f"__gb_tensor_{kind}s.h", found[1], declaration)
+            elif (found := _NOT_FOUND.match(message)) and self._skip(found[1]):
                 # clang stops at the first that is missing, so the others are taken with it.
-                for name in {found[1], *re.findall(rf"include\s*<({_LIBRARY})>", text)}:
-                    (header := self._scratch / "empty" / name).parent.mkdir(
-                        parents=True, exist_ok=True
-                    )
-                    header.touch()
-                    self.skipped_headers.add(name)
-            elif (found := _IN_UTF_16.match(message)) and Path(found[1]) not in self.recoded:
-                copy = self.recoded[Path(found[1])] = self._scratch / f"{len(self.recoded)}.h"
-                copy.write_bytes(source_text(Path(found[1])).encode())
-        (self._scratch / "runtime.h").write_text("".join(self._declared.values()), "utf-8")
+                for name in re.findall(r"include\s*<([^>\n]*)>", text):
+                    self._skip(name)
+            elif found := _IN_UTF_16.match(message):
+                self._recode(Path(found[1]))
+        for path, own in texts.items():
+            if _with_whole_chevrons(own) != own:
+                self._recode(path)
         return self._count() > before
 
+    def _add(self, file: str, name: str, declaration: str) -> None:
+        self._files.setdefault(file, {}).setdefault(name, declaration)
+        (path := self._scratch / "headers" / file).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(self._files[file].values()), "utf-8")
+
+    def _skip(self, header: str) -> bool:
+        for pattern, contents in self._headers.items():
+            if re.fullmatch(pattern, header):
+                self._add(header, "", contents)
+                self.skipped_headers.add(header)
+                return True
+        return False
+
+    def _recode(self, path: Path) -> None:
+        copy = self.recoded.setdefault(path, self._scratch / f"{len(self.recoded)}.h")
+        copy.write_bytes(_with_whole_chevrons(source_text(path)).encode(errors="surrogateescape"))
+
     def _count(self) -> int:
-        return len(self._declared) + len(self.skipped_headers) + len(self.recoded)
+        return sum(map(len, self._files.values())) + len(self.recoded)
+
+
+def _with_whole_chevrons(text: str) -> str:
+    """nvcc takes `<< <1, 1 >> >`, as some editors write a launch. No line or column moves."""
+
+    def joined(found: re.Match[str]) -> str:
+        return f"<<<{found[1].replace('<', '')}{found[2]}{found[3].replace('>', '')}>>>"
+
+    return _SPACED_LAUNCH.sub(joined, text)
 
 
 def _declaration(name: str, text: str, serial: int) -> str:
-    """For a name of CUDA's that our headers lack. The runtime's give a kernel no value to use."""
+    """For a name of CUDA's that our headers lack. Nothing defines it, so using it fails a link."""
     if new := _OLD_NAMES.get(name):
         return f"template <class... A> __GB_DEVICE auto {name}(A... a) {{ return {new}(a...); }}\n"
     if not re.match(r"cuda[A-Z]", name):
@@ -85,7 +138,7 @@ def _declaration(name: str, text: str, serial: int) -> str:
     if name.endswith("_t"):
         return f"typedef struct __gb_{name}* {name};\n"
     if re.search(rf"\b{name}\s*\(", text):
-        return f"__GB_HOST({name.removeprefix('cuda')})\n"
+        return f'extern "C" cudaError_t {name}(...);\n'
     if re.search(rf"\bcase\s+{name}\b", text) and name.startswith("cudaError"):
         return f"constexpr cudaError_t {name} = cudaError_t({1000 + serial});\n"
     return f"extern {'cudaError_t' if name.startswith('cudaError') else 'int'} {name};\n"

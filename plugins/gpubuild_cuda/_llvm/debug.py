@@ -20,9 +20,13 @@ from .syntax import Module, unescape
 
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[1-4]")
-_SCALAR_WRAPPERS = ("__half", "__nv_bfloat16")
+_WRAPPED = "__x"
+"""The only member of `__half` and its like, which count as that number."""
+UNION = "<union>"
+"""In a program, the name of a union's only field, which is its bytes as whole words."""
 # A type without a name is known by its place, of which the path depends on the machine.
 _UNNAMED = re.compile(r"\((lambda|unnamed \w+) at .*?:(\d+:\d+)\)")
+_REFERENCE = re.compile("(texture|surface)<")
 _MAX_CALLS_SHOWN = 32
 _ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "enumeration_type")
 
@@ -61,6 +65,12 @@ class CType:
             for name, start, member in self.members:
                 yield from member.pointers(f"{item}.{name}" if name else item, at + start)
 
+    def texture_object(self) -> CType | None:
+        """If it is a texture or a surface reference, the type of the object that starts it."""
+        if not isinstance(self.element, ir.Record) or not _REFERENCE.match(self.element.name):
+            return None
+        return self.members[0][2].members[0][2] if self.members else CType(ir.U64)
+
     def as_numbers(self) -> CType:
         """With a vector type, such as `float4`, as one more dimension."""
         element = self.element
@@ -72,7 +82,15 @@ class CType:
 class DebugInformation:
     """A module's metadata nodes, which are named as `!12`."""
 
-    def __init__(self, module: Module, context: Context, own_files: Collection[Path]) -> None:
+    def __init__(
+        self,
+        module: Module,
+        context: Context,
+        own_files: Collection[Path],
+        is_program: bool = False,
+    ) -> None:
+        self.is_program = is_program
+        """Whether C++ gives the kernels' arguments, as bytes and real addresses, and not Python."""
         self._definitions, self._context, self._own_files = module.definitions, context, own_files
         self._nodes: dict[str, dict[str, str]] = {}
         self._places: dict[str, ir.Location | None] = {}
@@ -144,6 +162,10 @@ class DebugInformation:
             for other, text in self._definitions.items()
         )
 
+    def described_variable(self, description: str) -> str:
+        """The node of the variable that a global's `!dbg` stands for."""
+        return self.node(description).get("var", "")
+
     def parameter_names(self, function: str) -> dict[int, str]:
         """By position. LLVM's own names are escaped, and changed where they clash."""
         names = {
@@ -189,6 +211,11 @@ class DebugInformation:
             inner = self.type(base, alias)
             counts = [int(self.node(e).get("count", 0)) for e in self.items(node["elements"])]
             return replace(inner, shape=(*(max(count, 0) for count in counts), *inner.shape))
+        if tag == "union_type" and self.is_program:
+            size = max(int(node.get("size", 0)) // 8, 1)
+            word = ir.Scalar(f"u{8 * math.gcd(size, 8)}")
+            field = ir.Field(UNION, word, 0, size // word.size)
+            return CType(ir.Record(node.get("name", "union"), (field,), size, word.size))
         if tag in ("structure_type", "class_type", "union_type"):
             return self._record(node, node.get("name", alias or "struct"))
         return CType(ir.U64, points_to=base)
@@ -220,7 +247,7 @@ class DebugInformation:
                 count = math.prod(inner.shape) if inner.shape else None
                 fields.append(ir.Field(member.get("name", "this"), inner.element, offset, count))
             end = max((f.offset + f.type.size * (f.count or 1) for f in fields[-1:]), default=0)
-        if name in _SCALAR_WRAPPERS and fields:
+        if [field.name for field in fields] == [_WRAPPED] and fields[0].count is None:
             return CType(fields[0].type)
         size = max(int(node.get("size", 0)) // 8, 1)
         if end > size:

@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from .refusals import MAX_INSTRUCTIONS
-from .syntax import NAME, unescape
+from .syntax import NAME, symbol_name
 
 _SYMBOL = re.compile(rf"@({NAME})")
 _FUNCTION = re.compile(
@@ -42,15 +42,11 @@ def _defines(text: str, name: str) -> bool:
     return bool(re.search(pattern, text, re.MULTILINE))
 
 
-def _name(symbol: str) -> str:
-    return unescape(symbol.strip('"')).decode(errors="replace")
-
-
 def _inlined_sizes(text: str) -> dict[str, int]:
     """The instructions of each function, with those of its calls. The recursive ones have none."""
-    bodies = {_name(found["name"]): found["body"] for found in _FUNCTION.finditer(text)}
+    bodies = {symbol_name(found["name"]): found["body"] for found in _FUNCTION.finditer(text)}
     calls = {
-        name: [callee for callee in map(_name, _SYMBOL.findall(body)) if callee in bodies]
+        name: [callee for callee in map(symbol_name, _SYMBOL.findall(body)) if callee in bodies]
         for name, body in bodies.items()
     }
     sizes: dict[str, int] = {}
@@ -74,7 +70,7 @@ def _emptied(text: str, sizes: Mapping[str, int]) -> str:
     """The module in which each function that would grow too large only says so."""
 
     def change(function: re.Match[str]) -> str:
-        if sizes.get(_name(function["name"]), 0) <= MAX_INSTRUCTIONS:
+        if sizes.get(symbol_name(function["name"]), 0) <= MAX_INSTRUCTIONS:
             return function[0]
         return f"{function['header']}entry:\n  call void @__gb_too_large()\n  unreachable\n}}"
 

@@ -11,13 +11,15 @@ MAX_NESTING = 100
 MAX_MEMBERS = 65536
 """In a type, with those of its members; and in a value, with the elements of its arrays too."""
 
+EXCLUDE_IT = "To build the other kernels, add this one to `exclude` in [tool.gpubuild.cuda]."
+
 
 class Unsupported(Exception):
     """The source does something that kernels cannot. The arguments are what, and the remedy."""
 
     def at(self, place: ir.Location, subject: str = "a kernel cannot use") -> SourceError:
         what, *remedy = self.args
-        remedy += ["To build the other kernels, add this one to `exclude` in [tool.gpubuild.cuda]."]
+        remedy.append(EXCLUDE_IT)
         return SourceError(f"{subject} {what}", place, " ".join(remedy))
 
 

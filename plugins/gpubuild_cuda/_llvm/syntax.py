@@ -74,6 +74,11 @@ def unescape(text: str) -> bytes:
     )
 
 
+def symbol_name(symbol: str) -> str:
+    """A symbol as a linker knows it, without its sigil and its quotes."""
+    return unescape(symbol.removeprefix("@").strip('"')).decode(errors="replace")
+
+
 def demangled(symbol: str) -> str:
     """The name in a symbol, with its scopes, and without its template arguments and types."""
     rest, names = unescape(symbol[1:].strip('"')).decode("latin-1"), list[str]()

@@ -30,7 +30,6 @@ _REFUSED = {
         f"calls that come to more than {MAX_INSTRUCTIONS:,} instructions when they are inlined",
         "Call a large function from a loop, and not from many places.",
     ),
-    "texture": ("a texture or a surface", "Read an ordinary array."),
     "heap": ("memory that it allocates", "Use an argument, or an array of a fixed size."),
     "clock": ("the GPU's clock", "Time the launch with events."),
     "grid_barrier": ("a barrier for the whole grid", "Make it two kernels."),

@@ -8,17 +8,18 @@ from typing import Any
 
 from gpubuild import ir
 
-from .._llvm.debug import DebugInformation
+from .._llvm.debug import UNION, DebugInformation
 from .._llvm.refusals import Unsupported
 from .._llvm.syntax import CASTS, Instruction, Module, Operand
 from .._llvm.types import Array, Plain, Struct, Type, Wide, parts
 from . import arithmetic, wide
+from .addresses import Addresses
 from .calls import TAKE_TEXT, Calls
 from .members import member_root
-from .pointers import IN_MEMORY, NULL, Mixed, Pointer, PointerAccess, steps
+from .pointers import IN_MEMORY, NO_ADDRESS, NULL, Mixed, Pointer, PointerAccess, steps
 from .pools import Pools
 from .printing import MAX_CASES, Address, Case
-from .provenance import ANYWHERE, UNKNOWN, Contents, Provenances, Span
+from .provenance import ANYWHERE, LOST, UNKNOWN, Contents, Provenances, Span
 from .recover_pointers import recover_pointers
 from .scalarise import Numbering, Scalarised, Scalariser
 from .storage import Globals, allocation
@@ -38,16 +39,21 @@ class Instructions:
     ) -> None:
         """Emits what the kernel does to receive its parameters."""
         self._parameters, self._pools, self._builder = parameters, pools, b
+        self._addresses = Addresses() if debug.is_program else None
         recover_pointers(instructions)
         self._locals = {each.result for each in instructions if each.opcode == "alloca"}
         self._addressed = {
             o.value for each in instructions for o in each.operands if o.type is Plain.POINTER
         }
         self._globals = Globals(module, debug, numbering := Numbering(), pools)
-        self._provenances = Provenances(instructions, self._contents, pools.loaded_from)
+        self._provenances = Provenances(
+            instructions, self._contents, pools.loaded_from, debug.is_program
+        )
         self._tested = self._provenances.tested()
         self._memory = PointerAccess(b)
-        self._scalariser = Scalariser(b, self._memory, numbering, self._array, self._tested)
+        self._scalariser = Scalariser(
+            b, self._memory, numbering, self._array, self._tested, self._addresses
+        )
         self._wide = wide.WideArithmetic(b, self._memory)
         self._calls = Calls(b, self._memory, module)
         self.values: dict[str, Any] = {}
@@ -70,6 +76,7 @@ class Instructions:
             replace(each, optional=each.kind == "pointer" and root not in needed)
             for root, each in {**self._parameters, **given}.items()
         ]
+        listed += self._addresses.parameters.values() if self._addresses else ()
         return (*sorted(listed, key=lambda each: bool(each.inside)), *self._globals.states)
 
     def fill_copies(self, body: ir.Body) -> None:
@@ -78,8 +85,11 @@ class Instructions:
             for offset, scalar in self._copies.get(copy, {}).items():
                 self._memory.store(Pointer(copy, offset=offset), scalar)
 
+    def _is_variable(self, root: str) -> bool:
+        return root[0] == "@" and root not in self._pools and root not in self._parameters
+
     def _contents(self, root: str) -> Contents | None:
-        if root[0] == "@" and root not in self._pools:
+        if self._is_variable(root):
             return self._globals.contents(root)
         if root in self._locals:
             return Contents({})
@@ -87,9 +97,11 @@ class Instructions:
             return None
         offsets = [each.inside[1] for each in self._parameters.values() if each.inside]
         members = {offset: member_root(root, offset) for offset in offsets}
-        return Contents(
-            {at: Operand(Plain.POINTER, m) for at, m in members.items() if m in self._parameters}
-        )
+        members = {at: member for at, member in members.items() if member in self._parameters}
+        for leaf in ir.leaves(self._parameters[root].type):
+            if UNION in leaf.name and leaf.type is ir.U64:
+                members[leaf.offset] = UNKNOWN
+        return Contents({at: Operand(Plain.POINTER, member) for at, member in members.items()})
 
     def _receive(self, name: str, parameter: ir.Parameter) -> Any:
         b, record = self._builder, parameter.type
@@ -101,7 +113,7 @@ class Instructions:
         slots = zip(ir.leaves(record), parameter.slots, strict=True)
         fields: dict[int, ir.Value] = {leaf.offset: slot for leaf, slot in slots}
         for offset, member in (self._contents(name) or Contents({})).pointers.items():
-            fields[offset] = self._bits_of(member)
+            fields[offset] = fields[offset] if self._addresses else self._bits_of(member)
         if name not in self._provenances.written():
             self._unwritten.add(copy)
         self._copies[copy] = fields
@@ -124,8 +136,10 @@ class Instructions:
     def _array(self, root: str) -> ir.Value:
         if root in self._pools:
             self.values[root] = Pointer(self._pools[root].parameter.slots[0])
-        elif root[0] == "@":
+        elif self._is_variable(root):
             return self._globals.address(root)
+        elif root == UNKNOWN and self._addresses:
+            return self._addresses.heap()
         if root not in self.values:
             raise Unsupported(*IN_MEMORY)
         pointer: Pointer = self.values[root]
@@ -140,6 +154,8 @@ class Instructions:
         b, source = self._builder, self._provenances.of(load.operands[0])
         bits = self._load(address, ir.I64, "volatile" in load.flags)
         loaded = self._provenances.of(Operand(load.type, load.result))
+        if self._addresses:
+            return self._scalariser.from_bits(bits, loaded)
         if len(loaded.roots) == 1 and not any(map(self._contents, source.roots)):
             return self._in_pool(min(loaded.roots), bits)
         for root in source.roots:
@@ -167,7 +183,10 @@ class Instructions:
         stored = store.operands[0]
         if ir.pointer_type(address.array).space is ir.Space.GLOBAL:
             roots = self._provenances.of(store.operands[1]).roots
-            if stored.value is not Plain.ZERO or any(map(self._contents, roots)):
+            if self._addresses:
+                if any(map(self._contents, self._provenances.of(stored).roots)):
+                    raise Unsupported(*NO_ADDRESS)
+            elif stored.value is not Plain.ZERO or any(map(self._contents, roots)):
                 raise Unsupported(*IN_MEMORY)
         self._memory.store(address, self._bits_of(stored), "volatile" in store.flags)
 
@@ -235,7 +254,7 @@ class Instructions:
         match opcode:
             case "call":
                 if self._provenances.loses_pointers(instruction):
-                    raise Unsupported(*IN_MEMORY)
+                    raise Unsupported(*NO_ADDRESS if self._addresses else IN_MEMORY)
                 return self._calls.emit(instruction, values)
             case "alloca":
                 if values:
@@ -254,6 +273,8 @@ class Instructions:
                 return self._store_pointer(instruction, values[1])
             case "inttoptr" if values[1:]:
                 return values[1].moved(b.apply("sub", values[0], values[2]))
+            case "inttoptr" if self._addresses:
+                return self._scalariser.from_bits(b.convert(values[0], ir.I64), LOST)
             case "load":
                 return self._load(values[0], instruction.type, "volatile" in flags)
             case "store":
@@ -261,7 +282,7 @@ class Instructions:
                     values[1], instruction.operands[0].type, values[0], "volatile" in flags
                 )
             case "icmp" if isinstance(values[0], Pointer):
-                return self._compare_pointers(flags[-1], *values)
+                return self._compare_pointers(instruction, *values)
             case "icmp":
                 return arithmetic.compare_integers(b, flags[-1], *values)
             case "fcmp":
@@ -282,7 +303,9 @@ class Instructions:
             case "freeze" | "addrspacecast":
                 return values[0]
             case "ptrtoint":
-                return self._cast("trunc", self._address_bits(values[0]), instruction.type)
+                return self._cast(
+                    "trunc", self._address_bits(values[0], *instruction.operands), instruction.type
+                )
             case _ if opcode in CASTS:
                 return self._cast(opcode, values[0], instruction.type)
         return arithmetic.operate(b, opcode, flags, values)
@@ -295,9 +318,12 @@ class Instructions:
             self._memory.note_widening(result, value, is_signed=opcode == "sext")
         return result
 
-    def _address_bits(self, pointer: Pointer) -> ir.Value:
+    def _address_bits(self, pointer: Pointer, operand: Operand | None = None) -> ir.Value:
+        """With its operand, the address is the one that a program's host code knows too."""
         if pointer.base is None:
             return ir.const(ir.I64, pointer.offset)
+        if self._addresses and operand and ir.pointer_type(pointer.base).space is ir.Space.GLOBAL:
+            return self._scalariser.to_bits(pointer, self._provenances.of(operand))
         b, offset = self._builder, self._memory.count(pointer, 1, ir.I64)
         return b.apply(
             "select",
@@ -306,13 +332,13 @@ class Instructions:
             b.apply("add", b.apply("address_bits", pointer.base), offset),
         )
 
-    def _compare_pointers(self, predicate: str, x: Pointer, y: Pointer) -> ir.Value:
-        b, relation = self._builder, predicate[-2:]
+    def _compare_pointers(self, comparison: Instruction, x: Pointer, y: Pointer) -> ir.Value:
+        b, relation = self._builder, comparison.flags[-1][-2:]
         if relation in ("eq", "ne") and None in (x.base, y.base):
             return b.apply(relation, x.is_null, y.is_null)
         if x.base is y.base and x.is_null == y.is_null == ir.FALSE:
             return b.apply(relation, *(self._memory.count(p, 1, ir.I64) for p in (x, y)))
-        return b.apply(relation, self._address_bits(x), self._address_bits(y))
+        return b.apply(relation, *map(self._address_bits, (x, y), comparison.operands))
 
     def _load(self, pointer: Pointer, datatype: Type, volatile: bool) -> Any:
         if isinstance(datatype, Array | Struct):

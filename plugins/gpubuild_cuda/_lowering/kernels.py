@@ -22,6 +22,18 @@ _MISREADINGS = (ArithmeticError, AssertionError, AttributeError, LookupError, Ty
 """How the reading fails when the text is not what any clang that it knows would write."""
 
 
+def is_wanted(name: str, context: Context) -> bool:
+    """Whether the settings select a kernel. A glob may leave out scopes and template arguments."""
+    plain = name.partition("<")[0]
+    forms = {name, plain, plain.rpartition(".")[2], name[plain.rfind(".") + 1 :]}
+
+    def matches(key: str) -> bool:
+        globs = [glob.replace("::", ".") for glob in context.options[key]]
+        return any(fnmatch.fnmatchcase(form, glob) for form in forms for glob in globs)
+
+    return (matches("kernels") or not context.options["kernels"]) and not matches("exclude")
+
+
 def read_kernel(
     module: Module, debug: DebugInformation, symbol: str, file: Path, context: Context
 ) -> list[ir.Kernel]:
@@ -31,12 +43,11 @@ def read_kernel(
     try:
         described = re.findall(r"!dbg (!\d+)", header)[-1]
         name, place = debug.full_name(described), debug.place_of(described)
-        globs = (glob.replace("::", ".") for glob in context.options["exclude"])
-        if any(fnmatch.fnmatchcase(name, glob) for glob in globs):
+        if not is_wanted(name, context):
             return []
         pools = Pools(debug)
         try:
-            parameters = kernel_parameters(debug, described, module.parameters(header), pools)
+            parameters = kernel_parameters(module, debug, described, symbol, pools)
         except Unsupported as error:
             raise error.at(place, f"{name} cannot take") from None
         function = Function(module, debug, parameters, pools, body, place)

@@ -1,13 +1,15 @@
-"""A kernel's parameters: those that it declares, and one for each pointer inside a struct."""
+"""A kernel's parameters: the declared ones, its texture references, and its structs' pointers."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from gpubuild import ir
 
-from .._llvm.debug import DebugInformation
+from .._llvm.debug import CType, DebugInformation
 from .._llvm.refusals import Unsupported
+from .._llvm.syntax import NAME, Module
 from .members import MAX_POINTERS, member_root, members_of, pointer_parameter
 from .pools import Pools
 
@@ -16,14 +18,16 @@ _MAX_BYTES = 32764
 
 
 def kernel_parameters(
-    debug: DebugInformation, function: str, symbols: list[str], pools: Pools
+    module: Module, debug: DebugInformation, function: str, symbol: str, pools: Pools
 ) -> dict[str, ir.Parameter]:
     """By the name of each in LLVM's text, or else by its `member_root`."""
-    names = debug.parameter_names(function)
+    (header, body), names = module.kernels[symbol], debug.parameter_names(function)
+    types = zip(module.parameters(header), debug.parameter_types(function), strict=True)
+    listed = [(each, names.get(k, f"argument{k}"), own) for k, (each, own) in enumerate(types)]
+    listed += () if debug.is_program else _texture_references(module, debug, body)
     declared: dict[str, ir.Parameter] = {}
     members: dict[str, ir.Parameter] = {}
-    for k, (symbol, own) in enumerate(zip(symbols, debug.parameter_types(function), strict=True)):
-        name = names.get(k, f"argument{k}")
+    for k, (symbol, name, own) in enumerate(listed):
         if own.target is not None:
             pools.add(symbol, name, own.target)
             declared[symbol] = replace(
@@ -38,3 +42,16 @@ def kernel_parameters(
         for offset, member in members_of(debug, name, own):
             members[member_root(symbol, offset)] = replace(member, inside=(k, offset))
     return declared | members
+
+
+def _texture_references(
+    module: Module, debug: DebugInformation, body: str
+) -> list[tuple[str, str, CType]]:
+    """The symbol, the name and the type of each that a kernel uses, in the order of their names."""
+    found = []
+    for symbol in set(re.findall(f"@{NAME}", body)):
+        if " global i64 undef" in module.definitions.get(symbol, ""):
+            described = debug.described_variable(module.variable(symbol).description)
+            if own := debug.type(debug.node(described).get("type", "")).texture_object():
+                found.append((symbol, debug.full_name(described), own))
+    return sorted(found, key=lambda each: each[1])

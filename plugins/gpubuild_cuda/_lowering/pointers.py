@@ -17,6 +17,10 @@ IN_MEMORY = (
     "a pointer that it stores in global memory, finds by way of two others, or makes of an integer",
     "Keep an index in place of the pointer.",
 )
+NO_ADDRESS = (
+    "a pointer to shared, local or `const` memory that it stores in global memory",
+    "Keep an index in place of the pointer.",
+)
 
 _MAX_UNROLLED = 32
 _BY_SIZE = {1: ir.I8, 2: ir.I16, 4: ir.I32, 8: ir.I64}
@@ -85,6 +89,16 @@ def index_type(base: ir.Value) -> ir.Scalar:
     return ir.I32 if is_small else ir.I64
 
 
+def _split(pointer: Pointer, unit: int) -> tuple[Pointer, Pointer]:
+    """Its offset as two parts, of which the second counts whole units, as an index does."""
+    if index_type(pointer.array) is ir.I32:  # Only the whole sum is known to fit.
+        return pointer, Pointer(pointer.base)
+    odd = tuple(term for term in pointer.terms if term[1] % unit)
+    whole = tuple(term for term in pointer.terms if not term[1] % unit)
+    rest = pointer.offset % unit
+    return Pointer(pointer.base, odd, rest), Pointer(pointer.base, whole, pointer.offset - rest)
+
+
 def _member_at(datatype: ir.DataType, offset: int) -> ir.Scalar | None:
     """The type of the scalar that starts there."""
     if isinstance(datatype, ir.Scalar):
@@ -144,7 +158,8 @@ class PointerAccess:
                 return address, member if register_type(member) is scalar else scalar
         if not pointer.is_multiple_of(scalar.size):
             bytes_ = b.apply("reinterpret", base, result=ir.Pointer(ir.U8, space))
-            base, pointer = b.apply("advance", bytes_, self._index(pointer, 1)), Pointer(base)
+            odd, pointer = _split(pointer, scalar.size)
+            base = b.apply("advance", bytes_, self._index(odd, 1))
         base = b.apply("reinterpret", base, result=ir.Pointer(scalar, space))
         return ir.Address(base, self._index(pointer, scalar.size)), scalar
 

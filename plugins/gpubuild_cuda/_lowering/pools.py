@@ -34,6 +34,8 @@ class Pools(dict[str, Pool]):
     def add(self, root: str, name: str, declared: CType) -> None:
         """Make those of an array, if its elements hold pointers."""
         element = replace(declared, shape=())
+        if self._debug.is_program:  # Its pointers are real addresses.
+            return
         if element.element is None or not 0 < element.pointer_count <= MAX_POINTERS:
             return
         pointers = list(element.pointers(f"{name}[]"))

@@ -76,7 +76,7 @@ class Provenance:
         return Provenance(self.roots | other.roots, period, self.phase, span, may_be_null)
 
 
-_LOST = Provenance(frozenset({UNKNOWN}), 1, span=ANYWHERE, may_be_null=True)
+LOST = Provenance(frozenset({UNKNOWN}), 1, span=ANYWHERE, may_be_null=True)
 
 
 class Contents(NamedTuple):
@@ -91,7 +91,8 @@ class Provenances:
     """The provenance of every pointer. A name that no instruction carries is a root.
 
     `contents` gives None for a root whose memory is filled by others. For a pointer that is loaded
-    from such a root, `pooled` gives its provenance, if it has a pool.
+    from such a root, `pooled` gives its provenance, if it has a pool. With `has_addresses`, a
+    pointer into such a root lies in memory as its real address.
     """
 
     def __init__(
@@ -99,10 +100,12 @@ class Provenances:
         instructions: Sequence[Instruction],
         contents: Callable[[str], Contents | None],
         pooled: Callable[[str, Provenance], Provenance | None],
+        has_addresses: bool = False,
     ) -> None:
+        self._has_addresses = has_addresses
         self._instructions, self._contents, self._pooled = instructions, contents, pooled
         self._cells: dict[str, dict[Span, Provenance]] = {}
-        self._known = {i.result: _LOST for i in instructions if i.opcode == "extractvalue"}
+        self._known = {i.result: LOST for i in instructions if i.opcode == "extractvalue"}
         forwarding = [
             each
             for each in instructions
@@ -116,6 +119,8 @@ class Provenances:
 
     def of(self, operand: Operand) -> Provenance:
         value = operand.value
+        if value == UNKNOWN:
+            return LOST
         if isinstance(value, str):
             return self._known.get(value) or Provenance(frozenset({value}))
         if isinstance(value, Instruction):
@@ -156,6 +161,9 @@ class Provenances:
         _, target, source, size, *_ = call.operands
         contents = [self._contents(root) for root in self.of(target).roots]
         copied = self._copied(self.of(source), size.value if isinstance(size.value, int) else _FAR)
+        if self._has_addresses:
+            roots = (root for _, held in copied for root in held.roots)
+            return None in contents and any(map(self._contents, roots))
         return any(each and not each.in_bits for each in contents) or (
             None in contents
             and any(held.roots - {UNKNOWN} and not at.stride for at, held in copied)
@@ -177,7 +185,7 @@ class Provenances:
         if instruction.opcode == "load":
             return self._loaded(found)
         if instruction.opcode == "inttoptr":
-            return replace(found, period=1, span=ANYWHERE) if instruction.operands[1:] else _LOST
+            return replace(found, period=1, span=ANYWHERE) if instruction.operands[1:] else LOST
         if instruction.opcode == "getelementptr" and found.roots:
             period, phase, span = found.period, found.phase, found.span
             for index, size, count in steps(instruction):
@@ -199,6 +207,9 @@ class Provenances:
             held |= Provenance(may_be_null=True)
             for span, each in cells.items():
                 held |= each if span.meets(address.span) else held
+        # An address does not say which of several arguments it came from.
+        if self._has_addresses and sum(not self._contents(root) for root in held.roots) > 1:
+            return held | LOST
         return held
 
     def _held(self, root: str) -> dict[Span, Provenance]:
@@ -207,7 +218,7 @@ class Provenances:
             self._cells[root] = (
                 {Span(at, at): self.of(value) for at, value in contents.pointers.items()}
                 if contents
-                else {ANYWHERE: _LOST}
+                else {ANYWHERE: LOST}
             )
         return self._cells[root]
 
@@ -233,9 +244,9 @@ class Provenances:
         elif given.type is Plain.POINTER:
             stored = [(START, self.of(given))]
         else:  # A number in a pointer's place, as in a union.
-            stored = [(START, _LOST)] if given.value and not target.span.stride else []
+            stored = [(START, LOST)] if given.value and not target.span.stride else []
         changed = False
-        for root in target.roots if stored else ():
+        for root in filter(self._contents, target.roots) if stored else ():
             cells = self._held(root)
             for within, pointer in stored:
                 span = target.span.plus(within)
@@ -250,7 +261,9 @@ class Provenances:
         start, end = source.span.first, source.span.last + size
         for root in source.roots:
             contents = self._contents(root)
-            if contents is None and size <= 8:  # An element of an array of numbers.
+            if (
+                contents is None and size <= 8 - self._has_addresses
+            ):  # An element of an array of numbers.
                 continue
             for span, pointer in list(self._held(root).items()):
                 if span.first < end and start < span.last + 8:
@@ -258,7 +271,7 @@ class Provenances:
                         within = Span(-7 * (size < 8), max(size - 8, 0), 1)
                     else:
                         within = Span(span.first - start, span.first - start)
-                    yield within, pointer if contents and contents.in_bits else _LOST
+                    yield within, pointer if contents and contents.in_bits else LOST
 
 
 def _is_copy(call: Instruction) -> bool:

@@ -11,11 +11,15 @@ from gpubuild import ir
 
 from .._llvm.refusals import Unsupported
 from .._llvm.types import Plain, Type, Wide, parts
+from .addresses import Addresses
 from .pointers import IN_MEMORY, NULL, Mixed, Pointer, PointerAccess, index_type
-from .provenance import Provenance
+from .provenance import UNKNOWN, Provenance
 
-_OFFSET_BITS = 48
-"""In memory, a pointer is its root's number above these bits, plus its offset. Null is 0."""
+_OFFSET_BITS = 52
+"""In memory, a pointer is its root's number above these bits, plus its offset. Null is 0.
+
+A real address has the number 0.
+"""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,9 @@ class Scalariser:
         numbering: Numbering,
         array_of: Callable[[str], ir.Value],
         optional: Collection[str],
+        addresses: Addresses | None,
     ) -> None:
+        self._addresses = addresses
         self._builder, self._memory, self._numbering = builder, memory, numbering
         self._array_of, self._optional = array_of, optional
 
@@ -149,12 +155,18 @@ class Scalariser:
             return ir.const(ir.I64, 0)
         group = self._by_space(provenance)[ir.pointer_type(pointer.base).space]
         first, *rest = [root for root, array in group.items() if array is pointer.base] or group
-        bits = ir.const(ir.I64, self._numbering.bits(first))
+        bits = self._start_bits(first, group[first])
         for root in rest:
             addresses = (b.apply("address_bits", each) for each in (pointer.base, group[root]))
-            bits = b.apply("select", b.apply("eq", *addresses), self._numbering.bits(root), bits)
+            start = self._start_bits(root, group[root])
+            bits = b.apply("select", b.apply("eq", *addresses), start, bits)
         bits = b.apply("add", bits, self._memory.count(pointer, 1, ir.I64))
         return b.apply("select", pointer.is_null, 0, bits)
+
+    def _start_bits(self, root: str, array: ir.Value) -> ir.Value:
+        if self._addresses and isinstance(array, ir.Temp):
+            return self._addresses.of(array)
+        return ir.const(ir.I64, self._numbering.bits(root))
 
     def from_bits(self, bits: ir.Value, provenance: Provenance) -> Pointer | Mixed:
         """The inverse of `to_bits`."""
@@ -162,6 +174,18 @@ class Scalariser:
         is_null = b.apply("eq", bits, 0)
         number = b.apply("shr", b.apply("add", bits, 1 << _OFFSET_BITS - 1), _OFFSET_BITS)
         offset = b.apply("sub", bits, b.apply("shl", number, _OFFSET_BITS))
+        numbers = {root: self._numbering.number(root) for root in sorted(provenance.roots)}
+        in_global = groups.get(ir.Space.GLOBAL, {})
+        if self._addresses and (
+            real := [r for r, a in in_global.items() if isinstance(a, ir.Temp)]
+        ):
+            root = UNKNOWN if UNKNOWN in real else real[0]
+            groups[ir.Space.GLOBAL] = {
+                r: a for r, a in in_global.items() if r == root or r not in real
+            }
+            from_start = b.apply("sub", bits, self._start_bits(root, in_global[root]))
+            is_real = ir.TRUE if len(real) == len(numbers) else b.apply("eq", number, 0)
+            offset, numbers[root] = b.apply("select", is_real, from_start, offset), 0
         if not provenance.span.stride:
             offset = ir.const(ir.I64, provenance.span.first)
         tag: ir.Value = ir.const(ir.I32, 0)
@@ -170,7 +194,7 @@ class Scalariser:
             base = next(iter(group.values()))
             common = ir.pointer_type(base)
             for root, array in group.items():
-                is_this = b.apply("eq", number, self._numbering.number(root))
+                is_this = b.apply("eq", number, numbers[root])
                 tag = b.apply("select", is_this, k, tag) if k else tag
                 if array is not base:
                     array = b.apply("reinterpret", array, result=common)

@@ -11,7 +11,7 @@ from gpubuild import ir
 
 from .._llvm.debug import CType, DebugInformation
 from .._llvm.refusals import Unsupported
-from .._llvm.syntax import Global, Module, Operand, demangled
+from .._llvm.syntax import Global, Module, Operand, demangled, symbol_name
 from .._llvm.types import Array, Plain, Struct, Type, Wide, alignment_of, parts, size_of
 from .members import MAX_POINTERS, member_root, members_of
 from .pools import Pools
@@ -99,6 +99,8 @@ class Globals:
         pointers = {offset: item for offset, item in items if item.type is Plain.POINTER}
         if variable.is_fixed or declared.is_const:
             return Contents(pointers)
+        if self._debug.is_program:
+            return None
         if declared.pointer_count > MAX_POINTERS and not pointers:
             self._pools.add(symbol, self._debug.full_name(described), declared)
         if not 0 < declared.pointer_count <= MAX_POINTERS:
@@ -110,9 +112,10 @@ class Globals:
 
     def _describe(self, symbol: str) -> tuple[Global, str, CType]:
         variable, debug = self._module.variable(symbol), self._debug
-        described = debug.node(variable.description).get("var", "")
+        described = debug.described_variable(variable.description)
         has_type = not variable.is_fixed and variable.space != _SHARED
-        return variable, described, debug.type(debug.node(described).get("type", "") * has_type)
+        declared = debug.type(debug.node(described).get("type", "") * has_type)
+        return variable, described, declared.texture_object() or declared
 
     def _make(self, symbol: str) -> ir.Value:
         if symbol not in self._module.definitions:
@@ -133,15 +136,34 @@ class Globals:
         if is_fixed or is_given or declared.element is None:
             table = allocation(name, variable.type, ir.Space.GLOBAL, variable.alignment)
             return replace(table, contents=self._bytes(name, variable.initial, is_table=True))
-        contents = self._bytes(name, variable.initial, is_table=False)
+        contents = b"" if debug.is_program else self._bytes(name, variable.initial, is_table=False)
         declared, name = declared.as_numbers(), debug.full_name(described)
         assert declared.element is not None
         if debug.shares_its_name(described):
             name += symbol
         state = ir.State(f"{debug.place_of(described).path}:{name}", declared.shape, contents)
+        if debug.is_program:  # The program's image has its first value.
+            self.initial_value(symbol)
+            state = state._replace(key=symbol_name(symbol))
         parameter = ir.pointer_parameter(f"::{name}", declared.element, variable.alignment)
         self.states.append(replace(parameter, state=state))
         return parameter.slots[0]
+
+    def initial_value(self, symbol: str) -> tuple[bytes, list[tuple[int, str, int]]]:
+        """A program's variable: its bytes, and the offset, variable and addend of each pointer."""
+        name, initial = demangled(symbol), self._module.variable(symbol).initial
+        assert initial is not None
+        pointers = []
+        for offset, item in _items(initial):
+            if item.type is Plain.POINTER:
+                found = Provenances((), self.contents, self._pools.loaded_from).of(item)
+                root = min(found.roots)
+                if root not in self._module.definitions or self.contents(root):
+                    raise Unsupported(
+                        f"{name}, which starts as a pointer to a function or a constant"
+                    )
+                pointers.append((offset, symbol_name(root), found.span.first))
+        return self._bytes(name, initial, is_table=False), pointers
 
     def _bytes(self, name: str, constant: Operand, is_table: bool) -> bytes:
         """A variable of zeros needs none. Only a table's pointers are in them."""

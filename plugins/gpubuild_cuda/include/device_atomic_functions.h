@@ -1,1 +1,1 @@
-// Everything that this header would declare is already declared.
+#include "cuda_runtime.h"

@@ -49,25 +49,9 @@ __GB_DEVICE void __prof_trigger(int) {}
 extern "C" __host__ __device__ void __gb_refused(int);
 __GB_OPERATION void* __gb_heap();
 __GB_OPERATION long long __gb_clock();
-__GB_OPERATION void __gb_texture();
 __GB_DEVICE void* malloc(size_t) { return __gb_heap(); }
 __GB_DEVICE void free(void*) { __gb_heap(); }
 inline __device__ void* operator new(size_t, void* place) noexcept { return place; }
 inline __device__ void* operator new[](size_t, void* place) noexcept { return place; }
 __GB_DEVICE long clock() { return __gb_clock(); }
 __GB_DEVICE long long clock64() { return __gb_clock(); }
-
-typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t;
-template <class T, int dimensions = 1, int mode = 0> struct __attribute__((device_builtin_texture_type)) texture {
-    int normalized, filterMode, addressMode[3];
-};
-
-#define __GB_FETCH(name)                                                                          \
-    template <class T, class... A> __GB_DEVICE T name(cudaTextureObject_t, A...) {                \
-        return __gb_texture(), T();                                                               \
-    }                                                                                             \
-    template <class T, int d, int m, class... A> __GB_DEVICE T name(const texture<T, d, m>&, A...) { \
-        return __gb_texture(), T();                                                               \
-    }
-__GB_FETCH(tex1Dfetch) __GB_FETCH(tex1D) __GB_FETCH(tex2D) __GB_FETCH(tex3D) __GB_FETCH(surf2Dread)
-template <class... A> __GB_DEVICE void surf2Dwrite(A...) { __gb_texture(); }

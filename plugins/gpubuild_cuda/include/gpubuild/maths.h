@@ -184,10 +184,12 @@ __GB_DEVICE int __mul24(unsigned x, unsigned y) {
 }
 
 // `min` and `max` of any two numbers, after C's usual conversions. A NaN loses to a number.
+template <class T> __host__ T __gb_host_min(T x, T y) { return y < x || x != x ? y : x; }
+template <class T> __host__ T __gb_host_max(T x, T y) { return x < y || x != x ? y : x; }
 #define __GB_EXTREME(name, T, suffix)                                                             \
     __GB_OPERATION T __gb_##name##_##suffix(T, T);                                                \
     __GB_DEVICE T name(T x, T y) { return __gb_##name##_##suffix(x, y); }                         \
-    static inline __host__ T name(T x, T y);
+    static inline __host__ T name(T x, T y) { return __gb_host_##name(x, y); }
 #define __GB_MIXED(name, T, U, R)                                                                 \
     __GB_BOTH R name(T x, U y) { return name((R)x, (R)y); }                                       \
     __GB_BOTH R name(U x, T y) { return name((R)x, (R)y); }

@@ -1,0 +1,67 @@
+"""Translates one file of a whole program, whose host code knows kernels and variables by symbol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpubuild import ir
+from gpubuild.plugin import Context, Diagnostic, SourceError
+
+from ._clang.compiling import Compiled
+from ._llvm.debug import DebugInformation
+from ._llvm.link_and_inline import link_and_inline
+from ._llvm.refusals import EXCLUDE_IT, Unsupported
+from ._llvm.syntax import Module, symbol_name
+from ._llvm.types import size_of
+from ._lowering.kernels import read_kernel
+from ._lowering.pools import Pools
+from ._lowering.scalarise import Numbering
+from ._lowering.storage import Globals
+
+_FORMAT = 1
+_DEVICE_VARIABLE = re.compile(r"(?!external\b)[\w ]*addrspace\([14]\) ")
+
+
+def translate_module(
+    path: Path, compiled: Compiled, context: Context
+) -> tuple[list[ir.Kernel], dict[str, Any], list[Diagnostic]]:
+    """Its kernels, what the program's runtime needs to know besides, and its errors."""
+    module = Module(link_and_inline(compiled.text, ()))
+    debug = DebugInformation(module, context, set(compiled.inputs), is_program=True)
+    kernels: dict[str, ir.Kernel] = {}
+    errors = []
+    for symbol in module.kernels:
+        try:
+            [kernel] = read_kernel(module, debug, symbol, path, context)
+        except SourceError as error:
+            remedy = error.diagnostic.remedy.removesuffix(EXCLUDE_IT).strip()
+            errors.append(replace(error.diagnostic, remedy=remedy))
+            continue
+        if any(other.name == kernel.name for other in kernels.values()):
+            kernel = replace(kernel, name=f"{kernel.name} ({symbol_name(symbol)})")
+        kernels[symbol_name(symbol)] = kernel
+    names = {symbol: kernel.name for symbol, kernel in kernels.items()}
+    record = {"format": _FORMAT, "kernels": names, "variables": dict(_variables(module, debug))}
+    return list(kernels.values()), record, errors
+
+
+def _variables(module: Module, debug: DebugInformation) -> Iterator[tuple[str, dict[str, Any]]]:
+    variables = Globals(module, debug, Numbering(), Pools(debug))
+    for symbol, definition in module.definitions.items():
+        if symbol[0] == "@" and _DEVICE_VARIABLE.match(definition):
+            with suppress(Unsupported):  # It is reported where a kernel uses the variable.
+                contents, pointers = variables.initial_value(symbol)
+                yield (
+                    symbol_name(symbol),
+                    {
+                        "size": size_of(module.variable(symbol).type),
+                        "contents": contents.hex(),
+                        "pointers": pointers,
+                        "managed": 'section "gb_managed"' in definition[-200:],
+                    },
+                )
