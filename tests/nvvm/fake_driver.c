@@ -118,7 +118,16 @@ int cuLaunchKernelEx(struct config *c, char *function, void **arguments, void **
 int cuStreamCreate(void **stream, unsigned flags) { NEEDS_CONTEXT; *stream = (void *)77; return 0; }
 int cuStreamDestroy(void *stream) { return 0; }
 int cuStreamBeginCapture(void *stream, int mode) { return SAY("begin capture"); }
-int cuStreamIsCapturing(void *stream, int *status) { *status = 0; return 0; }
+int cuStreamIsCapturing(void *stream, int *status) {
+    *status = (long)stream == setting("FAKE_CAPTURING", -1);
+    return 0;
+}
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    static int present;
+    int before = present;
+    present = *mode, *mode = before;
+    return SAY("capture mode %d", present);
+}
 int cuStreamEndCapture(void *stream, void **graph) { *graph = stream; return SAY("end capture"); }
 int cuGraphInstantiateWithFlags(void **ready, void *graph, uint64_t flags) { *ready = graph; return 0; }
 int cuGraphLaunch(void *ready, void *stream) { NEEDS_CONTEXT; return SAY("launch graph"); }

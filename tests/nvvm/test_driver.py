@@ -325,3 +325,48 @@ def test_quick_launches_on_cupy_arrays_follow_its_stream_and_hold_its_memory(run
     assert [launch[-2] for launch in launches(output)] == ["stream=5"] * 5 + ["stream=6"]
     assert "general" not in output.partition("moved")[0]
     assert "expected an array of float32" in output
+
+
+def test_a_failure_in_lent_memory_is_printed_unasked_and_then_raised(run):
+    program = """
+        import time
+        gpu, (x, y, z) = gb.device("cuda"), arrays()
+        y.__cuda_array_interface__
+        twice[1, 64](7, x, y[:9], z)
+        [record] = (r for r in gpu._failures._records if r.traps and r.thread)
+        words = gpu._failures._mapped  # What the kernel would do.
+        words[record.start] = 1
+        words[-1] = words[record.start + 2]
+        while not gpu._failures._has_announced:
+            time.sleep(0.01)
+        refusal(lambda: twice[1, 64](8, x, y, z))
+    """
+    output = run(program)
+    assert [launch[-1] for launch in launches(output)] == ["first=7"]
+    assert (
+        output.count("\nKernelError two.py:") == output.count("gpubuild.KernelError: two.py") == 1
+    )
+    assert "the GPU was stopped" in output
+
+
+def test_work_on_a_stream_that_is_being_captured_never_waits_for_the_device(run):
+    program = """
+        x, y, z = arrays()
+        for _ in range(3):
+            twice[1, 64, 5](1, x, y[:9], z)
+        print("capturing")
+        os.environ["FAKE_CAPTURING"] = "5"
+        twice[1, 64, 5](2, x, y[:9], z)
+        for _ in range(2):
+            twice[1, 32, 5](3, x[::2], y, z)
+        refusal(lambda: twice[1, 64, 5](4, x, y, np.ones(64, np.float32)))
+        refusal(lambda: x.to_numpy(5))
+        print("ended", y._buffer.lent > 0, x._buffer.lent)
+    """
+    captured, after = run(program).split("capturing")[1].split("ended")
+    assert [launch[-1] for launch in launches(captured)] == ["first=2", "first=3", "first=3"]
+    assert captured.count("LaunchError a CUDA graph is being captured") == 2
+    assert "synchronize" not in captured
+    assert captured.count("capture mode 2\ndriver: allocate") == 2  # The graph keeps each.
+    assert captured.rpartition("capture mode")[2].startswith(" 0")
+    assert after.split()[:2] == ["True", "0"]
