@@ -61,7 +61,7 @@ class CpuBackend(Backend):
         from ._library import build_library
 
         target, levels = _targets(context)
-        levels = levels[-1:] if kernel.hints.is_fallback else levels
+        levels = levels[-2:] if kernel.hints.is_fallback else levels
         return [build_library(kernel, target, levels, context.options["optimise"])]
 
     def show(self, kernel: ir.Kernel, form: str, context: Context) -> str | None:

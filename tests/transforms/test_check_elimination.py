@@ -68,7 +68,7 @@ def compare(seed):
     return counts[0] - counts[1], counts[1] - counts[2]
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 400), marks=pytest.mark.long)])
 def test_no_check_that_can_fail_is_lost(seeds):
     proved, hoisted = map(sum, zip(*map(compare, seeds), strict=True))
     assert min(proved, hoisted) > len(seeds) // 2
@@ -172,6 +172,20 @@ def test_what_a_correct_launch_need_not_meet_stays_out_of_the_guard():
     assert allows([0, 100, 0, 100, 0, 4, 7])
     assert not allows([0, 100, 0, 99, 0, 4, 7])
     assert not any("`labels`" in check.message for check in checks(guarded))
+
+
+def test_a_stride_that_doubles_is_not_taken_to_reach_its_limit():
+    @gb.kernel
+    def tree(out: Ints) -> None:
+        parts, t, stride = gb.shared(gb.i32, 256), gb.thread_idx.x, 1
+        while stride < gb.block_dim.x:
+            if t % (2 * stride) == 0:
+                parts[t] = parts[t + stride]
+            stride *= 2
+        out[t] = 0
+
+    _, _, allows = versions(simplified(tree, checked=True))
+    assert [allows([0, 512], block=(threads, 1, 1)) for threads in (256, 257)] == [True, False]
 
 
 def test_a_launch_that_fails_the_guard_runs_the_checked_version(cpu):

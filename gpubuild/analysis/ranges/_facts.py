@@ -8,10 +8,10 @@ import itertools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .. import guards
-from ..polynomials import Polynomial
+from ..polynomials import Monomial, Polynomial
 from .intervals import Interval
 
 Poly: TypeAlias = "Polynomial[Symbol]"
@@ -77,6 +77,8 @@ class Symbol:
     """How the host computes it, if it is the same throughout a launch."""
     is_opaque: bool = False
     """It comes from data, or in some other way that the facts about it do not capture."""
+    is_sparse: bool = False
+    """It leaps, as one that doubles does, and so stays well below a limit that it is tested for."""
     facts: list[Fact] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
     """If there are any, one of them holds."""
@@ -135,12 +137,21 @@ def sign_of(poly: Poly) -> int:
     return 1 if low >= 0 else -1 if high <= 0 else 0
 
 
+def _ranks(monomial: Monomial[Symbol]) -> list[tuple[tuple[bool, int], int]]:
+    return sorted((symbol.rank, power) for symbol, power in monomial)
+
+
+def sort_key(poly: Poly) -> list[Any]:
+    """Orders polynomials in the same way in every build."""
+    return sorted((_ranks(monomial), times) for monomial, times in poly.terms)
+
+
 def sides(poly: Poly) -> tuple[guards.Term, guards.Term]:
     """An invariant polynomial as the first term less the second."""
     products: tuple[list[guards.Term], list[guards.Term]] = [], []
-    ordered = [(sorted(m, key=lambda pair: pair[0].rank), k) for m, k in poly.terms]
-    for monomial, times in sorted(ordered, key=lambda t: [(s.rank, n) for s, n in t[0]]):
-        factors = [s.term for s, power in monomial for _ in range(power) if s.term is not None]
+    for monomial, times in sorted(poly.terms, key=lambda term: _ranks(term[0])):
+        powers = sorted(monomial, key=lambda pair: pair[0].rank)
+        factors = [s.term for s, power in powers for _ in range(power) if s.term is not None]
         products[times < 0].append(guards.times(abs(times), *factors))
     return guards.plus(*products[0]), guards.plus(*products[1])
 

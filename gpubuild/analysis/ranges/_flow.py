@@ -187,8 +187,16 @@ class Ranges:
                     self._values[temp] = _unknown(temp)
                 case ir.Write(variable, value) if _is_tracked(variable.type):
                     state.variables[variable] = self._known(value, scope)
+                case ir.Check(ir.Const(value=False)):
+                    if branch:  # It is a `raise`, so its arm must not be taken.
+                        truth, outcome, outer = branch
+                        proof = self._prove(truth, not outcome, outer)
+                        self._checks[id(statement)] = self._where_reached(proof, outer)
+                    if not self._is_between_loops:
+                        self._jumps[ir.Return].append(state)
+                        return []
                 case ir.Check():
-                    state.scope = self._check(statement, scope, branch)
+                    state.scope = self._check(statement, scope)
                 case ir.Break(label) | ir.Continue(label):
                     self._jumps[type(statement), label].append(state)
                     return []
@@ -378,22 +386,10 @@ class Ranges:
         ways_round = (frozenset({guards.operation("not", ir.BOOL, p)}) for p in scope.premises)
         return proof and either([proof, *ways_round])
 
-    def _check(
-        self, check: ir.Check, scope: Scope, branch: tuple[Truth, bool, Scope] | None
-    ) -> Scope:
+    def _check(self, check: ir.Check, scope: Scope) -> Scope:
         """Try to prove a check, and give what holds after it."""
-        truth, result = (
-            self._truth(check.condition, scope),
-            self.idioms.overflow_test(check.condition),
-        )
-        if (
-            truth is conditions.FALSE and branch
-        ):  # It is a `raise`, so its branch must not be taken.
-            truth, outcome, outer = branch
-            self._checks[id(check)] = self._where_reached(
-                self._prove(truth, not outcome, outer), outer
-            )
-            return scope
+        truth = self._truth(check.condition, scope)
+        result = self.idioms.overflow_test(check.condition)
         proof = self._fitting.get(result) if result else None
         if proof is None:
             proof = self._prove(truth, True, scope) if result is None or truth.term else None

@@ -37,6 +37,7 @@ class Guesses:
     """
 
     steps: dict[_Kind, int]
+    is_additive: bool = True
     conditional: set[_Kind] = field(default_factory=set)
     """Those that hold only under a proviso of their own."""
 
@@ -60,7 +61,7 @@ def guess(
             case _, (own, step) if reads(own) is variable:
                 steps.append((-1, step))
             case _:
-                return Guesses({"rises": 0, "falls": 0, "natural": 0})
+                return Guesses({"rises": 0, "falls": 0, "natural": 0}, is_additive=False)
     known = [sign * int(step.value) for sign, step in steps if isinstance(step, ir.Const)]
     found: dict[_Kind, int] = {}
     if len(known) == len(steps) == 1 and any(s is writes[0] for s in loop.body):
@@ -107,7 +108,9 @@ class Head:
             poly = start.poly + times.poly * steps["multiple"]
             self.value = Integer(poly, (low, high), self._proviso("multiple"))
         else:
-            self.value = Integer.of(symbol := Symbol((low, high)))
+            self.value = Integer.of(
+                symbol := Symbol((low, high), is_sparse=not guesses.is_additive)
+            )
             for kind in steps:
                 bound, sign = self._bound(kind, self._count)
                 if sign > 0:

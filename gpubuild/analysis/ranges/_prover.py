@@ -26,7 +26,8 @@ from ._provisos import both, either
 
 _FACTS_OF_A_SYMBOL = 10
 _DEEPEST_PROJECTION = 4
-_STEPS_OF_A_PROOF = 200
+_STEPS_OF_A_PROOF = {False: 50, True: 200}
+"""Without a guard and with one, where every way that succeeds is wanted and not just the first."""
 _STEPS_OF_A_KERNEL = 40_000
 """After so many only intervals are used, so that a huge kernel still builds quickly."""
 _MAX_TERMS = 32
@@ -75,6 +76,8 @@ def _insert(index: dict[Hashable, Any], fact: Fact, depth: int) -> None:
         return
     fact = replace(fact, poly=tightened(fact.poly))
     symbol = last_symbol(fact.poly)
+    if symbol.is_sparse and fact.sign < 0 and is_invariant(fact.poly + symbol.poly):
+        fact = replace(fact, slack=max(fact.slack, Slack.WIDE))
     known = index.get(symbol, ())
     if symbol in fact.slope.atoms or any(other.implies(fact) for other in known):
         return
@@ -97,13 +100,14 @@ class Prover:
         self._may_guard = may_guard
         self._left_in_all, self._left = _STEPS_OF_A_KERNEL, 0
         self._known: dict[tuple[Poly, Demand], Proviso | None] = {}
-        self._known_in: Scope | None = None
+        self._known_in = Scope()
 
     def prove(self, goal: Poly, scope: Scope, demand: Demand) -> Proviso | None:
         """The proviso under which `goal >= 0`, or None if no proof was found."""
-        if scope is not self._known_in:
-            self._known, self._known_in = {}, scope
-        self._left = min(_STEPS_OF_A_PROOF, self._left_in_all)
+        last, self._known_in = self._known_in, scope
+        if scope.facts is not last.facts or scope.is_obscure != last.is_obscure:
+            self._known = {}
+        self._left = min(_STEPS_OF_A_PROOF[self._may_guard], self._left_in_all)
         budget = self._left
         found = self._prove(goal, scope, demand if self._may_guard else Demand.NOTHING)
         self._left_in_all -= budget - self._left

@@ -12,7 +12,7 @@ from typing import cast
 
 from .. import guards
 from ..polynomials import Polynomial
-from ._facts import ALWAYS, Poly, Proviso, bounds, sides
+from ._facts import ALWAYS, Poly, Proviso, bounds, sides, sort_key
 
 __all__ = ["ALWAYS", "Induction", "Proviso", "as_guard", "both", "either"]
 
@@ -88,8 +88,8 @@ def _settled(proviso: Proviso, assumed: Proviso) -> Proviso:
 
 def _terms(proviso: Proviso, known: list[Poly]) -> list[guards.Term]:
     """Its conditions, but for those that others imply. `known` are tested elsewhere."""
-    polys = {guards.at_most(*sides(c)[::-1]): c for c in proviso if isinstance(c, Polynomial)}
-    polys = {term: polys[term] for term in sorted(polys, key=repr)}
+    ordered = sorted((c for c in proviso if isinstance(c, Polynomial)), key=sort_key)
+    polys = {guards.at_most(*sides(poly)[::-1]): poly for poly in ordered}
     for term, poly in list(polys.items()):
         others = [*known, *(other for other in polys.values() if other is not poly)]
         if any(bounds(poly - o, only_inputs=True)[0] >= 0 for o in others[:_MAX_COMPARED]):
