@@ -6,77 +6,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from gpubuild import ir
 
-_Monomial = frozenset[tuple[ir.Value, int]]
+from . import polynomials
+
+Polynomial: TypeAlias = polynomials.Polynomial[ir.Value]
 _MAX_TERMS = 24
-
-
-@dataclass(frozen=True)
-class Polynomial:
-    """A sum of multiples of products of integer values."""
-
-    terms: frozenset[tuple[_Monomial, int]] = frozenset()
-
-    @classmethod
-    def collect(cls, terms: Iterable[tuple[_Monomial, int]]) -> Polynomial:
-        total: dict[_Monomial, int] = {}
-        for monomial, times in terms:
-            total[monomial] = total.get(monomial, 0) + times
-        return cls(frozenset(term for term in total.items() if term[1]))
-
-    @classmethod
-    def of(cls, value: ir.Value | int) -> Polynomial:
-        if isinstance(value, ir.Const):
-            value = int(value.value)
-        if isinstance(value, int):
-            return cls.collect([(frozenset(), value)])
-        return cls.collect([(frozenset({(value, 1)}), 1)])
-
-    def __add__(self, other: Polynomial) -> Polynomial:
-        return self.collect([*self.terms, *other.terms])
-
-    def __sub__(self, other: Polynomial) -> Polynomial:
-        return self + other * self.of(-1)
-
-    def __mul__(self, other: Polynomial) -> Polynomial:
-        return self.collect(
-            (frozenset((Counter(dict(a)) + Counter(dict(b))).items()), p * q)
-            for a, p in self.terms
-            for b, q in other.terms
-        )
-
-    @property
-    def atoms(self) -> set[ir.Value]:
-        return {value for monomial, _ in self.terms for value, _ in monomial}
-
-    @property
-    def constant(self) -> int:
-        """The constant term."""
-        return dict(self.terms).get(frozenset(), 0)
-
-    @property
-    def variable_part(self) -> Polynomial:
-        """All but the constant term. Indices that agree in it lie a known distance apart."""
-        return Polynomial(frozenset(term for term in self.terms if term[0]))
-
-    def wrapped(self, bits: int) -> Polynomial:
-        """The same modulo 2**bits, with each coefficient as near to zero as it can be."""
-        half = 1 << bits - 1
-        return self.collect((m, (k + half) % (2 * half) - half) for m, k in self.terms)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether it is a constant, and as a stride would stay within a line or two of memory."""
-        return not self.atoms and abs(self.constant) <= 8
-
-    def coefficient(self, value: ir.Value) -> Polynomial:
-        """What the first power of a value is multiplied by."""
-        return self.collect((m - {(value, 1)}, k) for m, k in self.terms if (value, 1) in m)
 
 
 class Subscripts:

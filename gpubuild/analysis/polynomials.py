@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
+from gpubuild import ir
+
 Atom = TypeVar("Atom", bound=Hashable)
 Monomial: TypeAlias = frozenset[tuple[Atom, int]]
 """Atoms, each with its power."""
@@ -37,6 +39,8 @@ class Polynomial(Generic[Atom]):
 
     @staticmethod
     def of(value: Atom | int) -> Polynomial[Atom]:
+        if isinstance(value, ir.Const):
+            value = int(value.value)
         if isinstance(value, int):
             return Polynomial.collect([(frozenset(), value)])
         return Polynomial.collect([(frozenset({(value, 1)}), 1)])
@@ -87,6 +91,16 @@ class Polynomial(Generic[Atom]):
     @property
     def degree(self) -> int:
         return max((sum(power for _, power in monomial) for monomial, _ in self.terms), default=0)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is a constant, and as a stride would stay within a line or two of memory."""
+        return not self.atoms and abs(self.constant) <= 8
+
+    def wrapped(self, bits: int) -> Polynomial[Atom]:
+        """The same modulo 2**bits, with each coefficient as near to zero as it can be."""
+        half = 1 << bits - 1
+        return self.collect((m, (k + half) % (2 * half) - half) for m, k in self.terms)
 
     def coefficient(self, atom: Atom) -> Polynomial[Atom]:
         """What the first power of an atom is multiplied by."""

@@ -185,7 +185,7 @@ def test_a_stride_that_doubles_is_not_taken_to_reach_its_limit():
         out[t] = 0
 
     _, _, allows = versions(simplified(tree, checked=True))
-    assert [allows([0, 512], block=(threads, 1, 1)) for threads in (256, 257)] == [True, False]
+    assert [allows([0, length], block=(256, 1, 1)) for length in (256, 255)] == [True, False]
 
 
 def test_a_launch_that_fails_the_guard_runs_the_checked_version(cpu):

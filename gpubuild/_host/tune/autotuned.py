@@ -23,4 +23,4 @@ def autotuned_outcomes(
         choice |= {timed.key: timed.configuration for timed in group}
         entry = Tuned(*key, f"autotuned on {group[0].device}", dict(sorted(choice.items())))
         lines = "".join(f"\n  for {timed.key}: {timed.configuration}" for timed in group)
-        yield Outcome(key[0], f"is autotuned{lines}", key=key, entry=entry)
+        yield Outcome(key[0], f"is autotuned{lines}", keys=[key], entry=entry)

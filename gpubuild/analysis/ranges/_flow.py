@@ -18,7 +18,7 @@ from ._facts import ALWAYS, UNBOUNDED, Fact, Proviso, Slack, Symbol
 from ._loops import Guesses, Head, guess
 from ._prover import Demand, Prover, Scope
 from ._provisos import both, either
-from ._values import Arithmetic, Integer, is_small, merged, term_of, unwrapped
+from ._values import Arithmetic, Integer, is_manageable, merged, term_of, unwrapped
 from .idioms import Idioms
 
 _Known: TypeAlias = Integer | Truth
@@ -417,7 +417,7 @@ class Ranges:
         whole = unwrapped(made.operation, operands, scalar)
         assert whole is not None
         old, proviso = self._integer(result, scope), operands[0].proviso | operands[1].proviso
-        if not is_small(whole[0]):
+        if not is_manageable(whole[0]):
             return scope
         return scope.noting(
             result, Integer(whole[0], intervals.clamped(whole[1], scalar), proviso, old.term)

@@ -59,7 +59,7 @@ class Integer:
         return cls.of(Symbol(intervals.limits(scalar), is_opaque=True))
 
 
-def is_small(poly: Poly) -> bool:
+def is_manageable(poly: Poly) -> bool:
     """Whether a polynomial is worth keeping as a value."""
     return len(poly.terms) <= _MAX_TERMS and poly.degree <= _MAX_DEGREE
 
@@ -99,7 +99,7 @@ class Arithmetic:
         return both(value.proviso, proof)
 
     def _exact(self, poly: Poly, proviso: Proviso | None) -> Integer:
-        if proviso is None or not is_small(poly):
+        if proviso is None or not is_manageable(poly):
             return Integer.of(self._symbol)
         return Integer(poly, self._symbol.interval, proviso, self._symbol.term)
 

@@ -1,18 +1,24 @@
 """Python's integer operators in the IR, for operands that already have one type.
 
 Bounds that are known of the operands prove that sums do not wrap and that divisions need no fixing.
+They also decide types, so they cannot wait for the range analysis, which needs the finished IR.
 """
 
 from __future__ import annotations
 
-import operator
-
 from gpubuild import ir
+from gpubuild.analysis.ranges import intervals
 
 from .emitter import Emitter
 from .numbers import UNSIGNED
 
-_RING = {"+": ("add", operator.add), "-": ("sub", operator.sub), "*": ("mul", operator.mul)}
+_RING = {"+": "add", "-": "sub", "*": "mul"}
+
+
+def _bounded(out: Emitter, name: str, *operands: ir.Value) -> ir.Value:
+    """An operation's result, whose bounds follow from those of its operands."""
+    bounds = intervals.interval(name, [*map(out.bounds, operands)], ir.scalar_type(operands[0]))
+    return out.within(out.apply(name, *operands), *bounds)
 
 
 def _may_overflow(out: Emitter, value: ir.Value) -> bool:
@@ -53,9 +59,8 @@ def _position(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> str | None
 
 def ring(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """`+`, `-` or `*`."""
-    scalar, (name, compute) = ir.scalar_type(a), _RING[symbol]
-    corners = [compute(x, y) for x in out.bounds(a) for y in out.bounds(b)]
-    low, high = min(corners), max(corners)
+    scalar, name = ir.scalar_type(a), _RING[symbol]
+    low, high = intervals.unwrapped(name, out.bounds(a), out.bounds(b))
     if position := _position(out, symbol, a, b):
         high = min(high, scalar.maximum)
     if scalar.minimum <= low and high <= scalar.maximum:
@@ -78,11 +83,11 @@ def ring(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
 
 
 def absolute(out: Emitter, a: ir.Value) -> ir.Value:
-    scalar, (low, high) = ir.scalar_type(a), out.bounds(a)
+    scalar, low = ir.scalar_type(a), out.bounds(a)[0]
     if low >= 0:
         return a
     if low > scalar.minimum:
-        return out.within(out.apply("abs", a), 0, max(-low, high))
+        return _bounded(out, "abs", a)
     result = out.apply("abs", a)
     if _may_overflow(out, a):
         return _check_fits(out, out.apply("ne", a, scalar.minimum), result, "abs({})", a)
@@ -95,8 +100,7 @@ def extreme(out: Emitter, name: str, a: ir.Value, b: ir.Value) -> ir.Value:
     if a_high <= b_low or b_high <= a_low:
         out.compared.update((a, b))
         return a if (a_high <= b_low) == (name == "min") else b
-    pick = min if name == "min" else max
-    return out.within(out.apply(name, a, b), pick(a_low, b_low), pick(a_high, b_high))
+    return _bounded(out, name, a, b)
 
 
 def check_divisor(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> None:
@@ -173,13 +177,9 @@ def shift(out: Emitter, symbol: str, a: ir.Value, count: ir.Value) -> ir.Value:
 
 def bitwise(out: Emitter, symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
     """`&`, `|` or `^`."""
-    result = out.apply({"&": "and", "|": "or", "^": "xor"}[symbol], a, b)
-    highs = [high for low, high in (out.bounds(a), out.bounds(b)) if low >= 0]
-    if symbol == "&" and highs:
+    result = _bounded(out, {"&": "and", "|": "or", "^": "xor"}[symbol], a, b)
+    if symbol == "&" and any(out.bounds(operand)[0] >= 0 for operand in (a, b)):
         is_mask = ir.scalar_type(a).is_signed or any(isinstance(v, ir.Const) for v in (a, b))
         if is_mask and result not in (a, b):
             out.truncations.add(result)
-        return out.within(result, 0, min(highs))
-    if len(highs) == 2:
-        return out.within(result, 0, (1 << max(highs).bit_length()) - 1)
     return result

@@ -1,7 +1,7 @@
 """Launch guards: the conditions under which a launch may run a specialised version of a kernel.
 
 A guard is a run of a plan's `set` steps, over a launch's arguments and its geometry. The format is
-in docs/contributing/formats.md. It is compiled to Python; only numbers and our own names go into
+in docs/contributing/guards.md. It is compiled to Python; only numbers and our own names go into
 that source.
 """
 

@@ -1,6 +1,6 @@
 """Reads the guards of nvvm's specialisations in manifests of format 1. Builds no longer write them.
 
-docs/contributing/formats.md describes them. One with a key that is not known here never holds.
+docs/contributing/guards.md describes them. One with a key that is not known here never holds.
 """
 
 from __future__ import annotations
