@@ -1,11 +1,10 @@
 """Checks become plain loads and stores, which any backend can run."""
 
-from python_frontend.translating import simplified
-
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild.analysis.waiting import waiting_loops
 from gpubuild.transforms import lower_checks, number_reports
+from python_frontend.translating import simplified
 
 
 @gb.kernel
