@@ -29,6 +29,7 @@ from ..strided import copy_arguments, copy_program
 from ._context import Api, Context, DriverError, start
 from ._executable import CudaExecutable
 from ._memory import Allocator
+from ._precompiled import PrecompiledExecutable, is_precompiled
 
 _DLPACK_CUDA = 2
 _NOT_READY = 600
@@ -97,7 +98,8 @@ class CudaProcessor(Processor):
                 self._context.synchronize()
                 for module in modules:
                     self._call("cuModuleUnload", module)
-        return CudaExecutable(self._context, program, self._capability, self.limits, unused)
+        kind = PrecompiledExecutable if is_precompiled(program) else CudaExecutable
+        return kind(self._context, program, self._capability, self.limits, unused)
 
     def allocate(self, size: int) -> int:
         return self._allocator.allocate(size)

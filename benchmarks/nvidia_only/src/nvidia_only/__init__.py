@@ -1,0 +1,1 @@
+"""Triton kernels, and CUDA C++ that needs NVRTC, for benchmarks/precompiled.py and the tests."""
