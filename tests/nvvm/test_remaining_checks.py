@@ -65,6 +65,32 @@ def test_an_unrolled_loop_checks_before_it_loads(cpu, kernel):
         assert kinds == [k for k in (ir.Load, ir.Check, ir.Load, ir.Store) for _ in range(count)]
 
 
+@gb.kernel
+def row_total(ends: Ints, x: Ints, y: Ints) -> None:
+    total = gb.u32(0)
+    for k in range(ends[0], ends[1]):
+        total += gb.u32(x[k])
+    y[0] = gb.i32(total)
+
+
+def test_an_unrolled_loops_own_test_takes_over_the_checks_of_its_counter(cpu):
+    version, *_ = special_versions(prepared(usual(row_total)), "k", [Recipe()])
+    loop = next(s for s in ir.walk(version.entry.kernel.body) if isinstance(s, ir.Loop))
+    assert not any(isinstance(s, ir.Check) for s in ir.walk(loop.body))
+    launch, x, y = from_ir(version.entry.kernel)[1, 1], np.arange(70, dtype="i4"), np.zeros(1, "i4")
+    for ends in [(0, 70), (6, 70), (7, 70), (-40, 50), (-70, -3), (9, 2)]:
+        launch(np.array(ends, np.int32), x, y)
+        assert y[0] == x[np.arange(*ends)].sum()
+    for ends, index in [
+        ((7, 71), 70),
+        ((0, FAR), 70),
+        ((-71, 0), -71),
+        ((FAR - 99, FAR), FAR - 99),
+    ]:
+        with pytest.raises(gb.KernelError, match=f"index {index} is out"):
+            launch(np.array(ends, np.int32), x, y)
+
+
 def test_merged_blocks_check_each_of_their_indices(cpu):
     [version] = special_versions(prepared(usual(lookup)), "k", [Recipe((4, 1))])
     merged = from_ir(version.entry.kernel)

@@ -18,6 +18,7 @@ from gpubuild.analysis.affine import Subscripts
 from gpubuild.analysis.alias import Aliases, changes, is_global
 from gpubuild.analysis.control_flow import exit_test
 from gpubuild.analysis.loops import Bound, bounds
+from gpubuild.analysis.ranges.idioms import Idioms
 from gpubuild.analysis.slices import backward_slice, defines
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import Cloner, drop_no_wrap
@@ -218,21 +219,32 @@ class _Loop:
         written = dataflow.writes(self._work)
         variables = [v for v in ir.variables(self._work) if v in written]
         own = {variable: b.variable(b.read(variable), variable.name) for variable in variables}
-        limits, others = [], []
+        limits, others, natural, work = [], [], [], self._work
         for test in self._tests:
             if bound := self._bounds.get(test[0]):
-                limits.append((own[bound.variable], _last_start(b, bound, count)))
+                limit, plain = _last_start(b, bound, count), _without_counter_checks(work, bound)
+                if plain is not None:
+                    work, extents = plain
+                    natural.append(own[bound.variable])
+                    for extent in extents:
+                        inside = replace(
+                            bound, relation="lt", limit=b.convert(extent, ir.scalar_type(limit))
+                        )
+                        limit = b.apply("min", limit, _last_start(b, inside, count))
+                limits.append((own[bound.variable], limit))
             else:
                 others.append(test)
         with b.loop() as label:
             whole = self._stays(b, own, others, count)
             for counter, limit in limits:
                 whole = b.apply("and", whole, b.apply("lt", b.read(counter), limit))
+            for counter in natural:
+                whole = b.apply("and", whole, b.apply("ge", b.read(counter), 0))
             with b.when(b.apply("not", whole)):
                 b.leave(label)
             shared = self._carries_checks() and label
             for _ in range(count):
-                b.emit(*groups.marked(Cloner(dict(own)).body(self._work), shared or object()))
+                b.emit(*groups.marked(Cloner(dict(own)).body(work), shared or object()))
         for variable in variables:
             b.write(variable, b.read(own[variable]))
         return label, b.finish()
@@ -257,6 +269,42 @@ class _Loop:
                 value = cloner.of(condition)
                 stays = b.apply("and", stays, value if wanted else b.apply("not", value))
         return stays
+
+
+def _without_counter_checks(work: ir.Body, bound: Bound) -> tuple[ir.Body, list[ir.Value]] | None:
+    """A loop's work for a counter that is at least 0 and below some extents, and those extents.
+
+    None if it gains nothing by that. Where data gives a loop's ends, as in a sparse matrix's row,
+    no launch guard can take over the checks of `a[k]`, but the unrolled loop's own test can.
+    """
+    made, counter = ir.definitions(work), bound.induction.counter
+    if not ir.scalar_type(counter).is_signed:
+        return None
+    idioms = Idioms(made)
+    wrapped = {v for v in made if (pair := idioms.wrapped_index(v)) and pair[0] is counter}
+    extents: dict[ir.Value, ir.Value] = {}
+    for check in (statement for statement in work if isinstance(statement, ir.Check)):
+        match idioms.parts(check.condition, "lt"):
+            case index, extent if extent not in made and not ir.scalar_type(index).is_signed:
+                is_as_wide = ir.scalar_type(index).bits == ir.scalar_type(counter).bits
+                sources = idioms.parts(index, "convert")
+                if (
+                    is_as_wide
+                    and ir.scalar_type(index).is_integer
+                    and {counter, *wrapped} & {*sources}
+                ):
+                    extents[check.condition] = extent
+
+    def change(statement: ir.Statement) -> ir.Body:
+        if isinstance(statement, ir.Apply) and statement.result in wrapped:
+            return (replace(statement, operation="convert", operands=(counter,)),)
+        return (
+            ()
+            if isinstance(statement, ir.Check) and statement.condition in extents
+            else (statement,)
+        )
+
+    return (ir.rewrite(work, change), [*extents.values()]) if wrapped or extents else None
 
 
 def _last_start(b: ir.Builder, bound: Bound, count: int) -> ir.Value:
