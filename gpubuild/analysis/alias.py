@@ -51,6 +51,8 @@ class Aliases:
         return a is not b and a in self._overlapping and b in self._overlapping
 
     def _share_root(self, a: ir.Value, b: ir.Value) -> bool:
+        if ir.pointer_type(a).space is not ir.pointer_type(b).space:
+            return False
         first, second = self.roots(a), self.roots(b)
         return not (first and second and set(first).isdisjoint(second))
 

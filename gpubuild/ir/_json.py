@@ -223,13 +223,16 @@ def _hints_to_json(hints: n.Hints) -> list[Any]:
         hints.is_scheduled,
         [stores.condition, *stores.arrays] if stores else [],
         hints.is_fallback,
+        hints.max_block,
     ]
 
 
-def _hints_from_json(is_scheduled: Any, stores: Any, is_fallback: Any) -> n.Hints:
+def _hints_from_json(is_scheduled: Any, stores: Any, is_fallback: Any, max_block: Any) -> n.Hints:
     slots = tuple(map(_size, stores))
     non_temporal = n.NonTemporal(slots[0], slots[1:]) if slots else None
-    return n.Hints(bool(is_scheduled), non_temporal, bool(is_fallback))
+    return n.Hints(
+        bool(is_scheduled), non_temporal, bool(is_fallback), max_block and _size(max_block)
+    )
 
 
 def _datatype_from_json(data: Any) -> DataType:

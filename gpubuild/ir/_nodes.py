@@ -390,6 +390,8 @@ class Hints:
     non_temporal: NonTemporal | None = None
     is_fallback: bool = False
     """It runs only in launches that fail a guard, so small code counts for more than fast code."""
+    max_block: int | None = None
+    """The most threads that a launch gives a block. The code must not need too many registers."""
 
 
 @dataclass(frozen=True, slots=True)

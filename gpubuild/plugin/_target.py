@@ -18,6 +18,8 @@ class Target:
     """The most threads that a block may be given."""
     shared_bytes: int = 16 * 1024
     """The shared memory that a block may be given; on a CPU, what its first cache holds."""
+    registers: int = 16
+    """The words that a thread can hold for loads that are under way, before it slows others."""
     vector_bytes: int = 16
     """The widest access that one thread can make."""
     cooperates: bool = True

@@ -17,13 +17,18 @@ from .cloning import with_bodies
 
 
 def share_loads(
-    body: ir.Body, memory: Aliases, earlier: ir.Body = (), unwritten_only: bool = False
+    body: ir.Body,
+    memory: Aliases,
+    earlier: ir.Body = (),
+    unwritten_only: bool = False,
+    across_barriers: bool = False,
 ) -> ir.Body:
     """Use the value that is already at hand in place of a load or an operation.
 
     `earlier` defines values that the body uses, and that the kernel itself does not have.
+    `across_barriers` is for a body that all the threads run, and whose memory no other code writes.
     """
-    if ir.is_ordered(body):
+    if ir.is_ordered(body) and not across_barriers:
         return body
     written = changes(body) if unwritten_only else []
     definitions = memory.definitions | ir.definitions(earlier)
@@ -42,7 +47,7 @@ def share_loads(
             statement = ir.map_operands(statement, lambda value: same.get(value, value))
             if (temp := ir.result(statement)) is not None:
                 definitions[temp] = statement
-                if isinstance(statement, ir.Apply):
+                if isinstance(statement, ir.Apply) and ir.is_pure(statement):
                     operation = statement.operation, statement.operands, temp.type
                     if (first := pure.setdefault(operation, temp)) is not temp:
                         same[temp] = first

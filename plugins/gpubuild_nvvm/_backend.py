@@ -8,7 +8,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
-from gpubuild.plugin import Artifact, Backend, Choice, Context, Limits, Option, Tool, ToolMissing
+from gpubuild.plugin import (
+    Artifact,
+    Backend,
+    Choice,
+    Context,
+    Limits,
+    Option,
+    Target,
+    Tool,
+    ToolMissing,
+)
 
 from ._toolchain import ptx
 from ._toolchain.tools import Toolchain, find_toolchain
@@ -64,6 +74,9 @@ class NvvmBackend(Backend):
         Option("variants", True, "Whether to add faster versions behind checks at launch."),
         Option("toolkit", "", "A CUDA toolkit's folder, to use in place of NVIDIA's wheel."),
     )
+
+    def target(self, context: Context) -> Target:
+        return Target(max_block=1024, shared_bytes=self.shared_bytes, registers=48)
 
     def version(self, context: Context) -> str:
         return _toolchain(context).fingerprint

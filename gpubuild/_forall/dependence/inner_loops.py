@@ -1,4 +1,4 @@
-"""Finds the inner loops whose rounds are proved independent, so that threads can share them.
+"""Finds the inner loops whose iterations are proved independent, so that threads can share them.
 
 That matters where each iteration walks a row of its own. Neighbouring threads would be a row apart,
 whereas along the inner loop they are adjacent.
@@ -23,7 +23,7 @@ from ..arrays import KernelArrays, is_blind, is_owned, is_private
 from ..ownership import Ownership
 
 _MAX_REPEATED = 24
-"""The most statements before an inner loop that each of its rounds may repeat."""
+"""The most statements before an inner loop that each of its iterations may repeat."""
 
 
 def _start(counting: CountedLoop, body: ir.Body, value: ir.Value | None) -> ir.Value | None:
@@ -46,12 +46,13 @@ def as_forall(
 ) -> tuple[ir.Body, ir.Forall] | None:
     """A long loop that counts up from a constant, as the code for its extent and a `Forall`."""
     counting = counted_loop(loop)
-    if not (counting and (step := counting.step)) or not ir.scalar_type(counting.counter).is_signed:
+    if not (counting and (step := counting.step)):
         return None
     start, bound = _start(counting, outer.body, None), counting.bound
     if (
         not isinstance(start, ir.Const)
         or start.value < 0
+        or (start.value and not start.type.is_signed)
         or (isinstance(bound, ir.Const) and bound.value < ir.WARP_SIZE)
     ):
         return None
@@ -104,8 +105,8 @@ def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> bool
     return False
 
 
-def leaps(inner: ir.Forall, memory: KernelArrays) -> bool:
-    """Whether an access moves far from one round of a loop to the next, as down a column."""
+def has_large_stride(inner: ir.Forall, memory: KernelArrays) -> bool:
+    """Whether an access moves far from one iteration of a loop to the next, as down a column."""
     subscripts, (index,) = Ownership(inner, memory.definitions).subscripts, inner.indices
     strides = (subscripts.of(a.address.index).coefficient(index) for a in ir.accesses(inner.body))
     return not all(stride.is_small for stride in strides)
@@ -118,6 +119,8 @@ def with_row_index(
     if not loop.body or not (found := as_forall(last := loop.body[-1], loop, memory)):
         return None
     setup, inner = found
+    if not ir.scalar_type(inner.indices[0]).is_signed:
+        return None
     counter = next(s.variable for s in ir.bodies(last)[0] if isinstance(s, ir.Read))
     start = [s for s in loop.body[:-1] if not (isinstance(s, ir.Write) and s.variable is counter)]
     if counter in read_outside or counter in ir.variables(tuple(start)):

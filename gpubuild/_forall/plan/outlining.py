@@ -8,12 +8,12 @@ from typing import Any
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.analysis.alignment import WIDEST
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import substitute
 
 from .. import words
-from ..schedules.selection import WIDE_BYTES
-from .writer import Stage
+from ..stages import Stage
 
 
 class UnpassablePointer(Exception):
@@ -105,7 +105,7 @@ class Linker:
         for position, temp in enumerate(arguments):
             name = f"{temp.name or 'value'}_{position}"
             if isinstance(temp.type, ir.Pointer):
-                alignment = WIDE_BYTES if temp in stage.aligned else 1
+                alignment = WIDEST if temp in stage.aligned else 1
                 parameters.append(
                     ir.Parameter(name, temp.type.element, "pointer", (temp,), alignment)
                 )
@@ -136,5 +136,10 @@ class Linker:
             results=(),
             returns_tuple=False,
             block=fixed,
-            hints=replace(self._kernel.hints, is_scheduled=True, non_temporal=non_temporal),
+            hints=replace(
+                self._kernel.hints,
+                is_scheduled=True,
+                non_temporal=non_temporal,
+                max_block=stage.max_block,
+            ),
         )

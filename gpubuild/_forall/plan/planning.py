@@ -16,14 +16,14 @@ from gpubuild.transforms.cloning import clone
 from ..arrays import KernelArrays
 from ..dependence.atomics import with_overflow_checks
 from ..dependence.parallelise import ParallelLoop
-from ..reductions.partials import Partials
+from ..reductions.partials import GPU_BLOCK, Partials
 from ..schedules import selection
-from ..schedules.tiling import Tiling
+from ..schedules.strategy import Site
+from ..stages import Device, Stage
 from ..words import POINTER
-from .grids import Device, Grid
 from .outlining import Fetch, Linker
 from .placement import Placement, with_one_return, without_escapes
-from .writer import Occupancy, Script, Stage, encode
+from .writer import Script, encode
 
 _MAX_REPEATED = 48
 """The most statements that every thread of a loop repeats, to save a launch before it."""
@@ -240,42 +240,44 @@ class Planner:
         if not self._can_wait_for(loop.nest):
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
-        schedules = selection.choose(loop, self._memory, self._target)
-        schedules = schedules[-1:] if self._kernel.hints.is_fallback else schedules
-        schedules = [s for s in schedules if self._on_device.isdisjoint(s.tested)]
-        schedules = schedules[-1:] if loop.is_minor else schedules
-        host, stages = ir.Builder(location), []
+        host = ir.Builder(location)
+        site = Site(
+            host,
+            loop,
+            self._memory,
+            self._target,
+            self._device,
+            partials,
+            self._partials,
+            partials.size,
+            self._on_device,
+        )
+        strategies = selection.choose(loop, self._memory, self._target)
+        strategies = [each for each in strategies if site.is_on_host(each.tested)]
+        stages: list[Stage] = []
         is_left: ir.Value = ir.TRUE
         blocks: ir.Value = ir.const(ir.I32, 0)
-        occupancy, keeps_grid = Occupancy(), False
-        for schedule in schedules:
-            if schedule.outputs and not self._on_device.isdisjoint(schedule.outputs.bases):
-                schedule = replace(schedule, outputs=None)
-            if not keeps_grid:
-                self._script.steps.append((occupancy := Occupancy()).step)
-            grid = Grid(host, loop, schedule, self._device, occupancy)
-            is_chosen = host.apply("and", is_left, grid.suits)
-            is_left = host.apply("and", is_left, host.apply("not", grid.suits))
-            extents = [host.apply("select", is_chosen, grid.extents[0], 0), *grid.extents[1:]]
+        for strategy in (
+            strategies[-1:] if loop.is_minor or self._kernel.hints.is_fallback else strategies
+        ):
+            suits, launched = strategy.plan(site)
+            is_chosen = host.apply("and", is_left, suits)
+            is_left = host.apply("and", is_left, host.apply("not", suits))
+            for stage in launched:
+                grid = [host.apply("select", is_chosen, stage.grid[0], 0), *stage.grid[1:]]
+                body = (*self._waiting, *with_overflow_checks(stage.body, loop.checked))
+                stages.append(replace(stage, body=clone(body, {}), grid=grid))
             if loop.reductions:
-                count = reduce(lambda a, b: host.apply("mul", a, b), extents)
+                count = reduce(lambda a, b: host.apply("mul", a, b), stages[-1].grid)
                 blocks = host.apply("add", blocks, count)
-            threads = with_overflow_checks(
-                Tiling(grid).threads(self._memory, partials), loop.checked
-            )
-            body = clone((*self._waiting, *threads), {})
-            asked = None if keeps_grid else occupancy
-            stages.append(
-                Stage(body, location, grid.block, extents, schedule.aligned, asked, grid.streams)
-            )
-            # The order of a sum follows from the grid, and must not change with an address.
-            keeps_grid = bool(schedule.aligned)
+        self._script.steps += (occupancy.step for occupancy in site.occupancies)
         self._host(host)
         for stage in stages:
             self._add(stage)
+        self._partial_bytes = max(self._partial_bytes, site.scratch_bytes)
         if loop.reductions:
-            self._partial_bytes = max(self._partial_bytes, partials.size)
+            block = GPU_BLOCK if self._target.is_gpu else ir.WARP_SIZE
             start, rest = ir.Builder(location), ir.Builder(location)
-            partials.deliver(rest, partials.gather(start, blocks, schedules[-1].block))
-            self._gathering = start.finish(), schedules[-1].block
+            partials.deliver(rest, partials.gather(start, blocks, block))
+            self._gathering = start.finish(), block
             self._waiting += rest.finish()

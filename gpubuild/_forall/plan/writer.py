@@ -4,40 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-
-
-@dataclass(eq=False)
-class Occupancy:
-    """What the runtime tells of a stage, from its registers and shared memory, and the device."""
-
-    threads: ir.Temp = field(default_factory=lambda: ir.Temp(ir.I32, "threads"))
-    """The size of block that keeps the most threads under way: a power of two."""
-    blocks: ir.Temp = field(default_factory=lambda: ir.Temp(ir.I32, "resident"))
-    """How many such blocks a compute unit holds at once."""
-    step: list[Any] = field(default_factory=list)
-
-
-@dataclass(eq=False)
-class Stage:
-    """Code for the device, before its parameters are known."""
-
-    body: ir.Body
-    location: ir.Location
-    block: ir.Value = field(default_factory=lambda: ir.const(ir.I32, 1))
-    """Its threads. Unless that is a constant, the code serves blocks of any size."""
-    grid: Sequence[ir.Value] = ()
-    """Empty for sequential code, which one thread runs."""
-    aligned: Sequence[ir.Value] = ()
-    occupancy: Occupancy | None = None
-    streams: tuple[ir.Value, Sequence[ir.Value]] | None = None
-    """A condition, and the arrays that are then best written past the caches."""
-    step: list[Any] = field(default_factory=list)
-    """Its place in the plan, which is filled in at the end, or stays empty."""
 
 
 class Script:

@@ -24,7 +24,7 @@ class States:
     def __init__(self, reductions: Sequence[Reduction]) -> None:
         self._reductions = reductions
         self._variables = [v for reduction in reductions for v in reduction.variables]
-        self._types = [ir.scalar_type(variable) for variable in self._variables]
+        self.types = [ir.scalar_type(variable) for variable in self._variables]
         self._initial = [value for reduction in reductions for value in reduction.initial()]
 
     def fresh(self, builder: ir.Builder) -> dict[ir.Variable, ir.Variable]:
@@ -67,14 +67,15 @@ class States:
                 builder.convert(builder.read(v), widened(ir.scalar_type(v))) for v in own.values()
             ]
             theirs = [builder.apply("shuffle_down", value, distance) for value in wide]
-            self.absorb(builder, own, [*map(builder.convert, theirs, self._types)])
+            self.absorb(builder, own, [*map(builder.convert, theirs, self.types)])
         return self.read(builder, own)
 
-    def over_warp(self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable]) -> State:
-        """In every lane, the join of all the lanes' states."""
-        state = self._over_lanes(builder, self.read(builder, own), ir.const(ir.I32, ir.WARP_SIZE))
-        wide = (builder.convert(value, widened(ir.scalar_type(value))) for value in state)
-        return [*map(builder.convert, [builder.apply("shuffle", v, 0) for v in wide], self._types)]
+    def places(self, builder: ir.Builder, number: ir.Value) -> list[ir.Value]:
+        """In an array of states, the word at which each value of one starts."""
+        places = [builder.apply("mul_nowrap", number, sum(map(words.count, self.types)))]
+        for scalar in self.types[:-1]:
+            places.append(builder.apply("add_nowrap", places[-1], words.count(scalar)))
+        return places
 
     def deliver(self, builder: ir.Builder, total: State) -> None:
         """Update the kernel's variables."""
@@ -87,7 +88,7 @@ class Partials(States):
 
     def __init__(self, reductions: Sequence[Reduction], buffer: ir.Value) -> None:
         super().__init__(reductions)
-        self._buffer, self._words = buffer, sum(map(words.count, self._types))
+        self._buffer, self._words = buffer, sum(map(words.count, self.types))
 
     @property
     def size(self) -> int:
@@ -96,13 +97,15 @@ class Partials(States):
 
     def _over_block(self, builder: ir.Builder, state: State, block: ir.Value) -> State:
         """The join of a block's states, after which only its first thread goes on."""
+        if block == ir.const(ir.I32, 1):
+            return state
         state = self._over_lanes(builder, state, ir.const(ir.I32, ir.WARP_SIZE))
         thread, warps = builder.apply("thread_idx.x"), builder.apply("shr", block, 5)
         if warps != ir.const(ir.I32, 1):
             most = GPU_BLOCK // ir.WARP_SIZE
             arrays = [
                 ir.Allocation("partial", ir.Pointer(widened(scalar), ir.Space.SHARED), most)
-                for scalar in self._types
+                for scalar in self.types
             ]
             warp = builder.apply("shr", thread, 5)
             with builder.when(builder.apply("eq", builder.apply("and", thread, 31), 0)):
@@ -112,16 +115,10 @@ class Partials(States):
             builder.perform("barrier")
             source = builder.apply("and", thread, builder.apply("sub", warps, 1))
             loaded = [builder.load(ir.Address(array, source)) for array in arrays]
-            state = self._over_lanes(builder, [*map(builder.convert, loaded, self._types)], warps)
+            state = self._over_lanes(builder, [*map(builder.convert, loaded, self.types)], warps)
         with builder.when(builder.apply("ne", thread, 0)):
             builder.return_()
         return state
-
-    def _places(self, builder: ir.Builder, block: ir.Value) -> list[ir.Value]:
-        places = [builder.apply("mul_nowrap", block, self._words)]
-        for scalar in self._types[:-1]:
-            places.append(builder.apply("add_nowrap", places[-1], words.count(scalar)))
-        return places
 
     def publish(self, builder: ir.Builder, state: State, block: ir.Value) -> None:
         """End the loop's stage."""
@@ -129,14 +126,14 @@ class Partials(States):
         for axis in "yx":
             extent, column = builder.apply(f"grid_dim.{axis}"), builder.apply(f"block_idx.{axis}")
             number = builder.apply("flat_index", number, extent, column)
-        for at, value in zip(self._places(builder, number), state, strict=True):
+        for at, value in zip(self.places(builder, number), state, strict=True):
             words.store(builder, self._buffer, at, value)
 
     def gather(self, builder: ir.Builder, blocks: ir.Value, block: int) -> State:
         """Start the stage after the loop's. Only its first thread goes on, with the total."""
 
         def stored(number: ir.Value) -> State:
-            pairs = zip(self._places(builder, number), self._types, strict=True)
+            pairs = zip(self.places(builder, number), self.types, strict=True)
             return [words.load(builder, self._buffer, at, scalar) for at, scalar in pairs]
 
         # A state that does not start from a constant is an extreme, which may count twice.

@@ -156,7 +156,7 @@ class _Function:
         module, kernel, llvm = self._module, self._entry.kernel, self._module.llvm
         notes = [self._function, "kernel", _I32(1)]
         most = self._entry.most_threads
-        if threads := most or (kernel.block and math.prod(kernel.block)):
+        if threads := most or (math.prod(kernel.block) if kernel.block else kernel.hints.max_block):
             notes += ["maxntidx", _I32(threads), *(["minctasm", _I32(1)] if most else [])]
         llvm.add_named_metadata("nvvm.annotations", notes)
         subprogram = {

@@ -7,8 +7,11 @@ one. On a GPU, each thread fetches its part of the next chunk while it works on 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import is_not
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
@@ -18,8 +21,8 @@ from gpubuild.analysis.loops import CountedLoop, counted_loop
 from gpubuild.analysis.slices import ForwardSlice, backward_slice
 from gpubuild.transforms.cloning import clone
 
-from ..arrays import KernelArrays
-from ..ownership import Ownership
+from ...arrays import KernelArrays
+from ...ownership import Ownership
 
 
 @dataclass(frozen=True)
@@ -235,7 +238,10 @@ def find_stagings(
         differs = (
             either.controls(counting.loop) or {counting.counter, counting.bound} & either.values
         )
-        if differs or not counting.step:
+        # A thread loads for other iterations, and so cannot rely on checks that only those make.
+        through = itertools.takewhile(partial(is_not, counting.loop), ir.walk(body))
+        is_checked = any(isinstance(s, ir.Check) for s in (*through, *ir.walk(counting.loop.body)))
+        if differs or is_checked or not counting.step:
             continue
         panels = []
         for load in counting.rest:

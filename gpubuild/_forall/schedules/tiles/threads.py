@@ -10,9 +10,10 @@ from gpubuild import ir
 from gpubuild.transforms.cse import share_loads
 from gpubuild.transforms.unroll_and_jam import Copy, jam
 
-from ..arrays import KernelArrays
-from ..plan.grids import Grid, all_of
-from ..reductions.partials import Partials
+from ...arrays import KernelArrays
+from ...reductions.partials import Partials
+from ..arithmetic import all_of
+from .grids import Grid
 from .privatisation import redirect, tallying
 from .shared_tiling import Side
 
@@ -32,7 +33,8 @@ class Tiling:
         """The code that each thread runs."""
         loop, schedule = self._loop, self._schedule
         builder = ir.Builder(loop.nest.location)
-        if schedule.strides:  # Without it, parts of the warp might each make their own pass.
+        # Without it, parts of the warp might each make their own pass.
+        if schedule.strides and schedule.block > 1:
             builder.perform("warp_barrier")
         sets = [partials.fresh(builder) for _ in range(schedule.copies)]
         with tallying(builder, schedule.tallies, schedule.block), ExitStack() as loops:
@@ -49,9 +51,6 @@ class Tiling:
                     "sub", corners[0], builder.convert(lead, ir.scalar_type(corners[0]))
                 )
             self._tile(builder, corners, sets, memory, partials)
-        if schedule.team:  # Its threads all have the same state, which must count once.
-            with builder.when(builder.apply("ne", builder.apply("thread_idx.x"), 0)):
-                partials.reset(builder, sets[0])
         if loop.reductions:
             states = [partials.read(builder, own) for own in sets]
             while len(states) > 1:
@@ -76,7 +75,7 @@ class Tiling:
             "add", each, builder.convert(builder.apply("lt", block, extra), scalar)
         )
         with builder.count(count, "tile") as turn:
-            if self._schedule.on_gpu:
+            if self._grid.target.is_gpu:
                 tile = builder.apply("add_nowrap", block, builder.apply("mul_nowrap", turn, blocks))
             else:  # A core reads one stretch of memory.
                 start = builder.apply("mul_nowrap", block, each)
@@ -87,8 +86,6 @@ class Tiling:
     def _firsts(self, builder: ir.Builder, corners: Sequence[ir.Value]) -> list[ir.Value]:
         """The thread's first index along each axis."""
         schedule, firsts = self._schedule, []
-        if schedule.team:
-            return list(corners)
         rest = builder.apply("thread_idx.x")
         for position, (axis, corner) in enumerate(zip(self._axes, corners, strict=True)):
             scalar, place = ir.scalar_type(corner), rest
@@ -165,13 +162,15 @@ class Tiling:
             with builder.when(inside(firsts)):
                 partials.absorb(builder, sets[0], partials.read(builder, own))
             return
-        if schedule.copies == 1 and (schedule.on_gpu or not self._grid.strides):
+        if schedule.copies == 1 and (self._grid.target.is_gpu or not self._grid.strides):
             with builder.when(inside(firsts)):
                 run([copy_at(firsts, sets[0])])
             return
 
         last = places[-1]
-        if not schedule.on_gpu and self._grid.strides:  # A test that all lanes pass needs no mask.
+        if (
+            not self._grid.target.is_gpu and self._grid.strides
+        ):  # A test that all lanes pass needs no mask.
             last = [
                 builder.apply("add", corner, builder.apply("sub", axis.span, 1))
                 for corner, axis in zip(corners, axes, strict=True)
@@ -228,7 +227,7 @@ class Tiling:
         indices = [temp for side in sides for temp in (side.index, side.slot)]
         if schedule.stagings:
             for staging in schedule.stagings:
-                body = staging.apply(body, sides, schedule.block, schedule.on_gpu)
+                body = staging.apply(body, sides, schedule.block, self._grid.target.is_gpu)
             builder.emit(*jam(body, indices, copies))
             return
         body = share_loads(jam(body, indices, copies), memory, builder.finish())

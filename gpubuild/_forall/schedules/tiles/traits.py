@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Polynomial
-from gpubuild.analysis.alias import changes
+from gpubuild.analysis.loops import counted_loop
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.unroll_and_jam import variation
 
-from .. import words as _words
-from ..arrays import KernelArrays
-from ..dependence.parallelise import ParallelLoop
-from ..ownership import Ownership
+from ... import words as _words
+from ...arrays import KernelArrays
+from ...dependence.parallelise import ParallelLoop
+from ...ownership import Ownership
+from ..replication import can_repeat
 from .non_temporal import Outputs, find_outputs
 from .shared_tiling import Staging, find_stagings
 
@@ -29,7 +30,7 @@ class Traits:
     """The questions that a loop is asked."""
 
     def __init__(self, loop: ParallelLoop, memory: KernelArrays) -> None:
-        self.loop, self._memory = loop, memory
+        self.loop, self.memory = loop, memory
         self._body = body = loop.nest.body
         self._owners = Ownership(loop.nest, memory.definitions)
         self._own = [variable for reduction in loop.reductions for variable in reduction.variables]
@@ -39,7 +40,7 @@ class Traits:
         self.is_short = size <= SHORT_BODY and not dataflow.holds(body, ir.Loop)
         self.can_copy = not (
             ir.is_ordered(body)
-            or dataflow.holds(body, (ir.Check, ir.Print))
+            or dataflow.holds(body, ir.Print)
             or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(body))
         )
         counting = variation(body, loop.nest.indices[self.axes[0]], self._own).values
@@ -86,7 +87,7 @@ class Traits:
         """The inner loops that a tile with so many directions could stage."""
         nest = self.loop.nest
         indices = [nest.indices[axis] for axis in self.axes[:directions]]
-        return find_stagings(nest, indices, self._own, self._memory)
+        return find_stagings(nest, indices, self._own, self.memory)
 
     def shares_along(self, direction: int) -> bool:
         """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""
@@ -105,16 +106,17 @@ class Traits:
     @property
     def can_repeat(self) -> bool:
         """Whether an iteration without its stores is harmless, even while the real one runs."""
-        if dataflow.holds(self._body, ir.Atomic):
-            return False
-        written = changes(self._body)
-        racing = [
-            load.result
-            for load in ir.accesses(self._body)
-            if isinstance(load, ir.Load) and any(self._memory.may_alias(load, w) for w in written)
-        ]
-        influence = ForwardSlice(self._body, racing)
-        return not influence.labels and not any(
-            isinstance(s, ir.Load) and (influence.reaches(s) or influence.controls(s))
-            for s in ir.walk(self._body)
+        return not dataflow.holds(self._body, ir.Atomic) and can_repeat(self._body, self.memory)
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether an inner loop that does little but load runs for as long as some data says."""
+        loaded = [s.result for s in ir.accesses(self._body) if isinstance(s, ir.Load)]
+        by_data = ForwardSlice(self._body, loaded).values
+        return len(self.axes) == 1 and any(
+            loop.bound in by_data
+            and loop.bound in self._owners.varying
+            and not any(map(dataflow.is_slow, ir.walk(loop.rest)))
+            and any(access.address.index in by_data for access in ir.accesses(loop.rest))
+            for loop in filter(None, map(counted_loop, ir.walk(self._body)))
         )

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.plugin import Target
 
-from ..dependence.parallelise import ParallelLoop
-from ..nests import capped_product, folded
-from ..reductions.partials import MAX_BLOCKS
-from ..schedules import non_temporal
-from ..schedules.selection import WIDE_BYTES, Schedule
-from .writer import Occupancy
+from ...dependence.parallelise import ParallelLoop
+from ...nests import capped_product, folded
+from ...reductions.partials import MAX_BLOCKS
+from ...stages import Device, Occupancy
+from ..arithmetic import all_of, divide_up
+from ..wide import are_aligned
+from . import non_temporal
+from .schedule import Schedule
 
 _CPU_GRAIN = 512
 """The fewest tiles of a short body that are worth a core's while."""
@@ -24,15 +26,6 @@ _SHORT_ROW = 32
 """Below this, starting a row costs a core more than gathering its elements does."""
 _TALLY_GRAIN = 16
 """The fewest iterations for each element of an array that make copies of it worth their while."""
-
-
-@dataclass(frozen=True)
-class Device:
-    """The values that the runtime provides."""
-
-    units: ir.Temp
-    origin: tuple[ir.Temp, ir.Temp, ir.Temp]
-    """The first block of a launch, where a grid is so large that it takes several."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +40,6 @@ class Axis:
     tiles: ir.Value
 
 
-def all_of(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
-    return reduce(lambda a, b: builder.apply("and", a, b), [ir.TRUE, *conditions])
-
-
 class Grid:
     """Emits the host's arithmetic when it is made."""
 
@@ -60,6 +49,7 @@ class Grid:
         loop: ParallelLoop,
         schedule: Schedule,
         device: Device,
+        target: Target,
         occupancy: Occupancy,
     ) -> None:
         conditions: list[ir.Value] = []
@@ -70,10 +60,8 @@ class Grid:
             loop = replace(
                 loop, nest=replace(loop.nest, body=folded(loop.nest, schedule.folded).body)
             )
-        if schedule.team:
-            loop = replace(loop, nest=replace(loop.nest, body=schedule.team))
         self.loop, self.schedule, self.device = loop, schedule, device
-        self._occupancy = occupancy
+        self.target, self._occupancy = target, occupancy
         self.strides = bool(loop.reductions or schedule.tallies or schedule.strides)
         """Whether a block takes many tiles, and not one."""
         self.streams: tuple[ir.Value, Sequence[ir.Value]] | None = None
@@ -86,8 +74,6 @@ class Grid:
         left = self._block_shift(host)
         self.block = host.apply("shl", 1, left)
         """The threads of a block."""
-        if schedule.team:
-            left = ir.const(ir.I32, 0)
         for position, (k, share) in enumerate(zip(schedule.axes, shares, strict=False)):
             extent = loop.nest.extents[k]
             shift = left
@@ -101,7 +87,7 @@ class Grid:
                 shift = host.apply("min", bits, left)
             left = host.apply("sub", left, shift)
             span = host.convert(host.apply("shl", share, shift), ir.scalar_type(extent))
-            tiles = self._divide_up(host, extent, span)
+            tiles = divide_up(host, extent, span)
             if position == 0 and self.streams:  # Moving a row's tiles back uncovers its end.
                 tiles = host.apply(
                     "add", tiles, host.convert(self.streams[0], ir.scalar_type(tiles))
@@ -137,18 +123,10 @@ class Grid:
             threads = host.apply("max", host.convert(share, ir.I32), ir.WARP_SIZE)
         return host.apply("sub", 31, host.apply("clz", threads))
 
-    @staticmethod
-    def _divide_up(host: ir.Builder, count: ir.Value, size: ir.Operand) -> ir.Value:
-        """It is 0 for a count that is not positive."""
-        whole = host.apply("add", host.apply("quot", host.apply("sub", count, 1), size), 1)
-        return host.apply("select", host.apply("gt", count, 0), whole, 0)
-
     def _conditions(self, host: ir.Builder) -> list[ir.Value]:
         conditions = []
         if aligned := self.schedule.aligned:
-            addresses = (host.apply("address_bits", pointer) for pointer in aligned)
-            bits = reduce(lambda a, b: host.apply("or", a, b), addresses)
-            conditions.append(host.apply("eq", host.apply("and", bits, WIDE_BYTES - 1), 0))
+            conditions.append(are_aligned(host, aligned, self.target.vector_bytes))
         if (short := self.schedule.folded) is not None:
             conditions.append(host.apply("lt", self.loop.nest.extents[short], _SHORT_ROW))
             conditions.append(host.apply("ge", self.axes[0].extent, _SHORT_ROW))
@@ -168,7 +146,7 @@ class Grid:
     def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
         """At least one block, and so few that one more can join their results."""
         schedule, grid = self.schedule, dict[int, ir.Value]()
-        if schedule.on_gpu:
+        if self.target.is_gpu:
             # Blocks have equal work, so any that had to wait for room would run on an idle device.
             resident: ir.Value = self._occupancy.blocks
             if schedule.adapts:
@@ -183,7 +161,7 @@ class Grid:
                 worth = host.apply("min", host.apply("quot", tiles, _CPU_GRAIN), MAX_BLOCKS // 8)
                 room = host.apply("max", host.convert(worth, ir.I32), 1)
         order = list(enumerate(self.axes))
-        for position, axis in order if schedule.on_gpu else reversed(order):
+        for position, axis in order if self.target.is_gpu else reversed(order):
             most = host.convert(room, ir.scalar_type(axis.tiles))
             blocks = host.apply("max", host.apply("min", axis.tiles, most), 1)
             grid[position] = host.convert(blocks, ir.I32)

@@ -8,6 +8,8 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.transforms.cloning import substitute
 
+from ..arithmetic import product
+
 
 @dataclass(frozen=True)
 class Flattening:
@@ -20,12 +22,8 @@ class Flattening:
         """The loop with its extent, and the conditions under which it can be used."""
         scalar = ir.scalar_type(self.nest.indices[0])
         conditions = [host.apply("eq", *pair) for pair in self.equal]
-        total: ir.Value = ir.const(scalar, 1)
-        for extent in loop.extents:
-            conditions.append(host.apply("gt", extent, 0))
-            conditions.append(host.apply("le", total, host.apply("quot", scalar.maximum, extent)))
-            total = host.apply("mul", total, extent)
-        return replace(self.nest, extents=(total,)), conditions
+        total, fits = product(host, loop.extents, scalar)
+        return replace(self.nest, extents=(total,)), [*conditions, fits]
 
 
 def flatten(loop: ir.Forall) -> Flattening | None:

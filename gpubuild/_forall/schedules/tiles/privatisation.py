@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from ..arrays import KernelArrays, is_blind
-from ..reductions.kinds import identity
+from ...arrays import KernelArrays, is_blind
+from ...reductions.kinds import identity
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,179 @@
+"""Gives each row to part of a warp, a warp, a block or several blocks, by the launch's shape.
+
+A row is an iteration whose inner loops walk adjacent elements, as in a softmax or a norm. If the
+group can take it in one pass, it is loaded once and stays in registers for all of those loops.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal
+
+from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.analysis.slices import ForwardSlice
+from gpubuild.plugin import Target
+from gpubuild.transforms import simplify
+from gpubuild.transforms.cse import share_loads
+
+from ...dependence.inner_loops import has_large_stride, walks_rows
+from ...stages import Stage
+from ..arithmetic import all_of, clamp, divide_up, log2_up, product, saturated
+from ..strategy import Launches, Site, Strategy
+from ..wide import Wide, are_aligned, find_wide
+from .frame import Frame
+from .groups import Lanes, WholeBlock
+from .splitting import Splitting, can_split
+from .sweeps import Layout, copies_that_fit, share
+from .worksharing import Worksharing
+
+_COPIES = 16
+"""The elements of a row that a thread takes at once."""
+_SHORTEST = 12
+_SHORTEST_ON_CPU = 96
+"""A shorter row is left to one thread."""
+_LANES_BLOCK = 128
+_USUAL_BLOCK = 256
+_SPLIT_BLOCKS_PER_UNIT = 8
+_SPLIT_CAPACITY = 4096
+_FEWEST_SPLIT_PASSES = 16
+"""Of a usual block, in a row that is worth the further launches of a split."""
+
+
+@dataclass(frozen=True)
+class Rows(Strategy):
+    work: Worksharing
+    group: Literal["lanes", "block", "blocks"]
+    layout: Layout
+    wide: Wide | None = None
+    is_aligned: bool = False
+    """Whether it is for launches that allow `wide`. The other launches get the same sums."""
+
+    @property
+    def tested(self) -> list[ir.Value]:
+        extents = (self.work.invariants.inputs(loop.extent) for loop in self.work.loops)
+        wide = (*self.wide.pointers, *self.wide.strides) if self.wide else ()
+        return [*(value for inputs in extents for value in inputs or ()), *wide]
+
+    def plan(self, site: Site) -> Launches:
+        host, work = site.host, self.work
+        rows, fits = product(host, site.loop.nest.extents)
+        extents = [work.invariants.on_host(host, loop.extent) for loop in work.loops]
+        lengths = [saturated(host, extent) for extent in extents]
+        length = reduce(lambda a, b: host.apply("max", a, b), lengths)
+        least = _SHORTEST if site.target.is_gpu else _SHORTEST_ON_CPU
+        conditions = [fits, host.apply("ge", length, least)]
+        conditions += (host.apply("gt", each, 0) for each in lengths)
+        layout = self.layout
+        if self.wide and self.is_aligned:
+            conditions.append(self.wide.divides(host, extents))
+            conditions.append(are_aligned(host, self.wide.pointers, site.target.vector_bytes))
+        elif self.wide:
+            layout = replace(layout, is_adjacent=self.wide.divides(host, extents))
+        threads = divide_up(host, length, layout.copies)
+        plan = {"lanes": self._on_lanes, "block": self._on_block, "blocks": self._on_blocks}
+        suits, stages = plan[self.group](site, layout, rows, threads)
+        if self.wide and self.is_aligned:
+            pointers, assume = self.wide.pointers, self.wide.assume
+            stages = [replace(s, body=assume(s.body), aligned=pointers) for s in stages]
+        if layout.peels:
+            stages = [replace(s, body=self._loading_once(s.body)) for s in stages]
+        return Launches(all_of(host, [*conditions, suits]), stages)
+
+    def _frame(self, site: Site) -> Frame:
+        return Frame(site, range(len(site.loop.nest.indices))[::-1])
+
+    def _loading_once(self, body: ir.Body) -> ir.Body:
+        body = simplify(ir.Kernel("", (), body, self.work.nest.location)).body
+        return share_loads(body, self.work.memory, across_barriers=True)
+
+    def _on_lanes(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
+        """It takes every length that no block does."""
+        host, frame = site.host, self._frame(site)
+        shift: ir.Value = ir.const(ir.I32, 5)
+        block = ir.WARP_SIZE
+        if site.target.is_gpu:
+            shift, block = clamp(host, log2_up(host, threads), 1, 5), _LANES_BLOCK
+        each = host.apply("shr", block, shift)
+        tiles, b = divide_up(host, rows, each), frame.builder
+        group = Lanes(b, host.apply("shl", 1, shift), block)
+        with frame.each_tile(tiles) as tile:
+            row = tile
+            if site.target.is_gpu:
+                row = b.apply(
+                    "flat_index", tile, each, b.apply("shr", b.apply("thread_idx.x"), shift)
+                )
+            with b.when(b.apply("lt", row, rows)), frame.iteration(row):
+                share(self.work, group, layout)
+        body, grid = frame.finish(group.is_leader, block), [frame.blocks(tiles)]
+        return Launches(ir.TRUE, [Stage(body, b.location, ir.const(ir.I32, block), grid)])
+
+    def _on_block(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
+        host, frame, most = site.host, self._frame(site), site.target.max_block
+        largest: ir.Value = ir.const(ir.I32, most)
+        suits = host.apply("gt", threads, ir.WARP_SIZE)
+        if not layout.peels:
+            # Nothing is kept, so fewer threads make more passes, unless rows are too few for that.
+            resident = host.apply("mul", site.device.units, 2048 // _USUAL_BLOCK)
+            are_many = host.apply("ge", rows, resident)
+            largest = host.apply("select", are_many, min(most, _USUAL_BLOCK), largest)
+            threads = host.apply("select", are_many, divide_up(host, threads, 2), threads)
+        # Equal passes leave the fewest threads idle in the last.
+        threads = divide_up(host, threads, divide_up(host, threads, largest))
+        block = host.apply("mul", divide_up(host, threads, ir.WARP_SIZE), ir.WARP_SIZE)
+        group = WholeBlock(frame.builder)
+        with frame.each_tile(rows) as row, frame.iteration(row):
+            share(self.work, group, layout)
+        body, grid = frame.finish(ir.TRUE, 1), [frame.blocks(rows)]
+        return Launches(suits, [Stage(body, self.work.nest.location, block, grid, max_block=most)])
+
+    def _on_blocks(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
+        host, units = site.host, site.device.units
+        passes = divide_up(host, threads, _USUAL_BLOCK)
+        blocks = host.apply(
+            "min", host.apply("mul", units, _SPLIT_BLOCKS_PER_UNIT), _SPLIT_CAPACITY
+        )
+        parts = clamp(host, host.apply("quot", blocks, rows), 1, host.apply("shr", passes, 1))
+        conditions = [
+            host.apply("lt", rows, units),
+            host.apply("ge", passes, _FEWEST_SPLIT_PASSES),
+            host.apply("gt", parts, 1),
+        ]
+        stages = []
+        for phase in Splitting(self.work, site, rows, parts, _SPLIT_CAPACITY).phases():
+            frame = self._frame(site)
+            row = frame.builder.apply("block_idx.x")
+            group = WholeBlock(frame.builder)
+            with frame.iteration(row):
+                phase.emit(group, layout, row)
+            body = frame.finish(ir.TRUE, 1) if phase.is_last else frame.builder.finish()
+            block = ir.const(ir.I32, _USUAL_BLOCK)
+            stages.append(Stage(body, self.work.nest.location, block, [rows, phase.parts]))
+        return Launches(all_of(host, conditions), stages)
+
+
+def rows(work: Worksharing, target: Target) -> list[Strategy]:
+    """The strategies, if all the shared loops have one length in every row, and walk along rows."""
+    nests = [loop.nest for loop in work.loops]
+    if (
+        any(work.invariants.inputs(loop.extent) is None for loop in work.loops)
+        or any(has_large_stride(nest, work.memory) for nest in nests)
+        or not any(walks_rows(nest, work.nest, work.memory) for nest in nests)
+    ):
+        return []
+    if not target.is_gpu:
+        return [Rows(work, "lanes", Layout(1, is_masked=False))]
+    varying = {v for nest in nests for v in ForwardSlice(nest.body, nest.indices).values}
+    fixed = [v for v in dataflow.free_temps(work.nest.body) if v not in work.nest.indices]
+    bodies = [(nest.indices[0], nest.body) for nest in nests]
+    wide = find_wide(bodies, work.subscripts, varying, fixed, target.vector_bytes)
+    copies = copies_that_fit(work.loops, _COPIES, target)
+    wide = wide if wide and wide.run <= copies else None
+    run = wide.run if wide else 1
+    layout = Layout(copies // run, run, peels=len(nests) > 1)
+    found: list[Strategy] = [Rows(work, "blocks", Layout(copies))] if can_split(work) else []
+    for group in ("block", "lanes"):
+        found += [Rows(work, group, layout, wide, is_aligned=True)] if wide else []
+        found.append(Rows(work, group, layout, wide))
+    return found

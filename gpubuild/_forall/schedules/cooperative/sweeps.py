@@ -1,0 +1,166 @@
+"""Deals a shared loop's iterations out to a group's threads.
+
+The group goes through the loop in passes. In one pass each thread takes several chunks, a whole
+group apart, and each chunk is a run of adjacent iterations.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpubuild import ir
+from gpubuild.plugin import Target
+
+from ...arrays import KernelArrays
+from ..arithmetic import divide_up
+from ..replication import replicate
+from .groups import Group
+from .worksharing import SharedLoop, Worksharing
+
+_MAX_STATEMENTS = 512
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a thread takes in one pass."""
+
+    chunks: int
+    run: int = 1
+    is_adjacent: ir.Value = ir.TRUE
+    """Whether a run's iterations are adjacent. If it is a constant, `run` divides the extent.
+
+    If it turns out false they lie a group apart, which suits accesses that cannot be wide.
+    """
+    is_masked: bool = True
+    """Whether the last pass is like the others. If not, what is left over goes one at a time."""
+    peels: bool = False
+    """Whether the first pass stands ahead of the loop, where later loops can reuse its loads."""
+
+    @property
+    def copies(self) -> int:
+        return self.chunks * self.run
+
+
+@dataclass(frozen=True)
+class Part:
+    """Of `count` groups that take turns at a loop's passes, the one with this number."""
+
+    number: ir.Value
+    count: ir.Value
+
+
+WHOLE = Part(ir.const(ir.I32, 0), ir.const(ir.I32, 1))
+
+
+class Sweep:
+    """The code of one thread for one shared loop."""
+
+    def __init__(
+        self, loop: SharedLoop, group: Group, layout: Layout, memory: KernelArrays
+    ) -> None:
+        self._loop, self._layout, self._memory = loop, layout, memory
+        self._b = b = group.builder
+        self._scalar = ir.scalar_type(loop.extent)
+        self._size, self._rank = (b.convert(n, self._scalar) for n in (group.size, group.rank))
+        self.state = loop.states.fresh(b)
+        """The thread's own variables for the loop's reductions."""
+        self._is_wide = layout.is_adjacent == ir.TRUE
+        # Positions are counted in whole runs if they can be, which shows their alignment.
+        self._unit = layout.run if self._is_wide else 1
+        self._count = b.apply("shr", b.apply("max", loop.extent, 0), self._unit.bit_length() - 1)
+        self._span = self._op("mul", self._size, layout.copies // self._unit)
+
+    def _op(self, name: str, a: ir.Operand, b: ir.Operand) -> ir.Value:
+        return self._b.apply(name + "_nowrap" * self._scalar.is_signed, a, b)
+
+    def emit(self, part: Part = WHOLE, backwards: bool = False) -> None:
+        """Going `backwards` meets first what an earlier loop has left in the caches."""
+        b, layout = self._b, self._layout
+        number, stride = (b.convert(n, self._scalar) for n in (part.number, part.count))
+        if layout.is_masked:
+            passes = divide_up(b, self._count, self._span)
+        else:
+            passes = b.apply("quot", self._count, self._span)
+        if layout.peels:
+            self._pass(ir.const(self._scalar, 0))
+            number = ir.const(self._scalar, 1)
+        own = divide_up(b, self._op("sub", b.apply("max", passes, number), number), stride)
+        with b.count(own, "pass") as step:
+            if backwards and not self._loop.needs_order:
+                step = self._op("sub", self._op("sub", own, 1), step)
+            self._pass(
+                self._op("mul", self._op("add", self._op("mul", step, stride), number), self._span)
+            )
+        if not layout.is_masked:
+            with b.when(b.apply("eq", b.apply("rem", passes, stride), number)):
+                self._remainder(self._op("mul", passes, self._span))
+
+    def _offsets(self) -> list[ir.Value]:
+        """The thread's positions in a pass, in rising order."""
+        b, layout, size = self._b, self._layout, self._size
+        if self._is_wide:
+            return [
+                self._op("add", self._op("mul", size, k), self._rank) for k in range(layout.chunks)
+            ]
+        first = b.apply(
+            "select", layout.is_adjacent, self._op("mul", self._rank, layout.run), self._rank
+        )
+        step = b.apply("select", layout.is_adjacent, 1, size)
+        starts = (
+            self._op("add", self._op("mul", size, k * layout.run), first)
+            for k in range(layout.chunks)
+        )
+        return [
+            self._op("add", at, self._op("mul", step, k))
+            for at in starts
+            for k in range(layout.run)
+        ]
+
+    def _pass(self, start: ir.Value) -> None:
+        b, places = self._b, list[tuple[ir.Value, ir.Value]]()
+        last = self._op("sub", self._op("sub", self._count, start), 1)
+        for offset in self._offsets():
+            is_real: ir.Value = ir.TRUE
+            if self._layout.is_masked:
+                is_real, offset = b.apply("le", offset, last), b.apply("min", offset, last)
+            first = self._op("mul", self._op("add", start, offset), self._unit)
+            places += ((self._op("add", first, k), is_real) for k in range(self._unit))
+        self._run(places)
+
+    def _remainder(self, start: ir.Value) -> None:
+        b, left = self._b, self._op("sub", self._count, start)
+        with b.count(divide_up(b, left, self._size), "pass") as step:
+            offset = self._op("add", self._op("mul", step, self._size), self._rank)
+            with b.when(b.apply("lt", offset, left)):
+                self._run([(self._op("add", start, offset), ir.TRUE)])
+
+    def _run(self, places: list[tuple[ir.Value, ir.Value]]) -> None:
+        nest = self._loop.nest
+        copies = [(dict[ir.Value, ir.Value]({nest.indices[0]: at}), real) for at, real in places]
+        self._b.emit(*replicate(nest.body, copies, self.state, self._memory))
+
+
+def copies_that_fit(loops: list[SharedLoop], most: int, target: Target) -> int:
+    """How many iterations a thread can take at once, for its registers and the code's size."""
+    loads = {
+        access.address.base: ir.accessed_type(access).size
+        for loop in loops
+        for access in ir.accesses(loop.nest.body)
+        if isinstance(access, ir.Load)
+    }
+    words = sum(max(size // 4, 1) for size in loads.values())
+    size = max(sum(1 for _ in ir.walk(loop.nest.body)) for loop in loops)
+    room = max(min(most, target.registers // max(words, 3), _MAX_STATEMENTS // max(size, 1)), 1)
+    return 1 << room.bit_length() - 1
+
+
+def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None = None) -> None:
+    """Write a whole iteration for one group."""
+
+    def sweep(loop: SharedLoop) -> None:
+        own = Sweep(loop, group, layout, work.memory)
+        own.emit(backwards=layout.copies > 1 and work.loops.index(loop) % 2 == 1)
+        if loop.reductions:
+            loop.states.deliver(group.builder, group.reduce(loop.states, own.state))
+
+    work.emit(group, sweep, body=body)

@@ -1,0 +1,185 @@
+"""Rows, columns, ragged rows, transposes and wide runs, each at the shapes that select it."""
+
+import numpy as np
+import pytest
+
+import gpubuild as gb
+from benchmarks import loop_kernels as loops
+from forall.building import assert_as_in_python, built, whole
+from gpubuild_runtime._launch.stage import LoadedStage
+
+Ints, Matrix, Cube = gb.Array[gb.i32], gb.Array2D[gb.i32], gb.Array3D[gb.i32]
+ROWS = [(3, 5), (9, 12), (70, 64), (5, 301), (3, 1024), (2, 4999), (20, 600), (1, 70_000)]
+COLUMNS = [(5, 40), (40, 3), (300, 70), (3000, 33), (9000, 1)]
+
+
+@pytest.fixture
+def build(device):
+    return lambda function: built(function, True, checked=True)
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The stages that have run."""
+    stages, bind = set(), LoadedStage.bind
+    monkeypatch.setattr(LoadedStage, "bind", lambda s, *rest: stages.add(s) or bind(s, *rest))
+    return stages
+
+
+def centre(x: Matrix, y: Matrix) -> None:
+    rows, n = x.shape
+    for i in gb.forall(rows):
+        top, at = -99, 0
+        for j in gb.forall(n):
+            if x[i, j] > top:
+                top, at = x[i, j], j
+        below = 0
+        for j in gb.forall(n):
+            below += top - x[i, j]
+        for j in gb.forall(n):
+            y[i, j] = x[i, j] * 3 + below - at
+
+
+def test_a_row_gets_lanes_a_block_or_several(build, launched):
+    for shape in ROWS:
+        x = whole(shape, np.int32, -90, 90)
+        assert_as_in_python(build, centre, x, np.zeros_like(x))
+    assert len(launched) == 8  # One thread; lanes and a block, each wide or not; three stages.
+
+
+def reverse_sums(x: Matrix, y: Matrix, skip: Ints) -> int:
+    rows, n = x.shape
+    total = 0
+    for i in gb.forall(rows):
+        if skip[i]:
+            continue
+        for j in gb.forall(n):
+            y[i, j] = x[i, j] + (j & 7)
+        own = 0
+        for j in gb.forall(n):
+            own += y[i, n - 1 - j] * (j & 3)
+        total += own % 7
+    return total
+
+
+@pytest.mark.long
+def test_rows_may_branch_read_their_own_stores_and_feed_a_reduction(build):
+    for shape in [*ROWS, (5000, 13)]:
+        x, skip = whole(shape, np.int32), np.arange(shape[0], dtype=np.int32) % 3 // 2
+        assert_as_in_python(build, reverse_sums, x, np.zeros_like(x), skip)
+
+
+def row_totals(x: gb.Array2D[gb.f32], y: gb.Array[gb.f32]) -> None:
+    for i in gb.forall(len(x)):
+        total = 0.0
+        for j in gb.forall(x.shape[1]):
+            total += x[i, j]
+        y[i] = total
+
+
+def test_a_float_sum_does_not_change_with_the_address(build):
+    for rows, n in ((7, 128), (3, 2048)):
+        values = np.random.default_rng(0).normal(size=rows * n).astype(np.float32)
+        room, sums = np.zeros(rows * n + 3, np.float32), np.zeros((4, rows), np.float32)
+        for shift in range(4):
+            (x := room[shift : shift + rows * n])[:] = values
+            build(row_totals)(x.reshape(rows, n), sums[shift])
+        assert (sums == sums[0]).all()
+        np.testing.assert_allclose(sums[0], values.reshape(rows, n).sum(1, float), atol=1e-4)
+
+
+def spread(x: Matrix, out: Ints) -> None:
+    rows, n = x.shape
+    for j in gb.forall(n):
+        least, at = 99, -1
+        for i in gb.forall(rows):
+            if x[i, j] <= least:
+                least, at = x[i, j], i
+        total = 0
+        for i in gb.forall(rows):
+            total += x[i, j] - least
+        out[j] += total * 2 + at
+
+
+def test_columns_are_shared_and_split(build, launched):
+    for shape in COLUMNS:
+        assert_as_in_python(build, spread, whole(shape, np.int32), whole(shape[1], np.int32))
+    assert len(launched) == 5  # One thread, a block, and three stages.
+
+
+def closest_pair(x: Ints, y: Ints) -> int:
+    total = 0
+    for i in gb.forall(len(x)):
+        best = 1 << 30
+        for j in gb.forall(len(y)):
+            best = min(best, abs(x[i] - y[j]))
+        total += best
+    return total
+
+
+@pytest.mark.long
+def test_few_iterations_with_long_loops_may_feed_a_reduction(build):
+    for n, m in ((1, 9000), (45, 2100), (300, 50), (5, 3)):
+        x, y = whole(n, np.int32, 0, 10**6), whole(m, np.int32, 0, 10**6, seed=1)
+        assert_as_in_python(build, closest_pair, x, y)
+
+
+@pytest.mark.parametrize("as_for_gpu", [True, False])
+def test_ragged_rows(device, as_for_gpu):
+    run = built(loops.sparse_product.function, as_for_gpu, checked=True)
+    rng = np.random.default_rng(0)
+    for usual in (2, 9, 150):
+        lengths = rng.integers(0, 2 * usual, 600)
+        lengths[[0, 17, 18, 599]] = 5000, 300, 2500, 0
+        starts = np.r_[0, lengths.cumsum()].astype(np.int32)
+        columns = rng.integers(-50, 50, starts[-1], np.int32)
+        values, x, y = whole(starts[-1]), whole(50), np.full(600, np.nan, np.float32)
+        run(starts, columns, values, x, y)
+        sums = np.r_[0, (values * x[columns]).cumsum(dtype=float)]
+        np.testing.assert_array_equal(y, np.diff(sums[starts]))
+    columns[3000] = 50
+    with pytest.raises(gb.KernelError, match="index 50 is out of bounds for `x`"):
+        run(starts, columns, values, x, y)
+
+
+def permute(x: Cube, bias: Ints, y: Cube) -> None:
+    for n, c, p in gb.forall(x.shape[0], x.shape[1], x.shape[2]):
+        y[n, p, c] ^= x[n, c, p] ^ bias[c]
+
+
+def test_a_permutation_goes_through_shared_memory(build, launched):
+    for shape in ((2, 70, 33), (1, 12, 130), (3, 64, 64), (2, 3, 40)):
+        y = whole((shape[0], shape[2], shape[1]), np.int32, seed=1)
+        assert_as_in_python(build, permute, whole(shape, np.int32), whole(shape[1], np.int32), y)
+    assert len(launched) == 2
+
+
+def add_bias(x: gb.Array2D[gb.f16], bias: gb.Array[gb.f16], y: gb.Array2D[gb.f16]) -> None:
+    for i, j in gb.forall(x.shape[0], x.shape[1]):
+        y[i, j] = x[i, j] + bias[j]
+
+
+def test_runs_of_a_row_are_wide_if_the_shapes_allow(build, launched):
+    for shape, width in (((5, 24), 24), ((70, 64), 72), ((5, 24), 25), ((3, 7), 7)):
+        x, y = whole(shape, np.float16), np.zeros((shape[0], width), np.float16)
+        assert_as_in_python(build, add_bias, x, whole(shape[1], np.float16), y)
+    assert len(launched) == 2
+
+
+def to_shares(x: gb.Array2D[gb.f32], y: gb.Array2D[gb.f32]) -> None:
+    rows, n = x.shape
+    for i in gb.forall(rows):
+        total = 0.0
+        for j in gb.forall(n):
+            total += x[i, j]
+        for j in gb.forall(n):
+            y[i, j] = x[i, j] / total
+
+
+@pytest.mark.long
+def test_rows_in_place(build):
+    for shape in ROWS:
+        x = whole(shape, low=1)
+        expected = x / x.sum(1, keepdims=True)
+        build(to_shares)(x, x)
+        np.testing.assert_array_equal(x, expected)
