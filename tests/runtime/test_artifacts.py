@@ -250,7 +250,7 @@ def launch_double(project):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(format=2), "format 2.*upgrade gpubuild"),
+        (lambda m: m.update(format=3), "format 3.*upgrade gpubuild"),
         (lambda m: m.pop("kernels"), "is damaged"),
         (lambda m: [k.update(variants=[]) for k in m["kernels"]], "is damaged"),
         (lambda m: [f.update(file="../settings.py") for f in each_file(m)], "not a file of the"),
