@@ -187,29 +187,28 @@ class _File:
             files = self._sources.without(self._left_out.__contains__)
             output = self._nvrtc.compile(files, options, self._names)
             before = len(self._left_out), len(self._names)
-            names = list(self._names)
-            messages = [message for message in output.errors if not self._avoid(message, names)]
+            messages = [message for message in output.errors if not self._avoid(message)]
             if before == (len(self._left_out), len(self._names)):
                 break
         errors += map(self._diagnostic, messages or output.errors)
         return output.ptx
 
-    def _avoid(self, message: Message, names: Sequence[str]) -> bool:
+    def _avoid(self, message: Message) -> bool:
         """Leave out what an error is in, if no kernel that is wanted can need it."""
-        for file, line in message.places[:1]:
-            if file == NAMES_FILE and 0 < line <= len(names) and names[line - 1] not in self._asked:
-                self._names = [name for name in self._names if name != names[line - 1]]
-                return True
-            needless = {
-                each
-                for each in self._sources.at(file, line)
-                if each.is_host_code
-                or (each.kernel and not each.is_template and self._is_translated(each))
-            }
-            if needless - self._left_out:
-                self._left_out |= needless
-                return True
-        return False
+        if found := re.search(r'name expression was: "(.*)"', message.text):
+            # A launch's template arguments may be names that only its host function knows.
+            count, failed = len(self._names), _plain(found[1])
+            self._names = [n for n in self._names if n in self._asked or _plain(n) != failed]
+            return len(self._names) < count
+        needless = {
+            each
+            for place in message.places[:1]
+            for each in self._sources.at(*place)
+            if each.is_host_code
+            or (each.kernel and not each.is_template and self._is_translated(each))
+        } - self._left_out
+        self._left_out |= needless
+        return bool(needless)
 
     def _diagnostic(self, message: Message) -> Diagnostic:
         own = [place for place in message.places if place[0] in self._sources.files]

@@ -1,7 +1,7 @@
 """A `.cu` file and the project's headers under it, as texts that NVRTC can take.
 
-NVRTC has no host library, so includes of the standard headers are redirected, and declarations can
-be blanked. Every edit keeps the lines where they were.
+Includes are redirected, and declarations can be blanked.
+Every edit keeps the lines where they were.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubuild.plugin import Context
+
+from ._headers import PRELUDE, stand_in
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
 _NOT_CODE = re.compile(
@@ -31,64 +33,6 @@ _LAUNCH = re.compile(r"([\w:]+\s*<(?:[^<>;{}]|<[^<>;{}]*>)*>)\s*<\s*<\s*<")
 _DEVICE = re.compile(r"\b__(?:global|device|constant|shared|managed)__\b")
 _SPECIALISATION = re.compile(
     r"\s*template\s*<[^{]*\b(?:struct|class)\s+[\w:]+\s*<|\s*template\s*<\s*>"
-)
-
-_IN_LIBCUDACXX = (
-    "array bit cassert cfloat climits cmath complex concepts cstddef cstdint cstring functional "
-    "limits numbers numeric optional span tuple type_traits utility"
-)
-_HOST_ONLY = re.compile(
-    r"[a-z_]+|(?:sys|bits|thrust|cub/device|GL|nvtx3)/.*"
-    r"|(?:ctype|errno|getopt|malloc|omp|mpi|pthread|stdarg|stdbool|stdio|stdlib|string|time)\.h"
-    r"|(?:unistd|inttypes|cuda|cuda_runtime|cuda_runtime_api|device_launch_parameters)\.h"
-    r"|(?:cuda_profiler_api|curand|(?:cufft|cusparse|cusolver|cudnn|nvToolsExt|nvml|nccl)\w*)\.h"
-)
-_PRELUDE = "gpubuild/prelude.h"
-_INTEGERS = [f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64, "ptr")]
-_PRELUDE_TEXT = (
-    "#include <cuda/std/cstdint>\nnamespace std { using namespace cuda::std; }\n"
-    + "".join(f"using cuda::std::{name};\n" for name in _INTEGERS)
-)
-_CUB_PARTS = (
-    *(f"block/block_{part}" for part in ("adjacent_difference", "discontinuity", "exchange")),
-    *(f"block/block_{part}" for part in ("histogram", "load", "merge_sort", "radix_rank")),
-    *(f"block/block_{part}" for part in ("radix_sort", "reduce", "scan", "shuffle", "store")),
-    *(
-        f"warp/warp_{part}"
-        for part in ("exchange", "load", "merge_sort", "reduce", "scan", "store")
-    ),
-)
-
-
-def _stand_in(header: str) -> str | None:
-    """The text that takes the place of a header which NVRTC lacks or cannot compile."""
-    standard = f"c{header[:-2]}" if header.endswith(".h") else header
-    if standard in ("cmath", "cassert", "cstring") and header.endswith(".h"):
-        return '#include <cuda/std/limits>\n#include "gpubuild/math.h"\n' * (header == "math.h")
-    if standard in _IN_LIBCUDACXX.split():
-        return f"#include <cuda/std/{standard}>\n" + '#include "gpubuild/math.h"\n' * (
-            header == "cmath"
-        )
-    if header == "cub/cub.cuh":
-        return "".join(f"#include <cub/{part}.cuh>\n" for part in _CUB_PARTS)
-    if header.startswith("cublas"):
-        return "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
-    return "" if _HOST_ONLY.fullmatch(header) else None
-
-
-_MATH_MACROS = "".join(
-    f"#ifndef {name}\n#define {name} {value}\n#endif\n"
-    for name, value in {
-        "INFINITY": "__int_as_float(0x7f800000)",
-        "NAN": "__int_as_float(0x7fffffff)",
-        "M_E": "2.7182818284590452354",
-        "M_LN2": "0.69314718055994530942",
-        "M_LOG2E": "1.4426950408889634074",
-        "M_PI": "3.14159265358979323846",
-        "M_SQRT2": "1.41421356237309504880",
-        "M_SQRT1_2": "0.70710678118654752440",
-        "M_2_SQRTPI": "1.12837916709551257390",
-    }.items()
 )
 
 
@@ -133,8 +77,8 @@ class Sources:
         """The project's files that were read, or looked for."""
         self.declarations: list[Declaration] = []
         self._read(path)
-        self.files |= {_PRELUDE: _PRELUDE_TEXT, "gpubuild/math.h": _MATH_MACROS}
-        self.files[self.name] = f'#include "{_PRELUDE}"\n#line 1\n{self.files[self.name]}'
+        self.files["gpubuild/prelude.h"] = PRELUDE
+        self.files[self.name] = f'#include "gpubuild/prelude.h"\n#line 1\n{self.files[self.name]}'
         self.declarations += _declarations(self.name, self.files[self.name], -2)
 
     def _read(self, path: Path) -> str:
@@ -152,7 +96,7 @@ class Sources:
             if (path := Path(os.path.abspath(folder / found[2]))).is_file():
                 return f'#include "{self._read(path)}"'
             self.inputs.append(path)
-        if (text := _stand_in(found[2])) is None:
+        if (text := stand_in(found[2])) is None:
             return found[0]
         self.files[f"gpubuild/stand-ins/{found[2]}"] = text
         return f'#include "gpubuild/stand-ins/{found[2]}"'

@@ -2,6 +2,8 @@
 #include <cuda_runtime.h>
 #include <stdio.h>
 
+#include <algorithm>
+#include <cfloat>
 #include <vector>
 
 #include "shapes.cuh"
@@ -12,7 +14,7 @@ __global__ void portable(float* x) { x[threadIdx.x] = 2; }
 
 namespace ptx {
 __global__ void weigh(bool negate, Span span, float2* out, double bias) {
-    float value = span.values[lane() * span.step] + bias;
+    float value = std::min(std::fabs(span.values[lane() * span.step]), FLT_MAX) + bias;
     out[lane()] = make_float2(value * span.weights[0], (negate ? -value : value) * span.weights[1]);
 }
 }  // namespace ptx
@@ -21,6 +23,8 @@ template <class T> __global__ void reverse_bits(T* x) {
     if constexpr (sizeof(T) == 4) asm("brev.b32 %0, %0;" : "+r"(x[threadIdx.x]));
     else asm("brev.b64 %0, %0;" : "+l"(x[threadIdx.x]));
 }
+
+template <class T> void reverse(T* x) { reverse_bits<T><<<1, 32>>>(x); }
 
 int main() {
     unsigned* words;
