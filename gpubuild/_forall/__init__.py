@@ -3,7 +3,8 @@
 | Step | Folder |
 |---|---|
 | Decide which loops are parallel, with which atomics and which run-time tests | `dependence` |
-| Find their reductions | `reductions` |
+| Prove that two accesses never meet | `formulas` |
+| Find the loops' reductions and scans | `reductions` |
 | Choose how each is dealt out to threads, and write those | `schedules` |
 | Split the code around them between the host and the device | `plan` |
 """
@@ -20,6 +21,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.plugin import Diagnostic, Target
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import clone
+from gpubuild.transforms.marks import without_marks
 from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
 from gpubuild.transforms.variables import lift_writes, narrow_variables
 from gpubuild_runtime._launch.plan import VERSION
@@ -104,12 +106,17 @@ def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
         extended, buffers = with_buffers(kernel, private)
         memory = KernelArrays(extended, buffers, overlapping=first > 0)
         analysis = Analysis(extended, memory, target)
+        if analysis.warnings and memory.same:  # Allowing one view twice may be the obstacle.
+            apart = KernelArrays(extended, buffers)
+            apart.forbid_same()
+            if len((second := Analysis(extended, apart, target)).warnings) < len(analysis.warnings):
+                memory, analysis = apart, second
         # An array of a loop that turned out to run in order may be used by several stages.
         private &= analysis.loops.keys()
         if len(with_buffers(kernel, private)[1]) == len(buffers):
             break
     loops = {k: replace(v, is_minor=v.is_minor or first > 0) for k, v in analysis.loops.items()}
-    analysed = traced("parallelise", replace(extended, body=analysis.body))
+    analysed = traced("parallelise", replace(extended, body=without_marks(analysis.body)))
     planner = Planner(analysed, loops, analysis.tests, memory, target)
     stages, steps = planner.finish(kernel.slots, buffers, first)
     return Lowered(stages, {"same": memory.same, **steps}, tuple(analysis.warnings))
@@ -118,7 +125,7 @@ def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
 def _in_one_thread(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
     memory, builder = KernelArrays(kernel, {}), ir.Builder(kernel.location)
     with builder.loop() as label:  # The host enters no loop that lacks a parallel one.
-        builder.emit(*in_order(kernel.body))
+        builder.emit(*in_order(without_marks(kernel.body)))
         builder.leave(label)
     planner = Planner(replace(kernel, body=builder.finish()), {}, (), memory, target)
     stages, steps = planner.finish(kernel.slots, {}, first)

@@ -57,6 +57,10 @@ class KernelArrays(Aliases):
         self._pairs = [(kernel.parameters[j], kernel.parameters[k]) for j, k in self.same]
         self._twins = {frozenset(pair[2:]) for pair in pairs}
 
+    def forbid_same(self) -> None:
+        """Let no parameters be given one view, which then takes the plan for overlaps."""
+        self.same, self._pairs, self._twins = [], [], set()
+
     def may_overlap(self, a: ir.Value, b: ir.Value) -> bool:
         if a is b or not self._overlapping.issuperset((a, b)) or {a, b} & self._buffers.keys():
             return False

@@ -175,6 +175,11 @@ class Builder:
         """The `convert` operation."""
         return self.apply("convert", value, result=scalar)
 
+    def combine_marks(self, values: Sequence[Value], role: int, call: n.Location) -> list[Value]:
+        """The `combine_mark` of each number of an operand or a result."""
+        site = call.line * 1000 + call.column
+        return [self.apply("combine_mark", v, 3 * k + role, site) for k, v in enumerate(values)]
+
     def global_idx(self, axis: str, index: Scalar = Scalar.I32) -> Value:
         """The thread's position in the whole grid along "x", "y" or "z"."""
         block, width, thread = (

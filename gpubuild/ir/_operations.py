@@ -128,6 +128,10 @@ _define("convert", _1, "R", SCALARS,
         "Between integers it wraps. To a float it rounds once. From a float to an integer it "
         "truncates and saturates at the result's limits, and NaN gives 0. To BOOL it is `!= 0`; "
         "from BOOL it gives 0 or 1.")
+_define("combine_mark", ("T", I32, I32), "T", SCALARS,
+        "(value, 3 * k + role, call): the value. It is the k-th number of the first operand (role "
+        "0), the second (1) or the result (2) of an inlined function that the author says is "
+        "associative. The last two are constants. The host removes it, so no backend sees one.")
 _define("bitcast", _1, "R", SCALARS - {BOOL}, "The same bits as another type of that width.")
 
 _define("sqrt floor ceil trunc rint", _1, "T", FLOATS,

@@ -9,8 +9,12 @@ from gpubuild.analysis.control_flow import has_effect
 from gpubuild.analysis.dataflow import Holder
 from gpubuild.analysis.slices import backward_slice, defines
 
+from .marks import is_mark
+
 
 def _is_removable(statement: ir.Statement) -> bool:
+    if is_mark(statement):  # Partial states need all their numbers, even those that nobody reads.
+        return False
     if isinstance(statement, ir.Apply):
         return statement.result is not None and not has_effect(statement, ir.Effect.BARRIER)
     if isinstance(statement, ir.Load):

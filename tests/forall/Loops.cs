@@ -73,6 +73,21 @@ public static class Loops
     public static void Recurrence(int[] k) => Gpu.ForAll(k.Length - 1, i => k[i + 1] += k[i]);
 
     [Kernel]
+    public static int Scans(int[] a, int[] y, int[] odd)
+    {
+        (int Scale, int Shift) step = (1, 0);
+        int n = 0;
+        Gpu.ForAll(a.Length, i =>
+        {
+            step = Gpu.Combine<(int Scale, int Shift)>(
+                (f, g) => (f.Scale * g.Scale, f.Shift * g.Scale + g.Shift), step, (a[i], i));
+            y[i] = step.Shift;
+            if ((a[i] & 1) != 0) odd[n++] = a[i];
+        });
+        return n;
+    }
+
+    [Kernel]
     public static void Promises(int[] k)
     {
         Parallel.For(1, k.Length, i => k[i] += k[i - 1]);

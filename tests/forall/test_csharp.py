@@ -1,6 +1,7 @@
 """C# gives the same loops other shapes: `Math.Max`, bools as integers, updates by reference."""
 
 import functools
+import itertools
 import json
 from pathlib import Path
 
@@ -58,6 +59,13 @@ def test_conflicts_are_tested_for(device):
             row[:] = row // 2 + i
         _kernels("Release")["Tested"](p.astype(np.int32), a, 50, width)
         assert_same(a, expected)
+
+
+def test_scans(device):
+    a, (y, odd) = whole(33_000, np.int32, -1, 2), np.zeros((2, 33_000), np.int32)
+    count = _kernels("Release")["Scans"](a, y, odd)
+    steps = itertools.accumulate(enumerate(a), lambda y, pair: y * pair[1] + pair[0], initial=0)
+    assert_same((y, odd[:count]), (list(steps)[1:], a[a != 0]))
 
 
 def test_extremes(device):

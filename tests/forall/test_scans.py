@@ -1,6 +1,7 @@
 """Reductions whose running values are used on the way: scans, and compaction."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -92,6 +93,21 @@ def test_compaction_over_two_indices(build):
         assert_as_in_python(build, nonzero, *arrays)
 
 
+def positives(x: Floats, sums: Floats, out: Floats):
+    total, n = 0.0, 0
+    for i in gb.forall(len(x)):
+        total += x[i]
+        sums[i] = total
+        if x[i] > 0:
+            out[n] = x[i]
+            n += 1
+    return n
+
+
+def test_an_element_may_be_read_again_after_a_store_to_another_array():
+    assert not reasons(positives)
+
+
 def cumulative(x: Floats, y: Floats):
     total = 0.0
     for i in gb.forall(len(x)):
@@ -181,3 +197,81 @@ def back_and_forth(x: Ints):
 def test_a_cursor_that_may_conflict_runs_in_order(cpu, function):
     assert reasons(function)
     assert_as_in_python(lambda f: built(f, False), function, whole(999, np.int32))
+
+
+class Affine(NamedTuple):
+    scale: gb.i32
+    shift: gb.i32
+
+
+def then(f, g):
+    return Affine(f.scale * g.scale % 1009, (f.shift * g.scale + g.shift) % 1009)
+
+
+def longer(a, b):
+    """Of two spans, the first that is the longest."""
+    if b[1] - b[0] > a[1] - a[0]:
+        return b
+    return a
+
+
+def combined(a: Ints, b: Ints, out: Ints):
+    step, span, total = Affine(gb.i32(1), gb.i32(5)), (0, 0), 0
+    for i in gb.forall(len(a)):
+        step = gb.combine(then, step, Affine(a[i], b[i]))
+        if a[i] & 1:
+            span = gb.combine(longer, span, (i, i + b[i]))
+        total += a[i]
+        out[i] = step.shift
+    return step.shift, span[0], span[1], total
+
+
+def test_an_associative_operation_need_not_commute(build):
+    assert not reasons(combined, checked=True)
+    for size in (0, 1, 1025, 33_000):
+        arrays = whole(size, np.int32, 1, 999), whole(size, np.int32, 0, 999, seed=1)
+        assert_as_in_python(build, combined, *arrays, np.zeros(size, np.int32), checked=True)
+
+
+def powers(a: Ints):
+    total = 1
+    for i in gb.forall(len(a)):
+        total = gb.combine(lambda p, q: p * q % 1_000_003, total, a[i])
+    return total
+
+
+def test_an_overflow_in_another_grouping_is_no_wrong_result(cpu):
+    with pytest.raises(gb.KernelError, match="overflow"):
+        built(powers, False, checked=True)(np.full(50_000, 3, np.int32))
+
+
+def item_from_the_state(a: Ints):
+    total = 1
+    for i in gb.forall(len(a)):
+        total = gb.combine(lambda p, q: (p + q) % 1009, total, a[i] * total)
+    return total
+
+
+def sometimes_kept(a: Ints):
+    total = 1
+    for i in gb.forall(len(a)):
+        new = gb.combine(lambda p, q: (p + q) % 1009, total, a[i])
+        if a[i] > 3:
+            total = new
+    return total
+
+
+@pytest.mark.parametrize("function", [item_from_the_state, sometimes_kept])
+def test_a_combination_that_is_no_plain_fold_runs_in_order(cpu, function):
+    assert reasons(function)
+    assert_as_in_python(lambda f: built(f, False), function, whole(999, np.int32, 0, 9))
+
+
+@gb.kernel
+def outside_a_forall(a: Ints):
+    a[gb.thread_idx.x] = gb.combine(max, a[gb.thread_idx.x], 3)
+
+
+def test_elsewhere_combine_is_a_plain_call(device):
+    outside_a_forall[1, 6](a := np.arange(6, dtype=np.int32))
+    assert a.tolist() == [3, 3, 3, 3, 4, 5]

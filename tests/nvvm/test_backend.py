@@ -32,7 +32,7 @@ def every_operation(types):
         return ir.Address(arrays[scalar].slots[0], ir.const(ir.I32, next(places)))
 
     for name, operation in ir.OPERATIONS.items():
-        if name in ("yield", "shared_barrier"):  # Only other backends make these.
+        if name in ("yield", "shared_barrier", "combine_mark"):  # This backend is given none.
             continue
         if operation.result is None:
             b.perform(name)

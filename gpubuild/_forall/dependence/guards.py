@@ -8,10 +8,10 @@ from dataclasses import replace
 from gpubuild import ir
 
 from ..arrays import KernelArrays
+from ..formulas.constraints import Constraint, Term
+from ..formulas.symbols import Symbols
 from ..nests import before_loop, fresh
-from .constraints import Constraint, Term
 from .races import Tests
-from .symbols import Symbols
 
 
 def conflicts_at_launch(

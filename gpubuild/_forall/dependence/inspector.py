@@ -20,11 +20,11 @@ from gpubuild.transforms.cloning import drop_no_wrap
 from gpubuild.transforms.dead_code import eliminate_dead_code
 
 from ..arrays import KernelArrays, is_within
+from ..formulas.iteration import Iteration
 from ..nests import before_loop, fresh
 from .guards import raise_flag
 from .races import Conflict
 from .slicing import executable_slice
-from .symbolic import Iteration
 
 _NOBODY = -1
 _SHADOW = ir.Pointer(ir.I32, ir.Space.GLOBAL)

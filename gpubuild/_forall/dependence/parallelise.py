@@ -25,10 +25,11 @@ from ..reductions.elements import replace_fixed_elements
 from ..reductions.keys import recognise
 from ..reductions.kinds import Accumulation, Reduction
 from ..reductions.nans import with_second_try
-from ..reductions.recognition import Carried, NeedsOrder, Recogniser, lasting_variables
+from ..reductions.recognition import Carried, NeedsOrder
 from ..reductions.scans import Scan, reduce_then_scan
 from ..reductions.totals import gather_totals
 from . import warnings
+from .carried import find_scan
 from .guards import conflicts_at_launch, offsets_test
 from .inner_loops import with_row_index
 from .inspector import inspector
@@ -150,7 +151,11 @@ class Analysis:
         try:
             made = self._recognised(updates.atomic, setting, updates.checked)
         except _InOrder:
-            if not (scan := self._scan(updates.atomic, setting)):
+            if not (
+                scan := find_scan(
+                    updates.atomic, setting.read_outside, self._memory, self._is_exact
+                )
+            ):
                 raise
             made = self._scanned(updates, scan, setting)
         cursors = {
@@ -171,23 +176,6 @@ class Analysis:
         else:
             made = self._with_folding(loop, made, setting)
         return builder.finish(), passed, made
-
-    def _scan(self, loop: ir.Forall, setting: _Setting) -> Scan | None:
-        """What a loop carries, if that would be its reductions but for being used on the way."""
-        variables = lasting_variables(loop.body, setting.read_outside)
-        body = executable_slice(loop, self._memory, variables=variables)
-        if body is None:
-            return None
-        try:
-            found = Recogniser(replace(loop, body=body), variables, self._memory)
-        except (Carried, NeedsOrder):
-            return None
-        if self._is_exact and any(
-            isinstance(each, Accumulation) and ir.scalar_type(each.variable).is_float
-            for each in found.reductions
-        ):
-            return None
-        return Scan(tuple(variables), tuple(found.reductions), found.body, found.before.finish())
 
     def _scanned(self, updates: Updates, scan: Scan, setting: _Setting) -> ir.Body:
         passes = reduce_then_scan(updates.atomic, scan, self._target)

@@ -17,7 +17,7 @@ from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import backward_slice
 
 from ..arrays import KernelArrays, is_private
-from .constraints import (
+from ..formulas.constraints import (
     NEVER,
     Constraint,
     Formula,
@@ -29,9 +29,9 @@ from .constraints import (
     less,
     unequal,
 )
-from .solver import MAX_CASES, Solution, Solver, TooHard
-from .symbolic import Iteration
-from .symbols import Kind
+from ..formulas.iteration import Iteration
+from ..formulas.solver import MAX_CASES, Solution, Solver, TooHard
+from ..formulas.symbols import Kind
 
 _LONG = 1 << 20
 _DATA = {Kind.UNIFORM, Kind.OPAQUE, Kind.LOADED}

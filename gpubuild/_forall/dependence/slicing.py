@@ -8,6 +8,7 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import ForwardSlice, backward_slice, defines, uses
+from gpubuild.transforms.marks import is_mark
 
 from ..arrays import KernelArrays, is_private
 
@@ -96,7 +97,9 @@ class _Slice:
         """Whether a condition takes no more than arithmetic on what is at hand."""
         sources = backward_slice(self._whole, [condition])
         return not any(
-            not ir.is_pure(s) and defines(s) in sources and defines(s) not in self._wanted
+            (is_mark(s) or not ir.is_pure(s))
+            and defines(s) in sources
+            and defines(s) not in self._wanted
             for s in ir.walk(self._whole)
         )
 

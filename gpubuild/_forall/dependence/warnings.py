@@ -43,7 +43,7 @@ def carries(carried: Carried) -> Diagnostic:
         return _warning(reason, carried.location, "Keep the iteration's index instead.")
     remedy = (
         "Set it before each use, or make it a reduction (a sum, product, minimum, maximum, and, "
-        "or, xor) whose running value is used for nothing else. For a position, write "
+        "or, xor, or `combine`) that no other carried value feeds. For a position, write "
         "`if v > best: best, where = v, i`."
     )
     reason = f"{name} carries a value from one iteration to the next"

@@ -1,4 +1,4 @@
-"""Writes the steps of a plan. docs/forall.md is the format."""
+"""Writes the steps of a plan. docs/contributing/formats.md has the format."""
 
 from __future__ import annotations
 

@@ -161,11 +161,15 @@ class _Writer:
         b, states, lane = self._b, self._states, self._lane()
         before, state = states.read(b, carry), states.read(b, own)
         if self._shape.lanes > 1:
+            nothing = states.read(b, states.fresh(b))
+
+            def earlier(state: State, distance: int) -> State:
+                moved = self._moved("shuffle_up", state, distance)
+                return self._either(b.apply("ge", lane, distance), moved, nothing)
+
             for distance in (1 << k for k in range(self._shape.lanes.bit_length() - 1)):
-                joined = states.join(b, self._moved("shuffle_up", state, distance), state)
-                state = self._either(b.apply("ge", lane, distance), joined, state)
-            joined = states.join(b, before, self._moved("shuffle_up", state, 1))
-            before = self._either(b.apply("ge", lane, 1), joined, before)
+                state = states.join(b, earlier(state, distance), state)
+            before = states.join(b, before, earlier(state, 1))
             state = self._moved("shuffle", state, self._shape.lanes - 1)
         states.absorb(b, carry, state)
         return before

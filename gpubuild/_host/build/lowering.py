@@ -16,7 +16,8 @@ from gpubuild.analysis.waiting import dependent_stages
 from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Pass, Plugin
 from gpubuild.transforms import lower_checks, number_reports, simplify
 from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
-from gpubuild.transforms.pipeline import Passes, run_passes, traced
+from gpubuild.transforms.marks import is_mark, without_marks
+from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
 from gpubuild_runtime._format import manifest
 
 from .. import diagnostics
@@ -215,7 +216,8 @@ class Lowering:
         self, kernel: ir.Kernel, warnings: list[Diagnostic]
     ) -> tuple[Sequence[ir.Kernel], Any]:
         if not kernel.results and not any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body)):
-            return [kernel], None
+            is_marked = any(map(is_mark, ir.walk(kernel.body)))
+            return [simplify(on_body(without_marks)(kernel)) if is_marked else kernel], None
         from gpubuild._forall import lower
 
         lowered = lower(kernel, self.backend.plugin.target(self.context))

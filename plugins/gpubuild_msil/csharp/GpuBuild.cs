@@ -164,6 +164,9 @@ namespace GpuBuild
             for (int i = 0; i < n; i++) body(i);
         }
 
+        /// <summary>Gives merge(state, item), and promises that merge is associative. In a ForAll, <c>state = Combine(merge, state, item)</c> is a reduction or a scan.</summary>
+        public static T Combine<T>(Func<T, T, T> merge, T state, T item) => merge(state, item);
+
         /// <summary>A parallel loop over two indices, the last fastest.</summary>
         public static void ForAll(int n, int m, Action<int, int> body, bool independent = false) => ForAll(n, i => ForAll(m, j => body(i, j)));
 

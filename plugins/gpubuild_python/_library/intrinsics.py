@@ -38,6 +38,7 @@ from .._values.numbers import (
 from . import series
 from .annotations import datatype, make_record
 from .arrays import address_of, as_array, extent_value
+from .combining import combine
 from .folds import FOLDS
 from .introspection import INTROSPECTION
 from .iterators import ITERATORS
@@ -218,6 +219,7 @@ INTRINSICS: dict[Any, Handler] = {
     str: lambda out, value, /: text_of(out, value),
     typing.cast: lambda out, typ, val: val,
     gb.forall: series.forall,
+    gb.combine: combine,
     gb.shared: lambda out, kind, shape=None: allocate(out, ir.Space.SHARED, kind, shape),
     gb.local: lambda out, kind, shape: allocate(out, ir.Space.LOCAL, kind, shape),
     gb.lane: lambda out: wrap(out.convert(out.within(out.apply("lane"), 0, 31), out.integer)),

@@ -57,6 +57,7 @@ _Record = TypeVar("_Record", bound=tuple[Any, ...])
 _Shape = TypeVar("_Shape", bound=tuple[int, ...])
 _Index: TypeAlias = int | tuple[int, ...]
 _View: TypeAlias = slice | EllipsisType | tuple[int | slice | EllipsisType | None, ...]
+_State = TypeVar("_State")
 _Extent: TypeAlias = int | range
 
 
@@ -487,3 +488,11 @@ def forall(*extents: Any, independent: bool = False) -> Iterator[Any]:
         e if isinstance(e, range) else range(e) for e in (extents[0] if is_shape else extents)
     ]
     return itertools.product(*ranges) if is_shape or ranges[1:] else iter(ranges[0])
+
+
+def combine(merge: Callable[[_State, _State], _State], state: _State, item: _State) -> _State:
+    """`merge(state, item)`, with the promise that `merge` is associative.
+
+    In a `forall`, `state = gb.combine(merge, state, item)` is then a reduction or a scan.
+    """
+    return merge(state, item)
