@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
+from gpubuild import ir
 from gpubuild._cli import main
 from gpubuild._host.build.tuning_keys import keys_of
+from gpubuild.testing import from_ir
 from python_frontend.translating import load, simplified
 
 SOURCE = """\
@@ -41,6 +43,18 @@ def test_a_built_folder_has_both_versions_and_inspect_tells_them_apart(tmp_path,
         np.testing.assert_array_equal(y, x[at[first + np.arange(2)]])
     with pytest.raises(gb.KernelError, match=r"k\.py:6.*index 3 is out of bounds for `at`"):
         gather(x, at, y, 2)
+
+
+def test_a_kernel_of_bare_pointers_has_no_guard(cpu):
+    out, n = ir.pointer_parameter("out", ir.I32), ir.value_parameter("n", ir.I32)
+    b = ir.Builder(ir.Location("periodic.cu"))
+    with b.count(n.slots[0]) as k:
+        b.check(b.apply("lt", k, 4), "too long")
+        b.store(ir.Address(out.slots[0], k), 1)
+    kernel = from_ir(ir.Kernel("k", (out, n), b.finish(), b.location))
+    [variant] = kernel._bundle_for(cpu).entry.variants
+    assert variant.guard is None
+    assert variant.stages[0].messages
 
 
 def test_a_tuning_key_follows_what_is_computed_and_nothing_else(tmp_path):

@@ -306,7 +306,9 @@ class Lowering:
 def _versions(prepared: ir.Kernel) -> tuple[ir.Kernel, dict[str, Any] | None, ir.Kernel]:
     """The version that launches run if they meet a guard, that guard, and what others run."""
     general = traced("remove-checks", remove_checks(prepared))
-    if (hoisted := hoist_checks(general)) is None:
+    # Bare pointers have no bounds to hoist, and the launches of a CUDA program test no guard.
+    has_arrays = any(parameter.kind == "array" for parameter in prepared.parameters)
+    if not has_arrays or (hoisted := hoist_checks(general)) is None:
         return general, None, general
     fallback = replace(general, hints=replace(general.hints, is_fallback=True))
     return traced("hoist-checks", hoisted[0]), guards.stored(hoisted[1]), fallback
