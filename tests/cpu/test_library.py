@@ -15,6 +15,7 @@ from gpubuild import ir
 from gpubuild.plugin import SourceError, ToolMissing
 from gpubuild_cpu import CpuBackend
 from gpubuild_cpu._targets import PLATFORMS, native_name
+from gpubuild_cpu._targets import PLATFORMS
 from gpubuild_cpu._toolchain import linker
 
 
@@ -105,6 +106,16 @@ def test_without_a_linker_zig_links_and_without_zig_the_extra_is_named(monkeypat
     monkeypatch.setattr(linker.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ToolMissing, match=r"install gpubuild\[clang\]"):
         build(filling(9), draft=True)
+
+
+@pytest.mark.parametrize(("answer", "program"), [("echo /", "cc"), ("exit 2", "zig")])
+def test_on_macos_zig_links_where_cc_is_only_the_stub(monkeypatch, tmp_path, answer, program):
+    for name in ("cc", "xcode-select"):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{answer}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(linker, "native_name", lambda: "macos-aarch64")
+    assert linker.find_linker(PLATFORMS["macos-aarch64"])[0].endswith(f"/{program}")
 
 
 def test_local_arrays_past_the_limit_are_refused():

@@ -9,8 +9,11 @@ import re
 import shutil
 import textwrap
 from pathlib import Path
+from typing import get_args
 
 import pytest
+
+from gpubuild import ir
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,7 +50,7 @@ def follow(tmp_path):
                 if command.startswith("cd "):
                     folder /= command.removeprefix("cd ")
                     continue
-                status = int(": error: " in shown)
+                status = int(": error: " in shown or "KernelError" in shown)
                 output = layered.run(
                     shutil.which("bash"), "-c", command, cwd=folder, status=status, **variables
                 )
@@ -58,6 +61,7 @@ def follow(tmp_path):
     return follow
 
 
+@pytest.mark.long
 def test_the_tutorial(follow, layered, dotnet):
     assert list(follow("docs/tutorial.md", layered).glob("dist/blur-*.whl"))
 
@@ -67,6 +71,18 @@ def test_the_plugin_guide(follow, samples):
     assert list(follow("docs/plugins.md", samples[1]).glob("kernels/*.so"))
 
 
+def test_the_debugging_page(follow, layered):
+    assert (follow("docs/debugging.md", layered) / "reverse.py").exists()
+
+
+def test_the_plugin_guide_names_every_kind_of_statement():
+    page = (ROOT / "docs/plugins.md").read_text("utf-8")
+    table = page.partition("### Statements")[2].partition("\n## ")[0]
+    assert [kind for kind in get_args(ir.Statement) if f"`{kind.__name__}`" not in table] == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("tool", ["setuptools", "hatchling", "flit_core"])
 def test_the_packaging_page(follow, layered, tool, new_project):
     project = new_project(follow("docs/packaging.md", layered) / f"with-{tool}")
     project.narrow("cpu").kernel()

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("dotnet")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("dotnet")]
 
 SMALL = ("--size", "96", "64", "--device", "cpu")
 COMPILERS = {"dncil", "dnfile", "llvmlite", "nvidia-cuda-nvcc-cu12", "pluggy", "py-rattler"}
@@ -38,7 +38,6 @@ def test_pip_builds_it_in_isolation_and_it_runs_without_compilers(
     assert COMPILERS.isdisjoint(name.replace("_", "-") for name in installed)
 
 
-@pytest.mark.long
 def test_a_copy_builds_from_a_wheel_of_gpubuild_by_way_of_its_sdist(
     gpubuild_wheel, wheelhouse, empty, tmp_path, copy_of, new_project, monkeypatch
 ):
@@ -57,7 +56,6 @@ def test_a_copy_that_cannot_find_gpubuild_does_not_ask_an_index(
     assert "set GPUBUILD_FROM" in output
 
 
-@pytest.mark.long
 def test_its_own_tests_pass_and_a_running_program_picks_up_edits(
     layered, tmp_path, copy_of, new_project
 ):

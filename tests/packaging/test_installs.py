@@ -18,6 +18,7 @@ STRICT = ("--config-settings", "editable_mode=strict")
     ],
     ids=["lenient", "strict", "strict-module"],
 )
+@pytest.mark.long
 def test_an_editable_install_follows_the_sources(project, layered, installer, path, module, flags):
     project.kernel(path, factor=2)
     getattr(layered, installer)(*FAST, *flags, "-e", project.root)
@@ -31,6 +32,7 @@ def test_an_editable_install_follows_the_sources(project, layered, installer, pa
     ("tool", "installer", "flags"),
     [("setuptools", "pip", ["-e"]), ("setuptools", "uv", []), ("hatchling", "uv", ["-e"])],
 )
+@pytest.mark.long
 def test_a_faulty_kernel_fails_the_install_and_loses_nothing(
     project, layered, tool, installer, flags
 ):
@@ -50,6 +52,7 @@ def test_a_faulty_kernel_fails_the_install_and_loses_nothing(
     assert layered.factor() == 3
 
 
+@pytest.mark.long
 def test_pip_shows_the_warnings_of_a_build_that_succeeds(project, tool, layered):
     if not hasattr(pytest.importorskip("pip._vendor.pyproject_hooks"), "BuildBackendWarning"):
         pytest.skip("this pip is too old to show a build's warnings")
@@ -70,6 +73,7 @@ def test_settings_in_the_table_of_the_hatchling_hook_are_refused(project):
     assert "'backends'; settings go in [tool.gpubuild]" in project.failure()
 
 
+@pytest.mark.long
 def test_a_build_without_the_extra_names_it(project, runtime):
     project.kernel()
     output = project.failure(python=runtime.python, PYTHONPATH="")
@@ -77,6 +81,7 @@ def test_a_build_without_the_extra_names_it(project, runtime):
     assert output.splitlines()[-1] == wanted
 
 
+@pytest.mark.long
 def test_without_gpubuild_in_the_build_requirements_the_first_launch_says_so(
     project, layered, wheelhouse
 ):
@@ -86,6 +91,7 @@ def test_without_gpubuild_in_the_build_requirements_the_first_launch_says_so(
         layered.factor(GPUBUILD_JIT="1")
 
 
+@pytest.mark.long
 def test_a_wheel_file_runs_on_the_path_with_a_read_only_home(project, runtime, tmp_path):
     project.kernel()
     wheel = project.wheel()

@@ -57,7 +57,9 @@ except gb.ArtifactError as error:
 """
 
 
-@pytest.mark.parametrize("header", ["", "from __future__ import annotations; "])
+@pytest.mark.parametrize(
+    "header", ["", pytest.param("from __future__ import annotations; ", marks=pytest.mark.long)]
+)
 def test_those_that_never_vary_are_built_and_the_rest_draw_warnings(project, layered, header):
     project.write("src/blur/__init__.py")
     project.write("src/blur/kernels.py", header + SOURCE)

@@ -2,6 +2,10 @@
 
 import shutil
 
+import pytest
+
+pytestmark = pytest.mark.long
+
 
 def sources(checkout):
     roots = {"gpubuild": checkout, "runtime": checkout / "runtime", "plugins": checkout / "plugins"}

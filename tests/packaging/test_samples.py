@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 FAST = ("--no-build-isolation", "--no-deps")
 
 
@@ -13,7 +15,6 @@ def test_the_frontend_passes_its_tests(samples):
     assert " 2 passed in " in output
 
 
-@pytest.mark.long
 def test_the_backend_passes_the_conformance_suite(samples):
     root, layered = samples
     output = layered.run("python", "-m", "pytest", cwd=root / "serial")

@@ -25,6 +25,7 @@ def test_python_inputs_reach_the_sdist(project, tool):
     assert unpacked.wheel().manifest() == project.wheel().manifest()
 
 
+@pytest.mark.long
 def test_headers_reach_the_sdist(project):
     pytest.importorskip("ziglang")
     project.write("src/blur/__init__.py")
@@ -35,11 +36,13 @@ def test_headers_reach_the_sdist(project):
     assert project.sdist().wheel().kernels() == ["one"]
 
 
+@pytest.mark.long
 def test_a_faulty_kernel_fails_the_sdist(project, tool):
     project.configure(tool).kernel(factor="missing")
     assert "src/blur/kernels.py:5:" in project.failure("build_sdist")
 
 
+@pytest.mark.long
 def test_an_input_outside_the_project_draws_a_warning(project):
     source = project.kernel()
     project.write("../factor.txt", "7")

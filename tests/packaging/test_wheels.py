@@ -18,9 +18,17 @@ ONE_GPU = '[tool.gpubuild.nvvm]\narchitectures = ["sm_80"]\n'
     ("path", "module", "package", "output"),
     [
         ("src/blur/kernels.py", "blur.kernels", "blur", "blur/_gpubuild"),
-        ("blur/kernels.py", "blur.kernels", "blur", "blur/_gpubuild"),
-        ("acme/blur/kernels.py", "acme.blur.kernels", "acme.blur", "acme/blur/_gpubuild"),
-        ("blur.py", "blur", "blur", "blur_gpubuild"),
+        pytest.param(
+            "blur/kernels.py", "blur.kernels", "blur", "blur/_gpubuild", marks=pytest.mark.long
+        ),
+        pytest.param(
+            "acme/blur/kernels.py",
+            "acme.blur.kernels",
+            "acme.blur",
+            "acme/blur/_gpubuild",
+            marks=pytest.mark.long,
+        ),
+        pytest.param("blur.py", "blur", "blur", "blur_gpubuild", marks=pytest.mark.long),
     ],
     ids=["src", "flat", "namespace", "module"],
 )
@@ -53,6 +61,7 @@ def test_each_layout_runs_from_its_wheel_and_no_old_artifact_ships(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="auditwheel judges Linux wheels")
+@pytest.mark.long
 def test_auditwheel_agrees_with_the_tag(project):
     pytest.importorskip("auditwheel")
     project.kernel()
@@ -61,6 +70,7 @@ def test_auditwheel_agrees_with_the_tag(project):
     assert f'"{wheel.tag.removeprefix("py3-none-")}"' in shown.decode()
 
 
+@pytest.mark.long
 def test_a_later_hatchling_hook_can_ask_for_the_tag_of_an_extension_module(project):
     pytest.importorskip("hatchling")
     project.configure("hatchling", rest="[tool.hatch.build.hooks.custom]").kernel()
@@ -77,6 +87,7 @@ def test_a_later_hatchling_hook_can_ask_for_the_tag_of_an_extension_module(proje
     assert project.wheel().tag.startswith("cp3")
 
 
+@pytest.mark.long
 def test_a_wheel_without_native_code_is_pure_and_may_import_what_the_build_lacks(project, tool):
     project.configure(tool, ["nvvm"], ONE_GPU).kernel()
     project.write("src/blur/__init__.py", "import not_installed.plots\nfrom . import kernels")
@@ -108,6 +119,7 @@ def test_the_tag_is_the_most_demanding_of_the_backends(platforms, tag):
     assert platform_tag(platforms) == tag
 
 
+@pytest.mark.long
 def test_a_renamed_module_ships_only_under_its_new_name(project, tool):
     project.configure(tool).kernel("src/blur/old.py")
     if tool == "setuptools":  # As an earlier tool, or an earlier version of this one, leaves it.
@@ -122,6 +134,7 @@ def test_a_renamed_module_ships_only_under_its_new_name(project, tool):
     assert not [name for name in wheel.files if "old" in name]
 
 
+@pytest.mark.long
 def test_artifacts_that_the_project_lists_as_data_do_not_ship(project):
     project.configure(rest='[tool.setuptools.package-data]\n"*" = ["**/*"]')
     project.write("MANIFEST.in", "graft src")
@@ -165,6 +178,7 @@ def test_two_builds_give_the_same_bytes_with_no_absolute_path(tmp_path, new_proj
         assert not [name for name, data in wheels[0].files.items() if place.encode() in data]
 
 
+@pytest.mark.long
 def test_only_packages_that_ship_get_artifacts(project, tool):
     project.configure(tool, rest='[tool.setuptools.packages.find]\nwhere=["src"]\ninclude=["blur"]')
     project.kernel()
@@ -176,6 +190,7 @@ def test_only_packages_that_ship_get_artifacts(project, tool):
     }
 
 
+@pytest.mark.long
 def test_a_project_keeps_its_own_commands_and_extension_modules(project, layered):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
@@ -218,6 +233,7 @@ def test_a_project_keeps_its_own_commands_and_extension_modules(project, layered
         ("setup.cfg", "[options]\npackage_dir = =src\ncmdclass =\n  build_py = blur.steps.Loud\n"),
     ],
 )
+@pytest.mark.long
 def test_a_cmdclass_table_and_the_hook_both_take_effect(project, file, text):
     project.kernel()
     project.write(

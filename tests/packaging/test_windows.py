@@ -42,7 +42,7 @@ def windows(gpubuild_wheel, tmp_path_factory):
         command = ["wine", Path(home, "python/python.exe"), *arguments]
         pipes = {"input": "", "capture_output": True, "text": True}  # Wine needs all three.
         done = subprocess.run(command, cwd=cwd, env=variables | more, timeout=600, **pipes)
-        assert done.returncode == 0, (done.stdout + done.stderr)
+        assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     yield run
@@ -61,12 +61,16 @@ def test_its_python_kernels_are_built_into_a_wheel_there(windows, project, copy_
     assert "agrees on win32" in windows("-c", PYTHON_KERNELS, wheels=[wheel], GPUBUILD_JIT="0")
 
 
-def test_a_wheel_that_is_cross_built_here_runs_there(windows, dotnet, tmp_path, copy_of, new_project):
+def test_a_wheel_that_is_cross_built_here_runs_there(
+    windows, dotnet, tmp_path, copy_of, new_project
+):
     project = new_project(copy_of("example_project", tmp_path / "copy")).narrow("cpu")
     settings = project.root / "pyproject.toml"
     target = 'cpu.platform = "windows-x86_64"\ncpu.instruction_sets = ["avx2"]'
     settings.write_text(settings.read_text().replace("cpu.instruction_sets = []", target))
     wheel = project.wheel(GPUBUILD_FROM=tmp_path)
     assert wheel.tag == "py3-none-win_amd64"
-    output = windows("-m", "mandelglow", "--size", "96", "64", wheels=[wheel.path], GPUBUILD_JIT="0")
+    output = windows(
+        "-m", "mandelglow", "--size", "96", "64", wheels=[wheel.path], GPUBUILD_JIT="0"
+    )
     assert "check    ok" in output

@@ -115,6 +115,20 @@ def test_launches_are_checked_as_on_any_device():
     assert "python" not in [device.kind for device in gb.devices()]
 
 
+@pytest.mark.parametrize("name", ["views", "updates", "vectors", "reductions"])
+def test_whole_arrays_agree_with_numpy(name):
+    function = getattr(pytest.importorskip("python_frontend.test_whole_arrays"), name)
+
+    @gb.kernel
+    def kernel(a: gb.Array2D[float], n: int, out: gb.Array3D[float]):
+        function(a, n, out[gb.thread_idx.x])
+
+    a, found = np.random.default_rng(1).integers(-9, 10, (5, 7)).astype(float), np.zeros((3, 8, 8))
+    kernel[1, 2](a, 2, found)
+    function(a, 2, found[2])
+    np.testing.assert_allclose(found[:2], found[[2, 2]], rtol=1e-13, atol=1e-13)
+
+
 @gb.kernel
 def double(vectors: gb.Array[Vector]) -> None:
     for i in gb.forall(len(vectors)):

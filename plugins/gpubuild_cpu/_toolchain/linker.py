@@ -25,7 +25,7 @@ def find_linker(target: Platform) -> list[str]:
         names, in_zig = ["lld-link"], ["lld-link"]
     else:
         # A macOS library must name libSystem, and only these know where to find it.
-        if is_native and (path := shutil.which("cc")):
+        if is_native and (path := shutil.which("cc")) and not _is_stub(Path(path)):
             return [path, "-dynamiclib", "-mmacosx-version-min=11.0", "-o", _output(target)]
         names = []
         in_zig = ["build-lib", "-dynamic", "-target", f"{target.machine}-macos.11.0"]
@@ -39,6 +39,15 @@ def find_linker(target: Platform) -> list[str]:
         )
     zig = shutil.which("zig", path=Path(ziglang.origin).parent)
     return [*([zig] if zig else [sys.executable, "-m", "ziglang"]), *in_zig, *_options(target)]
+
+
+def _is_stub(compiler: Path) -> bool:
+    """Whether macOS's `cc` would only offer to install the command line tools, in a dialog."""
+    selector = compiler.with_name("xcode-select")
+    if not selector.exists():
+        return False
+    asked = subprocess.run([selector, "--print-path"], capture_output=True, text=True)
+    return asked.returncode != 0 or not Path(asked.stdout.strip()).is_dir()
 
 
 def _output(target: Platform) -> str:

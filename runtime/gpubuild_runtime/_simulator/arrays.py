@@ -34,6 +34,10 @@ def as_declared(value: Any, kind: Any) -> Any:
     return bool(value) if type(value) is np.bool_ else value
 
 
+def is_array(value: object) -> bool:
+    return type(value) is Array or isinstance(value, np.ndarray)
+
+
 class Array:
     """An array, or a view of one."""
 
@@ -45,7 +49,12 @@ class Array:
         return repr(self.data)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        for index in np.ndindex(self.data.shape) if self.shadow else ():
+            self._element(index).load()
         return np.array(self.data, dtype)
+
+    def viewing(self, data: Any) -> Array:
+        return Array(data, self.kind, self.name, self.shadow)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -77,24 +86,34 @@ class Array:
         self.select(key).store(value)
 
     def store(self, values: Any) -> None:
-        """Fill a row or a slice."""
+        """Fill it from a tuple, from an array that can be broadcast, or with one value."""
+        if is_array(values):
+            values = np.broadcast_to(np.asarray(values), self.data.shape)
+        elif type(values) not in (tuple, list):
+            values = [values] * len(self)
         if len(values) != len(self):
-            raise Fault(
-                f"{len(values)} values do not fill `{self.name}`, whose length is {len(self)}"
-            )
-        for k, value in enumerate([*values]):
+            problem = f"{len(values)} values do not fill `{self.name}`, whose length is {len(self)}"
+            raise Fault(problem)
+        for k, value in enumerate(values):
             self[k] = value
 
     def select(self, key: Any) -> Array | Element:
         """What a subscript names, without reading it."""
         parts = key if isinstance(key, tuple) else (key,)
+        if any(part is None or part is ... or is_array(part) for part in parts):
+            if not any(map(is_array, parts)):
+                return self.viewing(self.data[parts])
+            return Array(np.asarray(self)[parts], self.kind, self.name, None)
         if len(parts) > self.data.ndim:
             raise Fault(f"`{self.name}` has {self.data.ndim} dimensions, and not {len(parts)}")
         index = tuple(map(self._checked, parts, self.data.shape))
         if len(index) == self.data.ndim and slice not in map(type, index):
-            offset = sum(map(operator.mul, index, self.data.strides))
-            return Element(self, self.data, index, self.kind, self.address + offset)
+            return self._element(index)
         return Array(self.data[index], self.kind, _subscripted(self.name, index), self.shadow)
+
+    def _element(self, index: tuple[int, ...]) -> Element:
+        offset = sum(map(operator.mul, index, self.data.strides))
+        return Element(self, self.data, index, self.kind, self.address + offset)
 
     def _checked(self, part: Any, extent: int) -> Any:
         if isinstance(part, slice):

@@ -19,8 +19,8 @@ import numpy as np
 from .._language.names import Position, is_record_class
 from .._loading.reads import is_library
 from .._loading.source import enclosed, evaluate
-from . import intrinsics, maths, numbers
-from .arrays import Array, Element, field_types
+from . import intrinsics, maths, numbers, whole_arrays
+from .arrays import Array, Element, field_types, is_array
 from .numbers import is_float, is_number, number
 from .rewriting import is_rewritten, rewritten
 from .threads import Fault, current, fail
@@ -52,20 +52,23 @@ def resolve(function: Any) -> _Function:
         if function.__name__ in ("_replace", "_make"):
             return lambda *given, **named: _as_record(function(*given, **named))
         return functools.partial(resolve(function.__func__), function.__self__)
-    if type(function) is not FunctionType and hasattr(function, "__wrapped__"):
-        return resolve(function.__wrapped__)  # A kernel, or a helper under a cache or numba.
-    if getattr(function, "__name__", "") == "prange":
-        return _Range
     if method := _own_method(function, "__call__"):
         return functools.partial(method, function)
     if isinstance(function, TypeVar):
         function = current().block.grid.types[function]
     if known := _FUNCTIONS.get(function):
         return known
+    if isinstance(function, np.ufunc):
+        return _on_each(functools.partial(maths.by_numpy, function))
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    if package == "numpy" and not isinstance(function, type):
+        return functools.partial(whole_arrays.by_numpy, function)
     if type(function) is FunctionType:
         return _in_the_language(function)
-    if isinstance(function, np.ufunc):
-        return functools.partial(maths.by_numpy, function)
+    if hasattr(function, "__wrapped__"):  # A kernel, or a helper under a cache or numba.
+        return resolve(function.__wrapped__)
+    if package == "numba" and function.__name__ == "prange":
+        return _Range
     if isinstance(function, type) and issubclass(function, np.generic):
         return lambda value=0: numbers.convert(
             float(value) if type(value) is str else number(value), function
@@ -73,6 +76,10 @@ def resolve(function: Any) -> _Function:
     if is_record_class(function):
         return lambda *given, **named: _as_record(function(*given, **named))
     return typing.cast("_Function", function)
+
+
+def _on_each(function: _Function) -> _Function:
+    return functools.partial(whole_arrays.elementwise, function)
 
 
 def _in_the_language(function: FunctionType) -> FunctionType:
@@ -96,6 +103,10 @@ def _own_method(value: object, name: str) -> _Function | None:
 def binary(symbol: str, a: Any, b: Any) -> Any:
     if type(a) in numbers.KINDS and type(b) in numbers.KINDS:
         return numbers.binary(symbol, a, b)
+    if is_array(a) or is_array(b):
+        if symbol == "@":
+            return whole_arrays.by_numpy(np.matmul, a, b)
+        return whole_arrays.elementwise(functools.partial(binary, symbol), a, b)
     name = numbers.OPERATORS[symbol].__name__.rstrip("_")
     for owner, special, other in ((a, f"__{name}__", b), (b, f"__r{name}__", a)):
         if (method := _own_method(owner, special)) and (
@@ -108,6 +119,9 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
 
 
 def in_place(symbol: str, a: Any, b: Any) -> Any:
+    if is_array(a):
+        a[...] = binary(symbol, a, b)
+        return a
     if type(a) not in numbers.KINDS:
         name = numbers.OPERATORS[symbol].__name__.rstrip("_")
         if method := _own_method(a, f"__i{name}__"):
@@ -116,12 +130,16 @@ def in_place(symbol: str, a: Any, b: Any) -> Any:
 
 
 def unary(symbol: str, value: Any) -> Any:
+    if is_array(value):
+        return whole_arrays.elementwise(functools.partial(unary, symbol), value)
     if method := _own_method(value, {"-": "__neg__", "+": "__pos__", "~": "__invert__"}[symbol]):
         return method(value)
     return ~value if isinstance(value, enum.Flag) else numbers.unary(symbol, number(value))
 
 
 def _compare(name: str, a: Any, b: Any) -> Any:
+    if is_array(a) or is_array(b):
+        return whole_arrays.elementwise(functools.partial(_compare, name), a, b)
     if type(a) not in numbers.KINDS and (method := _own_method(a, f"__{name}__")):
         return method(a, b)
     if is_number(a) and is_number(b):
@@ -146,6 +164,8 @@ class Compared:
 def attribute(owner: Any, name: str) -> Any:
     if type(owner) is Position and name in ("x", "y", "z"):
         return intrinsics.position(owner, name)
+    if type(owner) is Array and not hasattr(owner, name):
+        return whole_arrays.attribute(owner, name)
     if isinstance(owner, np.void):  # A record of a captured table.
         return owner[name]
     if type(owner) in numbers.KINDS:
@@ -180,6 +200,8 @@ class _InMemory:
 
 
 def item(owner: Any, key: Any) -> Known | _InMemory:
+    if isinstance(owner, np.ndarray) and not owner.dtype.names:
+        owner = Array(owner, owner.dtype.type, "array", None)
     return _InMemory(owner.select(key)) if isinstance(owner, Array) else Known(owner[key])
 
 
@@ -363,7 +385,7 @@ _UFUNCS = (
 )
 _COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 _FUNCTIONS: dict[Any, _Function] = {
-    **maths.FUNCTIONS,
+    **{each: _on_each(function) for each, function in maths.FUNCTIONS.items()},
     **intrinsics.FUNCTIONS,
     **{
         each: functools.partial(binary, symbol)

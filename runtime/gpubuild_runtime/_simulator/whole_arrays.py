@@ -1,0 +1,75 @@
+"""Operators and functions on whole arrays. Their results are NumPy's own arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import numbers
+from .arrays import Array, is_array
+
+_Function = Callable[..., Any]
+
+
+def elementwise(function: _Function, *operands: Any, out: Any = None, **options: Any) -> Any:
+    """A function of numbers, applied to each element if any operand is an array."""
+    if not any(map(is_array, operands)):
+        return function(*operands, **options)
+    arrays = [np.asarray(each) if is_array(each) else None for each in operands]
+    shape = np.broadcast_shapes(*(each.shape for each in arrays if each is not None))
+    spread = [each if each is None else np.broadcast_to(each, shape) for each in arrays]
+    pairs = list(zip(operands, spread, strict=True))
+    results = (
+        function(*(own if array is None else array[index] for own, array in pairs), **options)
+        for index in np.ndindex(shape)
+    )
+    return _into(out, np.array([*map(numbers.numpy_value, results)]).reshape(shape))
+
+
+def by_numpy(function: _Function, *arguments: Any, out: Any = None, **options: Any) -> Any:
+    """One of NumPy's functions of arrays, such as a reduction."""
+    if options.get("dtype") is int:
+        options["dtype"] = numbers.numpy_value(0).dtype
+    ready = [_widened(np.asarray(each)) if is_array(each) else each for each in arguments]
+    result = function(*ready, **options)
+    takes_longs = any(getattr(each, "dtype", None) == np.int64 for each in ready)
+    if type(result) is np.int64 and not takes_longs:  # A position, a count or a sum.
+        result = numbers.as_kind(int(result), type(numbers.integer(0)))
+    return _into(out, result)
+
+
+def _widened(array: Any) -> Any:
+    is_narrow = numbers.KINDS.get(array.dtype.type) is np.float32
+    return array.astype(np.float32) if is_narrow else array
+
+
+def _into(out: Any, result: Any) -> Any:
+    if out is None:
+        return result
+    out[...] = result
+    return out
+
+
+def attribute(array: Array, name: str) -> Any:
+    """An attribute that an array has from NumPy."""
+    if name == "T":
+        return array.viewing(array.data.T)
+    if name in ("ravel", "reshape"):
+
+        def reshaped(*shape: Any) -> Any:
+            data = getattr(array.data, name)(*shape)
+            is_view = np.may_share_memory(data, array.data)
+            return array.viewing(data) if is_view else np.asarray(array).reshape(data.shape)
+
+        return reshaped
+    if name == "fill":
+        return array.store
+    if name == "sort":
+        return lambda: array.store(np.sort(array))
+    if name == "astype":
+        return lambda kind: elementwise(lambda v: numbers.convert(v, np.dtype(kind).type), array)
+    if name == "copy":
+        return lambda: np.array(array)
+    return lambda *given, **named: by_numpy(getattr(np.ndarray, name), array, *given, **named)
