@@ -77,7 +77,7 @@ class Compilation:
             "-generate-line-info",
         ]
         ptx = _ptx.with_lines(_ptx.portable(self.toolchain.to_ptx(llvm, options)), places)
-        return _ptx.with_version(ptx, _ptx.OLDEST_VERSION)
+        return _ptx.with_version(ptx, _ptx.least_version(ptx))
 
     def assemble(
         self, ptx: str, architectures: Sequence[str]

@@ -15,7 +15,6 @@ from gpubuild import ir
 from gpubuild.plugin import SourceError, ToolMissing
 from gpubuild_cpu import CpuBackend
 from gpubuild_cpu._targets import PLATFORMS, native_name
-from gpubuild_cpu._targets import PLATFORMS
 from gpubuild_cpu._toolchain import linker
 
 

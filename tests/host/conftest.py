@@ -15,6 +15,11 @@ from gpubuild._host.plugins import registry
 from gpubuild_runtime._device import discovery
 
 
+def pytest_ignore_collect(collection_path):
+    """pytest would pass over a folder that is named `build`."""
+    return False if collection_path == Path(__file__).with_name("build") else None
+
+
 def forget_plugins():
     registry.installed.cache_clear()
     discovery._entry_points.cache_clear()

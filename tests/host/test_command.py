@@ -196,6 +196,7 @@ def test_clean(project, run):
     assert project.compiled() == ["a"]
 
 
+@pytest.mark.long
 def test_without_the_build_extra(project):
     script = (
         "import sys; sys.modules['pluggy'] = None; from gpubuild._cli import main; exit(main())"

@@ -60,6 +60,7 @@ CUDA = "template <class T> __global__ void put(T* x) { x[0] = 7; }"
     [(CSHARP, ".cs", "Put"), (CUDA, ".cu", "put<int>")],
     ids=["cs", "cu"],
 )
+@pytest.mark.long
 def test_in_a_compilers_command_line(dotnet, project, cpu, text, suffix, kernel):
     project.configure(backends=["cpu"], rest='[tool.gpubuild.cuda]\ninstantiate = ["put<int>"]')
     source = project.write(f"src/pkg/@a -o b;c,`d` $(e) %41 'f'{suffix}", text)
@@ -82,6 +83,7 @@ assert x[0] == 7
 """
 
 
+@pytest.mark.long
 def test_a_first_launch_leaves_only_private_files_and_no_pickle(tmp_path):
     home, temporary = tmp_path / "home", tmp_path / "tmp"
     temporary.mkdir()

@@ -15,6 +15,8 @@ OLDEST_VERSION = "6.3"
 """The first version of PTX that has everything which the backend writes. It came with CUDA 10."""
 
 _VERSION = re.compile(r"^\.version (\S+)$", re.MULTILINE)
+_ENTRY = re.compile(r"\.entry [^(]*\(([^)]*)\)")
+_PARAMETER = re.compile(r"\.param \.[busf](\d+)")
 _LOC = re.compile(r"^\t\.loc\s+(\d+) (\d+) (\d+).*\n", re.MULTILINE)
 _FILE = re.compile(r'^\t\.file\s+(\d+) "(.*)".*\n', re.MULTILINE)
 _COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
@@ -25,6 +27,17 @@ _NEGATIONS = [
     re.compile(rf"\t{name}\.s(16|32)\s+(%\w+), {operands};")
     for name, operands in (("neg", r"(%\w+)"), ("sub", r"0, (%\w+)"), (r"mul\.lo", r"(%\w+), -1"))
 ]
+
+
+def least_version(ptx: str) -> str:
+    """The version to declare. More than 4 KiB of parameters came with PTX 8.1."""
+    for entry in _ENTRY.findall(ptx):
+        end = 0
+        for bits in _PARAMETER.findall(entry):
+            end += -end % (int(bits) // 8) + int(bits) // 8
+        if end > 4096:
+            return "8.1"
+    return OLDEST_VERSION
 
 
 def with_version(ptx: str, version: str) -> str:

@@ -121,6 +121,7 @@ def test_stale_entries_are_ignored_with_a_warning_until_the_next_tuning(project,
     assert "add for new is ignored: there is no such kernel" in project.build().render()
 
 
+@pytest.mark.long
 def test_launches_count_by_their_time_and_command_lists_are_seen(project, tune):
     program = """
 pair = arrays(200)
@@ -152,6 +153,7 @@ def test_copies_overlap_and_are_aligned_as_the_arguments_were(project, tune, mon
     ],
     ids=["fails", "launches nothing", "a candidate crashes", "unrepeatable", "checked"],
 )
+@pytest.mark.long
 def test_what_cannot_be_tuned_loses_nothing(
     project, tune, monkeypatch, program, way, variable, status, message
 ):

@@ -153,6 +153,7 @@ def test_saves_and_what_is_no_save(project, watch):
     assert project.code()["a"] == "a [12.0] draft"
 
 
+@pytest.mark.long
 def test_a_slow_save_in_place_is_not_built_half_way(project, watch):
     watcher = watch(setup=f"{ONLY_EVENTS}changes.PATIENCE_SECONDS = {PATIENCE}")
     time.sleep(2)  # For the look that follows each build to be over.
@@ -162,6 +163,7 @@ def test_a_slow_save_in_place_is_not_built_half_way(project, watch):
     assert watcher.next()["compiled"] == ["b"]
 
 
+@pytest.mark.long
 def test_files_and_folders_that_appear_and_vanish(project, watch):
     watcher = watch()
     project.write("src/pkg/new/deep/b.toy", "b 1")
@@ -208,6 +210,7 @@ def test_an_edit_ends_a_build_that_hangs(project, watch):
     assert watcher.next()["compiled"] == ["b"]
 
 
+@pytest.mark.long
 def test_five_hundred_files_and_one_more_during_the_build(project, watch):
     def rewrite(value):
         for number in range(500):
@@ -232,6 +235,7 @@ def test_five_hundred_files_and_one_more_during_the_build(project, watch):
     assert len(watcher.until("last")) <= 4
 
 
+@pytest.mark.long
 def test_builds_start_while_the_writing_never_pauses(project, watch):
     watcher = watch()
     deadline, value = time.monotonic() + 10, 1
@@ -252,6 +256,7 @@ def test_builds_start_while_the_writing_never_pauses(project, watch):
     ],
     ids=["asked", "limit", "silent"],
 )
+@pytest.mark.long
 def test_polling(project, watch, flags, setup, warning):
     watcher = watch(*flags, setup=setup)
     time.sleep(0.5)
@@ -287,6 +292,7 @@ def test_a_python_helper_is_followed(project, watch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
+@pytest.mark.long
 def test_csharp_and_an_assembly_that_it_refers_to(project, watch, tmp_path):
     tools, library = sdk.require(SDK_CACHE), project.root / "src/pkg/Library.dll"
     (tmp_path / "L.cs").write_text("public class Library { public static float Value() => 3; }")
@@ -314,6 +320,7 @@ def test_csharp_and_an_assembly_that_it_refers_to(project, watch, tmp_path):
     assert not any(map(is_running, started))
 
 
+@pytest.mark.long
 def test_an_edited_plugin_restarts_the_watch(project, watch, toy):
     watcher = watch(setup="")
     save(project, toy, toy.read_text().replace("'draft'", "'sketch'"))

@@ -200,6 +200,7 @@ def test_a_single_module(project):
         ("import os; os.abort()", "crashed"),
     ],
 )
+@pytest.mark.long
 def test_an_import_that_hangs_or_crashes_is_located(project, statement, words):
     project.configure("timeout = 2" if "sleep" in statement else "")
     kernel(project, "from . import größe")
@@ -208,6 +209,7 @@ def test_an_import_that_hangs_or_crashes_is_located(project, statement, words):
     assert text.startswith(f"src/pkg/größe.py:2:1: error: importing this module {words}")
 
 
+@pytest.mark.long
 def test_two_folders_and_two_hash_seeds_give_the_same_bytes(project, tmp_path):
     project.configure(
         "checked = true", ["nvvm", "cpu"], '[tool.gpubuild.nvvm]\narchitectures = ["sm_80"]'

@@ -48,6 +48,7 @@ def loaded(output):
         pytest.param("short", "build", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_a_fault_at_each_step_of_a_build(project, monkeypatch, fault, command):
     monkeypatch.setenv("TOY_LOG", "/dev/null")
     source = project.write("src/pkg/k.toy", "a 1\ngenerate same.py x=1\ngenerate old.py x=1")

@@ -63,6 +63,7 @@ def test_a_script_in_a_project_has_its_options(python, project):
     assert "gpubuild.KernelError" in python("script.py")
 
 
+@pytest.mark.long
 def test_an_edited_project_never_runs_old_code(python, project):
     loaded = "import gpubuild as gb" + LAUNCH.format(kernel="gb.load('pkg')['put']")
     imported = "from pkg.k import put" + LAUNCH.format(kernel="put")

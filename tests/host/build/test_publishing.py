@@ -97,7 +97,7 @@ def test_compile_and_clean_keep_files_that_only_look_like_ours(project):
 
 @pytest.mark.parametrize("folder", ["src/pkg/_gpubuild", "out"])
 def test_what_the_first_release_wrote_is_replaced(project, folder):
-    [wheel] = Path(__file__).parents[1].glob("compatibility/formatone-*.whl")
+    [wheel] = Path(__file__).parents[2].glob("compatibility/formatone-*.whl")
     output, source = project.root / folder, project.write("src/pkg/k.toy", "a 1")
     project.write(output / "notes.txt", "mine")
     for old in zipfile.Path(wheel, "formatone/_gpubuild/").iterdir():
@@ -148,6 +148,7 @@ def test_a_build_for_a_wheel(project, tmp_path):
     assert project.manifest()["project"] == "../../.."
 
 
+@pytest.mark.long
 def test_eight_builds_share_an_empty_cache_while_one_is_killed(project, tmp_path):
     for number in range(3):
         project.write(f"src/pkg/k{number}.toy", "\n".join(f"k{number}_{n} {n}" for n in range(5)))

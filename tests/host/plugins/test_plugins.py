@@ -149,6 +149,7 @@ def test_passes_run_only_when_listed(project):
         assert project.code() == {"a": f"a [{value}] full"}
 
 
+@pytest.mark.long
 def test_workers_can_start_without_a_fork(project, monkeypatch):
     monkeypatch.setattr(workers, "START_METHOD", "spawn")
     project.write("src/pkg/k.toy", "a 3")
