@@ -1,6 +1,7 @@
 """The CUDA driver and the real cuda-bindings on a fake libcuda, for what one GPU cannot show."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from gpubuild_runtime._drivers import cuda
 from gpubuild_runtime._format.guards import Geometry
 from gpubuild_runtime._format.guards_of_format_1 import Format1Guard
 
@@ -370,3 +372,34 @@ def test_work_on_a_stream_that_is_being_captured_never_waits_for_the_device(run)
     assert captured.count("capture mode 2\ndriver: allocate") == 2  # The graph keeps each.
     assert captured.rpartition("capture mode")[2].startswith(" 0")
     assert after.split()[:2] == ["True", "0"]
+
+
+def test_driver_525_has_every_function_that_the_installed_bindings_are_asked_for(run):
+    program = """
+        gpu = gb.device("cuda")
+        x, y, z = arrays()
+        start = gpu.event(stream := gpu.stream())
+        twice[2, 32, stream](1, x, y, z)
+        with gpu.record() as steps:
+            twice[2, 32](2, x[::1], y, z)
+        steps.run()
+        x[::2].copy_from(y[:32])
+        print("took", gpu.event().seconds_since(start), y.to_numpy().shape)
+    """
+    output = run(program, version=12000, ptx=80, refuses_cubins=1)
+    assert "load ptx" in output
+    assert "launch graph" in output
+    assert "took 1.5 (64,)" in output
+    lacking = set(re.findall(r"lacks (\w+)", output))
+    sources = "".join(path.read_text() for path in Path(cuda.__file__).parent.glob("*.py"))
+    assert lacking, "the bindings ask for newer functions too"
+    assert lacking.isdisjoint(re.findall(r'(?:"|bindings\.)(cu[A-Z]\w+)', sources))
+
+
+def test_a_strided_copy_needs_no_compiler_in_the_driver(run):
+    program = """
+        x = gb.device("cuda").to_device(np.arange(8, dtype=np.float32))
+        x[::2].copy_from(gb.device("cuda").to_device(np.float32([9, 8, 7, 6]))[::-1])
+        print(x.to_numpy().tolist())
+    """
+    assert "[6.0, 1.0, 7.0, 3.0, 8.0, 5.0, 9.0, 7.0]" in run(program, ptx=0)

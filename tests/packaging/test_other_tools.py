@@ -1,5 +1,6 @@
 """What works in the checkout works after other tools have taken the package on."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -47,7 +48,8 @@ def test_a_stripped_library_runs_and_a_damaged_one_does_not(project, tmp_path):
     project.kernel()
     project.build_in_place(tmp_path / "wheel")
     folder = tmp_path / "wheel/blur/_gpubuild"
-    (library,) = folder.glob("*.so")
+    (kernel,) = json.loads((folder / "manifest.json").read_text())["kernels"]
+    library = folder / kernel["variants"][0]["stages"][0]["code"]["cpu"][0]["file"]
     whole = library.read_bytes()
     subprocess.run(["strip", "-s", library], check=True)
     stripped = library.read_bytes()

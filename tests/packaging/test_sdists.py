@@ -9,6 +9,7 @@ FRAMEWORK = "<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</Tar
 NARROW = '[tool.hatch.build.targets.sdist]\ninclude = ["src/blur/*.py", "_gpubuild"]\n'
 
 
+@pytest.mark.long
 def test_python_inputs_reach_the_sdist(project, tool):
     project.configure(tool, rest=NARROW)
     source = project.kernel(factor="FACTOR")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -45,8 +46,7 @@ def test_each_layout_runs_from_its_wheel_and_no_old_artifact_ships(
     wheel = project.wheel()
 
     manifest = wheel.manifest(output)
-    (stage,) = manifest["kernels"][0]["variants"][0]["stages"]
-    listed = {f"{output}/{code['file']}" for code in stage["code"]["cpu"]}
+    listed = {f"{output}/{name}" for name in re.findall(r'"file": "(.*?)"', json.dumps(manifest))}
     assert {name for name in wheel.files if "_gpubuild" in name} - listed == {
         f"{output}/manifest.json"
     }

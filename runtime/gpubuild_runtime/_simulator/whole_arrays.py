@@ -34,6 +34,7 @@ def by_numpy(function: _Function, *arguments: Any, out: Any = None, **options: A
         options["dtype"] = numbers.numpy_value(0).dtype
     ready = [_widened(np.asarray(each)) if is_array(each) else each for each in arguments]
     result = function(*ready, **options)
+    result = result[()] if isinstance(result, np.ndarray) and not result.ndim else result
     takes_longs = any(getattr(each, "dtype", None) == np.int64 for each in ready)
     if type(result) is np.int64 and not takes_longs:  # A position, a count or a sum.
         result = numbers.as_kind(int(result), type(numbers.integer(0)))

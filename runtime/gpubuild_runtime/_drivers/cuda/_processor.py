@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...driver import (
+    ArtifactError,
     Code,
     Driver,
     Executable,
@@ -163,13 +164,20 @@ class CudaProcessor(Processor):
         self._call(f"cuMemsetD{8 * len(word)}Async", address, value, count, _named(stream))
 
     @cached_property
-    def _copier(self) -> Executable:
+    def _copier(self) -> Executable | None:
         text = pkgutil.get_data(__name__, "copy.ptx") or b""
-        return self.load(copy_program(Code("ptx", "sm_50", "copy_strided", {}, lambda: text)))
+        try:
+            return self.load(copy_program(Code("ptx", "sm_50", "copy_strided", {}, lambda: text)))
+        except ArtifactError:  # The driver compiles no PTX, as under CUDA_DISABLE_PTX_JIT=1.
+            return None
 
     def copy_strided(
         self, target: Strided, source: Strided, shape: Sequence[int], itemsize: int, stream: int
     ) -> None:
+        if self._copier is None:
+            self.synchronize(None)  # By way of the host, the gaps are written back too.
+            super().copy_strided(target, source, shape, itemsize, stream)
+            return
         for arguments in copy_arguments(target, source, shape, itemsize):
             # Few sizes of grid, so that few launches are bound: the kernel loops over the rest.
             blocks = min(1 << (arguments[2] // _COPY_BLOCK).bit_length(), 1 << 14)
@@ -217,7 +225,12 @@ class CudaProcessor(Processor):
         return True
 
     def elapsed(self, start: _Event, end: _Event) -> float:
-        return float(self._call("cuEventElapsedTime", start.handle, end.handle)) / 1000
+        # Not through the bindings, which from 13 on call a version that came with driver 570.
+        time, events = ctypes.c_float(), (ctypes.c_void_p(int(e.handle)) for e in (start, end))
+        with self._context as api:
+            if status := api.library.cuEventElapsedTime(ctypes.byref(time), *events):
+                raise api.error("timing two events", status)
+        return time.value / 1000
 
     def is_capturing(self, stream: int) -> bool:
         status = ctypes.c_int()
