@@ -32,7 +32,7 @@ _LAYOUTS: dict[type, str] = {
     n.Write: "xv",
     n.Load: "taf",
     n.Store: "avf",
-    n.Atomic: "tsaV",
+    n.Atomic: "tsaVf",
     n.If: "vbb",
     n.Block: "lb",
     n.Loop: "lbf",

@@ -220,6 +220,8 @@ class Atomic:
     address: Address
     operands: tuple[Value, ...]
     location: Location
+    system: bool = False
+    """Whether it is indivisible for the host and other devices too, where they share the memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -349,7 +351,7 @@ class Parameter:
     """One of a kernel's parameters. Make one with `value_parameter` or its two siblings.
 
     The `slots` of a `value` are its scalars, in the order of `leaves`. Those of an `array` are a
-    global pointer and then the extents. A `pointer` has only the pointer.
+    global pointer and then the extents. A `pointer` has the pointer, and may have its length.
     """
 
     name: str

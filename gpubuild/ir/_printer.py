@@ -79,7 +79,8 @@ class _Printer:
             case n.Store(address, value, _, volatile):
                 return f"{'volatile ' * volatile}{self._address(address)} = {self._name(value)}"
             case n.Atomic(_, operation, address, values):
-                return f"atomic {operation}({self._address(address)}, {self._list(values)})"
+                scope = "system " * statement.system
+                return f"{scope}atomic {operation}({self._address(address)}, {self._list(values)})"
             case n.If(condition, then):
                 return f"{'if' if then else 'unless'} {self._name(condition)}:"
             case n.Block(label) | n.Loop(label):

@@ -67,6 +67,8 @@ class _Verifier:
             ]
         elif parameter.kind == "array":
             wanted += [self._kernel.index] * max(len(found) - 1, 1)
+        elif found[1:]:
+            wanted.append(self._kernel.index)
         self._require(found == wanted, f"the slots of parameter {parameter.name} do not fit it")
 
     def _define(self, name: n.Temp | n.Label) -> None:

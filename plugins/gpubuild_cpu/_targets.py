@@ -62,6 +62,11 @@ _X86_64 = (
     InstructionSet("baseline", "x86-64", "", (), width=8, rounds=False),
 )
 _AARCH64 = (InstructionSet("baseline", "generic", "+neon", (), width=16, streams=False),)
+# RV64GC, with no vectors. Its `pause` is a hint that every processor takes.
+_RV64GC = "+m,+a,+f,+d,+c,+zihintpause"
+_RISCV64 = (
+    InstructionSet("baseline", "generic-rv64", _RV64GC, (), 4, streams=False, rounds=False),
+)
 
 INSTRUCTION_SETS = tuple(level.name for level in _X86_64)
 
@@ -89,6 +94,7 @@ PLATFORMS = {
     for target in (
         Platform("linux", "x86_64", "x86_64-linux-gnu", "so", "manylinux_2_5_x86_64", _X86_64),
         Platform("linux", "aarch64", "aarch64-linux-gnu", "so", "manylinux_2_17_aarch64", _AARCH64),
+        Platform("linux", "riscv64", "riscv64-linux-gnu", "so", "manylinux_2_31_riscv64", _RISCV64),
         Platform("macos", "x86_64", "x86_64-apple-macos11", "dylib", "macosx_11_0_x86_64", _X86_64),
         Platform("macos", "aarch64", "arm64-apple-macos11", "dylib", "macosx_11_0_arm64", _AARCH64),
         Platform("windows", "x86_64", "x86_64-pc-windows-msvc", "dll", "win_amd64", _X86_64),

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from gpubuild import ir
@@ -14,7 +13,7 @@ from gpubuild.plugin import Context, Diagnostic, SourceError
 
 from ._clang.compiling import Compiled
 from ._llvm.debug import DebugInformation
-from ._llvm.link_and_inline import link_and_inline
+from ._llvm.link_and_inline import kernels_defined, link_and_inline
 from ._llvm.refusals import EXCLUDE_IT, Unsupported
 from ._llvm.syntax import Module, symbol_name
 from ._llvm.types import size_of
@@ -23,21 +22,21 @@ from ._lowering.pools import Pools
 from ._lowering.scalarise import Numbering
 from ._lowering.storage import Globals
 
-_FORMAT = 1
+_STATIC_VARIABLE = re.compile(r"^@([\w.$]+) = internal addrspace\([14]\) ", re.MULTILINE)
 _DEVICE_VARIABLE = re.compile(r"(?!external\b)[\w ]*addrspace\([14]\) ")
 
 
 def translate_module(
-    path: Path, compiled: Compiled, context: Context
+    compiled: Compiled, others: Sequence[str], context: Context
 ) -> tuple[list[ir.Kernel], dict[str, Any], list[Diagnostic]]:
     """Its kernels, what the program's runtime needs to know besides, and its errors."""
-    module = Module(link_and_inline(compiled.text, ()))
+    module = Module(link_and_inline(compiled.text, others))
     debug = DebugInformation(module, context, set(compiled.inputs), is_program=True)
     kernels: dict[str, ir.Kernel] = {}
     errors = []
-    for symbol in module.kernels:
+    for symbol in kernels_defined(compiled.text, module):
         try:
-            [kernel] = read_kernel(module, debug, symbol, path, context)
+            [kernel] = read_kernel(module, debug, symbol, compiled.inputs[0], context)
         except SourceError as error:
             remedy = error.diagnostic.remedy.removesuffix(EXCLUDE_IT).strip()
             errors.append(replace(error.diagnostic, remedy=remedy))
@@ -46,8 +45,14 @@ def translate_module(
             kernel = replace(kernel, name=f"{kernel.name} ({symbol_name(symbol)})")
         kernels[symbol_name(symbol)] = kernel
     names = {symbol: kernel.name for symbol, kernel in kernels.items()}
-    record = {"format": _FORMAT, "kernels": names, "variables": dict(_variables(module, debug))}
+    record = {"kernels": names, "variables": dict(_variables(module, debug))}
     return list(kernels.values()), record, errors
+
+
+def with_unique_statics(text: str, key: str) -> str:
+    """A file's LLVM text, in which a static variable keeps one name wherever that is linked."""
+    statics = set(_STATIC_VARIABLE.findall(text))
+    return re.sub(r"@([\w.$]+)", lambda m: f"{m[0]}.{key}" if m[1] in statics else m[0], text)
 
 
 def _variables(module: Module, debug: DebugInformation) -> Iterator[tuple[str, dict[str, Any]]]:

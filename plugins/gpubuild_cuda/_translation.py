@@ -16,7 +16,7 @@ from ._clang.compiling import Compiled, compile_file
 from ._clang.locating import MISSING, Clang, find_clang
 from ._clang.stand_ins import source_text
 from ._llvm.debug import DebugInformation
-from ._llvm.link_and_inline import link_and_inline
+from ._llvm.link_and_inline import kernels_defined, link_and_inline
 from ._llvm.refusals import Pruned
 from ._llvm.syntax import Module
 from ._lowering.kernels import is_wanted, read_kernel
@@ -104,8 +104,7 @@ def _contents(
         yield Diagnostic("error", message, ir.Location(context.relative(file)))
         return
     debug = DebugInformation(module, context, own_files)
-    defined = set(re.findall(r"^define [^@\n]*(@\S+?)\(", compiled.text, re.MULTILINE))
-    for symbol in (symbol for symbol in module.kernels if symbol in defined):
+    for symbol in kernels_defined(compiled.text, module):
         try:
             yield from read_kernel(module, debug, symbol, file, context)
         except SourceError as error:

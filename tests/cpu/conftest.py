@@ -23,6 +23,11 @@ EMULATED = {
         "aarch64-linux-gnu-gcc",
         ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"],
     ),
+    "riscv64": (
+        PLATFORMS["linux-riscv64"],
+        "riscv64-linux-gnu-gcc",
+        ["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"],
+    ),
 }
 
 

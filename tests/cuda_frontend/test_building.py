@@ -101,8 +101,25 @@ def test_errors_of_a_whole_file(tmp_path, text, wanted):
     assert re.search(wanted, output), output
 
 
-def test_assert_in_a_checked_build(cpu, tmp_path):
-    text = "#include <assert.h>\n__global__ void k(int* x) {\n  assert(*x > 1);\n}"
-    assert build(tmp_path, {"pkg/k.cu": text}, "checked = true")[0] == 0
+CHECKED = """#include <assert.h>
+__global__ void k(int* x) {
+  assert(*x > 1);
+}
+__global__ void pairs(float2* x, const float* unused, int i, int j) {
+  __shared__ float2 s[2];
+  s[j] = {1, 2};
+  (x + 1)[i - 1] = s[j];
+}"""
+
+
+def test_asserts_and_pointers_in_a_checked_build(cpu, tmp_path):
+    assert build(tmp_path, {"pkg/k.cu": CHECKED}, "checked = true")[0] == 0
+    kernels, x = gb.load(tmp_path / "pkg"), np.zeros((4, 2), np.float32)
     with pytest.raises(gb.KernelError, match=r"pkg/k\.cu:3.*assertion failed: \*x > 1"):
-        result(gb.load(tmp_path / "pkg")["k"])
+        result(kernels["k"])
+    for _ in range(3):  # A repeated launch takes the fast path.
+        kernels["pairs"][1, 1](x[:3], None, 2, 1)
+    for i, j, wanted in [(3, 0, "8.*byte 24 is outside `x`"), (-1, 0, "`x`"), (0, 2, "7.*`s`")]:
+        with pytest.raises(gb.KernelError, match=wanted):
+            kernels["pairs"][1, 1](x[:3], None, i, j)
+    assert x.tolist() == [[0, 0], [0, 0], [1, 2], [0, 0]]

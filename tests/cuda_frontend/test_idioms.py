@@ -79,3 +79,9 @@ def test_a_lambda_puts_no_path_in_a_name(ours):
 def test_pointers_in_a_local_array_and_a_local_struct(kernel, steps):
     kernel("held")[1, 1](np.arange(7, dtype=np.int32), b := np.zeros(16, np.int32), steps)
     assert b[8:].tolist() == [*(np.array([0, 1, 3, 4, 2, 5, 6]) + 10 * steps), steps == 3]
+
+
+def test_a_shift_by_the_width_or_more_clears_the_word(kernel):
+    for count, expected in {31: [-(2**31), -1, 1], 32: [0, -1, 0], 65: [0, -1, 0]}.items():
+        kernel("far_shifts")[1, 1](out := np.ones(3, np.int32), -5, count)
+        assert out.tolist() == expected

@@ -64,6 +64,30 @@ def test_a_makefile_that_links_with_gcc(tmp_path):
     assert (missing.returncode, "no device 'abacus'" in missing.stderr) == (100, True)
 
 
+SEPARATE = {
+    "a.cu": """extern __device__ int total;
+__device__ int scaled(int);
+void set_scale(int), print_total();
+static __device__ int scale = 100;
+__global__ void add() { atomicAdd(&total, scaled(threadIdx.x) + scale); }
+int main() { set_scale(3), add<<<1, 4>>>(), print_total(); }""",
+    "b.cu": """__device__ int total = 1;
+static __device__ int scale;
+__device__ int scaled(int x) { return scale * x; }
+void set_scale(int n) { cudaMemcpyToSymbol(scale, &n, 4); }
+void print_total() { int n; cudaMemcpyFromSymbol(&n, total, 4), printf("%d", n); }""",
+}
+
+
+@pytest.mark.long
+def test_device_code_that_is_compiled_separately(tmp_path, monkeypatch):
+    write(tmp_path, SEPARATE)
+    monkeypatch.chdir(tmp_path)
+    assert main(["-dc", "b.cu"]) == main(["-lib", "b.o", "-o", "libb.a"]) == 0
+    assert main(["-rdc=true", "a.cu", "-L.", "-lb", "--backend", "cpu", *SMALL]) == 0
+    assert run(tmp_path / "a.out", "cpu").stdout == str(1 + 3 * 6 + 400)
+
+
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [

@@ -22,7 +22,7 @@ def parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
             p.name,
             p.type,
             p.kind,
-            len(p.slots) - 1 if p.kind == "array" else 0,
+            len(p.slots) - 1 if p.kind != "value" else 0,
             p.name in written,
             1 if p.kind == "value" else max(p.alignment, p.type.alignment),
             p.state,

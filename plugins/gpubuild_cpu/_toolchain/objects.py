@@ -16,6 +16,7 @@ from .._targets import InstructionSet, Platform
 _SPINNING = {
     "x86_64": ("llvm.x86.sse2.pause", "", 2500),
     "aarch64": ("llvm.aarch64.hint", "i32 1", 100),
+    "riscv64": ("llvm.riscv.pause", "", 10),
 }
 
 # What code for Windows expects of the C runtime: a mark that floats are used, and a function that
@@ -86,6 +87,8 @@ define internal void @relax() nounwind {{
   ret void
 }}
 """
+    if target.machine == "riscv64":  # Linux lets programs read its timer, and not its cycles.
+        text = text.replace("readcyclecounter", "readsteadycounter")
     if target.system == "windows":
         text += _WINDOWS_RUNTIME
     return object_code(text, target, target.levels[-1], optimise=False)

@@ -12,8 +12,11 @@ from pathlib import Path
 
 from gpubuild.plugin import SourceError, ToolMissing
 
+from .device import compile_cuda
 from .flags import USAGE, Flags, UsageError, parse
-from .host import Failed, compile_source, link, write_toolkit
+from .host import compile_images, compile_source, link, write_toolkit
+from .images import linked_images
+from .reporting import Failed
 
 _VERSION = "gpubuild cc, for CUDA C++ release 12.0, V12.0.0"
 
@@ -45,7 +48,7 @@ def _build(flags: Flags, scratch: Path) -> None:
         write_toolkit(flags, scratch)
         return
     sources = [each for each in flags.inputs if flags.language_of(each)]
-    if flags.action == "link":
+    if links := flags.action in ("link", "dlink"):
         outputs = {source: str(scratch / f"{k}.o") for k, source in enumerate(sources)}
     elif flags.output and len(sources) > 1:
         raise UsageError("-o names one file, so it cannot be used with several sources and no link")
@@ -53,11 +56,26 @@ def _build(flags: Flags, scratch: Path) -> None:
         outputs = {source: flags.output_for(source) for source in sources}
     for k, source in enumerate(sources):
         if flags.language_of(source) == "cu":
-            from .device import compile_cuda
-
             (own := scratch / str(k)).mkdir()
             compile_cuda(flags, source, outputs[source], own)
         else:
             compile_source(flags, source, outputs[source])
-    if flags.action == "link":
-        link(flags, [outputs.get(each, each) for each in flags.inputs], scratch)
+    if not links:
+        return
+    inputs = [outputs.get(each, each) for each in flags.inputs]
+    images = b"" if flags.archives else linked_images(flags, _files(inputs), scratch)
+    if flags.action == "dlink":
+        compile_images(flags, images, flags.output or "a_dlink.o", scratch)
+        return
+    if images:
+        compile_images(flags, images, linked := str(scratch / "linked.o"), scratch)
+        inputs.insert(0, linked)
+    link(flags, inputs, scratch)
+
+
+def _files(inputs: Sequence[str]) -> list[Path]:
+    """The objects and the static libraries among a linker's arguments."""
+    folders, names = ([each[2:] for each in inputs if each[:2] == flag] for flag in ("-L", "-l"))
+    libraries = (Path(folder, f"lib{name}.a") for folder in folders for name in names)
+    named = (Path(each) for each in inputs if each.endswith((".o", ".a")))
+    return [path for path in (*named, *libraries) if path.is_file()]

@@ -180,9 +180,11 @@ cudaError_t side(Box& box, cudaArray_const_t array, cudaPitchedPtr memory, cudaP
 
 extern "C" {
 
+extern const char __gb_linked[] __attribute__((weak));  // The images that a device link has made.
+
 // What clang's code calls, at the start of a program and for `<<<...>>>`.
 
-void** __cudaRegisterFatBinary(void** wrapper) { return call("add_module", wrapper[1]), (void**)wrapper[1]; }
+void** __cudaRegisterFatBinary(void** wrapper) { return call("add_module", wrapper[1], __gb_linked), (void**)wrapper[1]; }
 void __cudaRegisterFatBinaryEnd(void**) {}
 void __cudaUnregisterFatBinary(void**) {}
 int __cudaRegisterFunction(void** module, const char* host, char*, const char* symbol) {
@@ -255,6 +257,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* p, int device) {
     p->clockRate = 1000000;
     p->textureAlignment = 256, p->texturePitchAlignment = 32, p->memPitch = ~0u >> 1;
     p->canMapHostMemory = p->managedMemory = p->unifiedAddressing = 1;
+    p->deviceOverlap = p->asyncEngineCount = 1;  // Programs ask, before they use streams at all.
     p->maxTexture1D = p->maxTexture1DLinear = 1 << 27;
     for (int k = 0; k < 3; k++)
         p->maxTexture2D[k % 2] = p->maxTexture1DLayered[k % 2] = p->maxTexture3D[k] = p->maxTexture2DLayered[k] = 1 << 16;

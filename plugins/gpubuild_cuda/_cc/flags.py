@@ -12,10 +12,10 @@ USAGE = """usage: gpubuild cc [nvcc's flags] FILE...
 
 Compile and link CUDA programs, which then run on any of gpubuild's devices.
 
-  -c -o -I -D -U -L -l -O -g -std -include -Xcompiler -Xlinker -ccbin -x -shared -lib -E -M...
+  -c -o -I -D -U -L -l -O -g -std -include -Xcompiler -Xlinker -ccbin -x -dc -shared -E -M...
                     as with nvcc
   --backend NAME    build kernels for this backend, and not for all four; repeatable
-  --config LINE     a line of [tool.gpubuild], such as 'checked = true'; repeatable
+  --config LINE     a line of [tool.gpubuild], such as 'timeout = 600'; repeatable
   --toolkit DIR     write bin/nvcc, include/ and lib64/ there, for makefiles that want a toolkit
 
 examples:
@@ -34,6 +34,7 @@ _LONG = {
     "--help": "-h", "--version": "-V",
 }  # fmt: skip
 _ACTIONS = {"-c": "compile", "-dc": "compile", "-h": "help", "-V": "version", "-cuda": "cuda"}
+_ACTIONS |= {"-dlink": "dlink"}
 _ACTIONS |= dict.fromkeys(("-E", "-M", "-MM"), "preprocess")
 _JOINED = ("-I", "-D", "-U", "-L", "-l", "-O", "-o")
 """Those whose value may follow with no space."""
@@ -84,6 +85,7 @@ class Flags:
     host: list[str] = field(default_factory=list)
     compiler: str = "g++"
     exact: bool = False
+    relocatable: bool = False
     archives: bool = False
     backends: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
@@ -135,6 +137,7 @@ def _apply(flags: Flags, name: str, value: str) -> None:
     match name:
         case _ if name in _ACTIONS:
             flags.action = _ACTIONS[name] if flags.action != "preprocess" else flags.action
+            flags.relocatable |= name == "-dc"
             flags.host += [name] * (_ACTIONS[name] == "preprocess")
         case "-o":
             flags.output = value
@@ -166,7 +169,7 @@ def _apply(flags: Flags, name: str, value: str) -> None:
         case "-fmad":
             flags.exact = value == "false"
         case "-rdc":
-            pass
+            flags.relocatable = value == "true"
         case "-lib":
             flags.archives = True
         case "--backend":

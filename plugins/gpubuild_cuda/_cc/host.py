@@ -19,10 +19,6 @@ from .._clang.stand_ins import is_replaced
 from .flags import Flags
 
 
-class Failed(Exception):
-    """The sources have errors, which have been printed."""
-
-
 def _compiler(flags: Flags) -> str:
     if (found := shutil.which(flags.compiler)) is None:
         raise ToolMissing(f"the host's compiler, {flags.compiler}, is not installed; see -ccbin")
@@ -72,6 +68,14 @@ def _runtime_library(flags: Flags, scratch: Path) -> str:
 def _archive(path: str, objects: Sequence[str]) -> None:
     Path(path).unlink(missing_ok=True)
     subprocess.run(["ar", "rcs", path, *objects], check=True)
+
+
+def compile_images(flags: Flags, images: bytes, output: str, scratch: Path) -> None:
+    """The object in which the runtime finds what the device link has made."""
+    (data := scratch / "images").write_bytes(images + bytes(16))
+    text = f".section .rodata\n.weak __gb_linked\n__gb_linked: .incbin {json.dumps(str(data))}\n"
+    command = [_compiler(flags), "-c", "-Wa,--noexecstack", "-x", "assembler", "-", "-o", output]
+    subprocess.run(command, input=text.encode(), check=True)
 
 
 def link(flags: Flags, inputs: Sequence[str], scratch: Path) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from .refusals import MAX_INSTRUCTIONS
-from .syntax import NAME, symbol_name
+from .syntax import NAME, Module, symbol_name
 
 _SYMBOL = re.compile(rf"@({NAME})")
 _FUNCTION = re.compile(
@@ -75,6 +75,12 @@ def _emptied(text: str, sizes: Mapping[str, int]) -> str:
         return f"{function['header']}entry:\n  call void @__gb_too_large()\n  unreachable\n}}"
 
     return _FUNCTION.sub(change, text) + "\ndeclare void @__gb_too_large()\n"
+
+
+def kernels_defined(text: str, linked: Module) -> list[str]:
+    """The symbols of a linked module's kernels that are one file's own."""
+    defined = set(re.findall(r"^define [^@\n]*(@\S+?)\(", text, re.MULTILINE))
+    return [symbol for symbol in linked.kernels if symbol in defined]
 
 
 def link_and_inline(text: str, others: Sequence[str]) -> str:

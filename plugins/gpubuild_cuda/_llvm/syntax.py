@@ -114,6 +114,12 @@ class Module:
     def defines(self, function: str) -> bool:
         return bool(re.search(rf"^define .*{re.escape(function)}\(", self._text, re.M))
 
+    def max_threads(self, header: str) -> int | None:
+        """The first of a kernel's `__launch_bounds__`, if it has them."""
+        group = _search(r"\) [\w ]*(#\d+)", header)
+        found = _search(rf'(?m)^attributes {group} = .*"nvvm.maxntid"="(\d+)', self._text)
+        return int(found) if found else None
+
     def parameters(self, header: str) -> list[str]:
         """The names of a function's parameters."""
         return re.findall(rf"(%{NAME})(?=, |\) (?!align|%))", re.sub(r"byval\([^)]*\)", "", header))

@@ -54,7 +54,19 @@ def operate(
         return b.apply({"add": "xor", "sub": "xor", "mul": "and"}.get(name, name), *values)
     if "nsw" in flags and name in ("add", "sub", "mul"):
         name += "_nowrap"
-    return b.convert(b.apply(name, *(_widened(b, v, unsigned) for v in values)), scalar)
+    operands = [_widened(b, value, unsigned) for value in values]
+    if name in ("shl", "shr"):
+        return b.convert(_shifted(b, opcode, *operands), scalar)
+    return b.convert(b.apply(name, *operands), scalar)
+
+
+def _shifted(b: ir.Builder, opcode: str, value: ir.Value, count: ir.Value) -> ir.Value:
+    """As on NVIDIA's GPUs, a count past the width shifts all bits out. Programs rely on that."""
+    scalar = ir.scalar_type(value)
+    fits = b.apply("lt", b.convert(count, _UNSIGNED[scalar.bits]), scalar.bits)
+    if opcode == "ashr":
+        return b.apply("shr", value, b.apply("select", fits, count, scalar.bits - 1))
+    return b.apply("select", fits, b.apply(_OPERATIONS[opcode][0], value, count), 0)
 
 
 def compare_integers(b: ir.Builder, predicate: str, x: ir.Value, y: ir.Value) -> ir.Value:

@@ -12,6 +12,7 @@ from gpubuild.plugin import Context, SourceError
 from .._llvm.debug import DebugInformation
 from .._llvm.refusals import Unsupported
 from .._llvm.syntax import Module, demangled
+from .._passes.bounds import check_bounds
 from .._passes.reconvergence import reconverge
 from .._passes.warp_synchronous import synchronise_warps
 from .function import Function
@@ -60,6 +61,7 @@ def read_kernel(
             index=ir.I64,
             exact=context.options["exact"],
             lenient_barriers=True,
+            hints=ir.Hints(max_block=module.max_threads(header)),
         )
     except Unsupported as error:
         raise error.at(place) from None
@@ -67,4 +69,5 @@ def read_kernel(
         message = f"gpubuild cannot read what this clang has made of {name} ({error!r:.200})"
         remedy = "Install gpubuild[clang]. If that is the clang in use, please report this."
         raise SourceError(message, place, remedy) from error
-    return [synchronise_warps(reconverge(kernel))]
+    kernel = synchronise_warps(reconverge(kernel))
+    return [check_bounds(kernel) if context.debug else kernel]

@@ -181,13 +181,17 @@ class PointerAccess:
         self._builder.emit(ir.Store(address, value, self._builder.location, volatile))
 
     def atomic(self, name: str, pointer: Pointer, scalar: ir.Scalar, *values: ir.Value) -> ir.Value:
+        """`name` is an operation, which ends in `_system` for that scope."""
         b = self._builder
         address, stored = self.address(pointer, scalar)
         if stored is not scalar:
             space = ir.pointer_type(address.base).space
             base = b.apply("reinterpret", address.base, result=ir.Pointer(scalar, space))
             address = replace(address, base=base)
-        return b.atomic(name, address, *(b.convert(value, scalar) for value in values))
+        operands, old = tuple(b.convert(value, scalar) for value in values), ir.Temp(scalar)
+        operation, _, scope = name.partition("_")
+        b.emit(ir.Atomic(old, operation, address, operands, b.location, system=bool(scope)))
+        return old
 
     def copy(
         self, target: Pointer, source: Pointer | ir.Value, size: ir.Value, aligned: int

@@ -15,7 +15,6 @@
 #define __forceinline__ inline
 #define __align__(n) __attribute__((aligned(n)))
 #define __builtin_align__(n) __align__(n)
-#define __launch_bounds__(...)
 #define __maxnreg__(n)
 #define __grid_constant__
 #define CUDART_CB
@@ -28,6 +27,7 @@
 #define __shared__
 #define __constant__
 #define __managed__
+#define __launch_bounds__(...)
 #define __GB_BOTH static __inline__
 #include "gpubuild/vectors.h"
 #include "gpubuild/runtime_api.h"

@@ -27,7 +27,7 @@ def emit_atomic(
         return old
     if operation == "add" and scalar.is_float:
         name = "noftz.f16" if scalar is ir.F16 else scalar
-        text = f"atom.{space.value}.add.{name} $0, [$1], $2;"
+        text = f"atom{'.sys' * _is_system(statement)}.{space.value}.add.{name} $0, [$1], $2;"
         address = builder.ptrtoint(pointer, ll.IntType(64))
         return arithmetic.ptx(text, register_type(scalar), address, *operands, effects=True)
     if scalar.bits < 32 or (scalar.is_float and operation in ("min", "max")):
@@ -36,13 +36,37 @@ def emit_atomic(
     pointer = builder.bitcast(pointer, bits.as_pointer(pointer.type.addrspace))
     words = [builder.bitcast(operand, bits) for operand in operands]
     if operation == "cas":
-        old = builder.extract_value(builder.cmpxchg(pointer, *words, _RELAXED, _RELAXED), 0)
+        old = _compare_and_swap(arithmetic, statement, pointer, *words)
+    elif _is_system(statement):
+        kind = {"add": "u", "min": "us"[scalar.is_signed], "max": "us"[scalar.is_signed]}
+        name = f"{operation[:4]}.{kind.get(operation, 'b')}{scalar.bits}"
+        address = builder.ptrtoint(pointer, ll.IntType(64))
+        old = arithmetic.ptx(
+            f"atom.sys.global.{name} $0, [$1], $2;", bits, address, *words, effects=True
+        )
     else:
         name = "xchg" if operation == "exchange" else operation
         if operation in ("min", "max") and not scalar.is_signed:
             name = f"u{operation}"
         old = builder.atomic_rmw(name, pointer, words[0], _RELAXED)
     return builder.bitcast(old, register_type(scalar))
+
+
+def _is_system(statement: ir.Atomic) -> bool:
+    """libNVVM's own atomic instructions have the device's scope, so these need inline PTX."""
+    return statement.system and ir.pointer_type(statement.address.base).space is ir.Space.GLOBAL
+
+
+def _compare_and_swap(
+    arithmetic: NvvmArithmetic, statement: ir.Atomic, pointer: Any, *words: Any
+) -> Any:
+    builder, bits = arithmetic.builder, words[0].type
+    if not _is_system(statement):
+        return builder.extract_value(builder.cmpxchg(pointer, *words, _RELAXED, _RELAXED), 0)
+    text = f"atom.sys.global.cas.b{bits.width} $0, [$1], $2, $3;"
+    return arithmetic.ptx(
+        text, bits, builder.ptrtoint(pointer, ll.IntType(64)), *words, effects=True
+    )
 
 
 def _updated(
@@ -80,7 +104,7 @@ def _retry(
     old = builder.bitcast(builder.trunc(builder.lshr(seen, shift), bits), register_type(scalar))
     new = builder.bitcast(_updated(arithmetic, statement.operation, scalar, old, operands), bits)
     wanted = builder.or_(builder.and_(seen, others), builder.shl(builder.zext(new, word), shift))
-    found = builder.extract_value(builder.cmpxchg(pointer, seen, wanted, _RELAXED, _RELAXED), 0)
+    found = _compare_and_swap(arithmetic, statement, pointer, seen, wanted)
     seen.add_incoming(first, before)
     seen.add_incoming(found, again)
     builder.cbranch(builder.icmp_unsigned("==", found, seen), done, again)

@@ -9,7 +9,8 @@ import json
 import math
 import struct
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -37,19 +38,41 @@ def _word(address: int) -> int:
     return ctypes.c_uint64.from_address(address).value
 
 
-class Module:
-    """What the image at an address holds."""
-
-    def __init__(self, image: int) -> None:
-        self._archive = zipfile.ZipFile(io.BytesIO(ctypes.string_at(image + 8, _word(image))))
-        record = json.loads(self._archive.read("module.json"))
-        if record["format"] != _FORMAT:
+def _images(address: int) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    """The archive and the record of the image at an address, and of those that follow it."""
+    while address and (size := _word(address + 8)):
+        archive = zipfile.ZipFile(io.BytesIO(ctypes.string_at(address + 16, size)))
+        if (record := json.loads(archive.read("module.json")))["format"] != _FORMAT:
             raise ArtifactError("another version of gpubuild built this program: build it again")
+        yield archive, record
+        address += 16 + size
+
+
+@dataclass
+class Variables:
+    """Where the variables of a module are, or those of all that were linked on the device."""
+
+    managed: dict[str, int] = field(default_factory=dict)
+    """The host's own copy of each `__managed__` variable."""
+    placed: dict[str, Allocation] = field(default_factory=dict)
+
+
+class Module:
+    """What the image at an address holds. `linked` is the address of the device link's images."""
+
+    def __init__(self, image: int, linked: int, common: Variables) -> None:
+        self._archive, record = next(_images(image))
+        self._key = key = record["key"]
+        if key:
+            if (found := next((i for i in _images(linked) if i[1]["key"] == key), None)) is None:
+                raise ArtifactError(
+                    "code compiled with -dc must be linked by gpubuild cc, or with -dlink"
+                )
+            self._archive, record = found
+        own = common if key else Variables()
+        self.managed, self.placed = own.managed, own.placed
         self.kernels: dict[str, str] = record["kernels"]
         self.variables: dict[str, dict[str, Any]] = record["variables"]
-        self.managed: dict[str, int] = {}
-        """The host's own copy of each `__managed__` variable."""
-        self.placed: dict[str, Allocation] = {}
 
     @cached_property
     def _entries(self) -> dict[str, Any]:
@@ -64,6 +87,10 @@ class Module:
     def bundle(self, symbol: str) -> Bundle:
         entry = KernelEntry.from_json(self._entries[self.kernels[symbol]])
         return Bundle(entry, lambda file: self._archive.read(file.file))
+
+    def variable_named(self, symbol: str) -> str | None:
+        """The device's symbol for the host's. A static one has its file's key too."""
+        return next((s for s in (f"{symbol}.{self._key}", symbol) if s in self.variables), None)
 
     def add_managed(self, symbol: str, host: int) -> None:
         self.managed[symbol] = host

@@ -18,7 +18,7 @@ from ..driver import Processor
 from .arena import ArenaMemory
 from .errors import Code, CudaError
 from .memory import Box, DriverMemory, Kind, Memory
-from .modules import Kernel, Module
+from .modules import Kernel, Module, Variables
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = 1, 2, 3
 _MEMORY_TYPES = {Kind.DEVICE: 2, Kind.MANAGED: 3}
@@ -46,6 +46,7 @@ class Server:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._modules: dict[int, Module] = {}
+        self._linked_variables = Variables()
         self._symbols: dict[int, tuple[Module, str]] = {}
         """Kernels and variables, by the host's address for each."""
         self._kernels: dict[int, Kernel] = {}
@@ -95,15 +96,15 @@ class Server:
     def _memory(self) -> Memory:
         return (DriverMemory if self._device.kind == "cuda" else ArenaMemory)(self._processor)
 
-    def add_module(self, image: int) -> None:
-        self._modules[image] = Module(image)
+    def add_module(self, image: int, linked: int) -> None:
+        self._modules[image] = Module(image, linked, self._linked_variables)
 
     def add_kernel(self, image: int, host: int, symbol: int) -> None:
         if image in self._modules and (name := _text(symbol)) in self._modules[image].kernels:
             self._symbols[host] = self._modules[image], name
 
     def add_variable(self, image: int, host: int, symbol: int) -> None:
-        if (module := self._modules.get(image)) and (name := _text(symbol)) in module.variables:
+        if (module := self._modules.get(image)) and (name := module.variable_named(_text(symbol))):
             self._symbols[host] = module, name
             if module.variables[name]["managed"]:
                 module.add_managed(name, host)
@@ -164,11 +165,17 @@ class Server:
         return (address,)
 
     def variable(self, host: int) -> tuple[int, int]:
-        module, symbol = self._symbols.get(host, (None, ""))
+        module, symbol = self._symbols.get(host) or self._variable_by_name(host)
         if module is None or symbol not in module.variables:
             raise CudaError(Code.INVALID_SYMBOL, "a symbol is not a __device__ variable's address")
         found = module.variable(symbol, self._memory)
         return found.start, found.size
+
+    def _variable_by_name(self, text: int) -> tuple[Module | None, str]:
+        """Before CUDA 5, a symbol could be given as a string."""
+        name = _text(text) if text and not self._memory.find(text) else ""
+        wanted = name, f"_ZL{len(name)}{name}"
+        return next((each for each in self._symbols.values() if each[1] in wanted), (None, ""))
 
     def copy(self, kind: int, width: int, height: int, depth: int, *boxes: int) -> None:
         if width and height and depth:

@@ -7,6 +7,7 @@ it always did; a key that an older runtime must not ignore needs a new format nu
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
@@ -43,8 +44,8 @@ class Parameter:
     """A kernel's parameter.
 
     A `value` fills one slot for each of its scalars. An `array` fills an address and then one
-    extent for each dimension. A `pointer` takes a contiguous array of any shape, and fills only
-    an address.
+    extent for each dimension. A `pointer` takes a contiguous array of any shape, and fills an
+    address and, with the rank 1, its number of elements.
     """
 
     name: str
@@ -69,6 +70,10 @@ class Parameter:
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype of the value, or of the array's elements."""
         return self.type.dtype
+
+    def extents(self, shape: Sequence[int]) -> Sequence[int]:
+        """The values of the slots that follow the address of an array of this shape."""
+        return shape if self.kind == "array" else [math.prod(shape)] * self.rank
 
     def __str__(self) -> str:
         if self.kind == "array":

@@ -134,7 +134,7 @@ def plain_values(parameter: Parameter, value: Any) -> list[Any]:
         return slot_values(parameter.type, value)
     if not parameter.optional:
         raise ArgumentError("expected an array, got None, and the kernel never tests it for null")
-    return [0]
+    return [0] * (1 + parameter.rank)
 
 
 def members_of(record: Record, value: Any) -> list[Any]:

@@ -137,7 +137,7 @@ class _Writer:
             return self._value(name, parameter.type, given[k] if k < len(given) else value, (k, 0))
         self.tests.append(f"type({name}) is {self.known(kind)}")
         if operand is None:
-            self.values.append("0")
+            self.values += ["0"] * (1 + parameter.rank)
             return True
         rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
         address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
@@ -197,6 +197,8 @@ class _Writer:
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
             self._borrowed.append(f"o{k}.owner")
         self.sizes[len(self.values)] = " * ".join([*extents, str(operand.itemsize)])
+        if parameter.kind == "pointer":
+            extents = [" * ".join(extents) or "1"]
         self.values += [address, *extents[: parameter.rank]]
         return True
 

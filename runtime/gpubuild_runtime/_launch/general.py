@@ -178,7 +178,7 @@ class Call:
         """The slots' values, but with 0 for each address: all that the guard on checks reads."""
         values: list[Any] = []
         for k, (p, array) in enumerate(zip(self.variant.parameters, self.operands, strict=True)):
-            values += self._scalars[k] if array is None else (0, *array.shape[: p.rank])
+            values += self._scalars[k] if array is None else (0, *p.extents(array.shape))
         return values
 
     def _bind(self) -> Callable[..., Any]:
@@ -231,7 +231,7 @@ class Call:
                 values += self._scalars[k]
                 continue
             sizes[len(values)] = operand.nbytes
-            values += (operand.address, *operand.shape[: parameter.rank])
+            values += (operand.address, *parameter.extents(operand.shape))
             used.append((operand, parameter.written))
         extra = [sizes.get(slot, 0) for slot in loaded.sized_slots]
         waits = loaded.waits

@@ -52,7 +52,7 @@ void memory_and_symbols() {
     OK(cudaDeviceSynchronize());
     EXPECT(shared_with_host == 15 && total_in_c(x + 2, 4) == 3 * 21 + 6 * 41 + 9 * 3);
     OK(cudaMemcpyFromSymbol(&value, counter, sizeof value));
-    OK(cudaMemcpyFromSymbol(given, unused, sizeof given));
+    OK(cudaMemcpyFromSymbol(given, "unused", sizeof given));
     EXPECT(value == 4 && given[1] == 5);
     OK(cudaFree(x));
 }

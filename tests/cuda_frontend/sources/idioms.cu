@@ -75,3 +75,7 @@ int main() {
         default: return cudaGetLastError() == cudaErrorAssert;
     }
 }
+
+__global__ void far_shifts(int* out, int x, int n) {
+    out[0] = x << n, out[1] = x >> n, out[2] = unsigned(x) >> n;
+}

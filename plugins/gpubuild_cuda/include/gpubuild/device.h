@@ -9,6 +9,7 @@
 #define __global__ __attribute__((global, used))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __managed__ __device__ __attribute__((section("gb_managed")))
 
 // With no debug information of its own, such a function's code is placed at its caller's line.

@@ -1,4 +1,4 @@
-// The maths library and the integer intrinsics. The fast forms are as exact as the ordinary ones.
+// The maths library and the integer intrinsics. Of the fast forms, only the exponentials are rough.
 
 // An integer argument makes a function of floats work on doubles, as in C++.
 template <bool> struct __gb_when {};
@@ -102,8 +102,8 @@ __GB_WITH_POINTERS(float, f)
 __GB_WITH_POINTERS(float, )
 __GB_WITH_POINTERS(double, )
 
-__GB_DEVICE float __expf(float x) { return expf(x); }
-__GB_DEVICE float __exp10f(float x) { return exp10f(x); }
+__GB_DEVICE float __expf(float x) { return exp2f(x * 1.44269504f); }
+__GB_DEVICE float __exp10f(float x) { return exp2f(x * 3.32192809f); }
 __GB_DEVICE float __logf(float x) { return logf(x); }
 __GB_DEVICE float __log2f(float x) { return log2f(x); }
 __GB_DEVICE float __log10f(float x) { return log10f(x); }
