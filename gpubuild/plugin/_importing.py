@@ -205,7 +205,10 @@ class Importer:
 
     def _failure(self, error: BaseException, place: Location) -> SourceError:
         where: Location | None = None
-        for frame in traceback.extract_tb(error.__traceback__):
+        # A frame that raised it again is listed twice, with the first place last.
+        running = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        frames = dict(zip(running, traceback.extract_tb(error.__traceback__), strict=True))
+        for frame in frames.values():
             if frame.filename in project_files:
                 on_one_line = frame.end_lineno == frame.lineno and frame.end_colno is not None
                 lines = file_lines(frame.filename, {})

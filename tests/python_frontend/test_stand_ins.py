@@ -54,6 +54,7 @@ def test_whatever_a_kernel_would_take_from_a_decision_is_an_error(tmp_path):
     for name, text in MAKERS.items():
         project.write(f"{name}.py", f"{HEAD}{text}\n")
     found = json.loads(project.build("--json").stdout)["diagnostics"]
+    found = [each for each in found if each["severity"] == "error"]
     assert all("`requires` in [build-system]" in each["remedy"] for each in found)
     missing = "`gone`, which the build cannot import"
     assert sorted((each["location"]["path"], each["message"]) for each in found) == sorted(
@@ -92,8 +93,11 @@ class Model:
 
 CONFIG, MODEL = Config(DEVICE, 4), Model()
 
-def either(value, other: typing.Optional[gone.Tensor] = None, kind=gone.half):
-    return value if other is None else other
+def either(value: gone.Tensor, other: typing.Optional[gone.Tensor] = None, kind=gone.half):
+    def same(item: gone.Tensor | None) -> tuple[gone.Tensor, int]:
+        return item, 0
+    result: gone.Tensor = same(value)[0]
+    return result if other is None else other
 
 def make():
     label = "cuda" if gone.cuda.is_available() else "cpu"
@@ -116,7 +120,7 @@ def test_decisions_that_no_kernel_reads_do_no_harm(tmp_path):
     project.write("early.py", "def or_else(a, b):\n    return b if a is None else a")
     project.write("kernels.py", HARMLESS)
     built = project.build()
-    assert built.returncode == 0, built.stderr
+    assert built.returncode == 0 and "warning" not in built.stderr, built.stderr
     (tmp_path / "gone.py").write_text(GONE)
     script = "from pkg.kernels import *\nfill[1, 1](x := np.zeros(1, 'i4'))\nprint(x)"
     finished = project.python("-c", script, GPUBUILD_JIT="0")

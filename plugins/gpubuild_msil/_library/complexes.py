@@ -101,6 +101,7 @@ def _square_root(c: Call) -> Value:
     large = large.unless(is_real, abs(x).apply("sqrt"))
     small = (abs(y) / (large * 2)).unless(is_real, 0)
     real, size = large.unless(x < 0, small), small.unless(x < 0, large)
+    real = real.unless(_is_zero(x, y), x)
     imaginary = size.unless(y < 0, -size)
     is_infinite = c.m.op("and", is_infinite, x.apply("eq", x).value)
     return _make(real.unless(is_infinite, math.inf), imaginary.unless(is_infinite, y))
