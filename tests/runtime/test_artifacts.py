@@ -180,7 +180,7 @@ def test_an_installed_wheel_never_compiles(project, tmp_path):
 
 def test_a_running_program_picks_up_a_rebuild_only_if_it_asks(project):
     script = """
-from pkg.kernels import bump, make
+from pkg.kernels import More, bump, make
 # No module holds this one, and another has its function's name.
 namesake = (lambda made: lambda: run(made))(make(7))
 launches = [bump[1, 1], gb.load("pkg")["kernels.bump"][1, 1]]
@@ -193,14 +193,16 @@ def results():
 
 print(results(), namesake())
 pathlib.Path("pkg/settings.py").write_text("STEP = 5")
+source = pathlib.Path("pkg/kernels.py")
+source.write_text(source.read_text().replace("make(10)", "make(11)"))
 subprocess.run([sys.executable, "-B", "-m", "gpubuild", "build"], check=True, capture_output=True)
 print(results())
 gb.auto_reload()
-print(results(), namesake())
+print(results(), namesake(), run(More.bump))
 subprocess.run([sys.executable, "-B", "-m", "gpubuild", "clean"], check=True, capture_output=True)
 print(results())
 """
-    assert python(project, script).split() == ["3", "7", "3", "5", "7", "5"]
+    assert python(project, script).split() == ["3", "7", "3", "5", "7", "11", "5"]
 
 
 def test_a_rebound_global_is_noticed_at_the_next_launch(project):

@@ -24,7 +24,7 @@ from .reads import UNDEFINED, digest, is_library, is_library_module
 from .rounding import Floats
 
 TABLE, NOT_DEFINED = "a table", "not defined"
-_MAX_ITEMS = 1 << 20
+_MAX_ITEMS = 1 << 19
 """More than a frontend takes. A tuple that holds another twice can double at every step."""
 
 
@@ -95,7 +95,9 @@ class Describer:
     def describe(self, value: Any, skipped: Collection[int] = ()) -> Description:
         """`skipped` are the `stand_ins` of the description that this will be compared with."""
         found, pending, position = Description(), [value], 0
-        while pending and position < _MAX_ITEMS:
+        if _is_too_large(value):
+            pending = [_Text("too large")]
+        while pending and position + len(pending) < 8 * _MAX_ITEMS:
             if type(value := pending.pop()) is _Text:
                 found.add(value)
                 continue
@@ -128,6 +130,17 @@ class Describer:
         self.numbers[id(value)] = len(self.objects)
         self.objects.append(value)
         return _object(value)
+
+
+def _is_too_large(value: Any) -> bool:
+    pending: list[Any] = [(value,)]
+    count = 0
+    while pending and count <= _MAX_ITEMS:
+        items = pending.pop()
+        count += len(items)
+        items = items.values() if isinstance(items, dict) else items
+        pending += [item for item in items if isinstance(item, (tuple, list, dict))]
+    return count > _MAX_ITEMS
 
 
 def _data(value: Any, found: Description) -> Iterable[Any] | None:
