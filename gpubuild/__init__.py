@@ -10,7 +10,8 @@ else:
     def __getattr__(name: str) -> object:
         import gpubuild_runtime
 
-        if name != "__all__" and name not in gpubuild_runtime.__all__:
+        is_private = name in vars(gpubuild_runtime) or name.startswith("_")
+        if is_private and name != "__all__" and name not in gpubuild_runtime.__all__:
             raise AttributeError(f"module 'gpubuild' has no attribute {name!r}", name=name)
         value = globals()[name] = getattr(gpubuild_runtime, name)
         return value

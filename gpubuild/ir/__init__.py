@@ -79,7 +79,7 @@ from ._traversal import (
 from ._uniformity import UNIFORM, VARYING, Uniformity, Variation, analyse_uniformity
 from ._verify import InvalidIR, verify
 
-BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64 = Scalar
+BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, *_ = Scalar
 
 __all__ = [
     "ATOMICS",

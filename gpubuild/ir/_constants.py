@@ -28,6 +28,8 @@ def const(scalar: Scalar, value: float) -> Const:
         value = _round_to_odd(int(value))
     if scalar is Scalar.F64:
         return Const(scalar, float(value))
+    if scalar.is_emulated:
+        return Const(scalar, scalar.rounded(float(value)))
     if scalar is Scalar.F32 and type(value) in (int, float) and abs(value) < 1e38:  # It is quicker.
         return Const(scalar, _SINGLE.unpack(_SINGLE.pack(value))[0])
     with np.errstate(all="ignore"):

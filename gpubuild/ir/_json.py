@@ -96,7 +96,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
             [
                 *(p.name, datatype_to_json(p.type), p.kind, encoders["T"](p.slots), p.alignment),
                 *(p.state and p.state.to_json(), p.restrict, p.optional),
-                p.inside and list(p.inside),
+                *(p.inside and list(p.inside), p.default),
             ]
             for p in kernel.parameters
         ],
@@ -171,7 +171,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         return _of(objects[number], n.Temp)
 
     def parameter(name: str, datatype: Any, kind: Any, slots: Any, *rest: Any) -> n.Parameter:
-        alignment, state, restrict, optional, inside = rest
+        alignment, state, restrict, optional, inside, default = rest
         if kind not in ("value", "array", "pointer"):
             raise ValueError(f"{kind!r:.40} is not a kind of parameter")
         return n.Parameter(
@@ -184,6 +184,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
             restrict=bool(restrict),
             optional=bool(optional),
             inside=None if inside is None else (_size(inside[0]), _size(inside[1])),
+            default=None if default is None else _of(default, str),
         )
 
     decoders: dict[str, Callable[[Any], Any]] = {

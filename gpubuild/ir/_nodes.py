@@ -371,6 +371,8 @@ class Parameter:
     """For a `pointer` after those that the caller lists: the caller gives its array as a member of
     a `value`. These are that parameter's position, and the offset of the member, a `U64` that is
     passed as 0."""
+    default: str | None = None
+    """For a scalar `value` that the caller may leave out: its number, as JSON text."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import inspect
 import itertools
+import json
 import math
 import typing
 from collections.abc import Callable, Mapping
@@ -36,9 +38,18 @@ from ._values.kinds import (
     describe,
     items_of,
 )
-from ._values.numbers import is_numeric, numeric, own_value, widen, wrap
+from ._values.numbers import constant, is_numeric, numeric, own_value, widen, wrap
 
 _TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
+
+
+def _as_passed(kind: ir.DataType) -> ir.DataType:
+    """The type in which a value enters or leaves a kernel. An emulated float does as an f32."""
+    if isinstance(kind, ir.Scalar):
+        return kind.compute if kind.is_emulated else kind
+    if not any(leaf.type.is_emulated for leaf in ir.leaves(kind)):
+        return kind
+    return ir.Record.with_c_layout(kind.name, [(f.name, _as_passed(f.type)) for f in kind.fields])
 
 
 class KernelTranslator:
@@ -117,9 +128,6 @@ class KernelTranslator:
             ):
                 self._error("a kernel has only plain parameters", "Remove the `*` or `**`.", name)
         names = code.co_varnames[: code.co_argcount]
-        for name in names[len(names) - len(self._function.defaults) :]:
-            remedy = "Pass it at every launch, or make it a constant of the module."
-            self._error(f"the kernel's parameter `{name}` cannot have a default", remedy, name)
         variables: dict[TypeVar, str] = {}
         for name in names:
             for variable in type_variables(hints.get(name)):
@@ -145,6 +153,7 @@ class KernelTranslator:
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.is_exact, out.is_generic = self._kernel.exact, bool(bindings)
             out.is_parallel = not {"forall", "prange"}.isdisjoint(self._code.co_names)
+            out.is_parallel |= self._function.hints.get("return") is not None
             out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
             parameters = self._parameters(out, bindings, parameters)
             arguments = self._arguments(out, parameters, bindings)
@@ -196,12 +205,31 @@ class KernelTranslator:
         parameters: dict[str, ir.Parameter | None] = {}
         for name in self._code.co_varnames[: self._code.co_argcount]:
             try:
-                parameter = self._parameter(out, name, bindings)
+                parameter = self._with_default(self._parameter(out, name, bindings))
                 parameters[name] = earlier[name] if earlier else parameter
             except Refusal as refusal:
                 out.refuse(Refusal(refusal.message, refusal.remedy, self._place(name)))
                 parameters[name] = None
         return parameters
+
+    def _with_default(self, parameter: ir.Parameter) -> ir.Parameter:
+        names = self._code.co_varnames[: self._code.co_argcount]
+        defaults = dict(zip(reversed(names), reversed(self._function.defaults), strict=False))
+        if parameter.name not in defaults:
+            return parameter
+        value, scalar = defaults[parameter.name], parameter.type
+        value = value.item() if isinstance(value, np.generic) else value
+        if parameter.kind != "value" or not isinstance(scalar, ir.Scalar) or not is_numeric(value):
+            raise Refusal(
+                f"the default of `{parameter.name}` must be a number, for a parameter that is one",
+                "Pass it at every launch.",
+            )
+        number = numeric(value)
+        assert isinstance(number, int | float)
+        if isinstance(number, float) and not scalar.is_float:
+            raise Refusal(f"the default of `{parameter.name}` is a float, and its type is {scalar}")
+        constant(number, scalar)
+        return dataclasses.replace(parameter, default=json.dumps(number))
 
     def _parameter(self, out: Emitter, name: str, bindings: Bindings) -> ir.Parameter:
         if name not in self._function.hints:
@@ -217,7 +245,7 @@ class KernelTranslator:
         if form := array_form(hint, bindings):
             return ir.array_parameter(name, datatype(out, form[0]), form[1], out.integer)
         if scalar_of(hint) or is_record_class(hint):
-            return ir.value_parameter(name, datatype(out, hint))
+            return ir.value_parameter(name, _as_passed(datatype(out, hint)))
         origin = typing.get_origin(hint) or hint
         remedy = f"Give it {_TYPES}."
         if any(origin is kind for kind in RANKS):
@@ -250,7 +278,10 @@ class KernelTranslator:
                 return Record(
                     kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
                 )
-            return wrap(next(slots)) if kind is int else as_member(widen(out, next(slots)), kind)
+            slot, scalar = next(slots), scalar_of(kind)
+            if scalar and scalar.is_emulated:
+                return widen(out, out.convert(slot, scalar))
+            return wrap(slot) if kind is int else as_member(widen(out, slot), kind)
 
         return value(hint)
 
@@ -292,8 +323,9 @@ class KernelTranslator:
                 )
         values = [own_value(out, numeric(item)) for item in items]
         if hint is not ...:
+            narrow = (getattr(item, "stored", None) for item in items)
             values = [
-                out.convert(v, getattr(i, "stored", None) or ir.scalar_type(v))
-                for v, i in zip(values, items, strict=True)
+                out.convert(value, scalar) if scalar and not scalar.is_emulated else value
+                for value, scalar in zip(values, narrow, strict=True)
             ]
         return values

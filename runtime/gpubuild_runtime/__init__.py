@@ -153,3 +153,18 @@ __all__ = [
     "warp_any",
     "warp_sum",
 ]
+
+if _typing.TYPE_CHECKING:
+    from ._language.names import bf16, f8e4m3, f8e5m2
+
+    __all__ += ["bf16", "f8e4m3", "f8e5m2"]
+else:
+
+    def __getattr__(name: str) -> object:
+        """The types of ml_dtypes, which is imported only for those who use them."""
+        from ._format.datatypes import Scalar
+
+        for scalar in Scalar:
+            if scalar.is_emulated and scalar.value == name:
+                return scalar.dtype.type
+        raise AttributeError(f"module 'gpubuild' has no attribute {name!r}", name=name)

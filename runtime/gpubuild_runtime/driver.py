@@ -48,7 +48,7 @@ INTERFACE_VERSION = 1
 Launch: TypeAlias = Callable[..., None]
 """Called as `launch(stream, *values)`, with one Python number for each slot."""
 
-_STRUCT_CODES = dict(zip(Scalar, "?bhiqBHIQefd", strict=True))
+_STRUCT_CODES = dict(zip((s for s in Scalar if not s.is_emulated), "?bhiqBHIQefd", strict=True))
 
 
 class NoDevice(LaunchError):

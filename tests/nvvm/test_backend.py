@@ -9,6 +9,7 @@ import gpubuild as gb
 from benchmarks.suite import further, kernels
 from gpubuild import ir
 from gpubuild.plugin import SourceError, ToolMissing
+from gpubuild.testing.conformance._support import NATIVE
 from gpubuild_nvvm._toolchain import ptx as _ptx
 from gpubuild_nvvm._toolchain.tools import find_toolchain
 from nvvm.building import BACKEND, context, translate
@@ -25,7 +26,7 @@ def entry_points(kernel, **options):
 
 def every_operation(types):
     b = ir.Builder(HERE)
-    arrays = {scalar: ir.array_parameter(f"größe{scalar}", scalar) for scalar in ir.Scalar}
+    arrays = {scalar: ir.array_parameter(f"größe{scalar}", scalar) for scalar in NATIVE}
     places = iter(range(10**6))
 
     def cell(scalar):
@@ -41,7 +42,7 @@ def every_operation(types):
                 : not operation.types
             ]:
                 results = (
-                    [t for t in ir.Scalar if name == "convert" or t.size == generic.size > 1]
+                    [t for t in NATIVE if name == "convert" or t.size == generic.size > 1]
                     if operation.result == "R"
                     else [None]
                 )

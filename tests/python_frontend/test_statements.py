@@ -144,3 +144,21 @@ def test_refusals(tmp_path, body):
     text = f"import gpubuild as gb\n@gb.kernel\ndef k(x: gb.Array2D[int], n: int):\n    {body}\n"
     first, *_ = translate(load(tmp_path / "m.py", text).k).diagnostics
     assert REFUSED[body] in first.message
+
+
+def test_parameters_may_have_defaults(device):
+    @gb.kernel
+    def limited(
+        x: gb.Array[gb.f32], gain: gb.f32 = 2, top: gb.f32 = np.inf, side: Side = Side.RIGHT
+    ) -> gb.f32:
+        x[:] = np.minimum(x * gain, top)
+        return x.sum() + side
+
+    for _ in range(3):  # A launch that is repeated takes a shorter path.
+        assert limited(np.float32([1, 2])) == 7
+    for _ in range(3):
+        assert limited(np.float32([1, 2]), 3, 4) == 8
+        assert limited(np.float32([1, 2]), side=Side.LEFT, top=3) == 5
+        assert limited(np.float32([1, 2]), 1) == 4
+    with pytest.raises(gb.ArgumentError, match="lacks 'x'"):
+        limited(gain=1)

@@ -28,6 +28,7 @@ def parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
             p.state,
             p.optional,
             p.inside,
+            default=p.default,
         )
         for p in kernel.parameters
     )

@@ -14,7 +14,7 @@ from gpubuild import ir
 from gpubuild.analysis import guards
 from gpubuild.analysis.waiting import dependent_stages
 from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Pass, Plugin
-from gpubuild.transforms import lower_checks, number_reports, simplify
+from gpubuild.transforms import lower_checks, number_reports, simplify, widen_narrow_floats
 from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild.transforms.marks import is_mark, without_marks
 from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
@@ -234,7 +234,9 @@ class Lowering:
         atomics = ir.Capability.ATOMICS in plugin.capabilities
         return [
             (stage if plugin.keeps_checks else lower_checks(stage, atomics), messages)
-            for stage, messages in number_reports(stages, dependent_stages(kernel, stages))
+            for stage, messages in number_reports(
+                [*map(widen_narrow_floats, stages)], dependent_stages(kernel, stages)
+            )
         ]
 
     def _tuned(

@@ -12,7 +12,7 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.testing import from_ir
 
-from ._support import HERE, case, tests_in
+from ._support import HERE, NATIVE, case, tests_in
 
 _REDUCTIONS = {
     "add": np.add,
@@ -53,7 +53,7 @@ def _atomics(scalar: ir.Scalar, names: list[str], in_shared: bool) -> gb.Kernel:
 
 
 @pytest.mark.parametrize("in_shared", [False, True], ids=["global", "shared"])
-@pytest.mark.parametrize("scalar", [s for s in ir.Scalar if s is not ir.BOOL], ids=str)
+@pytest.mark.parametrize("scalar", [s for s in NATIVE if s is not ir.BOOL], ids=str)
 @case
 def test_atomics(scalar: ir.Scalar, in_shared: bool) -> None:
     names = [name for name, types in ir.ATOMICS.items() if scalar in types]

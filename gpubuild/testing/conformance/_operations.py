@@ -15,7 +15,7 @@ import pytest
 from gpubuild import ir
 from gpubuild.testing import from_ir
 
-from ._support import HERE, NDArray, assert_all, assert_same, case, edge_values, tests_in
+from ._support import HERE, NATIVE, NDArray, assert_all, assert_same, case, edge_values, tests_in
 
 _Formula = Callable[..., ir.Value]
 
@@ -209,8 +209,8 @@ def _converted(values: NDArray, target: ir.Scalar) -> NDArray:
     [
         pytest.param([ir.BOOL, ir.I32, ir.U32, ir.F32], id="32-bit"),
         pytest.param([ir.I8, ir.U8, ir.I16, ir.U16, ir.I32, ir.F32], id="narrow"),
-        pytest.param([s for s in ir.Scalar if s is not ir.F16], id="wide"),
-        pytest.param(list(ir.Scalar), id="f16"),
+        pytest.param([s for s in NATIVE if s is not ir.F16], id="wide"),
+        pytest.param(NATIVE, id="f16"),
     ],
 )
 @case

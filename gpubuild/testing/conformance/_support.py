@@ -76,3 +76,7 @@ def assert_all(good: NDArray, found: NDArray, wanted: NDArray, what: str, *input
         for k in np.flatnonzero(~good)[:5]
     ]
     assert not lines, "\n".join(lines)
+
+
+NATIVE = [scalar for scalar in ir.Scalar if not scalar.is_emulated]
+"""The types that a backend is given."""

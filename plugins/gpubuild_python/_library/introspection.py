@@ -94,6 +94,10 @@ def match_class(out: Emitter, count: int, subject: Value, kind: Value, names: Va
 def _type_information(function: Any) -> Callable[..., Value]:
     def handler(out: Emitter, kind: Value, /) -> Value:
         found = datatype(out, kind)
+        if function is np.finfo and isinstance(found, ir.Scalar) and found.is_emulated:
+            import ml_dtypes
+
+            return ml_dtypes.finfo(found.dtype)  # type: ignore[no-untyped-call]
         try:
             return function(found.dtype)
         except ValueError:

@@ -64,7 +64,7 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
     field = f"{{{conversion and '!' + conversion}{specification and ':' + specification}}}"
     if isinstance(value, Number | Choice):
         number = own_value(out, value)
-        if isinstance(value, Number) and value.stored and value.stored.is_float:
+        if isinstance(value, Number) and value.stored is ir.F16:
             number = out.convert(number, value.stored)
         sample = ir.scalar_type(number).dtype.type(known(value) or 0).item()
     elif is_numeric(value) or isinstance(value, str | enum.Enum | type | None):

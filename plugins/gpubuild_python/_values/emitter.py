@@ -90,7 +90,7 @@ class Emitter(ir.Builder):
         self.unasked_f64: Diagnostic | None = None
         self.has_forall = False
         self.is_parallel = False
-        """Whether the kernel's own code names `forall`."""
+        """Whether the kernel's own code names `forall`, or it is annotated with a result."""
         self.has_expressions = False
         self.iterated: list[Value] = []
         """The array expressions that the loops around here, or about to start, run over."""

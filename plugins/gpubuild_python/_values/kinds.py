@@ -349,7 +349,7 @@ def require_small(value: Value) -> None:
 
 
 def _article(word: object) -> str:
-    spoken_vowel = str(word)[0] in "aeioAEIO" or str(word) in ("f16", "f32", "f64")
+    spoken_vowel = str(word)[0] in "aeioAEIO" or str(word)[:2] in ("f1", "f3", "f6", "f8")
     return f"{'an' if spoken_vowel else 'a'} {word}"
 
 

@@ -243,7 +243,7 @@ def modf(x: Any) -> Any:
 
 
 def nextafter(x: Any, towards: Any) -> Any:
-    bits = gb.i16 if x.dtype == gb.f16 else _layout(x)[0]
+    bits = (gb.i8, gb.i16)[x.dtype.itemsize - 1] if x.dtype.itemsize < 4 else _layout(x)[0]
     step = _select(_select(x > 0, x < towards, x > towards), 1, -1)
     moved = gb.bitcast(bits(gb.bitcast(_select(x == 0, 1, x), bits) + step), x.dtype)
     moved = _select(x == 0, math.copysign(gb.bitcast(bits(1), x.dtype), towards), moved)

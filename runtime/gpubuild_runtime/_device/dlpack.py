@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._format.datatypes import Scalar
+
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
 UNVERSIONED = "comes in a DLPack capsule with no version, which cannot say whether it is read-only"
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_EMULATED = {(s.dlpack_code, s.bits): s for s in Scalar if s.is_emulated}
 
 
 class _Tensor(ctypes.Structure):
@@ -81,9 +84,10 @@ def borrow(array: Any, kinds: tuple[int, ...], stream: int | None) -> Borrowed:
     tensor, header = _open(capsule)
     if tensor.device_type not in kinds:
         raise BufferError("its capsule and its __dlpack_device__ name different devices")
-    if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
+    emulated = _EMULATED.get((tensor.code, tensor.bits))
+    if not (tensor.code in _KINDS or emulated) or tensor.lanes != 1 or tensor.bits % 8:
         raise BufferError(f"kernels have no type for its dtype, {getattr(array, 'dtype', '?')}")
-    dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    dtype = emulated.dtype if emulated else np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     axes = range(tensor.ndim)
     strides = tuple(tensor.strides[k] * dtype.itemsize for k in axes) if tensor.strides else None
     shape = tuple(tensor.shape[k] for k in axes)
@@ -105,12 +109,17 @@ def lend(
     NumPy makes it, and we only amend it, because a deleter written in Python is unsafe
     while an exception is pending and at exit.
     """
+    scalar = Scalar.of(outline.dtype)
+    if emulated := scalar if scalar and scalar.is_emulated else None:
+        outline = outline.view(f"u{emulated.size}")  # NumPy exports only its own types.
     try:
         capsule = outline.__dlpack__(max_version=(1, 0) if versioned else None)
     except TypeError:  # NumPy 2.0 makes only the older kind, which every consumer must take.
         capsule = outline.__dlpack__()
     tensor, header = _open(capsule)
     tensor.device_type, tensor.device_id = device
+    if emulated:
+        tensor.code = emulated.dlpack_code
     if not outline.size:
         tensor.data = 0
     if header and copied:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._format.datatypes import Scalar
 from .operands import Operand
 from .streams import Stream, as_stream
 
@@ -61,8 +62,9 @@ def _follow(torch: Any, tensor: Any, device: Device) -> Stream:
 
 @functools.cache
 def _dtype(dtype: object) -> np.dtype[Any]:
+    name = str(dtype).removeprefix("torch.")
     try:
-        return np.dtype(str(dtype).removeprefix("torch."))
+        return scalar.dtype if (scalar := Scalar.named(name)) else np.dtype(name)
     except TypeError:
         raise BufferError(f"kernels have no type for its dtype, {dtype}") from None
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -14,22 +16,27 @@ class Scalar(enum.Enum):
     """A number or a truth value. In memory a `BOOL` is one byte, and any but zero reads as true.
 
     A row has the type's name, which is its `value`; its family; its bits; NumPy's name for it; the
-    type that arithmetic on it is done in; and, for a float, the bits of its fraction.
+    type that arithmetic on it is done in; and, for a float, the bits of its fraction, DLPack's code
+    for it, and whether it lacks infinities. A float that NumPy has only through ml_dtypes is
+    emulated by `transforms.widen_narrow_floats`, so that a new one needs nothing but its row.
     """
 
     # fmt: off
-    BOOL = "bool", "bool",     8,  "bool",    "bool"
-    I8   = "i8",   "signed",   8,  "int8",    "i32"
-    I16  = "i16",  "signed",   16, "int16",   "i32"
-    I32  = "i32",  "signed",   32, "int32",   "i32"
-    I64  = "i64",  "signed",   64, "int64",   "i64"
-    U8   = "u8",   "unsigned", 8,  "uint8",   "i32"
-    U16  = "u16",  "unsigned", 16, "uint16",  "i32"
-    U32  = "u32",  "unsigned", 32, "uint32",  "u32"
-    U64  = "u64",  "unsigned", 64, "uint64",  "u64"
-    F16  = "f16",  "float",    16, "float16", "f32",  10
-    F32  = "f32",  "float",    32, "float32", "f32",  23
-    F64  = "f64",  "float",    64, "float64", "f64",  52
+    BOOL   = "bool",   "bool",     8,  "bool",          "bool"
+    I8     = "i8",     "signed",   8,  "int8",          "i32"
+    I16    = "i16",    "signed",   16, "int16",         "i32"
+    I32    = "i32",    "signed",   32, "int32",         "i32"
+    I64    = "i64",    "signed",   64, "int64",         "i64"
+    U8     = "u8",     "unsigned", 8,  "uint8",         "i32"
+    U16    = "u16",    "unsigned", 16, "uint16",        "i32"
+    U32    = "u32",    "unsigned", 32, "uint32",        "u32"
+    U64    = "u64",    "unsigned", 64, "uint64",        "u64"
+    F16    = "f16",    "float",    16, "float16",       "f32", 10, 2
+    F32    = "f32",    "float",    32, "float32",       "f32", 23, 2
+    F64    = "f64",    "float",    64, "float64",       "f64", 52, 2
+    BF16   = "bf16",   "emulated", 16, "bfloat16",      "f32", 7,  4
+    F8E4M3 = "f8e4m3", "emulated", 8,  "float8_e4m3fn", "f32", 3,  10, True
+    F8E5M2 = "f8e5m2", "emulated", 8,  "float8_e5m2",   "f32", 2,  12
     # fmt: on
 
     __hash__ = object.__hash__  # Enum's own runs in Python, and types key most tables.
@@ -48,18 +55,49 @@ class Scalar(enum.Enum):
         numpy_name: str = "",
         compute: str = "",
         fraction_bits: int = 0,
+        dlpack_code: int | None = None,
+        saturates: bool = False,
     ) -> None:
         self.bits: int = bits
         self.size: int = bits // 8
         self.alignment: int = self.size
-        self.is_float: bool = family == "float"
+        self.is_float: bool = family in ("float", "emulated")
+        self.is_emulated: bool = family == "emulated"
         self.is_integer: bool = family in ("signed", "unsigned")
         self.is_signed: bool = family == "signed"
         self.is_narrow: bool = compute != name
         """Whether it is only stored and converted, and is computed on as another type."""
         self.fraction_bits: int = fraction_bits
-        self.dtype: np.dtype[Any] = np.dtype(numpy_name)
+        self.bias: int = (1 << max(bits - fraction_bits - 2, 0)) - 1
+        """What a float's exponent is stored with."""
+        self.saturates: bool = saturates
+        self.dlpack_code: int | None = dlpack_code
+        self.numpy_name: str = numpy_name
         self._compute = compute
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if self.is_emulated:
+            try:
+                import ml_dtypes  # noqa: F401  It adds its names to NumPy's.
+            except ImportError as error:
+                error.add_note(f"{self} needs the package ml_dtypes: add it to your dependencies")
+                raise
+        return np.dtype(self.numpy_name)
+
+    def rounded(self, value: float) -> float:
+        """The value of an emulated type that is nearest to a number. ml_dtypes rounds twice."""
+        most = 2.0 ** (self.bias + self.saturates) * (
+            2 - 2.0**-self.fraction_bits * (1 + self.saturates)
+        )
+        if abs(value) < 2 * most:
+            unit = 2.0 ** (max(math.frexp(value)[1] - 1, 1 - self.bias) - self.fraction_bits)
+            value = math.copysign(round(value / unit) * unit, value)
+        return (
+            math.copysign(most if self.saturates else math.inf, value)
+            if abs(value) > most
+            else value
+        )
 
     @property
     def compute(self) -> Scalar:
@@ -82,7 +120,12 @@ class Scalar(enum.Enum):
     @classmethod
     def of(cls, dtype: np.dtype[Any]) -> Scalar | None:
         """The scalar type with this NumPy dtype, if there is one."""
-        return next((scalar for scalar in cls if scalar.dtype == dtype), None)
+        return cls.named(dtype.name) if dtype.isnative else None
+
+    @classmethod
+    def named(cls, numpy_name: str) -> Scalar | None:
+        """The scalar type that NumPy, ml_dtypes and PyTorch know by this name."""
+        return next((scalar for scalar in cls if scalar.numpy_name == numpy_name), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,6 +65,8 @@ class Parameter:
     in_place: bool = False
     """Whether this `pointer` takes any view of a device array as it is, never a packed copy,
     because the caller gives the kernel its strides."""
+    default: str | None = None
+    """The number that a `value` has if it is left out. It is JSON text, as it may be infinite."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -97,6 +99,7 @@ class Parameter:
             data.get("optional", False),
             tuple(data["inside"]) if data.get("inside") else None,
             data.get("in_place", False),
+            data.get("default"),
         )
 
 

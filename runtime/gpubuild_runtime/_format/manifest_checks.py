@@ -5,6 +5,7 @@ Only the first release wrote such manifests, so this describes what that wrote, 
 
 from __future__ import annotations
 
+import json
 import re
 import string
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,7 @@ _PARAMETER = {
     "written": bool,
     "alignment": _COUNT,
     "state": _Either(None, (str, [_SIZE], str)),
+    "default?": _Either(None, str),
 }
 _FLAG = _Either(bool, range(2))
 _GUARD = {
@@ -160,6 +162,8 @@ def _check_variant(variant: Variant) -> None:
         count = _scalar_count(parameter.type)
         if parameter.kind == "value":
             _require(count < _MAX_SLOTS, f"{parameter.name} is too large")
+            is_number = isinstance(json.loads(parameter.default or "0"), int | float)
+            _require(is_number, f"the default of {parameter.name} is no number")
             slots += (Slot(leaf.type) for leaf in leaves(parameter.type))
         else:
             slots += [_ADDRESS, *[Slot(variant.index)] * parameter.rank]

@@ -69,6 +69,8 @@ _FLOAT: dict[str, _Function] = {
 
 def supports(name: str, operand: Scalar, result: Scalar) -> bool:
     """Whether a plan can compute an operation."""
+    if operand.is_emulated or result.is_emulated:
+        return False
     if name == "convert" and operand.is_integer and operand.bits == 64 and result.is_float:
         return result is Scalar.F64  # By way of a double, it would be rounded twice.
     try:

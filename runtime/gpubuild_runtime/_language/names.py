@@ -38,7 +38,13 @@ if TYPE_CHECKING:
     u64: TypeAlias = int
     """An unsigned 64-bit integer. Calling it converts."""
     f16: TypeAlias = float
-    """A 16-bit float. Calling it converts."""
+    """A 16-bit float, which widens to f32 when it is read. Calling it converts."""
+    bf16: TypeAlias = float
+    """A bfloat16, which widens to f32 when it is read. Calling it converts."""
+    f8e4m3: TypeAlias = float
+    """An 8-bit float that saturates at 448, and widens to f32 when read. Calling it converts."""
+    f8e5m2: TypeAlias = float
+    """An 8-bit float that has infinities, and widens to f32 when read. Calling it converts."""
     f32: TypeAlias = float
     """A 32-bit float. Calling it converts."""
     f64: TypeAlias = float
@@ -234,7 +240,7 @@ def lane() -> int:
     _needs_a_launch("lane")
 
 
-_SCALARS: dict[type, Scalar] = {scalar.dtype.type: scalar for scalar in Scalar}
+_SCALARS: dict[type, Scalar] = {s.dtype.type: s for s in Scalar if not s.is_emulated}
 _SCALARS |= {bool: Scalar.BOOL, int: Scalar.I32, float: Scalar.F64}
 
 
@@ -257,7 +263,7 @@ def datatype_of(kind: Any) -> DataType:
     if isinstance(kind, np.dtype):
         scalar = Scalar.of(kind)
     elif isinstance(kind, type):
-        if issubclass(kind, np.number):
+        if issubclass(kind, np.number) or np.generic in kind.__bases__:
             scalar = Scalar.of(np.dtype(kind))
         elif issubclass(kind, int) or (
             issubclass(kind, enum.Enum) and all(isinstance(m.value, int) for m in kind)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import json
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -48,6 +49,10 @@ def in_order(
             arguments.append(array)
         return arguments
     rest = [parameter.name for parameter in parameters[len(given) :]]
+    named = {
+        **{p.name: json.loads(p.default) for p in parameters[len(given) :] if p.default},
+        **named,
+    }
     if len(given) > len(parameters):
         problem = f"takes {len(parameters)} arguments, not {len(given)}"
     elif extra := [key for key in named if key not in rest]:
@@ -171,6 +176,8 @@ def _items(field: Field, member: Any) -> list[Any]:
 def _scalar(scalar: Scalar, value: Any) -> Any:
     if isinstance(value, np.bool_):
         value = bool(value)
+    elif isinstance(value, np.generic) and (own := Scalar.of(value.dtype)) and own.is_emulated:
+        value = value.item()
     if not isinstance(value, int | np.integer) and not (
         scalar.is_float and isinstance(value, float | np.floating)
     ):

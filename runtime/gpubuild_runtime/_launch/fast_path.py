@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import json
 import os
 import sys
 import threading
@@ -75,10 +76,15 @@ def shortcut(
         writer.tests.append(f"not {is_capturing}({writer.known(call.stream.handle)})")
     sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
     values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
-    afterwards = writer.afterwards()
+    afterwards, padding = writer.afterwards(), ""
+    left_out = call.variant.declared[len(call.given) : count]
+    if left_out and all(parameter.default for parameter in left_out):
+        defaults = writer.known(tuple(json.loads(p.default or "") for p in left_out))
+        padding = f"given += {defaults} if len(given) == {len(call.given)} and not named else ()"
     source = f"""
 def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
     def launch(*given, **named):
+        {padding}
         if len(given) == {count} and not (named or {busy}):
             [{", ".join(f"a{k}" for k in range(count))}] = given
             if {" and ".join(writer.tests) or "True"}:

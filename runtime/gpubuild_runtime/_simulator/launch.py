@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import math
 import traceback
 import typing
@@ -107,6 +108,11 @@ def _overloads(kernel: PythonKernel) -> Iterator[tuple[Variant, list[Any], dict[
         hint = evaluation.plain(hints.get(name, TypeError("it has no annotation")))
         rank = _RANKS.get(typing.get_origin(hint), 0)
         declared.append((name, evaluation.plain(typing.get_args(hint)[0]) if rank else hint, rank))
+    given = reversed(kernel.definition.__defaults__ or ())
+    defaults = {
+        name: json.dumps(np.array(numbers.number(value)).item())
+        for (name, _, _), value in zip(reversed(declared), given, strict=False)
+    }
     variables = list(dict.fromkeys(kind for _, kind, _ in declared if isinstance(kind, TypeVar)))
     for choice in itertools.product(*(each.__constraints__ or [each] for each in variables)):
         types, parameters = dict(zip(variables, choice, strict=True)), []
@@ -117,7 +123,8 @@ def _overloads(kernel: PythonKernel) -> Iterator[tuple[Variant, list[Any], dict[
             except TypeError as error:
                 problem = kind if isinstance(kind, Exception) else error
                 raise CompileError(f"{kernel.name}: the parameter `{name}`: {problem}") from None
-            parameters.append(Parameter(name, datatype, "array" if rank else "value", rank))
+            form: Any = "array" if rank else "value"
+            parameters.append(Parameter(name, datatype, form, rank, default=defaults.get(name)))
         yield Variant(tuple(parameters), kernel.index, ()), kinds, types
 
 
