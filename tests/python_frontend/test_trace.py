@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from gpubuild._host.build import project as host
+from gpubuild_python import _limits
+from gpubuild_runtime._loading import describing
 from gpubuild_runtime._loading.trace import Replay
 from gpubuild_runtime._loading.watch import Watch
 from python_frontend.translating import Project, load, simplified, translate
@@ -309,6 +311,11 @@ def test_only_rounding_is_told_apart_from_a_change(module, first, second, is_rou
     built, launched = (module(text.replace("FIRST", each)).kernel for each in (first, second))
     replay = Replay(launched.function, trace_of(built))
     assert (bool(replay.rounding), bool(replay.change)) == (is_rounding, not is_rounding)
+
+
+def test_whatever_the_frontend_takes_is_described_in_full():
+    assert _limits.MAX_ITEMS < describing.MAX_ITEMS
+    assert _limits.LARGEST_TABLE <= describing.LARGEST_TABLE
 
 
 def test_a_trace_does_not_depend_on_the_folder(tmp_path):

@@ -24,8 +24,8 @@ from .reads import UNDEFINED, digest, is_library, is_library_module
 from .rounding import Floats
 
 TABLE, NOT_DEFINED = "a table", "not defined"
-_MAX_ITEMS = 1 << 19
-"""More than a frontend takes. A tuple that holds another twice can double at every step."""
+MAX_ITEMS, LARGEST_TABLE = 1 << 19, 64 << 20
+"""A frontend refuses a larger value, so its contents are not worth the time to describe."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Describer:
         found, pending, position = Description(), [value], 0
         if _is_too_large(value):
             pending = [_Text("too large")]
-        while pending and position + len(pending) < 8 * _MAX_ITEMS:
+        while pending and position + len(pending) < 8 * MAX_ITEMS:
             if type(value := pending.pop()) is _Text:
                 found.add(value)
                 continue
@@ -135,12 +135,12 @@ class Describer:
 def _is_too_large(value: Any) -> bool:
     pending: list[Any] = [(value,)]
     count = 0
-    while pending and count <= _MAX_ITEMS:
+    while pending and count <= MAX_ITEMS:
         items = pending.pop()
         count += len(items)
         items = items.values() if isinstance(items, dict) else items
         pending += [item for item in items if isinstance(item, (tuple, list, dict))]
-    return count > _MAX_ITEMS
+    return count > MAX_ITEMS
 
 
 def _data(value: Any, found: Description) -> Iterable[Any] | None:
@@ -178,7 +178,7 @@ def _data(value: Any, found: Description) -> Iterable[Any] | None:
 
 def _table(table: Any, found: Description) -> tuple[()]:
     found.add(f"{TABLE} of {table.dtype} {table.shape} ")
-    if table.dtype.hasobject:
+    if table.dtype.hasobject or table.nbytes > LARGEST_TABLE:
         return ()
     found.mutable.append(table)
     columns = [np.asarray(table)]
