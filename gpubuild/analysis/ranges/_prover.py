@@ -25,10 +25,12 @@ from ._facts import (
 from ._provisos import both, either
 
 _FACTS_OF_A_SYMBOL = 10
+_MAX_FACTS = 400
+"""In a scope, each of which is a copy. It is always right to know less."""
 _DEEPEST_PROJECTION = 4
 _STEPS_OF_A_PROOF = {False: 50, True: 200}
 """Without a guard and with one, where every way that succeeds is wanted and not just the first."""
-_STEPS_OF_A_KERNEL = 40_000
+_STEPS_OF_A_KERNEL = 15_000
 """After so many only intervals are used, so that a huge kernel still builds quickly."""
 _MAX_TERMS = 32
 _HUGE = 1 << 30
@@ -59,10 +61,14 @@ class Scope:
     """Whether a condition that the facts do not capture decides if the place is reached."""
 
     def noting(self, key: Hashable, value: object) -> Scope:
-        return replace(self, index={**self.index, key: value})
+        index = {**self.index, key: value}
+        if len(index) > _MAX_FACTS:  # The first are about the kernel's own tests, which last.
+            index = dict([*index.items()][: _MAX_FACTS // 4] + [*index.items()][-_MAX_FACTS // 4 :])
+        return replace(self, index=index)
 
     def assuming(self, facts: Iterable[Fact]) -> Scope:
-        if not (new := tuple(fact for fact in facts if bounds(fact.poly)[0] < 0)):
+        new = tuple(fact for fact in facts if bounds(fact.poly)[0] < 0)
+        if not new or len(self.facts) > _MAX_FACTS:
             return self
         index = dict(self.index)
         for fact in new:
