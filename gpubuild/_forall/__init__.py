@@ -127,7 +127,7 @@ def _in_one_thread(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered
     with builder.loop() as label:  # The host enters no loop that lacks a parallel one.
         builder.emit(*in_order(without_marks(kernel.body)))
         builder.leave(label)
-    planner = Planner(replace(kernel, body=builder.finish()), {}, (), memory, target)
+    planner = Planner(replace(kernel, body=builder.finish()), {}, {}, memory, target)
     stages, steps = planner.finish(kernel.slots, {}, first)
     return Lowered(stages, {"same": memory.same, **steps}, ())
 

@@ -58,6 +58,7 @@ def test_loops_that_are_proved_independent_need_no_test(checked):
     assert not in_order_stages(proved, checked=checked)
 
 
+@pytest.mark.long
 def test_proved_loops_give_the_sequential_result(cpu):
     arrays = whole(3000, np.int32), whole(99, np.int32), whole((77, 9), np.int32)
     assert_as_in_python(lambda f: built(f, False), proved, *arrays, 77, 9)
@@ -192,6 +193,16 @@ def test_a_guard_lets_the_loop_run_in_parallel_where_it_can(cpu, function, safe,
         with launches() as sizes:
             built(function, False)(np.zeros(500, np.int32), np.zeros(500, np.int32), k)
         assert (max(sizes) > 1) == (k in safe), k
+
+
+def test_a_launch_says_that_its_arguments_put_a_long_loop_in_order(cpu):
+    kernel, a = gb.kernel(chosen), np.zeros(20_000, np.int32)
+    with warnings.catch_warnings(action="error"):
+        kernel(a, a.copy(), 0)
+        kernel(a[:99], a.copy(), 1)
+    line = chosen.__code__.co_firstlineno + 2
+    with pytest.warns(RuntimeWarning, match=f"test_races.py:{line} runs in order"):
+        kernel(a, a.copy(), 1)
 
 
 def far_in_the_third_index(a: gb.Array3D[gb.i32]):

@@ -37,6 +37,8 @@ from .make_atomic import Updates, make_atomic
 from .races import Conflict, Dependences
 from .slicing import executable_slice
 
+_WORTH_A_WARNING = 16384
+"""The fewest iterations for which a launch says that its arguments put a loop in order."""
 _ENOUGH_TO_FOLD = 1024
 """With so many iterations of its other indices, a loop need not deal out the one that shares."""
 _ENOUGH_TO_FOLD_ADJACENT = 16384
@@ -83,8 +85,8 @@ class Analysis:
     def __init__(self, kernel: ir.Kernel, memory: KernelArrays, target: Target) -> None:
         self.loops: dict[ir.Label, ParallelLoop] = {}
         self.warnings: list[Diagnostic] = []
-        self.tests: set[ir.Value] = set()
-        """The conditions that choose between a parallel loop and the same in order."""
+        self.tests: dict[ir.Value, ir.Value] = {}
+        """Each condition that chooses a parallel loop over the same in order; and if it is long."""
         self._memory, self._target, self._is_exact = memory, target, kernel.exact
         self._reads = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Read)]
         self.body = self._body(kernel.body)
@@ -141,8 +143,11 @@ class Analysis:
     def _if_passed(self, passed: ir.Value, made: ir.Body, source: ir.Forall) -> ir.Body:
         if passed == ir.TRUE:
             return made
-        self.tests.add(passed)
-        return (ir.If(passed, made, nests.in_order((nests.fresh(source),)), source.location),)
+        builder = ir.Builder(source.location)
+        count = nests.capped_product(builder, source.extents)
+        self.tests[passed] = builder.apply("ge", count, _WORTH_A_WARNING)
+        builder.emit(ir.If(passed, made, nests.in_order((nests.fresh(source),)), source.location))
+        return builder.finish()
 
     def _tested(self, loop: ir.Forall, setting: _Setting) -> tuple[ir.Body, ir.Value, ir.Body]:
         """The code of a loop's tests, whether it passed them, and the code of the loop itself."""

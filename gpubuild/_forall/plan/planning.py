@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -36,7 +36,7 @@ class Planner:
         self,
         kernel: ir.Kernel,
         loops: Mapping[ir.Label, ParallelLoop],
-        tests: Collection[ir.Value],
+        tests: Mapping[ir.Value, ir.Value],
         memory: KernelArrays,
         target: Target,
     ) -> None:
@@ -137,6 +137,13 @@ class Planner:
                 self._body(inner)
             bodies.append(steps)
         self._waiting, self._gathering = held
+        is_long = self._tests.get(statement.condition) if isinstance(statement, ir.If) else None
+        if is_long and is_long not in self._on_device:
+            message = (
+                f"with these arguments the parallel loop at {statement.location} runs in order, "
+                "because its iterations may conflict. If that is harmless, mark it `independent`"
+            )
+            bodies[1].insert(0, ["if", is_long, [["warn", message]], []])
         self._script.steps.append([type(statement).__name__.lower(), *conditions, *bodies])
 
     def _jump(self, jump: dataflow.Jump) -> None:

@@ -291,6 +291,9 @@ class Plan:
                     raise LaunchError(f"cannot run {self._name}: {problem}")
 
                 return fail
+            case ["warn", str(message)]:
+                text = f"{self._name}: {message}"
+                return lambda registers, stream: warnings.warn(text, RuntimeWarning, stacklevel=1)
             case ["return", *sources]:
                 self._registers(sources)
 
