@@ -214,7 +214,7 @@ def test_narrow_elements(build):
     assert_same(build(narrow)(pixels, halves), expected)
 
 
-def checked_totals(terms: gb.Array[gb.i64], factors: gb.Array[gb.i64]):
+def checked_totals(terms: gb.Array[int], factors: gb.Array[int]):
     total, product = 5, -1
     for i in gb.forall(len(terms)):
         total += int(terms[i])
@@ -228,7 +228,7 @@ def test_a_checked_build_checks_sums_and_products_as_a_whole(device, index, bits
     kernel, top = built(checked_totals, False, checked=True, index=index), 2 ** (bits - 1)
 
     def run(terms, factors):
-        arrays = np.zeros(40_000, np.int64), np.ones(40_000, np.int64)
+        arrays = np.zeros(40_000, f"int{bits}"), np.ones(40_000, f"int{bits}")
         for array, values in zip(arrays, (terms, factors), strict=True):
             array[::600][: len(values)] = values
         return kernel(*arrays)
