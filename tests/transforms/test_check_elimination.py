@@ -174,6 +174,18 @@ def test_what_a_correct_launch_need_not_meet_stays_out_of_the_guard():
     assert not any("`labels`" in check.message for check in checks(guarded))
 
 
+def test_a_truncating_quotient_of_a_position_asks_nothing_of_the_rows_length():
+    a, columns = ir.array_parameter("a", ir.I32), ir.value_parameter("columns", ir.I32)
+    b = ir.Builder(ir.Location("Rows.cs"))
+    row = b.apply("quot", b.global_idx("x"), 32)
+    with b.count(columns.slots[0]) as k:
+        index = b.apply("add", b.apply("mul", row, columns.slots[0]), k)
+        b.check(b.apply("lt", b.convert(index, ir.U32), b.convert(a.slots[1], ir.U32)), "outside")
+    _, guarded, allows = versions(ir.Kernel("k", (a, columns), b.finish(), b.location))
+    assert not checks(guarded)
+    assert [allows([0, n, 100], (2, 1, 1), (64, 1, 1)) for n in (400, 399)] == [True, False]
+
+
 def test_a_stride_that_doubles_is_not_taken_to_reach_its_limit():
     @gb.kernel
     def tree(out: Ints) -> None:

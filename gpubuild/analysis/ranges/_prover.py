@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import guards
+from ..polynomials import Polynomial
 from ._facts import (
     ALWAYS,
     Fact,
@@ -153,7 +154,7 @@ class Prover:
                 is_tight = fact.slack <= (Slack.WIDE if is_fit else Slack.NONE)
                 inner = demand if is_tight else Demand.NOTHING
                 proof = self._prove(weaker + (scale - 1), scope, inner)
-                has_proof |= proof is not None
+                has_proof |= proof is not None and not any(map(_is_doubtful, proof))
                 yield both(proof, signed, fact.proviso)
         if symbol.cases and not any(fact.sign == sign for fact in symbol.facts):
             found: Proviso | None = ALWAYS
@@ -200,7 +201,7 @@ class Prover:
             # The limit of a type says nothing about the data that a program is given.
             limit = symbol.interval[sign < 0]
             slack = Slack((abs(limit) > 1) + (abs(limit) > 1 << 16))
-            yield Fact((symbol.poly - limit) * sign, slack=slack), True
+            yield Fact((symbol.poly - limit) * sign, slack=slack), is_matched or bool(slack)
         yield from ((fact, True) for fact in roundabout)
 
     def _invariant_bounds(self, poly: Poly, scope: Scope) -> Iterator[tuple[Poly, Proviso]]:
@@ -219,6 +220,15 @@ class Prover:
             if step is not None and step[1] == 1:
                 for most, proof in self._invariant_bounds(-step[0], scope):
                     yield most, proof | signed | fact.proviso
+
+
+def _is_doubtful(condition: object) -> bool:
+    """Whether it asks for something to be small, which only a proof that lost much would do."""
+    return (
+        isinstance(condition, Polynomial)
+        and condition.constant < _HUGE // 1024
+        and all(times < 0 for monomial, times in condition.terms if monomial)
+    )
 
 
 def _is_likely(goal: Poly, scope: Scope, demand: Demand) -> bool:
