@@ -89,8 +89,8 @@ def _toolchains() -> Iterator[_Row]:
     from gpubuild._host.diagnostics import Failure
     from gpubuild._host.plugins.blame import blaming
     from gpubuild._host.plugins.registry import installed
-    from gpubuild._host.plugins.toolchain import Toolchain
     from gpubuild._host.project import config
+    from gpubuild._host.project.toolchain import Toolchain
 
     try:
         settings = config.load_enclosing(Path.cwd())

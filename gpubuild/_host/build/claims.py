@@ -15,9 +15,9 @@ from ..diagnostics import Failure
 from ..errors import ConfigError
 from ..plugins.blame import blaming
 from ..plugins.registry import Broken, Registered, installed
-from ..plugins.toolchain import Toolchain
 from ..project.discovery import Package, Sources
 from ..project.globs import Glob
+from ..project.toolchain import Toolchain
 from . import publishing
 
 

@@ -1,4 +1,4 @@
-"""Joining what each backend made of each variant into a kernel's manifest entry."""
+"""Joining what each backend made of each overload into a kernel's manifest entry."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..cache import digests
 from ..diagnostics import Failure
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered
-from ..plugins.toolchain import Toolchain
+from ..project.toolchain import Toolchain
 from . import lowering, path_remapping, precompiled
 from .lowering import Lowered
 
@@ -26,7 +26,7 @@ DEEPEST_NESTING = 256
 
 @dataclass(frozen=True)
 class Translated:
-    """One verified variant. A build that finds its code in the cache never decodes its IR."""
+    """One verified overload. A build that finds its code in the cache never decodes its IR."""
 
     name: str
     location: ir.Location
@@ -73,35 +73,35 @@ def _too_deep(body: ir.Body) -> ir.Statement | None:
 
 
 def join(
-    variants: Sequence[tuple[Translated, Mapping[str, Lowered]]],
+    overloads: Sequence[tuple[Translated, Mapping[str, Lowered]]],
     frontend: str,
     optional: Sequence[str] = (),
     sources: Mapping[str, str] | None = None,
 ) -> KernelEntry:
     """The entry of a kernel. Raises `Failure` if a backend that is not optional refused it."""
     errors: list[Diagnostic] = []
-    for _, by_backend in variants:
+    for _, by_backend in overloads:
         refusing = [name for name, lowered in by_backend.items() if lowered.refusals]
         for name in refusing:
             if name not in optional or len(refusing) == len(by_backend):
                 errors += by_backend[name].refusals
-    errors += _ambiguities(variants)
+    errors += _ambiguities(overloads)
     if errors:
         raise Failure(*errors)
-    first = variants[0][0]
-    merged = tuple(_merge(by_backend) for _, by_backend in variants)
+    first = overloads[0][0]
+    merged = tuple(_merge(by_backend) for _, by_backend in overloads)
     place = path_remapping.shown(first.location)
     return KernelEntry(first.name, frontend, place, merged, first.doc, sources or {}, first.origin)
 
 
-def _ambiguities(variants: Sequence[tuple[Translated, Mapping[str, Lowered]]]) -> list[Diagnostic]:
+def _ambiguities(overloads: Sequence[tuple[Translated, Mapping[str, Lowered]]]) -> list[Diagnostic]:
     """Errors for definitions that share a name and that no launch could tell apart."""
     seen: dict[object, ir.Location] = {}
     errors = []
-    for source, by_backend in variants if len(variants) > 1 else ():
-        variant = next(iter(by_backend.values())).variant
-        signature = variant.index, *((p.type, p.kind, p.rank) for p in variant.parameters)
-        signature += (json.dumps(variant.constants),)
+    for source, by_backend in overloads if len(overloads) > 1 else ():
+        overload = next(iter(by_backend.values())).variant
+        signature = overload.index, *((p.type, p.kind, p.rank) for p in overload.parameters)
+        signature += (json.dumps(overload.constants),)
         if (first := seen.setdefault(signature, source.location)) != source.location:
             message = f"two kernels are named {source.name}, and take the same types"
             notes = ((first, "the other is here"),)

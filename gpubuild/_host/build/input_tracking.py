@@ -21,8 +21,8 @@ _UNREPEATABLE = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "s
 
 
 @dataclass
-class Observation:
-    """What the project's own code has depended on so far."""
+class InputTracker:
+    """Notes the files and the variables that the project's own code reads."""
 
     import_roots: Sequence[str]
     tool_files: Collection[str]

@@ -29,8 +29,8 @@ from ..diagnostics import Failure
 from ..errors import ConfigError
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered, installed
-from ..plugins.toolchain import Toolchain
 from ..project import config
+from ..project.toolchain import Toolchain
 from . import entries
 from .entries import Translated
 from .lowering import Lowering, deep_recursion
@@ -72,9 +72,9 @@ def compile_object(kernel: PythonKernel, backend: str) -> Bundle:
     return _compile((built and built.project) or folder, backend, translate)
 
 
-def compile_kernels(variants: Sequence[ir.Kernel], backend: str) -> Bundle:
+def compile_kernels(overloads: Sequence[ir.Kernel], backend: str) -> Bundle:
     """Compile IR that was built by hand."""
-    return _compile(Path.cwd(), backend, lambda _: ("the caller", Translation(tuple(variants))))
+    return _compile(Path.cwd(), backend, lambda _: ("the caller", Translation(tuple(overloads))))
 
 
 def rebuild_project(root: Path) -> None:
@@ -150,14 +150,14 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
 
     def compiled(with_fallbacks: bool, found: list[Diagnostic]) -> Bundle:
         lowering = Lowering(toolchain, backend, with_fallbacks)
-        variants = []
+        overloads = []
         files: dict[str, bytes] = {}
         for source in sources:
             lowered = lowering.recall(source.encoded) or lowering.lower(source.encoded)
             found += lowered.warnings
             files.update(lowered.files)
-            variants.append((source, {backend.name: lowered}))
-        return Bundle(entries.join(variants, name), lambda code: files[code.file], None)
+            overloads.append((source, {backend.name: lowered}))
+        return Bundle(entries.join(overloads, name), lambda code: files[code.file], None)
 
     @functools.cache
     def completed() -> Bundle:

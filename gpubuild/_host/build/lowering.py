@@ -26,7 +26,7 @@ from ..cache.store import Entry
 from ..diagnostics import Failure
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered
-from ..plugins.toolchain import Toolchain
+from ..project.toolchain import Toolchain
 from . import describing, path_remapping, precompiled, refusals, tuning_keys
 from .artifacts import checked_artifacts, from_records, to_records
 

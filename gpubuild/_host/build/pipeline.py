@@ -21,15 +21,15 @@ from ..cache import digests, identity
 from ..diagnostics import Failure
 from ..plugins import blame
 from ..plugins.registry import installed
-from ..plugins.toolchain import Toolchain
 from ..project import tuning_file
 from ..project.discovery import Sources
+from ..project.toolchain import Toolchain
 from . import entries, precompiled, publishing, translation
 from .claims import Claim, claim
 from .entries import Translated
 from .lowering import Lowered, Lowering
 from .publishing import Output
-from .stamp import Receipt
+from .stamp import BuildStamp
 from .translation import TranslatedUnit
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class Build:
             self.diagnostics += [warning for _, warning in stale if self.warns_of_tuning]
         return outputs
 
-    def deliver(self, into: Path | None) -> Receipt:
+    def deliver(self, into: Path | None) -> BuildStamp:
         """Lower, and if all is well publish: in place, or under the root of a wheel."""
         in_place, cache = into is None, self.toolchain.cache
         folders = {
@@ -189,28 +189,28 @@ class Build:
         }
         key = self._delivery_key(folders, in_place)
         try:
-            if key and (receipt := Receipt.recall(cache, key)):
-                self.diagnostics += receipt.warnings
+            if key and (stamp := BuildStamp.recall(cache, key)):
+                self.diagnostics += stamp.warnings
             else:
                 earlier = len(self.diagnostics)
                 outputs = self.lower(in_place)
                 if not self.ok:
-                    return Receipt()
-                receipt = self._publish(outputs, folders, in_place, self.diagnostics[earlier:])
+                    return BuildStamp()
+                stamp = self._publish(outputs, folders, in_place, self.diagnostics[earlier:])
                 if key:
-                    receipt.remember(cache, key)
+                    stamp.remember(cache, key)
             # Packages that no longer have kernels.
-            used = {os.path.realpath(folder) for folder in receipt.files}
+            used = {os.path.realpath(folder) for folder in stamp.files}
             for old in sorted({*folders.values(), *(self.sources.old_outputs if in_place else ())}):
                 if os.path.realpath(old) not in used:
                     publishing.withdraw(old, only_in_place=in_place)
         except OSError as error:
             self.diagnostics.append(Diagnostic("error", f"cannot write the artifacts: {error}"))
-            return Receipt()
-        return receipt
+            return BuildStamp()
+        return stamp
 
     def _delivery_key(self, folders: Mapping[str, Path], in_place: bool) -> str | None:
-        """A digest of all that decides what is published. None where a receipt is of no use."""
+        """A digest of all that decides what is published. None where a stamp is of no use."""
         toolchain, config = self.toolchain, self.toolchain.config
         if toolchain.draft or not self.ok:
             return None
@@ -222,7 +222,7 @@ class Build:
         places = {name: str(folder) for name, folder in folders.items()}
         settings = str(config.root), config.digest, in_place
         tuned = [(*entry.key, entry.choice) for entry in config.tuning], self.warns_of_tuning
-        return digests.of_json("receipt", plugins, units, places, settings, tuned)
+        return digests.of_json("stamp", plugins, units, places, settings, tuned)
 
     def _publish(
         self,
@@ -230,7 +230,7 @@ class Build:
         folders: Mapping[str, Path],
         in_place: bool,
         warnings: Sequence[Diagnostic],
-    ) -> Receipt:
+    ) -> BuildStamp:
         project = self.toolchain.config if in_place else None
         done = {
             str(folders[name]): publishing.publish(folders[name], output, project)
@@ -240,7 +240,7 @@ class Build:
         code = [
             files for _, v in variants for stage in v.all_stages for files in stage.code.values()
         ]
-        return Receipt(
+        return BuildStamp(
             {folder: names for folder, (names, _) in done.items()},
             {folder: stamps for folder, (_, stamps) in done.items()},
             sorted({(name, backend) for name, variant in variants for backend in variant.omitted}),

@@ -21,7 +21,7 @@ from ..cache import digests
 from ..cache.store import Entry
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered, installed
-from ..plugins.toolchain import Toolchain
+from ..project.toolchain import Toolchain
 from ..project.tuning_file import Tuned
 from . import describing
 from .artifacts import checked_artifacts, from_records, to_records

@@ -18,11 +18,11 @@ from gpubuild.plugin import Diagnostic
 from .. import diagnostics
 from ..errors import ConfigError
 from ..plugins.registry import installed
-from ..plugins.toolchain import Toolchain
 from ..project import config, discovery, tuning_file
+from ..project.toolchain import Toolchain
 from . import publishing
 from .pipeline import Build, Progress
-from .stamp import Receipt
+from .stamp import BuildStamp
 
 _FLAGS = {"kernels": "--kernel", "exclude": "--exclude", "include-dirs": "-I", "defines": "-D"}
 
@@ -89,7 +89,7 @@ def source_files(
     with closing(begin(root, packages=packages, staged=staged)) as work:
         work.claim()
         work.translate()
-        return _result(work, Receipt())
+        return _result(work, BuildStamp())
 
 
 def compile_files(
@@ -164,7 +164,7 @@ def finish(work: Build, into: Path | None = None) -> Result:
     return _result(work, work.deliver(into and Path(os.path.abspath(into))))
 
 
-def _result(work: Build, receipt: Receipt) -> Result:
+def _result(work: Build, stamp: BuildStamp) -> Result:
     inside = work.project_files(work.inputs)
     outside = work.project_files(work.inputs, outside_too=True).keys() - inside.keys()
     tuned = [tuning_file.FILE_NAME] if work.toolchain.config.tuning else []
@@ -173,9 +173,9 @@ def _result(work: Build, receipt: Receipt) -> Result:
         work.reported,
         tuple(sorted(name for found in work.kernels.values() for name in found)),
         tuple(sorted(work.compiled)),
-        tuple((name, backend) for name, backend in receipt.omitted),
-        receipt.files,
-        frozenset(receipt.platforms),
+        tuple((name, backend) for name, backend in stamp.omitted),
+        stamp.files,
+        frozenset(stamp.platforms),
         tuple(map(Path, sorted({*inside, *tuned}))),
         tuple(map(Path, sorted(outside))),
     )

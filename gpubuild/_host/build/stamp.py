@@ -18,8 +18,8 @@ from .publishing import Stamps
 
 
 @dataclass(frozen=True)
-class Receipt:
-    """What lowering and publishing came to."""
+class BuildStamp:
+    """What a build published, and the state that it left each folder in."""
 
     files: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names of the published files, by folder."""
@@ -31,8 +31,8 @@ class Receipt:
     warnings: Sequence[Diagnostic] = ()
 
     @classmethod
-    def recall(cls, cache: Cache, key: str) -> Receipt | None:
-        """The receipt of a build with this key, if nothing has touched its folders since."""
+    def recall(cls, cache: Cache, key: str) -> BuildStamp | None:
+        """The stamp of a build with this key, if nothing has touched its folders since."""
         if (entry := cache.get(key)) is None:
             return None
         warnings = [diagnostics.from_json(each) for each in entry.record["warnings"]]

@@ -19,10 +19,10 @@ from ..cache.store import Entry
 from ..diagnostics import Failure
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered, installed
-from ..plugins.toolchain import Toolchain
+from ..project.toolchain import Toolchain
 from . import unbuilt
 from .entries import Translated
-from .input_tracking import Observation
+from .input_tracking import InputTracker
 from .lowering import deep_recursion
 
 CHANGING = "changing"
@@ -115,9 +115,9 @@ class Job:
         started = time.time_ns()
         os.chdir(context.root)
         gc.set_threshold(50_000)  # IR is many small objects that all stay alive.
-        observation = Observation([*map(str, context.import_roots)], toolchain.tool_files())
+        tracker = InputTracker([*map(str, context.import_roots)], toolchain.tool_files())
         unbuilt.stand_in_for(context)
-        observation.start()
+        tracker.start()
         kernels: list[Translated] = []
         reported: list[Diagnostic] = []
         generated: dict[str, str] = {}
@@ -138,9 +138,9 @@ class Job:
                         reported += failure.diagnostics
         except Failure as failure:
             reported += failure.diagnostics
-        variables = {name: _hidden(value) for name, value in observation.stop().items()}
-        inputs, is_settled = self._digests(sorted({*paths, *observation.paths}), started)
-        if is_settled and observation.is_repeatable and not diagnostics.has_errors(reported):
+        variables = {name: _hidden(value) for name, value in tracker.stop().items()}
+        inputs, is_settled = self._digests(sorted({*paths, *tracker.paths}), started)
+        if is_settled and tracker.is_repeatable and not diagnostics.has_errors(reported):
             heads = [
                 [k.name, diagnostics.location_to_json(k.location), k.doc, k.origin] for k in kernels
             ]

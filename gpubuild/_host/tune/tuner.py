@@ -21,8 +21,8 @@ from ..diagnostics import Failure
 from ..plugins import workers
 from ..plugins.blame import blaming
 from ..plugins.registry import installed
-from ..plugins.toolchain import Toolchain
 from ..project import tuning_file
+from ..project.toolchain import Toolchain
 from ..project.tuning_file import Tuned
 from . import replay
 

@@ -17,9 +17,9 @@ from ..build.pipeline import Build, Memory, Progress
 from ..build.project import Result
 from ..cache import digests, identity
 from ..errors import ConfigError
-from ..plugins.toolchain import Toolchain
 from ..project import tuning_file
 from ..project.discovery import Sources
+from ..project.toolchain import Toolchain
 from .changes import Changes, status
 from .modules import Modules
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from gpubuild.plugin import read_source
 
 _UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(\w+)'")
 _NOT_IN_TORCH = re.compile(
@@ -42,9 +43,7 @@ _OLD_NAMES |= {"saturate": "__saturatef"}
 
 def source_text(path: Path) -> str:
     """A file's text, as far as it can be read."""
-    data = path.read_bytes() if path.is_file() else b""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", "surrogateescape")
+    return read_source(path, "surrogateescape") if path.is_file() else ""
 
 
 def is_replaced(folder: Path) -> bool:

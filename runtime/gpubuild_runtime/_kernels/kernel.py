@@ -7,7 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from .._launch.fast_path import reloading, shortcut
 from .._launch.general import Call, LoadedVariant
 from .._launch.shape import Shape, count, dim3
 from .._loading.bundle import Bundle, DamagedArtifact
-from .._loading.watch import Watch
+
+if TYPE_CHECKING:
+    from .._loading.watch import Watch
 
 _NO_GRID = object()
 _REMEMBERED_SHAPES = 256

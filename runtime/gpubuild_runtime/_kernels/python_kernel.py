@@ -177,10 +177,10 @@ class PythonKernel(Kernel):
                 raise ArtifactError(f"{self.name} was reloaded, and its newest build is gone")
             return folder.bundle(self.name)
         bundle, problem = self._stored(folder)
-        variants = bundle.entry.variants if bundle else ()
+        overloads = bundle.entry.variants if bundle else ()
         if bundle and (lack := missing_checks(bundle.entry)):
             problem = lack
-        elif bundle and any(backend in v.backends or backend in v.omitted for v in variants):
+        elif bundle and any(backend in v.backends or backend in v.omitted for v in overloads):
             return bundle
         elif self._is_from_a_wheel(folder):
             if bundle is not None:

@@ -13,7 +13,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,9 +26,11 @@ from .._errors import ArgumentError
 from .._format.datatypes import DataType, Scalar
 from .._format.guards import Verdicts
 from .._format.manifest import Parameter
-from .._loading.watch import Watch
 from .arguments import FLOAT_LIMITS
 from .general import Call, observed_into
+
+if TYPE_CHECKING:
+    from .._loading.watch import Watch
 
 reloading: list[bool] = [True] if os.environ.get("GPUBUILD_RELOAD") == "1" else []
 """Not empty while `auto_reload` is on, when every launch has to look for a newer build."""

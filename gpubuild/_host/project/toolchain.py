@@ -11,9 +11,9 @@ from gpubuild.plugin import Backend, Context, Frontend, Pass, Plugin
 
 from ..cache import digests, identity
 from ..cache.store import Cache, Entry
-from ..project.config import Config
-from .blame import blaming
-from .registry import Registered, installed
+from ..plugins.blame import blaming
+from ..plugins.registry import Registered, installed
+from .config import Config
 
 
 @dataclass(frozen=True)
