@@ -67,7 +67,7 @@ def trace_of(kernel):
 
 def change(built, launched):
     """What a launch of one kernel finds to differ from the build of another."""
-    replay = Replay(launched.function, trace_of(built))
+    replay = Replay(launched.definition, trace_of(built))
     return replay.change or replay.rounding
 
 
@@ -244,8 +244,8 @@ def test_all_that_a_kernel_depends_on_is_replayed_and_watched(module, edited, ro
     text = DECISIONS.replace("USE", use)
     built, launched = module(text), module(text)
     steps = trace_of(built.kernel)
-    replay = Replay(launched.kernel.function, steps)
-    watch = Watch(launched.kernel.function, steps, replay)
+    replay = Replay(launched.kernel.definition, steps)
+    watch = Watch(launched.kernel.definition, steps, replay)
     assert (replay.change, replay.rounding, watch.holds()) == ("", "", True)
     assert named in edited(old, new, text)
 
@@ -256,7 +256,7 @@ def test_all_that_a_kernel_depends_on_is_replayed_and_watched(module, edited, ro
 def test_binding_an_equal_value_changes_nothing(module):
     loaded = module(DECISIONS.replace("USE", "x[0] = FILTER.apply(TAPS[1]) + TABLE[int(x[1])]"))
     steps = trace_of(loaded.kernel)
-    watch = Watch(loaded.kernel.function, steps, Replay(loaded.kernel.function, steps))
+    watch = Watch(loaded.kernel.definition, steps, Replay(loaded.kernel.definition, steps))
     exec("FILTER, TAPS, TABLE = Filter(2.5), [1, 2], np.arange(8)[::2] // 2", vars(loaded))
     assert [watch.holds(), watch.renew(), watch.holds()] == [False, True, True]
     loaded.TABLE[0] = 9
@@ -309,7 +309,7 @@ def test_only_rounding_is_told_apart_from_a_change(module, first, second, is_rou
     is_scalar = isinstance(eval(first, vars(module(ROUNDED.replace("FIRST", "0")))), float)
     text = ROUNDED.replace("USE", "VALUE" if is_scalar else "VALUE[0]")
     built, launched = (module(text.replace("FIRST", each)).kernel for each in (first, second))
-    replay = Replay(launched.function, trace_of(built))
+    replay = Replay(launched.definition, trace_of(built))
     assert (bool(replay.rounding), bool(replay.change)) == (is_rounding, not is_rounding)
 
 
