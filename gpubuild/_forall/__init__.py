@@ -3,7 +3,7 @@
 | Step | Folder |
 |---|---|
 | Decide which loops are parallel, with which atomics and which run-time tests | `dependence` |
-| Prove that two accesses never meet | `formulas` |
+| Prove that two accesses never alias | `formulas` |
 | Find the loops' reductions and scans | `reductions` |
 | Choose how each is dealt out to threads, and write those | `schedules` |
 | Split the code around them between the host and the device | `plan` |
@@ -35,10 +35,10 @@ from .plan.planning import Planner
 
 _PREPARATION: Passes = {
     "simplify": simplify,
-    "lift writes": on_body(lambda body: lift_writes(clone(body, {}))),
-    "split live ranges": ir.split_variables,
-    "narrow variables": on_body(narrow_variables),
-    "simplify again": simplify,
+    "lift-writes": on_body(lambda body: lift_writes(clone(body, {}))),
+    "split-variables": ir.split_variables,
+    "narrow-variables": on_body(narrow_variables),
+    "simplify-again": simplify,
 }
 
 
