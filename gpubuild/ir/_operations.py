@@ -34,6 +34,7 @@ class Capability(enum.Enum):
     WARPS = "warp operations"
     POINTER_VARIABLES = "choosing between arrays at run time"
     POINTER_ARITHMETIC = "pointer arithmetic"
+    CLOCK = "reading a clock"
 
 
 class Effect(enum.Enum):
@@ -167,6 +168,9 @@ _define("block_sum", _1, "T", NUMBERS,
 _define("fence_block fence fence_system", (), None, _NONE,
         "Accesses before it are seen before those after it: by the block, the device, the system.",
         Effect.FENCE, Capability.ATOMICS)
+_define("clock", (), Scalar.I64, _NONE,
+        "A counter that rises with time, at the device's own rate. Blocks may see different ones.",
+        Effect.FENCE, Capability.CLOCK)
 
 _define("shuffle", ("T", I32), "T", NUMBERS,
         "The value in the given lane, modulo 32; the caller's own if that lane is absent.",

@@ -243,7 +243,7 @@ class Analysis:
         return UNIFORM if block and block[0] * block[1] * block[2] <= n.WARP_SIZE else VARYING
 
     def _position(self, operation: str, result: n.Temp) -> Variation:
-        if operation == "lane":
+        if operation in ("lane", "clock"):
             return VARYING
         if not operation.startswith("thread_idx"):
             return UNIFORM

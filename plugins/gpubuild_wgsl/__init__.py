@@ -11,7 +11,7 @@ class WgslBackend(Backend):
 
     name = "wgsl"
     interface_version = 1
-    capabilities = frozenset(ir.Capability)
+    capabilities = frozenset(ir.Capability) - {ir.Capability.CLOCK}
     options = (
         Option(
             "fast-floats",

@@ -76,6 +76,11 @@ def test_a_meeting_that_cannot_be_joined_is_an_error(kernels):
 SYSTEM = """__global__ void __launch_bounds__(64) k(int* x, float* y, unsigned long long* z) {
     atomicAdd_system(x, 2), atomicMin_system(x + 1, -threadIdx.x), atomicSub_system(z, 1);
     atomicInc_system((unsigned*)x + 2, 99), atomicAdd_system(y, 1), atomicExch_system(y + 1, 5);
+}
+__global__ void wait(long long* ticks) {
+    clock_t start = clock();
+    while (clock64() - start < 1000 + threadIdx.x) {}
+    ticks[threadIdx.x] = clock() - start;
 }"""
 
 
@@ -87,3 +92,8 @@ def test_atomics_of_the_system_and_launch_bounds(device, tmp_path_factory):
     ptx = "".join(path.read_text() for path in folder.glob("*.ptx"))
     assert set(re.findall(r"\b(?:atom|red)\.(\w+)", ptx)) == {"sys"}
     assert ".maxntid 64" in ptx
+
+
+def test_a_thread_can_wait_for_the_clock(device, tmp_path_factory):
+    compiled(tmp_path_factory, SYSTEM, device._backend)["wait"][1, 40](ticks := np.zeros(40, "i8"))
+    assert (ticks >= 1000 + np.arange(40)).all()

@@ -74,6 +74,9 @@ PROBES = {
     C.WARPS.value: _applied(ir.I32, "warp_sum"),
     C.POINTER_VARIABLES.value: _on(ir.I32, _chosen),
     C.POINTER_ARITHMETIC.value: _on(ir.I32, _chosen),
+    C.CLOCK.value: _on(
+        ir.I64, lambda b, base: b.store(ir.Address(base, b.apply("lane")), b.apply("clock"))
+    ),
     "atomic operations on 64 bits": _atomic(ir.I64),
     "fences": _on(ir.I32, lambda b, base: b.perform("fence")),
 }

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from gpubuild import ir
 from gpubuild.transforms.reports import is_failure_exit
+from gpubuild_llvm import llvm_type
 
 from .._passes.survey import Survey, always_returns, fails, usual_path
 from .atomics import update_atomically
@@ -147,6 +148,9 @@ class BodyEmitter:
             # One core runs the whole block, in order, so only other blocks need a fence.
             if operation in ("fence", "fence_system"):
                 self._builder.fence("seq_cst")
+        elif operation == "clock":
+            now = gang.arithmetic.call("llvm.readcyclecounter", llvm_type(ir.I64))
+            self._define(result, Lanes(ir.I64, now, 0))
         elif effect is ir.Effect.WARP:
             self._define(result, apply_to_warp(gang, operation, operands))
         elif self._only_branches(result) and (passed := compare_run(gang, operation, operands)):

@@ -52,6 +52,8 @@ def optimised(text: str, target: Platform, level: InstructionSet, optimise: bool
     text = re.sub(r"(?m)^(define .*nounwind)", r'\1 "no-builtins"', text)
     if target.system == "windows":
         text = re.sub(r"(?m)^define (?!internal|hidden)", "define dllexport ", text)
+    if target.machine == "riscv64":  # Linux lets programs read its timer, and not its cycles.
+        text = text.replace("readcyclecounter", "readsteadycounter")
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
@@ -87,8 +89,6 @@ define internal void @relax() nounwind {{
   ret void
 }}
 """
-    if target.machine == "riscv64":  # Linux lets programs read its timer, and not its cycles.
-        text = text.replace("readcyclecounter", "readsteadycounter")
     if target.system == "windows":
         text += _WINDOWS_RUNTIME
     return object_code(text, target, target.levels[-1], optimise=False)

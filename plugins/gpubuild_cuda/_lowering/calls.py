@@ -31,7 +31,6 @@ _REFUSED = {
         "Call a large function from a loop, and not from many places.",
     ),
     "heap": ("memory that it allocates", "Use an argument, or an array of a fixed size."),
-    "clock": ("the GPU's clock", "Time the launch with events."),
     "grid_barrier": ("a barrier for the whole grid", "Make it two kernels."),
 }
 

@@ -332,6 +332,8 @@ class _Function:
         match name:
             case "dynamic_shared_bytes":
                 return arithmetic.ptx("mov.u32 $0, %dynamic_smem_size;", _I32)
+            case "clock":
+                return arithmetic.ptx("mov.u64 $0, %clock64;", _I64, effects=True)
             case "barrier" if self._entry.whole_barriers:
                 return call("llvm.nvvm.barrier0", _VOID)
             case "barrier":
