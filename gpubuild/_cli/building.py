@@ -28,7 +28,7 @@ def run_build(options: Namespace) -> int:
         result = project.build(root, progress=ProgressBar())
         document = config.load_layout(root).document
         # A project with no [build-system] may be a program that is never packaged.
-        if "build-system" in document and (obstacle := readiness.obstacle(document)):
+        if "build-system" in document and (obstacle := readiness.obstacle(root, document)):
             warn(obstacle)
         return result
 

@@ -61,7 +61,7 @@ def _project() -> Iterator[_Row]:
 
     with contextlib.suppress(ConfigError):  # `_toolchains` has reported it.
         if root := config.find_project(Path.cwd()):
-            obstacle = readiness.obstacle(config.load_layout(root).document)
+            obstacle = readiness.obstacle(root, config.load_layout(root).document)
             yield "broken" if obstacle else "ok", "wheel", obstacle or "will hold the kernels"
 
 

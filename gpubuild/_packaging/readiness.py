@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from gpubuild._host.project.layout import WRAPPER, setting
@@ -11,9 +12,9 @@ from gpubuild._host.project.layout import WRAPPER, setting
 HATCH_HOOKS = "tool.hatch.build.hooks.gpubuild", "tool.hatch.build.targets.wheel.hooks.gpubuild"
 
 
-def obstacle(document: Mapping[str, Any]) -> str | None:
+def obstacle(root: Path, document: Mapping[str, Any]) -> str | None:
     """Why the wheel would hold no kernels and what to do, or None if it would hold them."""
-    if cause := _cause(document):
+    if cause := _cause(root, document):
         return f"this project's wheel would hold no kernels, because {cause}. Run `gpubuild init`."
     return None
 
@@ -31,7 +32,11 @@ def names_gpubuild(requirements: Iterable[object]) -> bool:
     return any(re.match(r"(?i)\s*gpubuild(?![\w.-])", str(each)) for each in requirements)
 
 
-def _cause(document: Mapping[str, Any]) -> str | None:
+def _setup_files(root: Path) -> list[bytes]:
+    return [path.read_bytes() for name in ("setup.py", "setup.cfg") for path in root.glob(name)]
+
+
+def _cause(root: Path, document: Mapping[str, Any]) -> str | None:
     backend = backend_of(document)
     if backend == WRAPPER:
         if not setting(document, "tool.gpubuild.wraps", str):
@@ -47,6 +52,8 @@ def _cause(document: Mapping[str, Any]) -> str | None:
             return None
     elif not backend.startswith("setuptools."):
         return f"{backend} does not build them unless {WRAPPER} wraps it"
+    elif any(b"setup_requires" in text and b"gpubuild" in text for text in _setup_files(root)):
+        return None
     if not names_gpubuild(setting(document, "build-system.requires", list) or ()):
         return "gpubuild is not in [build-system] requires"
     return None

@@ -56,6 +56,8 @@ class Wheel:
                 tops.setdefault(path.parts[0], []).append(path)
         found: dict[str, Path] = {}
         for files in tops.values():
+            if not any(file.suffix == ".py" for file in files):  # Such as CMake's `include`.
+                continue
             origin = building.origin_of(root, self.folder, files)
             for file in files:
                 places = file.parents[:-1] or [file]

@@ -24,7 +24,9 @@ int cuGetProcAddress_v2(const char *name, void **found, int version, uint64_t fl
     dladdr((void *)setting, &self);
     *found = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
     if (!strcmp(name, "cuGetProcAddress")) *found = cuGetProcAddress_v2;
-    if (version > setting("FAKE_VERSION", version)) *found = 0, SAY("lacks %s", name);
+    if (version > setting("FAKE_VERSION", version)) *found = 0;
+    if (getenv("FAKE_LISTS"))
+        SAY("%s %s", version > setting("FAKE_VERSION", version) ? "lacks" : "offers", name);
     return 0;
 }
 int cuDriverGetVersion(int *version) { *version = setting("FAKE_VERSION", 13000); return 0; }

@@ -384,16 +384,17 @@ def test_driver_525_has_every_function_that_the_installed_bindings_are_asked_for
             twice[2, 32](2, x[::1], y, z)
         steps.run()
         x[::2].copy_from(y[:32])
+        gpu.synchronize()
         print("took", gpu.event().seconds_since(start), y.to_numpy().shape)
     """
-    output = run(program, version=12000, ptx=80, refuses_cubins=1)
+    output = run(program, version=12000, ptx=80, refuses_cubins=1, lists=1)
     assert "load ptx" in output
     assert "launch graph" in output
     assert "took 1.5 (64,)" in output
-    lacking = set(re.findall(r"lacks (\w+)", output))
+    lacking = {*re.findall(r"lacks (\w+)", output)} - {*re.findall(r"offers (\w+)", output)}
     sources = "".join(path.read_text() for path in Path(cuda.__file__).parent.glob("*.py"))
     assert lacking, "the bindings ask for newer functions too"
-    assert lacking.isdisjoint(re.findall(r'(?:"|bindings\.)(cu[A-Z]\w+)', sources))
+    assert not lacking.intersection(re.findall(r'(?:"|bindings\.)(cu[A-Z]\w+)', sources))
 
 
 def test_a_strided_copy_needs_no_compiler_in_the_driver(run):

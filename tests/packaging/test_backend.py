@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +108,21 @@ def test_a_wheel_by_way_of_the_sdist_and_an_editable_install(project, wrapped, r
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(
+    ("wrapped", "installer"), [(MESON, "pip"), (SCIKIT, "uv"), (POETRY, "pip")]
+)
+def test_installers_drive_it_and_an_editable_install_follows_edits(
+    project, layered, wrapped, installer
+):
+    source = real_project(project, wrapped)
+    getattr(layered, installer)("--no-build-isolation", "--no-deps", "-e", project.root)
+    assert layered.factor() == 3
+    source.write_text(source.read_text().replace("*= ", "*= 2 * "))
+    layered.run("python", "-m", "gpubuild", "build", project.root)
+    assert layered.factor() == 6
+
+
+@pytest.mark.long
 def test_config_settings_reach_the_backend_and_only_what_ships_is_built(project, runtime, tmp_path):
     real_project(project, MESON)
     project.kernel("python/blur/not_listed.py", "missing")
@@ -206,10 +222,15 @@ def test_init_adds_what_an_existing_project_needs(project, backend, capsys, monk
     assert document["tool"]["gpubuild"] == ({"wraps": backend} if backend in (FLIT, MESON) else {})
     assert "# A comment." in after
     assert project.files()[".gitignore"] == b"dist\n*_gpubuild/\n"
-    assert readiness.obstacle(document) is None
+    assert readiness.obstacle(project.root, document) is None
     assert main(["init"]) == main(["build"]) == 0
     assert settings.read_text() == after
     assert "wheel would" not in capsys.readouterr().err
+
+
+def test_a_requirement_in_setup_py_counts():
+    root = Path(__file__).parents[2] / "example_project"
+    assert readiness.obstacle(root, tomllib.loads((root / "pyproject.toml").read_text())) is None
 
 
 @pytest.mark.long

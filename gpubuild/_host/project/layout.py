@@ -93,7 +93,7 @@ def origin_of(root: Path, document: Mapping[str, Any], wheel: Path, files: Seque
 
     If the project has none, since the package is generated or renamed, that is the wheel itself.
     """
-    modules = [file for file in files if file.suffix == ".py"] or files
+    modules = [file for file in files if file.suffix == ".py"]
     anchor = min(modules, key=lambda file: (len(file.parts), file.name != "__init__.py"))
 
     def likeness(folder: Path) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import math
 import operator
 import sys
@@ -88,8 +89,8 @@ def _in_the_language(function: FunctionType) -> FunctionType:
         return function
     if (known := _rewritten.get(function)) is None or known[0] is not code:
         known = _rewritten[function] = code, rewritten(function, sys.modules[__name__])
-    if "<locals>" in code.co_qualname:
-        _scopes[code.co_filename, code.co_qualname] = enclosed(function)
+    if scope := enclosed(function):
+        _scopes[code.co_filename, code.co_qualname] = scope
     return known[1]
 
 
@@ -238,9 +239,8 @@ def annotated(value: Any, hint: str, is_local: bool) -> Any:
     frame = sys._getframe(1)
     file, name = frame.f_code.co_filename, frame.f_code.co_qualname
     scope: dict[str, Any] = {}
-    for (other_file, outer), names in _scopes.items():
-        if other_file == file and name.startswith(outer):
-            scope |= names
+    for outer in itertools.accumulate(name.split(".<locals>."), "{}.<locals>.{}".format):
+        scope |= _scopes.get((file, outer), {})
     scope |= (
         {k: v for k, v in frame.f_locals.items() if k in _parsed(hint).co_names} if is_local else {}
     )

@@ -179,6 +179,7 @@ class Block:
     def _work(self, tracer: Any = None) -> None:
         if tracer:
             sys.settrace(tracer)
+        outer = vars(_running).get("thread")  # One that a debugger has stopped may launch.
         with np.errstate(all="ignore"):
             while self._unstarted and not self.error:
                 thread = _running.thread = self._unstarted.popleft()
@@ -188,7 +189,7 @@ class Block:
                     if self.error is None:
                         self.error, self.failed = error, thread
             self._hand_over()
-        _running.thread = None
+        _running.thread = outer
 
     def _hand_over(self) -> None:
         if self._unstarted and not self.error:
