@@ -41,7 +41,7 @@ def test_interlocked_is_a_fence_where_that_can_show(device, kernels):
         return any(isinstance(s, ir.Apply) and s.operation == "fence" for s in statements)
 
     assert [*map(has_fence, ("Count", "Compact", "LastBlock", "Claim"))] == [0, 0, 1, 1]
-    kernels["LastBlock"][100, 1](np.zeros(100, "i4"), done := np.zeros(2, "i4"))
+    dotnet.launch(kernels["LastBlock"][100, 1], np.zeros(100, "i4"), done := np.zeros(2, "i4"))
     assert done.tolist() == [100, sum(range(100))]
     kernels["Claim"](owners := np.zeros(4, "i4"), wins := np.zeros(1000, "i4"))
     assert sorted(owners - 1) == np.flatnonzero(wins).tolist()
