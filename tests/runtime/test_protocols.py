@@ -63,7 +63,7 @@ def test_a_capsule_with_an_offset_no_strides_and_a_later_minor_version(anywhere)
         ({"flags": 1}, "read-only"),
         ({"flags": 2}, "only as a copy"),
         ({"lanes": 4}, "no type for its dtype"),
-        ({"code": 4, "bits": 16}, "no type for its dtype"),
+        ({"code": 3, "bits": 16}, "no type for its dtype"),
         ({"device": (10, 0)}, "device type 10"),
         ({"device_type": 2}, "different devices"),
     ],
