@@ -2,6 +2,7 @@
 
 import collections
 import importlib.util
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -18,7 +19,7 @@ from .running import outcomes
 
 _MAX_STEPS = 19
 ENDINGS = collections.Counter()
-"""How many launches have ended in a result, and how many in a failure."""
+"""How many launches have ended in a result, in a failure, and in a refusal to build."""
 
 
 def _imported(text, folder):
@@ -62,6 +63,18 @@ def _arguments(program, row):
 
 def disagreement(program, devices, versions=None):
     """How the first device that differs from the model does so, or an empty string."""
+    try:
+        return _disagreement(program, devices, versions)
+    except gb.CompileError as error:
+        # An unguarded index may turn out a constant, which the build refuses wherever it stands.
+        errors = re.findall(r" error: (.*)", str(error))
+        if "faults" in program.uses and errors and all("is out of bounds" in e for e in errors):
+            ENDINGS["refusal"] += 1
+            return ""
+        raise
+
+
+def _disagreement(program, devices, versions):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         module = _imported(program.text(), folder)
         given, wanted = (_arguments(program, gb.dtype(module.Row)) for _ in range(2))
