@@ -90,11 +90,16 @@ class Autotuner:
             if failures:
                 raise failures[0]
             return None
-        device = next(iter(usable.values()))[1].device
-        memory = _Memory(self._entry, device, self._key_text(arguments))
+        _, call = next(iter(usable.values()))
+        memory = _Memory(self._entry, call.device, self._key_text(arguments))
         if (text := memory.recall(usable.keys())) is None:
             configs = {text: config for text, (config, _) in usable.items()}
-            text = self._fastest(configs, attempt, arguments, device)
+            if len(configs) > 1 and (recorder() is not None or call.is_captured):
+                raise LaunchError(
+                    f"{self._entry.name} cannot be autotuned inside a command list or a graph: "
+                    "launch it once before, with the same key"
+                )
+            text = self._fastest(configs, attempt, arguments, call.device)
             memory.keep(text)
         config = usable[text][0]
         if settings.user_defined_pre_hook:
@@ -142,10 +147,6 @@ class Autotuner:
     ) -> str:
         if len(configs) == 1:
             return next(iter(configs))
-        if recorder() is not None:
-            raise LaunchError(
-                f"{self._entry.name} cannot be autotuned in a command list: launch it once before"
-            )
         settings, flushed = self._settings, device.empty(_FLUSHED_BYTES // 4, "u4")
         seconds: dict[str, float] = {}
         failures = []

@@ -158,7 +158,7 @@ def _types(name: str, given: Any) -> tuple[list[str | None], list[int]]:
                 'also after "*" for an array, and None; tuples and tensor descriptors are not taken'
             )
         scalar = NUMBERS[number].scalar
-        if not found[1] and NUMBERS[number].is_reinterpreted:
+        if not found[1] and scalar.is_emulated:
             raise ArgumentError(f"{name} cannot be a {number} number: pass it as fp32")
         if found[3] and not (scalar.is_integer if not found[1] else found[3] == "16"):
             raise ArgumentError(f"{name} cannot have the hint in {part!r}: it is for integers")

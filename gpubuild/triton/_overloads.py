@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpubuild_runtime import ArgumentError, ArtifactError, DeviceArray, Kernel, LaunchError
+from gpubuild_runtime import ArgumentError, ArtifactError, Kernel, LaunchError
 from gpubuild_runtime._device.discovery import describe
 from gpubuild_runtime._format.datatypes import Scalar
 from gpubuild_runtime._format.manifest import Parameter, Variant
@@ -151,13 +151,14 @@ def run(_gb_grid, /, {declared}**_gb_options):
         variant = self._variants[number]
         if number not in self._loaded:
             self._loaded[number] = _Overload(self._bundle, variant)
-        overload, adapt = self._loaded[number], _adapter(self._runtime, variant)
+        overload = self._loaded[number]
+        # An argument that is None is compiled in. The grid comes last.
+        kept = [k for k, name in enumerate(self._runtime) if variant.constants[name] is not None]
+        pick = operator.itemgetter(*kept, -3, -2, -1)
         if timer is not None:
-            return lambda *values: timer(
-                lambda: Call(overload, overload.shape, adapt(values) if adapt else values, {})
-            )
+            return lambda *values: timer(lambda: Call(overload, overload.shape, pick(values), {}))
         plain = overload[overload.shape.grid, overload.shape.block]
-        launch = plain if adapt is None else lambda *values: plain(*adapt(values))
+        launch = plain if len(kept) == len(self._runtime) else lambda *values: plain(*pick(values))
         arrays = (given[name] for name in self._runtime if name not in self._numbers)
         if all(array is None or hasattr(array, "dtype") for array in arrays):
             if len(self._known) >= _MAX_KNOWN:
@@ -230,30 +231,3 @@ def _cost(name: str, value: Any) -> float:
     if isinstance(value, bool | np.generic) and np.asarray(value).dtype == scalar.dtype:
         return -100
     return 4 * scalar.is_float + 2 * (scalar.bits != 32) + (not scalar.is_signed)
-
-
-def _adapter(names: Sequence[str], variant: Variant) -> Callable[[Sequence[Any]], list[Any]] | None:
-    """What drops the arguments that are None, and views bf16 and fp8 arrays as integers."""
-    kept = [k for k, name in enumerate(names) if variant.constants[name] is not None]
-    types = (NUMBERS[variant.constants[names[k]].removeprefix("*")] for k in kept)
-    viewed = [(k, each.scalar.dtype) for k, each in enumerate(types) if each.is_reinterpreted]
-    if len(kept) == len(names) and not viewed:
-        return None
-    kept += [-3, -2, -1]
-    viewers = [(k, dtype, dtype.name) for k, dtype in viewed]
-
-    def adapt(values: Sequence[Any]) -> list[Any]:
-        adapted = [values[k] for k in kept]
-        torch = sys.modules.get("torch")
-        for k, dtype, name in viewers:
-            array = adapted[k]
-            if torch and isinstance(array, torch.Tensor):
-                adapted[k] = array.view(getattr(torch, name))
-            elif isinstance(array, DeviceArray):
-                own = array._operand
-                adapted[k] = DeviceArray(array._buffer, own.address, own.shape, own.strides, dtype)
-            else:
-                adapted[k] = array.view(dtype)
-        return adapted
-
-    return adapt

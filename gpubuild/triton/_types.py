@@ -16,28 +16,21 @@ class Number(NamedTuple):
 
     attribute: str
     """Its name in `triton.language`."""
-    dtype: str
-    """Its name in NumPy, ml_dtypes and PyTorch."""
     scalar: Scalar
-    """How a launch sees it: as an integer of its size, if kernels have no such type."""
-
-    @property
-    def is_reinterpreted(self) -> bool:
-        return self.scalar.dtype.name != self.dtype
 
 
 NUMBERS = {
-    "i1": Number("int1", "bool", Scalar.BOOL),
-    **{f"i{n}": Number(f"int{n}", f"int{n}", Scalar(f"i{n}")) for n in (8, 16, 32, 64)},
-    **{f"u{n}": Number(f"uint{n}", f"uint{n}", Scalar(f"u{n}")) for n in (8, 16, 32, 64)},
-    **{f"fp{n}": Number(f"float{n}", f"float{n}", Scalar(f"f{n}")) for n in (16, 32, 64)},
-    "bf16": Number("bfloat16", "bfloat16", Scalar.U16),
-    "fp8e4nv": Number("float8e4nv", "float8_e4m3fn", Scalar.U8),
-    "fp8e5": Number("float8e5", "float8_e5m2", Scalar.U8),
+    "i1": Number("int1", Scalar.BOOL),
+    **{f"i{n}": Number(f"int{n}", Scalar(f"i{n}")) for n in (8, 16, 32, 64)},
+    **{f"u{n}": Number(f"uint{n}", Scalar(f"u{n}")) for n in (8, 16, 32, 64)},
+    **{f"fp{n}": Number(f"float{n}", Scalar(f"f{n}")) for n in (16, 32, 64)},
+    "bf16": Number("bfloat16", Scalar.BF16),
+    "fp8e4nv": Number("float8e4nv", Scalar.F8E4M3),
+    "fp8e5": Number("float8e5", Scalar.F8E5M2),
 }
 """By the name that Triton's signatures use."""
 
-_BY_DTYPE = {number.dtype: name for name, number in NUMBERS.items()}
+_BY_DTYPE = {number.scalar.numpy_name: name for name, number in NUMBERS.items()}
 
 OPTIONS: dict[str, Any] = {
     "num_warps": 4,

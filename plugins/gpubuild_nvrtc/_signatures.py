@@ -22,9 +22,13 @@ _WRAPPERS = {
     "__nv_fp8_e4m3": ir.U8,
     "__nv_fp8_e5m2": ir.U8,
 }
-_VECTOR = re.compile(
-    r"(?:u?(?:char|short|int|long|longlong)|float|double)[1-4]\w*|__half2|__nv_bfloat162"
-)
+_NARROW_FLOATS = {
+    **dict.fromkeys(("__nv_bfloat16", "__nv_bfloat162"), ir.Scalar.BF16),
+    "__nv_fp8_e4m3": ir.Scalar.F8E4M3,
+    "__nv_fp8_e5m2": ir.Scalar.F8E5M2,
+}
+"""As the elements of arrays. A single one is given as its bits."""
+_VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double)[1-4]\w*|__half2")
 _MAX_ALIGNMENT = 16
 
 
@@ -130,7 +134,9 @@ def _pointer(name: str, pointer: Entry) -> Parameter:
     element = _datatype(target)
     # DWARF 2 has no alignments. None is larger than the powers of two in the size.
     alignment = math.gcd(element.size, _MAX_ALIGNMENT)
-    if isinstance(element, ir.Record) and _VECTOR.fullmatch(element.name):
+    if target and target.attributes.get("name") in _NARROW_FLOATS:
+        element = _NARROW_FLOATS[target.attributes["name"]]
+    elif isinstance(element, ir.Record) and _VECTOR.fullmatch(element.name):
         element = element.fields[0].type
     return Parameter(name, element, "pointer", 0, not is_const, alignment, optional=True)
 

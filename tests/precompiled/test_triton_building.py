@@ -10,6 +10,7 @@ import tomllib
 import pytest
 
 import gpubuild_triton
+from precompiled.conftest import PRELUDE
 
 pytestmark = pytest.mark.long
 
@@ -144,6 +145,32 @@ def test_triton_is_needed_only_for_the_nvvm_backend(checkout, monkeypatch):
     assert checkout(kernel('x="*i32"'), '["cpu"]').omitted == (("pkg.k.k", "cpu"),)
 
 
+def test_a_draft_is_for_one_gpu_and_a_running_program_reloads_it(checkout, run):
+    source = kernel('x="*i32", num_warps=[1, 2]')
+    checkout(source)
+    program = f"""
+    from pathlib import Path
+    import subprocess
+    from pkg.k import k
+    gb.auto_reload()
+    k[(1,)](np.zeros(1, np.int32), num_warps=2)
+    Path(sys.modules["pkg.k"].__file__).write_text({source["k.py"].replace("[1, 2]", "8")!r})
+    command = [sys.executable, "-c", {DRAFT!r}, {str(checkout.root)!r}]
+    subprocess.run(command, check=True, capture_output=True)
+    k[(1,)](np.zeros(1, np.int32), num_warps=8)
+    found = [(each.code, each.threads) for each in launches]
+    assert found == [("cubin sm_80", 64), ("cubin sm_89", 256)]
+    """
+    run(checkout.root / "src", program, PRELUDE.replace('sys.modules["triton"] = None', ""), sm=89)
+
+
+DRAFT = """
+import sys
+from gpubuild._host.build import project
+work = project.begin(sys.argv[1], draft=True)
+work.claim(), work.translate()
+assert project.finish(work).ok
+"""
 TUNED = kernel(
     'x="*i32", n="i32"',
     "tl.store(x, B)",

@@ -2,6 +2,8 @@
 
 import pytest
 
+from precompiled.conftest import PRELUDE
+
 pytestmark = pytest.mark.long
 
 
@@ -30,11 +32,10 @@ def test_arguments_pick_the_overload_and_guards_the_version(site, run, prelude):
     numbers[(1,)](out, 1, False, KIND=tl.int8, MODE="negated")
     for add in adders:
         add[(1,)](gpu.zeros(1, np.int32))
-    import pickle
+    import ml_dtypes, pickle
+    widen[(1,)](np.zeros(16, ml_dtypes.bfloat16), y, 16, 256)
     assert pickle.loads(pickle.dumps(adders)) == adders and adders[0].name != adders[1].name
     """
-    from precompiled.conftest import PRELUDE
-
     allowing = PRELUDE.replace('sys.modules["triton"] = None', "")
     run(site("corners"), program, PRELUDE if prelude == "without" else allowing)
 
@@ -144,6 +145,8 @@ assert len(launches) == before + 1 and total.to_numpy()[0] == 2
 assert hooked[-1] == add_up.best_config.kwargs["BLOCK"] and 512 not in hooked
 with refused(gb.ArgumentError, "autotune sets BLOCK"):
     add_up[grid](x, total, calls, 1024, BLOCK=64)
+with refused(gb.LaunchError, "inside a command list"), gpu.record():
+    add_up[grid](x, total, calls, 512)
 """
 
 
@@ -172,6 +175,17 @@ def test_a_gpu_gets_its_code_or_is_told_what_is_needed(site, run, settings, outc
         print(error)
     """
     assert outcome in run(site("corners"), program, **settings)
+
+
+def test_forcing_checks_leaves_these_kernels_running(site, run, monkeypatch):
+    folder = site("corners")
+    monkeypatch.setenv("GPUBUILD_CHECKED", "1")
+    program = """
+    from corners.kernels import adders
+    adders[0][(1,)](gpu.zeros(1, np.int32))
+    assert len(launches) == 1
+    """
+    run(folder, program)
 
 
 def test_a_constant_that_differs_from_the_wheels_is_refused(site, run):

@@ -76,7 +76,13 @@ def lower(
 ) -> tuple[manifest.Variant, Mapping[str, bytes], bool]:
     """What one backend has of a kernel, its files, and whether they were compiled just now."""
     kernel, frontend = _decode(encoded)
-    variant = manifest.Variant(kernel.parameters, kernel.index, (), constants=kernel.constants)
+    variant = manifest.Variant(
+        kernel.parameters,
+        kernel.index,
+        (),
+        checked=toolchain.config.checked,
+        constants=kernel.constants,
+    )
     if backend != kernel.backend:
         reason = f"the {frontend} frontend makes code for the {kernel.backend} backend alone"
         return replace(variant, omitted={backend: reason}), {}, False

@@ -12,9 +12,9 @@ import operator
 import struct
 import weakref
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from ..._format.datatypes import Scalar, align
@@ -93,6 +93,19 @@ class _Version:
         return _Function(self.context, module, self.code.symbol)
 
 
+class _Lazy:
+    """A launch that is made when `choosing` first picks it, so that no other version is loaded."""
+
+    def __init__(self, make: Callable[[], Launch]) -> None:
+        self._made = cache(make)
+
+    def pick(self, values: Sequence[Any]) -> Launch:
+        return self._made()
+
+    def __call__(self, *stream_and_values: Any) -> None:
+        self._made()(*stream_and_values)
+
+
 class PrecompiledExecutable(Executable):
     """A stage's artifacts for one GPU: its specialisations, and last its general version."""
 
@@ -121,14 +134,7 @@ class PrecompiledExecutable(Executable):
 
     def bind(self, grid: Dim3, block: Dim3, shared_bytes: int) -> Launch:
         def on_first_use(version: _Version) -> Launch:
-            made: list[Launch] = []
-
-            def launch(*stream_and_values: Any) -> None:
-                if not made:
-                    made.append(self._launcher(version, grid, block, shared_bytes))
-                made[0](*stream_and_values)
-
-            return launch
+            return _Lazy(partial(self._launcher, version, grid, block, shared_bytes))
 
         *special, general = self._versions
         if not special:
