@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from gpubuild import ir
@@ -217,7 +218,9 @@ def _volatile_write(c: Call) -> Value:
 
 @provides(GPU, "ForAll")
 def _for_all(c: Call) -> Value:
-    rank = next(k for k, type_ in enumerate(c.types) if name_of(type_).startswith("System.Action"))
+    rank = sum(1 for _ in itertools.takewhile(lambda type_: type_ == c.types[0], c.types))
+    if rank not in range(1, len(c.types)):
+        raise Refusal("this `ForAll` takes no body", "build with gpubuild's own `GpuBuild.cs`")
     promise = c.scalar(rank + 1) if c.arguments[rank + 1 :] else ir.FALSE
     if not isinstance(promise, ir.Const):
         raise Refusal("`independent` must be known at build time", "write `true` or `false`")
