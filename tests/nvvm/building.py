@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gpubuild.plugin import Context
 from gpubuild.transforms import simplify
+from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild_nvvm import NvvmBackend
 from gpubuild_python import gpubuild_frontends
 
@@ -14,6 +15,12 @@ BACKEND = NvvmBackend()
 def context(draft=False, **options):
     defaults = {option.name: option.default for option in BACKEND.options}
     return Context(Path.cwd(), defaults | options, Path("unused"), draft=draft)
+
+
+def usual(kernel):
+    """The version of some IR that launches run if they meet the guard on its checks."""
+    general = remove_checks(kernel)
+    return (hoist_checks(general) or [general])[0]
 
 
 def translate(kernel, exact=False):

@@ -12,7 +12,7 @@ from gpubuild.plugin import SourceError, ToolMissing
 from gpubuild.testing.conformance._support import NATIVE
 from gpubuild_nvvm._toolchain import ptx as _ptx
 from gpubuild_nvvm._toolchain.tools import find_toolchain
-from nvvm.building import BACKEND, context, translate
+from nvvm.building import BACKEND, context, translate, usual
 from nvvm.programs import program
 
 HERE = ir.Location('größe/"核\\.py', 3, 5)
@@ -178,7 +178,7 @@ def test_raises_the_version_of_ptx_that_needs_it(monkeypatch):
 
 
 def test_wrapping_indices_still_fold_into_addresses():
-    general, *_ = entry_points(translate(kernels.fir), variants=False)[0]
+    general, *_ = entry_points(usual(translate(kernels.fir)), variants=False)[0]
     assert len(re.findall(r"ld\.global\.f32.*\+-?(4|8|12)\]", general)) >= 4
 
 
@@ -194,7 +194,7 @@ def test_wrapping_indices_still_fold_into_addresses():
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_variants_say_what_they_do_and_need(kernel, gains):
-    variants = entry_points(translate(kernel))[1].get("variants", [])
+    variants = entry_points(usual(translate(kernel)))[1].get("variants", [])
     assert len(variants) == len(gains)
     for variant, gain in zip(variants, gains, strict=True):
         assert gain in variant["description"]

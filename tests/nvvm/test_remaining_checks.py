@@ -6,8 +6,8 @@ import pytest
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild.testing import from_ir
-from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild_nvvm._optimise.multiversioning import Recipe, prepared, special_versions
+from nvvm.building import usual
 from python_frontend.translating import simplified
 
 Ints = gb.Array[gb.i32]
@@ -36,9 +36,8 @@ def lookup(at: Ints, x: Ints, y: Ints) -> None:
         y[i] = x[at[i]]
 
 
-def usual(kernel):
-    general = remove_checks(simplified(kernel, checked=True))
-    return (hoist_checks(general) or [general])[0]
+def checked(kernel):
+    return prepared(usual(simplified(kernel, checked=True)))
 
 
 def try_every_fault(launch, kernel):
@@ -55,7 +54,7 @@ def try_every_fault(launch, kernel):
 
 @pytest.mark.parametrize("kernel", [gather, chase], ids=lambda kernel: kernel.name)
 def test_an_unrolled_loop_checks_before_it_loads(cpu, kernel):
-    version, *_ = special_versions(prepared(usual(kernel)), "k", [Recipe()])
+    version, *_ = special_versions(checked(kernel), "k", [Recipe()])
     assert "loads first" in version.description
     try_every_fault(from_ir(version.entry.kernel)[1, 1], kernel)
     if kernel is gather:  # Its loads are still under way together.
@@ -74,7 +73,7 @@ def row_total(ends: Ints, x: Ints, y: Ints) -> None:
 
 
 def test_an_unrolled_loops_own_test_takes_over_the_checks_of_its_counter(cpu):
-    version, *_ = special_versions(prepared(usual(row_total)), "k", [Recipe()])
+    version, *_ = special_versions(checked(row_total), "k", [Recipe()])
     loop = next(s for s in ir.walk(version.entry.kernel.body) if isinstance(s, ir.Loop))
     assert not any(isinstance(s, ir.Check) for s in ir.walk(loop.body))
     launch, x, y = from_ir(version.entry.kernel)[1, 1], np.arange(70, dtype="i4"), np.zeros(1, "i4")
@@ -92,7 +91,7 @@ def test_an_unrolled_loops_own_test_takes_over_the_checks_of_its_counter(cpu):
 
 
 def test_merged_blocks_check_each_of_their_indices(cpu):
-    [version] = special_versions(prepared(usual(lookup)), "k", [Recipe((4, 1))])
+    [version] = special_versions(checked(lookup), "k", [Recipe((4, 1))])
     merged = from_ir(version.entry.kernel)
     try_every_fault(lambda *arrays: merged[3, 4](*arrays, 10, 1), lookup)
 
