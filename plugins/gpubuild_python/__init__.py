@@ -2,7 +2,8 @@
 
 `_discovery` finds the modules that make kernels. `_bytecode` turns each function into blocks that
 are the same on every Python, and `_interpreter` runs through them with `_values` in place of data,
-writing IR. `_library` has the functions and operators that it knows.
+writing IR. `_library` has the functions and operators that it knows, and `_arrays` those of whole
+arrays.
 """
 
 from __future__ import annotations
