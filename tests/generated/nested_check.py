@@ -1,0 +1,69 @@
+"""Runs one generated nest of loops on devices, and in order in CPython, at several shapes."""
+
+import runpy
+import tempfile
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from gpubuild import _forall
+from gpubuild.plugin import Target
+
+_SHAPES = {
+    "rows": [(0, 5), (3, 0), (37, 12), (9, 64), (5, 101), (3, 1024), (2, 1501), (1, 17_000)],
+    "columns": [(3, 0), (0, 40), (5, 9), (33, 40), (3, 2100), (1, 5000)],
+    "ragged": [(0, 1), (300, 3), (40, 40)],
+    "flat": [(0, 0), (3, 5), (16, 16), (72, 72), (13, 100), (65, 33)],
+}
+_DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32}
+
+
+def _arguments(rng, program, n, m):
+    lengths = rng.integers(0, 2 * m + 1, n)
+    lengths[1:2] = 700
+    starts = np.r_[0, lengths.cumsum()].astype(np.int32)
+    if program.kind == "ragged":
+        m = int(starts[-1])
+    shapes = {"columns": (m, n), "ragged": (1, m), "flat": (max(n, m),) * 2}
+    shape = shapes.get(program.kind, (n, m))
+    sizes = {"x": shape, "y": shape, "w": max(n, m, 3), "out": n}
+    dtype = _DTYPES[program.scalar]
+    arrays = {name: rng.integers(-4, 5, size).astype(dtype) for name, size in sizes.items()}
+    return arrays | {"starts": starts}, {"n": n, "m": m}
+
+
+def disagreement(program, devices):
+    """How the first device that differs from CPython does so, or an empty string.
+
+    For most seeds a CPU is given a GPU's strategies.
+    """
+    rng, lower = np.random.default_rng(program.seed), _forall.lower
+
+    def lower_as_for_gpu(kernel, target):
+        return lower(kernel, target if target.is_gpu or program.seed % 3 == 2 else Target())
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        warnings.catch_warnings(action="ignore"),
+        mock.patch.object(_forall, "lower", lower_as_for_gpu),
+    ):
+        (path := Path(folder, "nested_kernel.py")).write_text(program.text())
+        kernel = runpy.run_path(str(path), run_name=path.stem)[f"kernel{program.seed}"]
+        for shape in _SHAPES[program.kind]:
+            arrays, sizes = _arguments(rng, program, *shape)
+            wanted = {name: array.copy() for name, array in arrays.items()}
+            total = kernel.function(**wanted, **sizes)
+            for device in devices:
+                found = {name: device.to_device(array.copy()) for name, array in arrays.items()}
+                if kernel(**found, **sizes) != total:
+                    return f"difference on {device} at {shape}, in the result"
+                for name, array in found.items():
+                    if not np.array_equal(array.to_numpy(), wanted[name]):
+                        return f"difference on {device} at {shape}, in {name}"
+    return ""
+
+
+def disagreements(programs, devices, versions=None):
+    return [disagreement(program, devices) for program in programs]
