@@ -158,9 +158,12 @@ class Project:
 
     def hook(self, name, python=sys.executable, settings=None, **options):
         script = f"""if True:
-            import importlib, tomllib
+            import importlib, sys, tomllib, types
             with open("pyproject.toml", "rb") as file:
                 backend = tomllib.load(file)["build-system"]["build-backend"]
+            if backend.startswith("setuptools"):  # This plugin would hide setup.cfg's `cmdclass`.
+                idle = types.SimpleNamespace(finalize_distribution_options=lambda _: None)
+                sys.modules["scikit_build_core.setuptools.build_cmake"] = idle
             importlib.import_module(backend).{name}({str(self.root.parent / "dist")!r}, {settings})
             """
         shutil.rmtree(self.root.parent / "dist", ignore_errors=True)

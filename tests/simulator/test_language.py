@@ -72,6 +72,18 @@ def test_numbers_are_the_compiled_kernels(x, monkeypatch):
     assert results[0] == results[1]
 
 
+def test_narrow_floats_widen_and_round_once():
+    pytest.importorskip("ml_dtypes")
+
+    @gb.kernel
+    def narrow(x: gb.Array[gb.bf16], small: gb.Array[gb.f8e4m3], gain: gb.bf16 = 3) -> None:
+        small[0] = x[0] * 1000
+        x[1] = (x[0] + 2**-8) + 2**-8 + math.sqrt(x[1]) * gain * (x[0] < 1.001)
+
+    narrow(x := np.array([1, 0], gb.bf16), small := np.zeros(1, gb.f8e4m3))
+    assert (float(x[1]), float(small[0])) == (1 + 2**-7, 448)
+
+
 def faulty(x: gb.Array[int], which: int) -> None:
     n = x[0]
     if which == 0:

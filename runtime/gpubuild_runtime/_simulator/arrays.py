@@ -14,7 +14,7 @@ import numpy as np
 
 from .._errors import ArgumentError
 from .._language.names import is_record_class
-from .numbers import integer, is_float, number, settled, stored
+from .numbers import KINDS, integer, is_float, number, settled, stored
 from .races import READ, WRITE, Shadow
 from .threads import Fault, current
 
@@ -31,6 +31,8 @@ def as_declared(value: Any, kind: Any) -> Any:
             return kind(int(value))
     if kind is int and value.itemsize == 8:
         return integer(value)
+    if is_float(value) and kind is not type(value) and kind in KINDS and kind is not float:
+        return stored(value, kind)  # An emulated float, which is passed as an f32.
     return bool(value) if type(value) is np.bool_ else value
 
 

@@ -18,6 +18,7 @@ from .._device.device import Device
 from .._device.discovery import SIMULATOR, describe, named_device
 from .._device.streams import Stream, as_stream, recorder
 from .._errors import ArgumentError, CompileError, Error, KernelError, LaunchError
+from .._format.datatypes import DataType, Record
 from .._format.manifest import Parameter, Variant
 from .._language import names
 from .._launch import arguments as checks
@@ -57,6 +58,7 @@ def launch(
 ) -> Any:
     """Run a kernel, or record it in a command list, and give its result."""
     name, overloads = kernel.name, list(_overloads(kernel))
+    numbers.learn_emulated_types()
     variants = [variant for variant, _, _ in overloads]
     number, values, operands, _ = bind(name, variants, given, named, shape is not None)
     variant, kinds, types = overloads[number]
@@ -123,9 +125,17 @@ def _overloads(kernel: PythonKernel) -> Iterator[tuple[Variant, list[Any], dict[
             except TypeError as error:
                 problem = kind if isinstance(kind, Exception) else error
                 raise CompileError(f"{kernel.name}: the parameter `{name}`: {problem}") from None
+            datatype = datatype if rank else _as_passed(datatype)
             form: Any = "array" if rank else "value"
             parameters.append(Parameter(name, datatype, form, rank, default=defaults.get(name)))
         yield Variant(tuple(parameters), kernel.index, ()), kinds, types
+
+
+def _as_passed(kind: DataType) -> DataType:
+    """An emulated float is passed as an f32."""
+    if isinstance(kind, Record):
+        return Record.with_c_layout(kind.name, ((f.name, _as_passed(f.type)) for f in kind.fields))
+    return kind.compute if kind.is_emulated else kind
 
 
 def _scalar_or_record(name: str, parameter: Parameter, value: Any) -> Any:

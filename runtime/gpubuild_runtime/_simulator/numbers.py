@@ -11,11 +11,13 @@ import enum
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from .._format.datatypes import Scalar
 from .threads import Fault, Place, current, fail, here
 
 
@@ -66,12 +68,22 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+_EMULATED: dict[type, Scalar] = {}
+
+
+def learn_emulated_types() -> None:
+    """Take in bf16 and the 8-bit floats, once the program has imported their library."""
+    if not _EMULATED and "ml_dtypes" in sys.modules:
+        _EMULATED.update({scalar.dtype.type: scalar for scalar in Scalar if scalar.is_emulated})
+        KINDS.update(dict.fromkeys(_EMULATED, np.float32))
+
+
 def is_number(value: object) -> bool:
     return type(value) in KINDS or (isinstance(value, enum.Enum) and is_number(value.value))
 
 
 def is_float(value: object) -> bool:
-    return isinstance(value, float | np.floating)
+    return isinstance(value, float | np.floating) or type(value) in _EMULATED
 
 
 def number(value: Any) -> Any:
@@ -230,6 +242,9 @@ def convert(value: Any, kind: Any) -> Any:
     """`gb.u8(value)` and its like."""
     if kind is np.bool_:
         return bool(value)
+    learn_emulated_types()
+    if kind in _EMULATED:
+        return kind(_EMULATED[kind].rounded(float(value)))
     if issubclass(kind, np.floating):  # An integer must not be rounded twice, by way of an f64.
         return kind(np.int64(value) if isinstance(value, int) and abs(value) < 2**63 else value)
     if not is_float(value):
