@@ -19,21 +19,22 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="programs are bu
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    output = tmp_path_factory.mktemp("program") / "app"
+def program(built):
+    if (output := built / "program").exists():
+        return output
     sources = [str(PROGRAMS / name) for name in ("runtime.cu", "helper.c")]
     assert main(["-O2", "-arch=sm_35", "-DSTATUS=3", *sources, "-o", str(output), *SMALL]) == 0
     return output
 
 
-def run(program, device):
-    environment = {**os.environ, "GPUBUILD_DEVICE": device}
+def run(program, device, **more):
+    environment = {**os.environ, "GPUBUILD_DEVICE": device, **more}
     return subprocess.run([program], capture_output=True, text=True, env=environment, timeout=120)
 
 
 @pytest.mark.long
 def test_the_runtime_api(program, every_device):
-    done = run(program, every_device.name)
+    done = run(program, every_device.name, GPUBUILD_PYTHON=sys.executable)
     assert done.stdout == "before\nsum 106\ndevice-side assert triggered\n", done.stderr
     assert "runtime.cu:33" in done.stderr
     assert done.returncode == 3

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cuda_runtime.h"
 
@@ -19,17 +20,30 @@ enum Kind { on_device, managed, pinned, mapped };
 int (*serve)(const char* method, Word* words, int count);
 __thread cudaError_t last_error;
 cudaError_t fatal_error;
-pthread_once_t once = PTHREAD_ONCE_INIT;
 
 template <class F> F* python(void* library, const char* name) { return (F*)dlsym(library, name); }
 
+// Asks the Python that GPUBUILD_PYTHON names where its shared library is.
+void find_library(char* path, int room) {
+    FILE* answer = popen(
+        "\"$GPUBUILD_PYTHON\" -I -c \"import glob, sysconfig; print(end=min(glob.glob("
+        "'{LIBDIR}/libpython{LDVERSION}.so*'.format_map(sysconfig.get_config_vars()))))\"", "r");
+    if (!answer || !fgets(path, room, answer)) snprintf(path, room, "libpython");
+    if (answer) pclose(answer);
+}
+
 void start() {
-    void* library = dlopen(LIBPYTHON, RTLD_NOW | RTLD_GLOBAL);
-    if (!library) fprintf(stderr, "gpubuild: cannot load the Python that built this program: %s\n", dlerror()), exit(1);
+    char path[4096] = LIBPYTHON;
+    const char* interpreter = getenv("GPUBUILD_PYTHON");
+    if (interpreter) find_library(path, sizeof path);
+    else interpreter = PYTHON;
+    void* library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    if (!library) fprintf(stderr, "gpubuild: cannot load Python (%s); see GPUBUILD_PYTHON\n", dlerror()), exit(1);
     bool is_ours = !python<int()>(library, "Py_IsInitialized")();
     if (is_ours) {
         char* locale = strdup(setlocale(LC_CTYPE, nullptr));
-        python<void(const wchar_t*)>(library, "Py_SetProgramName")(L"" PYTHON);
+        wchar_t* name = python<wchar_t*(const char*, size_t*)>(library, "Py_DecodeLocale")(interpreter, nullptr);
+        python<void(const wchar_t*)>(library, "Py_SetProgramName")(name);
         python<void(int)>(library, "Py_InitializeEx")(0);
         python<void*()>(library, "PyEval_SaveThread")();
         setlocale(LC_CTYPE, locale), free(locale);
@@ -40,7 +54,7 @@ void start() {
              "__import__('gpubuild_runtime._cudart.server', fromlist=['_']).start(%p)", (void*)&serve);
     int state = python<int()>(library, "PyGILState_Ensure")();
     if (python<int(const char*, void*)>(library, "PyRun_SimpleStringFlags")(code, nullptr))
-        fprintf(stderr, "gpubuild: this program needs gpubuild in %s\n", PYTHON), exit(1);
+        fprintf(stderr, "gpubuild: this program needs gpubuild in %s\n", interpreter), exit(1);
     python<void(int)>(library, "PyGILState_Release")(state);
     // A driver's threads may still be compiling or running when the program's own code ends.
     if (is_ours) atexit([] { serve("finish", nullptr, 0); });
@@ -63,13 +77,22 @@ struct Reply {
     }
 };
 
-template <class... A> Reply call(const char* method, A... given) {
-    pthread_once(&once, start);
-    Reply reply = {fatal_error, {(Word)given...}};
-    if (!reply.error) reply.error = (cudaError_t)serve(method, reply.words, sizeof...(A));
+// One call at a time. Drivers use `rand`, so they get a state of their own, and leave the program's alone.
+void request(const char* method, Reply& reply, int count) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int ours[32];
+    pthread_mutex_lock(&lock);
+    char* programs = serve ? setstate((char*)ours) : initstate(getpid(), (char*)ours, sizeof ours);
+    if (!serve) start();
+    reply.error = fatal_error ? fatal_error : (cudaError_t)serve(method, reply.words, count);
     if (reply.error >= cudaErrorIllegalAddress) fatal_error = reply.error;
-    noted(reply.error);
-    return reply;
+    setstate(programs);
+    pthread_mutex_unlock(&lock);
+}
+
+template <class... A> Reply call(const char* method, A... given) {
+    Reply reply = {cudaSuccess, {(Word)given...}};
+    return request(method, reply, sizeof...(A)), noted(reply.error), reply;
 }
 
 #define TRY(step) if (cudaError_t error = (step)) return error

@@ -30,12 +30,12 @@ class ArenaMemory(Memory):
     def __init__(self, processor: Processor) -> None:
         super().__init__(processor)
         self._capacity = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-        self.origin: int = _libc.mmap(
-            0, self._capacity, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0
-        )
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        self.origin = int(_libc.mmap(0, self._capacity, 0, flags, -1, 0))
         if self.origin == -1:
             raise LaunchError(f"cannot reserve {self._capacity:,} bytes of address space")
-        self._buffer, self._buffer_size = self.origin, 0
+        self._buffer: int = self.origin
+        self._buffer_size = 0
         self._holes = [(_MARGIN, self._capacity - _MARGIN)]
         """The start and the end of each free part, as offsets, in order."""
         self._grow(2 * _MARGIN)

@@ -144,7 +144,9 @@ class Kernel:
         bundle = module.bundle(symbol)
         [variant] = bundle.entry.variants
         self._module, self._memory, self.name = module, memory, bundle.entry.name
-        self._parameters = variant.parameters
+        self._parameters, self._processor = variant.parameters, device._processor
+        self._blocks: set[Dim3] = set()
+        """The shapes that it has been launched with."""
         if (backend := device._backend) not in variant.backends:
             reason = variant.omitted.get(backend, f"build it with `--backend {backend}`")
             raise ArtifactError(f"{self.name} is not built for {device.name}: {reason}")
@@ -164,6 +166,8 @@ class Kernel:
             )
         except LaunchError as error:
             raise CudaError(Code.INVALID_CONFIGURATION, error) from None
+        is_new = block not in self._blocks
+        self._blocks.add(block)
         memory, mirrors = self._memory, dict[Allocation, bool]()
         # All come first, since placing one variable may move the heap.
         pointers = {
@@ -184,6 +188,8 @@ class Kernel:
         memory.synchronise_mirrors(mirrors, to_device=True)
         with contextlib.redirect_stdout(_CStdout()) if self._prints else contextlib.nullcontext():
             launch(0, *values, *(sizes[slot] for slot in self.stage.sized_slots))
+        if is_new:  # A driver may compile on its own threads, which must not outlast this call.
+            self._processor.synchronize(0)
         memory.synchronise_mirrors(
             (m for m, written in mirrors.items() if written), to_device=False
         )
@@ -203,7 +209,7 @@ class Kernel:
             address = _word(_word(arguments + 8 * position) + offset)
         if (found := memory.find(address)) is None:
             if not address or memory.reaches(address):
-                return address, _UNBOUNDED
+                return address, address and _UNBOUNDED
             if parameter.optional:
                 return 0, 0
             problem = f"{self.name}: argument {parameter.name!r} is not a device's address"

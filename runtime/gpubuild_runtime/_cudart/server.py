@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import itertools
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from functools import cached_property
@@ -41,10 +40,9 @@ def _text(address: int) -> str:
 
 
 class Server:
-    """The state of one program."""
+    """The state of one program, which makes one call at a time."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._modules: dict[int, Module] = {}
         self._linked_variables = Variables()
         self._symbols: dict[int, tuple[Module, str]] = {}
@@ -56,8 +54,7 @@ class Server:
 
     def serve(self, method: bytes, words: Any, count: int) -> int:
         try:
-            with self._lock:
-                results = getattr(self, method.decode())(*words[:count] if count else ())
+            results = getattr(self, method.decode())(*words[:count] if count else ())
             for k, result in enumerate(results or ()):
                 words[k] = result
         except CudaError as error:

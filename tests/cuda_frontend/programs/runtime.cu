@@ -140,7 +140,10 @@ void errors() {
     EXPECT(host[2] == 3);
 }
 
-int main(int, char** arguments) {
+int main() {
+    int first = (srand(1), rand());
+    srand(1);
     memory_and_symbols(), pointers_in_memory(), pitched_and_pinned(), textures(), errors();
+    EXPECT(rand() == first);
     return STATUS;
 }
