@@ -279,6 +279,8 @@ class Analysis:
             enough = builder.apply("ge", nests.capped_product(builder, other.extents), least)
             with suppress(_InOrder):
                 folded = self._recognised(updates.atomic, setting, {})
+                if self._target.is_gpu and self._target.cooperates and _only_reduces(folded):
+                    return folded  # Threads can share that loop, however few the iterations are.
                 return (*builder.finish(), ir.If(enough, folded, made, plain.location))
         return made
 
@@ -296,6 +298,12 @@ def _constants_after(statements: Sequence[ir.Statement]) -> dict[ir.Variable, ir
         if isinstance(statement, ir.Write) and isinstance(statement.value, ir.Const):
             constants[statement.variable] = statement.value
     return constants
+
+
+def _only_reduces(body: ir.Body) -> bool:
+    """Whether a body's ordinary loops hold no other, and write no memory."""
+    loops = [statement for statement in ir.walk(body) if isinstance(statement, ir.Loop)]
+    return len(loops) == 1 and not changes(loops[0].body)
 
 
 def _has_atomics(body: ir.Body) -> bool:

@@ -61,8 +61,8 @@ class States:
         """In lane 0, the join of the first lanes."""
         own = {v: builder.variable(value) for v, value in zip(self._variables, state, strict=True)}
         half = builder.apply("shr", lanes, 1)
-        with builder.count(builder.apply("sub", 31, builder.apply("clz", lanes)), "round") as turn:
-            distance = builder.apply("shr", half, turn)
+        with builder.count(builder.apply("sub", 31, builder.apply("clz", lanes)), "step") as step:
+            distance = builder.apply("shr", half, step)
             wide = [
                 builder.convert(builder.read(v), widened(ir.scalar_type(v))) for v in own.values()
             ]
@@ -144,9 +144,9 @@ class Partials(States):
             start = initial if all(isinstance(value, ir.Const) for value in initial) else some
             for variable, value in zip(reduction.variables, start, strict=True):
                 builder.write(own[variable], value)
-        turns = builder.apply("quot", builder.apply("add", blocks, block - 1), block)
-        with builder.count(turns, "turn") as turn:
-            number = builder.apply("add_nowrap", builder.apply("mul_nowrap", turn, block), thread)
+        passes = builder.apply("quot", builder.apply("add", blocks, block - 1), block)
+        with builder.count(passes, "step") as step:
+            number = builder.apply("add_nowrap", builder.apply("mul_nowrap", step, block), thread)
             with builder.when(builder.apply("lt", number, blocks)):
                 self.absorb(builder, own, stored(number))
         return self._over_block(builder, self.read(builder, own), ir.const(ir.I32, block))

@@ -12,7 +12,7 @@ from .cooperative.ragged import ragged
 from .cooperative.rows import rows
 from .cooperative.worksharing import find_worksharing
 from .strategy import Strategy
-from .tiles.collapse import flatten
+from .tiles.collapse import collapse
 from .tiles.schedule import Schedule
 from .tiles.selection import tile_schedules
 from .tiles.strategy import Tiles
@@ -29,7 +29,7 @@ def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Str
     *special, general = tile_schedules(traits, target)
     others = _others(traits, target) if traits.can_copy else []
     if others and not traits.is_short:
-        special = [each for each in special if each.needs_many or each.tallies]
+        special = [each for each in special if each.needs_many or each.private_arrays]
     return [*map(Tiles, special), *others, Tiles(general)]
 
 
@@ -40,6 +40,6 @@ def _others(traits: Traits, target: Target) -> list[Strategy]:
         return found or (ragged(work) or columns(work, traits.axes) if target.is_gpu else [])
     if not (target.is_gpu and traits.is_short) or loop.reductions or len(traits.axes) == 1:
         return []
-    if flatten(loop.nest):
+    if collapse(loop.nest):
         return []
     return transposed(loop.nest, memory, target) or vectorised(loop.nest, traits.axes, target)

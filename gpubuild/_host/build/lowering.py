@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +16,7 @@ from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Pass, Plugin
 from gpubuild.transforms import lower_checks, number_reports, simplify, widen_narrow_floats
 from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild.transforms.marks import is_mark, without_marks
-from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
+from gpubuild.transforms.pipeline import on_body, traced
 from gpubuild_runtime._format import manifest
 
 from .. import diagnostics
@@ -198,11 +197,9 @@ class Lowering:
         return Lowered(variant, files, tuple(warnings), is_new=any_new)
 
     def _prepare(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> ir.Kernel:
-        passes: Passes = {
-            **{each.name: functools.partial(self._run, each) for each in self.toolchain.passes},
-            "simplify": simplify,
-        }
-        kernel = run_passes(kernel, passes)
+        for found in self.toolchain.passes:
+            kernel = traced(found.name, self._run(found, kernel))
+        kernel = traced("simplify", simplify(kernel))
         _report(refusals.divergent_barriers(kernel), warnings)
         return kernel
 

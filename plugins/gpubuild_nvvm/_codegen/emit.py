@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from llvmlite import ir as ll
@@ -18,6 +18,7 @@ from gpubuild import ir
 from gpubuild.analysis.alignment import Alignments, allocation_alignment
 from gpubuild.transforms.reports import REPORTS, lower_checks
 
+from .._entry import Entry
 from .._optimise.no_wrap import is_never_subnormal
 from .._toolchain.ptx import Place, place_of
 from .arithmetic import NvvmArithmetic, memory_type, register_constant, register_type
@@ -39,24 +40,6 @@ _FENCES = {"fence_block": "cta", "fence": "gl", "fence_system": "sys"}
 _SHUFFLES = {"shuffle": 0, "shuffle_up": 1, "shuffle_down": 2, "shuffle_xor": 3}
 _ALL_LANES = _I32(-1)
 _DIRECTIVES_ONLY = 3
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One entry point, and what its code may assume."""
-
-    symbol: str
-    kernel: ir.Kernel
-    multiples: Mapping[ir.Value, int] = field(default_factory=dict)
-    """A power of two that divides an argument."""
-    unaliased: frozenset[ir.Value] = frozenset()
-    """The arguments whose memory is written, if at all, only through them by the same thread."""
-    rolled: frozenset[ir.Label] = frozenset()
-    """The loops that are not worth unrolling further."""
-    whole_barriers: bool = True
-    """Whether no lane returns while others of its warp go on to a barrier."""
-    most_threads: int | None = None
-    """With this limit on a block, ptxas no longer holds loads back in order to save registers."""
 
 
 class _VolatileLoad(ll.LoadInstr):  # type: ignore[misc]

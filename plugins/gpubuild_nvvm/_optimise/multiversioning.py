@@ -18,7 +18,7 @@ from gpubuild.transforms.licm import hoist_invariants
 from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
 from gpubuild.transforms.scalar_replacement import keep_in_registers
 
-from .._codegen.emit import Entry
+from .._entry import Entry
 from .assumptions import Stride, arrays_apart, least_lengths, orders_memory, useful_multiples
 from .branches import join_exits
 from .coarsening import Factors, Merger

@@ -1,4 +1,4 @@
-"""Makes one index of a loop's several, where it only walks through whole arrays in order."""
+"""Collapses a loop's indices into one, where it only walks through whole arrays in order."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..arithmetic import product
 
 
 @dataclass(frozen=True)
-class Flattening:
+class Collapse:
     """A loop with one index, which stands for the other if each pair in `equal` is equal."""
 
     nest: ir.Forall
@@ -26,7 +26,7 @@ class Flattening:
         return replace(self.nest, extents=(total,)), [*conditions, fits]
 
 
-def flatten(loop: ir.Forall) -> Flattening | None:
+def collapse(loop: ir.Forall) -> Collapse | None:
     """It is possible if the indices are used for nothing but `a[i, j]`."""
     first, *later = loop.indices
     inner, scalar = ir.definitions(loop.body), first.type
@@ -50,4 +50,4 @@ def flatten(loop: ir.Forall) -> Flattening | None:
     if not equal or not {*counts, *later}.isdisjoint(dataflow.free_temps(body)):
         return None
     nest = replace(loop, indices=(index,), extents=(ir.Temp(scalar),), body=body)
-    return Flattening(nest, tuple(equal))
+    return Collapse(nest, tuple(equal))

@@ -24,7 +24,7 @@ _BLOCKS_TO_BALANCE = 4
 """With fewer blocks than this for each compute unit, some units idle while others finish."""
 _SHORT_ROW = 32
 """Below this, starting a row costs a core more than gathering its elements does."""
-_TALLY_GRAIN = 16
+_PRIVATE_GRAIN = 16
 """The fewest iterations for each element of an array that make copies of it worth their while."""
 
 
@@ -53,8 +53,8 @@ class Grid:
         occupancy: Occupancy,
     ) -> None:
         conditions: list[ir.Value] = []
-        if schedule.flattening:
-            nest, conditions = schedule.flattening.on_host(host, loop.nest)
+        if schedule.collapsed:
+            nest, conditions = schedule.collapsed.on_host(host, loop.nest)
             loop = replace(loop, nest=nest)
         if schedule.folded is not None:
             loop = replace(
@@ -62,7 +62,7 @@ class Grid:
             )
         self.loop, self.schedule, self.device = loop, schedule, device
         self.target, self._occupancy = target, occupancy
-        self.strides = bool(loop.reductions or schedule.tallies or schedule.strides)
+        self.strides = bool(loop.reductions or schedule.private_arrays or schedule.strides)
         """Whether a block takes many tiles, and not one."""
         self.streams: tuple[ir.Value, Sequence[ir.Value]] | None = None
         """A condition, and the arrays that are then best written past the caches."""
@@ -136,11 +136,11 @@ class Grid:
             conditions.append(host.apply("ge", tiles, half))
             conditions += (host.apply("ge", axis.extent, axis.span) for axis in self.axes)
         conditions += (host.apply("ge", n, least) for n, least in self.schedule.at_least)
-        for tally in self.schedule.tallies:
-            size = host.convert(tally.size(host), ir.I64)
-            conditions.append(host.apply("le", size, tally.copy.count or 0))
+        for private in self.schedule.private_arrays:
+            size = host.convert(private.size(host), ir.I64)
+            conditions.append(host.apply("le", size, private.copy.count or 0))
             iterations = capped_product(host, [axis.extent for axis in self.axes])
-            conditions.append(host.apply("ge", iterations, host.apply("mul", size, _TALLY_GRAIN)))
+            conditions.append(host.apply("ge", iterations, host.apply("mul", size, _PRIVATE_GRAIN)))
         return conditions
 
     def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:

@@ -1,4 +1,4 @@
-"""Gives each block its own copy of a small array that a loop only updates, such as a histogram."""
+"""Privatisation: each block gets its own copy of a small array that a loop only updates."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...reductions.kinds import identity
 
 
 @dataclass(frozen=True)
-class Tally:
+class PrivateArray:
     """An array argument, and the shared memory that stands in for it if it fits."""
 
     base: ir.Value
@@ -28,7 +28,7 @@ class Tally:
         return total
 
 
-def find_tallies(body: ir.Body, memory: KernelArrays, room: int) -> tuple[Tally, ...]:
+def find_private_arrays(body: ir.Body, memory: KernelArrays, room: int) -> tuple[PrivateArray, ...]:
     """The arrays of a loop that can be copied, with equal shares of `room` bytes."""
     updates = {
         access.address.base: access
@@ -39,18 +39,18 @@ def find_tallies(body: ir.Body, memory: KernelArrays, room: int) -> tuple[Tally,
         and ir.accessed_type(access).bits >= 32
         and is_blind(access, body, memory)
     }
-    tallies = []
+    private_arrays = []
     for base, update in () if ir.is_ordered(body) else updates.items():
         scalar = ir.accessed_type(update)
         count = room // len(updates) // 8 * 8 // scalar.size
-        copy = ir.Allocation("tally", ir.Pointer(scalar, ir.Space.SHARED), count)
-        tallies.append(Tally(base, memory.shapes[base], update.operation, copy))
-    return tuple(tallies)
+        copy = ir.Allocation("private", ir.Pointer(scalar, ir.Space.SHARED), count)
+        private_arrays.append(PrivateArray(base, memory.shapes[base], update.operation, copy))
+    return tuple(private_arrays)
 
 
-def redirect(body: ir.Body, tallies: Sequence[Tally]) -> ir.Body:
+def redirect(body: ir.Body, private_arrays: Sequence[PrivateArray]) -> ir.Body:
     """A body that updates the copies."""
-    copies = {tally.base: tally.copy for tally in tallies}
+    copies = {private.base: private.copy for private in private_arrays}
 
     def change(statement: ir.Statement) -> Iterator[ir.Statement]:
         if isinstance(statement, ir.Atomic) and (copy := copies.get(statement.address.base)):
@@ -61,31 +61,33 @@ def redirect(body: ir.Body, tallies: Sequence[Tally]) -> ir.Body:
 
 
 @contextmanager
-def tallying(builder: ir.Builder, tallies: Sequence[Tally], block: int) -> Iterator[None]:
+def privatised(
+    builder: ir.Builder, private_arrays: Sequence[PrivateArray], block: int
+) -> Iterator[None]:
     """The code of a block, between clearing its copies and adding them to the arrays."""
 
-    def each_element() -> Iterator[tuple[Tally, ir.Value, ir.Const]]:
-        for tally in tallies:
-            size = builder.convert(tally.size(builder), ir.I32)
-            turns = builder.apply("quot", builder.apply("add", size, block - 1), block)
-            with builder.count(turns, "turn") as turn:
-                start = builder.apply("mul_nowrap", turn, block)
+    def each_element() -> Iterator[tuple[PrivateArray, ir.Value, ir.Const]]:
+        for private in private_arrays:
+            size = builder.convert(private.size(builder), ir.I32)
+            passes = builder.apply("quot", builder.apply("add", size, block - 1), block)
+            with builder.count(passes, "step") as step:
+                start = builder.apply("mul_nowrap", step, block)
                 index = builder.apply("add_nowrap", start, builder.apply("thread_idx.x"))
                 with builder.when(builder.apply("lt", index, size)):
-                    scalar = tally.copy.type.element
+                    scalar = private.copy.type.element
                     assert isinstance(scalar, ir.Scalar)
-                    yield tally, index, identity(tally.operation, scalar)
+                    yield private, index, identity(private.operation, scalar)
 
     def wait() -> None:
-        if tallies:
+        if private_arrays:
             builder.perform("warp_barrier" if block == ir.WARP_SIZE else "barrier")
 
-    for tally, index, nothing in each_element():
-        builder.store(ir.Address(tally.copy, index), nothing)
+    for private, index, nothing in each_element():
+        builder.store(ir.Address(private.copy, index), nothing)
     wait()
     yield
     wait()
-    for tally, index, nothing in each_element():
-        value = builder.load(ir.Address(tally.copy, index))
+    for private, index, nothing in each_element():
+        value = builder.load(ir.Address(private.copy, index))
         with builder.when(builder.apply("ne", value, nothing)):
-            builder.atomic(tally.operation, ir.Address(tally.base, index), value)
+            builder.atomic(private.operation, ir.Address(private.base, index), value)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from gpubuild import ir
 
-from .collapse import Flattening
+from .collapse import Collapse
 from .non_temporal import Outputs
-from .privatisation import Tally
-from .shared_tiling import Staging
+from .privatisation import PrivateArray
+from .shared_tiling import SharedTiling
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Schedule:
     """How many adjacent iterations along y it takes."""
     aligned: tuple[ir.Value, ...] = ()
     """It is used only if these pointers are multiples of the widest access."""
-    flattening: Flattening | None = None
+    collapsed: Collapse | None = None
     """The loop to run in place of the given one. It is used only if that is the same."""
     folded: int | None = None
     """An index that each thread runs through by itself. It is used only if that index is short."""
@@ -39,21 +39,21 @@ class Schedule:
     """It is used only if there are enough whole tiles to occupy the device."""
     repeats_edges: bool = False
     """Whether a thread at an edge repeats the last iteration, in place of taking a slower path."""
-    stagings: tuple[Staging, ...] = ()
+    tilings: tuple[SharedTiling, ...] = ()
     """With `repeats_edges`, the inner loops whose loads go through shared memory."""
     at_least: tuple[tuple[ir.Value, int], ...] = ()
     """It is used only if each of these values is at least its number."""
-    tallies: tuple[Tally, ...] = ()
+    private_arrays: tuple[PrivateArray, ...] = ()
     """It is used only if these arrays fit in their copies, and are far smaller than the loop."""
     outputs: Outputs | None = None
-    """With `strides`, the arrays to write past the caches if they turn out to be large."""
+    """With `strides`, the arrays to write past the caches if they step out to be large."""
     strides: bool = False
-    """Whether a block takes many tiles even if the loop has no reductions or tallies."""
+    """Whether a block takes many tiles even if the loop has no reductions or private arrays."""
 
     @property
     def tested(self) -> list[ir.Value]:
         """The values, beside extents and shapes, that the host needs in order to choose it."""
-        pairs = self.flattening.equal if self.flattening else ()
+        pairs = self.collapsed.equal if self.collapsed else ()
         bounded = (value for value, _ in self.at_least)
         return [*self.aligned, *bounded, *(value for pair in pairs for value in pair)]
 

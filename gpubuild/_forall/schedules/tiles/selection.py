@@ -8,8 +8,8 @@ from gpubuild import ir
 from gpubuild.plugin import Target
 
 from ...reductions.partials import GPU_BLOCK
-from .collapse import flatten
-from .privatisation import find_tallies
+from .collapse import collapse
+from .privatisation import find_private_arrays
 from .schedule import Schedule
 from .traits import SHORT_BODY, Traits
 
@@ -17,20 +17,20 @@ _PANEL_BYTES = 16 * 1024
 """More shared memory would leave room for too few blocks."""
 _TILE_CHUNKS = (32, 16, 8, 4)
 _ROW_CHUNKS = {True: (64, 32, 16, 8), False: (64, 32)}
-"""How many rounds of an inner loop to stage at once, on a GPU and on a CPU."""
+"""How many iterations of an inner loop to stage at once, on a GPU and on a CPU."""
 
 
 def tile_schedules(traits: Traits, target: Target) -> list[Schedule]:
     """The schedules to compile. The last suits every launch."""
     loop, memory = traits.loop, traits.memory
     schedules = _for_gpu(traits, target) if target.is_gpu else _for_cpu(traits, target)
-    if traits.is_short and (flattening := flatten(loop.nest)):
-        flat = tile_schedules(Traits(replace(loop, nest=flattening.nest), memory), target)
-        return [*(replace(schedule, flattening=flattening) for schedule in flat), schedules[-1]]
-    if tallies := find_tallies(loop.nest.body, memory, _spare_bytes(target)):
+    if traits.is_short and (collapsed := collapse(loop.nest)):
+        flat = tile_schedules(Traits(replace(loop, nest=collapsed.nest), memory), target)
+        return [*(replace(schedule, collapsed=collapsed) for schedule in flat), schedules[-1]]
+    if private_arrays := find_private_arrays(loop.nest.body, memory, _spare_bytes(target)):
         general = replace(schedules[-1], adapts=False, outputs=None)
         repeats = 8 if general.copies > 1 and general.rows == 1 else 1
-        return [replace(general, run=1, repeats=repeats, tallies=tallies), *schedules]
+        return [replace(general, run=1, repeats=repeats, private_arrays=private_arrays), *schedules]
     return schedules
 
 
@@ -62,18 +62,18 @@ def _along_rows(plain: Schedule, traits: Traits, target: Target) -> list[Schedul
     if not (traits.can_copy and traits.can_repeat):
         return []
     found = [
-        rows for staging in traits.stagings(1 + (plain.rows > 1)) if (rows := staging.of_own_rows())
+        rows for tiling in traits.tilings(1 + (plain.rows > 1)) if (rows := tiling.of_own_rows())
     ]
-    share = _spare_bytes(target) // max(sum(staging.weight for staging in found), 1)
+    share = _spare_bytes(target) // max(sum(tiling.weight for tiling in found), 1)
     fitted = (
-        staging.fitted(
-            [ir.WARP_SIZE], ir.WARP_SIZE, share * staging.weight, _ROW_CHUNKS[target.is_gpu]
+        tiling.fitted(
+            [ir.WARP_SIZE], ir.WARP_SIZE, share * tiling.weight, _ROW_CHUNKS[target.is_gpu]
         )
-        for staging in found
+        for tiling in found
     )
-    if not (stagings := tuple(filter(None, fitted))):
+    if not (tilings := tuple(filter(None, fitted))):
         return []
-    bound = stagings[0].counting.bound
+    bound = tilings[0].counting.bound
     is_fixed = bound not in ir.definitions(traits.loop.nest.body)
     return [
         replace(
@@ -82,8 +82,8 @@ def _along_rows(plain: Schedule, traits: Traits, target: Target) -> list[Schedul
             width=ir.WARP_SIZE,
             adapts=False,
             repeats_edges=True,
-            stagings=stagings,
-            at_least=((bound, stagings[0].chunk),) if is_fixed else (),
+            tilings=tilings,
+            at_least=((bound, tilings[0].chunk),) if is_fixed else (),
         )
     ]
 
@@ -105,12 +105,12 @@ def _for_gpu(traits: Traits, target: Target) -> list[Schedule]:
     tiled = replace(plain, width=width, repeats=columns, rows=rows)
     spans = width * columns, GPU_BLOCK // width * rows
     fitted = (
-        staging.fitted(spans, GPU_BLOCK, _PANEL_BYTES, _TILE_CHUNKS)
-        for staging in traits.stagings(2)
-        if {panel.direction for panel in staging.panels} == {0, 1}
+        tiling.fitted(spans, GPU_BLOCK, _PANEL_BYTES, _TILE_CHUNKS)
+        for tiling in traits.tilings(2)
+        if {panel.direction for panel in tiling.panels} == {0, 1}
     )
-    stagings = tuple(filter(None, fitted))[:1]
-    tiled = replace(tiled, needs_many=True, repeats_edges=True, stagings=stagings)
+    tilings = tuple(filter(None, fitted))[:1]
+    tiled = replace(tiled, needs_many=True, repeats_edges=True, tilings=tilings)
     return [tiled, *along_rows, general]
 
 

@@ -1,4 +1,4 @@
-"""Passes an inner loop's loads through shared memory, a chunk at a time.
+"""Shared-memory tiling: passes an inner loop's loads through shared memory, a chunk at a time.
 
 It suits loads that a tile's rows or columns share, as in a matrix product, and those by which each
 iteration walks its own row. A new loop runs the whole chunks, and leaves the remainder to the old
@@ -34,8 +34,8 @@ class _Panel:
     """Whether it depends on the index along x (0) or on that along y (1)."""
     addressing: ir.Body
     runs_with_counter: bool
-    """Whether its elements are adjacent from one round to the next, and not across the tile."""
-    is_apart: bool
+    """Whether its elements are adjacent from one iteration to the next, and not across the tile."""
+    is_strided: bool
     """Whether, besides, neighbouring iterations are not known to read nearly the same elements."""
 
 
@@ -52,7 +52,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Staging:
+class SharedTiling:
     """An inner loop that all threads run alike, and its panels."""
 
     counting: CountedLoop
@@ -60,7 +60,7 @@ class Staging:
     chunk: int = 0
 
     def _layout(self, panel: _Panel, span: int) -> tuple[int, int, int]:
-        """The steps across the tile and between rounds, and the count of elements."""
+        """The steps across the tile and between iterations, and the count of elements."""
         if not panel.runs_with_counter:
             return 1, span, span * self.chunk
         pitch = self.chunk + (panel.direction == 0)  # An odd one spreads lanes over the banks.
@@ -68,21 +68,21 @@ class Staging:
 
     @property
     def weight(self) -> int:
-        """The bytes of its panels that one iteration reads in one round."""
+        """The bytes of its panels that one iteration reads in one iteration."""
         return sum(ir.scalar_type(panel.load.result).size for panel in self.panels)
 
-    def of_own_rows(self) -> Staging | None:
+    def of_own_rows(self) -> SharedTiling | None:
         """This, for only the loads in which neighbours along x walk rows that lie apart."""
         bound = self.counting.bound
         is_short = isinstance(bound, ir.Const) and bound.value < ir.WARP_SIZE
-        panels = tuple(panel for panel in self.panels if panel.direction == 0 and panel.is_apart)
+        panels = tuple(panel for panel in self.panels if panel.direction == 0 and panel.is_strided)
         if is_short or not panels or dataflow.holds(self.counting.rest, ir.Loop):
             return None
         return replace(self, panels=panels)
 
     def fitted(
         self, spans: Sequence[int], block: int, room: int, chunks: Sequence[int]
-    ) -> Staging | None:
+    ) -> SharedTiling | None:
         """This, with the longest chunk that fits a tile and gives every thread an equal part."""
         for chunk in chunks:
             tried, size = replace(self, chunk=chunk), 0
@@ -126,7 +126,7 @@ class Staging:
                 with builder.when(goes_on := has_chunk(following)):
                     for part in ahead:
                         part.fetch(following)
-                with builder.count(ir.const(ir.I32, chunk), "round") as step:
+                with builder.count(ir.const(ir.I32, chunk), "step") as step:
                     counter = builder.apply("add", first, builder.convert(step, scalar))
                     rest = _redirected(counting.header[1:] + counting.rest, parts, step)
                     builder.emit(*clone(rest, {counting.counter: counter}))
@@ -147,19 +147,19 @@ class _Part:
     """The elements of a panel that one thread brings to shared memory."""
 
     def __init__(
-        self, staging: Staging, panel: _Panel, side: Side, builder: ir.Builder, block: int
+        self, tiling: SharedTiling, panel: _Panel, side: Side, builder: ir.Builder, block: int
     ) -> None:
         self.load, self._panel, self._side, self._builder = panel.load, panel, side, builder
-        self._chunk, self._block = staging.chunk, block
-        self._counter, element = staging.counting.counter, ir.scalar_type(panel.load.result)
-        self._across, self._along, count = staging._layout(panel, side.span)
+        self._chunk, self._block = tiling.chunk, block
+        self._counter, element = tiling.counting.counter, ir.scalar_type(panel.load.result)
+        self._across, self._along, count = tiling._layout(panel, side.span)
         self._array = ir.Allocation(
             "panel", ir.Pointer(element, ir.Space.SHARED), count, alignment=16
         )
         self._held: dict[ir.Variable, tuple[ir.Value, ir.Value]] = {}
-        """Each element's variable, with its place in the tile and its round."""
-        row = staging.chunk if panel.runs_with_counter else side.span
-        for first in range(0, side.span * staging.chunk, block):
+        """Each element's variable, with its place in the tile and its iteration."""
+        row = tiling.chunk if panel.runs_with_counter else side.span
+        for first in range(0, side.span * tiling.chunk, block):
             number = builder.apply("add_nowrap", builder.apply("thread_idx.x"), first)
             fast = builder.apply("and", number, row - 1)
             slow = builder.apply("shr", number, row.bit_length() - 1)
@@ -223,9 +223,9 @@ def _redirected(body: ir.Body, parts: Sequence[_Part], step: ir.Value) -> ir.Bod
     return ir.rewrite(body, change)
 
 
-def find_stagings(
+def find_shared_tilings(
     nest: ir.Forall, indices: Sequence[ir.Temp], own: Sequence[ir.Variable], memory: KernelArrays
-) -> Iterator[Staging]:
+) -> Iterator[SharedTiling]:
     """The inner loops that all of a tile runs alike. `indices` run along x, and perhaps along y.
 
     `own` are the variables of the reductions.
@@ -263,4 +263,4 @@ def find_stagings(
                 panels.append(
                     _Panel(load, direction, addressing, in_order, in_order and not is_near)
                 )
-        yield Staging(counting, tuple(panels))
+        yield SharedTiling(counting, tuple(panels))

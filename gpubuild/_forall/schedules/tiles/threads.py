@@ -14,7 +14,7 @@ from ...arrays import KernelArrays
 from ...reductions.partials import Partials
 from ..arithmetic import all_of
 from .grids import Grid
-from .privatisation import redirect, tallying
+from .privatisation import privatised, redirect
 from .shared_tiling import Side
 
 
@@ -37,7 +37,7 @@ class Tiling:
         if schedule.strides and schedule.block > 1:
             builder.perform("warp_barrier")
         sets = [partials.fresh(builder) for _ in range(schedule.copies)]
-        with tallying(builder, schedule.tallies, schedule.block), ExitStack() as loops:
+        with privatised(builder, schedule.private_arrays, schedule.block), ExitStack() as loops:
             corners: list[ir.Value] = []
             for position in reversed(range(len(self._axes))):
                 corners.insert(0, loops.enter_context(self._each_tile(builder, position)))
@@ -74,13 +74,13 @@ class Tiling:
         count = builder.apply(
             "add", each, builder.convert(builder.apply("lt", block, extra), scalar)
         )
-        with builder.count(count, "tile") as turn:
+        with builder.count(count, "tile") as step:
             if self._grid.target.is_gpu:
-                tile = builder.apply("add_nowrap", block, builder.apply("mul_nowrap", turn, blocks))
+                tile = builder.apply("add_nowrap", block, builder.apply("mul_nowrap", step, blocks))
             else:  # A core reads one stretch of memory.
                 start = builder.apply("mul_nowrap", block, each)
                 start = builder.apply("add_nowrap", start, builder.apply("min", block, extra))
-                tile = builder.apply("add_nowrap", start, turn)
+                tile = builder.apply("add_nowrap", start, step)
             yield builder.apply("mul_nowrap", tile, axis.span)
 
     def _firsts(self, builder: ir.Builder, corners: Sequence[ir.Value]) -> list[ir.Value]:
@@ -149,7 +149,7 @@ class Tiling:
         def run(copies: Sequence[Copy]) -> None:
             body = jam(loop.nest.body, indices, copies)
             body = share_loads(body, memory, positions) if copies[1:] else body
-            builder.emit(*redirect(body, schedule.tallies))
+            builder.emit(*redirect(body, schedule.private_arrays))
 
         def copy_at(at: Sequence[ir.Value], own: dict[ir.Variable, ir.Variable]) -> Copy:
             return Copy(dict(zip(indices, at, strict=True)), own)
@@ -225,9 +225,9 @@ class Tiling:
             assert isinstance(axis.span, ir.Const)
             sides.append(Side(axis.index, axis.extent, corner, int(axis.span.value), slot))
         indices = [temp for side in sides for temp in (side.index, side.slot)]
-        if schedule.stagings:
-            for staging in schedule.stagings:
-                body = staging.apply(body, sides, schedule.block, self._grid.target.is_gpu)
+        if schedule.tilings:
+            for tiling in schedule.tilings:
+                body = tiling.apply(body, sides, schedule.block, self._grid.target.is_gpu)
             builder.emit(*jam(body, indices, copies))
             return
         body = share_loads(jam(body, indices, copies), memory, builder.finish())

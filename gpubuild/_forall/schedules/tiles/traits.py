@@ -17,7 +17,7 @@ from ...dependence.parallelise import ParallelLoop
 from ...ownership import Ownership
 from ..replication import can_repeat
 from .non_temporal import Outputs, find_outputs
-from .shared_tiling import Staging, find_stagings
+from .shared_tiling import SharedTiling, find_shared_tilings
 
 SHORT_BODY = 80
 """The most statements of a body that is limited by memory, and is worth copying."""
@@ -83,11 +83,11 @@ class Traits:
         index = self.loop.nest.indices[self.axes[0]]
         return find_outputs(self._body, index, self._owners.subscripts)
 
-    def stagings(self, directions: int) -> Iterator[Staging]:
+    def tilings(self, directions: int) -> Iterator[SharedTiling]:
         """The inner loops that a tile with so many directions could stage."""
         nest = self.loop.nest
         indices = [nest.indices[axis] for axis in self.axes[:directions]]
-        return find_stagings(nest, indices, self._own, self.memory)
+        return find_shared_tilings(nest, indices, self._own, self.memory)
 
     def shares_along(self, direction: int) -> bool:
         """Whether neighbours along x (0) or y (1) run an inner loop in step and share a load."""
