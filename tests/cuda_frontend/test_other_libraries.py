@@ -29,6 +29,7 @@ torch::Tensor forward(torch::Tensor given) {
         row_sums<scalar_t> << <1, BLOCK, 0, at::cuda::getCurrentCUDAStream() >> > (
             x.packed_accessor32<scalar_t, 2, at::RestrictPtrTraits>(), sums.data_ptr<scalar_t>());
     });
+    AT_CUDA_CHECK(cudaGetLastError());
     return sums;
 }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("forward", &forward); }

@@ -117,8 +117,12 @@ class Module:
     def max_threads(self, header: str) -> int | None:
         """The first of a kernel's `__launch_bounds__`, if it has them."""
         group = _search(r"\) [\w ]*(#\d+)", header)
-        found = _search(rf'(?m)^attributes {group} = .*"nvvm.maxntid"="(\d+)', self._text)
-        return int(found) if found else None
+        return self._max_threads.get(group)
+
+    @cached_property
+    def _max_threads(self) -> dict[str, int]:
+        found = re.findall(r'\nattributes (#\d+) = .*"nvvm.maxntid"="(\d+)', self._text)
+        return {group: int(threads) for group, threads in found}
 
     def parameters(self, header: str) -> list[str]:
         """The names of a function's parameters."""
