@@ -6,7 +6,8 @@ that are multiples of 16. All 3ⁿ cases cannot be shipped, so these are, in ord
 1. Every array is aligned and in C order, and its strides and bounds are multiples of 16.
 2. The same, but a bound may be anything if it is not on the contiguous axis: a count of rows.
 3. As 2, with one input transposed, in a kernel that has at most two inputs with strides.
-4. Every array is aligned and in C order, with any sizes.
+4. In a kernel with no strides of 1 among its parameters: as 2, with any bounds.
+5. Every array is aligned and in C order, with any sizes.
 """
 
 from __future__ import annotations
@@ -45,7 +46,8 @@ def specialisations(
     wanted = [
         (usual, _needed(found, usual) | bounds),
         *((units, _needed(found, units)) for units in (usual, *transposed)),
-        *[(usual, set[int]())] * bool(usual),
+        *[(usual, _needed(found, usual) - bounds)] * (not usual),
+        (usual, set[int]()),
     ]
     made = (
         Specialisation(frozenset(units), frozenset((always | aligned) - units - {*never_aligned}))

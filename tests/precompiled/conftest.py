@@ -15,6 +15,9 @@ import filelock
 import pytest
 
 from gpubuild._host.build import project
+from gpubuild.plugin import Context
+from gpubuild_nvrtc import NvrtcFrontend
+from gpubuild_triton import TritonFrontend
 
 HERE = Path(__file__).parent
 PROJECTS = {"corners": HERE / "project", "nvidia_only": HERE.parents[1] / "benchmarks/nvidia_only"}
@@ -26,6 +29,15 @@ import gpubuild as gb
 from recording import *
 gpu = gb.device("cuda")
 """
+
+
+@pytest.fixture(autouse=True)
+def compilers(request):
+    if request.node.get_closest_marker("long") and "GPUBUILD_TEST_PRECOMPILED" not in os.environ:
+        context = Context(HERE, {}, HERE)
+        for tool in (*TritonFrontend().tools(context), *NvrtcFrontend().tools(context)):
+            if not tool.found:
+                pytest.skip(tool.detail)
 
 
 @pytest.fixture(scope="session")
@@ -49,10 +61,14 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="session")
 def driver(tmp_path_factory):
     """The environment of a process that has the recording driver."""
+    if sys.platform != "linux":
+        pytest.skip("the fake driver is a Linux library")
     folder = tmp_path_factory.mktemp("driver")
+    compiler = ["cc"] if shutil.which("cc") else [sys.executable, "-m", "ziglang", "cc"]
     flags = ["-shared", "-fPIC", "-w", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"]
-    subprocess.run(["cc", *flags, HERE / "recording_driver.c", "-ldl"], check=True)
-    (folder / "recording.py").write_text((HERE / "recording.py").read_text())
+    subprocess.run([*compiler, *flags, HERE / "recording_driver.c", "-ldl"], check=True)
+    for name in ("recording.py", "cubins.py"):
+        shutil.copy(HERE / name, folder)
     return {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": str(folder), "GPUBUILD_DEVICE": ""}
 
 

@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+from cubins import section
+
 _driver = ctypes.CDLL("libcuda.so.1")
 clock = ctypes.c_float.in_dll(_driver, "milliseconds")
 launches = []
@@ -23,14 +25,7 @@ def parameter_sizes(code, symbol):
         listed = code.decode().partition(f".entry {symbol}(")[2].partition(")")[0]
         found = re.findall(r"\.param .*?\.[a-z](\d+) .*?(?:\[(\d+)\])?,?$", listed, re.MULTILINE)
         return [int(bits) // 8 * int(count or 1) for bits, count in found]
-    start, (size, count, strings) = (
-        *struct.unpack_from("<Q", code, 40),
-        struct.unpack_from("<3H", code, 58),
-    )
-    sections = [struct.unpack_from("<I20xQQ", code, start + k * size) for k in range(count)]
-    names = code[sections[strings][1] :]
-    wanted = f".nv.info.{symbol}\0".encode()
-    [info] = [code[at : at + n] for name, at, n in sections if names[name:].startswith(wanted)]
+    info = section(code, f".nv.info.{symbol}")
     records = re.findall(rb"\x04\x17\x0c\x00.{4}(.{8})", info, re.DOTALL)
     return [flags >> 18 for _, _, flags in sorted(struct.unpack("<HHI", each) for each in records)]
 
@@ -70,6 +65,7 @@ def _on_launch(config, module, name, arguments):
     raw = [ctypes.string_at(arguments[k], size) for k, size in enumerate(sizes)]
     launch = SimpleNamespace(
         name=name.decode(),
+        image=code,
         code=f"{file['format']} {file['target']}",
         version=file["details"].get("description"),
         grid=tuple(shape[:3]),

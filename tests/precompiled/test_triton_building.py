@@ -61,11 +61,58 @@ def test_the_five_kernels_have_the_code_that_they_should(site):
                 assert b"/tmp" not in code and b"nvidia_only" not in code
 
 
+OWN_CODE = """
+import os
+os.environ["TRITON_CACHE_DIR"] = os.environ["GPUBUILD_CACHE"]
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, make_backend
+from triton.runtime.jit import create_function_from_signature
+from cubins import section
+from nvidia_only.kernels import *
+
+class Tensor:
+    "Enough of PyTorch's for Triton to choose its specialisation."
+    def __init__(self, array):
+        self.dtype, self.data_ptr = array.dtype.name, lambda: address(array)
+
+def compare(kernel, *given, **named):
+    kernel[(1,)](*given, **named)
+    named |= kernel.best_config.all_kwargs() if kernel is matmul else {}
+    named |= {"BLOCK": 4096} if kernel is softmax else {}
+    function, target = kernel.layers[-1], GPUTarget("cuda", 90, 32)
+    backend = make_backend(target)
+    bind = create_function_from_signature(function.signature, function.params, backend)
+    tensors = [Tensor(each) if isinstance(each, gb.DeviceArray) else each for each in given]
+    options, *source = function._pack_args(backend, named, *bind(*tensors, **named))
+    theirs = triton.compile(ASTSource(function, *source), target, vars(options))
+    ours, text = launches[-1], f".text.{theirs.name}"
+    assert section(ours.image, text) == section(theirs.kernel, text), kernel
+    assert ours.threads == 32 * theirs.metadata.num_warps
+    assert ours.shared_bytes == theirs.metadata.shared
+
+f, h = gpu.zeros(16, np.float32), gpu.zeros(16, np.float16)
+compare(axpy, f, f, f, 0.3, 1 << 26, BLOCK=1024)
+compare(axpy, f, f, f, 0.3, 1001, BLOCK=1024)
+compare(softmax, f, f, 4096, 4096, num_warps=8)
+compare(softmax, f, f, 4096, 4001, num_warps=8)
+compare(softmax, f, f, 4001, 4001, num_warps=8)
+compare(layer_norm, h, h, h, h, 4096, 1e-5, BLOCK=4096, num_warps=8)
+compare(matmul, h, h, h, 4096, 4096, 4096, 4096, 1, 4096, 1, 4096, 1)
+compare(matmul, h, h, h, 4001, 4096, 4096, 4096, 1, 1, 4096, 4096, 1)
+compare(attention, h, h, h, h, 0.125, 4096, 4096 * 64, 64, 1, D=64, BM=64, BN=64, CAUSAL=True)
+"""
+
+
+def test_a_launch_runs_the_very_instructions_that_triton_would(site, run):
+    run(site("nvidia_only"), OWN_CODE, PRELUDE.replace('sys.modules["triton"] = None', ""))
+
+
 def test_the_aligned_version_alone_loads_vectors(site):
     folder = site("corners") / "corners"
     files = manifest(folder)["widen"][1]["stages"][0]["code"]["nvvm"]
     texts = [(folder / "_gpubuild" / f["file"]).read_text() for f in files if f["format"] == "ptx"]
-    assert ["ld.global.v4" in text for text in texts] == [True, False]
+    assert ["ld.global.v4" in text for text in texts] == [True, False, False]
 
 
 def test_an_edit_rebuilds_the_callers_alone_and_to_the_same_bytes(checkout, monkeypatch, tmp_path):

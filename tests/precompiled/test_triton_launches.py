@@ -14,7 +14,7 @@ def test_arguments_pick_the_overload_and_guards_the_version(site, run, prelude):
     x, y = gpu.zeros(2048, np.float16), gpu.zeros(2048, np.float32)
     for _ in range(4):  # The later ones take the fast path.
         for start, n in [(0, 2048), (0, 2047), (1, 32)]:
-            version = "x, y, n % 16 == 0" if n == 2048 else "general"
+            version = {2048: "x, y, n % 16 == 0", 2047: "x, y % 16 == 0", 32: "general"}[n]
             widen[lambda at: (triton.cdiv(at["n"], at["BLOCK"]),)](x[start:], y, n, BLOCK=1024)
             last = launches[-1]
             assert (last.version, last.grid, last.threads) == (version, (-(-n // 1024), 1, 1), 128)
