@@ -245,6 +245,22 @@ def test_an_overflow_in_another_grouping_is_no_wrong_result(cpu):
         built(powers, False, checked=True)(np.full(50_000, 3, np.int32))
 
 
+def then_exactly(f, g):
+    return Affine(f.scale * g.scale, f.shift * g.scale + g.shift)
+
+
+def unread_scale(a: Ints):
+    step = Affine(gb.i32(1), gb.i32(0))
+    for i in gb.forall(len(a)):
+        step = gb.combine(then_exactly, step, Affine(a[i], a[i] - 2))
+    return step.shift
+
+
+def test_a_field_that_only_the_joins_read_is_checked_too(cpu):
+    with pytest.raises(gb.KernelError, match="overflow"):
+        built(unread_scale, False, checked=True)(np.full(50_000, 2, np.int32))
+
+
 def item_from_the_state(a: Ints):
     total = 1
     for i in gb.forall(len(a)):

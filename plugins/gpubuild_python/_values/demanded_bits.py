@@ -46,6 +46,8 @@ def without_harmless_checks(
             checks[overflows[statement.condition]].append(statement)
         elif isinstance(statement, ir.Write):
             makers[statement.variable].append(statement)
+        elif isinstance(statement, ir.Apply) and statement.operation == "combine_mark":
+            pending.append((statement.operands[0], True))  # Another grouping may read any field.
         elif isinstance(statement, ir.Read) or ir.is_pure(statement):
             makers[ir.result(statement)].append(statement)
         else:
