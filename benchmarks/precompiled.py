@@ -208,5 +208,7 @@ def beside_nvcc(site):
 
 
 if __name__ == "__main__":
-    beside_triton(os.path.abspath(sys.argv[1]))
-    beside_nvcc(os.path.abspath(sys.argv[1]))
+    try:
+        beside_triton(os.path.abspath(sys.argv[1]))
+    finally:
+        beside_nvcc(os.path.abspath(sys.argv[1]))
