@@ -27,7 +27,7 @@ CONSTANTS = {
         "A file": "LARGEST_SOURCE",
         "Bytecode instructions": "MAX_STEPS",
         "Depth of calls": "DEEPEST_CALL",
-        "Variants": "MAX_VARIANTS",
+        "Overloads": "MAX_OVERLOADS",
         "Passes": "MAX_ATTEMPTS",
         "A captured table": "LARGEST_TABLE",
         "One local array": "LARGEST_LOCAL",

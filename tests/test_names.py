@@ -50,7 +50,7 @@ def test_it_runs(every_device):
 @pytest.mark.parametrize("backend", ["nvvm", "opencl", "wgsl"])
 def test_the_text_is_ascii_and_holds_none_of_it_as_code(backend):
     bundle = compile_kernels([hostile_kernel()], backend)
-    files = bundle.entry.variants[0].stages[0].code[backend]
+    files = bundle.entry.overloads[0].stages[0].code[backend]
     assert all(re.fullmatch(r"[\w.-]+", code.file, re.ASCII) for code in files)
     text = bundle.read(files[0]).decode("ascii")
     assert "BREAKS OUT" not in re.sub(r'(?m)^\t\.file\t\d+ "[^"\n]*"$', "", text)

@@ -12,8 +12,8 @@ from gpubuild_runtime._loading.bundle import Bundle
 
 if TYPE_CHECKING:
     from gpubuild._host.build.entries import Translated
-    from gpubuild._host.build.lowering import Lowering
     from gpubuild._host.build.pipeline import Build
+    from gpubuild._host.lowering.lowering import Lowering
 
 EACH_PASS = "<passes>"
 
@@ -32,7 +32,7 @@ def artifact_forms(bundles: Sequence[Bundle], form: str, wanted: str | None) -> 
     """The artifacts whose format is `form`."""
     found = []
     for bundle in bundles:
-        for stage in (stage for variant in bundle.entry.variants for stage in variant.stages):
+        for stage in (stage for overload in bundle.entry.overloads for stage in overload.stages):
             for backend, files in stage.code.items():
                 for file in (f for f in files if f.format == form and wanted in (None, backend)):
                     data = bundle.read(file)
@@ -57,26 +57,28 @@ def intermediate_forms(work: Build, form: str, wanted: str | None) -> list[Form]
 
     The form `EACH_PASS` gives the IR after every pass, with the pass's name as its target.
     """
-    from gpubuild._host.build.lowering import Lowering, deep_recursion
-    from gpubuild._host.build.precompiled import is_precompiled
     from gpubuild._host.diagnostics import Failure
+    from gpubuild._host.lowering.lowering import Lowering, deep_recursion
+    from gpubuild._host.lowering.precompiled import is_precompiled
 
     backends = [found for found in work.toolchain.backends if wanted in (None, found.name)]
     kernels = [kernel for found in work.kernels.values() for kernel in found.values()]
     forms: list[Form] = []
     try:
         with deep_recursion():
-            variants = (variant for kernel in kernels for variant in kernel.variants)
-            for variant in (each for each in variants if not is_precompiled(each.encoded)):
+            overloads = (overload for kernel in kernels for overload in kernel.overloads)
+            for overload in (each for each in overloads if not is_precompiled(each.encoded)):
                 for backend in backends[:1] if form == "ir" else backends:
                     lowering = Lowering(work.toolchain, backend)
-                    forms += _forms(variant, lowering, form, for_backend=wanted is not None)
+                    forms += _forms(overload, lowering, form, for_backend=wanted is not None)
     except Failure as failure:
         work.diagnostics += failure.diagnostics
     return forms
 
 
-def _forms(variant: Translated, lowering: Lowering, form: str, for_backend: bool) -> Iterator[Form]:
+def _forms(
+    overload: Translated, lowering: Lowering, form: str, for_backend: bool
+) -> Iterator[Form]:
     from gpubuild import ir
     from gpubuild._host.plugins.blame import blaming
 
@@ -84,18 +86,18 @@ def _forms(variant: Translated, lowering: Lowering, form: str, for_backend: bool
     if form == EACH_PASS:
         from gpubuild.transforms.pipeline import tracing
 
-        with tracing() as trace, blaming(backend, f"showing {variant.name}", variant.location):
-            for stage in lowering.stages(variant.encoded):
+        with tracing() as trace, blaming(backend, f"showing {overload.name}", overload.location):
+            for stage in lowering.stages(overload.encoded):
                 backend.plugin.compile(stage, lowering.context)
         yield from (Form(k.name, backend.name, name, ir.format_kernel(k)) for name, k in trace)
         return
     if form == "ir" and not for_backend:
-        yield Form(variant.name, None, None, ir.format_kernel(lowering.prepared(variant.encoded)))
+        yield Form(overload.name, None, None, ir.format_kernel(lowering.prepared(overload.encoded)))
         return
-    lowered = lowering.recall(variant.encoded)
-    for stage in () if lowered and lowered.refusals else lowering.stages(variant.encoded):
+    lowered = lowering.recall(overload.encoded)
+    for stage in () if lowered and lowered.refusals else lowering.stages(overload.encoded):
         text: str | None = ir.format_kernel(stage) if form == "ir" else None
-        with blaming(backend, f"showing {variant.name}", variant.location):
+        with blaming(backend, f"showing {overload.name}", overload.location):
             text = text or backend.plugin.show(stage, form, lowering.context)
         if text is not None:
             yield Form(stage.name, backend.name, None, text)

@@ -11,7 +11,7 @@ from typing import Any
 
 from gpubuild._host.errors import ConfigError, suggestion
 from gpubuild_runtime import ArtifactError
-from gpubuild_runtime._format.manifest import KernelEntry, Variant
+from gpubuild_runtime._format.manifest import KernelEntry, Overload
 from gpubuild_runtime._loading.bundle import Bundle
 
 from .forms import EACH_PASS, Form, after_passes, artifact_forms
@@ -106,7 +106,7 @@ def _inspect_project(root: Path, pattern: str | None, options: Namespace) -> int
 
 def _check_backend(name: str | None, bundles: Sequence[Bundle]) -> None:
     known = {
-        b for bundle in bundles for v in bundle.entry.variants for b in (*v.backends, *v.omitted)
+        b for bundle in bundles for v in bundle.entry.overloads for b in (*v.backends, *v.omitted)
     }
     if name and name not in known:
         raise ConfigError(f"there is no code for the backend {name!r}. {suggestion(name, known)}")
@@ -134,24 +134,24 @@ def _describe(entry: KernelEntry, backend: str | None) -> dict[str, Any]:
         "doc": entry.doc,
         "variants": [
             {
-                "signature": f"{entry.name}({', '.join(map(str, variant.parameters))})",
-                "parameters": [parameter.to_json() for parameter in variant.parameters],
-                **({"constants": dict(variant.constants)} if variant.constants else {}),
-                "code": list(_code(variant, backend)),
-                "omitted": dict(variant.omitted),
-                "checks": (kept := _checks(variant)),
+                "signature": f"{entry.name}({', '.join(map(str, overload.parameters))})",
+                "parameters": [parameter.to_json() for parameter in overload.parameters],
+                **({"constants": dict(overload.constants)} if overload.constants else {}),
+                "code": list(_code(overload, backend)),
+                "omitted": dict(overload.omitted),
+                "checks": (kept := _checks(overload)),
                 "hoisted_checks": [
-                    check for check in _checks(variant.fallback or variant) if check not in kept
+                    check for check in _checks(overload.fallback or overload) if check not in kept
                 ],
             }
-            for variant in entry.variants
+            for overload in entry.overloads
         ],
     }
 
 
-def _checks(variant: Variant) -> list[dict[str, str]]:
+def _checks(overload: Overload) -> list[dict[str, str]]:
     """Those that its code makes, by line."""
-    messages = (message for stage in variant.stages for message in stage.messages)
+    messages = (message for stage in overload.stages for message in stage.messages)
     found = {(m.places[0].split(" in ")[0], m.template) for m in messages if m.is_error}
 
     def order(check: tuple[str, str]) -> tuple[object, ...]:
@@ -161,14 +161,14 @@ def _checks(variant: Variant) -> list[dict[str, str]]:
     return [{"place": place, "message": text} for place, text in sorted(found, key=order)]
 
 
-def _code(variant: Variant, wanted: str | None) -> Iterator[dict[str, Any]]:
-    for backend in dict.fromkeys(name for stage in variant.stages for name in stage.code):
-        stages = [s for s in variant.stages if backend in s.code and wanted in (None, backend)]
+def _code(overload: Overload, wanted: str | None) -> Iterator[dict[str, Any]]:
+    for backend in dict.fromkeys(name for stage in overload.stages for name in stage.code):
+        stages = [s for s in overload.stages if backend in s.code and wanted in (None, backend)]
         for number, stage in enumerate(stages):
             for file in stage.code[backend]:
                 yield {
                     "backend": backend,
-                    "stage": number if backend in variant.plans else None,
+                    "stage": number if backend in overload.plans else None,
                     "format": file.format,
                     "target": file.target,
                     "file": file.file,
@@ -186,23 +186,23 @@ def _code(variant: Variant, wanted: str | None) -> Iterator[dict[str, Any]]:
 
 
 def _lines(kernel: Mapping[str, Any]) -> Iterator[str]:
-    for variant in kernel["variants"]:
-        yield variant["signature"]
-        written = [p["name"] for p in variant["parameters"] if p["written"]]
+    for overload in kernel["variants"]:
+        yield overload["signature"]
+        written = [p["name"] for p in overload["parameters"] if p["written"]]
         writes = f"; writes {', '.join(written)}" if written else ""
         yield f"  {kernel['place']} ({kernel['frontend']}){writes}"
-        if constants := variant.get("constants"):
+        if constants := overload.get("constants"):
             yield f"  for {', '.join(f'{name}={value}' for name, value in constants.items())}"
-        yield from _table(variant["code"])
-        for file in (file for file in variant["code"] if file["tuned"] is not None):
+        yield from _table(overload["code"])
+        for file in (file for file in overload["code"] if file["tuned"] is not None):
             choice = ", ".join(f"{key} = {json.dumps(v)}" for key, v in file["tuned"].items())
             yield f"  tuned for {file['target']}: {choice}"
-        if hoisted := variant["hoisted_checks"]:
+        if hoisted := overload["hoisted_checks"]:
             places = ", ".join(dict.fromkeys(check["place"] for check in hoisted))
             yield f"  checked once, at launch: {places}"
-        for check in variant["checks"]:
+        for check in overload["checks"]:
             yield f"  checked as it runs: {check['place']}: {check['message'].split(': ')[0]}"
-        for backend, reason in variant["omitted"].items():
+        for backend, reason in overload["omitted"].items():
             yield f"  left out for {backend}: {reason}"
 
 

@@ -41,7 +41,7 @@ class KernelArrays(Aliases):
         written = ir.written_parameters(kernel)
         arrays = [(k, p) for k, p in enumerate(kernel.parameters) if p.kind == "array"]
         self.shapes: dict[ir.Value, tuple[ir.Value, ...]] = {
-            p.slots[0]: p.slots[1:] for _, p in arrays
+            p.slots[0]: p.extents for _, p in arrays
         }
         if overlapping:
             self._unchecked |= {p.slots[0] for _, p in arrays}
@@ -116,7 +116,7 @@ class KernelArrays(Aliases):
             if bases <= {root for s in touching for root in self.roots(s.address.base)} and not all(
                 isinstance(s, ir.Load) for s in touching
             ):
-                equal = dict[ir.Value, ir.Value](zip(b.slots[1:], a.slots[1:], strict=True))
+                equal = dict[ir.Value, ir.Value](zip(b.extents, a.extents, strict=True))
                 owners = Ownership(loop, self.definitions, equal)
                 regions = {
                     owners.region(s.address.index) if s.address.base in bases else None

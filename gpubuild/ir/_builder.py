@@ -38,8 +38,8 @@ class View:
     @classmethod
     def of(cls, parameter: n.Parameter) -> View:
         """The whole of an array parameter."""
-        base, *shape = parameter.slots
-        return cls(base, const(scalar_type(shape[0]), 0), tuple(shape))
+        shape = parameter.extents
+        return cls(parameter.slots[0], const(scalar_type(shape[0]), 0), shape)
 
 
 def scalar_type(value: Value | n.Variable) -> Scalar:

@@ -374,6 +374,11 @@ class Parameter:
     default: str | None = None
     """For a scalar `value` that the caller may leave out: its number, as JSON text."""
 
+    @property
+    def extents(self) -> tuple[Temp, ...]:
+        """An array's length along each axis."""
+        return self.slots[1:] if self.kind == "array" else ()
+
 
 @dataclass(frozen=True, slots=True)
 class NonTemporal:

@@ -35,11 +35,6 @@ class Variation(NamedTuple):
         """Whether all threads that are together have the same value."""
         return self == UNIFORM
 
-    @property
-    def is_affine(self) -> bool:
-        """Whether it is a uniform value plus constant multiples of the thread's indices."""
-        return None not in self
-
 
 UNIFORM = Variation(0, 0, 0)
 VARYING = Variation(None, None, None)

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 __all__ = ["from_ir"]
 
 
-def from_ir(*variants: ir.Kernel) -> Kernel:
+def from_ir(*overloads: ir.Kernel) -> Kernel:
     """A kernel to launch, which is compiled from this IR for whichever device it runs on."""
     from ._ir_kernel import IRKernel  # pytest imports this package in every run.
 
-    return IRKernel(variants)
+    return IRKernel(overloads)

@@ -12,18 +12,18 @@ from gpubuild_runtime._loading.bundle import Bundle
 
 
 class IRKernel(Kernel):
-    """Compiles its variants at the first launch on each kind of device."""
+    """Compiles its overloads at the first launch on each kind of device."""
 
-    def __init__(self, variants: Sequence[ir.Kernel]) -> None:
+    def __init__(self, overloads: Sequence[ir.Kernel]) -> None:
         super().__init__()
-        self._variants = variants
+        self._ir = overloads
 
     @property
     def name(self) -> str:
-        return self._variants[0].name
+        return self._ir[0].name
 
     def _resolve(self, backend: str) -> Bundle:
-        return compile_kernels(self._variants, backend)
+        return compile_kernels(self._ir, backend)
 
     def _backends(self) -> Collection[str]:
         return DEFAULT_BACKENDS

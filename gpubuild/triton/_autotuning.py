@@ -37,7 +37,7 @@ class Autotuner:
 
     def __init__(self, settings: Any, names: Sequence[str], entry: KernelEntry, inner: Run) -> None:
         self._settings, self._names, self._entry, self._inner = settings, names, entry, inner
-        arrays = {p.name for v in entry.variants for p in v.parameters if p.kind == "pointer"}
+        arrays = {p.name for v in entry.overloads for p in v.parameters if p.kind == "pointer"}
         self._arrays = [name for name in names if name in arrays]
         self._keys = [name for name in settings.keys if name in names]
         self._chosen: dict[Any, tuple[Any, dict[str, Any]]] = {}
@@ -178,7 +178,7 @@ def _text(config: Any) -> str:
 def _seconds(make: Callable[[], Call], flushed: DeviceArray) -> float:
     """A launch's median time. Whatever it writes is put back, so timing changes no result."""
     first = make()
-    pairs = zip(first.variant.parameters, first.operands, strict=True)
+    pairs = zip(first.overload.parameters, first.operands, strict=True)
     written = [operand for parameter, operand in pairs if operand and parameter.written]
     saved = [(operand, packed(operand, first.stream)._operand) for operand in written]
     marks: list[tuple[Event, Event]] = []

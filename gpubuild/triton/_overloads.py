@@ -18,7 +18,7 @@ import numpy as np
 from gpubuild_runtime import ArgumentError, ArtifactError, Kernel, LaunchError
 from gpubuild_runtime._device.discovery import describe
 from gpubuild_runtime._format.datatypes import Scalar
-from gpubuild_runtime._format.manifest import Parameter, Variant
+from gpubuild_runtime._format.manifest import Overload, Parameter
 from gpubuild_runtime._launch.arguments import slot_values
 from gpubuild_runtime._launch.general import Call
 from gpubuild_runtime._launch.shape import Shape, dim3
@@ -46,21 +46,21 @@ class NotShipped(ArgumentError):
 
 
 class _Overload(Kernel):
-    """One variant as a kernel of its own, which takes its grid as arguments."""
+    """One overload as a kernel of its own, which takes its grid as arguments."""
 
-    def __init__(self, bundle: Bundle, variant: Variant) -> None:
+    def __init__(self, bundle: Bundle, overload: Overload) -> None:
         super().__init__()
-        if not variant.stages:
-            reason = variant.omitted.get(BACKEND, f"add {BACKEND!r} to [tool.gpubuild] backends")
+        if not overload.stages:
+            reason = overload.omitted.get(BACKEND, f"add {BACKEND!r} to [tool.gpubuild] backends")
             raise ArtifactError(f"{bundle.entry.name} is not built for NVIDIA GPUs: {reason}")
-        [stage] = variant.stages
+        [stage] = overload.stages
         code = [
             replace(f, details={**f.details, "grid_in_slots": True}) for f in stage.code[BACKEND]
         ]
         slots = (*stage.slots, *[Slot(Scalar.U32)] * 3)
         stage = replace(stage, slots=slots, code={BACKEND: tuple(code)})
-        variant = replace(variant, parameters=variant.parameters + _GRID, stages=(stage,))
-        self._bundle = replace(bundle, entry=replace(bundle.entry, variants=(variant,)))
+        overload = replace(overload, parameters=overload.parameters + _GRID, stages=(stage,))
+        self._bundle = replace(bundle, entry=replace(bundle.entry, overloads=(overload,)))
         self.shape = Shape((1, 1, 1), stage.block)
 
     @property
@@ -79,9 +79,9 @@ class Overloads:
 
     def __init__(self, bundle: Bundle, parameters: Mapping[str, inspect.Parameter]) -> None:
         self._bundle, self._parameters = bundle, parameters
-        self._name, self._variants = bundle.entry.name, bundle.entry.variants
+        self._name, self._overloads = bundle.entry.name, bundle.entry.overloads
         self._runtime = [name for name, each in parameters.items() if not is_constexpr(each)]
-        kinds = {p.name: p.kind for variant in self._variants for p in variant.parameters}
+        kinds = {p.name: p.kind for overload in self._overloads for p in overload.parameters}
         self._numbers = {name for name, kind in kinds.items() if kind == "value"}
         self._known: dict[Any, Callable[..., None]] = {}
         self._loaded: dict[int, _Overload] = {}
@@ -95,7 +95,7 @@ class Overloads:
                 key.append(name)
             elif name not in self._numbers:
                 key.append(f"_gb_getattr({name}, 'dtype', {name} is None)")
-            elif len({variant.constants[name] for variant in self._variants}) > 1:
+            elif len({overload.constants[name] for overload in self._overloads}) > 1:
                 key.append(f"_gb_class_of({name})")
         given = "{" + ", ".join(f"{name!r}: {name}" for name in names) + "}"
         declared = "".join(f"{name}=_gb_defaults[{name!r}], " for name in names)
@@ -148,16 +148,16 @@ def run(_gb_grid, /, {declared}**_gb_options):
         if unknown := [name for name in options if name not in OPTIONS]:
             raise ArgumentError(f"{self._name} has no parameter or option {unknown[0]!r}")
         number = self._number(given, options)
-        variant = self._variants[number]
+        overload = self._overloads[number]
         if number not in self._loaded:
-            self._loaded[number] = _Overload(self._bundle, variant)
-        overload = self._loaded[number]
+            self._loaded[number] = _Overload(self._bundle, overload)
+        loaded = self._loaded[number]
         # An argument that is None is compiled in. The grid comes last.
-        kept = [k for k, name in enumerate(self._runtime) if variant.constants[name] is not None]
+        kept = [k for k, name in enumerate(self._runtime) if overload.constants[name] is not None]
         pick = operator.itemgetter(*kept, -3, -2, -1)
         if timer is not None:
-            return lambda *values: timer(lambda: Call(overload, overload.shape, pick(values), {}))
-        plain = overload[overload.shape.grid, overload.shape.block]
+            return lambda *values: timer(lambda: Call(loaded, loaded.shape, pick(values), {}))
+        plain = loaded[loaded.shape.grid, loaded.shape.block]
         launch = plain if len(kept) == len(self._runtime) else lambda *values: plain(*pick(values))
         arrays = (given[name] for name in self._runtime if name not in self._numbers)
         if all(array is None or hasattr(array, "dtype") for array in arrays):
@@ -168,7 +168,7 @@ def run(_gb_grid, /, {declared}**_gb_options):
         return launch
 
     def _number(self, given: Mapping[str, Any], options: Mapping[str, Any]) -> int:
-        """The position of the variant that some arguments ask for."""
+        """The position of the overload that some arguments ask for."""
         wanted = {}
         for name, value in without_defaults({**given, **options}, self._parameters).items():
             try:
@@ -180,10 +180,10 @@ def run(_gb_grid, /, {declared}**_gb_options):
                 raise ArgumentError(f"{self._name}: argument {name!r}: {error}") from None
         numbers = [name for name in self._numbers if name not in wanted]
         costs = [
-            (sum(_cost(variant.constants[name], given[name]) for name in numbers), number)
-            for number, variant in enumerate(self._variants)
-            if {n: v for n, v in variant.constants.items() if n not in numbers} == wanted
-            and all(variant.constants[name] for name in numbers)
+            (sum(_cost(overload.constants[name], given[name]) for name in numbers), number)
+            for number, overload in enumerate(self._overloads)
+            if {n: v for n, v in overload.constants.items() if n not in numbers} == wanted
+            and all(overload.constants[name] for name in numbers)
         ]
         if not costs:
             raise NotShipped(self._not_shipped(wanted))
@@ -196,7 +196,7 @@ def run(_gb_grid, /, {declared}**_gb_options):
             names = (constants.keys() | wanted.keys()) - self._numbers
             return sum(constants.get(name) != wanted.get(name) for name in names)
 
-        shipped = sorted((variant.constants for variant in self._variants), key=distance)
+        shipped = sorted((overload.constants for overload in self._overloads), key=distance)
         lines = [listed(constants) for constants in shipped[:_MAX_LISTED]]
         if rest := len(shipped) - len(lines):
             lines.append(f"and {rest} more, which `gpubuild inspect` lists")

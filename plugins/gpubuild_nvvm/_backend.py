@@ -46,7 +46,7 @@ def _architectures(context: Context) -> Sequence[str]:
     return () if context.draft else [name for name in offered if name in asked]
 
 
-def _with_variants(context: Context) -> bool:
+def _with_specialisations(context: Context) -> bool:
     return context.options["optimise"] and context.options["variants"] and not context.draft
 
 
@@ -103,7 +103,9 @@ class NvvmBackend(Backend):
         from ._compilation import Compilation
 
         optimise, symbol = context.options["optimise"], _symbol(kernel.name)
-        return Compilation(kernel, symbol, _toolchain(context), optimise, _with_variants(context))
+        return Compilation(
+            kernel, symbol, _toolchain(context), optimise, _with_specialisations(context)
+        )
 
     def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:
         return self._compilation(kernel, context).artifacts(_architectures(context))
@@ -119,7 +121,7 @@ class NvvmBackend(Backend):
         from ._choices import choices
         from ._optimise.multiversioning import prepared
 
-        if not _with_variants(context):
+        if not _with_specialisations(context):
             return ()
         return list(choices(prepared(kernel), grid, block, limits.compute_units))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gpubuild import ir
 from gpubuild.plugin import Choice, SourceError
 
-from ._optimise.cost_model import can_merge, has_variants, least_threads_per_unit
+from ._optimise.cost_model import can_merge, has_specialisations, least_threads_per_unit
 from ._optimise.multiversioning import Recipe, special_versions
 
 _MERGES = [(2, 1), (4, 1), (8, 1), (1, 2), (1, 4), (1, 8), (2, 2), (4, 2), (2, 4), (4, 4)]
@@ -27,7 +27,7 @@ def choices(
     kernel: ir.Kernel, grid: tuple[int, ...], block: tuple[int, ...], compute_units: int
 ) -> Iterator[Choice]:
     """Those that give different code, for launches of a `prepared` kernel about as large as one."""
-    if not has_variants(kernel):
+    if not has_specialisations(kernel):
         return
     yield _GENERAL
     threads = math.prod(block)

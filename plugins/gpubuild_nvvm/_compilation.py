@@ -28,14 +28,14 @@ class Compilation:
     symbol: str
     toolchain: Toolchain
     optimise: bool
-    with_variants: bool
+    with_specialisations: bool
     choice: Choice | None = None
     """What was measured to be best. Without it the cost model chooses."""
 
     def _versions(self) -> list[Version]:
         kernel = prepared(self.kernel)
         special = []
-        if self.with_variants:
+        if self.with_specialisations:
             chosen = recipes(kernel) if self.choice is None else recipes_of(self.choice)
             special = special_versions(kernel, self.symbol, chosen)
         return [general_version(kernel, self.symbol), *special]
@@ -105,9 +105,13 @@ def _details(
 ) -> dict[str, Any]:
     general, *special = versions
     details: dict[str, Any] = dict(resources.get(general.entry.symbol, {}))
-    variants = [
+    specialisations = [
         {**version.to_json(), **resources.get(version.entry.symbol, {})} for version in special
     ]
-    # What a variant saves is less than what spilling registers to memory costs.
-    kept = [variant for variant in variants if variant.get("spills", 0) <= details.get("spills", 0)]
+    # What a specialisation saves is less than what spilling registers to memory costs.
+    kept = [
+        specialisation
+        for specialisation in specialisations
+        if specialisation.get("spills", 0) <= details.get("spills", 0)
+    ]
     return details | ({"variants": kept} if kept else {})

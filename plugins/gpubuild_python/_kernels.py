@@ -1,4 +1,4 @@
-"""Translates one kernel: its signature, a variant for each choice of types, and its results."""
+"""Translates one kernel: its signature, an overload for each choice of types, and its results."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
 from ._library.annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
 from ._library.functions import Function, span_of
-from ._limits import MAX_ATTEMPTS, MAX_STEPS, MAX_VARIANTS
+from ._limits import MAX_ATTEMPTS, MAX_OVERLOADS, MAX_STEPS
 from ._values.captures import field_types, missing_library, scalar_of
 from ._values.emitter import Emitter, Findings
 from ._values.enums import as_member
@@ -53,7 +53,7 @@ def _as_passed(kind: ir.DataType) -> ir.DataType:
 
 
 class KernelTranslator:
-    """Makes the variants of one kernel, and collects what there is to say about it."""
+    """Makes the overloads of one kernel, and collects what there is to say about it."""
 
     def __init__(
         self, kernel: gb.PythonKernel, name: str, checked: bool, relative: Callable[[str], str]
@@ -90,10 +90,10 @@ class KernelTranslator:
             return ir.Location(file, code.co_firstlineno, function=code.co_name)
         return ir.Location(file, span.line, *body.columns(span), code.co_name)
 
-    def variants(self) -> list[ir.Kernel]:
+    def overloads(self) -> list[ir.Kernel]:
         """The kernel for each choice of types, or none if it has errors."""
         try:
-            variants = [self._variant(bindings) for bindings in self._choices()]
+            overloads = [self._overload(bindings) for bindings in self._choices()]
         except TooLarge:
             self._error(
                 f"this kernel has more than {MAX_STEPS:,} instructions once its calls are inlined "
@@ -108,10 +108,10 @@ class KernelTranslator:
             )
             return []
         firsts: dict[object, Diagnostic] = {}
-        for found in self.diagnostics:  # Variants tend to share their mistakes.
+        for found in self.diagnostics:  # Overloads tend to share their mistakes.
             firsts.setdefault((found.location, found.severity), found)
         self.diagnostics = list(firsts.values())
-        return [] if None in variants else [variant for variant in variants if variant]
+        return [] if None in overloads else [overload for overload in overloads if overload]
 
     def _error(self, message: str, remedy: str, parameter: str | None = None) -> None:
         self.diagnostics.append(Diagnostic("error", message, self._place(parameter), remedy))
@@ -140,13 +140,13 @@ class KernelTranslator:
                     name,
                 )
         types = [dict.fromkeys(variable.__constraints__) for variable in variables]
-        if (count := math.prod(map(len, types))) > MAX_VARIANTS:
-            message = f"this kernel has {count:,} variants, and at most {MAX_VARIANTS} are built"
+        if (count := math.prod(map(len, types))) > MAX_OVERLOADS:
+            message = f"this kernel has {count:,} overloads, and at most {MAX_OVERLOADS} are built"
             self._error(message, "List fewer types.")
         choices = itertools.product(*types)
         return [] if self.diagnostics else [dict(zip(variables, c, strict=True)) for c in choices]
 
-    def _variant(self, bindings: Bindings) -> ir.Kernel | None:
+    def _overload(self, bindings: Bindings) -> ir.Kernel | None:
         findings, parameters = Findings(), None
         for _ in range(MAX_ATTEMPTS):
             findings.settled = True

@@ -6,7 +6,7 @@ MAX_STEPS = 150_000
 """Instructions of bytecode, once calls are inlined and tuples unrolled."""
 DEEPEST_CALL = 48
 MAX_ATTEMPTS = 200
-MAX_VARIANTS = 256
+MAX_OVERLOADS = 256
 MAX_UNROLLED = 64
 MAX_UNPACKED = 1024
 MAX_ITEMS = 1 << 18

@@ -81,11 +81,11 @@ def translate_kernels(kernels: Mapping[str, gb.PythonKernel], context: Context) 
         with recording(kernel.definition) as recorder:
             translator = KernelTranslator(kernel, name, context.checked and checked, relative)
             try:
-                variants = translator.variants()
+                overloads = translator.overloads()
             except Exception as error:
                 error.add_note(f"while translating the kernel {name}, near {translator.place}")
                 raise
         origin = {"options": kernel.options, "trace": recorder.steps}
-        translated += (dataclasses.replace(v, origin=origin, checked=checked) for v in variants)
+        translated += (dataclasses.replace(v, origin=origin, checked=checked) for v in overloads)
         diagnostics += translator.diagnostics
     return Translation(tuple(translated), tuple(dict.fromkeys(diagnostics)))

@@ -14,7 +14,7 @@ import gpubuild as gb
 from forall.building import assert_as_in_python, built, lowered, main_stages, reasons, whole
 from gpubuild import ir
 from gpubuild_runtime._format import plan_arithmetic
-from gpubuild_runtime._format.manifest import Parameter, Variant
+from gpubuild_runtime._format.manifest import Overload, Parameter
 from gpubuild_runtime._launch.plan import VERSION, Plan
 from gpubuild_runtime.driver import Limits
 
@@ -255,7 +255,7 @@ def _load(plan, launches):
     stage = SimpleNamespace(
         stage=SimpleNamespace(block=(32, 1, 1)), max_threads=32, bind=bind, defers=False
     )
-    variant = Variant((Parameter("n", ir.I32, "value"),), ir.I32, ())
+    variant = Overload((Parameter("n", ir.I32, "value"),), ir.I32, ())
     return Plan("example", variant, plan, gb.device("cpu")._processor, [stage])
 
 
@@ -291,7 +291,7 @@ def _shapes(function, registers, *values):
     )
     parameters = Parameter("x", ir.F64, "array", 1), Parameter("n", ir.I32, "value")
     stages = [*map(stage, found.stages, itertools.chain(registers, itertools.repeat(32)))]
-    variant = Variant(parameters[: len(values) - 1], ir.I32, ())
+    variant = Overload(parameters[: len(values) - 1], ir.I32, ())
     Plan("example", variant, found.plan, processor, stages).run(0, *values)
     return launches[0]
 

@@ -46,7 +46,7 @@ def _disagreement(program, answer, kernels, devices, versions):
     wanted = dict(zip(given, answer, strict=False))
 
     def translate():
-        return simplify(*kernels.variants(name))
+        return simplify(*kernels.overloads(name))
 
     shape, failure = (BLOCKS, THREADS), int.from_bytes(answer[-1], "little")
     ENDINGS[failure] += 1

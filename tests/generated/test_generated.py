@@ -66,7 +66,7 @@ def plant(monkeypatch, tmp_path):
             return [replace(statement, operation=wrong) if is_it else statement]
 
         monkeypatch.setattr(
-            "gpubuild._host.build.lowering.simplify",
+            "gpubuild._host.lowering.lowering.simplify",
             lambda k: simplify(replace(k, body=ir.rewrite(k.body, spoil))),
         )
 

@@ -205,7 +205,7 @@ class Kernels:
         self.translation = translate(dll, **settings)
         self._made = {}
 
-    def variants(self, name):
+    def overloads(self, name):
         found = [k for k in self.translation.kernels if f".{k.name}".endswith(f".{name}")]
         errors = [f"{d.location}: {d.message}" for d in self.translation.diagnostics]
         assert found, "\n".join([f"there is no kernel {name}", *errors])
@@ -213,7 +213,7 @@ class Kernels:
 
     def __getitem__(self, name):
         if name not in self._made:
-            self._made[name] = from_ir(*self.variants(name))
+            self._made[name] = from_ir(*self.overloads(name))
         return self._made[name]
 
 

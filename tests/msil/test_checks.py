@@ -69,7 +69,7 @@ def test_assertions(device):
 
 def test_without_checks_a_throw_ends_the_thread(device):
     kernels = dotnet.kernels("Checks.cs", "Debug")
-    assert not any(isinstance(s, ir.Check) for s in ir.walk(kernels.variants("Run")[0].body))
+    assert not any(isinstance(s, ir.Check) for s in ir.walk(kernels.overloads("Run")[0].body))
     assert run(kernels["Run"], 9, (-4, 0)) == 10
     assert run(kernels["Run"], 3, (MOST, 1)) == LEAST
     assert run(kernels["Run"], 13, (1, 0)) == 1

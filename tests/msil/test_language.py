@@ -100,7 +100,7 @@ def test_a_kernel_gives_what_dotnet_does(device, case, configuration):
 def test_a_static_initialiser_gives_what_dotnet_does(case):
     """The same code at build time, where every value is a constant."""
     dll, explained, folded = built("Release")
-    (kernel,) = kernel_of(dll, f"Initialised<{case}>").variants(f"Initialised<{case}>")
+    (kernel,) = kernel_of(dll, f"Initialised<{case}>").overloads(f"Initialised<{case}>")
     (table,) = ir.allocations(kernel.body)
     row = np.flatnonzero(INPUTS["A"] == 7)[:1]
     got, tags = np.frombuffer(table.contents, np.int64)[None], explained[case][1][row]

@@ -105,7 +105,7 @@ def test_a_launch_gives_what_dotnet_does(device, kernels, name):
 
 
 def test_a_struct_has_dotnets_layout(kernels):
-    (cells,), (items,) = (kernels.variants(name) for name in ("Cells", "Records"))
+    (cells,), (items,) = (kernels.overloads(name) for name in ("Cells", "Records"))
     dtype = cells.parameters[0].type.dtype
     assert [dtype.fields[name][1] for name in dtype.names] == [0, 8, 16]
     assert dtype.itemsize == 24
@@ -120,7 +120,7 @@ def test_spans_are_arrays_and_may_overlap(device, release):
 
 def test_a_generic_kernel_is_built_for_the_types_that_fit(release):
     def types(name):
-        return [str(kernel.parameters[-1].type) for kernel in release.variants(name)]
+        return [str(kernel.parameters[-1].type) for kernel in release.overloads(name)]
 
     assert types("Axpy") == ["i32", "i64", "f32", "f64"]
     assert types("Roots") == ["f32", "f64"]
@@ -137,7 +137,7 @@ def test_the_arguments_pick_a_variant(device, release, dtype):
 
 
 def test_a_kernel_has_its_place_and_its_summary(kernels):
-    (kernel,) = kernels.variants("Größe.Parameters.Cells")
+    (kernel,) = kernels.overloads("Größe.Parameters.Cells")
     line = (
         (dotnet.HERE / kernel.location.path)
         .read_text("utf-8")
@@ -220,7 +220,7 @@ def test_a_parallel_loop_stays_parallel(kernels, name):
     from gpubuild._forall import lower
     from gpubuild.plugin import Target
 
-    (kernel,) = kernels.variants(name)
+    (kernel,) = kernels.overloads(name)
     assert any(isinstance(statement, ir.Forall) for statement in ir.walk(kernel.body))
     assert not lower(simplify(kernel), Target()).diagnostics
 
@@ -241,7 +241,7 @@ def test_cusharps_names(device, configuration):
 def test_cusharps_arrays_are_where_its_attribute_says():
     legacy = dotnet.kernels("Legacy.cs", "Release")
     for name, space in (("Reverse", ir.Space.SHARED), ("Scratch", ir.Space.GLOBAL)):
-        (kernel,) = legacy.variants(name)
+        (kernel,) = legacy.overloads(name)
         assert [a.type.space for a in ir.allocations(kernel.body)] == [space]
         assert kernel.lenient_barriers
     (warning,) = legacy.translation.diagnostics

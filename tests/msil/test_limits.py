@@ -6,8 +6,8 @@ import pytest
 
 from gpubuild import ir
 from gpubuild._host.build.entries import Translated
-from gpubuild._host.build.lowering import deep_recursion
 from gpubuild._host.diagnostics import Failure
+from gpubuild._host.lowering.lowering import deep_recursion
 from gpubuild.plugin import SourceError
 from gpubuild_msil._machine import machine, statics
 from msil import dotnet

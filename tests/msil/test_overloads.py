@@ -58,7 +58,7 @@ def test_a_call_that_fits_none_or_several_is_refused(kernels):
 
 
 def test_the_typed_module_has_each_signature(kernels):
-    tree = ast.parse(_typed_module.write(kernels.variants("Ramp")))
+    tree = ast.parse(_typed_module.write(kernels.overloads("Ramp")))
     calls = [node for node in ast.walk(tree) if getattr(node, "name", "") == "__call__"]
     assert [[a.arg for a in call.args.args] for call in calls] == [
         ["y", "start", "step"],

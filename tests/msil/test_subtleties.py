@@ -37,7 +37,7 @@ def test_formats_that_change_how_a_number_reads(device, kernels, capsys):
 
 def test_interlocked_is_a_fence_where_that_can_show(device, kernels):
     def has_fence(name):
-        statements = ir.walk(kernels.variants(name)[0].body)
+        statements = ir.walk(kernels.overloads(name)[0].body)
         return any(isinstance(s, ir.Apply) and s.operation == "fence" for s in statements)
 
     assert [*map(has_fence, ("Count", "Compact", "LastBlock", "Claim"))] == [0, 0, 1, 1]

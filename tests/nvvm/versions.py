@@ -35,7 +35,7 @@ def merge_wherever_legal(monkeypatch):
     """Tuning may choose what the cost model would not."""
 
     def recipes(kernel):
-        if not cost_model.has_variants(kernel):
+        if not cost_model.has_specialisations(kernel):
             return []
         chosen = cost_model.recipes(kernel)
         others = {(2, 2), (4, 1)} - {recipe.merged for recipe in chosen}
@@ -63,14 +63,14 @@ def count_launches(monkeypatch):
 def each_version(kernel):
     """By description, kernels that each have at most one special version of some IR."""
     bundle = from_ir(kernel)._resolve("nvvm")
-    [variant] = bundle.entry.variants
+    [variant] = bundle.entry.overloads
     [stage] = variant.stages
     [code] = stage.code["nvvm"]
     special = {each["description"]: [each] for each in code.details.get("variants", ())}
     found = {}
     for description, kept in ({"general": []} | special).items():
         only = replace(stage, code={"nvvm": (replace(code, details={"variants": kept}),)})
-        entry = replace(bundle.entry, variants=(replace(variant, stages=(only,)),))
+        entry = replace(bundle.entry, overloads=(replace(variant, stages=(only,)),))
         found[description] = launchable = from_ir(kernel)
         launchable._resolve = lambda _, entry=entry: replace(bundle, entry=entry)
     return found

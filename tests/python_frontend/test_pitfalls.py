@@ -83,7 +83,7 @@ def test_floats(every_device):
 
 def ptx_of(kernel):
     bundle = compile_object(kernel, "nvvm")
-    return bundle.read(bundle.entry.variants[0].stages[0].code["nvvm"][0])
+    return bundle.read(bundle.entry.overloads[0].stages[0].code["nvvm"][0])
 
 
 def test_a_float_literal_brings_no_double_precision():

@@ -171,7 +171,7 @@ def test_without_a_digest_any_value_loads_or_is_refused(package, path, new):
             held._stored(held._folder())
         for kernel in kernels.values():
             bundle = kernel._any_bundle()
-            for number, variant in enumerate(bundle.entry.variants):
+            for number, variant in enumerate(bundle.entry.overloads):
                 assert all(parameter.dtype is not None for parameter in variant.parameters)
                 for stage in variant.stages:
                     ask_guards(stage)

@@ -134,5 +134,5 @@ def test_fast_floats_are_close_and_leave_exact_kernels_alone(vulkan, tmp_path):
     kernels["exact"][1, 1](large := np.float32([2**24]))
     assert large[0] == 0
     bundle = kernels["rough"]._resolve("wgsl")
-    [shader] = bundle.entry.variants[0].stages[0].code["wgsl"]
+    [shader] = bundle.entry.overloads[0].stages[0].code["wgsl"]
     assert b" sin(" in bundle.read(shader)

@@ -107,5 +107,5 @@ def test_a_cell_names_just_what_the_compiled_kernel_asks_of_its_device(row):
             with pytest.raises(gb.CompileError, match=f"does not support {row}"):
                 compile_kernels([kernel], name)
             continue
-        [stage] = compile_kernels([kernel], name).entry.variants[0].stages
+        [stage] = compile_kernels([kernel], name).entry.overloads[0].stages
         assert set(stage.code[name][0].details[key]) == set(re.findall(r"`(\S+)`", cell))

@@ -104,7 +104,7 @@ class Accumulation(Reduction):
 
 
 @dataclass(frozen=True)
-class Choice(Reduction):
+class Selection(Reduction):
     """The values that one iteration set: the last, or the one with the extreme `leader`.
 
     `keys` hold that iteration's indices, or -1 while there is none.

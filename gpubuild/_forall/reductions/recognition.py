@@ -13,7 +13,7 @@ from gpubuild.transforms.cse import equal_values
 from ..arrays import KernelArrays
 from . import checked as _checked
 from .accumulations import accumulation_kind
-from .kinds import Accumulation, Choice, Reduction
+from .kinds import Accumulation, Reduction, Selection
 from .min_max import find_policy
 
 
@@ -181,13 +181,13 @@ class Recogniser:
         self.restarting += [leader] * (policy.nan == "replaces")
         keys = self._track(companions[0]) if companions else ()
         start = self.before.read(leader)
-        self.reductions.append(Choice(tuple(companions), keys, (leader, policy, start)))
+        self.reductions.append(Selection(tuple(companions), keys, (leader, policy, start)))
         return members
 
     def _last(self, variable: ir.Variable, left: list[ir.Variable]) -> list[ir.Variable]:
         if not self._is_only_passed_on(variable):
             return []
-        self.reductions.append(Choice((variable,), self._track(variable)))
+        self.reductions.append(Selection((variable,), self._track(variable)))
         return [variable]
 
     def _track(self, variable: ir.Variable) -> tuple[ir.Variable, ...]:

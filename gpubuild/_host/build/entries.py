@@ -10,15 +10,15 @@ from typing import Any
 
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic, Frontend, Plugin, Precompiled
-from gpubuild_runtime._format.manifest import KernelEntry, Stage, Variant
+from gpubuild_runtime._format.manifest import KernelEntry, Overload, Stage
 
 from ..cache import digests
 from ..diagnostics import Failure
+from ..lowering import lowering, path_remapping, precompiled
+from ..lowering.lowering import Lowered
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered
 from ..project.toolchain import Toolchain
-from . import lowering, path_remapping, precompiled
-from .lowering import Lowered
 
 DEEPEST_NESTING = 256
 """Passes recurse, and CPython 3.12 allows only so much of that, whatever its limit is set to."""
@@ -99,7 +99,7 @@ def _ambiguities(overloads: Sequence[tuple[Translated, Mapping[str, Lowered]]]) 
     seen: dict[object, ir.Location] = {}
     errors = []
     for source, by_backend in overloads if len(overloads) > 1 else ():
-        overload = next(iter(by_backend.values())).variant
+        overload = next(iter(by_backend.values())).overload
         signature = overload.index, *((p.type, p.kind, p.rank) for p in overload.parameters)
         signature += (json.dumps(overload.constants),)
         if (first := seen.setdefault(signature, source.location)) != source.location:
@@ -109,7 +109,7 @@ def _ambiguities(overloads: Sequence[tuple[Translated, Mapping[str, Lowered]]]) 
     return errors
 
 
-def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
+def _merge(by_backend: Mapping[str, Lowered]) -> Overload:
     stages: list[Stage] = []
     plans: dict[str, Any] = {}
     omitted = {}
@@ -119,18 +119,18 @@ def _merge(by_backend: Mapping[str, Lowered]) -> Variant:
                 f"{d.message} ({path_remapping.shown(d.location)})" if d.location else d.message
                 for d in lowered.refusals
             )
-        elif lowered.variant.omitted:
-            omitted.update(lowered.variant.omitted)
-        elif lowered.variant.plans or not stages:
+        elif lowered.overload.omitted:
+            omitted.update(lowered.overload.omitted)
+        elif lowered.overload.plans or not stages:
             # A plan counts only the stages that have code for its backend.
-            stages += lowered.variant.stages
-            plans.update(lowered.variant.plans)
+            stages += lowered.overload.stages
+            plans.update(lowered.overload.plans)
         else:
             stages[0] = replace(
-                stages[0], code={**stages[0].code, **lowered.variant.stages[0].code}
+                stages[0], code={**stages[0].code, **lowered.overload.stages[0].code}
             )
-    built = {name: each.variant for name, each in by_backend.items() if each.variant.stages}
-    first = next(iter(built.values() or (each.variant for each in by_backend.values())))
+    built = {name: each.overload for name, each in by_backend.items() if each.overload.stages}
+    first = next(iter(built.values() or (each.overload for each in by_backend.values())))
     fallbacks = {name: Lowered(each.fallback) for name, each in built.items() if each.fallback}
     fallback = _merge(fallbacks) if fallbacks else None
     return replace(first, stages=tuple(stages), plans=plans, omitted=omitted, fallback=fallback)

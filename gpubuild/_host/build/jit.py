@@ -27,13 +27,13 @@ from gpubuild_runtime._loading.bundle import Bundle
 from .. import diagnostics
 from ..diagnostics import Failure
 from ..errors import ConfigError
+from ..lowering.lowering import Lowering, deep_recursion
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered, installed
 from ..project import config
 from ..project.toolchain import Toolchain
 from . import entries
 from .entries import Translated
-from .lowering import Lowering, deep_recursion
 
 if TYPE_CHECKING:
     from gpubuild_runtime import PythonKernel

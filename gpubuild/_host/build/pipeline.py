@@ -19,15 +19,16 @@ from gpubuild_runtime._format.manifest import FOLDER
 from .. import diagnostics
 from ..cache import digests, identity
 from ..diagnostics import Failure
+from ..lowering import precompiled
+from ..lowering.lowering import Lowered, Lowering
 from ..plugins import blame
 from ..plugins.registry import installed
 from ..project import tuning_file
 from ..project.discovery import Sources
 from ..project.toolchain import Toolchain
-from . import entries, precompiled, publishing, translation
+from . import entries, publishing, translation
 from .claims import Claim, claim
 from .entries import Translated
-from .lowering import Lowered, Lowering
 from .publishing import Output
 from .stamp import BuildStamp
 from .translation import TranslatedUnit
@@ -43,15 +44,15 @@ Progress = Callable[[str, int, int], None]
 
 @dataclass
 class _Kernel:
-    """A kernel's variants, with the unit that they came from."""
+    """A kernel's overloads, with the unit that they came from."""
 
     claim: Claim
     inputs: Mapping[str, str]
-    variants: list[Translated] = field(default_factory=list)
+    overloads: list[Translated] = field(default_factory=list)
 
 
 @dataclass
-class Memory:
+class LastBuild:
     """What one build of a watch leaves to the next. Each build replaces it, so it never grows."""
 
     inputs: Mapping[str, str] = field(default_factory=dict)
@@ -80,7 +81,7 @@ class Build:
     kernels: dict[str, dict[str, _Kernel]] = field(default_factory=dict)
     """By package, then by name."""
     generated: dict[str, dict[str, str]] = field(default_factory=dict)
-    memory: Memory = field(default_factory=Memory)
+    memory: LastBuild = field(default_factory=LastBuild)
     started_ns: int = field(default_factory=time.time_ns)
     is_project: bool = False
     """Whether the sources are all of a project's, and not loose files."""
@@ -151,17 +152,17 @@ class Build:
     def lower(self, in_place: bool) -> dict[str, Output]:
         """Each package's output, by its name."""
         kernels = [kernel for found in self.kernels.values() for kernel in found.values()]
-        results = self._lower_all([variant for kernel in kernels for variant in kernel.variants])
+        results = self._lower_all([overload for kernel in kernels for overload in kernel.overloads])
         config = self.toolchain.config
         outputs = {}
         listed: dict[int, dict[str, str]] = {}
         for package, found in self.kernels.items():
             made, code = [], dict[str, bytes]()
             for kernel in found.values():
-                variants = [(variant, results[variant.encoded]) for variant in kernel.variants]
-                for lowered in (each for _, by in variants for each in by.values()):
+                overloads = [(overload, results[overload.encoded]) for overload in kernel.overloads]
+                for lowered in (each for _, by in overloads for each in by.values()):
                     code.update(lowered.files)
-                if any(len(by_backend) < len(config.backends) for _, by_backend in variants):
+                if any(len(by_backend) < len(config.backends) for _, by_backend in overloads):
                     continue
                 if id(kernel.inputs) not in listed:
                     listed[id(kernel.inputs)] = self.project_files(kernel.inputs, in_place)
@@ -169,7 +170,7 @@ class Build:
                         listed[id(kernel.inputs)].pop("pyproject.toml", None)
                 with self._collecting():
                     frontend, read = kernel.claim.frontend.name, listed[id(kernel.inputs)]
-                    entry = entries.join(variants, frontend, config.optional_backends, read)
+                    entry = entries.join(overloads, frontend, config.optional_backends, read)
                     made.append(precompiled.with_choices(entry, config.tuning))
             outputs[package] = Output(made, code, self.generated.get(package, {}))
         if config.tuning and not (self.toolchain.draft or config.checked is True):
@@ -236,14 +237,16 @@ class Build:
             str(folders[name]): publishing.publish(folders[name], output, project)
             for name, output in outputs.items()
         }
-        variants = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.variants]
+        overloads = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.overloads]
         code = [
-            files for _, v in variants for stage in v.all_stages for files in stage.code.values()
+            files for _, v in overloads for stage in v.all_stages for files in stage.code.values()
         ]
         return BuildStamp(
             {folder: names for folder, (names, _) in done.items()},
             {folder: stamps for folder, (_, stamps) in done.items()},
-            sorted({(name, backend) for name, variant in variants for backend in variant.omitted}),
+            sorted(
+                {(name, backend) for name, overload in overloads for backend in overload.omitted}
+            ),
             sorted({file.platform for files in code for file in files if file.platform}),
             warnings,
         )
@@ -276,57 +279,59 @@ class Build:
             if self.generated.setdefault(package, {}).setdefault(name, text) != text:
                 what = f"generated two different files named {name} for {package}"
                 self.diagnostics.append(blame.bug(source.frontend, what, None))
-        for variant in unit.kernels:
+        for overload in unit.kernels:
             known = self.kernels.setdefault(package, {})
-            kernel = known.setdefault(variant.name, _Kernel(source, unit.inputs))
-            if any(other.encoded == variant.encoded for other in kernel.variants):
+            kernel = known.setdefault(overload.name, _Kernel(source, unit.inputs))
+            if any(other.encoded == overload.encoded for other in kernel.overloads):
                 continue
             if kernel.claim is source:
-                kernel.variants.append(variant)
+                kernel.overloads.append(overload)
                 continue
-            other = (kernel.variants[0].location, "the other is here")
-            message = f"two kernels are named {variant.name}"
-            error = Diagnostic("error", message, variant.location, "Rename one of them.", (other,))
+            other = (kernel.overloads[0].location, "the other is here")
+            message = f"two kernels are named {overload.name}"
+            error = Diagnostic("error", message, overload.location, "Rename one of them.", (other,))
             self.diagnostics.append(error)
 
-    def _lower_all(self, variants: Sequence[Translated]) -> dict[bytes, dict[str, Lowered]]:
-        """For each variant, what each backend that did not fail made of it, in their order."""
+    def _lower_all(self, overloads: Sequence[Translated]) -> dict[bytes, dict[str, Lowered]]:
+        """For each overload, what each backend that did not fail made of it, in their order."""
         lowerings = []
-        for backend in self.toolchain.backends if variants else ():
+        for backend in self.toolchain.backends if overloads else ():
             with self._collecting():
                 lowerings.append(Lowering(self.toolchain, backend))
-        work = [(variant, lowering) for variant in variants for lowering in lowerings]
+        work = [(overload, lowering) for overload in overloads for lowering in lowerings]
         done: dict[int, Lowered] = {}
-        keys = [lowering.key(variant.encoded) for variant, lowering in work]
+        keys = [lowering.key(overload.encoded) for overload, lowering in work]
         jobs = {}
-        for number, (variant, lowering) in enumerate(work):
-            recalled = self.memory.lowered.get(keys[number]) or lowering.recall(variant.encoded)
+        for number, (overload, lowering) in enumerate(work):
+            recalled = self.memory.lowered.get(keys[number]) or lowering.recall(overload.encoded)
             if recalled:
                 done[number] = recalled
             else:
                 name = lowering.backend.name
-                jobs[number] = functools.partial(_lower, self.toolchain, name, variant.encoded)
+                jobs[number] = functools.partial(_lower, self.toolchain, name, overload.encoded)
         for number, result in self._run("Compiling", jobs, reuse=True):
-            variant, lowering = work[number]
+            overload, lowering = work[number]
             if isinstance(result, Lowered):
                 done[number] = result
             elif isinstance(result, tuple):
                 self.diagnostics += result
             else:
-                doing = f"compiling {variant.name}"
+                doing = f"compiling {overload.name}"
                 self.diagnostics.append(
-                    blame.death(result, lowering.backend, doing, variant.location, self._in_project)
+                    blame.death(
+                        result, lowering.backend, doing, overload.location, self._in_project
+                    )
                 )
         self.memory.lowered = {
             keys[number]: replace(each, is_new=False) for number, each in done.items()
         }
-        results: dict[bytes, dict[str, Lowered]] = {variant.encoded: {} for variant in variants}
+        results: dict[bytes, dict[str, Lowered]] = {overload.encoded: {} for overload in overloads}
         for number, lowered in sorted(done.items()):
-            variant, lowering = work[number]
-            results[variant.encoded][lowering.backend.name] = lowered
+            overload, lowering = work[number]
+            results[overload.encoded][lowering.backend.name] = lowered
             self.diagnostics += lowered.warnings
             if lowered.is_new:
-                self.compiled.add(variant.name)
+                self.compiled.add(overload.name)
         return results
 
     def _run(

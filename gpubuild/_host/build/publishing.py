@@ -128,8 +128,8 @@ def _sharing_files(output: Output) -> tuple[list[dict[str, Any]], dict[str, byte
 
 def _code_files(kernels: Any) -> Iterator[dict[str, Any]]:
     for kernel in kernels:
-        for variant in kernel["variants"]:
-            for stage in variant["stages"] + variant.get("fallback", {}).get("stages", []):
+        for overload in kernel["variants"]:
+            for stage in overload["stages"] + overload.get("fallback", {}).get("stages", []):
                 for files in stage["code"].values():
                     yield from files
 

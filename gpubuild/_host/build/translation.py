@@ -17,13 +17,13 @@ from .. import diagnostics
 from ..cache import digests, identity
 from ..cache.store import Entry
 from ..diagnostics import Failure
+from ..lowering.lowering import deep_recursion
 from ..plugins.blame import blaming
 from ..plugins.registry import Registered, installed
 from ..project.toolchain import Toolchain
 from . import unbuilt
 from .entries import Translated
 from .input_tracking import InputTracker
-from .lowering import deep_recursion
 
 CHANGING = "changing"
 """In place of the digest of a file that was written while it was being read."""

@@ -46,7 +46,7 @@ class Tuned:
 
     def is_unused_by(self, kernel: KernelEntry) -> bool:
         """Whether a kernel has code for this target, and none of it was made with this entry."""
-        stages = [stage for variant in kernel.variants for stage in variant.stages]
+        stages = [stage for overload in kernel.overloads for stage in overload.stages]
         files = [f for s in stages for f in s.code.get(self.backend, ()) if f.target == self.target]
         return bool(files) and all(f.details.get("tuned", {}).get("ir") != self.ir for f in files)
 

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 from gpubuild import ir
 from gpubuild.plugin import Artifact, Choice, Limits
 from gpubuild_runtime import Error
-from gpubuild_runtime._format.manifest import Variant
+from gpubuild_runtime._format.manifest import Overload
 from gpubuild_runtime._launch.recording import Observation, signature
 
-from ..build.lowering import Lowering, deep_recursion
 from ..build.pipeline import Build
-from ..build.precompiled import is_precompiled
-from ..build.tuning_keys import keys_of
 from ..diagnostics import Failure
+from ..lowering.lowering import Lowering, deep_recursion
+from ..lowering.precompiled import is_precompiled
+from ..lowering.tuning_keys import keys_of
 from ..plugins import workers
 from ..plugins.blame import blaming
 from ..plugins.registry import installed
@@ -50,7 +50,7 @@ class _Stopped(Exception):
 
 @dataclass(frozen=True)
 class _Subject:
-    """One variant of a kernel, for one backend. Its methods are jobs."""
+    """One overload of a kernel, for one backend. Its methods are jobs."""
 
     toolchain: Toolchain
     backend: str
@@ -104,28 +104,28 @@ class Tuner:
         """Tune the kernels of these names that were launched."""
         for package, output in self._work.lower(in_place=True).items():
             for entry in output.kernels:
-                sources = self._work.kernels[package][entry.name].variants
-                for source, variant in zip(sources, entry.variants, strict=True):
+                sources = self._work.kernels[package][entry.name].overloads
+                for source, overload in zip(sources, entry.overloads, strict=True):
                     if entry.name in names and not is_precompiled(source.encoded):
-                        yield from self._of_variant(entry.name, source.encoded, variant)
+                        yield from self._of_overload(entry.name, source.encoded, overload)
 
-    def _of_variant(self, name: str, encoded: bytes, variant: Variant) -> Iterator[Outcome]:
+    def _of_overload(self, name: str, encoded: bytes, overload: Overload) -> Iterator[Outcome]:
         by_device: dict[tuple[str, str], list[Observation]] = {}
         for launch in sorted(self._launches, key=lambda each: -each.threads * each.count):
-            if (launch.kernel, launch.signature) == (name, signature(variant)):
+            if (launch.kernel, launch.signature) == (name, signature(overload)):
                 by_device.setdefault((launch.device, launch.backend), []).append(launch)
         for (_, backend), launches in by_device.items():
-            if backend in variant.backends:
+            if backend in overload.backends:
                 subject = _Subject(self._work.toolchain, backend, encoded)
                 try:
-                    yield self._tune(subject, variant, launches[:_MAX_LAUNCHES])
+                    yield self._tune(subject, overload, launches[:_MAX_LAUNCHES])
                 except _Stopped as reason:
                     yield Outcome(name, f"could not be tuned: {reason}", failed=True)
 
     def _tune(
-        self, subject: _Subject, variant: Variant, launches: Sequence[Observation]
+        self, subject: _Subject, overload: Overload, launches: Sequence[Observation]
     ) -> Outcome:
-        first, [stage] = launches[0], variant.stages
+        first, [stage] = launches[0], overload.stages
         [(digests, untuned)] = self._run([subject.untuned])
         [machine] = self._run([partial(replay.machine, first, stage, untuned)])
         [choices] = self._run([partial(subject.choices, first, machine.limits)])

@@ -13,7 +13,7 @@ from pathlib import Path
 from gpubuild.plugin import Diagnostic
 
 from ..build import project, translation
-from ..build.pipeline import Build, Memory, Progress
+from ..build.pipeline import Build, LastBuild, Progress
 from ..build.project import Result
 from ..cache import digests, identity
 from ..errors import ConfigError
@@ -52,7 +52,7 @@ class Watch:
     _sources: Sources = field(default_factory=Sources)
     _plan: object = None
     """What the last build was made from, apart from the files' content."""
-    _memory: Memory = field(default_factory=Memory)
+    _memory: LastBuild = field(default_factory=LastBuild)
     _prepared: set[str] = field(default_factory=set)
     _environment: str = field(default_factory=translation.environment)
     _tools_changed_ns: int = field(default_factory=time.time_ns)

@@ -24,7 +24,9 @@ def collect(api: Any) -> None:
     for place, folder in _outputs(api.module_graph):
         api.add_datas([(str(path), place) for path in folder.path.iterdir() if path.is_file()])
         for name in folder.kernels:
-            backends.update(*(variant.backends for variant in folder.bundle(name).entry.variants))
+            backends.update(
+                *(overload.backends for overload in folder.bundle(name).entry.overloads)
+            )
     for driver in metadata.entry_points(group="gpubuild.drivers"):
         if driver.dist and driver.load().backend in backends:
             api.add_imports(driver.module)

@@ -108,7 +108,7 @@ class Ranges:
         return both(proof, low.proviso, high.proviso) == ALWAYS
 
     def _start(self, kernel: ir.Kernel, limits: Mapping[str, int]) -> Scope:
-        extents = {slot for p in kernel.parameters if p.kind == "array" for slot in p.slots[1:]}
+        extents = {slot for p in kernel.parameters for slot in p.extents}
         for number, slot in enumerate(kernel.slots):
             if slot.type is ir.BOOL:
                 self._values[slot] = Truth.unknown(guards.slot(number))

@@ -11,7 +11,7 @@ from gpubuild.ir import Scalar
 from gpubuild_llvm import llvm_type
 
 from .gang import Gang, Lanes, Value
-from .memory import Memory, Spot
+from .memory import GangMemory, Spot
 
 # Stronger than the IR asks, and free on x86-64: it forgives a lock that lacks its fences.
 _ORDERING = "acq_rel"
@@ -19,7 +19,7 @@ _ORDERING = "acq_rel"
 
 def update_atomically(
     gang: Gang,
-    memory: Memory,
+    memory: GangMemory,
     statement: ir.Atomic,
     spot: Spot,
     operands: Sequence[Lanes],

@@ -21,7 +21,7 @@ from .._passes.survey import Survey, always_returns, fails, usual_path
 from .atomics import update_atomically
 from .flow import Flow, Place, Region
 from .gang import Cell, Gang, Holder, Lanes, Value, held_as
-from .memory import Memory, Spot
+from .memory import GangMemory, Spot
 from .operations import apply, compare_run
 from .warps import apply_to_warp
 
@@ -74,7 +74,7 @@ class BodyEmitter:
     def __init__(
         self,
         gang: Gang,
-        memory: Memory,
+        memory: GangMemory,
         surroundings: Surroundings,
         survey: Survey,
         uniformity: ir.Uniformity,

@@ -27,7 +27,7 @@ from .._targets import InstructionSet
 from .control import BodyEmitter
 from .gang import I1, I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
 from .layout import Layout
-from .memory import Memory
+from .memory import GangMemory
 
 # Local arrays this small go on the stack, where LLVM can turn them into registers.
 _STACK_BYTES = 2048
@@ -211,7 +211,7 @@ class _Blocks:
         self.finish = gang.new_block("finish")
         uniformity = ir.analyse_uniformity(survey.kernel, survey.known_variations(self.grouping))
         roots = {ir.Space.SHARED: self._shared, ir.Space.LOCAL: locals_}
-        BodyEmitter(gang, Memory(gang, self._layout, roots), self, survey, uniformity).emit()
+        BodyEmitter(gang, GangMemory(gang, self._layout, roots), self, survey, uniformity).emit()
         gang.resume_at(self.finish)
 
     def _run_rounds(self, row_length: Value) -> None:

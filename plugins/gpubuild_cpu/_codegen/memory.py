@@ -41,7 +41,7 @@ class Spot:
     """If true at run time, the array is far too large for the caches."""
 
 
-class Memory:
+class GangMemory:
     """Emits a gang's accesses."""
 
     def __init__(self, gang: Gang, layout: Layout, roots: Mapping[ir.Space, Value]) -> None:

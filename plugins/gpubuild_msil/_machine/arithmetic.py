@@ -7,12 +7,12 @@ import operator
 from gpubuild import ir
 
 from .emitter import Emitter
-from .memory import Memory
+from .memory import References
 from .values import (
     NULL,
+    Alternatives,
     Array,
     CellRef,
-    Choice,
     Compound,
     MemoryRef,
     Null,
@@ -25,7 +25,7 @@ from .values import (
 
 _OVERFLOW = "arithmetic overflowed in a `checked` context"
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-_REFERENCES = (MemoryRef, CellRef, Choice, Null)
+_REFERENCES = (MemoryRef, CellRef, Alternatives, Null)
 UNSIGNED = {ir.I8: ir.U8, ir.I16: ir.U16, ir.I32: ir.U32, ir.I64: ir.U64}
 
 
@@ -53,7 +53,7 @@ def _as_bools(a: ir.Value, b: ir.Value) -> tuple[ir.Value, ir.Value] | None:
     return (a, b) if a.type is b.type else None
 
 
-def binary(m: Memory, name: str, suffix: str, left: Value, right: Value) -> Value:
+def binary(m: References, name: str, suffix: str, left: Value, right: Value) -> Value:
     """`add`, `sub`, `mul`, `div`, `rem`, `and`, `or`, `xor`, `shl` or `shr`."""
     if type(left) is ir.Const and type(right) is ir.Const and left.type is right.type is ir.I32:
         is_plain = not suffix and name not in ("div", "rem")  # Static initialisers are mostly this.
@@ -77,7 +77,7 @@ def binary(m: Memory, name: str, suffix: str, left: Value, right: Value) -> Valu
     return m.op(f"{name}_nowrap" if _cannot_wrap(m, name, a, b) else name, a, b)
 
 
-def _cannot_wrap(m: Memory, name: str, a: ir.Value, b: ir.Value) -> bool:
+def _cannot_wrap(m: References, name: str, a: ir.Value, b: ir.Value) -> bool:
     """Whether a result is sure to fit: a loop's `i++`, or a thread's position in the grid."""
     if name == "add" and isinstance(b, ir.Const) and b.value == 1:
         return a in m.not_greatest
@@ -138,9 +138,9 @@ def unary(e: Emitter, name: str, value: Value) -> ir.Value:
     return e.op(name, _unify(e, a, a if name == "neg" else ir.const(ir.I32, 0))[0])
 
 
-def compare(m: Memory, name: str, unsigned: bool, left: Value, right: Value) -> ir.Value:
+def compare(m: References, name: str, unsigned: bool, left: Value, right: Value) -> ir.Value:
     """A comparison. For floats, `unsigned` means that it also holds if they are unordered."""
-    if isinstance(left, Compound | Choice) or isinstance(right, Compound | Choice):
+    if isinstance(left, Compound | Alternatives) or isinstance(right, Compound | Alternatives):
         return _compare_references(m, name, left, right)
     a, b = number(left), number(right)
     is_float = ir.scalar_type(a).is_float
@@ -157,14 +157,14 @@ def compare(m: Memory, name: str, unsigned: bool, left: Value, right: Value) -> 
     return m.op(name, *_unify(m, a, b, unsigned))
 
 
-def _compare_references(m: Memory, name: str, left: Value, right: Value) -> ir.Value:
+def _compare_references(m: References, name: str, left: Value, right: Value) -> ir.Value:
     left, right = (NULL if isinstance(v, ir.Const) and not v.value else v for v in (left, right))
     if NULL in (left, right):
         is_set = m.is_set(left if right == NULL else right)
         return m.negate(is_set) if name == "eq" else is_set
-    if isinstance(left, Choice):
+    if isinstance(left, Alternatives):
         return number(m.by_kind(left, lambda a: _compare_references(m, name, a, right)))
-    if isinstance(right, Choice):
+    if isinstance(right, Alternatives):
         return number(m.by_kind(right, lambda b: _compare_references(m, name, left, b)))
     if isinstance(left, MemoryRef) and isinstance(right, MemoryRef):
         if may_overlap(left, right):
@@ -201,7 +201,7 @@ def may_overlap(a: MemoryRef, b: MemoryRef) -> bool:
     return not pieces(a).isdisjoint(pieces(b))
 
 
-def _distance(m: Memory, a: MemoryRef, b: MemoryRef) -> ir.Value:
+def _distance(m: References, a: MemoryRef, b: MemoryRef) -> ir.Value:
     """The bytes from `b` to `a`."""
     if a.base is b.base:
         steps = m.op("sub_nowrap", m.convert(a.index, ir.I64), m.convert(b.index, ir.I64))
@@ -213,10 +213,10 @@ def _distance(m: Memory, a: MemoryRef, b: MemoryRef) -> ir.Value:
     return m.op("add_nowrap", distance, a.offset - b.offset)
 
 
-def _pointer_arithmetic(m: Memory, name: str, left: Value, right: Value) -> Value:
-    if isinstance(left, Choice | Null):
+def _pointer_arithmetic(m: References, name: str, left: Value, right: Value) -> Value:
+    if isinstance(left, Alternatives | Null):
         return m.with_each(left, lambda option: _pointer_arithmetic(m, name, option, right))
-    if isinstance(right, Choice | Null):
+    if isinstance(right, Alternatives | Null):
         return m.with_each(right, lambda option: _pointer_arithmetic(m, name, left, option))
     if name == "sub" and isinstance(left, MemoryRef) and isinstance(right, MemoryRef):
         return _distance(m, left, right)

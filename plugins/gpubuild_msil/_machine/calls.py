@@ -24,9 +24,9 @@ from .._metadata.types import (
 from . import layout
 from .values import (
     NULL,
+    Alternatives,
     Array,
     Boxed,
-    Choice,
     Closure,
     Delegate,
     MemoryRef,
@@ -131,7 +131,7 @@ def construct(m: Machine, constructor: Method, arguments: Sequence[Value]) -> Va
 def _exception(m: Machine, type_: Type, arguments: Sequence[Value]) -> Value:
     """An exception is only its report: its type, and the text that it was given."""
     for position, argument in enumerate(arguments):
-        if isinstance(argument, Choice):
+        if isinstance(argument, Alternatives):
             before, after = arguments[:position], arguments[position + 1 :]
             return m.by_kind(argument, lambda v: _exception(m, type_, [*before, v, *after]))  # noqa: B023
     texts = [Text.of(type_), *(text for text in arguments if isinstance(text, Text))]

@@ -11,9 +11,9 @@ from .emitter import Emitter, Node
 from .joins import Joiner, transform
 from .values import (
     NULL,
+    Alternatives,
     Cell,
     CellRef,
-    Choice,
     Compound,
     Held,
     MemoryRef,
@@ -249,7 +249,7 @@ class Flow(Emitter):
 
     def by_kind(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Run an action on whichever kind of thing a value holds."""
-        if not isinstance(value, Choice):
+        if not isinstance(value, Alternatives):
             return action(value)
         first, *others = value.options
         if not others:
@@ -257,24 +257,24 @@ class Flow(Emitter):
         return self.choose(
             self.op("eq", number(value.selector), self.joiner.kind_number(first)),
             lambda: action(first),
-            lambda: self.by_kind(Choice(value.selector, tuple(others)), action),
+            lambda: self.by_kind(Alternatives(value.selector, tuple(others)), action),
         )
 
     def with_each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """As `by_kind`, for a reference that must not be null."""
         if isinstance(value, Null):
             self.fail(_NULL_USED)
-        if isinstance(value, Choice) and NULL in value.options:
+        if isinstance(value, Alternatives) and NULL in value.options:
             if self.checked:
                 self.check(self.is_set(value), _NULL_USED)
-            value = Choice(value.selector, tuple(o for o in value.options if o != NULL))
+            value = Alternatives(value.selector, tuple(o for o in value.options if o != NULL))
         return self.by_kind(value, action)
 
     def is_set(self, value: Value) -> ir.Value:
         """Whether a value is neither zero nor null."""
-        if isinstance(value, Choice) and NULL in value.options:
+        if isinstance(value, Alternatives) and NULL in value.options:
             return self.op("ne", number(value.selector), self.joiner.kind_number(NULL))
-        if isinstance(value, Choice | Compound):
+        if isinstance(value, Alternatives | Compound):
             return ir.const(ir.BOOL, value != NULL)
         return self.convert(number(value), ir.BOOL)
 

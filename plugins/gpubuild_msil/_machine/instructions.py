@@ -26,10 +26,10 @@ from . import arithmetic, calls, layout
 from .frame import Frame
 from .values import (
     NULL,
+    Alternatives,
     Array,
     Boxed,
     CellRef,
-    Choice,
     Closure,
     Delegate,
     MemoryRef,
@@ -177,7 +177,7 @@ def _convert(m: Machine, f: Frame, i: Instruction) -> Value:
     words, given = i.suffix.split("."), f.pop()
     overflows = words[0] == "ovf"
     target = layout.PRIMITIVES[_SUFFIX_TYPES[words[overflows]].name]
-    if isinstance(given, MemoryRef | CellRef | Choice | Null) and target.bits == 64:
+    if isinstance(given, MemoryRef | CellRef | Alternatives | Null) and target.bits == 64:
         return given  # A pointer, as `fixed` makes one.
     value = number(given)
     if "un" in words or (target is ir.U64 and not overflows):
@@ -286,7 +286,7 @@ def _is_cache(field: Field) -> bool:
 def _field_address(m: Machine, holder: Value, field: Field) -> Value:
     if isinstance(holder, Closure) and field.name in holder.names:
         return holder.parts[holder.names.index(field.name)]
-    if isinstance(holder, Choice | Null):
+    if isinstance(holder, Alternatives | Null):
         return m.with_each(holder, lambda option: _field_address(m, option, field))
     return m.member(holder, field.owner, field.name)
 

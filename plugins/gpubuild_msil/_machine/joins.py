@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from gpubuild import ir
 
-from .values import NULL, Cell, Choice, Compound, Held, Opaque, Roots, Struct, Value
+from .values import NULL, Alternatives, Cell, Compound, Held, Opaque, Roots, Struct, Value
 
 _Path = tuple[int, ...]
 _LEAVES = (ir.Temp, ir.Const, ir.Allocation, ir.Variable)
@@ -32,13 +32,13 @@ class Joiner:
     def kind_number(self, value: Compound) -> int:
         return self._kinds.setdefault(value.kind, len(self._kinds))
 
-    def selector(self, value: Compound | Choice) -> Value:
-        if isinstance(value, Choice):
+    def selector(self, value: Compound | Alternatives) -> Value:
+        if isinstance(value, Alternatives):
             return value.selector
         return ir.const(ir.I32, self.kind_number(value))
 
-    def _options(self, value: Compound | Choice) -> dict[int, Compound]:
-        options = value.options if isinstance(value, Choice) else (value,)
+    def _options(self, value: Compound | Alternatives) -> dict[int, Compound]:
+        options = value.options if isinstance(value, Alternatives) else (value,)
         return {self.kind_number(option): option for option in options}
 
     def join(self, a: Value, b: Value, cell: Cell, path: _Path = ()) -> Value:
@@ -54,7 +54,7 @@ class Joiner:
         if isinstance(a, Roots) and isinstance(b, Roots):
             return Roots(a.members | b.members)
         a, b = _null_for_zero(a), _null_for_zero(b)
-        if not isinstance(a, Compound | Choice) or not isinstance(b, Compound | Choice):
+        if not isinstance(a, Compound | Alternatives) or not isinstance(b, Compound | Alternatives):
             return _MIXED
         left, right = self._options(a), self._options(b)
         options = []
@@ -69,7 +69,9 @@ class Joiner:
             return options[0]
         if any(isinstance(option, Struct) for option in options):
             return _MIXED
-        return Choice(self.join(self.selector(a), self.selector(b), cell, path), tuple(options))
+        return Alternatives(
+            self.join(self.selector(a), self.selector(b), cell, path), tuple(options)
+        )
 
     def detach(self, value: Value, cell: Cell, path: _Path = ()) -> Value:
         """A value that only some paths have, without the temps that the others cannot see."""
@@ -80,9 +82,9 @@ class Joiner:
                 return cell.variable(path, value.type)
             case Compound():
                 return self._detach_parts(value, cell, path)
-            case Choice(selector, options):
+            case Alternatives(selector, options):
                 detached = tuple(self._detach_parts(option, cell, path) for option in options)
-                return Choice(self.detach(selector, cell, path), detached)
+                return Alternatives(self.detach(selector, cell, path), detached)
             case _:
                 return value
 
@@ -105,8 +107,10 @@ class Joiner:
                 builder.write(joined, present)
             return
         value = _null_for_zero(value)
-        if isinstance(joined, Compound | Choice) and isinstance(value, Compound | Choice):
-            if isinstance(joined, Choice):
+        if isinstance(joined, Compound | Alternatives) and isinstance(
+            value, Compound | Alternatives
+        ):
+            if isinstance(joined, Alternatives):
                 self.conform(joined.selector, self.selector(value), builder)
             options = self._options(joined)
             for kind, option in self._options(value).items():
@@ -138,11 +142,11 @@ def transform(value: Value, change: Callable[[Value], Value | None]) -> Value:
         parts = tuple(transform(part, change) for part in value.parts)
         same = all(new is old for new, old in zip(parts, value.parts, strict=True))
         return value if same else replace(value, parts=parts)
-    if isinstance(value, Choice):
+    if isinstance(value, Alternatives):
         options = []
         for option in value.options:
             if not isinstance(new := transform(option, change), Compound):
                 return new
             options.append(new)
-        return Choice(transform(value.selector, change), tuple(options))
+        return Alternatives(transform(value.selector, change), tuple(options))
     return value

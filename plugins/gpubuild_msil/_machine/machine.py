@@ -18,7 +18,7 @@ from .._metadata.types import VOID, Field, Method, PointerType, Type, is_larger
 from . import arithmetic, calls, instructions, layout
 from .flow import Edge, Loop, PathEnded
 from .frame import Frame, Local
-from .memory import Memory, table
+from .memory import References, table
 from .schedule import Cycle
 from .values import (
     NULL,
@@ -50,7 +50,7 @@ def _bits(mask: int) -> Iterator[int]:
         mask ^= 1 << highest
 
 
-class Machine(Memory):
+class Machine(References):
     """Translates one kernel."""
 
     knows_every_value = False

@@ -17,10 +17,10 @@ from . import layout
 from .flow import Flow
 from .values import (
     NULL,
+    Alternatives,
     Array,
     Cell,
     CellRef,
-    Choice,
     Compound,
     MemoryRef,
     Null,
@@ -45,7 +45,7 @@ _ALIGNMENT = 8
 """That of .NET's arrays, on which code that reinterprets them relies."""
 
 
-class Memory(Flow):
+class References(Flow):
     """The operations on references and arrays."""
 
     def __init__(self, location: ir.Location, checked: bool) -> None:
@@ -219,7 +219,7 @@ class Memory(Flow):
 
     def through(self, reference: Value, action: Callable[[Value], Value]) -> Value:
         """Run an action on each plain reference that a choice of them, or null, may be."""
-        if isinstance(reference, Choice | Null):
+        if isinstance(reference, Alternatives | Null):
             return self.with_each(reference, action)
         raise misuse(reference, "a reference to a variable or to an element")
 

@@ -14,7 +14,7 @@ from gpubuild import ir
 from .._metadata.types import Method
 from .flow import Edge, Loop
 from .machine import Machine
-from .values import NULL, Cell, CellRef, Choice, Compound, Held, Roots, Value, inside
+from .values import NULL, Alternatives, Cell, CellRef, Compound, Held, Roots, Value, inside
 
 if TYPE_CHECKING:
     from .program import Program
@@ -83,6 +83,6 @@ class Sizer(Machine):
                 return value.path, self._likeness(self.state.get(value.cell, NULL), cells)
             case Compound():
                 return value.kind, *(self._likeness(part, cells) for part in value.parts)
-            case Choice():
+            case Alternatives():
                 return tuple(self._likeness(p, cells) for p in (value.selector, *value.options))
         return value

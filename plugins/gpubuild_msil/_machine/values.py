@@ -223,21 +223,21 @@ class Receiver(Compound):
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class Alternatives:
     """One of several values of different kinds. The selector is the number of its kind."""
 
     selector: Value
     options: tuple[Compound, ...]
 
 
-Value: TypeAlias = ir.Value | ir.Variable | Held | Roots | Opaque | Compound | Choice
+Value: TypeAlias = ir.Value | ir.Variable | Held | Roots | Opaque | Compound | Alternatives
 """A `Variable` or a `Held` is found only in the cell that owns it."""
 
 
 def inside(value: Value) -> Iterator[Value]:
     """A value and all that it is made of."""
     yield value
-    if isinstance(value, Compound | Choice):
+    if isinstance(value, Compound | Alternatives):
         for part in value.parts if isinstance(value, Compound) else value.options:
             yield from inside(part)
 

@@ -38,7 +38,7 @@ _SHORT_ROW = 1024
 
 def recipes(kernel: ir.Kernel) -> list[Recipe]:
     """In the order that a launch should prefer them."""
-    if not has_variants(kernel):
+    if not has_specialisations(kernel):
         return []
     kernel, unmerged = simplify(hoist_invariants(kernel)), Recipe(assume_sizes=True)
     # Merged blocks share the work of counting, and so gain nothing from knowing their size.
@@ -64,7 +64,7 @@ def _loops_by_block(kernel: ir.Kernel) -> bool:
     return any((test := exit_test(s)) and test[0] in sized for loop in loops for s in loop.body)
 
 
-def has_variants(kernel: ir.Kernel) -> bool:
+def has_specialisations(kernel: ir.Kernel) -> bool:
     size = sum(1 for _ in ir.walk(kernel.body))
     return not (kernel.hints.is_scheduled or kernel.hints.is_fallback) and size <= _MAX_STATEMENTS
 

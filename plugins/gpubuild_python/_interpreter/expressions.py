@@ -15,12 +15,12 @@ from .._library.text import concatenate, text_of
 from .._values.emitter import Emitter
 from .._values.kinds import (
     POISON,
-    Choice,
     Dict,
     Generator,
     List,
     Maybe,
     Number,
+    PickedConstant,
     Refusal,
     Unusable,
     Value,
@@ -42,7 +42,7 @@ def _compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
 def _dict(out: Emitter, has_tuple_of_keys: bool, *items: Value) -> Dict:
     keys, values = (items[-1], items[:-1]) if has_tuple_of_keys else (items[::2], items[1::2])
-    if any(isinstance(key, Number | Choice) for key in keys):
+    if any(isinstance(key, Number | PickedConstant) for key in keys):
         raise Refusal("the keys of a dict must be known at build time", "Use an array for a table.")
     return Dict(tuple(dict(zip(keys, values, strict=True)).items()))
 

@@ -29,11 +29,11 @@ from .._values.joins import like, read
 from .._values.kinds import (
     POISON,
     Array,
-    Choice,
     Generator,
     List,
     Maybe,
     Number,
+    PickedConstant,
     Raised,
     Record,
     Refusal,
@@ -334,7 +334,7 @@ def _blank(value: Value) -> Value:
     """A constant that is typed like a value, or None if that is not made of numbers."""
     if isinstance(value, Number):
         return dataclasses.replace(value, value=ir.const(value.type, 0), origin=None)
-    if isinstance(value, Choice):
+    if isinstance(value, PickedConstant):
         return as_member(value.constants[0], value.enum)
     if isinstance(value, Record | tuple):
         items = [*map(_blank, items_of(value) or ())]

@@ -17,10 +17,10 @@ from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
 from .._values.kinds import (
     Array,
-    Choice,
     Lazy,
     Maybe,
     Number,
+    PickedConstant,
     Record,
     Refusal,
     Value,
@@ -173,7 +173,7 @@ def _as_int(out: Emitter, number: Numeric) -> Numeric:
 def _stays_weak(value: Value, hint: Any) -> bool:
     if isinstance(value, Number) or not is_numeric(value) or hint not in (int, float):
         return False
-    constants = value.constants if isinstance(value, Choice) else [numeric(value)]
+    constants = value.constants if isinstance(value, PickedConstant) else [numeric(value)]
     return all(isinstance(c, hint) for c in constants) or (hint is float and isinstance(value, int))
 
 

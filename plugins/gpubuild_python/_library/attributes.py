@@ -21,13 +21,13 @@ from .._values.joins import pick
 from .._values.kinds import (
     LIST_REMEDY,
     Array,
-    Choice,
     Described,
     Dict,
     Intrinsic,
     List,
     Method,
     Number,
+    PickedConstant,
     Range,
     Record,
     Refusal,
@@ -80,9 +80,11 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         return owner.T
     if array := as_array(out, owner):
         return _of_array(out, array, name)
-    if isinstance(owner, Number | Choice) and owner.enum and name not in ("dtype", "value"):
+    if isinstance(owner, Number | PickedConstant) and owner.enum and name not in ("dtype", "value"):
         return _of_member(out, owner, name)
-    if isinstance(owner, Number | Choice | int | float) and not isinstance(owner, enum.Enum):
+    if isinstance(owner, Number | PickedConstant | int | float) and not isinstance(
+        owner, enum.Enum
+    ):
         return _of_number(out, owner, name)
     if isinstance(owner, Dict):
         return dicts.method(owner, name)
@@ -129,7 +131,7 @@ def _of_number(out: Emitter, number: Numeric, name: str) -> Value:
     raise Refusal(f"{describe(number)} has no attribute `{name}` in a kernel", remedy)
 
 
-def _of_member(out: Emitter, member: Number | Choice, name: str) -> Value:
+def _of_member(out: Emitter, member: Number | PickedConstant, name: str) -> Value:
     """An attribute of an enum's member that is picked at run time."""
     kind = member.enum
     defined = class_member(kind, name)

@@ -14,12 +14,12 @@ from .._values.emitter import Emitter
 from .._values.enums import as_member, is_flag, shared_enum
 from .._values.joins import pick
 from .._values.kinds import (
-    Choice,
     Dict,
     List,
     Maybe,
     Method,
     Number,
+    PickedConstant,
     Range,
     Record,
     Refusal,
@@ -97,11 +97,13 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
 
 def _is_static(value: Value) -> bool:
-    return not isinstance(value, Number | Choice | Record | Text | tuple) and not is_array(value)
+    return not isinstance(value, Number | PickedConstant | Record | Text | tuple) and not is_array(
+        value
+    )
 
 
 def _compare_numbers(out: Emitter, name: str, a: Numeric, b: Numeric) -> ir.Value:
-    if isinstance(a, Choice) and not isinstance(b, Number | Choice):
+    if isinstance(a, PickedConstant) and not isinstance(b, Number | PickedConstant):
         return a.build([ir.const(ir.BOOL, getattr(operator, name)(c, b)) for c in a.constants])
     kinds = kind_of(out, a), kind_of(out, b)
     a, b = _bound_for(a, b, _MIRRORED.get(name, name)), _bound_for(b, a, name)

@@ -14,12 +14,12 @@ from .._values.emitter import Emitter
 from .._values.enums import enum_of
 from .._values.kinds import (
     Array,
-    Choice,
     Dict,
     Lazy,
     List,
     Maybe,
     Number,
+    PickedConstant,
     Range,
     Record,
     Refusal,
@@ -49,7 +49,7 @@ _PYTHON_TYPES: dict[type, type] = {
 def _type(out: Emitter, value: Value, /) -> Any:
     if found := enum_of(value):
         return found
-    if isinstance(value, Number | Choice):
+    if isinstance(value, Number | PickedConstant):
         kind = kind_of(out, value)
         if kind.weak or kind == BOOL:
             return float if kind.type.is_float else bool if kind == BOOL else int

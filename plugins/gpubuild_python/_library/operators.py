@@ -17,9 +17,9 @@ from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of, is_flag, shared_enum
 from .._values.kinds import (
     LIST_REMEDY,
-    Choice,
     List,
     Number,
+    PickedConstant,
     Record,
     Refusal,
     Text,
@@ -88,7 +88,7 @@ def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | Non
     """
     if any(isinstance(value, Number) for value in values):
         return None
-    choices = {value for value in values if isinstance(value, Choice)}
+    choices = {value for value in values if isinstance(value, PickedConstant)}
     try:
         if not choices:
             result = function(*values)
@@ -103,7 +103,7 @@ def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | Non
                 all(type(result) is int for result in results)
                 and not ir.I32.minimum <= min(results) <= max(results) <= ir.I32.maximum
             ):
-                return Choice(results, choice.build)
+                return PickedConstant(results, choice.build)
     except (ArithmeticError, ValueError, TypeError):
         pass
     return None
@@ -112,7 +112,7 @@ def fold(function: Callable[..., Any], values: Sequence[Numeric]) -> Value | Non
 def _as_choice(out: Emitter, value: Numeric) -> Numeric:
     if not isinstance(value, Number) or value.type is not ir.BOOL:
         return value
-    return Choice((1, 0), lambda constants: out.apply("select", value.value, *constants))
+    return PickedConstant((1, 0), lambda constants: out.apply("select", value.value, *constants))
 
 
 def require_bits(count: float) -> None:

@@ -11,9 +11,9 @@ from gpubuild import ir
 from .._limits import LONGEST_TEXT
 from .._values.emitter import Emitter
 from .._values.kinds import (
-    Choice,
     List,
     Number,
+    PickedConstant,
     Record,
     Refusal,
     Text,
@@ -62,7 +62,7 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
             texts = [concatenate([literal(f"{name}="), text]) for name, text in named]
         return concatenate([literal(opening), concatenate(texts, ", "), literal(closing)])
     field = f"{{{conversion and '!' + conversion}{specification and ':' + specification}}}"
-    if isinstance(value, Number | Choice):
+    if isinstance(value, Number | PickedConstant):
         number = own_value(out, value)
         if isinstance(value, Number) and value.stored is ir.F16:
             number = out.convert(number, value.stored)

@@ -8,7 +8,7 @@ from gpubuild import ir
 
 from . import widening
 from .emitter import Emitter
-from .kinds import Choice, Number, Refusal, Value, describe
+from .kinds import Number, PickedConstant, Refusal, Value, describe
 from .numbers import LONG, Kind, Numeric, cast, constant, kind_of, numeric, typed, widen
 
 
@@ -41,7 +41,7 @@ def _truncated(out: Emitter, value: ir.Value, scalar: ir.Scalar) -> ir.Value:
 def _constants(value: Numeric, scalar: ir.Scalar) -> list[ir.Const]:
     """A weak constant in a type, or each one of a choice. A float loses its fraction."""
     assert not isinstance(value, Number)
-    numbers = value.constants if isinstance(value, Choice) else (value,)
+    numbers = value.constants if isinstance(value, PickedConstant) else (value,)
     if scalar.is_integer:
         return [constant(math.trunc(n) if abs(n) < math.inf else n, scalar) for n in numbers]
     is_huge = [isinstance(n, int) and abs(n) >= 2**1023 for n in numbers]
@@ -55,7 +55,9 @@ def convert(out: Emitter, value: Numeric, scalar: ir.Scalar) -> Numeric:
     """A call of one of NumPy's types. As there, an integer wraps, and a constant must fit."""
     if not isinstance(value, Number):
         constants = _constants(value, scalar)
-        return widen(out, value.build(constants) if isinstance(value, Choice) else constants[0])
+        return widen(
+            out, value.build(constants) if isinstance(value, PickedConstant) else constants[0]
+        )
     if not scalar.is_integer or (scalar is ir.I64 and value.type.is_signed):
         return widen(out, cast(out, value, scalar))
     if value.type.is_float:
@@ -81,7 +83,9 @@ def to_int(out: Emitter, value: Numeric) -> Numeric:
         sizes = [int(each.value) for each in _constants(value, ir.I64)]
         kind = narrow if out.holds(min(sizes), max(sizes)) else LONG
         constants = _constants(value, kind.type)
-        return typed(value.build(constants) if isinstance(value, Choice) else constants[0], kind)
+        return typed(
+            value.build(constants) if isinstance(value, PickedConstant) else constants[0], kind
+        )
     if value.type.is_float:
         kind = LONG if out.site in out.findings.widened else narrow
         result = typed(_truncated(out, value.value, kind.type), kind)

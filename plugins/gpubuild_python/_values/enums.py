@@ -7,12 +7,12 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-from .kinds import Choice, Number, Slot, Value
+from .kinds import Number, PickedConstant, Slot, Value
 
 
 def enum_of(value: Value) -> Any:
     """The enum that a value is a member of, or None."""
-    if isinstance(value, Number | Choice | Slot):
+    if isinstance(value, Number | PickedConstant | Slot):
         return value.enum
     return type(value) if isinstance(value, enum.Enum) else None
 
@@ -26,7 +26,7 @@ def shared_enum(values: Sequence[Value]) -> Any:
 def as_member(value: Value, kind: Any) -> Value:
     """An integer as a member of `kind`, if that is an enum, and else as a plain integer."""
     kind = kind if isinstance(kind, enum.EnumType) else None
-    if isinstance(value, Number | Choice | Slot):
+    if isinstance(value, Number | PickedConstant | Slot):
         return value if value.enum is kind else dataclasses.replace(value, enum=kind)
     try:
         return kind(value) if kind else value

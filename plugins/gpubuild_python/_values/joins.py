@@ -18,10 +18,10 @@ from .enums import as_member, shared_enum
 from .kinds import (
     POISON,
     Array,
-    Choice,
     Lazy,
     Maybe,
     Number,
+    PickedConstant,
     Record,
     Refusal,
     Slot,
@@ -121,22 +121,24 @@ def _is_weak_constant(value: Value) -> bool:
     return is_numeric(value) and not isinstance(value, Number | Slot | bool)
 
 
-def _choice(values: Sequence[Value], build: Callable[[list[Any]], ir.Value]) -> Choice:
+def _choice(values: Sequence[Value], build: Callable[[list[Any]], ir.Value]) -> PickedConstant:
     """A choice between weak values. `build` gets a constant, or a function for it, for each."""
     numbers = [numeric(value) for value in values]
-    groups = [n.constants if isinstance(n, Choice) else (n,) for n in numbers]
+    groups = [n.constants if isinstance(n, PickedConstant) else (n,) for n in numbers]
 
     def regroup(constants: Sequence[ir.Const]) -> ir.Value:
         rest = iter(constants)
         shares = [list(itertools.islice(rest, len(group))) for group in groups]
         return build(
             [
-                (lambda n=number, s=share: n.build(s)) if isinstance(number, Choice) else share[0]
+                (lambda n=number, s=share: n.build(s))
+                if isinstance(number, PickedConstant)
+                else share[0]
                 for number, share in zip(numbers, shares, strict=True)
             ]
         )
 
-    return Choice(tuple(itertools.chain(*groups)), regroup)  # type: ignore[arg-type]
+    return PickedConstant(tuple(itertools.chain(*groups)), regroup)  # type: ignore[arg-type]
 
 
 def _built(item: Any) -> ir.Value:

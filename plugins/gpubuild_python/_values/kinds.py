@@ -59,7 +59,7 @@ class Number:
 
 
 @dataclass(slots=True, eq=False)
-class Choice:
+class PickedConstant:
     """One of some weak constants, picked at run time. It is built once its type is known."""
 
     constants: tuple[int | float, ...]
@@ -323,7 +323,7 @@ def is_data(value: Value) -> bool:
     """Whether a value is made only of numbers and arrays, and so refers to no variable."""
     if (items := items_of(value)) is not None:
         return all(map(is_data, items))
-    return value is None or isinstance(value, Number | Slot | Choice | Array | int | float)
+    return value is None or isinstance(value, Number | Slot | PickedConstant | Array | int | float)
 
 
 LIST_REMEDY = "For values that change, use an array: `np.zeros(size, type)`, with a constant size."
@@ -361,7 +361,7 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 def describe(value: Value) -> str:
     """What a value is, as a phrase for a diagnostic."""
     match value:
-        case Number() | Slot() | Choice() if value.enum:
+        case Number() | Slot() | PickedConstant() if value.enum:
             return _article(value.enum.__name__)
         case Maybe():
             return f"{describe(value.value)} or None"
@@ -369,7 +369,7 @@ def describe(value: Value) -> str:
             if value.weak:
                 return "a float" if value.type.is_float else "an integer"
             return _article(value.type)
-        case Choice():
+        case PickedConstant():
             return describe(sum(value.constants))
         case Array():
             rank = f"{value.rank}-D " if value.rank > 1 else ""

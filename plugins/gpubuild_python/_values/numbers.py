@@ -15,10 +15,10 @@ from gpubuild.plugin.python import Position
 from . import prelude
 from .emitter import Emitter
 from .kinds import (
-    Choice,
     Dict,
     Maybe,
     Number,
+    PickedConstant,
     Range,
     Refusal,
     Slot,
@@ -33,7 +33,7 @@ from .methods import special_method
 from .reads import read
 from .widening import MIXED, Origin
 
-Numeric: TypeAlias = Number | Choice | int | float
+Numeric: TypeAlias = Number | PickedConstant | int | float
 
 
 class Kind(NamedTuple):
@@ -57,12 +57,12 @@ def is_numeric(value: Value) -> bool:
     """Whether a value is a number, or an enum member that stands for one."""
     if isinstance(value, enum.Enum):
         return isinstance(value.value, int) or isinstance(value, float)
-    return isinstance(value, Number | Choice | Slot | int | float)
+    return isinstance(value, Number | PickedConstant | Slot | int | float)
 
 
 def numeric(value: Value) -> Numeric:
     """A value that must be a number."""
-    if type(value) in (Number, int, float, bool, Choice):
+    if type(value) in (Number, int, float, bool, PickedConstant):
         return value  # type: ignore[no-any-return]
     if isinstance(value, enum.Enum) and isinstance(value.value, int):
         return int(value.value)
@@ -92,7 +92,7 @@ def kind_of(out: Emitter, value: Numeric | Slot) -> Kind:
     if isinstance(value, Number | Slot):
         is_long = value.is_long or (value.type is ir.I64 is out.integer and not value.weak)
         return Kind(value.type, value.weak, is_long)
-    if isinstance(value, Choice):
+    if isinstance(value, PickedConstant):
         return common([kind_of(out, constant) for constant in value.constants])
     if isinstance(value, bool):
         return BOOL
@@ -184,7 +184,7 @@ def stored_type(values: Iterable[Numeric | Slot]) -> ir.Scalar | None:
         if isinstance(value, Number | Slot):
             types.add(value.stored)
         else:
-            constants += value.constants if isinstance(value, Choice) else (value,)
+            constants += value.constants if isinstance(value, PickedConstant) else (value,)
     if types == {ir.U8, ir.U16}:
         types = {ir.U16}
     if len(types) != 1 or (scalar := types.pop()) is None:
@@ -244,7 +244,7 @@ def extreme_factor(values: Iterable[Numeric]) -> float | None:
             if value.weak and value.origin and value.origin.extreme:
                 return value.origin.extreme
             continue
-        for number in value.constants if isinstance(value, Choice) else (value,):
+        for number in value.constants if isinstance(value, PickedConstant) else (value,):
             is_plain = not isinstance(number, float) or not 0 < abs(number) < math.inf
             if not is_plain and not math.isclose(
                 ir.const(ir.F32, number).value, number, rel_tol=1e-6
@@ -259,7 +259,7 @@ def cast(out: Emitter, value: Numeric, scalar: ir.Scalar) -> ir.Value:
         if value.origin and value.type is not scalar:
             out.demands.met[scalar].append(value.origin)
         return out.convert(value.value, scalar)
-    if not isinstance(value, Choice):
+    if not isinstance(value, PickedConstant):
         return constant(value, scalar)
     built = value.build([constant(each, scalar) for each in value.constants])
     if scalar.is_integer:
@@ -314,7 +314,7 @@ def _is_beyond_f32(out: Emitter, value: Numeric) -> bool:
 
 def _notice_f64(out: Emitter, values: Sequence[Numeric], kind: Kind) -> None:
     varying = [v for v in values if isinstance(v, Number) and not isinstance(v.value, ir.Const)]
-    if not varying and not any(isinstance(value, Choice) for value in values):
+    if not varying and not any(isinstance(value, PickedConstant) for value in values):
         return
     message = "this is computed in f64, which is slow on most GPUs, because "
     if kind.weak:
@@ -360,12 +360,12 @@ def truth(out: Emitter, value: Value) -> ir.Value:
     """Whether a value counts as true."""
     if method := special_method(value, "__bool__") or special_method(value, "__len__"):
         return truth(out, out.inline(method, value))
-    is_member = isinstance(value, Number | Choice) and value.enum
+    is_member = isinstance(value, Number | PickedConstant) and value.enum
     if is_member and not issubclass(value.enum, int | float | enum.Flag):
         return ir.TRUE
     if isinstance(value, Number):
         return out.convert(value.value, ir.BOOL)
-    if isinstance(value, Choice):
+    if isinstance(value, PickedConstant):
         return value.build([ir.const(ir.BOOL, constant) for constant in value.constants])
     if is_array(value):
         remedy = "Test an element, or use `.any()`, `.all()` or `len(...) > 0`."

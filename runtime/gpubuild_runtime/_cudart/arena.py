@@ -14,7 +14,7 @@ import os
 
 from .._format.datatypes import align
 from ..driver import LaunchError, Processor
-from .memory import ALIGNMENT, Allocation, Kind, Memory
+from .memory import ALIGNMENT, Allocation, Kind, ProgramMemory
 
 _MARGIN = 1 << 18
 """The bytes before the first allocation and after the last. Programs that read a row too far run
@@ -26,7 +26,7 @@ _libc.mmap.argtypes = (ctypes.c_size_t,) * 2 + (ctypes.c_int,) * 3 + (ctypes.c_l
 _libc.mprotect.argtypes = _libc.madvise.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
 
 
-class ArenaMemory(Memory):
+class ArenaMemory(ProgramMemory):
     def __init__(self, processor: Processor) -> None:
         super().__init__(processor)
         self._capacity = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE

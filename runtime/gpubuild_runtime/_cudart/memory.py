@@ -61,7 +61,7 @@ class Box(NamedTuple):
         return self.slice, self.pitch, 1
 
 
-class Memory(ABC):
+class ProgramMemory(ABC):
     """The memory of one device."""
 
     origin = 0
@@ -205,7 +205,7 @@ class Memory(ABC):
             self.free(row)
 
 
-class DriverMemory(Memory):
+class DriverMemory(ProgramMemory):
     """For NVIDIA's devices, which share the host's address space. The driver allocates."""
 
     def room(self) -> tuple[int, int]:

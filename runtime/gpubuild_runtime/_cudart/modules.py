@@ -24,7 +24,7 @@ from .._launch.stage import LoadedStage
 from .._loading.bundle import Bundle
 from ..driver import Dim3
 from .errors import Code, CudaError
-from .memory import Allocation, Box, Kind, Memory
+from .memory import Allocation, Box, Kind, ProgramMemory
 
 _FORMAT = 1
 _HEAP = "<heap>"
@@ -82,7 +82,7 @@ class Module:
     @property
     def backends(self) -> set[str]:
         entries = map(KernelEntry.from_json, self._entries.values())
-        return {backend for entry in entries for backend in entry.variants[0].backends}
+        return {backend for entry in entries for backend in entry.overloads[0].backends}
 
     def bundle(self, symbol: str) -> Bundle:
         entry = KernelEntry.from_json(self._entries[self.kernels[symbol]])
@@ -97,7 +97,7 @@ class Module:
         contents = bytes.fromhex(self.variables[symbol]["contents"])
         ctypes.memmove(host, contents, len(contents))
 
-    def variable(self, symbol: str, memory: Memory) -> Allocation:
+    def variable(self, symbol: str, memory: ProgramMemory) -> Allocation:
         """A variable's memory, which it gets at its first use."""
         if symbol not in self.placed:
             about = self.variables[symbol]
@@ -140,21 +140,21 @@ class _CStdout(io.TextIOBase):
 class Kernel:
     """A kernel that is loaded on the program's device."""
 
-    def __init__(self, module: Module, symbol: str, device: Device, memory: Memory) -> None:
+    def __init__(self, module: Module, symbol: str, device: Device, memory: ProgramMemory) -> None:
         bundle = module.bundle(symbol)
-        [variant] = bundle.entry.variants
+        [overload] = bundle.entry.overloads
         self._module, self._memory, self.name = module, memory, bundle.entry.name
-        self._parameters, self._processor = variant.parameters, device._processor
+        self._parameters, self._processor = overload.parameters, device._processor
         self._blocks: set[Dim3] = set()
         """The shapes that it has been launched with."""
-        if (backend := device._backend) not in variant.backends:
-            reason = variant.omitted.get(backend, f"build it with `--backend {backend}`")
+        if (backend := device._backend) not in overload.backends:
+            reason = overload.omitted.get(backend, f"build it with `--backend {backend}`")
             raise ArtifactError(f"{self.name} is not built for {device.name}: {reason}")
-        self.stage = LoadedStage(bundle, variant.stages[0], device, defers=False)
+        self.stage = LoadedStage(bundle, overload.stages[0], device, defers=False)
         self._readers = {
             k: _reader(p.type) for k, p in enumerate(self._parameters) if p.kind == "value"
         }
-        self._prints = not all(message.is_error for message in variant.stages[0].messages)
+        self._prints = not all(message.is_error for message in overload.stages[0].messages)
 
     def launch(self, arguments: int, grid: Dim3, block: Dim3, shared_bytes: int) -> None:
         """`arguments` is the address of the addresses of the arguments."""

@@ -16,7 +16,7 @@ from .._errors import ArtifactError, Error, KernelError, LaunchError
 from ..driver import Processor
 from .arena import ArenaMemory
 from .errors import Code, CudaError
-from .memory import Box, DriverMemory, Kind, Memory
+from .memory import Box, DriverMemory, Kind, ProgramMemory
 from .modules import Kernel, Module, Variables
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = 1, 2, 3
@@ -90,7 +90,7 @@ class Server:
         return self._device._processor
 
     @cached_property
-    def _memory(self) -> Memory:
+    def _memory(self) -> ProgramMemory:
         return (DriverMemory if self._device.kind == "cuda" else ArenaMemory)(self._processor)
 
     def add_module(self, image: int, linked: int) -> None:

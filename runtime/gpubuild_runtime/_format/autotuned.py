@@ -1,4 +1,4 @@
-"""The choices of a kernel whose launcher times its own variants, as Triton's `autotune` does.
+"""The choices of a kernel whose launcher times its own overloads, as Triton's `autotune` does.
 
 Under `gpubuild tune` the launcher leaves each choice in a folder. The tuning file then keeps them,
 and a build puts them among the `details` of an artifact for that target.
@@ -18,8 +18,8 @@ from .manifest import CodeFile, KernelEntry
 
 def files_of(entry: KernelEntry, backend: str) -> Iterator[CodeFile]:
     """All of a kernel's artifacts for a backend."""
-    for variant in entry.variants:
-        for stage in variant.stages:
+    for overload in entry.overloads:
+        for stage in overload.stages:
             yield from stage.code.get(backend, ())
 
 

@@ -23,9 +23,9 @@ class Format1Guard:
     `sizes` says where, among a launch's values, the bytes of each pointer's array are.
     """
 
-    def __init__(self, variant: Mapping[str, Any], sizes: Mapping[int, int]) -> None:
-        self._guard = guard = variant["guard"]
-        self._merged = variant["merged"]
+    def __init__(self, specialisation: Mapping[str, Any], sizes: Mapping[int, int]) -> None:
+        self._guard = guard = specialisation["guard"]
+        self._merged = specialisation["merged"]
         self._multiples = guard.get("multiples", ())
         self._apart = [
             (slot, slice(slot + 1, slot + 1 + rank), size, written)

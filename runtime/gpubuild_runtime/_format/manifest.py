@@ -185,7 +185,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Variant:
+class Overload:
     """A kernel for one set of parameter types.
 
     Without `plans` it has one stage, which the caller launches with a grid. A kernel with `forall`
@@ -202,10 +202,10 @@ class Variant:
     checked: bool | Literal["deferred"] = False
     """The `checked` setting that it was built with. Only with "deferred" may launches not wait."""
     constants: Mapping[str, Any] = field(default_factory=dict)
-    """What else precompiled code was made for, by which its own launcher picks a variant."""
+    """What else precompiled code was made for, by which its own launcher picks an overload."""
     guard: Mapping[str, Any] | None = None
     """If set, its code lacks checks that no launch which meets this guard can fail."""
-    fallback: Variant | None = None
+    fallback: Overload | None = None
     """What other launches run. Where a first launch compiles, it is compiled when first needed."""
 
     @property
@@ -259,7 +259,7 @@ class KernelEntry:
     frontend: str
     place: str
     """Where it is defined, as `path:line` from the project's root."""
-    variants: tuple[Variant, ...]
+    overloads: tuple[Overload, ...]
     doc: str = ""
     sources: Mapping[str, str] = field(default_factory=dict)
     """The SHA-256 of each project file that its translation read, by path from the root."""
@@ -267,7 +267,8 @@ class KernelEntry:
     """What its frontend needs to tell whether it is stale."""
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "variants": [variant.to_json() for variant in self.variants]}
+        data = {"variants" if key == "overloads" else key: v for key, v in vars(self).items()}
+        return data | {"variants": [overload.to_json() for overload in self.overloads]}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -275,7 +276,7 @@ class KernelEntry:
             data["name"],
             data["frontend"],
             data["place"],
-            tuple(map(Variant.from_json, data["variants"])),
+            tuple(map(Overload.from_json, data["variants"])),
             data["doc"],
             data["sources"],
             data["origin"],

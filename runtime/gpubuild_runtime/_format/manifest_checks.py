@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .datatypes import DataType, Scalar, leaves
-from .manifest import KernelEntry, Message, Stage, Variant
+from .manifest import KernelEntry, Message, Overload, Stage
 from .slots import Slot
 
 _SIZE, _COUNT = range(2**63), range(1, 2**63)
@@ -94,7 +94,7 @@ _PLAN = {
     **_PROGRAM,
     "overlapping?": {**_PROGRAM, "in_order": bool},
 }
-_VARIANT = {
+_OVERLOAD = {
     "parameters": [_PARAMETER],
     "index": frozenset({"i32", "i64"}),
     "stages": [_STAGE],
@@ -103,7 +103,7 @@ _VARIANT = {
 }
 _KERNEL = {
     **dict.fromkeys(("name", "frontend", "place", "doc"), str),
-    "variants": [_VARIANT],
+    "variants": [_OVERLOAD],
     "sources": {str: str},
     "origin": dict,
 }
@@ -116,9 +116,9 @@ def checked_entry(data: Any) -> KernelEntry:
     entry = KernelEntry.from_json(data)
     if entry.frontend == "python":
         _match(entry.origin, _PYTHON_ORIGIN, "origin")
-    for variant in entry.variants:
-        _require(len(variant.declared) == len(entry.variants[0].declared), "its variants differ")
-        _check_variant(variant)
+    for overload in entry.overloads:
+        _require(len(overload.declared) == len(entry.overloads[0].declared), "its overloads differ")
+        _check_overload(overload)
     return entry
 
 
@@ -156,9 +156,9 @@ def _is_alike(value: Any, shape: Any) -> bool:
     return type(value) is shape
 
 
-def _check_variant(variant: Variant) -> None:
+def _check_overload(overload: Overload) -> None:
     slots: list[Slot] = []
-    for parameter in variant.parameters:
+    for parameter in overload.parameters:
         count = _scalar_count(parameter.type)
         if parameter.kind == "value":
             _require(count < _MAX_SLOTS, f"{parameter.name} is too large")
@@ -166,17 +166,17 @@ def _check_variant(variant: Variant) -> None:
             _require(is_number, f"the default of {parameter.name} is no number")
             slots += (Slot(leaf.type) for leaf in leaves(parameter.type))
         else:
-            slots += [_ADDRESS, *[Slot(variant.index)] * parameter.rank]
-    for stage in variant.stages:
+            slots += [_ADDRESS, *[Slot(overload.index)] * parameter.rank]
+    for stage in overload.stages:
         _check_stage(stage)
-    if not variant.plans:
-        _require(len(variant.stages) == 1, "it has no plan, so it needs one stage")
-        given = list(variant.stages[0].slots)
-        _require(given == slots + [_ADDRESS] * bool(variant.stages[0].messages), "wrong slots")
+    if not overload.plans:
+        _require(len(overload.stages) == 1, "it has no plan, so it needs one stage")
+        given = list(overload.stages[0].slots)
+        _require(given == slots + [_ADDRESS] * bool(overload.stages[0].messages), "wrong slots")
         return
-    _require(variant.plans.keys() == variant.backends, "its plans and its code differ")
-    for backend, plan in variant.plans.items():
-        stages = [stage for stage in variant.stages if backend in stage.code]
+    _require(overload.plans.keys() == overload.backends, "its plans and its code differ")
+    for backend, plan in overload.plans.items():
+        stages = [stage for stage in overload.stages if backend in stage.code]
         returned = plan["returns"]
         results = len(returned) if isinstance(returned, list) else int(returned is not None)
         if plan["version"] == 1:

@@ -16,7 +16,7 @@ from .._device.device import Device
 from .._device.discovery import device as find_device
 from .._device.discovery import may_simulate, named_device, preferred_devices, warn_of_fallback
 from .._errors import ArgumentError, ArtifactError, LaunchError
-from .._format.manifest import Parameter, Variant
+from .._format.manifest import Overload, Parameter
 from .._launch.fast_path import reloading, shortcut
 from .._launch.general import Call, LoadedVariant
 from .._launch.shape import Shape, count, dim3
@@ -91,14 +91,14 @@ class Kernel(ABC):
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
-        """Its parameters by name, in order; of a generic kernel, those of the first variant."""
+        """Its parameters by name, in order; of a generic kernel, those of the first overload."""
         return self.variants[0]
 
     @property
     def variants(self) -> Sequence[Mapping[str, Parameter]]:
-        """The parameters of each variant that it is built for."""
-        variants = self._any_bundle().entry.variants
-        return [MappingProxyType({p.name: p for p in variant.declared}) for variant in variants]
+        """The parameters of each overload that it is built for."""
+        overloads = self._any_bundle().entry.overloads
+        return [MappingProxyType({p.name: p for p in overload.declared}) for overload in overloads]
 
     def variable(self, name: str, device: Device | str | None = None) -> DeviceArray:
         """A `__device__` or `__constant__` variable that the kernel uses, to set or to read.
@@ -106,8 +106,8 @@ class Kernel(ABC):
         It is the array on this device, by default the one that the kernel would run on.
         """
         chosen = self._default_device() if device is None else find_device(device)
-        variants = self._bundle_for(chosen).entry.variants
-        kept = {p.name.lstrip(":"): p for v in variants for p in v.parameters if p.state}
+        overloads = self._bundle_for(chosen).entry.overloads
+        kept = {p.name.lstrip(":"): p for v in overloads for p in v.parameters if p.state}
         matches = [name] if name in kept else [full for full in kept if full.endswith(f".{name}")]
         if len(matches) != 1:
             known = ", ".join(kept) or "none"
@@ -170,7 +170,7 @@ class Kernel(ABC):
             return bundle
         return self._bundle_for(self._default_device())
 
-    def _overloads(self, given: Sequence[Any]) -> Sequence[Variant]:
+    def _overloads(self, given: Sequence[Any]) -> Sequence[Overload]:
         """Its overloads as they are now, whose parameters all backends share."""
         if reloading and self._was_rebuilt():
             self._forget()
@@ -181,7 +181,7 @@ class Kernel(ABC):
             # So that the default device is not started, and compiled for, without need.
             for array in (value for value in given if isinstance(value, DeviceArray)):
                 self._bundle_for(array.device)
-        return self._any_bundle().entry.variants
+        return self._any_bundle().entry.overloads
 
     def _forget(self) -> None:
         """Drop its code, so that the next use finds or compiles it again."""

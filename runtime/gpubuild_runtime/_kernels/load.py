@@ -152,7 +152,7 @@ class _BuiltKernel(Kernel):
         return next(iter(self._bundles.values()), None) or self._resolve("")
 
     def _backends(self) -> Collection[str]:
-        return frozenset().union(*(v.backends for v in self._any_bundle().entry.variants))
+        return frozenset().union(*(v.backends for v in self._any_bundle().entry.overloads))
 
     def _was_rebuilt(self) -> bool:
         is_replaced = bool(self._bundles) and not self._folder.is_current

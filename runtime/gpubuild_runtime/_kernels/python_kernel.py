@@ -160,7 +160,7 @@ class PythonKernel(Kernel):
         folder = self._folder()
         if folder is None or self.name not in folder.kernels:
             return DEFAULT_BACKENDS
-        return frozenset().union(*(v.backends for v in folder.bundle(self.name).entry.variants))
+        return frozenset().union(*(v.backends for v in folder.bundle(self.name).entry.overloads))
 
     def _was_rebuilt(self) -> bool:
         folder = self._folder()
@@ -177,7 +177,7 @@ class PythonKernel(Kernel):
                 raise ArtifactError(f"{self.name} was reloaded, and its newest build is gone")
             return folder.bundle(self.name)
         bundle, problem = self._stored(folder)
-        overloads = bundle.entry.variants if bundle else ()
+        overloads = bundle.entry.overloads if bundle else ()
         if bundle and (lack := missing_checks(bundle.entry)):
             problem = lack
         elif bundle and any(backend in v.backends or backend in v.omitted for v in overloads):

@@ -45,7 +45,7 @@ def shortcut(
     if recording or observed_into:
         return None
     writer, failures = _Writer(call), call.device._failures
-    for k, parameter in enumerate(call.variant.parameters):
+    for k, parameter in enumerate(call.overload.parameters):
         if not writer.argument(k, parameter, call.arguments[k]):
             return None
     if watch is not None:
@@ -61,7 +61,7 @@ def shortcut(
         verdicts = Verdicts(call.guard, call.geometry)
         key = "".join(f"{writer.values[slot]}, " for slot in verdicts.slots)
         writer.tests.append("not " * call.falls_back + f"{writer.known(verdicts)}[({key})]")
-    count = sum(not parameter.inside for parameter in call.variant.declared)
+    count = sum(not parameter.inside for parameter in call.overload.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"
     if failures.defers:
@@ -79,7 +79,7 @@ def shortcut(
     sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
     values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
     afterwards, padding = writer.afterwards(), ""
-    left_out = call.variant.declared[len(call.given) : count]
+    left_out = call.overload.declared[len(call.given) : count]
     if left_out and all(parameter.default for parameter in left_out):
         defaults = writer.known(tuple(json.loads(p.default or "") for p in left_out))
         padding = f"given += {defaults} if len(given) == {len(call.given)} and not named else ()"
@@ -121,7 +121,7 @@ class _Writer:
         self._borrowed: list[str] = []
         self._tensors: dict[str, bool] = {}
         """Each with whether it is written."""
-        self._members = {p.inside: "" for p in call.variant.parameters if p.inside}
+        self._members = {p.inside: "" for p in call.overload.parameters if p.inside}
         """The expression for each array that is inside a struct."""
         self.constants: list[object] = []
         self.tests: list[str] = []

@@ -17,7 +17,7 @@ from .._device.streams import Stream, as_stream, launched_without_trap, recorder
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
 from .._format.guards import Geometry, Guard
-from .._format.manifest import Parameter, Stage, Variant
+from .._format.manifest import Overload, Parameter, Stage
 from .._loading.bundle import Bundle, DamagedArtifact
 from .._loading.settings import checks_are_forced
 from . import arguments as arguments_
@@ -33,40 +33,40 @@ observed_into = os.environ.get(OBSERVED_VARIABLE)
 
 
 class LoadedVariant:
-    """One variant of a kernel on one device."""
+    """One overload of a kernel on one device."""
 
     def __init__(
         self, bundle: Bundle, number: int, device: Device, is_fallback: bool = False
     ) -> None:
         self._source = bundle, number, device
-        variant: Variant | None = bundle.entry.variants[number]
-        if variant and is_fallback:
-            variant = variant.fallback
-        if variant is None:
+        overload: Overload | None = bundle.entry.overloads[number]
+        if overload and is_fallback:
+            overload = overload.fallback
+        if overload is None:
             raise DamagedArtifact(
                 f"{bundle.entry.name} has a guard and no fallback: build it again"
             )
-        self.variant, self.guard = variant, Guard(variant.guard) if variant.guard else None
+        self.overload, self.guard = overload, Guard(overload.guard) if overload.guard else None
         backend, processor = device._backend, device._processor
-        if backend not in variant.backends:
-            reason = variant.omitted.get(backend, f"add {backend!r} to [tool.gpubuild] backends")
+        if backend not in overload.backends:
+            reason = overload.omitted.get(backend, f"add {backend!r} to [tool.gpubuild] backends")
             raise ArtifactError(f"{bundle.entry.name} is not built for {device.name}: {reason}")
-        stages = [stage for stage in variant.stages if backend in stage.code]
+        stages = [stage for stage in overload.stages if backend in stage.code]
         messages = [message for stage in stages for message in stage.messages]
         self.prints = not all(message.is_error for message in messages)
         self.records: dict[bool, Records] = {}
         """Where launches that do not wait report a failure, by whether it stops the device."""
-        if messages and variant.checked == "deferred" and not (self.prints or checks_are_forced()):
+        if messages and overload.checked == "deferred" and not (self.prints or checks_are_forced()):
             self.records = _records(bundle.entry.name, stages, device)
         self.stages = [LoadedStage(bundle, stage, device, bool(self.records)) for stage in stages]
-        self.sized_slots = () if variant.plans else self.stages[0].sized_slots
+        self.sized_slots = () if overload.plans else self.stages[0].sized_slots
         self.plan = None
-        if variant.plans:
+        if overload.plans:
             from .plan import Plan
 
-            name, plan = bundle.entry.name, variant.plans[backend]
-            self.plan = Plan(name, variant, plan, processor, self.stages, device._failures)
-        fetches = _fetches(variant.plans[backend]["steps"]) if variant.plans else False
+            name, plan = bundle.entry.name, overload.plans[backend]
+            self.plan = Plan(name, overload, plan, processor, self.stages, device._failures)
+        fetches = _fetches(overload.plans[backend]["steps"]) if overload.plans else False
         self.blocks = fetches or bool(messages and not self.records)
         """Whether a launch waits for the device, wherever its arrays are."""
         self.waits = self.blocks or bool(self.plan and self.plan.waits)
@@ -102,7 +102,7 @@ class Launchable(Protocol):
 
     @property
     def name(self) -> str: ...
-    def _overloads(self, given: Sequence[Any]) -> Sequence[Variant]: ...
+    def _overloads(self, given: Sequence[Any]) -> Sequence[Overload]: ...
     def _default_device(self) -> Device: ...
     def _bundle_for(self, device: Device) -> Bundle: ...
     def _state(self, parameter: Parameter, device: Device) -> DeviceArray: ...
@@ -129,15 +129,15 @@ class Call:
         self.chose_device = chosen is None
         self.device = chosen or kernel._default_device()
         bundle = kernel._bundle_for(self.device)
-        self.variant = variant = bundle.entry.variants[number]
-        for parameter in variant.parameters[len(declared) :]:
+        self.overload = overload = bundle.entry.overloads[number]
+        for parameter in overload.parameters[len(declared) :]:
             arguments.append(kernel._state(parameter, self.device))
             operands.append(arguments[-1]._operand)
-        shape = _shape_for(name, shape, variant)
+        shape = _shape_for(name, shape, overload)
         self._scalars: dict[int, list[Any]] = {}
-        for k, (parameter, operand) in enumerate(zip(variant.parameters, operands, strict=True)):
+        for k, (parameter, operand) in enumerate(zip(overload.parameters, operands, strict=True)):
             if operand is not None:
-                arguments_.check_array(name, parameter, operand, variant.index)
+                arguments_.check_array(name, parameter, operand, overload.index)
                 continue
             try:
                 self._scalars[k] = arguments_.plain_values(parameter, arguments[k])
@@ -160,7 +160,7 @@ class Call:
             if self.falls_back:
                 self.loaded = self.loaded.fallback
             self.launch = self._bind()
-        arrays = [(p, o) for p, o in zip(variant.parameters, operands, strict=True) if o]
+        arrays = [(p, o) for p, o in zip(overload.parameters, operands, strict=True) if o]
         self._written = [operand for parameter, operand in arrays if parameter.written]
         self.exposes = self.is_captured or any(operand.is_exposed for operand in self._written)
         """Whether it writes memory that another library can read."""
@@ -177,7 +177,7 @@ class Call:
     def _sizes(self) -> list[Any]:
         """The slots' values, but with 0 for each address: all that the guard on checks reads."""
         values: list[Any] = []
-        for k, (p, array) in enumerate(zip(self.variant.parameters, self.operands, strict=True)):
+        for k, (p, array) in enumerate(zip(self.overload.parameters, self.operands, strict=True)):
             values += self._scalars[k] if array is None else (0, *p.extents(array.shape))
         return values
 
@@ -194,7 +194,7 @@ class Call:
     def _geometry(self, shape: Shape) -> Geometry:
         limits = self.device._processor.limits
         grid, block = shape.blocks(self.name, self.loaded.stages[0], limits)
-        if self.variant.index is Scalar.I32 and max(map(int.__mul__, grid, block)) >= INDEX_LIMIT:
+        if self.overload.index is Scalar.I32 and max(map(int.__mul__, grid, block)) >= INDEX_LIMIT:
             raise LaunchError(
                 f"{self.name}: a grid of {grid} blocks of {block} has 2**31 or more threads along "
                 f"an axis, and the kernel's indices have 32 bits: {arguments_.WIDER_INDEX}"
@@ -220,7 +220,7 @@ class Call:
             return self._run()
 
     def _run(self) -> Any:
-        parameters, stream, launch = self.variant.parameters, self.stream, self.launch
+        parameters, stream, launch = self.overload.parameters, self.stream, self.launch
         loaded, failures, commands = self.loaded, self.device._failures, recorder()
         failures.poll()
         placement = Placement(self.name, parameters, self.operands, stream)
@@ -235,12 +235,12 @@ class Call:
             used.append((operand, parameter.written))
         extra = [sizes.get(slot, 0) for slot in loaded.sized_slots]
         waits = loaded.waits
-        is_tunable = not (loaded.prints or self.variant.constants or self.falls_back)
+        is_tunable = not (loaded.prints or self.overload.constants or self.falls_back)
         if observed_into and self.geometry and is_tunable:
             from .recording import observed
 
             written, waits = [is_written for _, is_written in used], True
-            about = self.name, self.variant, self.device, self.geometry[:3]
+            about = self.name, self.overload, self.device, self.geometry[:3]
             launch = observed(launch, Path(observed_into), *about, sizes, written)
         for operand in self._written if commands is None else ():
             if operand.note_write:
@@ -274,22 +274,22 @@ class Call:
         return result
 
 
-def _shape_for(name: str, shape: Shape | None, variant: Variant) -> Shape | None:
+def _shape_for(name: str, shape: Shape | None, overload: Overload) -> Shape | None:
     """The shape of a launch, if it was asked for in a way that suits the kernel."""
-    if variant.plans:
+    if overload.plans:
         if shape is not None:
             raise LaunchError(
                 f"{name} has forall loops, so it takes no grid: call it as kernel(...)"
             )
         return None
-    stage = variant.stages[0]
+    stage = overload.stages[0]
     is_single = not (stage.uses_position or stage.dynamic_shared) and stage.block in (None, _ONE)
     if shape is None:
         if is_single:
             return Shape(_ONE, _ONE)
         ways = "kernel[blocks, threads](...)" + " or kernel.over(n)(...)" * stage.uses_position
         raise LaunchError(f"{name} needs a grid: launch it as {ways}")
-    writes = any(parameter.written for parameter in variant.parameters)
+    writes = any(parameter.written for parameter in overload.parameters)
     chooses_block = not (shape.block or stage.block or stage.shared_bytes or stage.dynamic_shared)
     if chooses_block and writes and not stage.uses_position:
         raise LaunchError(

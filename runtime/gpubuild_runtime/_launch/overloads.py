@@ -12,7 +12,7 @@ import numpy as np
 from .._device.operands import Operand
 from .._errors import ArgumentError
 from .._format.datatypes import DataType, Record, Scalar
-from .._format.manifest import Variant
+from .._format.manifest import Overload
 from . import arguments as arguments_
 
 
@@ -28,7 +28,7 @@ class Binding(NamedTuple):
 
 def bind(
     name: str,
-    overloads: Sequence[Variant],
+    overloads: Sequence[Overload],
     given: Sequence[Any],
     named: Mapping[str, Any],
     has_grid: bool,
@@ -67,12 +67,12 @@ def bind(
     return best[0]._replace(is_by_arrays=len(fitting) == 1 and is_alike)
 
 
-def _outline(overload: Variant) -> tuple[tuple[str, str], ...]:
+def _outline(overload: Overload) -> tuple[tuple[str, str], ...]:
     """What the overloads of one generic kernel share."""
     return tuple((parameter.name, parameter.kind) for parameter in overload.declared)
 
 
-def _listed(name: str, overloads: Sequence[Variant]) -> str:
+def _listed(name: str, overloads: Sequence[Overload]) -> str:
     return "".join(f"\n  {arguments_.signature(name, each.declared)}" for each in overloads)
 
 
@@ -81,12 +81,12 @@ def _shown(value: Any) -> str:
     return f"{value.dtype} array" if is_array else type(value).__name__
 
 
-def _has_dtypes(overload: Variant, binding: Binding) -> bool:
+def _has_dtypes(overload: Overload, binding: Binding) -> bool:
     pairs = zip(overload.declared, binding.operands, strict=True)
     return all(operand is None or operand.dtype == parameter.dtype for parameter, operand in pairs)
 
 
-def _has_ranks(overload: Variant, binding: Binding, arrays: Mapping[int, Operand | None]) -> bool:
+def _has_ranks(overload: Overload, binding: Binding, arrays: Mapping[int, Operand | None]) -> bool:
     """A `value` has the rank 0, so it does not take what another overload takes as an array."""
     return all(
         parameter.kind == "pointer" or len(array.shape) == parameter.rank
@@ -95,7 +95,7 @@ def _has_ranks(overload: Variant, binding: Binding, arrays: Mapping[int, Operand
     )
 
 
-def _total_cost(overload: Variant, binding: Binding, has_grid: bool) -> tuple[bool, float]:
+def _total_cost(overload: Overload, binding: Binding, has_grid: bool) -> tuple[bool, float]:
     pairs = zip(overload.declared, binding.arguments, strict=True)
     cost = sum(_cost(p.type, value) for p, value in pairs if p.kind == "value")
     return bool(overload.plans) == has_grid, cost

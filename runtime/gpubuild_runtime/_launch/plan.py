@@ -24,7 +24,7 @@ from ..driver import Processor, Program, Slot
 if TYPE_CHECKING:
     from .._device.failures import Failures
     from .._device.operands import Operand
-    from .._format.manifest import Variant
+    from .._format.manifest import Overload
     from .stage import LoadedStage
 
 VERSION = 3
@@ -68,7 +68,7 @@ class Plan:
     def __init__(
         self,
         name: str,
-        variant: Variant,
+        overload: Overload,
         plan: Mapping[str, Any],
         processor: Processor,
         stages: Sequence[LoadedStage],
@@ -76,7 +76,7 @@ class Plan:
     ) -> None:
         self._failures = failures
         self._name, self._processor, self._stages = name, processor, stages
-        self._parameters = parameters = variant.parameters
+        self._parameters = parameters = overload.parameters
         self._local = threading.local()
         types: list[Scalar | None] = []
         self._arrays: dict[int, tuple[int, slice, int]] = {}
@@ -133,7 +133,7 @@ class Plan:
         self.returns = returned is not None
         self._overlapping = functools.cache(
             lambda: Plan(
-                name, variant, {**plan, **other, "overlapping": None}, processor, stages, failures
+                name, overload, {**plan, **other, "overlapping": None}, processor, stages, failures
             )
         )
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._device.device import Device
-from .._format.manifest import Variant
+from .._format.manifest import Overload
 from ..driver import Dim3, Launch
 
 _FIRST_FEW = 4
@@ -69,23 +69,23 @@ class Observation:
         return np.fromfile(self.folder / str(span), np.uint8)
 
 
-def signature(variant: Variant) -> list[Any]:
-    """What tells a generic kernel's variants apart, as JSON."""
-    return [variant.index.value, *map(str, variant.parameters)]
+def signature(overload: Overload) -> list[Any]:
+    """What tells a generic kernel's overloads apart, as JSON."""
+    return [overload.index.value, *map(str, overload.parameters)]
 
 
 def observed(
     launch: Launch,
     into: Path,
     kernel: str,
-    variant: Variant,
+    overload: Overload,
     device: Device,
     shape: tuple[Dim3, Dim3, int],
     sizes: Mapping[int, int],
     written: Sequence[bool],
 ) -> Launch:
     """A launch that first saves itself. `sizes` and `written` are of its arrays, in order."""
-    identity = [kernel, signature(variant), device.name, device._backend, *shape]
+    identity = [kernel, signature(overload), device.name, device._backend, *shape]
     name = hashlib.sha256(json.dumps([identity, sizes]).encode()).hexdigest()[:16]
     folder = into / name
     size = sum(sizes.values()) + math.prod(shape[0] + shape[1])

@@ -162,12 +162,12 @@ class Folder:
                 from .._format.manifest_checks import checked_entry
 
                 entry = checked_entry(self.kernels[name])
-            for overload in entry.variants:
+            for overload in entry.overloads:
                 for stage in overload.all_stages:
                     for file in (file for files in stage.code.values() for file in files):
                         if not _PLAIN_NAME.fullmatch(file.file):
                             raise ValueError(f"{file.file!r} is not a file of the folder")
-            if not entry.variants:
+            if not entry.overloads:
                 raise ValueError(f"{name} has no overload")
         except _MALFORMED as error:
             raise self._damaged(error) from None

@@ -19,7 +19,7 @@ from .._device.discovery import SIMULATOR, describe, named_device
 from .._device.streams import Stream, as_stream, recorder
 from .._errors import ArgumentError, CompileError, Error, KernelError, LaunchError
 from .._format.datatypes import DataType, Record
-from .._format.manifest import Parameter, Variant
+from .._format.manifest import Overload, Parameter
 from .._language import names
 from .._launch import arguments as checks
 from .._launch.overloads import bind
@@ -59,11 +59,11 @@ def launch(
     """Run a kernel, or record it in a command list, and give its result."""
     name, overloads = kernel.name, list(_overloads(kernel))
     numbers.learn_emulated_types()
-    variants = [variant for variant, _, _ in overloads]
-    number, values, operands, _ = bind(name, variants, given, named, shape is not None)
-    variant, kinds, types = overloads[number]
+    signatures = [overload for overload, _, _ in overloads]
+    number, values, operands, _ = bind(name, signatures, given, named, shape is not None)
+    overload, kinds, types = overloads[number]
     held: list[Any] = []
-    for parameter, value, operand in zip(variant.parameters, values, operands, strict=True):
+    for parameter, value, operand in zip(overload.parameters, values, operands, strict=True):
         if operand is None:
             held.append(_scalar_or_record(name, parameter, value))
             continue
@@ -85,7 +85,7 @@ def launch(
     def work(stream: int) -> Any:
         shadow = Shadow() if math.prod(grid.blocks + grid.block) > 1 else None
         results: list[Any] = []
-        arguments = list(zip(variant.parameters, kinds, held, strict=True))
+        arguments = list(zip(overload.parameters, kinds, held, strict=True))
         arrays = {p.name: Array(v, kind, p.name, shadow) for p, kind, v in arguments if p.rank}
 
         def thread() -> None:
@@ -102,7 +102,7 @@ def launch(
     return run_on(as_stream(device, shape and shape.stream), work, used)
 
 
-def _overloads(kernel: PythonKernel) -> Iterator[tuple[Variant, list[Any], dict[Any, Any]]]:
+def _overloads(kernel: PythonKernel) -> Iterator[tuple[Overload, list[Any], dict[Any, Any]]]:
     """For each choice of types: the parameters, their own or their elements' types, the choice."""
     code, hints = kernel.definition.__code__, annotations_of(kernel.definition)
     declared = []
@@ -128,7 +128,7 @@ def _overloads(kernel: PythonKernel) -> Iterator[tuple[Variant, list[Any], dict[
             datatype = datatype if rank else _as_passed(datatype)
             form: Any = "array" if rank else "value"
             parameters.append(Parameter(name, datatype, form, rank, default=defaults.get(name)))
-        yield Variant(tuple(parameters), kernel.index, ()), kinds, types
+        yield Overload(tuple(parameters), kernel.index, ()), kinds, types
 
 
 def _as_passed(kind: DataType) -> DataType:

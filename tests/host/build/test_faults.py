@@ -37,7 +37,7 @@ def loaded(output):
         return None
     folder = Folder(output)
     bundles = map(folder.bundle, folder.kernels)
-    return sorted(b.read(b.entry.variants[0].stages[0].code["listing"][0]) for b in bundles)
+    return sorted(b.read(b.entry.overloads[0].stages[0].code["listing"][0]) for b in bundles)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild._cli import main
-from gpubuild._host.build.tuning_keys import keys_of
+from gpubuild._host.lowering.tuning_keys import keys_of
 from gpubuild.testing import from_ir
 from python_frontend.translating import load, simplified
 
@@ -52,7 +52,7 @@ def test_a_kernel_of_bare_pointers_has_no_guard(cpu):
         b.check(b.apply("lt", k, 4), "too long")
         b.store(ir.Address(out.slots[0], k), 1)
     kernel = from_ir(ir.Kernel("k", (out, n), b.finish(), b.location))
-    [variant] = kernel._bundle_for(cpu).entry.variants
+    [variant] = kernel._bundle_for(cpu).entry.overloads
     assert variant.guard is None
     assert variant.stages[0].messages
 

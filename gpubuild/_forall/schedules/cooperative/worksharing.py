@@ -21,7 +21,7 @@ from ...dependence.inner_loops import as_forall, is_independent
 from ...dependence.parallelise import ParallelLoop
 from ...ownership import Ownership
 from ...reductions.checked import Checked
-from ...reductions.kinds import Accumulation, Choice, Reduction
+from ...reductions.kinds import Accumulation, Reduction, Selection
 from ...reductions.partials import States
 from ...reductions.recognition import Carried, NeedsOrder, Recogniser
 from ..arithmetic import Invariants
@@ -107,7 +107,7 @@ class Worksharing:
         shared = SharedLoop(counted, setup, replace(inner, body=recognised.body), reductions)
         if (
             # The threads interleave their iterations, so a reduction must commute.
-            all(isinstance(each, Accumulation | Choice | Checked) for each in reductions)
+            all(isinstance(each, Accumulation | Selection | Checked) for each in reductions)
             and (loop.unordered or all(map(_is_exact, reductions)))
             and (ir.scalar_type(shared.extent).is_signed or not shared.needs_order)
         ):
@@ -166,7 +166,7 @@ class Worksharing:
 
 def _is_exact(reduction: Reduction) -> bool:
     """Whether the order of the iterations makes no difference to a single bit."""
-    return (isinstance(reduction, Choice) and bool(reduction.keys)) or not any(
+    return (isinstance(reduction, Selection) and bool(reduction.keys)) or not any(
         ir.scalar_type(variable).is_float for variable in reduction.variables
     )
 

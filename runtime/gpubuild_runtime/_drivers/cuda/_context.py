@@ -49,7 +49,7 @@ class Api:
         except OSError:
             raise NoDevice(f"NVIDIA's driver is not installed ({_LIBRARY} is missing)") from None
         self.forked = False
-        self.contexts: weakref.WeakSet[Context] = weakref.WeakSet()
+        self.contexts: weakref.WeakSet[CudaContext] = weakref.WeakSet()
         version = ctypes.c_int()
         if self.library.cuDriverGetVersion(ctypes.byref(version)) == _STUB_LIBRARY:
             raise NoDevice(f"{_LIBRARY} is a toolkit's stub, and no driver")
@@ -139,7 +139,7 @@ def start() -> Api:
     return Api()
 
 
-class Context:
+class CudaContext:
     """A device's primary context, which PyTorch, CuPy and JAX share.
 
     It is made at first use, and is current only inside `with`, so that each thread's own current

@@ -13,7 +13,7 @@ from typing import Any
 from ..._format.guards import Condition, Geometry, Guard, choosing, sized_slots
 from ..._format.guards_of_format_1 import Format1Guard
 from ...driver import ArtifactError, Code, Dim3, Executable, Launch, LaunchError, Limits, Program
-from ._context import Context, DriverError
+from ._context import CudaContext, DriverError
 
 _UNSUITABLE_CODE = (200, 209, 218, 221, 222, 223, 300)
 """The statuses with which a driver refuses code that is too new, or is for another GPU."""
@@ -25,7 +25,7 @@ _STREAM_OFFSET, _ARGUMENTS_OFFSET = 32, 56
 _GRID = struct.Struct("<3I")
 
 
-def load_module(context: Context, program: Program, capability: int) -> tuple[Any, Code]:
+def load_module(context: CudaContext, program: Program, capability: int) -> tuple[Any, Code]:
     """Load the newest cubin that suits the GPU, or else have the driver compile the PTX."""
 
     def number(code: Code) -> int:
@@ -49,15 +49,17 @@ def load_module(context: Context, program: Program, capability: int) -> tuple[An
     raise ArtifactError(f"{program.name} cannot run on this sm_{capability} GPU: {reason}")
 
 
-def _guard(variant: Mapping[str, Any], sizes: Mapping[int, int]) -> Condition:
-    is_current = "steps" in variant["guard"]
-    return Guard(variant["guard"], sizes) if is_current else Format1Guard(variant, sizes)
+def _guard(specialisation: Mapping[str, Any], sizes: Mapping[int, int]) -> Condition:
+    is_current = "steps" in specialisation["guard"]
+    return (
+        Guard(specialisation["guard"], sizes) if is_current else Format1Guard(specialisation, sizes)
+    )
 
 
 class _Function:
     """One entry point of a module."""
 
-    def __init__(self, context: Context, module: Any, symbol: str) -> None:
+    def __init__(self, context: CudaContext, module: Any, symbol: str) -> None:
         self._context = context
         self._attributes = context.api.bindings.CUfunction_attribute
         self.handle = context.call("cuModuleGetFunction", module, symbol.encode())
@@ -78,7 +80,7 @@ class CudaExecutable(Executable):
 
     def __init__(
         self,
-        context: Context,
+        context: CudaContext,
         program: Program,
         capability: int,
         limits: Limits,
@@ -87,10 +89,14 @@ class CudaExecutable(Executable):
         self._context, self._program, self._limits = context, program, limits
         self._module, code = load_module(context, program, capability)
         weakref.finalize(self, unused_modules.append, self._module)
-        variants = code.details.get("variants", ())
-        self.sized_slots = tuple(sorted({k for v in variants for k in sized_slots(v["guard"])}))
+        specialisations = code.details.get("variants", ())
+        self.sized_slots = tuple(
+            sorted({k for v in specialisations for k in sized_slots(v["guard"])})
+        )
         sizes = {slot: k for k, slot in enumerate(self.sized_slots, len(program.slots))}
-        self._variants = [(v["symbol"], tuple(v["merged"]), _guard(v, sizes)) for v in variants]
+        self._specialisations = [
+            (v["symbol"], tuple(v["merged"]), _guard(v, sizes)) for v in specialisations
+        ]
         self._functions: dict[str, _Function] = {}
         self._general = self._function(code.symbol)
         if self._general.max_threads < limits.threads_per_block:
@@ -109,7 +115,7 @@ class CudaExecutable(Executable):
         guarded: list[tuple[Condition, Launch]] = []
         geometry = Geometry(grid, block, shared_bytes, self._limits.compute_units)
         last, merged = self._general, (1, 1, 1)
-        for symbol, factors, guard in self._variants:
+        for symbol, factors, guard in self._specialisations:
             if not guard.allows_shape(geometry):
                 continue
             function = self._function(symbol)

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 
 from ..._format.datatypes import align
 from ...driver import LaunchError
-from ._context import Context, DriverError
+from ._context import CudaContext, DriverError
 
 _GRANULE = 512
 _ATTACH_GLOBAL = 1
@@ -19,7 +19,7 @@ _MAX_KEPT = 64 << 20
 class Allocator:
     """Keeps small freed blocks, which spares launches on NumPy arrays the driver's slow calls."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: CudaContext) -> None:
         self._context = context
         self._lock = threading.Lock()
         self._sizes: dict[int, int] = {}

@@ -30,7 +30,7 @@ from ...driver import (
     Program,
     Slot,
 )
-from ._context import Context, DriverError
+from ._context import CudaContext, DriverError
 from ._executable import _UNSUITABLE_CODE, _Function
 
 # A launch's buffer holds a CUlaunchConfig, its attributes, a null pointer, and the arguments.
@@ -71,7 +71,7 @@ def best_targets(files: Collection[tuple[str, str]], capability: int) -> list[tu
 class _Version:
     """One artifact, which is loaded when a launch first needs it."""
 
-    context: Context
+    context: CudaContext
     name: str
     code: Code
     unused_modules: deque[Any]
@@ -111,7 +111,7 @@ class PrecompiledExecutable(Executable):
 
     def __init__(
         self,
-        context: Context,
+        context: CudaContext,
         program: Program,
         capability: int,
         limits: Limits,

@@ -27,7 +27,7 @@ from ...driver import (
     Strided,
 )
 from ..strided import copy_arguments, copy_program
-from ._context import Api, Context, DriverError, start
+from ._context import Api, CudaContext, DriverError, start
 from ._executable import CudaExecutable
 from ._memory import Allocator
 from ._precompiled import PrecompiledExecutable, is_precompiled
@@ -46,7 +46,7 @@ def _named(stream: int) -> int:
 
 
 class _Event:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: CudaContext) -> None:
         self.handle = context.call("cuEventCreate", 0)
         weakref.finalize(self, context.release, "cuEventDestroy", self.handle).atexit = False
 
@@ -54,7 +54,7 @@ class _Event:
 class _Graph:
     """A command list as a CUDA graph. It holds `commands`, and so the code that they launch."""
 
-    def __init__(self, context: Context, graph: Any, commands: Callable[[int], None]) -> None:
+    def __init__(self, context: CudaContext, graph: Any, commands: Callable[[int], None]) -> None:
         self._context, self._commands = context, commands
         self._handle = context.call("cuGraphInstantiate", graph, 0)
         weakref.finalize(self, context.release, "cuGraphExecDestroy", self._handle).atexit = False
@@ -85,7 +85,7 @@ class CudaProcessor(Processor):
         )
         self.dlpack_device = (_DLPACK_CUDA, ordinal)
         self._ordinal = ordinal
-        self._context = Context(api, device)
+        self._context = CudaContext(api, device)
         self._call = self._context.call
         self._allocator = Allocator(self._context)
         self._unused_modules: deque[Any] = deque()

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from ...driver import ArtifactError, Code, Dim3, Executable, Launch, LaunchError, Program
 
 if TYPE_CHECKING:
-    from ._processor import Context
+    from ._processor import OpenclContext
 
 _LACKS = {
     "cl_khr_fp64": "f64 values",
@@ -54,7 +54,7 @@ def _options(cl: Any, device: Any, program: Program) -> list[str]:
     return options
 
 
-def _built(context: Context, code: Code, options: list[str]) -> Any:
+def _built(context: OpenclContext, code: Code, options: list[str]) -> Any:
     """The kernel object of some source."""
     cl, source = context.cl, code.read().decode()
     try:
@@ -101,7 +101,7 @@ def _barrier_options(platform: Any) -> list[str]:
 class OpenclExecutable(Executable):
     """A kernel on one device. The backend's `_program.py` gives the order of its arguments."""
 
-    def __init__(self, context: Context, program: Program) -> None:
+    def __init__(self, context: OpenclContext, program: Program) -> None:
         self._context, self._name = context, program.name
         sources = {code.target: code for code in program.code if code.format == "cl"}
         tables = [code for code in program.code if code.format != "cl"]

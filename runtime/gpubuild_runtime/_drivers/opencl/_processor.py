@@ -20,7 +20,7 @@ _NO_CACHE = "PYOPENCL_NO_CACHE"
 _FILL_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
-class Context:
+class OpenclContext:
     """A device's context, queues and buffers. Calls into OpenCL are made inside `with`."""
 
     def __init__(self, cl: Any, device: Any, process: Process) -> None:
@@ -64,7 +64,7 @@ class OpenclProcessor(Processor):
     """One OpenCL device."""
 
     def __init__(self, cl: Any, device: Any, process: Process) -> None:
-        self._context = Context(cl, device, process)
+        self._context = OpenclContext(cl, device, process)
         self._addresses, self._queues = self._context.addresses, self._context.queues
         self._stream_numbers = itertools.count(1)
         self._retired: list[Any] = []

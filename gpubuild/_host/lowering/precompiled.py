@@ -73,10 +73,10 @@ def _decode(encoded: bytes) -> tuple[Precompiled, str]:
 
 def lower(
     toolchain: Toolchain, backend: str, encoded: bytes
-) -> tuple[manifest.Variant, Mapping[str, bytes], bool]:
+) -> tuple[manifest.Overload, Mapping[str, bytes], bool]:
     """What one backend has of a kernel, its files, and whether they were compiled just now."""
     kernel, frontend = _decode(encoded)
-    variant = manifest.Variant(
+    overload = manifest.Overload(
         kernel.parameters,
         kernel.index,
         (),
@@ -85,20 +85,20 @@ def lower(
     )
     if backend != kernel.backend:
         reason = f"the {frontend} frontend makes code for the {kernel.backend} backend alone"
-        return replace(variant, omitted={backend: reason}), {}, False
+        return replace(overload, omitted={backend: reason}), {}, False
     artifacts: Sequence[Artifact] = kernel.artifacts
     is_new = True
     if kernel.recipe is not None:
         artifacts, is_new = _compiled(toolchain, installed().frontend(frontend), kernel)
     if not artifacts:
         reason = f"the {frontend} frontend could compile it for none of the targets"
-        return replace(variant, omitted={backend: reason}), {}, False
+        return replace(overload, omitted={backend: reason}), {}, False
     code = tuple(describing.code_file(kernel.name, artifact) for artifact in artifacts)
     stage = manifest.Stage(
         _slots(kernel), {backend: code}, kernel.block, kernel.shared_bytes, kernel.dynamic_shared
     )
     files = {file.file: artifact.data for file, artifact in zip(code, artifacts, strict=True)}
-    return replace(variant, stages=(stage,)), files, is_new
+    return replace(overload, stages=(stage,)), files, is_new
 
 
 def _compiled(
@@ -120,7 +120,7 @@ def with_choices(entry: manifest.KernelEntry, tuning: Sequence[Tuned]) -> manife
     for tuned in (each for each in tuning if each.kernel == entry.name):
         if tuned.ir == code_digest(entry, tuned.backend, tuned.target):
             data = entry.to_json()
-            stages = (stage for variant in data["variants"] for stage in variant["stages"])
+            stages = (stage for overload in data["variants"] for stage in overload["stages"])
             files = (file for stage in stages for file in stage["code"].get(tuned.backend, ()))
             first = next(file for file in files if file["target"] == tuned.target)
             note = {"ir": tuned.ir, "choice": dict(tuned.choice)}

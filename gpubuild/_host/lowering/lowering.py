@@ -1,4 +1,4 @@
-"""From one variant's IR to one backend's code, through the cache."""
+"""From one overload's IR to one backend's code, through the cache."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ _NOWHERE = ir.Location("")
 
 @dataclass(frozen=True)
 class Lowered:
-    """One variant, for one backend."""
+    """One overload, for one backend."""
 
-    variant: manifest.Variant
+    overload: manifest.Overload
     files: Mapping[str, bytes] = field(default_factory=dict)
     warnings: tuple[Diagnostic, ...] = ()
     refusals: tuple[Diagnostic, ...] = ()
@@ -96,16 +96,16 @@ class Lowering:
         entry = self.toolchain.recall(self.key(encoded))
         if entry is None:
             return None
-        variant, names, *reported = entry.record
+        overload, names, *reported = entry.record
         warnings, refused = (tuple(map(diagnostics.from_json, each)) for each in reported)
         files = dict(zip(names, entry.blobs, strict=True))
-        return Lowered(manifest.Variant.from_json(variant), files, warnings, refused)
+        return Lowered(manifest.Overload.from_json(overload), files, warnings, refused)
 
     def lower(self, encoded: bytes) -> Lowered:
         """Lower a kernel that `recall` does not know. Code that has only moved is reused."""
         if precompiled.is_precompiled(encoded):
-            variant, files, is_new = precompiled.lower(self.toolchain, self.backend.name, encoded)
-            return self._remembered(encoded, Lowered(variant, files, is_new=is_new))
+            overload, files, is_new = precompiled.lower(self.toolchain, self.backend.name, encoded)
+            return self._remembered(encoded, Lowered(overload, files, is_new=is_new))
         with deep_recursion():
             kernel, originals = path_remapping.make_portable(decode(encoded))
 
@@ -124,7 +124,7 @@ class Lowering:
 
     def _remembered(self, encoded: bytes, lowered: Lowered) -> Lowered:
         reported = [[*map(diagnostics.to_json, d)] for d in (lowered.warnings, lowered.refusals)]
-        record = [lowered.variant.to_json(), list(lowered.files), *reported]
+        record = [lowered.overload.to_json(), list(lowered.files), *reported]
         self.toolchain.remember(self.key(encoded), Entry(record, list(lowered.files.values())))
         return lowered
 
@@ -149,7 +149,9 @@ class Lowering:
         warnings: list[Diagnostic] = []
         prepared = self._prepare(kernel, warnings)
         checked = prepared.checked and self.toolchain.config.checked
-        blank = manifest.Variant(describing.parameters(prepared), kernel.index, (), checked=checked)
+        blank = manifest.Overload(
+            describing.parameters(prepared), kernel.index, (), checked=checked
+        )
         usual, guard, general = _versions(prepared)
         first = self._compile(usual, replace(blank, guard=guard), warnings, prepared)
         if first.refusals or guard is None or not self._with_fallbacks:
@@ -158,25 +160,25 @@ class Lowering:
         second = self._compile(general, blank, [], None)
         if second.refusals:
             return replace(second, warnings=first.warnings)
-        variant, files = (
-            replace(first.variant, fallback=second.variant),
+        overload, files = (
+            replace(first.overload, fallback=second.overload),
             {**first.files, **second.files},
         )
-        return replace(first, variant=variant, files=files, is_new=first.is_new or second.is_new)
+        return replace(first, overload=overload, files=files, is_new=first.is_new or second.is_new)
 
     def _compile(
         self,
         kernel: ir.Kernel,
-        variant: manifest.Variant,
+        overload: manifest.Overload,
         warnings: list[Diagnostic],
         tuned_as: ir.Kernel | None,
     ) -> Lowered:
-        """One version of a kernel: its stages and their code, in a variant that has none yet."""
+        """One version of a kernel: its stages and their code, in an overload that has none yet."""
         pieces, plan = self._split(kernel, warnings)
         reporting = self._reporting(kernel, pieces)
         plugin = self.backend.plugin
         if lacks := [each for piece, _ in reporting for each in refusals.beyond(plugin, piece)]:
-            return Lowered(variant, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
+            return Lowered(overload, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
         stages, files, any_new = [], dict[str, bytes](), False
         for piece, messages in reporting:
             try:
@@ -184,7 +186,7 @@ class Lowering:
             except Failure as failure:
                 if not failure.is_about_source:
                     raise
-                return Lowered(variant, {}, tuple(warnings), failure.diagnostics)
+                return Lowered(overload, {}, tuple(warnings), failure.diagnostics)
             if tuned_as is not None:
                 artifacts, is_newly_tuned = self._tuned(tuned_as, piece, artifacts)
                 is_new |= is_newly_tuned
@@ -193,8 +195,8 @@ class Lowering:
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
             stages.append(describing.stage(piece, {self.backend.name: code}, messages))
         plans = {} if plan is None else {self.backend.name: json.loads(json.dumps(plan))}
-        variant = replace(variant, stages=tuple(stages), plans=plans)
-        return Lowered(variant, files, tuple(warnings), is_new=any_new)
+        overload = replace(overload, stages=tuple(stages), plans=plans)
+        return Lowered(overload, files, tuple(warnings), is_new=any_new)
 
     def _prepare(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> ir.Kernel:
         for found in self.toolchain.passes:
