@@ -1,7 +1,8 @@
 """Wheels that earlier releases built run, whole, on today's runtime.
 
 `formatone` has the first manifests, with no digest, and plan format 1. `plantwo` has plan format 2,
-guarded specialisations, tuned code and a checked kernel. Each holds its own sources.
+guarded specialisations, tuned code and a checked kernel. `formattwo` has manifest format 2,
+with launch guards, fallbacks and traces, and plan format 3. Each holds its own sources.
 """
 
 import os
@@ -83,6 +84,34 @@ gather[1, 2](x, np.int32([2, 0]), out)
 assert out.tolist() == [9, 7]
 """
 
+FORMAT_2 = """
+import numpy as np, pytest, gpubuild as gb
+from formattwo import kernels
+
+x, y = np.arange(8, dtype=np.float32), np.zeros(6, np.float32)
+for by in (0, 2, 2, 2, -1):  # The last fails the guard, and runs the fallback.
+    kernels.shifted.over(6)(x, y, *[by] * bool(by))
+    assert (y == 4 * x[np.arange(6) + by] + [1, 3, 9, 1, 3, 9]).all()
+with pytest.raises(gb.KernelError, match="kernels.py:20.*index 8 is out of bounds"):
+    kernels.shifted.over(6)(x, y, 3)
+
+for to in ([3, 0, 2, 1], [1, 1, 0, 1]):
+    found, wanted = np.ones((2, 4), np.int32)
+    kernels.scatter(found, np.int32(to))
+    kernels.scatter.function(wanted, np.int32(to))
+    assert (found == wanted).all()
+
+x = np.arange(40_000, dtype=np.int32) % 7
+assert kernels.running(x, y := np.zeros_like(x)) == x.sum() and (y == x.cumsum()).all()
+with pytest.warns(RuntimeWarning, match="overlap"):
+    kernels.running((x := np.ones(5, np.int32))[:-1], x[1:])
+assert x.tolist() == [1, 1, 2, 4, 8]
+
+kernels.GAIN = 5.0
+with pytest.raises(gb.ArtifactError, match="GAIN"):
+    kernels.shifted.over(1)(np.ones(1, np.float32), np.ones(1, np.float32))
+"""
+
 GUARDS = """
 import numpy as np, gpubuild as gb
 from plantwo import kernels
@@ -128,6 +157,10 @@ def test_format_1(device, native):
 def test_plan_2(device, native, tmp_path):
     zipfile.ZipFile(wheel("plantwo")).extractall(tmp_path)
     run(PLAN_2, tmp_path)
+
+
+def test_format_2(device, native):
+    run(FORMAT_2, wheel("formattwo"))
 
 
 def test_stored_guards_pick_the_same_specialisations(native, tmp_path):

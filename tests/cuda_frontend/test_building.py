@@ -37,6 +37,7 @@ exclude = ["fault*"]
 """
 
 
+@pytest.mark.long
 def test_settings_and_several_files(cpu, tmp_path):
     status, output = build(tmp_path, FILES, SETTINGS)
     assert status == 0, output

@@ -7,7 +7,7 @@ import pytest
 from forall.building import built
 
 
-@pytest.fixture(params=["own", "gpu-like"])
+@pytest.fixture(params=["own", pytest.param("gpu-like", marks=pytest.mark.long)])
 def build(request, device):
     as_for_gpu = request.param == "gpu-like"
     return functools.partial(built, as_for_gpu=as_for_gpu)

@@ -44,6 +44,7 @@ def visits(seen: gb.Array3D[gb.i32], start: int, stop: int, step: int):
     return count
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("index", [int, gb.i64])
 def test_three_dimensions_over_any_ranges(build, index):
     assert not reasons(visits)
@@ -210,7 +211,7 @@ def fills(u: gb.Array2D[gb.f32], out: gb.Array2D[gb.f32], signs: gb.Array2D[gb.u
 
 def test_outputs_that_pass_the_caches_by_at_every_alignment(monkeypatch):
     monkeypatch.setenv("GPUBUILD_DEVICE", "cpu")
-    assert len(main_stages(fills, on_gpu=False)[-1].origin["streams"]["to"]) == 2
+    assert len(main_stages(fills, on_gpu=False)[-1].hints.non_temporal.arrays) == 2
     # Rows of an odd length start at every place in a line.
     for shape in ((8191, 1031), (8192, 1056), (3, 3_000_001)):
         u = np.resize(whole(100_003), shape)

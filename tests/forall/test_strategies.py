@@ -9,7 +9,7 @@ from forall.building import assert_as_in_python, built, whole
 from gpubuild_runtime._launch.stage import LoadedStage
 
 Ints, Matrix, Cube = gb.Array[gb.i32], gb.Array2D[gb.i32], gb.Array3D[gb.i32]
-ROWS = [(3, 5), (9, 12), (70, 64), (5, 301), (3, 1024), (2, 4999), (20, 600), (1, 70_000)]
+ROWS = [(3, 5), (9, 12), (70, 64), (4, 101), (5, 301), (3, 1024), (2, 4999), (20, 600), (1, 70_000)]
 COLUMNS = [(5, 40), (40, 3), (300, 70), (3000, 33), (9000, 1)]
 
 

@@ -61,7 +61,7 @@ def every_operation(types):
     return ir.Kernel("größe.sin", tuple(arrays.values()), b.finish(), HERE)
 
 
-@pytest.mark.parametrize("scalar", ir.Scalar, ids=str)
+@pytest.mark.parametrize("scalar", NATIVE, ids=str)
 def test_every_operation_assembles_from_old_self_contained_ascii_ptx(scalar):
     [ptx] = BACKEND.compile(every_operation([scalar]), context(draft=True))
     text = ptx.data.decode("ascii")

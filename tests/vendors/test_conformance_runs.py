@@ -37,11 +37,13 @@ def _conformance(device, chosen):
     return set(re.findall(r"(?m)^SKIPPED .*?: (.*)$", _pytest(device, "-k", chosen).stdout))
 
 
+@pytest.mark.long
 @PARTS
 def test_opencl(opencl, part):
     assert not _conformance(opencl.name, part)
 
 
+@pytest.mark.long
 @PARTS
 def test_vulkan(vulkan, part):
     assert not _conformance(vulkan.name, part)

@@ -83,6 +83,7 @@ def test_a_fence_is_refused_at_its_line(tmp_path):
     assert re.search(wanted, built.stderr, re.DOTALL)
 
 
+@pytest.mark.long
 def test_a_refused_kernel_is_left_out_for_that_backend_alone(run, opencl, vulkan):
     output = run("""
         for name in ("opencl", "wgpu"):
@@ -125,6 +126,7 @@ def test_a_missing_extra_is_named(run):
     assert re.fullmatch(r".*install gpubuild\[opencl\]\n.*install gpubuild\[wgpu\]\n", output)
 
 
+@pytest.mark.long
 def test_spawned_workers_run_a_kernel_and_forked_ones_say_why_not(run, each_backend):
     output = run("""
         assert (scaled(x, scale) == 3 * x).all()
@@ -139,6 +141,7 @@ def test_spawned_workers_run_a_kernel_and_forked_ones_say_why_not(run, each_back
     assert 'get_context("spawn")' in output
 
 
+@pytest.mark.long
 def test_map_blocks_on_a_dask_cluster(run, opencl):
     pytest.importorskip("distributed", reason="needs dask[array,distributed]")
     run("""

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import gpubuild as gb
 from gpubuild import ir
@@ -83,14 +84,20 @@ def _compiled(folder, seed):
     return {file.name: file.read_text() for file in (folder / "out").glob("*.*l")}
 
 
+@pytest.mark.long
 def test_the_source_is_reproducible_and_reads_like_the_kernel(tmp_path):
     files = _compiled(tmp_path / "first", "1")
     assert files == _compiled(tmp_path / "second", "2")
-    [matmul] = (text for name, text in files.items() if re.search(r"matmul-\w+\.cl$", name))
+
+    def usual(kernel):
+        """Its fallback, which makes every check, is the longer."""
+        pattern = rf"{kernel}-\w+\.cl$"
+        return min((text for name, text in files.items() if re.search(pattern, name)), key=len)
+
+    matmul, jacobi = usual("matmul"), usual("jacobi")
     for line in ("int row = ", "int col = ", " < n) {", "dot = dot + a["):
         assert line in matmul
-    assert "goto" not in matmul.replace("goto after_failed", "")
-    [jacobi] = (text for name, text in files.items() if re.search(r"jacobi-\w+\.cl$", name))
+    assert "goto" not in matmul
     assert " && " in jacobi
     assert "+ -1" not in jacobi
 
