@@ -14,6 +14,10 @@ _FUNCTIONS = {
     "sub": np.subtract,
     "mul": np.multiply,
     "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "not": np.invert,
+    "ctz": np.vectorize(lambda a: (int(a) & -int(a)).bit_length() - 1 if a else 32),
+    "flat_index": lambda row, extent, column: row * extent + column,
     "xor": np.bitwise_xor,
     "shl": np.left_shift,
     "shr": np.right_shift,
@@ -36,13 +40,13 @@ _SOURCES = {
 }
 
 
-def interpret(kernel, grid, block, table, out, n):
+def interpret(kernel, grid, block, table, out, n, machine=None):
     uniformity = ir.analyse_uniformity(kernel)
     for x, y in itertools.product(range(grid[0]), range(grid[1])):
-        _Block(kernel, uniformity, grid, block, (x, y, 0), table, out, n)
+        (machine or Block)(kernel, uniformity, grid, block, (x, y, 0), table, out, n)
 
 
-class _Block:
+class Block:
     def __init__(self, kernel, uniformity, grid, block, index, table, out, n):
         self.uniformity, self.size = uniformity, block[0] * block[1]
         self.threads = threads = np.arange(self.size)
@@ -65,6 +69,10 @@ class _Block:
     def define(self, temp, values, active):
         dtype = np.int64 if isinstance(temp.type, ir.Pointer) else temp.type.dtype
         self.values[temp] = values = np.broadcast_to(values, self.size).astype(dtype)
+        self.check_claim(temp, values, active)
+
+    def check_claim(self, temp, values, active):
+        dtype = values.dtype
         claim = self.uniformity.of(temp)
         rest = (values - (claim.x or 0) * self.x - (claim.y or 0) * self.y).astype(dtype)
         groups = (claim.x is None) * self.x + (claim.y is None) * 1000 * self.y

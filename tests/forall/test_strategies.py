@@ -40,6 +40,7 @@ def centre(x: Matrix, y: Matrix) -> None:
             y[i, j] = x[i, j] * 3 + below - at
 
 
+@pytest.mark.long
 def test_a_row_gets_lanes_a_block_or_several(build, launched):
     for shape in ROWS:
         x = whole(shape, np.int32, -90, 90)
