@@ -3,6 +3,7 @@
 import base64
 import csv
 import hashlib
+import importlib.machinery
 import json
 import os
 import re
@@ -211,7 +212,10 @@ class Environment:
         return run(self.scripts / program, *arguments, cwd=cwd or self.folder, **options)
 
     def pip(self, *arguments, **options):
-        entry = Path(pytest.importorskip("pip").__file__).with_name("__pip-runner__.py")
+        # Importing pip would break a later import of setuptools in this process.
+        if not (spec := importlib.machinery.PathFinder.find_spec("pip")):
+            pytest.skip("needs pip")
+        entry = Path(spec.origin).with_name("__pip-runner__.py")
         return self.run("python", entry, "install", "--no-index", *arguments, **options)
 
     def uv(self, *arguments, **options):

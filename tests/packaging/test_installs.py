@@ -54,7 +54,8 @@ def test_a_faulty_kernel_fails_the_install_and_loses_nothing(
 
 @pytest.mark.long
 def test_pip_shows_the_warnings_of_a_build_that_succeeds(project, tool, layered):
-    if not hasattr(pytest.importorskip("pip._vendor.pyproject_hooks"), "BuildBackendWarning"):
+    hooks = "import pip._vendor.pyproject_hooks as hooks; print(dir(hooks))"
+    if "BuildBackendWarning" not in layered.run("python", "-c", hooks):
         pytest.skip("this pip is too old to show a build's warnings")
     project.configure(tool).kernel(factor="3.0 * gb.global_idx.x / len(x)")
     output = layered.pip(*FAST, project.root)
