@@ -3,7 +3,6 @@
     python -m benchmarks.loops [NAME ...]
 
 Worker processes compile side by side, and then take turns on the GPU.
-docs/performance.md has the figures.
 """
 
 import multiprocessing

@@ -1,4 +1,4 @@
-"""Sums and products of signed integers in a checked build.
+"""Sums and products of signed integers in a kernel with checks.
 
 In another order a partial result may overflow where none did before. So they are kept in a form
 that cannot overflow, and only the whole is checked.

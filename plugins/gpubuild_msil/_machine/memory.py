@@ -424,7 +424,7 @@ class References(Flow):
         return total
 
     def element(self, array: Array, indices: Sequence[Value]) -> Value:
-        """A reference to an element, whose indices are checked in a checked build."""
+        """A reference to an element, whose indices are checked unless checks are off."""
         if len(indices) != array.rank:
             raise misuse(array, f"an array of {len(indices)} dimensions")
         flat = None
