@@ -69,10 +69,18 @@ class _Function:
     def _get(self, attribute: Any) -> int:
         return int(self._context.call("cuFuncGetAttribute", attribute, self.handle))
 
-    def allow_shared(self, most: int) -> None:
-        """Opt in to all of the device's shared memory, so that no later launch can lower it."""
-        attribute = self._attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        self._context.call("cuFuncSetAttribute", self.handle, attribute, most - self.shared_bytes)
+    def allow_shared(self, name: str, dynamic_bytes: int, most: int) -> None:
+        """Let a launch have its shared memory, or refuse it if the device has less."""
+        if (needed := self.shared_bytes + dynamic_bytes) > most:
+            raise LaunchError(
+                f"{name} needs {needed:,} bytes of shared memory, and this GPU gives a block "
+                f"{most:,}"
+            )
+        if needed > _DEFAULT_SHARED_BYTES:
+            # Opt in to all of it, so that no later launch can lower the allowance.
+            attribute = self._attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            allowance = most - self.shared_bytes
+            self._context.call("cuFuncSetAttribute", self.handle, attribute, allowance)
 
 
 class CudaExecutable(Executable):
@@ -132,13 +140,7 @@ class CudaExecutable(Executable):
     def _launcher(
         self, function: _Function, grid: Dim3, block: Dim3, shared_bytes: int, merged: Dim3
     ) -> Launch:
-        if (needed := function.shared_bytes + shared_bytes) > _DEFAULT_SHARED_BYTES:
-            if needed > self._limits.shared_bytes:
-                raise LaunchError(
-                    f"{self._program.name} needs {needed:,} bytes of shared memory, and this GPU "
-                    f"gives a block {self._limits.shared_bytes:,}"
-                )
-            function.allow_shared(self._limits.shared_bytes)
+        function.allow_shared(self._program.name, shared_bytes, self._limits.shared_bytes)
         offsets, end = [], _ARGUMENTS_OFFSET
         for slot in self._program.slots:
             offsets.append(end + -end % slot.type.size)

@@ -146,14 +146,8 @@ class PrecompiledExecutable(Executable):
 
     def _prepared(self, version: _Version, shared_bytes: int) -> _Function:
         """The entry point, once it has been allowed what it needs of the GPU."""
-        function, name = version.function, self._program.name
-        if (needed := function.shared_bytes + shared_bytes) > self._limits.shared_bytes:
-            raise LaunchError(
-                f"{name} needs {needed:,} bytes of shared memory, and this GPU gives a block "
-                f"{self._limits.shared_bytes:,}"
-            )
-        if needed > _DEFAULT_SHARED_BYTES:
-            function.allow_shared(self._limits.shared_bytes)
+        function = version.function
+        function.allow_shared(self._program.name, shared_bytes, self._limits.shared_bytes)
         if version.code.details.get("cluster", 1) > _PORTABLE_CLUSTER:
             keys = self._context.api.bindings.CUfunction_attribute
             key = keys.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
