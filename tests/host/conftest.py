@@ -95,12 +95,18 @@ class Project:
     def code(self, backend="listing", folder=None):
         """The text of each kernel's first artifact."""
         folder = folder or self.output
-        return {
-            kernel["name"]: (folder / files[0]["file"]).read_text()
-            for kernel in self.manifest(folder)["kernels"]
-            for stage in kernel["variants"][0]["stages"][:1]
-            if (files := stage["code"].get(backend))
-        }
+        manifest = self.manifest(folder)
+        try:
+            return {
+                kernel["name"]: (folder / files[0]["file"]).read_text()
+                for kernel in manifest["kernels"]
+                for stage in kernel["variants"][0]["stages"][:1]
+                if (files := stage["code"].get(backend))
+            }
+        except FileNotFoundError:
+            if self.manifest(folder) == manifest:
+                raise
+            return self.code(backend, folder)  # A watcher has published another build meanwhile.
 
     def published(self, folder=None):
         return {path.name: path.read_bytes() for path in (folder or self.output).iterdir()}

@@ -214,19 +214,20 @@ def test_an_edit_ends_a_build_that_hangs(project, watch):
 def test_five_hundred_files_and_one_more_during_the_build(project, watch):
     def rewrite(value):
         for number in range(500):
-            project.write(f"src/pkg/parts/{number}", str(value))
+            save(project, f"src/pkg/parts/{number}", str(value))
 
     rewrite(0)
     uses = "".join(f"use parts/{number}\n" for number in range(500))
     project.write("src/pkg/k.toy", f"{uses}translate_waits 0")
     gate = project.log.with_suffix(".go")
     gate.touch()
-    watcher = watch()
+    patient = "from gpubuild._host.watch import watching; watching.ABANDON_AFTER_SECONDS = 1000"
+    watcher = watch(setup=ONLY_EVENTS + patient)
     gate.unlink()
     project.calls()
     rewrite(1)
     eventually(lambda: "waiting" in project.log.read_text())
-    project.write("src/pkg/parts/0", "1001")
+    save(project, "src/pkg/parts/0", "1001")
     time.sleep(0.3)
     assert project.calls("translate") == ["translate k.toy"]  # No second build has started.
     gate.touch()
