@@ -14,7 +14,7 @@ import numpy as np
 from .._errors import ArgumentError, LaunchError
 from . import dlpack
 from .foreign import CudaDevices, adopt
-from .operands import Operand
+from .operands import FrameworkBuffer, Operand
 from .streams import Stream, as_stream, new_stream, recorder, refuse_capture, submit
 
 if TYPE_CHECKING:
@@ -336,6 +336,8 @@ def describe(value: Any, gpus: CudaDevices) -> Operand | None:
     """Where an array of any library is, or None if the value is not an array."""
     if isinstance(value, DeviceArray):
         return value._operand
+    if isinstance(value, FrameworkBuffer):
+        return value.operand
     if isinstance(value, np.ndarray):
         if type(value).__name__ == "MaskedArray":
             raise ArgumentError("a masked array cannot be used, since its mask would be ignored")

@@ -132,3 +132,27 @@ class Operand:
                 return True
             reach += (n - 1) * stride
         return False
+
+
+@dataclass(slots=True, eq=False)
+class FrameworkBuffer:
+    """Memory that PyTorch or XLA gives to one of its operators, on the stream that runs that.
+
+    The framework orders its use, keeps it alive and knows that it is written, so a launch on it
+    need ask nothing of any library.
+    """
+
+    stream: Stream
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    address: int
+    strides: tuple[int, ...] | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def operand(self) -> Operand:
+        layout = self.address, self.shape, self.strides, self.dtype
+        return Operand(*layout, self.stream.device, None, stream=self.stream, pooled=True)

@@ -20,7 +20,7 @@ import numpy as np
 from .._device.array import INDEX_LIMIT, DeviceArray
 from .._device.discovery import describe
 from .._device.keep_alive import Loans
-from .._device.operands import Operand
+from .._device.operands import FrameworkBuffer, Operand
 from .._device.streams import recording
 from .._errors import ArgumentError
 from .._format.datatypes import DataType, Scalar
@@ -160,6 +160,17 @@ class _Writer:
             address, *extents = (f"s{k}[{slot}]" for slot in range(rank + 1))
             if alignment > operand.dtype.alignment:
                 self.tests.append(f"not {address} % {alignment}")
+        elif kind is FrameworkBuffer:
+            if value.stream is not self._call.stream or value.strides is not None:
+                return False
+            extents = [f"s{k}[{axis}]" for axis in range(rank)]
+            self.tests += [
+                f"{name}.stream is {self.known(value.stream)} and {name}.strides is None",
+                f"{name}.dtype is {self.known(value.dtype)}",
+                f"len(s{k} := {name}.shape) == {rank}",
+                f"0 < {' * '.join(extents) or 1} < {INDEX_LIMIT}",
+                f"not ({address} := {name}.address) % {alignment}",
+            ]
         elif kind is np.ndarray and self._call.device._processor.uses_host_memory:
             self.tests += [
                 f"{name}.dtype == {self.known(operand.dtype)} and {name}.ndim == {rank}",
