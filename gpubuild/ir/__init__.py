@@ -56,11 +56,12 @@ from ._nodes import (
     Store,
     Temp,
     Type,
+    Unroll,
     Value,
     Variable,
     Write,
 )
-from ._operations import ATOMICS, OPERATIONS, Capability, Effect, Operation
+from ._operations import APPROXIMATIONS, ATOMICS, OPERATIONS, Capability, Effect, Operation
 from ._printer import format_kernel
 from ._queries import Access, accessed_type, accesses, escapes, is_ordered, is_pure
 from ._traversal import (
@@ -82,6 +83,7 @@ from ._verify import InvalidIR, verify
 BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, *_ = Scalar
 
 __all__ = [
+    "APPROXIMATIONS",
     "ATOMICS",
     "BOOL",
     "F16",
@@ -149,6 +151,7 @@ __all__ = [
     "Temp",
     "Type",
     "Uniformity",
+    "Unroll",
     "Value",
     "Variable",
     "Variation",

@@ -25,7 +25,7 @@ from ._verify import InvalidIR
 
 # Each statement's fields in order. `location` is left out: it comes last, or before a flag.
 # t: a temp; r: a temp or None; v: a value; x: a variable; l: a label; T and V: several;
-# s: a string; f: a flag; a: an address; b: a body.
+# s: a string; f: a flag; a: an address; b: a body; u: an unrolling hint.
 _LAYOUTS: dict[type, str] = {
     n.Apply: "rsV",
     n.Read: "tx",
@@ -35,7 +35,7 @@ _LAYOUTS: dict[type, str] = {
     n.Atomic: "tsaVf",
     n.If: "vbb",
     n.Block: "lb",
-    n.Loop: "lbf",
+    n.Loop: "lbfu",
     n.Forall: "lTVbf",
     n.Break: "l",
     n.Continue: "l",
@@ -85,7 +85,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
     encoders: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys("trvxl", number),
         **dict.fromkeys("TV", lambda things: [number(thing) for thing in things]),
-        **dict.fromkeys("sf", lambda plain: plain),
+        **dict.fromkeys("sfu", lambda plain: plain),
         "a": lambda address: [number(address.base), number(address.index), address.offset],
         "b": body,
     }
@@ -197,6 +197,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         "V": lambda numbers: tuple(map(value, numbers)),
         "s": lambda text: _of(text, str),
         "f": bool,
+        "u": lambda hint: hint if hint in (None, "full") else _size(hint, 1),
         "a": lambda address: n.Address(value(address[0]), value(address[1]), _size(address[2])),
         "b": body,
     }
@@ -225,15 +226,15 @@ def _hints_to_json(hints: n.Hints) -> list[Any]:
         [stores.condition, *stores.arrays] if stores else [],
         hints.is_fallback,
         hints.max_block,
+        hints.min_blocks,
     ]
 
 
-def _hints_from_json(is_scheduled: Any, stores: Any, is_fallback: Any, max_block: Any) -> n.Hints:
+def _hints_from_json(is_scheduled: Any, stores: Any, is_fallback: Any, *bounds: Any) -> n.Hints:
     slots = tuple(map(_size, stores))
     non_temporal = n.NonTemporal(slots[0], slots[1:]) if slots else None
-    return n.Hints(
-        bool(is_scheduled), non_temporal, bool(is_fallback), max_block and _size(max_block)
-    )
+    max_block, min_blocks = (bound and _size(bound) for bound in bounds)
+    return n.Hints(bool(is_scheduled), non_temporal, bool(is_fallback), max_block, min_blocks)
 
 
 def _datatype_from_json(data: Any) -> DataType:

@@ -243,6 +243,10 @@ class Block:
     location: Location
 
 
+Unroll: TypeAlias = int | Literal["full"] | None
+"""The author's hint of how many iterations to write out as one. None leaves it to the backend."""
+
+
 @dataclass(frozen=True, slots=True)
 class Loop:
     """Run a body again and again, until a jump leaves it."""
@@ -252,6 +256,7 @@ class Loop:
     location: Location
     unordered: bool = False
     """A hint that it was a `Forall`, whose author allowed its float sums any order."""
+    unroll: Unroll = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -401,6 +406,8 @@ class Hints:
     """It runs only in launches that fail a guard, so small code counts for more than fast code."""
     max_block: int | None = None
     """The most threads that a launch gives a block. The code must not need too many registers."""
+    min_blocks: int | None = None
+    """How many blocks of `max_block` threads should fit a multiprocessor at once."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -148,6 +148,14 @@ _define("pow atan2 hypot", _2, "T", FLOATS,
         "As in C, special values included, within the backend's stated error.",
         capability=Capability.MATHS)
 
+APPROXIMATIONS: Mapping[str, str] = {
+    f"fast_{name}": name for name in ("sin", "cos", "tan", "log", "log2", "log10", "pow", "div")
+}
+"""The accurate operation that a backend gets in place of each, unless it `keeps_approximations`."""
+for _fast, _accurate in APPROXIMATIONS.items():
+    _define(_fast, _table[_accurate].operands, "T", frozenset({Scalar.F32}),
+            "Within the error that CUDA states for its intrinsic, such as `__sinf`.")
+
 for _position in ("thread_idx", "block_idx", "block_dim", "grid_dim"):
     _define(" ".join(f"{_position}.{axis}" for axis in "xyz"), (), I32, _NONE, "As in CUDA.")
 _define("lane", (), I32, _NONE, "The thread's number in its block, x fastest, modulo 32.")

@@ -236,6 +236,8 @@ class Backend(Plugin):
     """Whether its artifacts depend on where in the sources the statements are."""
     keeps_checks: ClassVar[bool] = False
     """Whether it is given each `Check`, and calls `transforms.lower_checks` after its passes."""
+    keeps_approximations: ClassVar[bool] = False
+    """Whether it is given `ir.APPROXIMATIONS`, and not the accurate operations in their place."""
 
     def target(self, context: Context) -> Target:
         """The hardware that `forall` loops are scheduled for, if more is known than its kind."""

@@ -64,6 +64,7 @@ class NvvmBackend(Backend):
     capabilities = frozenset(ir.Capability)
     embeds_lines = True
     keeps_checks = True
+    keeps_approximations = True
     options = (
         Option(
             "architectures",

@@ -45,14 +45,18 @@ def build(root, files, settings=""):
     return done.returncode, done.stdout + done.stderr
 
 
-def compiled(tmp_path_factory, source, backend, settings=""):
-    """The kernels of one file, which is built once for each backend."""
+def output_folder(tmp_path_factory, source, backend, settings=""):
+    """That of one file, which is built once for each backend."""
     root = tmp_path_factory.getbasetemp() / f"k{zlib.crc32(repr((source, settings)).encode())}"
     if not (root / backend).exists():
         write(root, {"pyproject.toml": SETTINGS + settings, "k.cu": source})
         command = ["compile", root / "k.cu", "-o", root / backend, "--backend", backend]
         subprocess.run([sys.executable, "-m", "gpubuild", *command], check=True)
-    return gb.load(root / backend)
+    return root / backend
+
+
+def compiled(tmp_path_factory, source, backend, settings=""):
+    return gb.load(output_folder(tmp_path_factory, source, backend, settings))
 
 
 def result(kernel, dtype=np.int32):

@@ -14,6 +14,7 @@ from gpubuild.analysis import guards
 from gpubuild.analysis.waiting import dependent_stages
 from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Pass, Plugin
 from gpubuild.transforms import lower_checks, number_reports, simplify, widen_narrow_floats
+from gpubuild.transforms.approximations import without_approximations
 from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild.transforms.marks import is_mark, without_marks
 from gpubuild.transforms.pipeline import on_body, traced
@@ -231,10 +232,11 @@ class Lowering:
         """Each stage with its checks and prints as the backend takes them, and their texts."""
         plugin = self.backend.plugin
         atomics = ir.Capability.ATOMICS in plugin.capabilities
+        own = stages if plugin.keeps_approximations else map(without_approximations, stages)
         return [
             (stage if plugin.keeps_checks else lower_checks(stage, atomics), messages)
             for stage, messages in number_reports(
-                [*map(widen_narrow_floats, stages)], dependent_stages(kernel, stages)
+                [*map(widen_narrow_floats, own)], dependent_stages(kernel, stages)
             )
         ]
 

@@ -26,6 +26,8 @@ class BasicBlock:
     body: n.Body = ()
     terminator: Terminator | None = None
     """None leaves the graph: control goes on after the structurised body."""
+    unroll: n.Unroll = None
+    """The hint for the loop that it heads."""
 
 
 @dataclass(frozen=True)

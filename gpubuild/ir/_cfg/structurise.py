@@ -233,7 +233,8 @@ class _Layout:
                 label, head.indices, head.extents, body, head.location, head.independent
             )
             return (forall, *self._then(*self._jump(header, head.done, head.location)))
-        return (n.Loop(label, body, head.location if head else self._location),)
+        location = head.location if head else self._location
+        return (n.Loop(label, body, location, unroll=header.unroll),)
 
     def _jump(
         self, source: BasicBlock, target: BasicBlock, location: n.Location

@@ -36,6 +36,8 @@ class Instruction:
     """The members that it names, or its alignment."""
     place: str = ""
     """The metadata node of its source location."""
+    unroll: ir.Unroll = None
+    """For a loop's branch back, what its `#pragma unroll` says."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ _INTEGER_OPERATIONS = "add sub mul udiv sdiv urem srem shl lshr ashr and or xor 
 _BINARY = frozenset((*_INTEGER_OPERATIONS.split(), "fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"))
 _EXPRESSIONS = CASTS | {"getelementptr", "add", "sub"}
 _TYPE_START = re.compile(r"i\d+$|(half|bfloat|float|double|fp128|ptr|void|label)$|[%[{<]")
+_UNROLLING = re.compile(r'!\{!"llvm\.loop\.unroll\.(enable|full|disable|count)"(?:, i32 (\d+))?')
 _CLOSERS = {"[": "]", "{": "}", "<{": "}>"}
 
 
@@ -114,15 +117,25 @@ class Module:
     def defines(self, function: str) -> bool:
         return bool(re.search(rf"^define .*{re.escape(function)}\(", self._text, re.M))
 
-    def max_threads(self, header: str) -> int | None:
-        """The first of a kernel's `__launch_bounds__`, if it has them."""
-        group = _search(r"\) [\w ]*(#\d+)", header)
-        return self._max_threads.get(group)
+    def launch_bounds(self, header: str) -> ir.Hints:
+        """What a kernel's `__launch_bounds__` say."""
+        attributes = self._attributes.get(_search(r"\) [\w ]*(#\d+)", header), "")
+        threads, blocks = (
+            int(_search(rf'"nvvm.{name}"="(\d+)', attributes) or 0) or None
+            for name in ("maxntid", "minctasm")
+        )
+        return ir.Hints(max_block=threads, min_blocks=blocks)
 
     @cached_property
-    def _max_threads(self) -> dict[str, int]:
-        found = re.findall(r'\nattributes (#\d+) = .*"nvvm.maxntid"="(\d+)', self._text)
-        return {group: int(threads) for group, threads in found}
+    def _attributes(self) -> dict[str, str]:
+        return dict(re.findall(r"\nattributes (#\d+) = (.*)", self._text))
+
+    def _unrolling(self, loop: str) -> ir.Unroll:
+        """The hint among the properties in a loop's metadata."""
+        for node in re.findall(r"!\d+", self.definitions.get(loop, "")):
+            if found := _UNROLLING.match(self.definitions.get(node, "")):
+                return int(found[2]) if found[2] else 1 if found[1] == "disable" else "full"
+        return None
 
     def parameters(self, header: str) -> list[str]:
         """The names of a function's parameters."""
@@ -170,6 +183,8 @@ class Module:
         except Unsupported as error:
             instruction = Instruction("unsupported", flags=list(error.args))
         instruction.result, instruction.place = name, _search(r", !dbg (!\d+)", line)
+        if instruction.opcode == "br":
+            instruction.unroll = self._unrolling(_search(r"!llvm.loop (!\d+)", line))
         return instruction
 
 

@@ -75,6 +75,8 @@ class Function:
             choices = self._choices(last)
         block = self._blocks[label]
         block.body, order = tuple(statements), block.order
+        if last.unroll:  # The branch of a `do` loop goes back to its first label too.
+            self._blocks[last.labels[0]].unroll = last.unroll
         for condition, target in choices:
             edge = self._edge(label, target)
             if condition == ir.TRUE:

@@ -61,7 +61,7 @@ def read_kernel(
             index=ir.I64,
             exact=context.options["exact"],
             lenient_barriers=True,
-            hints=ir.Hints(max_block=module.max_threads(header)),
+            hints=module.launch_bounds(header),
         )
     except Unsupported as error:
         raise error.at(place) from None

@@ -15,6 +15,8 @@ _LIBDEVICE = {
     **{n: n for n, entry in ir.OPERATIONS.items() if entry.capability is ir.Capability.MATHS},
     **{name: name for name in ("floor", "ceil", "trunc", "rint", "copysign")},
     **{name: f"f{name}" for name in ("abs", "min", "max")},
+    **{name: name for name in ir.APPROXIMATIONS},
+    "fast_div": "fast_fdivide",
 }
 _CONSTRAINTS = {"i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 

@@ -115,6 +115,12 @@ def _type(datatype: ir.Type) -> Any:
     return register_type(datatype)
 
 
+def _unrolling(hint: int | str) -> list[Any]:
+    if hint == "full":  # Unlike LLVM's `full`, this leaves a loop of unknown length to libNVVM.
+        return ["llvm.loop.unroll.enable"]
+    return ["llvm.loop.unroll.disable"] if hint == 1 else ["llvm.loop.unroll.count", _I32(hint)]
+
+
 class _Function:
     def __init__(self, module: _Module, entry: Entry) -> None:
         self._module, self._entry, kernel = module, entry, entry.kernel
@@ -138,9 +144,12 @@ class _Function:
     def _describe(self) -> Any:
         module, kernel, llvm = self._module, self._entry.kernel, self._module.llvm
         notes = [self._function, "kernel", _I32(1)]
-        most = self._entry.most_threads
-        if threads := most or (math.prod(kernel.block) if kernel.block else kernel.hints.max_block):
-            notes += ["maxntidx", _I32(threads), *(["minctasm", _I32(1)] if most else [])]
+        threads = math.prod(kernel.block) if kernel.block else kernel.hints.max_block
+        blocks = kernel.hints.min_blocks
+        if self._entry.most_threads and not blocks:
+            threads, blocks = self._entry.most_threads, 1
+        if threads:
+            notes += ["maxntidx", _I32(threads), *(["minctasm", _I32(blocks)] if blocks else [])]
         llvm.add_named_metadata("nvvm.annotations", notes)
         subprogram = {
             "name": self._entry.symbol,
@@ -259,8 +268,8 @@ class _Function:
         self._arm(top, loop.body, latch)
         builder.position_at_end(latch)
         back = builder.branch(top)
-        if loop.label in self._entry.rolled:
-            hint = llvm.add_metadata(["llvm.loop.unroll.disable"])
+        if unroll := 1 if loop.label in self._entry.rolled else loop.unroll:
+            hint = llvm.add_metadata(_unrolling(unroll))
             node = ll.MDValue(llvm, [], name=str(len(llvm.metadata)))
             node.operands = (node, hint)
             back.set_metadata("llvm.loop", node)

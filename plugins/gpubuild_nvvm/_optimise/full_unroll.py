@@ -22,6 +22,8 @@ def unroll_short_loops(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _is_worth_it(loop: ir.Loop, length: int) -> bool:
+    if isinstance(loop.unroll, int) and loop.unroll < length:
+        return False
     touched, size = _weight(loop.body)
     fits = length * size <= _MAX_STATEMENTS and 0 < length * touched <= _MAX_ACCESSES
     return fits and not ir.is_ordered((loop,))

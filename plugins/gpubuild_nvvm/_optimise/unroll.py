@@ -124,7 +124,7 @@ def unroll_loads(
 
 def short_length(loop: ir.Loop) -> int | None:
     """About how many times a loop runs, if it is so short and constant that it will vanish."""
-    for bound in bounds(loop):
+    for bound in () if loop.unroll == 1 else bounds(loop):
         match bound.limit, bound.step:
             case ir.Const(_, limit), ir.Const(_, step) if step > 0:
                 if (length := max(int(limit // step), 1)) <= _SHORT_LOOP:
@@ -186,6 +186,7 @@ class _Loop:
             or ir.is_ordered(self._work)
             or self._slice([condition for condition, _ in self._tests]) is None
             or short_length(self._loop)
+            or self._has_own_unrolling()
         ):
             return 0
         writes = [access.address for access in changes(self._work)]
@@ -199,6 +200,12 @@ class _Loop:
                 w == s.address or not aliases.same_memory(w.base, s.address.base) for w in writes
             )
         )
+
+    def _has_own_unrolling(self) -> bool:
+        """Whether the author's hint decides it. Only a loop of constant length unrolls fully."""
+        if self._loop.unroll == "full":
+            return any(all(isinstance(v, ir.Const) for v in pair) for pair in self.counters())
+        return self._loop.unroll is not None
 
     def _carries_checks(self) -> bool:
         """Whether a load may be safe only because of a check in an earlier iteration."""

@@ -1,4 +1,4 @@
-// The maths library and the integer intrinsics. Of the fast forms, only the exponentials are rough.
+// The maths library and the integer intrinsics.
 
 // An integer argument makes a function of floats work on doubles, as in C++.
 template <bool> struct __gb_when {};
@@ -104,16 +104,17 @@ __GB_WITH_POINTERS(double, )
 
 __GB_DEVICE float __expf(float x) { return exp2f(x * 1.44269504f); }
 __GB_DEVICE float __exp10f(float x) { return exp2f(x * 3.32192809f); }
-__GB_DEVICE float __logf(float x) { return logf(x); }
-__GB_DEVICE float __log2f(float x) { return log2f(x); }
-__GB_DEVICE float __log10f(float x) { return log10f(x); }
-__GB_DEVICE float __sinf(float x) { return sinf(x); }
-__GB_DEVICE float __cosf(float x) { return cosf(x); }
-__GB_DEVICE float __tanf(float x) { return tanf(x); }
+#define __GB_FAST_1(name)                                                                         \
+    __GB_OPERATION float __gb_fast_##name##_f32(float);                                           \
+    __GB_DEVICE float __##name##f(float x) { return __gb_fast_##name##_f32(x); }
+__GB_FAST_1(log) __GB_FAST_1(log2) __GB_FAST_1(log10)
+__GB_FAST_1(sin) __GB_FAST_1(cos) __GB_FAST_1(tan)
+__GB_OPERATION float __gb_fast_pow_f32(float, float);
+__GB_OPERATION float __gb_fast_div_f32(float, float);
+__GB_DEVICE float __powf(float x, float y) { return __gb_fast_pow_f32(x, y); }
+__GB_DEVICE float __fdividef(float x, float y) { return __gb_fast_div_f32(x, y); }
+__GB_DEVICE void __sincosf(float x, float* s, float* c) { *s = __sinf(x), *c = __cosf(x); }
 __GB_DEVICE float __tanhf(float x) { return tanhf(x); }
-__GB_DEVICE float __powf(float x, float y) { return powf(x, y); }
-__GB_DEVICE void __sincosf(float x, float* s, float* c) { sincosf(x, s, c); }
-__GB_DEVICE float __fdividef(float x, float y) { return x / y; }
 __GB_DEVICE float fdividef(float x, float y) { return x / y; }
 __GB_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 __GB_DEVICE float __frsqrt_rn(float x) { return 1 / sqrt(double(x)); }
