@@ -22,6 +22,8 @@ from ._lowering.pools import Pools
 from ._lowering.scalarise import Numbering
 from ._lowering.storage import Globals
 
+MANAGED = 'section "gb_managed"'
+"""What marks a `__managed__` variable in LLVM's text."""
 _STATIC_VARIABLE = re.compile(r"^@([\w.$]+) = internal addrspace\([14]\) ", re.MULTILINE)
 _DEVICE_VARIABLE = re.compile(r"(?!external\b)[\w ]*addrspace\([14]\) ")
 
@@ -67,6 +69,6 @@ def _variables(module: Module, debug: DebugInformation) -> Iterator[tuple[str, d
                         "size": size_of(module.variable(symbol).type),
                         "contents": contents.hex(),
                         "pointers": pointers,
-                        "managed": 'section "gb_managed"' in definition[-200:],
+                        "managed": MANAGED in definition[-200:],
                     },
                 )

@@ -43,8 +43,15 @@ def test_the_runtime_api(program, every_device):
 FILES = {
     "Makefile": "app: main.o k.o\n\tgcc main.o k.o -L$(CUDA)/lib64 -lcuda -lcudart -o app\n"
     "k.o: k.cu\n\t$(CUDA)/bin/nvcc -Xcompiler -Wall,-DTWO=2 -I $(CUDA)/include -c k.cu\n",
-    "main.c": "int twice(int);\nint main() { return twice(21); }",
-    "k.cu": """
+    # Nothing starts before the first call, so `malloc` gives fresh pages, as programs assume.
+    "main.c": """#include <stdlib.h>
+int twice(int);
+int main() {
+    for (int block = 0; block < 64; block++)
+        for (char *at = malloc(1024), *end = at + 1024; at < end; at++) if (*at) return 1;
+    return twice(21);
+}""",
+    "k.cu": """#include <cuda_gl_interop.h>
 __global__ void times(int* x) { *x *= TWO; }
 extern "C" int twice(int n) {
     int* x;

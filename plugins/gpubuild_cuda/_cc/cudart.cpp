@@ -35,9 +35,10 @@ void find_library(char* path, int room) {
 void start() {
     char path[4096] = LIBPYTHON;
     const char* interpreter = getenv("GPUBUILD_PYTHON");
-    if (interpreter) find_library(path, sizeof path);
-    else interpreter = PYTHON;
-    void* library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    bool has_python = dlsym(RTLD_DEFAULT, "Py_IsInitialized");  // As in a library that Python has loaded.
+    if (!interpreter) interpreter = PYTHON;
+    else if (!has_python) find_library(path, sizeof path);
+    void* library = dlopen(has_python ? nullptr : path, RTLD_NOW | RTLD_GLOBAL);
     if (!library) fprintf(stderr, "gpubuild: cannot load Python (%s); see GPUBUILD_PYTHON\n", dlerror()), exit(1);
     bool is_ours = !python<int()>(library, "Py_IsInitialized")();
     if (is_ours) {
@@ -77,13 +78,32 @@ struct Reply {
     }
 };
 
+// A module, kernel or variable that Python has yet to hear of. As in CUDA, nothing starts before the
+// program's first call, so until then it may fork, and `malloc` gives it pages that nobody has used.
+struct Registration { const char* method; Word words[3]; int count; Registration* next; };
+Registration *waiting, **last_waiting = &waiting;
+bool starts_early;
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+template <class... A> void add(const char* method, A... given) {
+    Registration* made = (Registration*)malloc(sizeof(Registration));
+    *made = {method, {(Word)given...}, sizeof...(A)};
+    pthread_mutex_lock(&lock);
+    *last_waiting = made, last_waiting = &made->next;
+    pthread_mutex_unlock(&lock);
+}
+
 // One call at a time. Drivers use `rand`, so they get a state of their own, and leave the program's alone.
 void request(const char* method, Reply& reply, int count) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static int ours[32];
     pthread_mutex_lock(&lock);
     char* programs = serve ? setstate((char*)ours) : initstate(getpid(), (char*)ours, sizeof ours);
     if (!serve) start();
+    while (Registration* next = waiting) {
+        noted((cudaError_t)serve(next->method, next->words, next->count));
+        waiting = next->next, free(next);
+    }
+    last_waiting = &waiting;
     reply.error = fatal_error ? fatal_error : (cudaError_t)serve(method, reply.words, count);
     if (reply.error >= cudaErrorIllegalAddress) fatal_error = reply.error;
     setstate(programs);
@@ -207,17 +227,26 @@ extern const char __gb_linked[] __attribute__((weak));  // The images that a dev
 
 // What clang's code calls, at the start of a program and for `<<<...>>>`.
 
-void** __cudaRegisterFatBinary(void** wrapper) { return call("add_module", wrapper[1], __gb_linked), (void**)wrapper[1]; }
-void __cudaRegisterFatBinaryEnd(void**) {}
-void __cudaUnregisterFatBinary(void**) {}
-int __cudaRegisterFunction(void** module, const char* host, char*, const char* symbol) {
-    return call("add_kernel", module, host, symbol);
+void** __cudaRegisterFatBinary(void** wrapper) { return add("add_module", wrapper[1], __gb_linked), (void**)wrapper[1]; }
+void __cudaRegisterFatBinaryEnd(void**) { if (starts_early) call("start"); }
+void __cudaUnregisterFatBinary(void** module) {  // Its library may be unloaded before any call.
+    pthread_mutex_lock(&lock);
+    for (last_waiting = &waiting; Registration* each = *last_waiting;) {
+        if (each->words[0] == (Word)module) *last_waiting = each->next, free(each);
+        else last_waiting = &each->next;
+    }
+    pthread_mutex_unlock(&lock);
 }
-void __cudaRegisterVar(void** module, void* host, char*, const char* symbol) { call("add_variable", module, host, symbol); }
+// Called before a file with `__managed__` variables registers: host code may read those before any call.
+bool __gb_start_early() { return starts_early = true; }
+int __cudaRegisterFunction(void** module, const char* host, char*, const char* symbol) {
+    return add("add_kernel", module, host, symbol), 0;
+}
+void __cudaRegisterVar(void** module, void* host, char*, const char* symbol) { add("add_variable", module, host, symbol); }
 void __cudaRegisterTexture(void** module, textureReference* host, char*, const char* symbol) {
     Reference* made = (Reference*)calloc(1, sizeof(Reference));
     made->host = host, made->next = references, references = made;
-    call("add_variable", module, host, symbol);
+    add("add_variable", module, host, symbol);
 }
 void __cudaRegisterSurface(void** module, textureReference* host, char*, const char* symbol) {
     __cudaRegisterTexture(module, host, nullptr, symbol);
@@ -495,11 +524,11 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 // Launches.
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&lock);
+    static pthread_mutex_t launching = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&launching);
     cudaError_t error = send_references();
     if (!error) error = call("launch", kernel, arguments, shared, grid.x, grid.y, grid.z, block.x, block.y, block.z);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&launching);
     return error;
 }
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* found, const void* kernel) {

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from .._clang.compiling import Job
+from .._program import MANAGED
 from .flags import Flags
 from .host import clang_for_programs
 from .images import context_for, finished_image, relocatable_image
@@ -27,6 +28,7 @@ def compile_cuda(flags: Flags, source: str, output: str, scratch: Path) -> None:
         *(f for f in flags.host if not f.startswith(("-fopenmp", "-W"))),
     ]
     if flags.action != "preprocess":
+        command += ["-D__GB_HAS_MANAGED"] * (MANAGED in compiled.text)
         image = scratch / "image"
         if flags.relocatable:
             image.write_bytes(relocatable_image(flags, compiled))

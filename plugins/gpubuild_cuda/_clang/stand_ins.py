@@ -18,7 +18,7 @@ _SPACED_LAUNCH = re.compile(r"(<\s*<\s*<)([^;{}]*?)(>\s*>\s*>)(?=\s*\()")
 
 _PART_OF_THE_RUNTIME = (
     r"(?:sm_\d+_\w+|(?:cuda_)?(?:texture|surface)_\w+|device_types|host_defines|library_types"
-    r"|driver_functions|channel_descriptor|common_functions)\.h"
+    r"|driver_functions|channel_descriptor|common_functions|cuda_\w+_interop)\.h"
 )
 _HEADERS = {
     _PART_OF_THE_RUNTIME: "",
@@ -29,7 +29,7 @@ _HEADERS = {
     r"cufft\w*\.h": "#include <cuComplex.h>\n",
     r"(?:thrust|cub|cuda|nvtx3|opencv2|pybind11|GL|GLFW|GLES\d|EGL|X11|vulkan)(?:/\w[\w.]*)+": "",
     r"(?:curand|cudnn|npp|nvToolsExt|nvml|nvrtc|nvsci|cutil|d3d|dxgi|cudaE?GL)\w*\.h": "",
-    r"(?:cuda_\w+_interop|mma|mpi|windows|conio|execinfo|error|sys/cdefs|Python)\.h": "",
+    r"(?:mma|mpi|windows|conio|execinfo|error|sys/cdefs|Python)\.h": "",
 }
 """What stands in for a missing header. Only the library's own names depend on the rest of it."""
 

@@ -106,6 +106,9 @@ class Server:
             if module.variables[name]["managed"]:
                 module.add_managed(name, host)
 
+    def start(self) -> None:
+        """The call that only has the C side hand over what has been registered."""
+
     def count_devices(self) -> tuple[int]:
         return (len([self._device]),)
 

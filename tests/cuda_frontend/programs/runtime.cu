@@ -141,6 +141,7 @@ void errors() {
 }
 
 int main() {
+    EXPECT(shared_with_host == 7);  // Before any call.
     int first = (srand(1), rand());
     srand(1);
     memory_and_symbols(), pointers_in_memory(), pitched_and_pinned(), textures(), errors();

@@ -53,6 +53,11 @@ typedef unsigned long ulong;
 template <class T> __host__ auto rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> __host__ float rsqrtf(T x) { return 1 / sqrtf(x); }
 
+#ifdef __GB_HAS_MANAGED
+extern "C" bool __gb_start_early();
+static bool __gb_starts_early = __gb_start_early();
+#endif
+
 #include "runtime_api.h"
 #include "texture_api.h"
 #include "textures.h"
