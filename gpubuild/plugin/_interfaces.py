@@ -58,6 +58,8 @@ class Context:
     """Set by `GPUBUILD_CHECKED=1`: even a kernel that opts out of the checks gets them."""
     other_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The options of the plugins in its `reads_options_of`, but for backends that are not built."""
+    at_launch: bool = False
+    """The draft is for a first launch, and must run as fast on this machine as a full build."""
 
     def relative(self, path: Path | str) -> str:
         """The path to put in a `Location`: from the root if it is in the project."""

@@ -47,7 +47,8 @@ def _architectures(context: Context) -> Sequence[str]:
 
 
 def _with_specialisations(context: Context) -> bool:
-    return context.options["optimise"] and context.options["variants"] and not context.draft
+    is_wanted = context.at_launch or not context.draft
+    return context.options["optimise"] and context.options["variants"] and is_wanted
 
 
 def _symbol(name: str) -> str:

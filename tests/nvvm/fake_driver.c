@@ -104,6 +104,7 @@ int cuModuleGetFunction(char **function, void *module, const char *name) {
 }
 int cuFuncGetAttribute(int *value, int key, char *function) {
     *value = key != 0 ? 0 : strstr(function, "_v") ? setting("FAKE_VARIANT_THREADS", 1024) : 1024;
+    if (key == 3 && strstr(function, "_v")) *value = setting("FAKE_VARIANT_SPILLS", 0);
     return 0;
 }
 int cuFuncSetAttribute(char *function, int key, int value) { return SAY("set %d %d", key, value); }

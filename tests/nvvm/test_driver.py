@@ -229,6 +229,21 @@ def test_guards_choose_the_version(run):
     assert chosen == [merged, general, general, merged, ("_v2", "grid=4,1"), ("", "grid=1025,1")]
 
 
+def test_a_script_runs_the_versions_that_a_build_does(run):
+    program = """
+        sys.path.insert(0, os.path.dirname(sys.argv[1]))
+        os.environ["GPUBUILD_CACHE"] = sys.argv[1] + "-cache"  # One without the build's code.
+        from two import twice as from_source
+        for kernel in (twice, from_source):
+            kernel[4097, 256](1, *arrays(n=1 << 20))
+    """
+    built = "gb_two_twice_v1"
+    assert [name for name, *_ in launches(run(program))] == [built, built]
+    # Only the driver knows whether the PTX that it compiles spills registers.
+    spilling = launches(run(program, variant_spills=8))
+    assert [name for name, *_ in spilling] == [built, "gb_two_twice"]
+
+
 def test_a_pointer_is_as_long_as_its_argument(run):
     program = """
         x = gb.device("cuda").zeros((8, 2), np.float32)

@@ -1,11 +1,11 @@
-"""Makes the special versions of kernels run, which small launches and first launches never do."""
+"""Makes the special versions of kernels run, which small launches never do."""
 
 import collections
 import re
 from dataclasses import replace
 
 from gpubuild.testing import from_ir
-from gpubuild_nvvm import NvvmBackend, _compilation
+from gpubuild_nvvm import _compilation
 from gpubuild_nvvm._optimise import cost_model, multiversioning
 from gpubuild_nvvm._optimise.multiversioning import Recipe
 from gpubuild_runtime._drivers.cuda import _executable
@@ -19,14 +19,7 @@ def suits(version, grid, block):
 
 
 def force(monkeypatch):
-    """A first launch compiles the special versions too, and every grid counts as large."""
-    compile_ = NvvmBackend.compile
-
-    def compile_whole(self, kernel, context):
-        options = {**context.options, "architectures": ()}
-        return compile_(self, kernel, replace(context, options=options, draft=False))
-
-    monkeypatch.setattr(NvvmBackend, "compile", compile_whole)
+    """Every grid counts as large."""
     monkeypatch.setattr(cost_model, "_THREADS_PER_UNIT", 0)
     monkeypatch.setattr(multiversioning, "_WHOLE_PER_LEFTOVER", 0)
 

@@ -127,7 +127,8 @@ def _compile(folder: Path, backend: str, translate: _Translate) -> Bundle:
         with _lock, deep_recursion():
             settings = config.load_enclosing(folder, [backend])
             try:
-                bundle = _bundle(Toolchain(settings, draft=True), translate, found)
+                toolchain = Toolchain(settings, draft=True, at_launch=True)
+                bundle = _bundle(toolchain, translate, found)
             except Failure as failure:
                 found += failure.diagnostics
     except ConfigError as error:

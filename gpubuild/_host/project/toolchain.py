@@ -26,6 +26,8 @@ class Toolchain:
     cache: Cache = field(default_factory=Cache.default)
     is_final: bool = False
     """Whether its output, such as a wheel, can never be rebuilt where it runs."""
+    at_launch: bool = False
+    """Whether a draft is for a kernel's first launch."""
     _identities: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
@@ -52,6 +54,7 @@ class Toolchain:
                 if (other := installed().usable.get(name))
                 and (other.kind != "backend" or name in self.config.backends)
             },
+            self.at_launch,
         )
 
     def fallbacks(self, found: Registered[Plugin]) -> list[Registered[Frontend]]:
@@ -77,11 +80,14 @@ class Toolchain:
         return next(self.recall_all(key), None)
 
     def recall_all(self, key: str) -> Iterator[Entry]:
-        keys = (key, _draft(key)) if self.draft else (key,)
+        keys = (key, self._draft_key(key)) if self.draft else (key,)
         return filter(None, map(self.cache.get, keys))
 
     def remember(self, key: str, entry: Entry) -> None:
-        self.cache.put(_draft(key) if self.draft else key, entry)
+        self.cache.put(self._draft_key(key) if self.draft else key, entry)
+
+    def _draft_key(self, key: str) -> str:
+        return digests.of_json("launch" if self.at_launch else "draft", key)
 
     def prepare(self, found: Registered[Plugin]) -> None:
         # It is only a hint: the work itself reports what is wrong, if the plugin is needed.
@@ -97,7 +103,3 @@ class Toolchain:
     def tool_files(self) -> dict[str, str]:
         """The files of gpubuild and its plugins that can be edited in place, with their digests."""
         return identity.editable_files(*(found.module for found in installed().usable.values()))
-
-
-def _draft(key: str) -> str:
-    return digests.of_json("draft", key)

@@ -66,6 +66,10 @@ class _Function:
         self.max_threads = self._get(self._attributes.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
         self.shared_bytes = self._get(self._attributes.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
 
+    @property
+    def local_bytes(self) -> int:
+        return self._get(self._attributes.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
+
     def _get(self, attribute: Any) -> int:
         return int(self._context.call("cuFuncGetAttribute", attribute, self.handle))
 
@@ -97,6 +101,7 @@ class CudaExecutable(Executable):
         self._context, self._program, self._limits = context, program, limits
         self._module, code = load_module(context, program, capability)
         weakref.finalize(self, unused_modules.append, self._module)
+        self._is_from_ptx = code.format == "ptx"
         specialisations = code.details.get("variants", ())
         self.sized_slots = tuple(
             sorted({k for v in specialisations for k in sized_slots(v["guard"])})
@@ -128,6 +133,9 @@ class CudaExecutable(Executable):
                 continue
             function = self._function(symbol)
             if function.max_threads < math.prod(block):
+                continue
+            # A build leaves out of its cubins the versions that spill registers.
+            if self._is_from_ptx and function.local_bytes > self._general.local_bytes:
                 continue
             if not guard.slots:
                 last, merged = function, factors
