@@ -26,6 +26,8 @@ from ._language.names import (
     bitcast,
     block_dim,
     block_idx,
+    block_reduce,
+    block_scan,
     block_sum,
     clz,
     combine,
@@ -60,6 +62,8 @@ from ._language.names import (
     u64,
     warp_all,
     warp_any,
+    warp_reduce,
+    warp_scan,
     warp_sum,
 )
 from ._language.random import random_bits, random_normal, random_uniform
@@ -109,6 +113,8 @@ __all__ = [
     "bitcast",
     "block_dim",
     "block_idx",
+    "block_reduce",
+    "block_scan",
     "block_sum",
     "clz",
     "combine",
@@ -151,6 +157,8 @@ __all__ = [
     "u64",
     "warp_all",
     "warp_any",
+    "warp_reduce",
+    "warp_scan",
     "warp_sum",
 ]
 

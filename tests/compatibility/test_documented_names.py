@@ -28,6 +28,7 @@ NAMES = {
         thread_idx block_idx block_dim grid_dim global_idx global_dim lane() WARP_SIZE
         barrier() block_sum(_) fence() fence_system() shuffle(_,_) shuffle_up(_,_)
         shuffle_down(_,_) shuffle_xor(_,_) ballot(_) warp_any(_) warp_all(_) warp_sum(_)
+        block_reduce(_,_) block_scan(_,_) warp_reduce(_,_) warp_scan(_,_)
         atomic_add(_,_,_) atomic_min(_,_,_) atomic_max(_,_,_) atomic_and(_,_,_) atomic_or(_,_,_)
         atomic_xor(_,_,_) atomic_exchange(_,_,_) atomic_cas(_,_,_,_)
         rsqrt(_) fma(_,_,_) popcount(_) clz(_) bitcast(_,_) random_bits(_,_,draw=_)

@@ -192,6 +192,20 @@ def test_warps(device, kernels):
     assert_array_equal(got, expected)
 
 
+def test_reductions_and_scans_over_warps_and_blocks(device, release):
+    x, got = WHOLE[:96].astype("i4"), np.zeros((4, 96), "i4")
+    launch(release["Joins"][1, 96], x, got)
+    t = np.flatnonzero(np.arange(96) % 7 != 3)
+    warps = [x[t[t // 32 == warp]] for warp in range(3)]
+    expected = [
+        np.cumsum(x[t] > 0),
+        np.full(len(t), t[x[t].argmax()]),
+        np.concatenate([np.maximum.accumulate(each) for each in warps]),
+        np.concatenate([np.full_like(each, each[each.view("u4").argmax()]) for each in warps]),
+    ]
+    assert_array_equal(got[:, t], expected)
+
+
 def test_atomics(device, release):
     x, v = WHOLE[:256].astype("i4"), WHOLE[:256]
     ints, tickets, reals = np.zeros(12, "i4"), np.zeros(257, "u4"), np.zeros(2, "f4")

@@ -1,9 +1,11 @@
 """Barriers and warp operations, which depend on the shape of the tree that the bytecode becomes."""
 
+import operator
+
 import numpy as np
 
 import gpubuild as gb
-from python_frontend.translating import operations, simplified
+from python_frontend.translating import operations, simplified, translate
 
 
 def publish(tile, value):
@@ -91,3 +93,13 @@ def test_warp_operations_take_any_scalar_and_tuples(device):
     exchange[1, 32](out, counts)
     assert out.tolist() == [[(lane ^ 1) % 2, (lane ^ 1) / 2, 8, 5] for lane in range(32)]
     assert counts.tolist() == [[0, 320 % 256]] * 2
+
+
+@gb.kernel
+def counting_flags(x: gb.Array[int]):
+    x[0] = gb.block_reduce(x[gb.thread_idx.x] > 0, operator.add)
+
+
+def test_the_operation_of_a_reduction_must_keep_its_type():
+    (error,) = translate(counting_flags).diagnostics
+    assert "`gb.block_reduce` is given a bool" in error.message

@@ -1,6 +1,9 @@
-"""Shared memory, barriers and block sums, with threads that return early."""
+"""Shared memory, barriers, block reductions and scans, with threads that return early."""
 
 from __future__ import annotations
+
+import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -146,6 +149,41 @@ def test_block_sums(block: tuple[int, int]) -> None:
     _summing[5, block](x, out, halves)
     np.testing.assert_array_equal(out, np.broadcast_to(3 * x.sum(1, keepdims=True), x.shape))
     np.testing.assert_array_equal(halves, (x >= 0) * np.maximum(x, 0).sum(1, keepdims=True) / 2)
+
+
+def _then(f: tuple[int, int], g: tuple[int, int]) -> tuple[int, int]:
+    """Composes two maps `x -> scale * x + shift`, which do not commute."""
+    return f[0] * g[0] % 1009, (f[1] * g[0] + g[1]) % 1009
+
+
+@gb.kernel
+def _joining(x: gb.Array[int], out: gb.Array2D[int]) -> None:
+    t = gb.thread_idx.x + gb.block_dim.x * gb.thread_idx.y
+    if x[t] < 0:
+        return
+    out[0, t] = gb.block_scan((x[t], t), _then)[1]
+    while gb.block_reduce(gb.f32(out[1, t]), max) < 100:
+        out[1, t] += x[t] + 1
+    if x[t] % 3:
+        out[2, t] = gb.warp_scan(x[t], operator.add)
+        out[3, t] = gb.warp_reduce(x[t] > 45, operator.or_)
+
+
+@pytest.mark.parametrize("block", [(1, 1), (7, 11), (256, 1)], ids=str)
+@case
+def test_reductions_and_scans_with_any_operation(block: tuple[int, int]) -> None:
+    x = np.random.default_rng(0).integers(-9, 48, block[0] * block[1], np.int32)
+    x[32:64] = -1
+    found, expected = np.zeros((2, 4, len(x)), np.int32)
+    _joining[1, block](x, found)
+    (live,) = np.nonzero(x >= 0)
+    maps = [(int(x[t]), int(t)) for t in live]
+    expected[0, live] = [shift for _, shift in itertools.accumulate(maps, _then)]
+    expected[1, live] = (x[live] + 1) * -(-100 // (x.max() + 1))
+    for warp in range(8):
+        lanes = live[(live // 32 == warp) & (x[live] % 3 > 0)]
+        expected[2, lanes], expected[3, lanes] = x[lanes].cumsum(), (x[lanes] > 45).any()
+    np.testing.assert_array_equal(found, expected)
 
 
 __all__ = tests_in(globals())

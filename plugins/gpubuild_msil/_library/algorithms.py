@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .._machine.machine import Machine
 
 
-def _count_up(m: Machine, stop: ir.Value, body: Callable[[ir.Value, list[Edge]], object]) -> None:
+def count_up(m: Machine, stop: ir.Value, body: Callable[[ir.Value, list[Edge]], object]) -> None:
     """Run a body for each index below `stop`. It may add edges that leave the loop to a list."""
     counter = m.cell(m.site(), "counter", "index")
     m.state[counter] = ZERO
@@ -57,7 +57,7 @@ def _is_sequence(type_: Type) -> bool:
 def _fill(c: Call) -> Value:
     span = part(c, flat(c), 2 if c.name == "Fill" else 1)
     value = c.arguments[1] if c.name == "Fill" else layout.default_of(span.element)
-    _count_up(c.m, span.shape[0], lambda k, _: c.m.store(item(c.m, span, k), value, span.element))
+    count_up(c.m, span.shape[0], lambda k, _: c.m.store(item(c.m, span, k), value, span.element))
     return NULL
 
 
@@ -79,7 +79,7 @@ def _copy(m: Machine, source: Array, target: Array) -> Value:
         k = m.op("select", number(backwards), _from_end(m, source, k), k)
         m.store(item(m, target, k), _at(m, source, k), source.element)
 
-    _count_up(m, count, move)
+    count_up(m, count, move)
     return NULL
 
 
@@ -128,7 +128,7 @@ def _duplicate(c: Call) -> Value:
 @provides([ARRAY, EXTENSIONS], "Reverse")
 def _reverse(c: Call) -> Value:
     m, span = c.m, part(c, flat(c), 1)
-    _count_up(
+    count_up(
         m, m.op("shr", span.shape[0], 1), lambda k, _: _swap(m, span, k, _from_end(m, span, k))
     )
     return NULL
@@ -159,9 +159,9 @@ def _sort(c: Call) -> Value | None:
             for span in spans:
                 _swap(m, span, before, at)
 
-        _count_up(m, k, sink)
+        count_up(m, k, sink)
 
-    _count_up(m, keys.shape[0], insert)
+    count_up(m, keys.shape[0], insert)
     return NULL
 
 
@@ -203,7 +203,7 @@ def _first(
         m.store(found, m.op("select", passes, k, -1), INT32)
         m.exit_unless(m.negate(passes), exits)
 
-    _count_up(m, span.shape[0], attempt)
+    count_up(m, span.shape[0], attempt)
     return number(m.load(found, INT32))
 
 
@@ -234,7 +234,7 @@ def _find(c: Call) -> Value | None:
             step = m.convert(test(k), ir.I32)
             m.store(total, m.op("add_nowrap", number(m.load(total, INT32)), step), INT32)
 
-        _count_up(m, span.shape[0], add)
+        count_up(m, span.shape[0], add)
         return m.load(total, INT32)
     index = _first(m, span, test, backwards="Last" in c.name)
     return index if c.result == INT32 else m.op("lt" if c.name == "TrueForAll" else "ge", index, 0)

@@ -231,31 +231,6 @@ def _for_all(c: Call) -> Value:
     return NULL
 
 
-@provides(GPU, "Combine")
-def _combine(c: Call) -> Value:
-    def numbers(value: Value) -> list[ir.Value]:
-        if isinstance(value, Struct):
-            return [each for part in value.parts for each in numbers(part)]
-        if not isinstance(value, ir.Temp | ir.Const):
-            raise Refusal("the state of `Gpu.Combine` must be a number, or a struct of numbers")
-        return [value]
-
-    def marked(value: Value, role: int) -> Value:
-        marks = iter(c.m.builder.combine_marks(numbers(value), role, site))
-
-        def rebuilt(old: Value) -> Value:
-            return (
-                Struct(tuple(map(rebuilt, old.parts)), old.type)
-                if isinstance(old, Struct)
-                else next(marks)
-            )
-
-        return rebuilt(value)
-
-    site, (merge, state, item) = c.m.location, c.arguments
-    return marked(c.m.invoke(merge, marked(state, 0), marked(item, 1)), 2)
-
-
 @provides("System.Threading.Tasks.Parallel", "For")
 def _parallel_for(c: Call) -> Value:
     if len(c.arguments) != 3 or name_of(c.types[2]) != "System.Action`1":

@@ -79,6 +79,10 @@ namespace GpuBuild
         public static void FenceSystem() { }
         /// <summary>A barrier that gives every thread the sum of the block's values.</summary>
         public static T BlockSum<T>(T value) where T : unmanaged, INumber<T> => value;
+        /// <summary>A barrier that gives every thread the block's values, joined in order by an associative operation.</summary>
+        public static T BlockReduce<T>(T value, Func<T, T, T> op) where T : unmanaged => value;
+        /// <summary>As BlockReduce, but over the threads up to the caller, itself included.</summary>
+        public static T BlockScan<T>(T value, Func<T, T, T> op) where T : unmanaged => value;
 
         /// <summary>The value in a lane, or the caller's own if that lane is absent.</summary>
         public static T Shuffle<T>(T value, int lane) where T : unmanaged => value;
@@ -96,6 +100,10 @@ namespace GpuBuild
         public static bool WarpAll(bool vote) => vote;
         /// <summary>Gives every lane the sum of the warp's values.</summary>
         public static T WarpSum<T>(T value) where T : unmanaged, INumber<T> => value;
+        /// <summary>As BlockReduce, over the lanes that are present.</summary>
+        public static T WarpReduce<T>(T value, Func<T, T, T> op) where T : unmanaged => value;
+        /// <summary>As BlockScan, over the lanes that are present.</summary>
+        public static T WarpScan<T>(T value, Func<T, T, T> op) where T : unmanaged => value;
 
         /// <summary>Adds indivisibly, and gives the old value.</summary>
         public static T AtomicAdd<T>(ref T place, T value) where T : unmanaged, INumber<T> => AtomicExchange(ref place, place + value);

@@ -1,14 +1,17 @@
-"""`gb.combine`, which calls a function between the marks that say that it is associative."""
+"""The author's own associative operations: `gb.combine`, and over a warp or a block."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from gpubuild import ir
+from gpubuild.plugin.collectives import Collective, Numbers
 
 from .._values import prelude
 from .._values.emitter import Emitter
 from .._values.joins import like
-from .._values.kinds import Refusal, Value, describe, items_of
-from .._values.numbers import Numeric, cast, keep_width, meeting, numeric, typed
+from .._values.kinds import POISON, Intrinsic, Refusal, Value, describe, items_of
+from .._values.numbers import Numeric, cast, keep_width, meeting, numeric, typed, wrap
 
 
 def _numbers(value: Value) -> list[Numeric]:
@@ -22,6 +25,7 @@ def _shaped(model: Value, numbers: Iterator[Numeric]) -> Value:
 
 
 def combine(out: Emitter, merge: Value, state: Value, item: Value) -> Value:
+    """Call a function between the marks that say that it is associative."""
     site, states = out.location, _numbers(state)
 
     def alike(value: Value, role: str) -> list[Numeric]:
@@ -44,3 +48,66 @@ def combine(out: Emitter, merge: Value, state: Value, item: Value) -> Value:
     first, second = marked(state, states, items, 0), marked(item, items, states, 1)
     result = out.inline(prelude.called, merge, first, second)
     return marked(result, alike(result, "the result of `merge`"), _numbers(first), 2)
+
+
+def collective(name: str, out: Emitter, value: Value, op: Value) -> Value:
+    """A method of `Collective`, on a number, a tuple or a record."""
+    call = _Collective(name, out, value, op)
+    if name.startswith("block"):
+        out.note_store(None)
+    return call.shaped(getattr(call, name)(call.flat(value)))
+
+
+class _Collective(Collective):
+    def __init__(self, name: str, out: Emitter, model: Value, op: Value) -> None:
+        self._name, self._out, self._model, self._op = name, out, model, op
+        self._kinds = [meeting(out, [number]) for number in _numbers(model)]
+
+    def shaped(self, numbers: Numbers) -> Value:
+        return _shaped(self._model, map(typed, numbers, self._kinds))
+
+    def flat(self, value: Value) -> Numbers:
+        out, numbers = self._out, _numbers(value)
+        types = [kind.type for kind in self._kinds]
+        models = _numbers(self._model)
+        if len(numbers) != len(types) or types != [
+            meeting(out, pair).type for pair in zip(numbers, models, strict=True)
+        ]:
+            raise Refusal(
+                f"`gb.{self._name}` is given {describe(self._model)}, and its operation makes "
+                f"{describe(value)} of two such",
+                "Convert the value first, so that the operation gives the type that it takes.",
+            )
+        for number in numbers:
+            keep_width(out, number)
+        return [cast(out, number, scalar) for number, scalar in zip(numbers, types, strict=True)]
+
+    def _inline(self, function: Value, *arguments: Value) -> Value:
+        if (result := self._out.inline(function, *arguments)) is POISON:
+            raise Refusal("")
+        return result
+
+    def _values(self, numbers: Value, like: Numbers) -> Numbers:
+        pairs = zip(_numbers(numbers), like, strict=True)
+        return [cast(self._out, number, ir.scalar_type(each)) for number, each in pairs]
+
+    @property
+    def builder(self) -> ir.Builder:
+        return self._out
+
+    def merge(self, a: Numbers, b: Numbers) -> Numbers:
+        return self.flat(self._inline(prelude.called, self._op, self.shaped(a), self.shaped(b)))
+
+    def choose(self, condition: ir.Value, then: Callable[[], Numbers], other: Numbers) -> Numbers:
+        compute = Intrinsic(lambda _: tuple(map(wrap, then())), self._name)
+        arguments = wrap(condition), compute, tuple(map(wrap, other))
+        return self._values(self._inline(prelude.unless_empty, *arguments), other)
+
+    def repeat(
+        self, count: ir.Value, start: Numbers, step: Callable[[Numbers], Numbers]
+    ) -> Numbers:
+        def advance(out: Emitter, state: Value, k: Value) -> Value:
+            return tuple(map(wrap, step(self._values(state, start))))
+
+        arguments = wrap(count), tuple(map(wrap, start)), Intrinsic(advance, self._name)
+        return self._values(self._inline(prelude.fold_in_order, *arguments), start)

@@ -38,7 +38,7 @@ from .._values.numbers import (
 from . import series
 from .annotations import datatype, make_record
 from .arrays import address_of, as_array, extent_value
-from .combining import combine
+from .combining import collective, combine
 from .folds import FOLDS
 from .introspection import INTROSPECTION
 from .iterators import ITERATORS
@@ -228,6 +228,10 @@ INTRINSICS: dict[Any, Handler] = {
     gb.fence_system: _performer("fence_system"),
     gb.block_sum: lambda out, value: _each_number(out, value, "block_sum"),
     gb.warp_sum: lambda out, value: _each_number(out, value, "warp_sum"),
+    **{
+        function: functools.partial(collective, function.__name__)
+        for function in (gb.block_reduce, gb.block_scan, gb.warp_reduce, gb.warp_scan)
+    },
     gb.shuffle: lambda out, value, lane: _shuffle("shuffle", out, value, lane),
     gb.shuffle_up: functools.partial(_shuffle, "shuffle_up"),
     gb.shuffle_down: functools.partial(_shuffle, "shuffle_down"),

@@ -331,6 +331,29 @@ def block_sum(value: _Number) -> _Number:
     _needs_a_launch("block_sum")
 
 
+def block_reduce(value: _T, op: Callable[[_T, _T], _T]) -> _T:
+    """A barrier that gives every thread taking part their values, joined in order by `op`.
+
+    `op` must be associative, and need not commute. A value is a number, a tuple or a record.
+    """
+    _needs_a_launch("block_reduce")
+
+
+def block_scan(value: _T, op: Callable[[_T, _T], _T]) -> _T:
+    """As `block_reduce`, but over the threads up to the caller, itself included."""
+    _needs_a_launch("block_scan")
+
+
+def warp_reduce(value: _T, op: Callable[[_T, _T], _T]) -> _T:
+    """As `block_reduce`, over the lanes that are present."""
+    _needs_a_launch("warp_reduce")
+
+
+def warp_scan(value: _T, op: Callable[[_T, _T], _T]) -> _T:
+    """As `block_scan`, over the lanes that are present."""
+    _needs_a_launch("warp_scan")
+
+
 def shuffle(value: _T, lane: int) -> _T:
     """The value in another lane of the warp, or the caller's own if that lane is absent."""
     _needs_a_launch("shuffle")

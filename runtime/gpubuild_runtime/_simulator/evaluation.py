@@ -387,6 +387,7 @@ _COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 _FUNCTIONS: dict[Any, _Function] = {
     **{each: _on_each(function) for each, function in maths.FUNCTIONS.items()},
     **intrinsics.FUNCTIONS,
+    **intrinsics.collectives(resolve),
     **{
         each: functools.partial(binary, symbol)
         for (symbol, function), ufunc in zip(

@@ -141,6 +141,38 @@ def _shuffle(source: Callable[[int, int], int]) -> _Function:
     return operation
 
 
+def _scanned(brought: Mapping[int, Any], op: _Function) -> dict[int, Any]:
+    """Each thread's prefix, grouped as on devices: by halves in a warp, then warp by warp."""
+    own, prefixes = dict(brought), dict[int, Any]()
+    for half in (1, 2, 4, 8, 16):
+        totals = {k // half: value for k, value in own.items()}
+        for k in own:
+            if k & half and k // half - 1 in totals:
+                own[k] = op(totals[k // half - 1], own[k])
+    for _, lanes in itertools.groupby(own, lambda k: k // names.WARP_SIZE):
+        last = next(reversed(prefixes), None)
+        prefixes |= {k: own[k] if last is None else op(prefixes[last], own[k]) for k in lanes}
+    return prefixes
+
+
+def collectives(resolve: Callable[[Any], _Function]) -> dict[Any, _Function]:
+    """The reductions and scans. `resolve` gives what stands for their operation in a kernel."""
+
+    def collective(name: str) -> _Function:
+        def operation(value: Any, op: Any) -> Any:
+            def results(brought: Mapping[int, Any]) -> Mapping[int, Any]:
+                prefixes = _scanned(brought, resolve(op))
+                total = prefixes[max(prefixes)]
+                return prefixes if name.endswith("scan") else dict.fromkeys(prefixes, total)
+
+            return _in_a_grid().block.meet(name.startswith("block"), results, value)
+
+        return operation
+
+    functions = names.block_reduce, names.block_scan, names.warp_reduce, names.warp_scan
+    return {function: collective(function.__name__) for function in functions}
+
+
 FUNCTIONS: dict[Any, _Function] = {
     names.shared: _shared,
     names.local: _local,

@@ -144,6 +144,17 @@ public static class Threads
     }
 
     [Kernel]
+    public static void Joins(int[] x, int[,] result)
+    {
+        int t = Gpu.ThreadIdx.X, v = x[t];
+        if (t % 7 == 3) return;
+        result[0, t] = Gpu.BlockScan(v > 0 ? 1 : 0, (a, b) => a + b);
+        result[1, t] = Gpu.BlockReduce((v, t), (a, b) => b.Item1 > a.Item1 ? b : a).Item2;
+        result[2, t] = (int)Gpu.WarpScan((Half)v, Half.Max);
+        result[3, t] = (int)Gpu.WarpReduce((uint)v, Math.Max);
+    }
+
+    [Kernel]
     public static void Atomics(int[] x, int[] ints, uint[] tickets, float[] reals)
     {
         int t = Gpu.GlobalIdx.X, v = x[t];
