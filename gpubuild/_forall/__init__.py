@@ -66,7 +66,7 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
         warning = Diagnostic("warning", message, problem.location, remedy)
         warnings = (warning,) * dataflow.holds(kernel.body, ir.Forall)
         main = replace(_in_one_thread(kernel, target), diagnostics=warnings)
-    results = [str(scalar) for scalar in kernel.results]
+    results = [str(each) for each in kernel.returned]
     returned = results if kernel.returns_tuple or len(results) > 1 else next(iter(results), None)
     plan = {"version": VERSION, "returns": returned, **main.plan}
     arrays = [p.name for p in kernel.parameters if p.kind == "array"]

@@ -3,7 +3,18 @@
 `_nodes.py` and `_operations.py` are its specification; `Builder` is the way to write it.
 """
 
-from gpubuild_runtime._format.datatypes import DataType, Field, Leaf, Record, Scalar, align, leaves
+from gpubuild_runtime._format.datatypes import (
+    C64,
+    C128,
+    Complex,
+    DataType,
+    Field,
+    Leaf,
+    Record,
+    Scalar,
+    align,
+    leaves,
+)
 from gpubuild_runtime._format.manifest import State
 
 from ._builder import (
@@ -86,6 +97,8 @@ __all__ = [
     "APPROXIMATIONS",
     "ATOMICS",
     "BOOL",
+    "C64",
+    "C128",
     "F16",
     "F32",
     "F64",
@@ -116,6 +129,7 @@ __all__ = [
     "Builder",
     "Capability",
     "Check",
+    "Complex",
     "Const",
     "Continue",
     "DataType",

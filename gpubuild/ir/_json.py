@@ -104,6 +104,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
         "objects": objects,
         "results": [scalar.value for scalar in kernel.results],
         "returns_tuple": kernel.returns_tuple,
+        **({"complex_results": list(kernel.complex_results)} if kernel.complex_results else {}),
         "index": kernel.index.value,
         "block": kernel.block and list(kernel.block),
         "exact": kernel.exact,
@@ -208,6 +209,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         body=body(code["body"]),
         results=tuple(map(Scalar, code["results"])),
         returns_tuple=bool(code["returns_tuple"]),
+        complex_results=tuple(map(_size, code.get("complex_results", ()))),
         index=Scalar(code["index"]),
         block=None if code["block"] is None else tuple(map(_size, code["block"])),  # type: ignore[arg-type]
         exact=bool(code["exact"]),

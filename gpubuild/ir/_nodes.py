@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from gpubuild_runtime._format.datatypes import DataType, Scalar
+from gpubuild_runtime._format.datatypes import Complex, DataType, Scalar
 from gpubuild_runtime._format.manifest import State
 
 WARP_SIZE = 32
@@ -435,6 +435,17 @@ class Kernel:
     checked: bool = True
     """False if the frontend left the checks out although `Context.checked` asked for them."""
     hints: Hints = Hints()
+    complex_results: tuple[int, ...] = ()
+    """The positions among the results of real parts. The caller gets each with the next, as one."""
+
+    @property
+    def returned(self) -> list[DataType]:
+        """The types of the results as the caller gets them."""
+        return [
+            Complex.of_part(scalar) if k in self.complex_results else scalar
+            for k, scalar in enumerate(self.results)
+            if k - 1 not in self.complex_results
+        ]
 
     @property
     def slots(self) -> tuple[Temp, ...]:

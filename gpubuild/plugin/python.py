@@ -6,7 +6,7 @@ the same types from it.
 
 from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._kernels.python_kernel import held_kernels
-from gpubuild_runtime._language.names import Position, datatype_of, is_record_class
+from gpubuild_runtime._language.names import RANKS, Position, datatype_of, is_record_class
 from gpubuild_runtime._loading.reads import UNDEFINED, is_library
 from gpubuild_runtime._loading.source import (
     Source,
@@ -28,6 +28,7 @@ __all__ = [
     "INSTALL",
     "LARGEST_SOURCE",
     "NEVER_MADE",
+    "RANKS",
     "UNDEFINED",
     "Absent",
     "Importer",

@@ -17,19 +17,21 @@ import numpy as np
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
-from gpubuild.plugin.python import Absent, is_record_class
+from gpubuild.plugin.python import RANKS, Absent, is_record_class
 
 from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
-from ._library.annotations import RANKS, Bindings, array_form, datatype, plain, type_variables
+from ._library.annotations import Bindings, array_form, datatype, plain, type_variables
 from ._library.functions import Function, span_of
 from ._limits import MAX_ATTEMPTS, MAX_OVERLOADS, MAX_STEPS
-from ._values.captures import field_types, missing_library, scalar_of
+from ._values import complexes
+from ._values.captures import field_types, is_complex_type, missing_library, scalar_of
 from ._values.emitter import Emitter, Findings
 from ._values.enums import as_member
 from ._values.kinds import (
     POISON,
     Array,
+    Complex,
     Record,
     Refusal,
     TooLarge,
@@ -50,6 +52,13 @@ def _as_passed(kind: ir.DataType) -> ir.DataType:
     if not any(leaf.type.is_emulated for leaf in ir.leaves(kind)):
         return kind
     return ir.Record.with_c_layout(kind.name, [(f.name, _as_passed(f.type)) for f in kind.fields])
+
+
+def _complex_results(result: Value) -> tuple[int, ...]:
+    """Where the real parts are among the numbers that a kernel returns."""
+    items = enumerate(items_of(result) or (result,))
+    found = [position for position, item in items if isinstance(item, Complex)]
+    return tuple(position + before for before, position in enumerate(found))
 
 
 class KernelTranslator:
@@ -154,7 +163,11 @@ class KernelTranslator:
             out.is_exact, out.is_generic = self._kernel.exact, bool(bindings)
             out.is_parallel = not {"forall", "prange"}.isdisjoint(self._code.co_names)
             out.is_parallel |= self._function.hints.get("return") is not None
-            out.names_f64 = any(scalar_of(k) is ir.F64 for v in bindings for k in v.__constraints__)
+            out.names_f64 = any(
+                scalar_of(kind) is ir.F64 or kind in (complex, np.complex128)
+                for variable in bindings
+                for kind in variable.__constraints__
+            )
             parameters = self._parameters(out, bindings, parameters)
             arguments = self._arguments(out, parameters, bindings)
             result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
@@ -192,6 +205,7 @@ class KernelTranslator:
             self._location,
             results,
             returns_tuple=items_of(result) is not None,
+            complex_results=_complex_results(result),
             index=self._kernel.index,
             block=self._kernel.block,
             exact=self._kernel.exact,
@@ -244,7 +258,7 @@ class KernelTranslator:
             )
         if form := array_form(hint, bindings):
             return ir.array_parameter(name, datatype(out, form[0]), form[1], out.integer)
-        if scalar_of(hint) or is_record_class(hint):
+        if scalar_of(hint) or is_record_class(hint) or is_complex_type(hint):
             return ir.value_parameter(name, _as_passed(datatype(out, hint)))
         origin = typing.get_origin(hint) or hint
         remedy = f"Give it {_TYPES}."
@@ -278,6 +292,8 @@ class KernelTranslator:
                 return Record(
                     kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
                 )
+            if is_complex_type(kind):
+                return complexes.from_parts(out, (next(slots), next(slots)))
             slot, scalar = next(slots), scalar_of(kind)
             if scalar and scalar.is_emulated:
                 return widen(out, out.convert(slot, scalar))
@@ -314,7 +330,13 @@ class KernelTranslator:
             raise Refusal("this kernel does not return one kind of value on every path")
         if hint is None:
             raise Refusal("this kernel is annotated `-> None`, but returns a value")
-        items = items_of(result) or (result,)
+        items = [
+            part
+            for item in items_of(result) or (result,)
+            for part in (
+                complexes.made(out, *item.items).items if isinstance(item, Complex) else [item]
+            )
+        ]
         for item in items:
             if not is_numeric(item):
                 raise Refusal(

@@ -29,6 +29,8 @@ from ._language.names import (
     block_reduce,
     block_scan,
     block_sum,
+    c64,
+    c128,
     clz,
     combine,
     dtype,
@@ -77,8 +79,10 @@ if _typing.TYPE_CHECKING:
     Array2D: _typing.TypeAlias = _names.Array2D[_T] | _typing.Any
     Array3D: _typing.TypeAlias = _names.Array3D[_T] | _typing.Any
     Array4D: _typing.TypeAlias = _names.Array4D[_T] | _typing.Any
+    Array5D: _typing.TypeAlias = _names.Array5D[_T] | _typing.Any
+    Array6D: _typing.TypeAlias = _names.Array6D[_T] | _typing.Any
 else:
-    from ._language.names import Array, Array2D, Array3D, Array4D
+    from ._language.names import Array, Array2D, Array3D, Array4D, Array5D, Array6D
 
 __all__ = [
     "WARP_SIZE",
@@ -87,6 +91,8 @@ __all__ = [
     "Array2D",
     "Array3D",
     "Array4D",
+    "Array5D",
+    "Array6D",
     "ArtifactError",
     "CommandList",
     "CompileError",
@@ -116,6 +122,8 @@ __all__ = [
     "block_reduce",
     "block_scan",
     "block_sum",
+    "c64",
+    "c128",
     "clz",
     "combine",
     "device",

@@ -1,4 +1,4 @@
-"""The examples of docs/python.md run, and editors understand them."""
+"""The examples of docs/python.md and docs/types.md run, and editors understand them."""
 
 import re
 import subprocess
@@ -13,7 +13,8 @@ from python_frontend.translating import load
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/python.md").read_text("utf-8")
-EXAMPLES = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
+PAGES = PAGE + (ROOT / "docs/types.md").read_text("utf-8")
+EXAMPLES = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL))
 NAMES = [name for name in gb.__all__ if name in vars(names) | vars(random) and name != "Error"]
 
 EVERY_NAME = """

@@ -135,6 +135,7 @@ class Linker:
             body=body,
             results=(),
             returns_tuple=False,
+            complex_results=(),
             block=fixed,
             hints=replace(
                 self._kernel.hints,

@@ -14,7 +14,7 @@ from gpubuild import ir
 
 from .._library import arrays
 from .._library.intrinsics import allocate
-from .._values import prelude
+from .._values import complexes, prelude
 from .._values.emitter import Emitter
 from .._values.kinds import POISON, Indices, Intrinsic, Lazy, Refusal, Value, Vector, Watch
 from .._values.numbers import meeting, numeric, own_value
@@ -109,14 +109,21 @@ def expression(
         vector = _vector(out, site, extents, at, ())
         if not extents or site not in out.findings.in_memory:
             return vector
-        numbers = [numeric(item) for item in nested(vector) if not isinstance(item, tuple)]
-        out.site, kind = site, meeting(out, numbers).type
+        numbers = [item for item in nested(vector) if not isinstance(item, tuple)]
+        out.site, kind = site, type_of_numbers(out, numbers)
         assign(out, array := allocate(out, ir.Space.LOCAL, kind.dtype, extents), vector)
         return array
     reads = tuple(a if is_aligned else a.after(None) for source in sources for a in source.reads)
     watch = Watch([access.array for access in reads], out.variable(ir.TRUE))
     out.has_expressions = True
     return dataclasses.replace(made(out, shape, at), reads=reads, watches=(watch,))
+
+
+def type_of_numbers(out: Emitter, numbers: Sequence[Value]) -> ir.DataType:
+    """The type of an array that holds some numbers."""
+    if complexes.has_complex(numbers):
+        return complexes.type_of(out, *numbers)
+    return meeting(out, [*map(numeric, numbers)] or [0.0]).type
 
 
 def _vector(

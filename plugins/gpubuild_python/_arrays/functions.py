@@ -16,10 +16,20 @@ from .._library.annotations import datatype
 from .._library.comparisons import compare
 from .._library.intrinsics import INTRINSICS, allocate
 from .._library.operators import binary
-from .._values import prelude
+from .._values import complexes, prelude
 from .._values.emitter import Emitter
-from .._values.kinds import Array, Indices, Lazy, Refusal, Value, is_array, items_of
-from .._values.numbers import integer, known, meeting, numeric, stored_type, truth, wrap
+from .._values.kinds import (
+    Array,
+    Complex,
+    Indices,
+    Lazy,
+    Refusal,
+    Value,
+    Vector,
+    is_array,
+    items_of,
+)
+from .._values.numbers import integer, known, numeric, stored_type, truth, wrap
 from . import routines
 from .elementwise import (
     assign,
@@ -28,9 +38,10 @@ from .elementwise import (
     equal_extent,
     expression,
     over,
+    type_of_numbers,
 )
 from .hazards import nested
-from .views import lazy, mapped, require, reshaped, transposed
+from .views import field_view, lazy, mapped, require, reshaped, transposed
 
 _Handler = Callable[..., Value]
 
@@ -84,7 +95,13 @@ def _mean(out: Emitter, source: Lazy) -> Value:
 
 
 def _squares(out: Emitter, source: Lazy, centre: Value = 0) -> Value:
-    return _total(out, source, "+", lambda x: binary(out, "**", binary(out, "-", x, centre), 2))
+    def square(item: Value) -> Value:
+        gap = binary(out, "-", item, centre)
+        if isinstance(gap, Complex):
+            return binary(out, "+", *(binary(out, "**", part, 2) for part in gap.items))
+        return binary(out, "**", gap, 2)
+
+    return _total(out, source, "+", square)
 
 
 def _variance(out: Emitter, source: Lazy) -> Value:
@@ -132,6 +149,29 @@ def _dot(out: Emitter, a: Value, b: Value, /) -> Value:
     return expression(out, (*left.shape[:-1], *right.shape[1:]), at, [left, right])
 
 
+def _conjugate(out: Emitter, a: Value, /) -> Value:
+    return elementwise(out, functools.partial(complexes.conjugate, out), a)
+
+
+def _vdot(out: Emitter, a: Value, b: Value, /) -> Value:
+    return _dot(out, _conjugate(out, reshaped(out, a, (-1,))), reshaped(out, b, (-1,)))
+
+
+def complex_part(name: str, out: Emitter, value: Value, /) -> Value:
+    """`.real` or `.imag`. That of complex numbers in memory is a view, which can be assigned."""
+    if not is_array(value):
+        return complexes.part_of(out, value, name)
+    source = lazy(out, value)
+    if source.address and isinstance(element := source.reads[0].array.element, ir.Complex):
+        return field_view(out, source, element.fields[name == "imag"])
+    if source.address and name == "real":
+        return value
+    part = elementwise(out, lambda item: complexes.part_of(out, item, name), value)
+    if isinstance(part, Vector):  # It is a view in NumPy, so a change to either must reach both.
+        part.identities = source.identities or part.identities
+    return part
+
+
 def _cross(out: Emitter, a: Value, b: Value, /) -> Value:
     return elementwise(out, lambda item: item, out.inline(routines.cross, a, b))
 
@@ -139,14 +179,15 @@ def _cross(out: Emitter, a: Value, b: Value, /) -> Value:
 def element_type(out: Emitter, value: Value) -> ir.DataType:
     source = lazy(out, value)
     if source.address:
-        return source.reads[0].array.pointer.element
+        return source.reads[0].array.element
     if isinstance(value, tuple):
-        numbers = [numeric(item) for item in nested(value) if not isinstance(item, tuple)]
+        numbers = [item for item in nested(value) if not isinstance(item, tuple)]
     elif constant_shape(source.shape) is None:
         raise Refusal("the type of an array expression is known only if its shape is")
     else:
-        numbers = [numeric(_first(out, source))]
-    return stored_type(numbers) or meeting(out, numbers or [0.0]).type
+        numbers = [_first(out, source)]
+    narrow = None if complexes.has_complex(numbers) else stored_type(map(numeric, numbers))
+    return narrow or type_of_numbers(out, numbers)
 
 
 def _zeros(out: Emitter, shape: Value, dtype: Value = float) -> Array:
@@ -184,8 +225,8 @@ def _cumsum(emitter: Emitter, a: Value, /, *, out: Value = None) -> Value:
         )
     if out is None:
         kind = element_type(emitter, flat)
-        assert isinstance(kind, ir.Scalar)
-        out = _zeros_like(emitter, flat, int if kind is ir.BOOL else kind.compute.dtype)
+        wide = kind.compute if isinstance(kind, ir.Scalar) else kind
+        out = _zeros_like(emitter, flat, int if kind is ir.BOOL else wide.dtype)
     assign(emitter, out, flat)
     emitter.inline(routines.accumulate, out)
     return out
@@ -250,6 +291,7 @@ _SHARED: dict[str, _Handler] = {
     "transpose": lambda out, a, /: transposed(lazy(out, a)),
 }
 METHODS: dict[str, _Handler] = {**_SHARED, "sort": _sort, "astype": _astype, "fill": assign}
+METHODS |= dict.fromkeys(("conj", "conjugate"), _conjugate)
 _norm = _reduction(_root(lambda out, source: _squares(out, source, 0.0)))
 FUNCTIONS: dict[Any, _Handler] = {
     **{getattr(np, name): handler for name, handler in _SHARED.items()},
@@ -261,6 +303,9 @@ FUNCTIONS: dict[Any, _Handler] = {
         out, x, axis, keepdims=keepdims
     ),
     np.matmul: _dot,
+    np.vdot: _vdot,
+    np.real: functools.partial(complex_part, "real"),
+    np.imag: functools.partial(complex_part, "imag"),
     np.cross: _cross,
     np.sort: _sorted,
     np.unravel_index: _unravel_index,

@@ -34,6 +34,8 @@ def note_store(out: Emitter, written: Array | None) -> None:
             if written is None:
                 watch.is_spoiled |= array.pointer.space is not ir.Space.LOCAL
                 continue
+            if _are_other_fields(array, written):
+                continue
             watch.is_spoiled |= array.parts[0] is written.parts[0]
             if out.checked and (apart := _disjoint(out, array, written)) != ir.TRUE:
                 out.write(watch.is_fresh, out.apply("and", out.read(watch.is_fresh), apart))
@@ -53,7 +55,7 @@ def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) ->
     for access in reads:
         source, written = access.array, target.array
         is_aligned = access.pattern is not None and access.pattern == target.pattern
-        if is_aligned and source.parts == written.parts:
+        if (is_aligned and source.parts == written.parts) or _are_other_fields(source, written):
             continue
         message = f"`{written.name}` is assigned from memory that overlaps it"
         is_same_array = source.parts[0] is written.parts[0]
@@ -64,6 +66,14 @@ def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) ->
                 (start, _), (other, _) = _spans(out, source, written)
                 safe = out.apply("or", safe, out.apply("eq", start, other))
             out.check(safe, f"{message}: assign to another array, or write the loop")
+
+
+def _are_other_fields(a: Array, b: Array) -> bool:
+    """Whether two views show different bytes of the elements of one array."""
+    if a.parts[0] is not b.parts[0] or not (a.field and b.field):
+        return False
+    first, second = sorted((a.field, b.field), key=lambda field: field.offset)
+    return first.offset + first.type.size * (first.count or 1) <= second.offset
 
 
 def _disjoint(out: Emitter, a: Array, b: Array) -> ir.Value:

@@ -22,7 +22,7 @@ from .._values.kinds import (
 from .._values.numbers import known
 from . import views
 from .elementwise import assign, elementwise, expression, move_to_memory
-from .functions import METHODS, element_type
+from .functions import METHODS, complex_part, element_type
 from .hazards import nested
 
 
@@ -113,6 +113,12 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
     )
 
 
+def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
+    if not (is_array(owner) and name in ("real", "imag")):
+        return arrays.set_attribute(out, name, value, owner)
+    return assign(out, complex_part(name, out, owner), value)
+
+
 def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """An operator as the source has it. One such as `+=` changes an array in place."""
     plain = symbol.removesuffix("=")
@@ -155,6 +161,8 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         return attributes.attribute(out, owner, name)
     if name in METHODS:
         return Method(Intrinsic(METHODS[name], name), owner)
+    if name in ("real", "imag"):
+        return complex_part(name, out, owner)
     if name == "T" and isinstance(owner, Array | Lazy | Vector):
         return views.transposed(views.lazy(out, owner))
     if not isinstance(owner, Lazy | Vector):

@@ -9,9 +9,10 @@ from gpubuild import ir
 
 from .._library import arrays
 from .._values import integers
+from .._values.complexes import real_or_complex
 from .._values.emitter import Emitter
 from .._values.kinds import Access, Array, Indices, Lazy, Refusal, Value, describe, plural
-from .._values.numbers import integer, known, numeric, own_value, wrap
+from .._values.numbers import integer, known, own_value, wrap
 from .hazards import require_fresh
 
 
@@ -23,7 +24,7 @@ def lazy(out: Emitter, value: Value) -> Lazy:
     if array := arrays.as_array(out, value):
         return _whole(out, array)
     if not isinstance(value, tuple):
-        number = numeric(value)
+        number = real_or_complex(value)
         return made(out, (), lambda _: number)
     rows = [lazy(out, item) for item in value]
     if len({row.shape for row in rows}) > 1 or any(row.reads for row in rows):
@@ -63,6 +64,26 @@ def mapped(source: Lazy, shape: Indices, step: Hashable, to: Callable[[Indices],
         at=lambda indices: source.at(to(indices)),
         reads=tuple(access.after(step) for access in source.reads),
         address=address and (lambda indices: address(to(indices))),
+    )
+
+
+def field_view(out: Emitter, source: Lazy, field: ir.Field) -> Lazy:
+    """One field of each element of a view."""
+    (access,), address = source.reads, source.address
+    assert address is not None
+    start = access.array.field.offset if access.array.field else 0
+    array = dataclasses.replace(
+        access.array, field=dataclasses.replace(field, offset=start + field.offset), record=None
+    )
+
+    def field_address(indices: Indices) -> ir.Address:
+        return arrays.field_address(address(indices), field)
+
+    return dataclasses.replace(
+        source,
+        at=lambda indices: arrays.element_at(out, array, field_address(indices)),
+        reads=(Access(array, access.pattern),),
+        address=field_address,
     )
 
 

@@ -21,10 +21,12 @@ from gpubuild.plugin.python import Absent, is_library, is_record_class
 from .._arrays.functions import FUNCTIONS, SCIPY
 from .._library.annotations import datatype, make_record
 from .._library.attributes import suggestion
+from .._library.complex_maths import OF_ELEMENTS
 from .._library.functions import OWN_MODULES, Function
 from .._library.intrinsics import INTRINSICS
 from .._library.series import forall, make_range
-from .._values.captures import capture, complex_refusal, scalar_of
+from .._values.captures import capture, scalar_of
+from .._values.complexes import real_or_complex
 from .._values.conversions import convert, to_int
 from .._values.emitter import Emitter
 from .._values.enums import as_member
@@ -45,6 +47,7 @@ from .._values.reads import read
 
 _MAKERS = "asarray arange linspace eye ones full"
 _ELEMENTWISE = {abs, np.where, np.clip, np.round, np.around, np.isclose, np.sinc, gb.rsqrt, gb.fma}
+_ELEMENTWISE |= set(OF_ELEMENTS)
 _METHODS: dict[Any, str] = {
     function: f"__{function.__name__}__"
     for function in (abs, round, divmod, int, float, math.floor, math.ceil, math.trunc)
@@ -124,7 +127,7 @@ def _on_arrays(
     def on_numbers(*numbers: Value) -> Value:
         each = [*(dict(enumerate(given)) | dict(zip(varying, numbers, strict=True))).values()]
         named = dict(zip(keywords, each[len(arguments) :], strict=True))
-        return numeric(call(out, callee, each[: len(arguments)], named))
+        return real_or_complex(call(out, callee, each[: len(arguments)], named))
 
     return out.elementwise(on_numbers, *(given[k] for k in varying))
 
@@ -273,8 +276,6 @@ def _not_callable(callee: Value) -> Refusal:
         )
     if not callable(callee):
         return Refusal(f"{describe(callee)} cannot be called")
-    if callee is complex:
-        return complex_refusal()
     name = _name(callee)
     remedy = "A kernel can call your own plain functions, `math`, NumPy's ufuncs and `gb`."
     if name.removeprefix("np.").removesuffix("_like") in _MAKERS.split():

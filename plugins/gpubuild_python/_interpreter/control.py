@@ -30,7 +30,7 @@ from .._values.kinds import (
     Raised,
     Refusal,
     Value,
-    items_of,
+    components,
     usable,
 )
 from .._values.numbers import is_numeric, known, own_value, truth, wrap
@@ -458,7 +458,7 @@ def _name(key: Any) -> str:
 
 
 def _is_numbers(value: Value) -> bool:
-    items = items_of(value)
+    items = components(value)
     return is_numeric(value) if items is None else all(map(_is_numbers, items))
 
 
@@ -467,4 +467,4 @@ def _made_after(value: Value, order: int) -> bool:
         return value.made > order
     if isinstance(value, Maybe):
         return _made_after(value.value, order)
-    return any(_made_after(item, order) for item in items_of(value) or ())
+    return any(_made_after(item, order) for item in components(value) or ())

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._arrays.syntax import attribute, binary, set_subscript, subscript
-from .._library.arrays import set_attribute
+from .._arrays.syntax import attribute, binary, set_attribute, set_subscript, subscript
 from .._library.comparisons import compare
 from .._library.introspection import match_class
 from .._library.operators import unary

@@ -29,6 +29,7 @@ from .._values.joins import like, read
 from .._values.kinds import (
     POISON,
     Array,
+    Complex,
     Generator,
     List,
     Maybe,
@@ -39,8 +40,8 @@ from .._values.kinds import (
     Refusal,
     Unusable,
     Value,
+    components,
     is_data,
-    items_of,
     require_small,
     usable,
 )
@@ -336,8 +337,8 @@ def _blank(value: Value) -> Value:
         return dataclasses.replace(value, value=ir.const(value.type, 0), origin=None)
     if isinstance(value, PickedConstant):
         return as_member(value.constants[0], value.enum)
-    if isinstance(value, Record | tuple):
-        items = [*map(_blank, items_of(value) or ())]
+    if isinstance(value, Record | tuple | Complex):
+        items = [*map(_blank, components(value) or ())]
         return None if any(item is None for item in items) else like(value, items)
     return value if is_numeric(value) else None
 

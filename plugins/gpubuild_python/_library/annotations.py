@@ -7,16 +7,19 @@ import typing
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import gpubuild as gb
-from gpubuild import ir
-from gpubuild.plugin.python import datatype_of, is_record_class
+import numpy as np
 
-from .._values.captures import field_types, require_few_fields, scalar_of
+from gpubuild import ir
+from gpubuild.plugin.python import RANKS, datatype_of, is_record_class
+
+from .._values import complexes
+from .._values.captures import field_types, is_complex_type, require_few_fields, scalar_of
 from .._values.conversions import require_integer, storable, to_int
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
 from .._values.kinds import (
     Array,
+    Complex,
     Lazy,
     Maybe,
     Number,
@@ -32,8 +35,6 @@ from .._values.kinds import (
 from .._values.numbers import Numeric, common, is_numeric, kind_of, numeric, widen
 from .arrays import as_array
 from .scopes import HiddenName
-
-RANKS: dict[Any, int] = {gb.Array: 1, gb.Array2D: 2, gb.Array3D: 3, gb.Array4D: 4}
 
 Bindings = Mapping[TypeVar, Any]
 
@@ -59,7 +60,7 @@ def array_form(hint: Any, bindings: Bindings) -> tuple[Any, int] | None:
 
 def datatype(out: Emitter, kind: Any) -> ir.DataType:
     """The layout of a type that the kernel names."""
-    if not isinstance(kind, type) and scalar_of(kind) is None:
+    if not isinstance(kind, type | np.dtype):
         raise Refusal(
             f"a type is needed here, and this is {describe(kind)}",
             "Write a scalar type such as `gb.f32`, or a NamedTuple class.",
@@ -83,7 +84,7 @@ def type_variables(hint: Any) -> list[TypeVar]:
 
 def element_type(array: Array) -> Any:
     """The Python type of an array's elements."""
-    return array.record or array.pointer.element.dtype.type
+    return array.record or array.element.dtype.type
 
 
 def bind_types(
@@ -101,10 +102,14 @@ def bind_types(
                 elements[variable] = element_type(array)
             elif array_form(hint, {}) and isinstance(value, Lazy) and value.address:
                 elements[variable] = element_type(value.reads[0].array)
-            elif hint is variable and isinstance(value, Number) and not value.weak:
+            elif hint is variable and isinstance(value, Number | Complex):
                 scalars.setdefault(variable, []).append(value)
     for variable, values in scalars.items():
-        bindings[variable] = common([kind_of(out, value) for value in values]).type.dtype.type
+        if complexes.has_complex(values):
+            if not complexes.is_weak(out, *values):
+                bindings[variable] = complexes.type_of(out, *values).dtype.type
+        elif kinds := [kind_of(out, value) for value in values if not value.weak]:
+            bindings[variable] = common(kinds).type.dtype.type
     return bindings | elements
 
 
@@ -138,6 +143,10 @@ def conform(
         if hint is int:
             return _as_int(out, require_integer(out, value, scalar, place))
         return as_member(widen(out, storable(out, value, scalar, place)), hint)
+    if is_complex_type(hint) and (value is not None or fixes):
+        if hint is complex and not fixes and complexes.constant_of(value) is not None:
+            return complexes.made(out, *complexes.parts(value))
+        return complexes.stored_as(out, value, typing.cast("ir.Complex", datatype(out, hint)))
     items, wanted = items_of(value), typing.get_args(hint)
     if is_record_class(hint):
         if isinstance(value, Record) and issubclass(value.kind, hint):
@@ -181,7 +190,7 @@ def _check_array(out: Emitter, value: Value, element: Any, rank: int, place: str
     if isinstance(value, Vector) or (isinstance(value, Lazy) and len(value.shape) == rank):
         return
     array = as_array(out, value)
-    is_stated = bool(scalar_of(element)) or is_record_class(element)
+    is_stated = bool(scalar_of(element)) or is_record_class(element) or is_complex_type(element)
     wanted = datatype(out, element) if is_stated else None
     if (
         array is None

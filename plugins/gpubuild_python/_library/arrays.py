@@ -11,7 +11,8 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._values import integers
+from .._limits import MAX_RANK
+from .._values import complexes, integers
 from .._values.captures import capture, field_types, table
 from .._values.conversions import storable
 from .._values.emitter import Emitter
@@ -21,6 +22,7 @@ from .._values.kinds import (
     LIST_REMEDY,
     Array,
     Dict,
+    Lazy,
     Number,
     Range,
     Record,
@@ -134,7 +136,12 @@ def _indices(out: Emitter, array: Array, parts: Sequence[Value]) -> list[ir.Valu
 
 def _wrong_count(array: Array, count: int, remedy: str) -> Refusal:
     given = plural(count, "index", "indices")
-    if not remedy and count <= 4 and array.pointer.space is ir.Space.GLOBAL and not array.is_table:
+    if (
+        not remedy
+        and count <= MAX_RANK
+        and array.pointer.space is ir.Space.GLOBAL
+        and not array.is_table
+    ):
         remedy = f"If it has {count} dimensions, annotate it `gb.Array{count}D[...]`."
     return Refusal(
         f"`{array.name}` has {plural(array.rank, 'dimension')}, but is given {given}", remedy
@@ -155,8 +162,10 @@ def require_writable(out: Emitter, array: Array) -> None:
         )
 
 
-def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
-    """The address of one element, which is to be written."""
+def address_of(out: Emitter, owner: Value, index: Value) -> ir.Address:
+    """The address of one element of an array or a view, which is to be written."""
+    array = owner.reads[0].array if isinstance(owner, Lazy) else as_array(out, owner)
+    assert array is not None
     require_writable(out, array)
     out.note_store(array)
     if isinstance(index, Element):
@@ -164,6 +173,11 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
     parts = parts_of(index)
     if any(isinstance(part, slice) or part is ... for part in parts):
         raise Refusal("one element is needed here, and not a slice")
+    if isinstance(owner, Lazy) and owner.address:
+        if len(parts) != len(owner.shape):
+            raise Refusal(f"this view needs {plural(len(owner.shape), 'index', 'indices')}")
+        pairs = zip(parts, owner.shape, strict=True)
+        return owner.address(tuple(position_in(out, *pair, f"`{array.name}`") for pair in pairs))
     if len(parts) < array.rank:
         raise _wrong_count(array, len(parts), "Give one for each.")
     return out.element(array.view, _indices(out, array, parts))
@@ -171,25 +185,28 @@ def address_of(out: Emitter, array: Array, index: Value) -> ir.Address:
 
 def element_at(out: Emitter, array: Array, address: ir.Address) -> Value:
     kind = array.record or array.enum
-    return _load(out, address, kind, array.pointer.element, not array.is_table)
+    return _load(out, address, kind, array.element, not array.is_table)
 
 
 def store_at(out: Emitter, array: Array, address: ir.Address, value: Value) -> None:
-    _store(out, address, array.pointer.element, value, f"an element of `{array.name}`")
+    _store(out, address, array.element, value, f"an element of `{array.name}`")
 
 
 def _load(out: Emitter, address: ir.Address, kind: Any, datatype: Any, is_writable: bool) -> Value:
     if isinstance(datatype, ir.Scalar):
         return as_member(widen(out, out.load(address, datatype)), kind)
+    if isinstance(datatype, ir.Complex):
+        parts = (out.load(field_address(address, f), datatype.part) for f in datatype.fields)
+        return complexes.from_parts(out, parts)
     hints = field_types(kind)
     items = tuple(
-        _load(out, _field_address(address, field), hints[field.name], field.type, is_writable)
+        _load(out, field_address(address, field), hints[field.name], field.type, is_writable)
         for field in datatype.fields
     )
     return Record(kind, items, (address, datatype) if is_writable else None)
 
 
-def _field_address(address: ir.Address, field: ir.Field) -> ir.Address:
+def field_address(address: ir.Address, field: ir.Field) -> ir.Address:
     return ir.Address(address.base, address.index, address.offset + field.offset)
 
 
@@ -199,13 +216,13 @@ def _store(
     if isinstance(datatype, ir.Scalar):
         out.store(address, storable(out, value, datatype, place))
         return
-    items = items_of(value)
+    items = complexes.parts(value) if isinstance(datatype, ir.Complex) else items_of(value)
     names = tuple(field.name for field in datatype.fields)
     is_another = isinstance(value, Record) and value.kind._fields != names
     if items is None or len(items) != len(datatype.fields) or is_another:
         raise Refusal(f"{describe(value)} cannot be put in {place}, whose type is {datatype}")
     for field, item in zip(datatype.fields, items, strict=True):
-        _store(out, _field_address(address, field), field.type, item, f"the field `{field.name}`")
+        _store(out, field_address(address, field), field.type, item, f"the field `{field.name}`")
 
 
 def _row_for(out: Emitter, array: Array, index: Value, value: Value) -> Array | None:
@@ -263,7 +280,7 @@ def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
     address, datatype = owner.place
     out.note_store(None)
     field = datatype.fields[owner.kind._fields.index(name)]
-    _store(out, _field_address(address, field), field.type, value, f"the field `{name}`")
+    _store(out, field_address(address, field), field.type, value, f"the field `{name}`")
 
 
 def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element | None]:

@@ -13,7 +13,7 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import Position, is_record_class
 
-from .._values import prelude
+from .._values import complexes, prelude
 from .._values.captures import capture
 from .._values.emitter import Emitter
 from .._values.enums import as_member
@@ -21,6 +21,7 @@ from .._values.joins import pick
 from .._values.kinds import (
     LIST_REMEDY,
     Array,
+    Complex,
     Described,
     Dict,
     Intrinsic,
@@ -39,12 +40,14 @@ from .._values.methods import class_member
 from .._values.numbers import Numeric, kind_of, own_value, wrap
 from .._values.reads import read
 from . import dicts
-from .annotations import element_type, make_record
+from .annotations import make_record
 from .arrays import as_array, extent_value, size
 
 _CUDA_NAMES = {"syncthreads": "barrier", "threadfence": "fence", "grid": "global_idx"}
 _METHODS_OF_NUMBERS = {
     "astype": prelude.astype,
+    "conj": np.conjugate,
+    "conjugate": np.conjugate,
     "view": gb.bitcast,
     "bit_count": np.bitwise_count,
     "bit_length": prelude.bit_length,
@@ -82,6 +85,8 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         return _of_array(out, array, name)
     if isinstance(owner, Number | PickedConstant) and owner.enum and name not in ("dtype", "value"):
         return _of_member(out, owner, name)
+    if isinstance(owner, Complex):
+        return _of_complex(out, owner, name)
     if isinstance(owner, Number | PickedConstant | int | float) and not isinstance(
         owner, enum.Enum
     ):
@@ -117,12 +122,25 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
     return capture(out, value, prefix + name)
 
 
+def _of_complex(out: Emitter, number: Complex, name: str) -> Value:
+    if name == "dtype":
+        return complexes.type_of(out, number).dtype
+    if name in ("real", "imag"):
+        return complexes.part_of(out, number, name)
+    if name in ("conj", "conjugate", "astype"):
+        return Method(_METHODS_OF_NUMBERS[name], number)
+    remedy = suggestion(name, ("real", "imag", "conjugate"))
+    raise Refusal(f"{describe(number)} has no attribute `{name}` in a kernel", remedy)
+
+
 def _of_number(out: Emitter, number: Numeric, name: str) -> Value:
     scalar = getattr(number, "stored", None) or kind_of(out, number).type
     if name == "dtype":
         return scalar.dtype
     if name == "real" or (name == "value" and scalar.is_integer):
         return as_member(number, None)
+    if name == "imag":
+        return complexes.part_of(out, number, name)
     if name in _METHODS_OF_NUMBERS:
         if isinstance(number, int) and name.startswith("bit_"):  # It may have any width.
             return Intrinsic(lambda out: getattr(number, name)(), name)
@@ -165,7 +183,7 @@ def _of_array(out: Emitter, array: Array, name: str) -> Value:
         case "itemsize":
             return element.size
         case "dtype":
-            return element.dtype if isinstance(element, ir.Scalar) else element_type(array)
+            return array.record or element.dtype
     remedy = suggestion(name, ("shape", "size", "ndim", "dtype"))
     if array.record and name in array.record._fields:  # type: ignore[attr-defined]
         remedy = f"Pick the element first: `{array.name}[i].{name}`."

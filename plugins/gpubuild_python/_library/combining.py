@@ -10,22 +10,42 @@ from gpubuild.plugin.collectives import Collective, Numbers
 from .._values import prelude
 from .._values.emitter import Emitter
 from .._values.joins import like
-from .._values.kinds import POISON, Intrinsic, Refusal, Value, describe, items_of
-from .._values.numbers import Numeric, cast, keep_width, meeting, numeric, typed, wrap
+from .._values.kinds import (
+    POISON,
+    Complex,
+    Intrinsic,
+    Refusal,
+    Value,
+    components,
+    describe,
+    items_of,
+)
+from .._values.numbers import Numeric, cast, is_numeric, keep_width, meeting, numeric, typed, wrap
 
 
 def _numbers(value: Value) -> list[Numeric]:
-    items = items_of(value)
+    items = components(value)
     return [numeric(value)] if items is None else [n for item in items for n in _numbers(item)]
 
 
 def _shaped(model: Value, numbers: Iterator[Numeric]) -> Value:
-    items = items_of(model)
+    items = components(model)
     return next(numbers) if items is None else like(model, [_shaped(i, numbers) for i in items])
+
+
+def _as_complex_as(state: Value, item: Value) -> Value:
+    """A state that may start as a real number, as in `product = 1.0`, and meet complex ones."""
+    if isinstance(item, Complex) and is_numeric(state):
+        return Complex((state, 0.0))
+    own, others = items_of(state), items_of(item)
+    if own is None or others is None or len(own) != len(others):
+        return state
+    return like(state, map(_as_complex_as, own, others))
 
 
 def combine(out: Emitter, merge: Value, state: Value, item: Value) -> Value:
     """Call a function between the marks that say that it is associative."""
+    state = _as_complex_as(state, item)
     site, states = out.location, _numbers(state)
 
     def alike(value: Value, role: str) -> list[Numeric]:

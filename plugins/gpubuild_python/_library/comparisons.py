@@ -9,11 +9,12 @@ from collections.abc import Sequence
 
 from gpubuild import ir
 
-from .._values import integers, prelude
+from .._values import complexes, integers, prelude
 from .._values.emitter import Emitter
 from .._values.enums import as_member, is_flag, shared_enum
 from .._values.joins import pick
 from .._values.kinds import (
+    Composite,
     Dict,
     List,
     Maybe,
@@ -93,13 +94,17 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         return _compare_tuples(out, symbol, first, second)
     if symbol in ("==", "!=") and (left is None or right is None):
         return symbol == "!="
+    if complexes.has_complex((left, right)):
+        if symbol not in ("==", "!="):
+            raise Refusal("complex numbers have no order", "Compare `abs(...)`, or `.real`.")
+        are_equal = complexes.are_equal(out, left, right)
+        return are_equal if symbol == "==" else unary(out, "not", are_equal)
     return wrap(_compare_numbers(out, name, numeric(left), numeric(right)))
 
 
 def _is_static(value: Value) -> bool:
-    return not isinstance(value, Number | PickedConstant | Record | Text | tuple) and not is_array(
-        value
-    )
+    is_computed = isinstance(value, Number | PickedConstant | Record | Composite | Text | tuple)
+    return not is_computed and not is_array(value)
 
 
 def _compare_numbers(out: Emitter, name: str, a: Numeric, b: Numeric) -> ir.Value:

@@ -30,6 +30,7 @@ from .scopes import HiddenName, annotated_lines, outer_locals
 
 OWN_MODULES = (
     "gpubuild_python._arrays.routines",
+    "gpubuild_python._values.complex_prelude",
     "gpubuild_python._values.prelude",
     "gpubuild_runtime._language.random",
 )

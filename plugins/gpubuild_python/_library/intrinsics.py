@@ -10,12 +10,13 @@ from typing import Any
 import gpubuild as gb
 from gpubuild import ir
 
-from .._limits import LARGEST_LOCAL
+from .._limits import LARGEST_LOCAL, MAX_RANK
+from .._values import complexes
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
 from .._values.joins import like
-from .._values.kinds import Array, List, Number, Record, Refusal, Value, describe, items_of
+from .._values.kinds import Array, Lazy, List, Number, Record, Refusal, Value, components, describe
 from .._values.methods import special_method
 from .._values.numbers import (
     BOOL,
@@ -37,8 +38,9 @@ from .._values.numbers import (
 )
 from . import series
 from .annotations import datatype, make_record
-from .arrays import address_of, as_array, extent_value
+from .arrays import address_of, as_array, extent_value, field_address
 from .combining import collective, combine
+from .complex_maths import COMPLEX_MATHS
 from .folds import FOLDS
 from .introspection import INTROSPECTION
 from .iterators import ITERATORS
@@ -93,9 +95,9 @@ def allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value, what: str
             remedy += " Or leave the shape out, and give the bytes at the launch."
         raise Refusal(f"the shape of {what} must be known at build time", remedy)
     numbers = [int(extent or 0) for extent in extents]
-    if not 1 <= len(numbers) <= 4 or min(numbers) < 1:
+    if not 1 <= len(numbers) <= MAX_RANK or min(numbers) < 1:
         raise Refusal(
-            f"the shape of {what} must be one to four positive integers, not {tuple(numbers)}"
+            f"the shape of {what} must be one to six positive integers, not {tuple(numbers)}"
         )
     total = math.prod(numbers)
     if total * element.size > (LARGEST_LOCAL if space is ir.Space.LOCAL else ir.I32.maximum):
@@ -136,19 +138,35 @@ def _weak_source(number: Value, kind: Kind, bits: int) -> str:
 
 
 def _atomic(name: str, out: Emitter, array: Value, index: Value, *values: Value) -> Value:
-    target = as_array(out, array)
+    is_view = isinstance(array, Lazy) and array.address
+    target = array.reads[0].array if is_view else as_array(out, array)
     if target is None:
         raise Refusal(
             f"`gb.atomic_{name}` needs an array first, and this is {describe(array)}",
             f"Pass the array and the index apart: `gb.atomic_{name}(a, i, ...)`.",
         )
-    element = target.pointer.element
+    element = target.element
+    if isinstance(element, ir.Complex):
+        if name != "add":
+            raise Refusal(
+                f"there is no `gb.atomic_{name}` for complex numbers",
+                f"Apply it to one part, as in `gb.atomic_{name}(a.real, i, ...)`.",
+            )
+        address = address_of(out, array, index)
+        parts = zip(element.fields, complexes.parts(*values), strict=True)
+        return complexes.from_parts(
+            out,
+            [
+                out.atomic(name, field_address(address, field), cast(out, part, element.part))
+                for field, part in parts
+            ],
+        )
     if not isinstance(element, ir.Scalar) or element not in ir.ATOMICS[name]:
         needed = "numbers" if ir.F32 in ir.ATOMICS[name] else "integers"
         raise Refusal(
             f"`gb.atomic_{name}` needs an array of {needed}, and this is {describe(array)}"
         )
-    address, place = address_of(out, target, index), f"an element of `{target.name}`"
+    address, place = address_of(out, array, index), f"an element of `{target.name}`"
     stored = (storable(out, value, element, place) for value in values)
     return widen(out, out.atomic(name, address, *stored))
 
@@ -159,7 +177,7 @@ def _atomic_handler(name: str) -> Handler:
 
 def _each_number(out: Emitter, value: Value, operation: str, *others: ir.Value) -> Value:
     """A warp or block operation on a number, or on each number of a tuple or a record."""
-    if (items := items_of(value)) is not None:
+    if (items := components(value)) is not None:
         results = tuple(_each_number(out, item, operation, *others) for item in items)
         return (
             make_record(out, value.kind, results)
@@ -207,6 +225,7 @@ def _performer(operation: str) -> Handler:
 
 INTRINSICS: dict[Any, Handler] = {
     **MATHS,
+    **COMPLEX_MATHS,
     **FOLDS,
     **ITERATORS,
     **INTROSPECTION,

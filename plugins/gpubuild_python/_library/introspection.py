@@ -10,10 +10,12 @@ import numpy as np
 
 from gpubuild import ir
 
+from .._values import complexes
 from .._values.emitter import Emitter
 from .._values.enums import enum_of
 from .._values.kinds import (
     Array,
+    Complex,
     Dict,
     Lazy,
     List,
@@ -56,6 +58,9 @@ def _type(out: Emitter, value: Value, /) -> Any:
         if kind.is_long and out.integer is ir.I32:
             return int
         return (getattr(value, "stored", None) or kind.type).dtype.type
+    if isinstance(value, Complex):
+        is_weak = complexes.is_weak(out, value)
+        return complex if is_weak else complexes.type_of(out, value).dtype.type
     if isinstance(value, Record):
         return value.kind
     return _PYTHON_TYPES.get(type(usable(value))) or read("type", value)

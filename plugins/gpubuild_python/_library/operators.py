@@ -11,12 +11,13 @@ from typing import Any
 from gpubuild import ir
 
 from .._limits import MAX_BITS
-from .._values import integers, prelude, widening
+from .._values import complex_prelude, complexes, integers, prelude, widening
 from .._values.conversions import check_range, wrapped
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of, is_flag, shared_enum
 from .._values.kinds import (
     LIST_REMEDY,
+    Complex,
     List,
     Number,
     PickedConstant,
@@ -143,6 +144,8 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
             return result
     if symbol != "@" and (is_array(left) or is_array(right)):
         return out.elementwise(functools.partial(binary, out, symbol), left, right)
+    if complexes.has_complex((left, right)) and symbol != "@":
+        return _on_complex(out, symbol, left, right)
     if not (is_numeric(left) and is_numeric(right)) or symbol == "@":
         return _binary_of_others(symbol, left, right)
     result = _binary_of_numbers(out, symbol, numeric(left), numeric(right))
@@ -182,6 +185,29 @@ def _binary_of_numbers(out: Emitter, symbol: str, a: Numeric, b: Numeric) -> Val
         _check_count(out, b)
     operation = _INTEGER[symbol]
     return on_integers(out, symbol, pair, kind, lambda x, y: operation(out, symbol, x, y))
+
+
+def _on_complex(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    if isinstance(left, Record) or isinstance(right, Record):
+        return _binary_of_others(symbol, left, right)
+    if symbol not in (*_FLOAT, "**"):
+        raise Refusal(f"there is no `{symbol}` for complex numbers", "Use `.real` and `.imag`.")
+    if (result := complexes.folded(_BINARY[symbol], (left, right))) is not None:
+        return result
+    if symbol == "**":
+        exponent = None if isinstance(right, Number) else known(right)
+        if exponent is None or not 0 < abs(exponent) < 100 or exponent % 1:
+            return complexes.inlined(out, complex_prelude.power, left, right)
+        result = _multiply_out(out, left, int(abs(exponent)))
+        return result if exponent > 0 else binary(out, "/", 1, result)
+    if symbol in "*/":  # A constant is lost to an f32 only if both its parts are.
+        largest = [
+            max(p, key=lambda n: abs(known(n) or 0)) for p in map(complexes.parts, (left, right))
+        ]
+        _require_factors(out, largest)
+    if symbol == "/":
+        return complexes.inlined(out, complex_prelude.divide, left, right)
+    return complexes.ring(out, symbol, left, right)
 
 
 def _on_floats(out: Emitter, symbol: str, pair: tuple[Numeric, Numeric]) -> Numeric:
@@ -335,7 +361,7 @@ def _binary_of_others(symbol: str, left: Value, right: Value) -> Value:
     raise Refusal("`@` needs arrays", "For numbers, write `*`.")
 
 
-def _multiply_out(out: Emitter, base: Numeric, exponent: int) -> Value:
+def _multiply_out(out: Emitter, base: Value, exponent: int) -> Value:
     result: Value = base
     for digit in bin(exponent)[3:]:
         result = binary(out, "*", result, result)
@@ -393,6 +419,9 @@ def unary(out: Emitter, symbol: str, value: Value) -> Value:
         return out.elementwise(functools.partial(unary, out, symbol), value)
     if method := special_method(value, _UNARY_METHODS[symbol]):
         return out.inline(method, value)
+    if isinstance(value, Complex) and symbol != "~":
+        opposite = (complexes.negated(out, part) for part in complexes.parts(value))
+        return value if symbol == "+" else Complex(tuple(opposite))
     if symbol == "~" and is_flag(flags := enum_of(value)):
         others = unary(out, "~", as_member(numeric(value), None))
         return as_member(binary(out, "&", others, (~flags(0)).value), flags)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._limits import MAX_UNPACKED, MAX_UNROLLED
+from .._limits import MAX_RANK, MAX_UNPACKED, MAX_UNROLLED
 from .._values import integers
 from .._values.captures import capture
 from .._values.emitter import Emitter
@@ -331,8 +331,8 @@ def forall(out: Emitter, *extents: Value, independent: Value = False) -> Forall:
         raise Refusal("`independent` must be known at build time", "Write `True` or `False`.")
     is_shape = len(extents) == 1 and type(extents[0]) is tuple
     extents = extents[0] if is_shape else extents
-    if not 1 <= len(extents) <= 4:
-        raise Refusal("`gb.forall` takes one to four counts or ranges")
+    if not 1 <= len(extents) <= MAX_RANK:
+        raise Refusal("`gb.forall` takes one to six counts or ranges")
     for extent in extents:
         if not isinstance(extent, Range) and not is_numeric(extent):
             raise Refusal(

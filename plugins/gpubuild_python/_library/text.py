@@ -11,6 +11,7 @@ from gpubuild import ir
 from .._limits import LONGEST_TEXT
 from .._values.emitter import Emitter
 from .._values.kinds import (
+    Complex,
     List,
     Number,
     PickedConstant,
@@ -51,6 +52,11 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
     _require_short(max(map(float, re.findall(r"\d+", specification)), default=0))
     if isinstance(value, Text) and not specification:
         return value
+    if isinstance(value, Complex):
+        real, imag = value.items
+        signed = "+" + specification.lstrip("+- ")
+        both = [text_of(out, real, specification), text_of(out, imag, signed), literal("j")]
+        return concatenate(both if specification else [literal("("), *both, literal(")")])
     if (items := items_of(value)) is not None and not specification:
         texts = [text_of(out, item, conversion="r") for item in items]
         opening, closing = "(", ",)" if len(texts) == 1 else ")"

@@ -12,8 +12,20 @@ from gpubuild import ir
 from gpubuild.plugin.python import INSTALL, Absent, datatype_of, is_record_class
 
 from .._limits import LARGEST_TABLE, MAX_FIELDS
+from .complexes import stored_as
 from .emitter import Emitter
-from .kinds import Array, Dict, List, Range, Record, Refusal, Unusable, Value, require_small
+from .kinds import (
+    Array,
+    Complex,
+    Dict,
+    List,
+    Range,
+    Record,
+    Refusal,
+    Unusable,
+    Value,
+    require_small,
+)
 from .numbers import widen
 
 
@@ -56,6 +68,12 @@ def scalar_of(kind: Any) -> ir.Scalar | None:
     return datatype if isinstance(datatype, ir.Scalar) else None
 
 
+def is_complex_type(kind: Any) -> bool:
+    if isinstance(kind, np.dtype):
+        return ir.Complex.of(kind) is not None
+    return any(kind is each for each in (complex, np.complex64, np.complex128))
+
+
 def capture(out: Emitter, value: Any, name: str) -> Value:
     """The value of an object that is found under a name."""
     if isinstance(value, np.generic) and (scalar := ir.Scalar.of(value.dtype)):
@@ -80,21 +98,16 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
     if isinstance(value, set):
         remedy = "Make it a tuple, or a NumPy array."
         return Unusable(Refusal(f"`{name}` is a set, which a kernel cannot use", remedy))
-    if isinstance(value, complex | np.complexfloating):
-        return Unusable(complex_refusal())
+    if isinstance(value, np.complex64 | np.complex128):
+        return Complex((capture(out, value.real, name), capture(out, value.imag, name)))
+    if isinstance(value, complex):
+        return Complex((value.real, value.imag))
     return value
 
 
 def missing_library(stand_in: Absent, name: str) -> Refusal:
     message = f"`{name}` needs the module `{stand_in._module}`, which the build cannot import"
     return Refusal(message, INSTALL)
-
-
-def complex_refusal() -> Refusal:
-    return Refusal(
-        "a kernel has no complex numbers",
-        "Keep the real and imaginary parts in two variables, or in a NamedTuple.",
-    )
 
 
 def _named(out: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
@@ -110,6 +123,8 @@ def _record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
         scalar = scalar_of(hint) if isinstance(hint, type) and issubclass(hint, np.number) else None
         if scalar and isinstance(item, int | float):
             item = widen(out, ir.const(scalar, item))
+        elif hint is not complex and is_complex_type(hint):
+            item = stored_as(out, item, typing.cast("ir.Complex", datatype_of(hint)))
         typed.append(item)
     return Record(kind, tuple(typed))
 

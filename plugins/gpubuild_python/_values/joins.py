@@ -13,11 +13,14 @@ import numpy as np
 from gpubuild import ir
 
 from .captures import table
+from .complexes import has_complex
 from .emitter import Emitter, Node
 from .enums import as_member, shared_enum
 from .kinds import (
     POISON,
     Array,
+    Complex,
+    Composite,
     Lazy,
     Maybe,
     Number,
@@ -28,9 +31,9 @@ from .kinds import (
     Unusable,
     Value,
     Vector,
+    components,
     describe,
     is_array,
-    items_of,
     usable,
 )
 from .numbers import cast, is_numeric, kind_of, meeting, numeric, one_of, stored_type
@@ -73,13 +76,15 @@ def read(out: Emitter, value: Value) -> Value:
         for part in parts[1:]:
             out.within(part, 0, out.integer.maximum)
         return dataclasses.replace(value, parts=tuple(parts))
-    if isinstance(value, tuple | Record):
-        return like(value, [read(out, item) for item in items_of(value) or ()])
+    if isinstance(value, tuple | Record | Composite):
+        return like(value, [read(out, item) for item in components(value) or ()])
     return value
 
 
 def like(model: Value, items: Iterable[Value], *others: Value) -> Value:
-    """A tuple, a list, a vector or a record of the class of a model, for it or for some others."""
+    """A value of the class of a model, made of other items, to stand for it or for some others."""
+    if composite := next((each for each in (model, *others) if isinstance(each, Composite)), None):
+        return dataclasses.replace(composite, items=tuple(items))
     if isinstance(model, Record):
         return Record(model.kind, tuple(items))
     made = type(model)(items)
@@ -90,7 +95,11 @@ def like(model: Value, items: Iterable[Value], *others: Value) -> Value:
 
 def _columns(values: Sequence[Value]) -> list[tuple[Value, ...]] | None:
     """The first items of some tuples or records of one shape, then the second, and so on."""
-    rows = [items_of(value) for value in values]
+    if has_complex(values):
+        pairs = [value.items if isinstance(value, Complex) else (value, 0.0) for value in values]
+        are_numbers = all(is_numeric(pair[0]) for pair in pairs)
+        return list(zip(*pairs, strict=True)) if are_numbers else None
+    rows = [components(value) for value in values]
     shapes = {
         (getattr(value, "kind", isinstance(value, Vector)), None if row is None else len(row))
         for value, row in zip(values, rows, strict=True)
@@ -170,8 +179,8 @@ class Join:
         if all(map(is_numeric, values)):
             return as_member(self._number(values, home), shared_enum(values))
         if (columns := _columns(values)) is not None:
-            homes = items_of(home) if _columns([first, home]) else [None] * len(columns)
-            pairs = zip(columns, homes or (), strict=True)
+            homes = _columns([first, home]) or [(None, None)] * len(columns)
+            pairs = zip(columns, (own for _, own in homes), strict=True)
             return like(first, [self.form(column, own, varies) for column, own in pairs], *values)
         if all(same(first, value) for value in values[1:]):
             return first
@@ -272,7 +281,7 @@ def fits(out: Emitter, form: Value, value: Value) -> bool:
             own == other or isinstance(own, ir.Variable)
             for own, other in zip(form.parts, arrays[1].parts, strict=True)
         )
-    columns = _columns([form, value])
+    columns = _columns([form, value]) if components(form) is not None else None
     return columns is not None and all(fits(out, own, other) for own, other in columns)
 
 
@@ -295,8 +304,8 @@ def assign(out: Emitter, form: Value, value: Value) -> None:
         for own, part in zip(form.parts, source.parts, strict=True):
             if isinstance(own, ir.Variable) and own is not part:
                 out.write(own, out.read(part) if isinstance(part, ir.Variable) else part)
-    elif isinstance(form, tuple | Record):
-        for own, item in zip(items_of(form) or (), items_of(value) or (), strict=True):
+    elif isinstance(form, tuple | Record | Composite):
+        for own, item in _columns([form, value]) or ():
             assign(out, own, item)
 
 

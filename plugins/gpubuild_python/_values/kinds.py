@@ -95,6 +95,8 @@ class Array:
     """When `gb.local` made it, in the order of the graph's nodes."""
     enum: Any = None
     """The enum whose members it holds."""
+    field: ir.Field | None = None
+    """Behind a view such as `z.real`, the part of each element that the view shows."""
 
     @classmethod
     def of(cls, parts: Iterable[Any], name: str, kind: Any) -> Array:
@@ -114,6 +116,10 @@ class Array:
     def pointer(self) -> ir.Pointer:
         return ir.pointer_type(self.parts[0])
 
+    @property
+    def element(self) -> ir.DataType:
+        return self.field.type if self.field else self.pointer.element
+
 
 @dataclass(slots=True, eq=False)
 class Record:
@@ -123,6 +129,19 @@ class Record:
     items: tuple[Value, ...]
     place: tuple[ir.Address, ir.Record] | None = None
     """The element that it has just been read from, whose fields may be assigned."""
+
+
+@dataclass(slots=True, eq=False)
+class Composite:
+    """A value that is made of others, as a tuple is, but that cannot be taken apart like one."""
+
+    items: tuple[Value, ...]
+
+
+class Complex(Composite):
+    """Its items are its real and imaginary parts. It has the type in which those two meet."""
+
+    __slots__ = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -314,6 +333,11 @@ def items_of(value: Value) -> tuple[Value, ...] | None:
     return value if isinstance(value, tuple) else None
 
 
+def components(value: Value) -> tuple[Value, ...] | None:
+    """The values that one is made of, if it is made of any."""
+    return value.items if isinstance(value, Composite) else items_of(value)
+
+
 def is_array(value: Value) -> bool:
     """Whether Python would have a NumPy array for a value."""
     return isinstance(value, Array | Lazy | Vector | np.ndarray)
@@ -321,7 +345,7 @@ def is_array(value: Value) -> bool:
 
 def is_data(value: Value) -> bool:
     """Whether a value is made only of numbers and arrays, and so refers to no variable."""
-    if (items := items_of(value)) is not None:
+    if (items := components(value)) is not None:
         return all(map(is_data, items))
     return value is None or isinstance(value, Number | Slot | PickedConstant | Array | int | float)
 
@@ -376,6 +400,11 @@ def describe(value: Value) -> str:
             space = value.pointer.space
             where = "" if space is ir.Space.GLOBAL else f"{space.value} "
             return _article(f"{where}{rank}array of {value.pointer.element}")
+        case Complex():
+            types = [getattr(p, "type", None) for p in value.items if not getattr(p, "weak", False)]
+            return (
+                "a c128" if ir.F64 in types else "a c64" if ir.F32 in types else "a complex number"
+            )
         case Record():
             return _article(value.kind.__name__)
         case Described():

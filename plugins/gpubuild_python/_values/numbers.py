@@ -15,6 +15,7 @@ from gpubuild.plugin.python import Position
 from . import prelude
 from .emitter import Emitter
 from .kinds import (
+    Complex,
     Dict,
     Maybe,
     Number,
@@ -71,6 +72,11 @@ def numeric(value: Value) -> Numeric:
     if is_array(value):
         raise Refusal(
             f"one number is needed here, and this is {describe(value)}", WHOLE_ARRAY_REMEDY
+        )
+    if isinstance(value, Complex):
+        raise Refusal(
+            f"a real number is needed here, and this is {describe(value)}",
+            "Take its `.real`, its `.imag` or its `abs(...)`. For a function of it, use `cmath`.",
         )
     remedy = ""
     if isinstance(usable(value), str) and len(value) == 1:
@@ -370,6 +376,8 @@ def truth(out: Emitter, value: Value) -> ir.Value:
     if is_array(value):
         remedy = "Test an element, or use `.any()`, `.all()` or `len(...) > 0`."
         raise Refusal("an array is neither true nor false", remedy)
+    if isinstance(value, Complex):
+        return out.apply("or", *(truth(out, part) for part in value.items))
     if isinstance(value, Maybe):
         return out.apply("and", truth(out, value.is_present), truth(out, value.value))
     if isinstance(value, Range):

@@ -29,13 +29,10 @@ def describe_tensor(torch: Any, tensor: Any, gpu: Callable[[int], Device]) -> Op
             "PyTorch is tracing, and would leave this work out of the trace: wrap it in "
             "torch.library.custom_op"
         )
-    if (
-        tensor.layout is not torch.strided
-        or tensor.is_nested
-        or tensor.is_neg()
-        or tensor.is_conj()
-    ):
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_neg():
         raise BufferError("its elements are not stored plainly")
+    if tensor.is_conj():
+        raise BufferError("its elements are not stored plainly: pass tensor.resolve_conj()")
     if not tensor.is_cpu and (not tensor.is_cuda or torch.version.hip):
         raise BufferError(f"it is on {tensor.device}, whose memory gpubuild cannot use")
     dtype, shape = _dtype(tensor.dtype), tuple(tensor.shape)

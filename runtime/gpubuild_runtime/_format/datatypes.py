@@ -161,6 +161,15 @@ class Record:
         return self.name
 
     @property
+    def complex_twin(self) -> Complex | None:
+        """The complex type with the same layout, as `float2` and .NET's `Complex` have one."""
+        layout = self.size, [(field.type, field.offset, field.count) for field in self.fields]
+        for each in (C64, C128):
+            if layout == (each.size, [(field.type, field.offset, None) for field in each.fields]):
+                return each
+        return None
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy structured dtype with this layout."""
         layout: Any = {
@@ -179,7 +188,38 @@ class Record:
         return dtype
 
 
+@dataclass(frozen=True, slots=True)
+class Complex(Record):
+    """A complex number. To the IR and the backends it is a record of two floats like any other."""
+
+    @classmethod
+    def of_part(cls, part: Scalar) -> Complex:
+        """The complex type whose real and imaginary parts have a float type."""
+        fields = Field("real", part, 0), Field("imag", part, part.size)
+        return cls(f"c{2 * part.bits}", fields, 2 * part.size, part.alignment)
+
+    @classmethod
+    def of(cls, dtype: np.dtype[Any]) -> Complex | None:
+        """The complex type with this NumPy dtype, if there is one."""
+        return next((each for each in (C64, C128) if each.dtype == dtype), None)
+
+    @property
+    def part(self) -> Scalar:
+        return Scalar.F32 if self.size == 8 else Scalar.F64
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"c{self.size}")
+
+
+C64, C128 = Complex.of_part(Scalar.F32), Complex.of_part(Scalar.F64)
+
 DataType: TypeAlias = Scalar | Record
+
+
+def number_type(name: str) -> Scalar | Complex:
+    """The type of a name such as "f32" or "c64". Raises `ValueError` for any other."""
+    return next((each for each in (C64, C128) if each.name == name), None) or Scalar(name)
 
 
 class Leaf(NamedTuple):
@@ -209,8 +249,8 @@ def leaves(datatype: DataType, name: str = "", offset: int = 0) -> Iterator[Leaf
 
 def datatype_to_json(datatype: DataType) -> Any:
     """The form in which a manifest stores a type."""
-    if isinstance(datatype, Scalar):
-        return datatype.value
+    if isinstance(datatype, Scalar | Complex):
+        return str(datatype)
     fields = [[f.name, datatype_to_json(f.type), f.offset, f.count] for f in datatype.fields]
     return {
         "name": datatype.name,
@@ -223,7 +263,7 @@ def datatype_to_json(datatype: DataType) -> Any:
 def datatype_from_json(data: Any) -> DataType:
     """The inverse of `datatype_to_json`."""
     if isinstance(data, str):
-        return Scalar(data)
+        return number_type(data)
     fields = tuple(
         Field(name, datatype_from_json(member), offset, count)
         for name, member, offset, count in data["fields"]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NoReturn, Self, TypeAlias
 import numpy as np
 
 from .._errors import Error
-from .._format.datatypes import DataType, Record, Scalar
+from .._format.datatypes import C64, C128, Complex, DataType, Record, Scalar
 
 if TYPE_CHECKING:
     # Checkers cannot follow weak types, so to them every width is Python's own number.
@@ -49,16 +49,21 @@ if TYPE_CHECKING:
     """A 32-bit float. Calling it converts."""
     f64: TypeAlias = float
     """A 64-bit float. Calling it converts."""
+    c64: TypeAlias = complex
+    """A complex number of two f32. Calling it converts."""
+    c128: TypeAlias = complex
+    """A complex number of two f64. Calling it converts."""
 else:
     i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
     u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
     f16, f32, f64 = np.float16, np.float32, np.float64
+    c64, c128 = np.complex64, np.complex128
 
 WARP_SIZE: Final = 32
 """The number of threads in a warp, on every device."""
 
 _T = TypeVar("_T")
-_Number = TypeVar("_Number", bound=float)
+_Number = TypeVar("_Number", bound=complex)
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 _Shape = TypeVar("_Shape", bound=tuple[int, ...])
 _Index: TypeAlias = int | tuple[int, ...]
@@ -95,7 +100,10 @@ class _AnyArray(Generic[_T]):
         __lt__ = __le__ = __gt__ = __ge__ = _operator
         sum = prod = mean = var = std = min = max = argmin = argmax = any = all = dot = _method
         cumsum = searchsorted = sort = fill = copy = astype = ravel = reshape = transpose = _method
+        conj = conjugate = _method
         T: Any
+        real: Any
+        imag: Any
 
 
 # A record in an array is `Any` to checkers, because a kernel may assign its fields.
@@ -197,6 +205,51 @@ class Array4D(_AnyArray[_T]):
         def __reversed__(self) -> Iterator[Array3D[_T]]: ...
 
 
+class Array5D(_AnyArray[_T]):
+    """A five-dimensional array in a kernel."""
+
+    shape: tuple[int, int, int, int, int]
+    """The length along each axis."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self: Array5D[_Record], index: tuple[int, int, int, int, int]) -> Any: ...
+        @overload
+        def __getitem__(self, index: tuple[int, int, int, int, int]) -> _T: ...
+        @overload
+        def __getitem__(self, index: int) -> Array4D[_T]: ...
+        @overload
+        def __getitem__(self, index: _View | _AnyArray[int]) -> Any: ...
+        def __getitem__(self, index: Any) -> Any: ...
+        def __iter__(self) -> Iterator[Array4D[_T]]: ...
+
+
+class Array6D(_AnyArray[_T]):
+    """A six-dimensional array in a kernel."""
+
+    shape: tuple[int, int, int, int, int, int]
+    """The length along each axis."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(
+            self: Array6D[_Record], index: tuple[int, int, int, int, int, int]
+        ) -> Any: ...
+        @overload
+        def __getitem__(self, index: tuple[int, int, int, int, int, int]) -> _T: ...
+        @overload
+        def __getitem__(self, index: int) -> Array5D[_T]: ...
+        @overload
+        def __getitem__(self, index: _View | _AnyArray[int]) -> Any: ...
+        def __getitem__(self, index: Any) -> Any: ...
+        def __iter__(self) -> Iterator[Array5D[_T]]: ...
+
+
+RANKS: dict[Any, int] = {Array: 1, Array2D: 2, Array3D: 3, Array4D: 4, Array5D: 5, Array6D: 6}
+
+
 def _needs_a_launch(name: str) -> NoReturn:
     raise Error(f"gb.{name} has a meaning only inside a kernel that has been launched")
 
@@ -240,8 +293,9 @@ def lane() -> int:
     _needs_a_launch("lane")
 
 
-_SCALARS: dict[type, Scalar] = {s.dtype.type: s for s in Scalar if not s.is_emulated}
-_SCALARS |= {bool: Scalar.BOOL, int: Scalar.I32, float: Scalar.F64}
+_NUMBERS: dict[type, DataType] = {s.dtype.type: s for s in Scalar if not s.is_emulated}
+_NUMBERS |= {bool: Scalar.BOOL, int: Scalar.I32, float: Scalar.F64}
+_NUMBERS |= {complex: C128, np.complex64: C64, np.complex128: C128}
 
 
 def is_record_class(kind: object) -> bool:
@@ -251,17 +305,17 @@ def is_record_class(kind: object) -> bool:
 
 def datatype_of(kind: Any) -> DataType:
     """The layout in memory of a scalar type or a record class. Raises `TypeError` for others."""
-    if isinstance(kind, type) and kind in _SCALARS:
-        return _SCALARS[kind]
+    if isinstance(kind, type) and kind in _NUMBERS:
+        return _NUMBERS[kind]
     if is_record_class(kind):
         hints = typing.get_type_hints(kind)
         if missing := [name for name in kind._fields if name not in hints]:
             raise TypeError(f"the field `{missing[0]}` of {kind.__name__} has no annotation")
         members = ((name, datatype_of(hints[name])) for name in kind._fields)
         return Record.with_c_layout(kind.__name__, members)
-    scalar = None
+    scalar: DataType | None = None
     if isinstance(kind, np.dtype):
-        scalar = Scalar.of(kind)
+        scalar = Scalar.of(kind) or Complex.of(kind)
     elif isinstance(kind, type):
         if issubclass(kind, np.number) or np.generic in kind.__bases__:
             scalar = Scalar.of(np.dtype(kind))
@@ -400,7 +454,7 @@ def _update(array: Any, index: _Index, change: Callable[[Any, Any], Any], value:
     return old
 
 
-def atomic_add(array: _AnyArray[_T], index: _Index, value: float) -> _T:
+def atomic_add(array: _AnyArray[_T], index: _Index, value: complex) -> _T:
     """Add to an element indivisibly, and give its old value."""
     return typing.cast("_T", _update(array, index, np.add, value))
 
@@ -505,9 +559,13 @@ def forall(
     n: _Extent, m: _Extent, k: _Extent, h: _Extent, /, *, independent: bool = False
 ) -> Iterator[tuple[int, int, int, int]]: ...
 @overload
+def forall(
+    n: _Extent, m: _Extent, k: _Extent, h: _Extent, /, *more: _Extent, independent: bool = False
+) -> Iterator[tuple[int, ...]]: ...
+@overload
 def forall(shape: _Shape, /, *, independent: bool = False) -> Iterator[_Shape]: ...
 def forall(*extents: Any, independent: bool = False) -> Iterator[Any]:
-    """A loop over a shape, or one to four counts or ranges, run in parallel if the result is equal.
+    """A loop over a shape, or one to six counts or ranges, run in parallel if the result is equal.
 
     Iterations may reduce into variables, and `a[k] += v` is atomic. `independent` promises that
     they may race, so nothing is proved or tested. A kernel with such loops is called with no grid.

@@ -16,7 +16,7 @@ from .._device.discovery import describe
 from .._device.operands import Operand
 from .._device.pytorch import scalar_of
 from .._errors import ArgumentError, LaunchError
-from .._format.datatypes import DataType, Field, Record, Scalar
+from .._format.datatypes import Complex, DataType, Field, Record, Scalar
 from .._format.manifest import Parameter
 
 WIDER_INDEX = "use @gb.kernel(index=gb.i64)"
@@ -145,6 +145,12 @@ def plain_values(parameter: Parameter, value: Any) -> list[Any]:
 def members_of(record: Record, value: Any) -> list[Any]:
     """A struct's members in order, from a tuple, a dict or a NumPy record."""
     names = tuple(field.name for field in record.fields)
+    if isinstance(record, Complex) or record.complex_twin:
+        number = value.item() if isinstance(value, np.number) else scalar_of(value)
+        if isinstance(number, complex | float | int if isinstance(record, Complex) else complex):
+            return [number.real, number.imag]
+        if isinstance(record, Complex):
+            raise ArgumentError(f"expected {record}, got {type(value).__name__}")
     if isinstance(value, Mapping):
         if value.keys() != set(names):
             raise ArgumentError(f"expected the fields {names}, got {tuple(value)}")

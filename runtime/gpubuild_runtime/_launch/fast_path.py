@@ -23,7 +23,7 @@ from .._device.keep_alive import Loans
 from .._device.operands import FrameworkBuffer, Operand
 from .._device.streams import recording
 from .._errors import ArgumentError
-from .._format.datatypes import DataType, Scalar
+from .._format.datatypes import Complex, DataType, Scalar
 from .._format.guards import Verdicts
 from .._format.manifest import Parameter
 from .arguments import FLOAT_LIMITS
@@ -184,6 +184,7 @@ class _Writer:
                 f"{name}.layout is {self.known(value.layout)} and not {name}.is_nested",
                 f"{name}.get_device() == {value.get_device()}",
                 *[f"{name}.is_contiguous()"] * (not parameter.in_place),
+                *[f"not {name}.is_conj()"] * (operand.dtype.kind == "c"),
                 f"not {name}.is_neg() and not (grad and {name}.requires_grad)",
                 f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.numel() < {INDEX_LIMIT}",
                 f"({address} := {name}.data_ptr()) and not {address} % {alignment}",
@@ -286,6 +287,11 @@ class _Writer:
         self.tests.append(f"type({name}) is {self.known(type(value))}")
         if isinstance(datatype, Scalar):
             return self._scalar(name, datatype, type(value))
+        if isinstance(datatype, Complex):
+            return isinstance(value, complex | np.complex64) and all(
+                self._scalar(f"{name}.{part}", datatype.part, type(value.real))
+                for part in ("real", "imag")
+            )
         if type(value) is dict:
             self.tests.append(f"{name}.keys() == {self.known(set(value))}")
         elif isinstance(value, tuple):

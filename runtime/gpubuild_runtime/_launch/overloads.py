@@ -11,7 +11,7 @@ import numpy as np
 
 from .._device.operands import Operand
 from .._errors import ArgumentError
-from .._format.datatypes import DataType, Record, Scalar
+from .._format.datatypes import Complex, DataType, Record, Scalar
 from .._format.manifest import Overload
 from . import arguments as arguments_
 
@@ -112,7 +112,7 @@ def _cost(datatype: DataType, value: Any) -> float:
     if isinstance(datatype, Record):
         fields = zip(datatype.fields, arguments_.members_of(datatype, value), strict=True)
         costs = [_cost(field.type, member) for field, member in fields if field.count is None]
-        return sum(costs) / max(len(costs), 1)
+        return sum(costs) / max(len(costs), 1) + 2 * isinstance(datatype, Complex)
     if datatype is Scalar.BOOL:
         return -1 if isinstance(value.value if isinstance(value, enum.Enum) else value, bool) else 3
     if datatype.is_float:

@@ -18,7 +18,7 @@ import numpy as np
 
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format import plan_arithmetic
-from .._format.datatypes import Scalar, align, leaves
+from .._format.datatypes import Scalar, align, leaves, number_type
 from ..driver import Processor, Program, Slot
 
 if TYPE_CHECKING:
@@ -106,9 +106,10 @@ class Plan:
             self._reports = self._count
             returned = plan["returns"]
             self._gives_tuple = isinstance(returned, list)
-            self._results = [
-                *map(Scalar, returned if self._gives_tuple else filter(None, [returned]))
+            self._returned = [
+                *map(number_type, returned if self._gives_tuple else filter(None, [returned]))
             ]
+            self._results = [leaf.type for each in self._returned for leaf in leaves(each)]
             self._same = {(j, k) for j, k in plan["same"]}
             self._steps = self._sequence(plan["steps"])
             self._other = other = plan.get("overlapping") or {}
@@ -203,10 +204,12 @@ class Plan:
             return None
         if self._failures and self._defers:
             self._failures.wait(stream)
-        if not self._gives_tuple:
-            return self._results[0].dtype.type(registers[-1])
-        pairs = zip(self._results, registers[self._reports + 1 :], strict=True)
-        return tuple(scalar.dtype.type(value) for scalar, value in pairs)
+        numbers = iter(registers[self._reports + 1 :])
+        results = [
+            each.dtype.type(value if isinstance(each, Scalar) else complex(value, next(numbers)))
+            for each, value in zip(self._returned, numbers, strict=True)
+        ]
+        return tuple(results) if self._gives_tuple else results[0]
 
     def _buffers(self, stream: int) -> _Buffers:
         kept: dict[int, _Buffers] = vars(self._local).setdefault("buffers", {})

@@ -197,4 +197,6 @@ class Element:
 
     def _note(self, access: str, changes: bool = True) -> None:
         if shadow := self.array.shadow:
-            shadow.note(access, self.address, self.data.itemsize, self.name, changes)
+            size = self.data.real.itemsize  # A view may show one part of a complex number.
+            for address in range(self.address, self.address + self.data.itemsize, size):
+                shadow.note(access, address, size, self.name, changes)

@@ -62,6 +62,8 @@ def resolve(function: Any) -> _Function:
     if isinstance(function, np.ufunc):
         return _on_each(functools.partial(maths.by_numpy, function))
     package = str(getattr(function, "__module__", "")).partition(".")[0]
+    if function is np.real or function is np.imag:
+        return lambda value, /: attribute(value, function.__name__)
     if package == "numpy" and not isinstance(function, type):
         return functools.partial(whole_arrays.by_numpy, function)
     if type(function) is FunctionType:
@@ -145,6 +147,8 @@ def _compare(name: str, a: Any, b: Any) -> Any:
         return method(a, b)
     if is_number(a) and is_number(b):
         a, b = numbers.comparable(number(a), number(b))
+        if name not in ("eq", "ne"):
+            numbers.require_real(a)
     return bool(getattr(operator, name)(a, b))
 
 
@@ -172,7 +176,8 @@ def attribute(owner: Any, name: str) -> Any:
     if type(owner) in numbers.KINDS:
         if name in maths.METHODS:
             return functools.partial(maths.METHODS[name], owner)
-        owner = numbers.numpy_value(owner)
+        if name not in ("real", "imag") or type(owner) not in (int, float, complex):
+            owner = numbers.numpy_value(owner)
     elif type(found := getattr(type(owner), name, None)) is property and found.fget:
         return resolve(found.fget)(owner)
     return getattr(owner, name)
@@ -213,6 +218,8 @@ def member(owner: Known | _InMemory, name: str) -> Known | _InMemory:
         and owner.place.has_field(name)
     ):
         return _InMemory(owner.place.field(name))
+    if name in ("real", "imag") and type(value := owner.value) is Array:
+        return _InMemory(attribute(value, name))
     return Known(attribute(owner.value, name))
 
 
@@ -266,6 +273,9 @@ def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
         return value
     if hint in (int, float) and type(value) in (int, hint) and not is_fixed:
         return hint(value)
+    if hint is complex:
+        is_weak = type(value) in (int, float, complex) and not is_fixed
+        return complex(value) if is_weak else numbers.stored(value, np.complex128)
     if hint is int:
         return numbers.to_int(numbers.stored(value, np.int32) if is_float(value) else number(value))
     kind = np.float64 if hint is float else np.bool_ if hint is bool else hint

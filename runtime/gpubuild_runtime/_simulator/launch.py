@@ -18,7 +18,7 @@ from .._device.device import Device
 from .._device.discovery import SIMULATOR, describe, named_device
 from .._device.streams import Stream, as_stream, recorder
 from .._errors import ArgumentError, CompileError, Error, KernelError, LaunchError
-from .._format.datatypes import DataType, Record
+from .._format.datatypes import Complex, DataType, Record
 from .._format.manifest import Overload, Parameter
 from .._language import names
 from .._launch import arguments as checks
@@ -35,7 +35,6 @@ from .threads import Block, Fault, Grid, is_own, positions
 if TYPE_CHECKING:
     from .._kernels.python_kernel import PythonKernel
 
-_RANKS: dict[Any, int] = {names.Array: 1, names.Array2D: 2, names.Array3D: 3, names.Array4D: 4}
 _ONE = (1, 1, 1)
 
 
@@ -108,7 +107,7 @@ def _overloads(kernel: PythonKernel) -> Iterator[tuple[Overload, list[Any], dict
     declared = []
     for name in code.co_varnames[: code.co_argcount]:
         hint = evaluation.plain(hints.get(name, TypeError("it has no annotation")))
-        rank = _RANKS.get(typing.get_origin(hint), 0)
+        rank = names.RANKS.get(typing.get_origin(hint), 0)
         declared.append((name, evaluation.plain(typing.get_args(hint)[0]) if rank else hint, rank))
     given = reversed(kernel.definition.__defaults__ or ())
     defaults = {
@@ -133,6 +132,8 @@ def _overloads(kernel: PythonKernel) -> Iterator[tuple[Overload, list[Any], dict
 
 def _as_passed(kind: DataType) -> DataType:
     """An emulated float is passed as an f32."""
+    if isinstance(kind, Complex):
+        return kind
     if isinstance(kind, Record):
         return Record.with_c_layout(kind.name, ((f.name, _as_passed(f.type)) for f in kind.fields))
     return kind.compute if kind.is_emulated else kind
@@ -145,6 +146,8 @@ def _scalar_or_record(name: str, parameter: Parameter, value: Any) -> Any:
         raise checks.wrong_argument(name, parameter, error) from None
 
     def nested(dtype: np.dtype[Any]) -> Any:
+        if dtype.kind == "c":
+            return complex(next(scalars), next(scalars))
         return tuple(nested(dtype[n]) for n in dtype.names) if dtype.names else next(scalars)
 
     return np.array(nested(parameter.dtype), parameter.dtype)[()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 import operator
@@ -12,7 +13,7 @@ import numpy as np
 
 from .._language import names, random
 from . import numbers
-from .numbers import as_kind, binary, common, is_float, number, numpy_value, to_int
+from .numbers import COMPLEX, PARTS, as_kind, binary, common, is_float, number, numpy_value, to_int
 
 _Function = Callable[..., Any]
 
@@ -21,7 +22,7 @@ def by_numpy(function: _Function, *arguments: Any, **options: Any) -> Any:
     """A NumPy function, in the type in which its arguments meet."""
     arguments = tuple(map(number, arguments))
     kind = common(each for each in arguments if each is not None)
-    held = np.float64 if kind is float else np.int64 if issubclass(kind, int) else kind
+    held: Any = np.int64 if issubclass(kind, int) else np.dtype(kind).type
     ready = (each if each is None else held(each) for each in arguments)
     return _typed(function(*ready, **options), kind, arguments)
 
@@ -45,6 +46,9 @@ def _typed(result: Any, kind: Any, sources: tuple[Any, ...]) -> Any:
         return tuple(_typed(each, kind, sources) for each in result)
     if isinstance(result, bool | np.bool_):
         return bool(result)
+    if type(result) in PARTS:
+        return COMPLEX.get(PARTS.get(kind, kind), complex)(result)
+    kind = PARTS.get(kind, kind)
     if is_float(result):
         return (kind if is_float(kind(0)) else float)(result)
     return numbers.integer(result) if is_float(kind(0)) else as_kind(int(result), kind, sources)
@@ -53,9 +57,40 @@ def _typed(result: Any, kind: Any, sources: tuple[Any, ...]) -> Any:
 def _on_floats(function: _Function) -> _Function:
     def compute(*arguments: Any) -> Any:
         kind = common((0.0, *map(number, arguments)))
+        numbers.require_real(kind(0))
         return by_numpy(function, *(kind(number(each)) for each in arguments))
 
     return compute
+
+
+def _on_complex(function: _Function) -> _Function:
+    def compute(*arguments: Any, **options: Any) -> Any:
+        kind = common((0j, *map(number, arguments)))
+        return by_numpy(function, *(kind(number(each)) for each in arguments), **options)
+
+    return compute
+
+
+def _complex(real: Any = 0.0, imag: Any = None) -> Any:
+    """It keeps the type of its arguments, as the functions of floats do."""
+    if type(real) is str:
+        return complex(real)
+    given = [number(real)] if imag is None else [number(real), number(imag)]
+    return common((0j, *given))(complex(*given))
+
+
+def _complex_log(z: Any, base: Any = None, /) -> Any:
+    if base is None:
+        return _on_complex(np.log)(z)
+    return _on_complex(lambda z, base: np.log(z) / np.log(base))(z, base)
+
+
+def _rect(r: Any, phi: Any, /) -> Any:
+    return _complex(*(binary("*", r, _on_floats(wave)(phi)) for wave in (np.cos, np.sin)))
+
+
+def _conversion(kind: type) -> _Function:
+    return lambda *given: numbers.convert(complex(*map(number, given)), kind)
 
 
 def _in_own_type(function: _Function) -> _Function:
@@ -75,7 +110,7 @@ def _rounding(function: _Function) -> _Function:
 def _round(value: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _rounding(np.rint)(value)
-    if is_float(value):
+    if is_float(value) or type(value) in PARTS:
         return by_numpy(np.round, value, decimals=int(ndigits))
     return _by_python(round, value, ndigits=int(ndigits))
 
@@ -119,6 +154,10 @@ _LIKE_NUMPY = (
     "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh "
     "acosh atanh atan2 copysign fabs fmod frexp modf pow degrees radians isnan isinf isfinite"
 )
+_IN_CMATH = (
+    "sqrt exp log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh "
+    "isnan isinf isfinite"
+)
 
 FUNCTIONS: dict[Any, _Function] = {
     **{getattr(math, name): _on_floats(getattr(np, name)) for name in _LIKE_NUMPY.split()},
@@ -146,20 +185,32 @@ FUNCTIONS: dict[Any, _Function] = {
         each: _random(each)
         for each in (random.random_bits, random.random_normal, random.random_uniform)
     },
+    **{getattr(cmath, name): _on_complex(getattr(np, name)) for name in _IN_CMATH.split()},
+    **{each: functools.partial(by_numpy, each) for each in (np.isreal, np.iscomplex)},
+    **{kind: _conversion(kind) for kind in (np.complex64, np.complex128)},
+    complex: _complex,
+    cmath.log: _complex_log,
+    cmath.phase: _on_complex(np.angle),
+    cmath.polar: lambda z, /: (_on_complex(np.absolute)(z), _on_complex(np.angle)(z)),
+    cmath.rect: _rect,
+    cmath.isclose: _on_complex(cmath.isclose),
+    np.angle: lambda z, deg=False: _on_complex(np.angle)(z, deg=deg),
     math.log: _log,
     math.hypot: _hypot,
     math.dist: lambda p, q, /: _hypot(*(binary("-", a, b) for a, b in zip(p, q, strict=True))),
     math.ulp: _in_own_type(lambda x: np.spacing(abs(x))),
     np.spacing: _in_own_type(np.spacing),
     np.square: lambda x, /: binary("*", x, x),
-    np.float_power: lambda x, y, /: binary("**", np.float64(x), y),
+    np.float_power: lambda x, y, /: binary("**", common((x, np.float64(0)))(x), y),
     np.where: lambda test, x, y, /: as_kind(x if test else y, common((x, y))),
     round: _round,
     pow: lambda base, exp, mod=None: (
         binary("**", base, exp) if mod is None else _by_python(pow, base, exp, mod)
     ),
     int: lambda x=0, /: to_int(number(x)),
-    float: lambda x=0.0, /: float(x) if type(x) in (int, float, str) else np.float64(number(x)),
+    float: lambda x=0.0, /: (
+        float(x) if type(x) in (int, float, str) else numbers.convert(number(x), np.float64)
+    ),
     names.rsqrt: _on_floats(lambda x: 1 / np.sqrt(x)),
     names.popcount: _count_bits(names.popcount),
     names.clz: _count_bits(names.clz),
@@ -168,6 +219,7 @@ FUNCTIONS: dict[Any, _Function] = {
 
 METHODS: dict[str, _Function] = {
     "astype": lambda value, kind: numbers.convert(value, names.dtype(kind).type),
+    **dict.fromkeys(("conj", "conjugate"), functools.partial(by_numpy, np.conjugate)),
     "view": _bitcast,
     "bit_length": lambda value: numbers.integer(int(value).bit_length()),
     "bit_count": lambda value: numbers.integer(int(value).bit_count()),

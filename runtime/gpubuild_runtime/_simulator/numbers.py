@@ -41,10 +41,13 @@ class Overflowed(Int):
 
 _NARROW = (np.int8, np.int16, np.uint8, np.uint16)
 _FLOATS = (float, np.float32, np.float64)
+PARTS: dict[type, type] = {complex: float, np.complex64: np.float32, np.complex128: np.float64}
+"""For each complex type, that of its parts."""
+COMPLEX: dict[type, Any] = {part: kind for kind, part in PARTS.items()}
 KINDS: dict[type, type] = {
     **dict.fromkeys((bool, np.bool_, int), int),
     **dict.fromkeys((*_NARROW, np.int32, Int, Overflowed), Int),
-    **{kind: kind for kind in (Long, np.uint32, np.int64, np.uint64, *_FLOATS)},
+    **{kind: kind for kind in (Long, np.uint32, np.int64, np.uint64, *_FLOATS, *PARTS)},
     np.longlong: np.int64,
     np.ulonglong: np.uint64,
     np.float16: np.float32,
@@ -100,6 +103,8 @@ def integer(value: int) -> Int:
 def _combine(a: Any, b: Any) -> Any:
     if a is b or b is int:
         return a
+    if a in PARTS or b in PARTS:
+        return COMPLEX[_combine(PARTS.get(a, a), PARTS.get(b, b))]
     if a is int or (b in _FLOATS and a not in _FLOATS):
         return _combine(b, a)
     if b in _FLOATS:
@@ -115,7 +120,8 @@ def _combine(a: Any, b: Any) -> Any:
 
 def common(values: Iterable[Any]) -> Any:
     """The type in which some numbers meet."""
-    kinds = sorted((KINDS[type(value)] for value in values), key=lambda kind: kind not in _FLOATS)
+    kinds = [KINDS[type(value)] for value in values]
+    kinds.sort(key=lambda kind: PARTS.get(kind, kind) not in _FLOATS)
     return functools.reduce(_combine, [int, *kinds])
 
 
@@ -132,7 +138,7 @@ def _range(kind: Any) -> tuple[int, int]:
 
 def as_kind(value: Any, kind: Any, sources: Iterable[Any] = (), what: str = "") -> Any:
     """An exact result as a number of the type that it was computed in."""
-    if kind in _FLOATS or kind is int:
+    if kind in _FLOATS or kind is int or kind in PARTS:
         return kind(value)
     if not issubclass(kind, Int):
         return _wrapped(int(value), kind)
@@ -157,6 +163,8 @@ def settled(value: Any) -> Any:
 
 def binary(symbol: str, a: Any, b: Any) -> Any:
     kind = _combine(KINDS[type(a)], KINDS[type(b)]) if symbol != "/" else common((a, b, 0.0))
+    if kind in PARTS:
+        return kind(_on_complex(symbol, a, b, np.complex128 if kind is complex else kind))
     if kind in _FLOATS or (symbol == "**" and type(b) is int and b < 0):
         kind = kind if kind in _FLOATS else float
         real = np.float64 if kind is float else kind
@@ -185,6 +193,10 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
     return as_kind(exact, kind, (a, b), f"{a} {symbol} {b}")
 
 
+def _on_complex(symbol: str, a: Any, b: Any, kind: Any) -> Any:
+    return np.sqrt(kind(a)) if symbol == "**" and b == 0.5 else OPERATORS[symbol](kind(a), kind(b))
+
+
 def _on_integers(symbol: str, a: int, b: int, kind: type) -> int:
     if symbol in ("//", "%") and b == 0:
         fail(f"integer division by zero in {a} {symbol} 0")
@@ -203,7 +215,7 @@ def _on_integers(symbol: str, a: int, b: int, kind: type) -> int:
 
 
 def unary(symbol: str, value: Any) -> Any:
-    if is_float(value):
+    if is_float(value) or type(value) in PARTS:
         return KINDS[type(value)](-value if symbol == "-" else value)
     if symbol != "~":
         return binary(symbol, 0, value)
@@ -214,7 +226,7 @@ def unary(symbol: str, value: Any) -> Any:
 
 def comparable(a: Any, b: Any) -> tuple[Any, Any]:
     """Two numbers in the type that they are compared in. Integers are compared exactly."""
-    if is_float(a) or is_float(b):
+    if is_float(a) or is_float(b) or type(a) in PARTS or type(b) in PARTS:
         kind = common((a, b))
         return kind(a), kind(b)
     if not current().block.grid.checked:
@@ -222,8 +234,14 @@ def comparable(a: Any, b: Any) -> tuple[Any, Any]:
     return int(a), int(b)
 
 
+def require_real(value: Any) -> None:
+    if type(value) in PARTS:
+        raise Fault(f"a real number is needed here, and this is {value}")
+
+
 def to_int(value: Any) -> Any:
     """`int(value)`."""
+    require_real(value)
     if is_float(value):
         if not abs(value) < 2.0**63:
             return Int(convert(value, np.int32))
@@ -242,6 +260,9 @@ def convert(value: Any, kind: Any) -> Any:
     """`gb.u8(value)` and its like."""
     if kind is np.bool_:
         return bool(value)
+    if kind in PARTS:
+        return kind(complex(*(convert(part, PARTS[kind]) for part in (value.real, value.imag))))
+    require_real(value)
     learn_emulated_types()
     if kind in _EMULATED:
         return kind(_EMULATED[kind].rounded(float(value)))
@@ -277,6 +298,8 @@ def _name(kind: Any) -> str:
 
 def numpy_value(value: Any) -> Any:
     """A number as the NumPy scalar that holds it while it meets no other type."""
+    if type(value) is complex:
+        return np.complex128(value)
     if (
         isinstance(value, bool)
         or not isinstance(value, int | float)

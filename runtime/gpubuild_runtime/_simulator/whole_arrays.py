@@ -57,6 +57,9 @@ def attribute(array: Array, name: str) -> Any:
     """An attribute that an array has from NumPy."""
     if name == "T":
         return array.viewing(array.data.T)
+    if name in ("real", "imag"):
+        data = getattr(array.data, name)
+        return Array(data, data.dtype.type, f"{array.name}.{name}", array.shadow)
     if name in ("ravel", "reshape"):
 
         def reshaped(*shape: Any) -> Any:
