@@ -30,6 +30,8 @@ _CUDA = (
 _DEVICE = "--cuda-device-only -S -emit-llvm -O0 -Xclang -disable-O0-optnone -g -fstandalone-debug"
 # The version picks the calls by which host code registers and launches kernels.
 _HOST = "--cuda-host-only -fPIC -Xclang -target-sdk-version=12.0"
+# Host code was tested with GCC, and clang exploits undefined behaviour that GCC lets pass.
+_FORGIVING = "-fwrapv -fno-strict-aliasing -fno-delete-null-pointer-checks -fno-finite-loops"
 _PHYSICAL_PLACES = "-Xclang -fno-diagnostics-use-presumed-location"
 _PROJECT_MACRO = re.compile(r"(?!NDEBUG\b)[A-Za-z]\w*")
 _DEPENDENCY = re.compile(r"(?:\\.|[^\s\\])+")
@@ -98,7 +100,7 @@ class Job:
 
     def host_command(self) -> list[str]:
         """After `run`, the command that compiles the file's host code."""
-        return [*self._command, *_HOST.split(), *self._sources()]
+        return [*self._command, *_HOST.split(), *_FORGIVING.split(), *self._sources()]
 
     def _sources(self) -> list[str]:
         context = self._context

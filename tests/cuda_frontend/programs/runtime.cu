@@ -140,7 +140,12 @@ void errors() {
     EXPECT(host[2] == 3);
 }
 
+// Random number generators overflow like this.
+__attribute__((noinline)) bool wraps(int seed) { return seed > 0 && seed * 1103515245 < 0; }
+
 int main() {
+    volatile int seed = 2;
+    EXPECT(wraps(seed));
     EXPECT(shared_with_host == 7);  // Before any call.
     int first = (srand(1), rand());
     srand(1);
