@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from gpubuild import ir
 from gpubuild.analysis.alias import Aliases, changes, fields_overlap
+from gpubuild.analysis.shapes import known_shapes
 from gpubuild.analysis.slices import backward_slice
 from gpubuild.transforms.cloning import substitute
 
@@ -40,9 +41,7 @@ class KernelArrays(Aliases):
         self._unchecked = {p.slots[0] for p in kernel.parameters if p.kind == "pointer"}
         written = ir.written_parameters(kernel)
         arrays = [(k, p) for k, p in enumerate(kernel.parameters) if p.kind == "array"]
-        self.shapes: dict[ir.Value, tuple[ir.Value, ...]] = {
-            p.slots[0]: p.extents for _, p in arrays
-        }
+        self.shapes = known_shapes(kernel.parameters)
         if overlapping:
             self._unchecked |= {p.slots[0] for _, p in arrays}
         # Dependence analysis guards against the conflicts that a negative index would add.
@@ -116,7 +115,8 @@ class KernelArrays(Aliases):
             if bases <= {root for s in touching for root in self.roots(s.address.base)} and not all(
                 isinstance(s, ir.Load) for s in touching
             ):
-                equal = dict[ir.Value, ir.Value](zip(b.extents, a.extents, strict=True))
+                sizes = zip(self.shapes[b.slots[0]], self.shapes[a.slots[0]], strict=True)
+                equal = dict((m, n) if isinstance(n, ir.Const) else (n, m) for n, m in sizes)
                 owners = Ownership(loop, self.definitions, equal)
                 regions = {
                     owners.region(s.address.index) if s.address.base in bases else None

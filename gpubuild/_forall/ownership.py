@@ -45,6 +45,8 @@ class Ownership:
             values = (write.value for write in written if write.variable is loop.variable)
             if all(self.subscripts.of(value) in steps for value in values):
                 counters[loop.counter] = self._bound(loop.bound)
+        for inner in (s for s in ir.walk(body) if isinstance(s, ir.Forall)):
+            counters.update(zip(inner.indices, map(self._bound, inner.extents), strict=True))
         return counters
 
     def region(self, index: ir.Value) -> Hashable | None:

@@ -16,12 +16,15 @@ from gpubuild_runtime._format.datatypes import (
     leaves,
 )
 from gpubuild_runtime._format.manifest import State
+from gpubuild_runtime._format.passing import Passing
+from gpubuild_runtime._format.shapes import Shapes
 
 from ._builder import (
     Builder,
     Operand,
     View,
     array_parameter,
+    constant_parameter,
     pointer_parameter,
     pointer_type,
     scalar_type,
@@ -151,12 +154,14 @@ __all__ = [
     "Operand",
     "Operation",
     "Parameter",
+    "Passing",
     "Pointer",
     "Print",
     "Read",
     "Record",
     "Return",
     "Scalar",
+    "Shapes",
     "SharedLayout",
     "Space",
     "State",
@@ -179,6 +184,7 @@ __all__ = [
     "array_parameter",
     "bodies",
     "const",
+    "constant_parameter",
     "definitions",
     "escapes",
     "falls_through",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from gpubuild_runtime._format.datatypes import DataType, Scalar, leaves
+from gpubuild_runtime._format.passing import NOTHING, Passing
 
 from . import _nodes as n
 from ._constants import TRUE, const, fold
@@ -66,6 +67,11 @@ def value_parameter(name: str, datatype: DataType) -> n.Parameter:
     """A parameter that takes a scalar or a record."""
     slots = tuple(n.Temp(leaf.type, leaf.name) for leaf in leaves(datatype, name))
     return n.Parameter(name, datatype, "value", slots)
+
+
+def constant_parameter(name: str, passing: Passing) -> n.Parameter:
+    """A parameter that has no slots, since the overload is for one value of it."""
+    return n.Parameter(name, NOTHING, "value", (), passing=passing)
 
 
 def array_parameter(

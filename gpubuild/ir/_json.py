@@ -19,6 +19,7 @@ from gpubuild_runtime._format.datatypes import (
     datatype_to_json,
 )
 from gpubuild_runtime._format.manifest import State
+from gpubuild_runtime._format.passing import Passing
 
 from . import _nodes as n
 from ._verify import InvalidIR
@@ -96,7 +97,7 @@ def kernel_to_json(kernel: n.Kernel) -> dict[str, Any]:
             [
                 *(p.name, datatype_to_json(p.type), p.kind, encoders["T"](p.slots), p.alignment),
                 *(p.state and p.state.to_json(), p.restrict, p.optional),
-                *(p.inside and list(p.inside), p.default),
+                *(p.inside and list(p.inside), p.default, p.passing.to_json()),
             ]
             for p in kernel.parameters
         ],
@@ -172,7 +173,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
         return _of(objects[number], n.Temp)
 
     def parameter(name: str, datatype: Any, kind: Any, slots: Any, *rest: Any) -> n.Parameter:
-        alignment, state, restrict, optional, inside, default = rest
+        alignment, state, restrict, optional, inside, default, passing = rest
         if kind not in ("value", "array", "pointer"):
             raise ValueError(f"{kind!r:.40} is not a kind of parameter")
         return n.Parameter(
@@ -186,6 +187,7 @@ def _kernel_from_json(data: dict[str, Any]) -> n.Kernel:
             optional=bool(optional),
             inside=None if inside is None else (_size(inside[0]), _size(inside[1])),
             default=None if default is None else _of(default, str),
+            passing=Passing.from_json(_of(passing, dict)),
         )
 
     decoders: dict[str, Callable[[Any], Any]] = {

@@ -19,6 +19,7 @@ from typing import Any, Literal, TypeAlias
 
 from gpubuild_runtime._format.datatypes import Complex, DataType, Scalar
 from gpubuild_runtime._format.manifest import State
+from gpubuild_runtime._format.passing import PLAIN, Passing
 
 WARP_SIZE = 32
 
@@ -377,7 +378,8 @@ class Parameter:
     a `value`. These are that parameter's position, and the offset of the member, a `U64` that is
     passed as 0."""
     default: str | None = None
-    """For a scalar `value` that the caller may leave out: its number, as JSON text."""
+    """If the caller may leave its argument out: that argument, as JSON text."""
+    passing: Passing = PLAIN
 
     @property
     def extents(self) -> tuple[Temp, ...]:

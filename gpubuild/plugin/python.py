@@ -7,6 +7,16 @@ the same types from it.
 from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._kernels.python_kernel import held_kernels
 from gpubuild_runtime._language.names import RANKS, Position, datatype_of, is_record_class
+from gpubuild_runtime._language.signatures import (
+    Bindings,
+    Formal,
+    Signature,
+    SignatureError,
+    Unannotated,
+    as_passed,
+    plain,
+    signatures,
+)
 from gpubuild_runtime._loading.reads import UNDEFINED, is_library
 from gpubuild_runtime._loading.source import (
     Source,
@@ -31,13 +41,19 @@ __all__ = [
     "RANKS",
     "UNDEFINED",
     "Absent",
+    "Bindings",
+    "Formal",
     "Importer",
     "Position",
     "Recorder",
+    "Signature",
+    "SignatureError",
     "Source",
+    "Unannotated",
     "Undecided",
     "annotations_in",
     "annotations_of",
+    "as_passed",
     "datatype_of",
     "definition_in",
     "enclosed",
@@ -46,6 +62,8 @@ __all__ = [
     "held_kernels",
     "is_library",
     "is_record_class",
+    "plain",
     "segment",
+    "signatures",
     "source_of",
 ]

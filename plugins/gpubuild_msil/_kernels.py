@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.analysis.shapes import equal_slots
 from gpubuild.plugin import Diagnostic, SourceError
+from gpubuild.transforms.cloning import substitute
 
 from . import _declarations, _generics
 from ._discovery import CUSHARP, OURS, Request
@@ -67,11 +69,31 @@ def translate(
             kernel, found = _overload(
                 program, method, replace(template, name=request.name + suffix)
             )
-            kernels += [kernel] if kernel else []
+            kernels += [_with_shapes(kernel, options.get("Shapes"))] if kernel else []
             diagnostics += found
     except Refusal as refusal:
         raise SourceError(refusal.message, location, refusal.remedy) from None
     return kernels, diagnostics
+
+
+def _with_shapes(kernel: ir.Kernel, text: object) -> ir.Kernel:
+    """A kernel whose launches check its `Shapes`, and whose code relies on that."""
+    if text is None:
+        return kernel
+    arrays = [(p.name, len(p.extents)) for p in kernel.parameters if p.kind == "array"]
+    try:
+        shapes = ir.Shapes.of(text, arrays)
+    except ValueError as error:
+        remedy = 'give each array a group, in order, as in `Shapes = "(m,n),(n)->(m)"`'
+        raise Refusal(f"`Shapes` does not fit this kernel: {error}", remedy) from None
+    parameters = tuple(
+        replace(
+            p, passing=ir.Passing(shape=shapes.groups.get(p.name), output=p.name in shapes.outputs)
+        )
+        for p in kernel.parameters
+    )
+    body = substitute(kernel.body, equal_slots(parameters))
+    return replace(kernel, parameters=parameters, body=body)
 
 
 def _block(given: Any) -> tuple[int, int, int] | None:

@@ -104,13 +104,16 @@ def _signature(overloads: list[ir.Kernel]) -> Iterator[str]:
     first = overloads[0]
     names = [parameter.name for parameter in first.parameters]
     spelt: list[str] = []
+    has_outputs = False
     for name in names:
         spelt.append(_unique(_identifier(name), spelt))
     listed = ["_self"]
     for position, name in enumerate(spelt):
         same = [kernel.parameters[position] for kernel in overloads]
         hints = {"_t.Any" if p.kind != "value" else _annotation(p.type) for p in same}
-        listed.append(f"{name}: {' | '.join(sorted(hints))}")
+        # Whatever follows an output that may be left out needs a default too.
+        has_outputs |= any(parameter.passing.output for parameter in same)
+        listed.append(f"{name}: {' | '.join(sorted(hints))}{' = ...' * has_outputs}")
     renamed = [position for position, name in enumerate(names) if spelt[position] != name]
     listed.insert(max(renamed, default=-1) + 2, "/")
     results = {_result(kernel) for kernel in overloads}
@@ -128,7 +131,10 @@ def _describe(parameter: ir.Parameter) -> str:
 
 
 def _result(kernel: ir.Kernel) -> str:
-    listed = ", ".join(map(_annotation, kernel.results))
+    outputs = ["_t.Any" for parameter in kernel.parameters if parameter.passing.output]
+    listed = ", ".join([*outputs, *map(_annotation, kernel.results)])
+    if outputs and "," in listed:
+        return f"tuple[{listed}]"
     return f"tuple[{listed or '()'}]" if kernel.returns_tuple else listed or "None"
 
 

@@ -3,36 +3,32 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
+import functools
 import inspect
-import itertools
-import json
-import math
-import typing
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
-from gpubuild.plugin.python import RANKS, Absent, is_record_class
+from gpubuild.plugin.python import (
+    Signature,
+    SignatureError,
+    signatures,
+)
 
 from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
-from ._library.annotations import Bindings, array_form, datatype, plain, type_variables
 from ._library.functions import Function, span_of
-from ._limits import MAX_ATTEMPTS, MAX_OVERLOADS, MAX_STEPS
+from ._limits import MAX_ATTEMPTS, MAX_STEPS
+from ._parameters import Arguments, parameter
 from ._values import complexes
-from ._values.captures import field_types, is_complex_type, missing_library, scalar_of
+from ._values.captures import scalar_of
 from ._values.emitter import Emitter, Findings
-from ._values.enums import as_member
 from ._values.kinds import (
     POISON,
-    Array,
     Complex,
-    Record,
     Refusal,
     TooLarge,
     Unusable,
@@ -40,18 +36,8 @@ from ._values.kinds import (
     describe,
     items_of,
 )
-from ._values.numbers import constant, is_numeric, numeric, own_value, widen, wrap
-
-_TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
-
-
-def _as_passed(kind: ir.DataType) -> ir.DataType:
-    """The type in which a value enters or leaves a kernel. An emulated float does as an f32."""
-    if isinstance(kind, ir.Scalar):
-        return kind.compute if kind.is_emulated else kind
-    if not any(leaf.type.is_emulated for leaf in ir.leaves(kind)):
-        return kind
-    return ir.Record.with_c_layout(kind.name, [(f.name, _as_passed(f.type)) for f in kind.fields])
+from ._values.numbers import is_numeric, numeric, own_value
+from ._values.reads import read
 
 
 def _complex_results(result: Value) -> tuple[int, ...]:
@@ -59,6 +45,13 @@ def _complex_results(result: Value) -> tuple[int, ...]:
     items = enumerate(items_of(result) or (result,))
     found = [position for position, item in items if isinstance(item, Complex)]
     return tuple(position + before for before, position in enumerate(found))
+
+
+def _choices_made(signature: Signature) -> Iterator[str]:
+    """What tells an overload from the others, for a diagnostic."""
+    for variable, kind in signature.bindings.items():
+        yield f"{variable.__name__} = {scalar_of(kind) or getattr(kind, '__name__', kind)}"
+    yield from (f"{leaf.name} = {leaf.kind!r}" for leaf in signature.leaves() if leaf.is_constant)
 
 
 class KernelTranslator:
@@ -102,7 +95,7 @@ class KernelTranslator:
     def overloads(self) -> list[ir.Kernel]:
         """The kernel for each choice of types, or none if it has errors."""
         try:
-            overloads = [self._overload(bindings) for bindings in self._choices()]
+            overloads = [self._overload(signature) for signature in self._signatures()]
         except TooLarge:
             self._error(
                 f"this kernel has more than {MAX_STEPS:,} instructions once its calls are inlined "
@@ -125,38 +118,24 @@ class KernelTranslator:
     def _error(self, message: str, remedy: str, parameter: str | None = None) -> None:
         self.diagnostics.append(Diagnostic("error", message, self._place(parameter), remedy))
 
-    def _choices(self) -> list[Bindings]:
-        code, hints = self._code, self._function.hints
+    def _signatures(self) -> list[Signature]:
+        code, kernel = self._code, self._kernel
         if is_generator(code):
             self._error(
                 "a kernel cannot be a generator or a coroutine", "Store its values in an array."
             )
-        for name in code.co_varnames[code.co_argcount : code.co_argcount + 1]:
-            if code.co_kwonlyargcount or code.co_flags & (
-                inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-            ):
-                self._error("a kernel has only plain parameters", "Remove the `*` or `**`.", name)
-        names = code.co_varnames[: code.co_argcount]
-        variables: dict[TypeVar, str] = {}
-        for name in names:
-            for variable in type_variables(hints.get(name)):
-                variables.setdefault(variable, name)
-        for variable, name in variables.items():
-            if not variable.__constraints__:
-                self._error(
-                    f"`{variable.__name__}` does not say which types to build the kernel for",
-                    f'List them: `TypeVar("{variable.__name__}", gb.f32, gb.f64)`.',
-                    name,
-                )
-        types = [dict.fromkeys(variable.__constraints__) for variable in variables]
-        if (count := math.prod(map(len, types))) > MAX_OVERLOADS:
-            message = f"this kernel has {count:,} overloads, and at most {MAX_OVERLOADS} are built"
-            self._error(message, "List fewer types.")
-        choices = itertools.product(*types)
-        return [] if self.diagnostics else [dict(zip(variables, c, strict=True)) for c in choices]
+        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+            self._error("a kernel has only plain parameters", "Remove the `*` or `**`.", name)
+        try:
+            attribute = functools.partial(read, "attribute")
+            found = signatures(kernel.definition, self._function.hints, kernel.notation, attribute)
+        except SignatureError as error:
+            self._error(error.message, error.remedy, error.parameter)
+        return [] if self.diagnostics else found
 
-    def _overload(self, bindings: Bindings) -> ir.Kernel | None:
-        findings, parameters = Findings(), None
+    def _overload(self, signature: Signature) -> ir.Kernel | None:
+        findings, parameters, bindings = Findings(), None, signature.bindings
         for _ in range(MAX_ATTEMPTS):
             findings.settled = True
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
@@ -168,8 +147,9 @@ class KernelTranslator:
                 for variable in bindings
                 for kind in variable.__constraints__
             )
-            parameters = self._parameters(out, bindings, parameters)
-            arguments = self._arguments(out, parameters, bindings)
+            parameters = self._parameters(out, signature, parameters)
+            values = Arguments(out, parameters)
+            arguments = {formal.name: values.of(formal) for formal in signature.formals}
             result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
             if more := out.demands.sites() - findings.widened:
                 findings.widened |= more
@@ -184,10 +164,7 @@ class KernelTranslator:
             return None
         results = self._finish(out, result)
         found = list(out.diagnostics.values())
-        if bindings:
-            types = ", ".join(
-                f"{v.__name__} = {scalar_of(k) or k.__name__}" for v, k in bindings.items()
-            )
+        if types := ", ".join(_choices_made(signature)):
             found = [
                 Diagnostic(d.severity, f"{d.message} (with {types})", d.location, d.remedy)
                 for d in found
@@ -213,93 +190,22 @@ class KernelTranslator:
         )
 
     def _parameters(
-        self, out: Emitter, bindings: Bindings, earlier: Mapping[str, ir.Parameter | None] | None
+        self,
+        out: Emitter,
+        signature: Signature,
+        earlier: Mapping[str, ir.Parameter | None] | None,
     ) -> dict[str, ir.Parameter | None]:
         """The parameters, which keep their slots from one attempt to the next."""
         parameters: dict[str, ir.Parameter | None] = {}
-        for name in self._code.co_varnames[: self._code.co_argcount]:
-            try:
-                parameter = self._with_default(self._parameter(out, name, bindings))
-                parameters[name] = earlier[name] if earlier else parameter
-            except Refusal as refusal:
-                out.refuse(Refusal(refusal.message, refusal.remedy, self._place(name)))
-                parameters[name] = None
+        for formal in signature.formals:
+            for leaf in formal.leaves():
+                try:
+                    made = parameter(out, leaf, formal.name not in signature.chosen)
+                    parameters[leaf.name] = earlier[leaf.name] if earlier else made
+                except Refusal as refusal:
+                    out.refuse(Refusal(refusal.message, refusal.remedy, self._place(formal.name)))
+                    parameters[leaf.name] = None
         return parameters
-
-    def _with_default(self, parameter: ir.Parameter) -> ir.Parameter:
-        names = self._code.co_varnames[: self._code.co_argcount]
-        defaults = dict(zip(reversed(names), reversed(self._function.defaults), strict=False))
-        if parameter.name not in defaults:
-            return parameter
-        value, scalar = defaults[parameter.name], parameter.type
-        value = value.item() if isinstance(value, np.generic) else value
-        if parameter.kind != "value" or not isinstance(scalar, ir.Scalar) or not is_numeric(value):
-            raise Refusal(
-                f"the default of `{parameter.name}` must be a number, for a parameter that is one",
-                "Pass it at every launch.",
-            )
-        number = numeric(value)
-        assert isinstance(number, int | float)
-        if isinstance(number, float) and not scalar.is_float:
-            raise Refusal(f"the default of `{parameter.name}` is a float, and its type is {scalar}")
-        constant(number, scalar)
-        return dataclasses.replace(parameter, default=json.dumps(number))
-
-    def _parameter(self, out: Emitter, name: str, bindings: Bindings) -> ir.Parameter:
-        if name not in self._function.hints:
-            raise Refusal(f"the parameter `{name}` has no annotation", f"Give it {_TYPES}.")
-        hint = plain(self._function.hints[name], bindings)
-        if isinstance(hint, Absent):
-            raise missing_library(hint, name)
-        if isinstance(hint, Exception):
-            raise Refusal(
-                f"the annotation of `{name}` cannot be evaluated: {hint}",
-                "Name a type that the module can see when it runs.",
-            )
-        if form := array_form(hint, bindings):
-            return ir.array_parameter(name, datatype(out, form[0]), form[1], out.integer)
-        if scalar_of(hint) or is_record_class(hint) or is_complex_type(hint):
-            return ir.value_parameter(name, _as_passed(datatype(out, hint)))
-        origin = typing.get_origin(hint) or hint
-        remedy = f"Give it {_TYPES}."
-        if any(origin is kind for kind in RANKS):
-            raise Refusal(
-                f"the annotation of `{name}` does not say what the array holds",
-                f"Write `gb.{origin.__name__}[gb.f32]`, or another type.",
-            )
-        if origin is np.ndarray or origin is list or "NDArray" in str(origin):
-            remedy = "Write `gb.Array[gb.f32]`, or `gb.Array2D[...]` for two dimensions."
-        shown = getattr(origin, "__name__", hint)
-        raise Refusal(f"a kernel's parameter cannot have the type `{shown}`", remedy)
-
-    def _arguments(
-        self, out: Emitter, parameters: Mapping[str, ir.Parameter | None], bindings: Bindings
-    ) -> dict[str, Value]:
-        return {name: self._argument(out, name, p, bindings) for name, p in parameters.items()}
-
-    def _argument(
-        self, out: Emitter, name: str, parameter: ir.Parameter | None, bindings: Bindings
-    ) -> Value:
-        if parameter is None:
-            return POISON
-        hint, slots = plain(self._function.hints[name], bindings), iter(parameter.slots)
-        if form := array_form(hint, bindings):
-            base, *extents = (next(slots), *(out.within(s, 0, out.integer.maximum) for s in slots))
-            return Array.of((base, ir.const(out.integer, 0), *extents), name, form[0])
-
-        def value(kind: Any) -> Value:
-            if is_record_class(kind):
-                return Record(
-                    kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
-                )
-            if is_complex_type(kind):
-                return complexes.from_parts(out, (next(slots), next(slots)))
-            slot, scalar = next(slots), scalar_of(kind)
-            if scalar and scalar.is_emulated:
-                return widen(out, out.convert(slot, scalar))
-            return wrap(slot) if kind is int else as_member(widen(out, slot), kind)
-
-        return value(hint)
 
     def _finish(self, out: Emitter, result: Value) -> tuple[ir.Scalar, ...]:
         """End the kernel, and give the types of its results."""

@@ -6,7 +6,6 @@ MAX_STEPS = 150_000
 """Instructions of bytecode, once calls are inlined and tuples unrolled."""
 DEEPEST_CALL = 48
 MAX_ATTEMPTS = 200
-MAX_OVERLOADS = 256
 MAX_RANK = 6
 MAX_UNROLLED = 64
 MAX_UNPACKED = 1024

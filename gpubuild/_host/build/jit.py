@@ -21,12 +21,13 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic, Plugin, Translation
 from gpubuild_runtime._errors import CompileError
-from gpubuild_runtime._format.manifest import FILE_NAME
+from gpubuild_runtime._format.manifest import FILE_NAME, KernelEntry, Overload
 from gpubuild_runtime._loading.bundle import Bundle
 
 from .. import diagnostics
 from ..diagnostics import Failure
 from ..errors import ConfigError
+from ..lowering import describing
 from ..lowering.lowering import Lowering, deep_recursion
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered, installed
@@ -149,28 +150,43 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
     sources = [Translated.of(kernel, frontend) for kernel in translation.kernels]
     name = "" if isinstance(frontend, str) else frontend.name
 
-    def compiled(with_fallbacks: bool, found: list[Diagnostic]) -> Bundle:
+    files: dict[str, bytes] = {}
+
+    def entry(
+        some: Sequence[Translated], with_fallbacks: bool, found: list[Diagnostic]
+    ) -> KernelEntry:
         lowering = Lowering(toolchain, backend, with_fallbacks)
         overloads = []
-        files: dict[str, bytes] = {}
-        for source in sources:
+        for source in some:
             lowered = lowering.recall(source.encoded) or lowering.lower(source.encoded)
             found += lowered.warnings
             files.update(lowered.files)
             overloads.append((source, {backend.name: lowered}))
-        return Bundle(entries.join(overloads, name), lambda code: files[code.file], None)
+        return entries.join(overloads, name)
+
+    # Most programs use few of a Python function's overloads, so the others wait for a launch.
+    first = entry(sources[:1] if name else sources, False, found)
+    waiting = translation.kernels[len(first.overloads) :]
+    plans = first.overloads[0].plans  # Whether there are any is one way to pick an overload.
+    blanks = (Overload(describing.parameters(k), k.index, (), plans) for k in waiting)
 
     @functools.cache
-    def completed() -> Bundle:
+    def compiled(number: int, with_fallback: bool) -> Overload:
+        if number < len(first.overloads) and not with_fallback:
+            return first.overloads[number]
+        later: list[Diagnostic] = []
         try:
             with _lock, deep_recursion():
-                return compiled(True, [])
+                made = entry([sources[number]], with_fallback, [] if with_fallback else later)
         except Failure as failure:
-            raise CompileError(
-                diagnostics.render(failure.diagnostics, toolchain.config.root)
-            ) from None
+            later += failure.diagnostics
+        new = [each for each in later if each not in found]
+        _announce(diagnostics.settle(new, toolchain.config.warnings), toolchain.config.root)
+        found.extend(new)
+        return made.overloads[0]
 
-    return replace(compiled(False, found), completed=completed)
+    whole = replace(first, overloads=(*first.overloads, *blanks))
+    return Bundle(whole, lambda code: files[code.file], None, compiled)
 
 
 def _announce(found: Sequence[Diagnostic], root: Path) -> None:

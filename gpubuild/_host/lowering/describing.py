@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from gpubuild import ir
+from gpubuild.analysis.shapes import filled_outputs
 from gpubuild.plugin import Artifact
 from gpubuild_runtime._format import manifest
 from gpubuild_runtime._format.stripping import LOADED_DIGEST, loaded_digest
@@ -16,7 +17,7 @@ from ..cache import digests
 
 
 def parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
-    written = ir.written_parameters(kernel)
+    written, filled = ir.written_parameters(kernel), filled_outputs(kernel)
     return tuple(
         manifest.Parameter(
             p.name,
@@ -29,6 +30,8 @@ def parameters(kernel: ir.Kernel) -> tuple[manifest.Parameter, ...]:
             p.optional,
             p.inside,
             default=p.default,
+            passing=p.passing,
+            filled=p.name in filled,
         )
         for p in kernel.parameters
     )

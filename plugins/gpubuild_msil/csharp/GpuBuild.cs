@@ -23,6 +23,12 @@ namespace GpuBuild
 
         /// <summary>Fixes the shape of the block: one to three sizes.</summary>
         public int[] Block { get; set; }
+
+        /// <summary>
+        /// The extents of each array, as in <c>"(m,n),(n)->(m)"</c>. A launch checks them, and makes
+        /// the arrays after the arrow if they are left out.
+        /// </summary>
+        public string Shapes { get; set; }
     }
 
     /// <summary>A position or a size along three axes.</summary>

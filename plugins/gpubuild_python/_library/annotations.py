@@ -11,6 +11,8 @@ import numpy as np
 
 from gpubuild import ir
 from gpubuild.plugin.python import RANKS, datatype_of, is_record_class
+from gpubuild.plugin.python import Bindings as Bindings
+from gpubuild.plugin.python import plain as plain
 
 from .._values import complexes
 from .._values.captures import field_types, is_complex_type, require_few_fields, scalar_of
@@ -35,21 +37,6 @@ from .._values.kinds import (
 from .._values.numbers import Numeric, common, is_numeric, kind_of, numeric, widen
 from .arrays import as_array
 from .scopes import HiddenName
-
-Bindings = Mapping[TypeVar, Any]
-
-
-def plain(hint: Any, bindings: Bindings) -> Any:
-    """An annotation without its aliases and wrappers, and with a type variable's present type."""
-    if isinstance(hint, type):
-        return hint
-    if isinstance(hint, TypeVar):
-        return bindings.get(hint, hint)
-    if type(hint).__name__ == "TypeAliasType":
-        return plain(hint.__value__, bindings)
-    if typing.get_origin(hint) in (typing.Annotated, typing.Final):
-        return plain(typing.get_args(hint)[0], bindings)
-    return hint
 
 
 def array_form(hint: Any, bindings: Bindings) -> tuple[Any, int] | None:

@@ -7,6 +7,7 @@ it always did; a key that an older runtime must not ignore needs a new format nu
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from .datatypes import DataType, Scalar, datatype_from_json, datatype_to_json
+from .passing import PLAIN, Passing, decoded, is_integer
+from .shapes import Shapes
 from .slots import Dim3, Slot
 
 FORMAT = 2
@@ -66,7 +69,15 @@ class Parameter:
     """Whether this `pointer` takes any view of a device array as it is, never a packed copy,
     because the caller gives the kernel its strides."""
     default: str | None = None
-    """The number that a `value` has if it is left out. It is JSON text, as it may be infinite."""
+    """What the caller's argument is if it is left out. It is JSON text, as it may be infinite."""
+    passing: Passing = PLAIN
+    filled: bool = False
+    """Whether it is proved that the kernel writes every element of this output, before any read."""
+
+    @property
+    def given_as(self) -> str:
+        """The name of the parameter that the caller gives it for, itself or as a member."""
+        return self.passing.owner or self.name
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -75,16 +86,29 @@ class Parameter:
 
     def extents(self, shape: Sequence[int]) -> Sequence[int]:
         """The values of the slots that follow the address of an array of this shape."""
+        if group := self.passing.shape:
+            return group.folded(shape)
         return shape if self.kind == "array" else [math.prod(shape)] * self.rank
 
+    def takes_rank(self, rank: int) -> bool:
+        """Whether its argument may have this many dimensions."""
+        if group := self.passing.shape:
+            return group.takes(rank)
+        return self.kind == "pointer" or rank == self.rank
+
     def __str__(self) -> str:
+        if self.passing.constant is not None:
+            value = decoded(self.passing.constant)
+            return f"{self.name}: {'None' if value is None else f'Literal[{value!r}]'}"
         if self.kind == "array":
             return f"{self.name}: Array{f'{self.rank}D' if self.rank > 1 else ''}[{self.type}]"
         return f"{self.name}: {self.type}{'*' if self.kind == 'pointer' else ''}"
 
     def to_json(self) -> dict[str, Any]:
         state = self.state and self.state.to_json()
-        return {**vars(self), "type": datatype_to_json(self.type), "state": state}
+        data = {**vars(self), "type": datatype_to_json(self.type), "state": state}
+        del data["passing"], data["filled"]
+        return data | self.passing.to_json() | ({"filled": True} if self.filled else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -100,6 +124,8 @@ class Parameter:
             tuple(data["inside"]) if data.get("inside") else None,
             data.get("in_place", False),
             data.get("default"),
+            Passing.from_json(data),
+            data.get("filled", False),
         )
 
 
@@ -213,10 +239,27 @@ class Overload:
         """Its own, and then those of its fallback."""
         return self.stages + (self.fallback.stages if self.fallback else ())
 
-    @property
+    @functools.cached_property
     def declared(self) -> tuple[Parameter, ...]:
         """The parameters whose arguments the caller gives, also as members of others."""
-        return tuple(parameter for parameter in self.parameters if parameter.state is None)
+        return tuple(p for p in self.parameters if not p.state and p.passing.layout_of is None)
+
+    @functools.cached_property
+    def shapes(self) -> Shapes | None:
+        """What its arrays' shapes must be, if it says."""
+        groups = {p.name: p.passing.shape for p in self.parameters if p.passing.shape}
+        outputs = tuple(p.name for p in self.parameters if p.passing.output)
+        return Shapes(groups, outputs) if groups else None
+
+    @functools.cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The positions of the integer parameters that give an extent of an output."""
+        free = self.shapes.free if self.shapes else ()
+        return tuple(
+            k
+            for k, p in enumerate(self.parameters)
+            if p.name in free and p.kind == "value" and is_integer(p.type, p.passing)
+        )
 
     @property
     def backends(self) -> frozenset[str]:

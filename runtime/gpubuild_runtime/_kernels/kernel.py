@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -17,6 +18,7 @@ from .._device.discovery import device as find_device
 from .._device.discovery import may_simulate, named_device, preferred_devices, warn_of_fallback
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.manifest import Overload, Parameter
+from .._format.shapes import Shapes
 from .._launch.fast_path import reloading, shortcut
 from .._launch.general import Call, LoadedVariant
 from .._launch.shape import Shape, count, dim3
@@ -97,8 +99,31 @@ class Kernel(ABC):
     @property
     def variants(self) -> Sequence[Mapping[str, Parameter]]:
         """The parameters of each overload that it is built for."""
-        overloads = self._any_bundle().entry.overloads
-        return [MappingProxyType({p.name: p for p in overload.declared}) for overload in overloads]
+        overloads = dict.fromkeys(each.declared for each in self._any_bundle().entry.overloads)
+        return [MappingProxyType({p.name: p for p in declared}) for declared in overloads]
+
+    def _signatures(self) -> Sequence[Overload]:
+        """Its overloads, perhaps without their code or anything that only compiling finds."""
+        return self._any_bundle().entry.overloads
+
+    @functools.cached_property
+    def shapes(self) -> Shapes | None:
+        """What its `shapes` option says of its arrays, if it has one."""
+        found = filter(None, (overload.shapes for overload in self._signatures()))
+        return max(found, key=lambda shapes: len(shapes.groups), default=None)
+
+    def output_dtypes(self, dtypes: Mapping[str, np.dtype[Any]]) -> tuple[np.dtype[Any], ...]:
+        """The dtypes of its outputs, given those of some of its arrays by name."""
+        found = set()
+        for overload in self._signatures():
+            own = {p.name: p.dtype for p in overload.declared if p.kind != "value"}
+            if all(name in own and own[name] == dtype for name, dtype in dtypes.items()):
+                found.add(tuple(p.dtype for p in overload.declared if p.passing.output))
+        if len(found) != 1:
+            given = ", ".join(f"{name}: {dtype}" for name, dtype in dtypes.items())
+            problem = "outputs of several dtypes" if found else "no overload"
+            raise ArgumentError(f"{self.name} has {problem} for ({given})")
+        return found.pop()
 
     def variable(self, name: str, device: Device | str | None = None) -> DeviceArray:
         """A `__device__` or `__constant__` variable that the kernel uses, to set or to read.
@@ -130,7 +155,7 @@ class Kernel(ABC):
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
 
-    def __getitem__(self, shape: Any) -> Callable[..., None]:
+    def __getitem__(self, shape: Any) -> Callable[..., Any]:
         """`[grid, block]` or `[grid, block, stream, shared_bytes]`: the function that launches."""
         try:
             return self._launchers[shape]
@@ -147,7 +172,7 @@ class Kernel(ABC):
         *,
         stream: Any = None,
         shared_bytes: int | None = None,
-    ) -> Callable[..., None]:
+    ) -> Callable[..., Any]:
         """The function that launches at least this many threads along each axis."""
         key: Any = (Kernel.over, nx, ny, nz, stream, shared_bytes)
         try:
@@ -187,6 +212,7 @@ class Kernel(ABC):
         """Drop its code, so that the next use finds or compiles it again."""
         with _lock:
             self._launchers, self._bundles, self._loaded, self._watch = {}, {}, {}, None
+            vars(self).pop("shapes", None)
 
     def _bundle_for(self, device: Device) -> Bundle:
         if (bundle := self._bundles.get(device._backend)) is None:

@@ -14,6 +14,8 @@ from .._device.discovery import DEFAULT_BACKENDS, SIMULATOR
 from .._device.discovery import device as find_device
 from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
+from .._format.manifest import Overload
+from .._format.shapes import parse
 from .._language.names import datatype_of, is_record_class
 from .._launch.shape import Shape, dim3
 from .._loading.bundle import Bundle, Folder, folder_of_module
@@ -30,13 +32,21 @@ class PythonKernel(Kernel):
     """What `@gb.kernel` makes of a function."""
 
     def __init__(
-        self, function: FunctionType, exact: bool, index: Scalar, block: Dim3 | None, checked: bool
+        self,
+        function: FunctionType,
+        exact: bool,
+        index: Scalar,
+        block: Dim3 | None,
+        checked: bool,
+        notation: str | None = None,
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self.definition = function
         """The function as it was written."""
         self.exact, self.index, self.block, self.checked = exact, index, block, checked
+        self.notation = notation
+        """The text of its `shapes`."""
         self._name: str | None = None
         self._seen: Folder | None = None
         self._defined_ns = time.time_ns()
@@ -70,6 +80,7 @@ class PythonKernel(Kernel):
         """JSON for its decorator's arguments, which an artifact must have been built with."""
         block = self.block and list(self.block)
         options = {"exact": self.exact, "index": self.index.value, "block": block}
+        options |= {"shapes": self.notation} if self.notation else {}
         return options if self.checked else {**options, "checked": False}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,8 +88,8 @@ class PythonKernel(Kernel):
 
         path = _paths(self._home).get(self)
         if path is None or self._home["__name__"] == "__main__":
-            options = {key: getattr(self, key) for key in ("exact", "index", "block", "checked")}
-            if reduced := by_value(self, options):
+            keys = "exact", "index", "block", "checked", "notation"
+            if reduced := by_value(self, {key: getattr(self, key) for key in keys}):
                 return reduced
         if path is None:
             raise TypeError(f"{self.name} cannot be pickled, since no module attribute holds it")
@@ -90,6 +101,11 @@ class PythonKernel(Kernel):
         hints = annotations_of(self.definition).values()
         takes_records = any(is_record_class(kind) for h in hints for kind in (h, *get_args(h)))
         return _OnRecords(self) if takes_records else self.definition
+
+    def _signatures(self) -> Sequence[Overload]:
+        from .._simulator.overloads import overloads_of
+
+        return [overload for overload, _ in overloads_of(self)]
 
     def _simulation(
         self, shape: Shape | None, given: Sequence[Any], named: Mapping[str, Any]
@@ -293,6 +309,15 @@ def kernel(function: Callable[_P, _R], /) -> _TypedKernel[_P, _R]: ...
 @overload
 def kernel(
     *,
+    shapes: str,
+    exact: bool = False,
+    index: type = int,
+    block: int | tuple[int, ...] | None = None,
+    checked: bool = True,
+) -> Callable[[Callable[..., Any]], PythonKernel]: ...
+@overload
+def kernel(
+    *,
     exact: bool = False,
     index: type = int,
     block: int | tuple[int, ...] | None = None,
@@ -306,12 +331,18 @@ def kernel(
     index: type = int,
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
+    shapes: str | None = None,
 ) -> Any:
     """Make a function a kernel.
 
     `exact` keeps multiplies and adds from fusing. `index=gb.i64` gives positions, lengths and
     indices 64 bits. `block` fixes the block's shape. `checked=False` leaves its checks out.
+    `shapes`, as in "(m,n),(n)->(m)", has its arrays' extents checked and its outputs made.
     """
+    try:
+        _ = shapes is None or parse(shapes)
+    except ValueError as error:
+        raise ArgumentError(f"a kernel's `shapes` is wrong: {error}") from None
     try:
         scalar = datatype_of(index)
     except TypeError:
@@ -329,6 +360,6 @@ def kernel(
         function = function._kernel.definition if type(function) is _OnRecords else function
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"@gb.kernel takes a plain function, not {function!r}")
-        return PythonKernel(function, bool(exact), scalar, shape, bool(checked))
+        return PythonKernel(function, bool(exact), scalar, shape, bool(checked), shapes)
 
     return decorate if function is None else decorate(function)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import json
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from .._device.pytorch import scalar_of
 from .._errors import ArgumentError, LaunchError
 from .._format.datatypes import Complex, DataType, Field, Record, Scalar
 from .._format.manifest import Parameter
+from .._format.passing import decoded
 
 WIDER_INDEX = "use @gb.kernel(index=gb.i64)"
 
@@ -37,7 +37,10 @@ def signature(name: str, parameters: Sequence[Parameter]) -> str:
 def in_order(
     name: str, parameters: Sequence[Parameter], given: Sequence[Any], named: Mapping[str, Any]
 ) -> list[Any]:
-    """The arguments, one for each parameter. A struct's arrays are taken out of it."""
+    """The arguments, one for each parameter. A struct's arrays are taken out of it.
+
+    Each member of a bundle gets the whole bundle, and an output that is left out gets None.
+    """
     if parameters and parameters[-1].inside:
         arguments = in_order(name, [p for p in parameters if not p.inside], given, named)
         for position, offset in (p.inside for p in parameters if p.inside):
@@ -48,20 +51,22 @@ def in_order(
                 raise wrong_argument(name, owner, error) from None
             arguments.append(array)
         return arguments
-    rest = [parameter.name for parameter in parameters[len(given) :]]
-    named = {
-        **{p.name: json.loads(p.default) for p in parameters[len(given) :] if p.default},
-        **named,
-    }
-    if len(given) > len(parameters):
-        problem = f"takes {len(parameters)} arguments, not {len(given)}"
+    own = {parameter.given_as: parameter for parameter in parameters}
+    rest = [*own][len(given) :]
+    if len(given) == len(parameters) == len(own) and not named:
+        return [*given]
+    found = {key: decoded(text) for key in rest if (text := own[key].default)}
+    found |= {key: None for key in rest if own[key].passing.output}
+    found |= named
+    if len(given) > len(own):
+        problem = f"takes {len(own)} arguments, not {len(given)}"
     elif extra := [key for key in named if key not in rest]:
-        known = any(parameter.name == extra[0] for parameter in parameters)
-        problem = f"got {extra[0]!r} twice" if known else f"has no parameter {extra[0]!r}"
-    elif missing := [key for key in rest if key not in named]:
-        problem = f"takes {len(parameters)} arguments, and lacks {', '.join(map(repr, missing))}"
+        problem = f"got {extra[0]!r} twice" if extra[0] in own else f"has no parameter {extra[0]!r}"
+    elif missing := [key for key in rest if key not in found]:
+        problem = f"takes {len(own)} arguments, and lacks {', '.join(map(repr, missing))}"
     else:
-        return [*given, *(named[key] for key in rest)]
+        found |= zip(own, given, strict=False)
+        return [found[parameter.given_as] for parameter in parameters]
     raise ArgumentError(f"{signature(name, parameters)} {problem}")
 
 
@@ -88,29 +93,29 @@ def wrong_argument(name: str, parameter: Parameter, problem: object) -> Argument
     return ArgumentError(f"{name}: argument {parameter.name!r}: {problem}")
 
 
-def describe_all(
-    name: str,
-    parameters: Sequence[Parameter],
-    arguments: Sequence[Any],
-    described: dict[int, Operand | None],
-) -> list[Operand | None]:
-    """Where each array argument is; None for the others. `described` keeps them by identity."""
-    operands = []
-    for parameter, argument in zip(parameters, arguments, strict=True):
-        try:
-            is_array = parameter.kind == "array" or (
-                parameter.kind == "pointer" and argument is not None
-            )
-            if is_array and id(argument) not in described:
-                described[id(argument)] = describe(argument)
-            operand = described[id(argument)] if is_array else None
-            if operand is None and is_array:
-                hint = "; use numpy.array" if isinstance(argument, list | tuple) else ""
-                raise ArgumentError(f"expected an array, got {type(argument).__name__}{hint}")
-        except ArgumentError as error:
-            raise wrong_argument(name, parameter, error) from None
-        operands.append(operand)
-    return operands
+def operand_of(
+    parameter: Parameter, argument: Any, known: dict[int, Operand | None]
+) -> Operand | None:
+    """Where an array argument is; None for any other. `known` keeps them by identity."""
+    may_be_none = parameter.kind == "pointer" or parameter.passing.output
+    if parameter.kind == "value" or (argument is None and may_be_none):
+        return None
+    if id(argument) not in known:
+        known[id(argument)] = describe(argument)
+    if (operand := known[id(argument)]) is None:
+        hint = "; use numpy.array" if isinstance(argument, list | tuple) else ""
+        if parameter.passing.output and isinstance(argument, int | float | str):
+            hint = "; where an output is left out, give the arguments after it by name"
+        raise ArgumentError(f"expected an array, got {type(argument).__name__}{hint}")
+    return operand
+
+
+def described(value: Any) -> Operand | None:
+    """Where an array is, unless it is unusable: binding then says why, and names the parameter."""
+    try:
+        return describe(value)
+    except ArgumentError:
+        return None
 
 
 def slot_values(datatype: DataType, value: Any) -> list[Any]:
@@ -136,7 +141,9 @@ def slot_values(datatype: DataType, value: Any) -> list[Any]:
 def plain_values(parameter: Parameter, value: Any) -> list[Any]:
     """The slots of an argument that is no array: a value's, or a null pointer's."""
     if parameter.kind == "value":
-        return slot_values(parameter.type, value)
+        return [] if parameter.passing.constant else slot_values(parameter.type, value)
+    if parameter.passing.output:  # It is yet to be made.
+        return []
     if not parameter.optional:
         raise ArgumentError("expected an array, got None, and the kernel never tests it for null")
     return [0] * (1 + parameter.rank)
@@ -210,8 +217,10 @@ def check_array(name: str, parameter: Parameter, operand: Operand, index: Scalar
             problem += ", which is in the wrong byte order"
         if wanted.names:
             problem += f"; kernel.parameters[{parameter.name!r}].dtype is the layout"
-    elif parameter.kind == "array" and len(shape) != parameter.rank:
-        problem = f"expected a {parameter.rank}-dimensional array, got one of shape {shape}"
+    elif not parameter.takes_rank(len(shape)):
+        group = parameter.passing.shape
+        form = f"an array of shape {group}" if group else f"a {parameter.rank}-dimensional array"
+        problem = f"expected {form}, got one of shape {shape}"
     elif operand.unusable:
         problem = f"it {operand.unusable}"
     elif parameter.written and operand.read_only:
@@ -223,8 +232,13 @@ def check_array(name: str, parameter: Parameter, operand: Operand, index: Scalar
         problem = "the kernel writes it, but its elements overlap one another"
     if problem:
         raise wrong_argument(name, parameter, problem)
+    check_size(name, parameter, shape, index)
+
+
+def check_size(name: str, parameter: Parameter, shape: Sequence[int], index: Scalar) -> None:
+    """Raise unless the kernel's indices can count an array of this shape."""
     is_limited = index is Scalar.I32 and parameter.kind == "array"
-    if is_limited and max(math.prod(shape), *shape) >= INDEX_LIMIT:
+    if is_limited and max(math.prod(shape), *parameter.extents(shape)) >= INDEX_LIMIT:
         raise LaunchError(
             f"{name}: argument {parameter.name!r} of shape {shape} has 2**31 or more elements, "
             f"and the kernel's indices have 32 bits: {WIDER_INDEX}"

@@ -8,26 +8,28 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import json
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._device.array import INDEX_LIMIT, DeviceArray
-from .._device.discovery import describe
 from .._device.keep_alive import Loans
-from .._device.operands import FrameworkBuffer, Operand
+from .._device.operands import FrameworkBuffer
 from .._device.streams import recording
 from .._errors import ArgumentError
 from .._format.datatypes import Complex, DataType, Scalar
 from .._format.guards import Verdicts
 from .._format.manifest import Parameter
-from .arguments import FLOAT_LIMITS
+from .._format.passing import Step, decoded
+from .._language.signatures import field_names
+from .arguments import FLOAT_LIMITS, described
 from .general import Call, observed_into
+from .members import member
+from .outputs import Outputs, joined
 
 if TYPE_CHECKING:
     from .._loading.watch import Watch
@@ -45,9 +47,8 @@ def shortcut(
     if recording or observed_into:
         return None
     writer, failures = _Writer(call), call.device._failures
-    for k, parameter in enumerate(call.overload.parameters):
-        if not writer.argument(k, parameter, call.arguments[k]):
-            return None
+    if not writer.arguments():
+        return None
     if watch is not None:
         writer.tests.append(f"{writer.known(watch)}.holds()")
     if call.chose_device:
@@ -61,7 +62,6 @@ def shortcut(
         verdicts = Verdicts(call.guard, call.geometry)
         key = "".join(f"{writer.values[slot]}, " for slot in verdicts.slots)
         writer.tests.append("not " * call.falls_back + f"{writer.known(verdicts)}[({key})]")
-    count = sum(not parameter.inside for parameter in call.overload.declared)
     launch, fallback = writer.known(call.launch), writer.known(general)
     busy = f"{writer.known(recording)} or {writer.known(reloading)}"
     if failures.defers:
@@ -78,17 +78,13 @@ def shortcut(
         writer.tests.append(f"not {is_capturing}({writer.known(call.stream.handle)})")
     sizes = [writer.sizes.get(slot, "0") for slot in call.loaded.sized_slots]
     values = ", ".join([writer.known(call.stream.handle), *writer.values, *sizes])
-    afterwards, padding = writer.afterwards(), ""
-    left_out = call.overload.declared[len(call.given) : count]
-    if left_out and all(parameter.default for parameter in left_out):
-        defaults = writer.known(tuple(json.loads(p.default or "") for p in left_out))
-        padding = f"given += {defaults} if len(given) == {len(call.given)} and not named else ()"
+    afterwards, count = writer.afterwards(), len(call.given)
+    names = f"named.keys() != {writer.known(set(call.named))}" if call.named else "named"
     source = f"""
 def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
     def launch(*given, **named):
-        {padding}
-        if len(given) == {count} and not (named or {busy}):
-            [{", ".join(f"a{k}" for k in range(count))}] = given
+        if len(given) == {count} and not ({names} or {busy}):
+            [{", ".join(f"g{k}" for k in range(count))}] = given
             if {" and ".join(writer.tests) or "True"}:
                 {"result =" if afterwards else "return"} {launch}({values})
                 {afterwards}
@@ -106,11 +102,11 @@ def _factory(source: str) -> Any:
     return names["make"]
 
 
-def _described(value: Any) -> Operand | None:
+def _member(bundle: Any, step: Step) -> Any:
     try:
-        return describe(value)
-    except ArgumentError:  # The general path names the parameter.
-        return None
+        return member(bundle, step)
+    except ArgumentError:  # No test takes this.
+        return ...
 
 
 class _Writer:
@@ -123,26 +119,104 @@ class _Writer:
         """Each with whether it is written."""
         self._members = {p.inside: "" for p in call.overload.parameters if p.inside}
         """The expression for each array that is inside a struct."""
+        self._shapes: dict[int, list[str]] = {}
+        """The expressions for each array's extents, by its parameter's position."""
+        self._names: dict[int, str] = {}
+        """The variable that holds each argument."""
         self.constants: list[object] = []
         self.tests: list[str] = []
         self.values: list[str] = []
         self.sizes: dict[int, str] = {}
         """The bytes of each array, by the slot of its address."""
+        self._bytes: dict[int, str] = {}
+        """The same by its parameter's position."""
 
     def known(self, constant: object) -> str:
         """The name under which the function sees an object."""
         self.constants.append(constant)
         return f"k{len(self.constants) - 1}"
 
-    def argument(self, k: int, parameter: Parameter, value: Any) -> bool:
-        """Add an argument's tests and slots, or say that it cannot be done."""
-        name, operand, kind = f"a{k}", self._call.operands[k], type(value)
-        name = name if parameter.state is None else self.known(value)
+    def arguments(self) -> bool:
+        """Add the tests and slots of all arguments, or say that it cannot be done."""
+        call, parameters = self._call, self._call.overload.parameters
+        made = call.outputs.makers if call.outputs else {}
+        slots: dict[int, list[str]] = {}
+        for k in sorted(range(len(parameters)), key=made.__contains__):
+            if call.outputs and k == min(made, default=None):
+                self._outputs(call.outputs, slots)
+            self.values = slots[k] = []
+            if not self._argument(k, parameters[k], k in made):
+                return False
+        if call.outputs and not made:
+            self._outputs(call.outputs, slots)
+        self.values = []
+        for k in sorted(slots):
+            if k in self._bytes:
+                self.sizes[len(self.values)] = self._bytes[k]
+            self.values += slots[k]
+        return True
+
+    def _given(self, k: int, parameter: Parameter) -> tuple[str, Any]:
+        """The variable that holds a parameter's argument, and that argument as it was given."""
+        call, owner = self._call, parameter.given_as
+        if parameter.state is not None:
+            return self.known(call.arguments[k]), call.arguments[k]
         if parameter.inside:
-            name = self._members[parameter.inside]
+            return self._members[parameter.inside], call.arguments[k]
+        position = [*dict.fromkeys(p.given_as for p in call.overload.declared)].index(owner)
+        if position < len(call.given):
+            name, value = f"g{position}", call.given[position]
+        elif owner in call.named:
+            name, value = f"named[{self.known(owner)}]", call.named[owner]
+        else:
+            value = None if parameter.passing.output else decoded(parameter.default or "")
+            name = self.known(value)
+        for step in parameter.passing.path:
+            self.tests.append(f"type({name}) is {self.known(type(value))}")
+            if type(value) in (tuple, list):
+                self.tests.append(f"len({name}) == {len(value)}")
+                name += f"[{step.position}]"
+            elif field_names(type(value)) and not isinstance(step.fields, int):
+                name = f"getattr({name}, {self.known(step.fields[step.position])})"
+            else:
+                name = f"{self.known(_member)}({name}, {self.known(step)})"
+            value = member(value, step)
+        if not name.isidentifier():
+            self.tests.append(f"(a{k} := {name}) is a{k}")
+        return name if name.isidentifier() else f"a{k}", value
+
+    def _outputs(self, outputs: Outputs, slots: Mapping[int, Sequence[str]]) -> None:
+        """Test the shapes of the arrays that are given, and then make the others."""
+        overload, parameters = self._call.overload, self._call.overload.parameters
+        assert overload.shapes is not None
+
+        def equal(a: object, b: object) -> bool:
+            self.tests.append(f"{a} == {b}")
+            return True
+
+        sizes = {}
+        for k in overload.sizes:
+            constant = parameters[k].passing.constant
+            sizes[parameters[k].name] = self.known(decoded(constant)) if constant else slots[k][0]
+        self.tests += (f"0 <= {size} < {INDEX_LIMIT}" for size in sizes.values())
+        given = {parameters[k].name: extents for k, extents in self._shapes.items()}
+        shapes = overload.shapes.output_shapes(self._call.name, given, sizes, equal)
+        for k, shape in zip(outputs.positions, shapes, strict=True):
+            if maker := outputs.makers.get(k):
+                like = "None" if outputs.like is None else self._names[outputs.like]
+                made = f"{self.known(maker.allocate)}({like}, ({''.join(f'{n}, ' for n in shape)}))"
+                self.tests.append(f"{self._given(k, parameters[k])[0]} is None")
+                self.tests.append(f"(m{k} := {made}) is m{k}")
+
+    def _argument(self, k: int, parameter: Parameter, is_made: bool) -> bool:
+        name, value = (f"m{k}", self._call.arguments[k]) if is_made else self._given(k, parameter)
+        operand, kind, self._names[k] = self._call.operands[k], type(value), name
+        if parameter.passing.constant is not None:
+            self.tests.append(f"type({name}) is {self.known(kind)}")
+            self.tests.append(f"{name} == {self.known(value)}")
+            return True
         if parameter.kind == "value":
-            given = self._call.given
-            return self._value(name, parameter.type, given[k] if k < len(given) else value, (k, 0))
+            return self._value(name, parameter.type, value, (k, 0))
         self.tests.append(f"type({name}) is {self.known(kind)}")
         if operand is None:
             self.values += ["0"] * (1 + parameter.rank)
@@ -207,7 +281,7 @@ class _Writer:
         else:
             # Only its library's export orders an array's use, and stops JAX from donating it.
             self.tests += [
-                f"(o{k} := {self.known(_described)}({name})) and o{k}.strides is None",
+                f"(o{k} := {self.known(described)}({name})) and o{k}.strides is None",
                 f"o{k}.stream is {self.known(operand.stream)}",
                 f"o{k}.dtype == {self.known(operand.dtype)} and len(s{k} := o{k}.shape) == {rank}",
                 f"0 < o{k}.nbytes < {INDEX_LIMIT * operand.itemsize}",
@@ -216,7 +290,12 @@ class _Writer:
             ]
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
             self._borrowed.append(f"o{k}.owner")
-        self.sizes[len(self.values)] = " * ".join([*extents, str(operand.itemsize)])
+        self._shapes[k], self._bytes[k] = extents, " * ".join([*extents, str(operand.itemsize)])
+        if group := parameter.passing.shape:
+            leading = rank - len(group.extents)
+            count = " * ".join(extents[:leading]) or "1"
+            self.tests += [f"{count} < {INDEX_LIMIT}"] * (leading > 1)
+            extents = [count] * (parameter.rank - len(group.extents)) + extents[leading:]
         if parameter.kind == "pointer":
             extents = [" * ".join(extents) or "1"]
         self.values += [address, *extents[: parameter.rank]]
@@ -240,7 +319,20 @@ class _Writer:
         if self._borrowed:
             keep = self.known(device._keep_until_done)
             steps.append(f"{keep}({self.known(stream)}, [{', '.join(self._borrowed)}])")
-        return "; ".join([*steps, "return result"]) if steps else ""
+        result = self._result()
+        return "; ".join([*steps, f"return {result}"]) if steps or result != "result" else ""
+
+    def _result(self) -> str:
+        if not (outputs := self._call.outputs) or not outputs.positions:
+            return "result"
+        arrays = [
+            f"{self.known(maker.hand_over)}({self._names[outputs.like or 0]}, m{k})"
+            if (maker := outputs.makers.get(k)) and maker.hand_over
+            else self._names[k]
+            for k in outputs.positions
+        ]
+        plan, listed = self._call.loaded.plan, ", ".join(arrays)
+        return f"{self.known(joined)}([{listed}], result)" if plan and plan.returns else listed
 
     def _data_of(self, name: str, array: np.ndarray[Any, Any]) -> str:
         """A NumPy array's address. NumPy's C interface keeps it just after the object's header."""

@@ -21,6 +21,7 @@ from .._format.manifest import Overload, Parameter, Stage
 from .._loading.bundle import Bundle, DamagedArtifact
 from .._loading.settings import checks_are_forced
 from . import arguments as arguments_
+from .outputs import Outputs
 from .overloads import bind
 from .placement import Placement
 from .shape import Shape
@@ -39,7 +40,7 @@ class LoadedVariant:
         self, bundle: Bundle, number: int, device: Device, is_fallback: bool = False
     ) -> None:
         self._source = bundle, number, device
-        overload: Overload | None = bundle.entry.overloads[number]
+        overload: Overload | None = bundle.overload(number, is_fallback)
         if overload and is_fallback:
             overload = overload.fallback
         if overload is None:
@@ -75,9 +76,7 @@ class LoadedVariant:
     @functools.cached_property
     def fallback(self) -> LoadedVariant:
         """What runs where the guard does not hold."""
-        bundle, number, device = self._source
-        whole = bundle.completed() if bundle.completed else bundle
-        return LoadedVariant(whole, number, device, is_fallback=True)
+        return LoadedVariant(*self._source, is_fallback=True)
 
 
 def _fetches(steps: Any) -> bool:
@@ -120,7 +119,7 @@ class Call:
         named: Mapping[str, Any],
     ) -> None:
         self.name = name = kernel.name
-        self.given = given
+        self.given, self.named = given, named
         overloads = kernel._overloads(given)
         binding = bind(name, overloads, given, named, shape is not None)
         number, arguments, operands, self.arrays_pick_overload = binding
@@ -129,7 +128,7 @@ class Call:
         self.chose_device = chosen is None
         self.device = chosen or kernel._default_device()
         bundle = kernel._bundle_for(self.device)
-        self.overload = overload = bundle.entry.overloads[number]
+        self.overload = overload = bundle.overload(number)
         for parameter in overload.parameters[len(declared) :]:
             arguments.append(kernel._state(parameter, self.device))
             operands.append(arguments[-1]._operand)
@@ -150,6 +149,7 @@ class Call:
             self.stream = theirs[0]
         else:
             self.stream = as_stream(self.device, shape and shape.stream)
+        self.outputs = overload.shapes and Outputs(name, overload, arguments, operands, self.stream)
         self.is_captured = recorder() is None and self.stream._is_captured
         """Whether it goes into another library's graph, which then runs it without asking us."""
         with self.stream._beside_capture():
@@ -208,9 +208,11 @@ class Call:
         return Geometry(grid, block, shape.shared_bytes, limits.compute_units)
 
     def run(self) -> Any:
-        """Queue it, or record it, and give the kernel's result."""
-        if not self.is_captured:
-            return self._run()
+        """Queue it, or record it, and give its outputs and the kernel's result."""
+        result = self._run_captured() if self.is_captured else self._run()
+        return self.outputs.result(result) if self.outputs else result
+
+    def _run_captured(self) -> Any:
         plan, kept = self.loaded.plan, self.device._captured
         kept[id(self.loaded)] = self.loaded
         if plan is None:

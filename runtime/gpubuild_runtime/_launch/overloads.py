@@ -12,8 +12,10 @@ import numpy as np
 from .._device.operands import Operand
 from .._errors import ArgumentError
 from .._format.datatypes import Complex, DataType, Record, Scalar
-from .._format.manifest import Overload
+from .._format.manifest import Overload, Parameter
+from .._format.passing import decoded
 from . import arguments as arguments_
+from .members import as_constant, member
 
 
 class Binding(NamedTuple):
@@ -26,6 +28,17 @@ class Binding(NamedTuple):
     """Whether any launch by position, with arrays of these dtypes and ranks, would get it."""
 
 
+class _Misfit(NamedTuple):
+    """Why some arguments are not for an overload."""
+
+    constant: Parameter | None
+    """The constant that its argument does not equal, if that is the reason."""
+    problem: Any
+    """That argument, or else an error."""
+    reached: tuple[int, ...]
+    """The argument's position in the call, and then that of each member on the way to it."""
+
+
 def bind(
     name: str,
     overloads: Sequence[Overload],
@@ -36,17 +49,21 @@ def bind(
     """The best fit. If it is not a fit, the checks of its arguments go on to say why."""
     if len(overloads) > 1 and overloads[0].constants:
         raise ArgumentError(f"{name} is built for several constants: import it from its module")
-    bindings, errors, described = [], [], dict[int, Operand | None]()
+    bindings, misfits, described = [], [], dict[int, Operand | None]()
     for number, overload in enumerate(overloads):
-        try:
-            arguments = arguments_.in_order(name, declared := overload.declared, given, named)
-            operands = arguments_.describe_all(name, declared, arguments, described)
-            bindings.append(Binding(number, arguments, operands))
-        except ArgumentError as error:
-            errors.append(error)
-    if not bindings and len({_outline(overload) for overload in overloads}) == 1:
-        raise errors[0]
-    if len(overloads) == 1:
+        if overload.parameters and overload.parameters[-1].passing.layout_of is not None:
+            continue  # The launch moves on to it from the one before, if it is given views.
+        found = _bound(name, number, overload.declared, given, named, described)
+        if isinstance(found, Binding):
+            bindings.append(found)
+        else:
+            misfits.append(found)
+    is_one_function = len({_outline(overload) for overload in overloads}) == 1 or any(
+        parameter.passing.constant for overload in overloads for parameter in overload.declared
+    )
+    if not bindings and is_one_function:
+        raise _explained(name, misfits)
+    if len(bindings) == 1 and is_one_function:
         return bindings[0]
 
     near = [each for each in bindings if _has_dtypes(overloads[each.number], each)]
@@ -63,8 +80,58 @@ def bind(
             f"these arguments fit several overloads of {name} equally well. Give NumPy scalars of "
             f"the types of the one that is meant:{_listed(name, tied)}"
         )
-    is_alike = not named or len({_outline(overload) for overload in overloads}) == 1
-    return best[0]._replace(is_by_arrays=len(fitting) == 1 and is_alike)
+    for parameter in tied[0].declared if min(costs)[1] < math.inf else ():
+        types = {p.type for overload in tied for p in overload.declared if p.name == parameter.name}
+        if parameter.passing.output and len(types) > 1:
+            problem = "it must be given, since no other argument decides its dtype"
+            raise arguments_.wrong_argument(name, parameter, problem)
+    return best[0]._replace(is_by_arrays=len(fitting) == 1 and (is_one_function or not named))
+
+
+def _bound(
+    name: str,
+    number: int,
+    parameters: Sequence[Parameter],
+    given: Sequence[Any],
+    named: Mapping[str, Any],
+    described: dict[int, Operand | None],
+) -> Binding | _Misfit:
+    try:
+        arguments = arguments_.in_order(name, parameters, given, named)
+    except ArgumentError as error:
+        return _Misfit(None, error, ())
+    operands, reached = [], tuple[int, ...]()
+    for k, parameter in enumerate(parameters):
+        way = parameter.passing
+        is_first = not any(step.position for step in way.path)
+        reached = (reached[0] + is_first if reached else 0, *(step.position for step in way.path))
+        try:
+            for step in way.path:
+                arguments[k] = member(arguments[k], step)
+        except ArgumentError as error:
+            return _Misfit(None, ArgumentError(f"{name}: argument {way.owner!r}: {error}"), reached)
+        try:
+            operands.append(arguments_.operand_of(parameter, value := arguments[k], described))
+            if way.constant and as_constant(value) != decoded(way.constant):
+                return _Misfit(parameter, value, reached)
+            if parameter.kind == "value" and (value is None or type(value) is str):
+                arguments_.plain_values(parameter, value)  # Unless it is a constant, this raises.
+        except ArgumentError as error:
+            return _Misfit(None, arguments_.wrong_argument(name, parameter, error), reached)
+    return Binding(number, arguments, operands)
+
+
+def _explained(name: str, misfits: Sequence[_Misfit]) -> ArgumentError:
+    """The error of the overloads that took the most arguments."""
+    furthest = max(each.reached for each in misfits)
+    last = [each for each in misfits if each.reached == furthest]
+    if errors := [each.problem for each in last if each.constant is None]:
+        first: ArgumentError = errors[0]
+        return first
+    parameters = [each.constant for each in last if each.constant]
+    values = dict.fromkeys(repr(decoded(p.passing.constant or "")) for p in parameters)
+    problem = f"expected {' or '.join(values)}, got {last[0].problem!r:.80}"
+    return arguments_.wrong_argument(name, parameters[0], problem)
 
 
 def _outline(overload: Overload) -> tuple[tuple[str, str], ...]:
@@ -73,7 +140,8 @@ def _outline(overload: Overload) -> tuple[tuple[str, str], ...]:
 
 
 def _listed(name: str, overloads: Sequence[Overload]) -> str:
-    return "".join(f"\n  {arguments_.signature(name, each.declared)}" for each in overloads)
+    lines = (f"\n  {arguments_.signature(name, each.declared)}" for each in overloads)
+    return "".join(dict.fromkeys(lines))
 
 
 def _shown(value: Any) -> str:
@@ -89,7 +157,7 @@ def _has_dtypes(overload: Overload, binding: Binding) -> bool:
 def _has_ranks(overload: Overload, binding: Binding, arrays: Mapping[int, Operand | None]) -> bool:
     """A `value` has the rank 0, so it does not take what another overload takes as an array."""
     return all(
-        parameter.kind == "pointer" or len(array.shape) == parameter.rank
+        parameter.takes_rank(len(array.shape))
         for parameter, value in zip(overload.declared, binding.arguments, strict=True)
         if (array := arrays.get(id(value))) is not None
     )
@@ -97,8 +165,15 @@ def _has_ranks(overload: Overload, binding: Binding, arrays: Mapping[int, Operan
 
 def _total_cost(overload: Overload, binding: Binding, has_grid: bool) -> tuple[bool, float]:
     pairs = zip(overload.declared, binding.arguments, strict=True)
-    cost = sum(_cost(p.type, value) for p, value in pairs if p.kind == "value")
+    cost = sum(_value_cost(p, value) for p, value in pairs if p.kind == "value")
     return bool(overload.plans) == has_grid, cost
+
+
+def _value_cost(parameter: Parameter, value: Any) -> float:
+    """A constant is nearer than any type, and nearest if it is a bool just where the value is."""
+    if constant := parameter.passing.constant:
+        return -200 - (isinstance(as_constant(value), bool) == isinstance(decoded(constant), bool))
+    return _cost(parameter.type, value)
 
 
 def _cost(datatype: DataType, value: Any) -> float:

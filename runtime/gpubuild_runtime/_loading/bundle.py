@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import ArtifactError
-from .._format.manifest import FILE_NAME, FOLDER, FORMAT, CodeFile, KernelEntry, Stage
+from .._format.manifest import FILE_NAME, FOLDER, FORMAT, CodeFile, KernelEntry, Overload, Stage
 from .._format.manifest_text import DIGEST, is_intact
 from ..driver import Code, Program
 from .settings import have_changed
@@ -37,8 +37,14 @@ class Bundle:
     read: Callable[[CodeFile], bytes]
     folder: Path | None = None
     """Where the code files are, if they are plain files."""
-    completed: Callable[[], Bundle] | None = None
-    """Compiles the fallbacks that its entry lacks."""
+    compiled: Callable[[int, bool], Overload] | None = None
+    """If a first launch made it, its entry may lack code, which this compiles when it is needed."""
+
+    def overload(self, number: int, with_fallback: bool = False) -> Overload:
+        """One of its overloads, with its code."""
+        return (
+            self.compiled(number, with_fallback) if self.compiled else self.entry.overloads[number]
+        )
 
     def program(self, stage: Stage, backend: str) -> Program:
         """A stage as that backend's driver takes it."""

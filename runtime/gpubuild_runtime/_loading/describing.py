@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from .._language.names import Position, datatype_of, is_record_class
+from .._language.signatures import field_names
 from .reads import UNDEFINED, digest, is_library, is_library_module
 from .rounding import Floats
 
@@ -277,6 +278,7 @@ def _annotation(hint: Any) -> Iterable[Any]:
             (name, Annotation(each))
             for name, each in sorted(hint.items(), key=lambda item: str(item[0]))
         )
+    hint = None if hint is NoneType else hint
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if type(hint).__name__ == "TypeAliasType":
         return _annotation(hint.__value__)
@@ -285,6 +287,12 @@ def _annotation(hint: Any) -> Iterable[Any]:
     if origin in (typing.Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
         inner = [*_annotation(arguments[arguments[0] is NoneType])]
         return inner if inner[0] is _NO_TYPE else (*inner, _Text(" | None"))
+    if origin in (typing.Union, UnionType):
+        sides = [[*_annotation(side)] for side in arguments]
+        is_known = all(side[0] is not _NO_TYPE for side in sides)
+        return _listed("Union[", map(Annotation, arguments), "]") if is_known else (_NO_TYPE,)
+    if field_names(origin):
+        return origin, *_listed("[", map(Annotation, arguments), "]")
     if origin is typing.Literal:
         return _listed("Literal[", arguments, "]")
     if origin and (origin is tuple or origin.__module__.startswith("gpubuild_runtime")):

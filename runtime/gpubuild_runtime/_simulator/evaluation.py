@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._language.names import Position, is_record_class
+from .._language.signatures import plain
 from .._loading.reads import is_library
 from .._loading.source import enclosed, evaluate
 from . import intrinsics, maths, numbers, whole_arrays
@@ -255,7 +256,7 @@ def annotated(value: Any, hint: str, is_local: bool) -> Any:
 
 
 def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
-    hint = plain(hint)
+    hint = plain(hint, {})
     if isinstance(hint, TypeVar):  # A helper's takes the type of its arguments, if they have one.
         hint = (
             current().block.grid.types.get(hint)
@@ -280,15 +281,6 @@ def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
         return numbers.to_int(numbers.stored(value, np.int32) if is_float(value) else number(value))
     kind = np.float64 if hint is float else np.bool_ if hint is bool else hint
     return numbers.stored(value, kind) if issubclass(kind, np.generic) else value
-
-
-def plain(hint: Any) -> Any:
-    """An annotation without its aliases and wrappers."""
-    if type(hint).__name__ == "TypeAliasType":
-        return plain(hint.__value__)
-    if typing.get_origin(hint) in (typing.Annotated, typing.Final):
-        return plain(typing.get_args(hint)[0])
-    return hint
 
 
 def _as_record(record: Any) -> Any:

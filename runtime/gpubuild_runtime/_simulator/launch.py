@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-import itertools
-import json
 import math
 import traceback
-import typing
 from bdb import BdbQuit
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from .._device.array import run_on
 from .._device.device import Device
-from .._device.discovery import SIMULATOR, describe, named_device
+from .._device.discovery import SIMULATOR, named_device
 from .._device.streams import Stream, as_stream, recorder
-from .._errors import ArgumentError, CompileError, Error, KernelError, LaunchError
-from .._format.datatypes import Complex, DataType, Record
-from .._format.manifest import Overload, Parameter
-from .._language import names
+from .._errors import ArgumentError, Error, KernelError, LaunchError
+from .._format.manifest import Parameter
+from .._language.signatures import Formal, field_names
 from .._launch import arguments as checks
+from .._launch.outputs import Outputs
 from .._launch.overloads import bind
 from .._launch.shape import Shape, block_for
 from .._loading.settings import checks_are_forced
-from .._loading.source import annotations_of
 from ..driver import Dim3
 from . import evaluation, numbers
 from .arrays import Array, as_declared
+from .overloads import overloads_of
 from .races import Shadow
 from .threads import Block, Fault, Grid, is_own, positions
 
@@ -40,12 +37,22 @@ _ONE = (1, 1, 1)
 
 def simulating_device(shape: Shape | None, given: Sequence[Any]) -> Device | None:
     """The simulator, if that is the device that a launch's arrays, stream or setting choose."""
-    operands = filter(None, map(describe, given))
+    operands = filter(None, map(checks.described, _with_members(given)))
     commands, stream = recorder(), shape and shape.stream
     device = next((operand.device for operand in operands if operand.device), None)
     device = device or (commands.device if commands else None)
     device = device or (stream.device if isinstance(stream, Stream) else named_device())
     return device if device and device.kind == SIMULATOR else None
+
+
+def _with_members(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _with_members(value)
+        elif fields := field_names(type(value)):
+            yield from _with_members(getattr(value, field) for field in fields)
+        else:
+            yield value
 
 
 def launch(
@@ -56,21 +63,29 @@ def launch(
     named: Mapping[str, Any],
 ) -> Any:
     """Run a kernel, or record it in a command list, and give its result."""
-    name, overloads = kernel.name, list(_overloads(kernel))
+    name, overloads = kernel.name, overloads_of(kernel)
     numbers.learn_emulated_types()
-    signatures = [overload for overload, _, _ in overloads]
-    number, values, operands, _ = bind(name, signatures, given, named, shape is not None)
-    overload, kinds, types = overloads[number]
-    held: list[Any] = []
-    for parameter, value, operand in zip(overload.parameters, values, operands, strict=True):
-        if operand is None:
-            held.append(_scalar_or_record(name, parameter, value))
-            continue
-        checks.check_array(name, parameter, operand, kernel.index)
-        if not operand.in_host_memory:
+    number, values, operands, _ = bind(
+        name, [overload for overload, _ in overloads], given, named, shape is not None
+    )
+    (overload, signature), queue = overloads[number], as_stream(device, shape and shape.stream)
+    for parameter, operand in zip(overload.parameters, operands, strict=True):
+        if operand:
+            checks.check_array(name, parameter, operand, kernel.index)
+        if operand and not operand.in_host_memory:
             raise checks.wrong_argument(name, parameter, f"it is on {operand.device}, not {device}")
-        held.append(operand.outline())
-        held[-1].flags.writeable = not operand.read_only
+    outputs = overload.shapes and Outputs(name, overload, values, operands, queue)
+    held: list[Any] = []
+    for formal, parameter, value, operand in zip(
+        signature.leaves(), overload.parameters, values, operands, strict=True
+    ):
+        if operand:
+            held.append(operand.outline())
+            held[-1].flags.writeable = not operand.read_only
+        else:
+            held.append(
+                formal.kind if formal.is_constant else _scalar_or_record(name, parameter, value)
+            )
     grid = Grid(
         name,
         *_blocks(kernel, shape, device),
@@ -78,65 +93,57 @@ def launch(
         shape.shared_bytes if shape else 0,
         kernel.checked or checks_are_forced(),
         kernel.index.bits == 64,
-        types,
+        dict(signature.bindings),
     )
 
     def work(stream: int) -> Any:
         shadow = Shadow() if math.prod(grid.blocks + grid.block) > 1 else None
         results: list[Any] = []
-        arguments = list(zip(overload.parameters, kinds, held, strict=True))
-        arrays = {p.name: Array(v, kind, p.name, shadow) for p, kind, v in arguments if p.rank}
+        seen, copies = [], []
+        for formal, parameter, value in zip(
+            signature.leaves(), overload.parameters, held, strict=True
+        ):
+            if formal.rank:
+                folded = value.reshape(parameter.extents(value.shape))
+                if value.size and value.flags.writeable and not np.may_share_memory(folded, value):
+                    copies.append((value, folded, folded.tobytes()))
+                value = Array(folded, formal.kind, formal.name, shadow)
+            seen.append(value)
 
         def thread() -> None:
-            own = [arrays[p.name] if p.rank else as_declared(v, kind) for p, kind, v in arguments]
-            results[:] = [_result(evaluation.resolve(kernel.definition)(*own))]
+            leaves = iter(seen)
+            own = [_assembled(formal, leaves) for formal in signature.formals]
+            count = kernel.definition.__code__.co_argcount
+            keywords = {
+                f.name: v for f, v in zip(signature.formals[count:], own[count:], strict=True)
+            }
+            results[:] = [_result(evaluation.resolve(kernel.definition)(*own[:count], **keywords))]
 
         for index in positions(grid.blocks):
             (block := Block(grid, index, thread)).run()
             if block.error:
                 _report(block, block.error)
+        for view, folded, before in copies:  # Not every view's leading axes fold in place.
+            if folded.tobytes() != before:
+                view[...] = folded.reshape(view.shape)
         return results[0] if shape is None else None
 
-    used = [(operand, True) for operand in operands if operand]
-    return run_on(as_stream(device, shape and shape.stream), work, used)
+    result = run_on(queue, work, [(operand, True) for operand in operands if operand])
+    return outputs.result(result) if outputs else result
 
 
-def _overloads(kernel: PythonKernel) -> Iterator[tuple[Overload, list[Any], dict[Any, Any]]]:
-    """For each choice of types: the parameters, their own or their elements' types, the choice."""
-    code, hints = kernel.definition.__code__, annotations_of(kernel.definition)
-    declared = []
-    for name in code.co_varnames[: code.co_argcount]:
-        hint = evaluation.plain(hints.get(name, TypeError("it has no annotation")))
-        rank = names.RANKS.get(typing.get_origin(hint), 0)
-        declared.append((name, evaluation.plain(typing.get_args(hint)[0]) if rank else hint, rank))
-    given = reversed(kernel.definition.__defaults__ or ())
-    defaults = {
-        name: json.dumps(np.array(numbers.number(value)).item())
-        for (name, _, _), value in zip(reversed(declared), given, strict=False)
-    }
-    variables = list(dict.fromkeys(kind for _, kind, _ in declared if isinstance(kind, TypeVar)))
-    for choice in itertools.product(*(each.__constraints__ or [each] for each in variables)):
-        types, parameters = dict(zip(variables, choice, strict=True)), []
-        kinds = [types[kind] if isinstance(kind, TypeVar) else kind for _, kind, _ in declared]
-        for (name, _, rank), kind in zip(declared, kinds, strict=True):
-            try:
-                datatype = kernel.index if kind is int else names.datatype_of(kind)
-            except TypeError as error:
-                problem = kind if isinstance(kind, Exception) else error
-                raise CompileError(f"{kernel.name}: the parameter `{name}`: {problem}") from None
-            datatype = datatype if rank else _as_passed(datatype)
-            form: Any = "array" if rank else "value"
-            parameters.append(Parameter(name, datatype, form, rank, default=defaults.get(name)))
-        yield Overload(tuple(parameters), kernel.index, ()), kinds, types
-
-
-def _as_passed(kind: DataType) -> DataType:
-    """An emulated float is passed as an f32."""
-    if isinstance(kind, Complex):
-        return kind
-    if isinstance(kind, Record):
-        return Record.with_c_layout(kind.name, ((f.name, _as_passed(f.type)) for f in kind.fields))
-    return kind.compute if kind.is_emulated else kind
+def _assembled(formal: Formal, leaves: Iterator[Any]) -> Any:
+    """An argument as a thread sees it. A bundle is made without running its class's own code."""
+    if not formal.members:
+        value = next(leaves)
+        return value if formal.rank or formal.is_constant else as_declared(value, formal.kind)
+    items = [_assembled(member, leaves) for member in formal.members]
+    if issubclass(formal.kind, tuple):
+        return tuple.__new__(formal.kind, items)
+    bundle = object.__new__(formal.kind)
+    for field, item in zip(field_names(formal.kind), items, strict=True):
+        object.__setattr__(bundle, field, item)
+    return bundle
 
 
 def _scalar_or_record(name: str, parameter: Parameter, value: Any) -> Any:
