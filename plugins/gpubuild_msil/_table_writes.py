@@ -31,6 +31,7 @@ _KEEPS_REFERENCE = ("add", "sub", "conv", "castclass", "isinst", "box", "unbox",
 _VIEW = re.compile(
     r"\.ctor|As\w*|Cast|Create\w*Span|Slice|op_(Im|Ex)plicit|Address|Get\w*(Reference|Enumerator)"
     r"|get_(Item|Span|Current|Array|Value)|(Add|Subtract)(ByteOffset)?|Pop|Peek|Dequeue"
+    r"|(First|Last|Single|ElementAt)(OrDefault)?"
 )
 _KEEPER = re.compile(r"\.ctor|Add|Insert|Push|Enqueue|set_Item")
 _READER = re.compile(
@@ -42,6 +43,7 @@ _WRITER_OF_ARRAYS = re.compile(
     r"|(Next|Get|GetNonZero)Bytes|Invoke"
 )
 _WRITER_OF_ITSELF = re.compile(r"\.ctor|Fill|Clear|Initialize|Set\w*|set_\w+")
+_RESIZER = re.compile(r"(Add|Insert|Remove)\w*|Sort|Reverse")
 _COPY = re.compile(r"(Block|Constrained)?Copy")
 _VIEW_TYPES = ("System.Span`1", "System.Memory`1", "System.ArraySegment`1")
 
@@ -207,7 +209,8 @@ class _Analysis:
         elif name == "ret" and operands:
             self._store({(context, "result")}, operands[0])
         elif name in ("ldind", "ldobj", "ldelem"):
-            return self._load(operands[0])
+            may_be_row = instruction.suffix == "ref"
+            return self._load(operands[0]) | (operands[0] & {_TABLE} if may_be_row else _NOWHERE)
         elif name in ("newarr", "localloc"):
             return frozenset({(context.method, offset)})
         return _NOWHERE.union(*operands) if name in _KEEPS_REFERENCE else _NOWHERE
@@ -289,7 +292,10 @@ def _writes(method: Method, position: int) -> bool:
     """Whether a method without code writes an argument's memory. `this` is at -1."""
     name, owner, types = method.name, name_of(method.owner), method.signature.parameters
     if position < 0:
-        return bool(_WRITER_OF_ITSELF.fullmatch(name))
+        is_list = owner.startswith("System.Collections.") and "Immutable" not in owner
+        return bool(_WRITER_OF_ITSELF.fullmatch(name) or (is_list and _RESIZER.fullmatch(name)))
+    if name == "SetCount":
+        return position == 0
     type_ = types[position]
     is_array = isinstance(type_, ArrayType) or name_of(type_) == "System.Array"
     is_reference = isinstance(type_, PointerType) or name_of(type_) in _VIEW_TYPES

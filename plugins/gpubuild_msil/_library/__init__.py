@@ -6,6 +6,7 @@ The base library's own code is never read: it is large, and leans on the runtime
 # Each of these adds its methods to the registry.
 from . import (  # noqa: F401
     algorithms,
+    collections,
     combining,
     comparing,
     complexes,
@@ -13,6 +14,7 @@ from . import (  # noqa: F401
     linq,
     maths,
     numbers,
+    parallel,
     references,
     spans,
     system,

@@ -1,9 +1,9 @@
-"""`GpuBuild.Gpu`, CuSharp's `KernelTools`, and .NET's own atomics and parallel loops."""
+"""`GpuBuild.Gpu`, CuSharp's `KernelTools`, and .NET's own atomics."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from gpubuild import ir
 
@@ -14,7 +14,6 @@ from .._machine.values import (
     CellRef,
     Delegate,
     MemoryRef,
-    Opaque,
     Refusal,
     Struct,
     Value,
@@ -229,28 +228,3 @@ def _for_all(c: Call) -> Value:
         extents, lambda indices: c.m.invoke(c.arguments[rank], *indices), bool(promise.value)
     )
     return NULL
-
-
-@provides("System.Threading.Tasks.Parallel", "For")
-def _parallel_for(c: Call) -> Value:
-    if len(c.arguments) != 3 or name_of(c.types[2]) != "System.Action`1":
-        raise Refusal(
-            "a kernel has only the plain form of `Parallel.For`",
-            "write `Parallel.For(from, to, i => ...)`; `total += ...` on a captured local is a "
-            "reduction",
-        )
-    start, stop = c.scalar(0), c.scalar(1)
-    scalar, count, add = ir.scalar_type(start), stop, "add_nowrap"
-    if start != ir.const(scalar, 0):
-        count = c.m.op("sub", c.m.op("max", stop, start), start)
-    if not (isinstance(start, ir.Const) and start.value >= 0):  # Then the count may have wrapped.
-        if scalar is ir.I32:
-            count, add = c.m.convert(count, ir.U32), "add"
-        else:  # So many would never end.
-            count = c.m.op("select", c.m.op("lt", count, 0), scalar.maximum, count)
-
-    def body(indices: Sequence[ir.Value]) -> None:
-        c.m.invoke(c.arguments[2], c.m.op(add, c.m.convert(indices[0], scalar), start))
-
-    c.m.forall([count], body, independent=True)
-    return Opaque("a kernel cannot use the result of `Parallel.For`", "leave it unused")

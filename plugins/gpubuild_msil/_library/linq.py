@@ -33,7 +33,7 @@ from .system import NULLABLE
 if TYPE_CHECKING:
     from .._machine.machine import Machine
 
-_ENUMERABLE = "System.Linq.Enumerable"
+ENUMERABLE = "System.Linq.Enumerable"
 _SOURCES = ("Array", "Reverse", "Range", "Repeat")
 _ONE = ir.const(ir.I32, 1)
 _Sink = Callable[[Value, list[Edge]], object]
@@ -46,7 +46,7 @@ _REVERSED_AND_WRITTEN = Opaque(
 )
 
 
-@provides(_ENUMERABLE, "Where Select TakeWhile SkipWhile Take Skip Range Repeat Zip")
+@provides(ENUMERABLE, "Where Select TakeWhile SkipWhile Take Skip Range Repeat Zip")
 def _note(c: Call) -> Value | None:
     if c.name in ("Take", "Skip") and c.types[1] != INT32:
         return None
@@ -66,17 +66,17 @@ def _note(c: Call) -> Value | None:
     return Query(tuple(c.arguments), c.name + "Indexed" * indexed)
 
 
-@provides(_ENUMERABLE, "Index")
+@provides(ENUMERABLE, "Index")
 def _number_each(c: Call) -> Value:
     return Query((c.arguments[0], Token((), arguments_of(c.result)[0])), "Index")
 
 
-@provides(_ENUMERABLE, "Reverse")
+@provides(ENUMERABLE, "Reverse")
 def _backwards(c: Call) -> Value | None:
     return Query(tuple(c.arguments), "Reverse") if isinstance(c.arguments[0], Array) else None
 
 
-@provides(_ENUMERABLE, "AsEnumerable Cast")
+@provides(ENUMERABLE, "AsEnumerable Cast")
 def _same_sequence(c: Call) -> Value | None:
     source = c.arguments[0]
     is_same = c.name != "Cast" or (
@@ -282,7 +282,7 @@ def _require_some(m: Machine, count: ir.Value) -> None:
         m.check(m.op("gt", count, 0), _EMPTY)
 
 
-@provides(_ENUMERABLE, "Sum Average")
+@provides(ENUMERABLE, "Sum Average")
 def _sum(c: Call) -> Value:
     m, element = c.m, (arguments_of(c.types[-1]) or (c.result,))[-1]
     # .NET adds floats as doubles, and the integers of an average as longs.
@@ -302,7 +302,7 @@ def _sum(c: Call) -> Value:
     return c.give(m.op("div", m.convert(number(total), ir.F64), m.convert(count, ir.F64)))
 
 
-@provides(_ENUMERABLE, "Min Max")
+@provides(ENUMERABLE, "Min Max")
 def _extreme(c: Call) -> Value | None:
     m, scalar, is_max = c.m, layout.scalar_of(c.result), c.name == "Max"
     if scalar is None:
@@ -324,7 +324,7 @@ def _extreme(c: Call) -> Value | None:
     return best
 
 
-@provides(_ENUMERABLE, "MinBy MaxBy")
+@provides(ENUMERABLE, "MinBy MaxBy")
 def _extreme_by(c: Call) -> Value:
     """The first element whose key, or else which itself, is the least or the greatest."""
     m, has_keys = c.m, c.name.endswith("By")
@@ -354,12 +354,12 @@ def _extreme_by(c: Call) -> Value:
     return chosen
 
 
-@provides(_ENUMERABLE, "Count LongCount")
+@provides(ENUMERABLE, "Count LongCount")
 def _count(c: Call) -> Value:
     return c.give(_fold(c.m, _source(c, "Where"), BOOLEAN, ir.FALSE, lambda flag, _: flag)[1])
 
 
-@provides(_ENUMERABLE, "Any All Contains")
+@provides(ENUMERABLE, "Any All Contains")
 def _search(c: Call) -> Value | None:
     m = c.m
     if c.name == "Contains" and len(c.arguments) != 2:
@@ -382,7 +382,7 @@ def _search(c: Call) -> Value | None:
     return m.negate(result) if c.name == "All" else result
 
 
-@provides(_ENUMERABLE, "First FirstOrDefault Last LastOrDefault ElementAt")
+@provides(ENUMERABLE, "First FirstOrDefault Last LastOrDefault ElementAt")
 def _pick(c: Call) -> Value:
     default, first = layout.default_of(c.result), not c.name.startswith("Last")
     if c.name == "ElementAt":
@@ -401,20 +401,26 @@ def _pick(c: Call) -> Value:
     return value
 
 
-@provides(_ENUMERABLE, "ToArray")
+def items_of(m: Machine, source: Value) -> list[Value]:
+    """The items of a sequence in a static initialiser."""
+    values: list[Value] = []
+    _run(m, source, lambda value, _: values.append(value))
+    return values
+
+
+@provides(ENUMERABLE, "ToArray")
 def _to_array(c: Call) -> Value:
     """Only a static initialiser knows how long the array is."""
     if not c.m.knows_every_value:
         raise refusal(c.method)
-    values: list[Value] = []
-    _run(c.m, c.arguments[0], lambda value, _: values.append(value))
+    values = items_of(c.m, c.arguments[0])
     array = c.m.new_array(c.method.arguments[0], [ir.const(ir.I32, len(values))], ir.Space.LOCAL)
     for index, value in enumerate(values):
         c.m.store(item(c.m, array, ir.const(ir.I32, index)), value, array.element)
     return array
 
 
-@provides(_ENUMERABLE, "Aggregate")
+@provides(ENUMERABLE, "Aggregate")
 def _aggregate(c: Call) -> Value:
     m, source = c.m, c.arguments[0]
     if len(c.arguments) > 2:

@@ -144,7 +144,7 @@ _ADVICE = {
     ),
     r"System\.Collections\..*": (
         "a kernel has no heap for a collection",
-        "use `stackalloc`, or `new T[n]` with a constant length",
+        "use `stackalloc`, `new T[n]` with a constant length, or a `static readonly` list",
     ),
     r"System\.Linq\..*": (
         "this would make a collection, or is not fused into a loop",

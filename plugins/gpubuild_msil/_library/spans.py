@@ -49,7 +49,7 @@ ZERO = ir.const(ir.I32, 0)
 
 def item(m: Machine, array: Array, index: ir.Value) -> Value:
     """A reference to an element by its flat index, which is known to be in bounds."""
-    return m.advance(array.start, index, layout.datatype_of(array.element))
+    return m.advance(array.start, index, layout.element_datatype(array.element))
 
 
 def _array(c: Call, position: int = 0) -> Array:
@@ -193,8 +193,8 @@ def _new_span(c: Call) -> Value:
 
 @provides(SPANS, "op_Implicit Slice")
 @provides(EXTENSIONS, "AsSpan")
-def _view(c: Call) -> Value:
-    return part(c, flat(c), 1)
+def _view(c: Call) -> Value | None:
+    return None if name_of(c.types[0]) == "System.String" else part(c, flat(c), 1)
 
 
 @provides(SPANS, "get_Item")

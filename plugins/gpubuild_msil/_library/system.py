@@ -5,11 +5,24 @@ from __future__ import annotations
 from gpubuild import ir
 
 from .._machine import calls, layout
-from .._machine.values import NULL, Boxed, Refusal, Struct, Text, Token, Value, misuse, number
+from .._machine.values import (
+    NULL,
+    Array,
+    Boxed,
+    Closure,
+    Refusal,
+    Struct,
+    Text,
+    Token,
+    Value,
+    misuse,
+    number,
+)
 from .._metadata.types import (
     Field,
     Named,
     Type,
+    arguments_of,
     definition_of,
     name_of,
 )
@@ -17,6 +30,7 @@ from . import complexes
 from .registry import Call, provides
 
 NULLABLE = "System.Nullable`1"
+_REF_CELL, _OPERATORS = "Microsoft.FSharp.Core.FSharpRef`1", "Microsoft.FSharp.Core.Operators"
 TUPLES = [f"System.ValueTuple`{count}" for count in range(1, 9)]
 
 
@@ -29,6 +43,8 @@ def static_field(field: Field) -> Value:
             return ir.TRUE
         case complexes.COMPLEX, name if value := complexes.constant(name):
             return value
+        case layout.IMMUTABLE_ARRAY, "Empty":
+            return Array.of(arguments_of(field.owner)[0], NULL, ir.const(ir.I32, 0))
         case "System.String", "Empty":
             return Text((), "")
     if isinstance(field.owner, Named) and field.owner.missing:
@@ -108,6 +124,27 @@ def _has_flag(c: Call) -> Value | None:
 @provides("System.Runtime.CompilerServices.RuntimeHelpers", "GetObjectValue")
 def _identity(c: Call) -> Value:
     return c.arguments[0]
+
+
+@provides(_REF_CELL, ".ctor")
+@provides(_OPERATORS, "Ref")
+def _new_ref_cell(c: Call) -> Value:
+    """F#'s `ref`, which is how its lambdas share a variable."""
+    place = c.m.new_place(c.types[0], c.arguments[0], "ref", escapes=True)
+    return Closure((place,), Named(_REF_CELL, c.types), ("contents@",))
+
+
+@provides(_REF_CELL, "get_Value get_contents set_Value set_contents")
+@provides(_OPERATORS, "op_Dereference op_ColonEquals")
+def _use_ref_cell(c: Call) -> Value:
+    def use(cell: Value) -> Value:
+        if not isinstance(cell, Closure):
+            raise misuse(cell, "a `ref` cell")
+        if c.arguments[1:]:
+            return c.m.store(cell.parts[0], c.arguments[1], c.types[1])
+        return c.m.load(cell.parts[0], c.result)
+
+    return c.m.with_each(c.arguments[0], use)
 
 
 @provides("System.GC", "KeepAlive")

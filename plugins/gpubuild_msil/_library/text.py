@@ -1,19 +1,22 @@
-"""Text, which a kernel can only report: in an exception, an assertion or a line of output."""
+"""Text. A kernel can read the characters of a constant, and can report any."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
 
 from .._machine import layout
-from .._machine.values import NULL, Boxed, Struct, Text, Value, number
-from .._metadata.types import BOOLEAN, OBJECT, STRING, Type
+from .._machine.memory import table
+from .._machine.values import NULL, Array, Boxed, Struct, Text, Value, misuse, number
+from .._metadata.types import BOOLEAN, OBJECT, STRING, ArrayType, Named, Type
 from .numbers import PRIMITIVES
 from .registry import Call, provides, static_method
+from .spans import EXTENSIONS, part
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine
@@ -24,6 +27,7 @@ _HANDLERS = [
     f"{_DEBUG}+AssertInterpolatedStringHandler",
 ]
 _EMPTY = Text((), "")
+_CHAR = Named("System.Char")
 # fmt: off
 _GUARDS = {
     "Zero": "Equality", "Negative": "LessThan", "NegativeOrZero": "LessThanOrEqual",
@@ -99,6 +103,38 @@ def _concatenate(c: Call) -> Value | None:
     if any(type_ not in (STRING, OBJECT) for type_ in c.types):
         return None
     return _with_texts(c, _join if c.name == "Concat" else functools.partial(_format, c.m))
+
+
+def _characters(c: Call) -> Array:
+    """A constant string, or one of several, as a table."""
+
+    def as_table(text: Value) -> Value:
+        if not isinstance(text, Text) or text.parts:
+            raise misuse(text, "a constant string")
+        data = text.template.format().encode("utf-16-le", "surrogatepass")
+        return Array.of(_CHAR, _table(data), ir.const(ir.I32, len(data) // 2))
+
+    return c.m.array(c.m.with_each(c.arguments[0], as_table))
+
+
+@functools.lru_cache(maxsize=256)
+def _table(data: bytes) -> Value:
+    return table("text", ir.U16, data)
+
+
+@provides("System.String", "get_Length get_Chars op_Implicit IndexOf LastIndexOf Contains")
+@provides(EXTENSIONS, "AsSpan")
+def _read_string(c: Call) -> Value | None:
+    is_search = c.name.endswith(("IndexOf", "Contains"))
+    if c.types[0] != STRING or (is_search and c.types[1:] != (_CHAR,)):
+        return None
+    characters = _characters(c)
+    if c.name == "get_Chars":
+        return c.m.load(c.m.element(characters, c.arguments[1:]), _CHAR)
+    if is_search:
+        method = static_method(Named(EXTENSIONS), c.name, c.result, ArrayType(_CHAR), _CHAR)
+        return c.m.call(replace(method, arguments=(_CHAR,)), [characters, c.arguments[1]])
+    return characters.shape[0] if c.name == "get_Length" else part(c, characters, 1)
 
 
 @provides(PRIMITIVES, "ToString")

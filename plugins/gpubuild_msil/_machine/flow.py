@@ -84,6 +84,7 @@ class Flow(Emitter):
         self._in_finished_loops: set[int] = set()
         self._loop_values: dict[Site, State] = {}
         self._iteration_ends: list[list[Edge]] = []
+        self._forall_heads: list[Node] = []
 
     def site(self) -> Site:
         """A new site, after all that the present instruction has used."""
@@ -308,6 +309,12 @@ class Flow(Emitter):
         exits.extend(leave)
         self.merge(stay, self.site())
 
+    def order_iterations(self) -> bool:
+        """Take back the promise that the parallel loops around here may race, if there are any."""
+        for head in self._forall_heads:
+            head.independent = False
+        return bool(self._forall_heads)
+
     def forall(
         self,
         extents: Sequence[ir.Value],
@@ -324,12 +331,14 @@ class Flow(Emitter):
             done.append(Edge(head, 1, dict(self.state), self.not_greatest))
             self.merge([Edge(head, 0, self.state, self.not_greatest | {*indices})], self.site())
             self._iteration_ends.append(ends := [])
+            self._forall_heads.append(head)
             try:
                 body(indices)
                 ends.append(self.leave())
             except PathEnded:
                 pass
             self._iteration_ends.pop()
+            self._forall_heads.pop()
             return ends
 
         self.loop(Loop([self.leave()], self.site(), run))

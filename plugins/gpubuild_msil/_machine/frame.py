@@ -18,6 +18,8 @@ from .._metadata.types import Field, Method, Signature, Type, name_of
 from .values import Site, Value
 
 _ENUMERATOR = "System.Collections.Generic.IEnumerator`1"
+_MONITOR = "System.Threading.Monitor"
+_UNLOCKING = re.compile("ld(loc|arg|sfld|fld|null)|br(false|true)?|call|pop")
 _DISPOSAL = re.compile(
     r"(ldloc box brfalse (?=ldloca )|ldloc brfalse (?=ldloc ))?"
     r"(?P<call>ldloca? (constrained )?call(virt)?)"
@@ -84,6 +86,10 @@ class Frame:
             i for b in self.definition.code.blocks for i in b.instructions if i.offset >= handler
         )
         body = [i for i in takewhile(lambda i: i.name != "endfinally", after) if i.name != "nop"]
+        called = [self.callee(i.operand) for i in body if i.name.startswith("call")]
+        is_unlock = [(name_of(m.owner), m.name) for m in called] == [(_MONITOR, "Exit")]
+        if is_unlock and all(_UNLOCKING.fullmatch(i.name) for i in body):
+            return ()
         shape = _DISPOSAL.fullmatch(" ".join(i.name for i in body))
         if not shape or not self.callee(body[-1].operand).name.endswith("Dispose"):
             return None
@@ -96,7 +102,7 @@ class Frame:
         return () if name_of(self.local(call[0]).type) == _ENUMERATOR else None
 
     def only_disposes(self, start: int) -> bool:
-        """Whether a `try` is that of a `using` or a `foreach`."""
+        """Whether a `try` is that of a `using`, a `foreach` or a `lock`."""
         return None not in map(self._disposal, self.definition.code.protected[start])
 
     def disposals(self, source: int, target: int) -> list[Sequence[Instruction]]:

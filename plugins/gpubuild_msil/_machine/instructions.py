@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from gpubuild import ir
 
 from .._metadata.code import Instruction
+from .._metadata.tail_calls import TAIL
 from .._metadata.types import (
     BYTE,
     OBJECT,
@@ -40,6 +41,7 @@ from .values import (
     Text,
     Token,
     Value,
+    inside,
     known_integer,
     misuse,
     number,
@@ -147,9 +149,21 @@ def _local_address(m: Machine, f: Frame, i: Instruction) -> Value:
     return f.local(i).reference
 
 
+def _refers_to_frame(value: Value, f: Frame) -> bool:
+    def places(whole: Value) -> set[object]:
+        cells: set[object] = {part.cell for part in inside(whole) if isinstance(part, CellRef)}
+        return cells.union(*(part.roots for part in inside(whole) if isinstance(part, MemoryRef)))
+
+    return any(places(value) & places(local.reference) for local in (*f.arguments, *f.locals))
+
+
 @_handles("stloc starg")
 def _store_local(m: Machine, f: Frame, i: Instruction) -> None:
     local, value = f.local(i), f.pop()
+    if i.suffix == TAIL and _refers_to_frame(value, f):
+        raise Refusal(
+            "a kernel cannot use recursion that passes on a reference to a local", "write a loop"
+        )
     if isinstance(value, ir.Temp) and isinstance(local.reference, CellRef):
         ir.suggest_name(value, local.reference.cell.name)
     m.store(local.reference, value, local.type)

@@ -44,6 +44,11 @@ PRIMITIVES = {f"System.{name}": scalar for name, scalar in {
 }.items()}
 # fmt: on
 SPANS = ("System.Span`1", "System.ReadOnlySpan`1")
+LIST = "System.Collections.Generic.List`1"
+IMMUTABLE_ARRAY = "System.Collections.Immutable.ImmutableArray`1"
+PARALLEL_OPTIONS = "System.Threading.Tasks.ParallelOptions"
+ROW = ir.Record.with_c_layout("row", [("start", ir.I32), ("length", ir.I32)])
+"""An element of a jagged table: where its items are in a second table, which has all of them."""
 INDEX = Named("System.Index")
 _T = TypeParameter(0, of_method=False)
 _BUILT_IN_STRUCTS: dict[str, dict[str, Type]] = {
@@ -58,7 +63,10 @@ _BUILT_IN_STRUCTS: dict[str, dict[str, Type]] = {
     "System.Nullable`1": {"HasValue": BOOLEAN, "Value": _T},
     "System.Index": {"Bits": INT32},
     "System.Range": {"Start": INDEX, "End": INDEX},
-    **{f"{span}+Enumerator": {"Span": ArrayType(_T), "Index": INT32} for span in SPANS},
+    **{
+        f"{span}+Enumerator": {"Span": ArrayType(_T), "Index": INT32}
+        for span in (*SPANS, LIST, IMMUTABLE_ARRAY)
+    },
     **{
         f"System.ValueTuple`{count}": {
             "Rest" if k == 7 else f"Item{k + 1}": TypeParameter(k, of_method=False)
@@ -278,6 +286,17 @@ def datatype_of(type_: Type) -> ir.DataType:
             "remove `Pack`, or give each field an offset that is a multiple of its size",
         )
     return ir.Record(str(type_), tuple(fields), size, natural)
+
+
+def is_row(type_: Type) -> bool:
+    """Whether an array of a type is jagged."""
+    is_array = isinstance(type_, ArrayType) and type_.rank == 1
+    return is_array or name_of(type_) in (LIST, IMMUTABLE_ARRAY)
+
+
+def element_datatype(type_: Type) -> ir.DataType:
+    """The layout of the elements of an array that exists, which may be a jagged table."""
+    return ROW if is_row(type_) else datatype_of(type_)
 
 
 def offset_of(type_: Type, index: int) -> int:

@@ -57,7 +57,7 @@ class Machine(References):
 
     def __init__(self, program: Program, location: ir.Location) -> None:
         super().__init__(location, program.checked)
-        self.program = program
+        self.program, self.rows = program, program.rows
         self.frames: list[Frame] = []
         self.array_space: ir.Space | None = None
         """Where `new T[n]` is, under CuSharp's attribute."""
@@ -123,7 +123,8 @@ class Machine(References):
                 cycle = " -> ".join(str(f.method) for f in (*self.frames[depth:], frame))
                 raise Refusal(
                     f"a kernel cannot use recursion: {cycle}",
-                    "write a loop, with a `stackalloc` span if it needs a stack",
+                    "write a loop, with a `stackalloc` span if it needs a stack; a method may call "
+                    "itself only as the last thing that it does",
                 )
         if deep:
             raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "flatten some")
@@ -236,7 +237,7 @@ class Machine(References):
                     self.builder.location = locations[offset]
                 if offset in protected and not frame.only_disposes(offset):
                     remedy = "test for the condition with `if`; `throw` itself is allowed"
-                    self.refuse(Refusal("a kernel cannot use `try` or `lock`", remedy))
+                    self.refuse(Refusal("a kernel cannot use `try`", remedy))
                 if instruction.name == "leave":
                     self._dispose(frame, offset, block.successors[0].offset)
                 if instruction.name in _JUMPS:

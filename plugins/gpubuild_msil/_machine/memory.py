@@ -22,6 +22,7 @@ from .values import (
     Cell,
     CellRef,
     Compound,
+    Growing,
     MemoryRef,
     Null,
     Opaque,
@@ -53,6 +54,8 @@ class References(Flow):
         self._allocations: dict[tuple[Site, ir.Pointer, int | None], ir.Allocation] = {}
         self.addressed: set[Hashable] = set()
         """The origins of the variables that have proved to need an address."""
+        self.rows: dict[ir.Value, Array] = {}
+        """For each jagged table, the items of all its rows."""
         self._guards: dict[Cell, tuple[Array, Opaque]] = {}
         self._displacements: dict[ir.Value, ir.Value] = {}
         """For each base that has been reinterpreted, its bytes from the start of its array."""
@@ -188,6 +191,8 @@ class References(Flow):
                 return value
             self._require_same_size(reference, type_)
             return self.reinterpret(value, reference.type, type_)
+        if isinstance(reference, MemoryRef) and reference.pointer.element is layout.ROW:
+            return self.load_row(reference)
         if isinstance(reference, MemoryRef) and type_ and (scalar := layout.scalar_of(type_)):
             return self.widen(self.load_scalar(reference, scalar, volatile))
         if isinstance(reference, MemoryRef | Scattered) and type_:
@@ -205,6 +210,8 @@ class References(Flow):
             old = self.state.get(reference.cell, NULL)
             new = self.coerce(value, reference.type)
             self.state[reference.cell] = _with_member(old, reference.path, new)
+        elif isinstance(reference, MemoryRef) and reference.pointer.element is layout.ROW:
+            self.store_row(reference, value)
         elif isinstance(reference, MemoryRef) and type_ and (scalar := layout.scalar_of(type_)):
             self.store_scalar(reference, number(value), scalar, volatile)
         elif isinstance(reference, MemoryRef | Scattered) and type_:
@@ -216,6 +223,19 @@ class References(Flow):
         else:
             self.through(reference, lambda option: self.store(option, value, type_, volatile))
         return NULL
+
+    def load_row(self, reference: MemoryRef) -> Value:
+        """The array that an element of a jagged table holds."""
+        root, *others = reference.roots
+        if others:
+            raise Refusal("a kernel cannot choose between jagged tables", "choose between rows")
+        start, length = (self.load_scalar(self.offset(reference, k), ir.I32) for k in (0, 4))
+        items = self.rows[root]
+        first = self.advance(items.start, start, layout.element_datatype(items.element))
+        return Array.of(items.element, first, length)
+
+    def store_row(self, reference: MemoryRef, row: Value) -> None:
+        self.note_write(reference)
 
     def through(self, reference: Value, action: Callable[[Value], Value]) -> Value:
         """Run an action on each plain reference that a choice of them, or null, may be."""
@@ -413,6 +433,7 @@ class References(Flow):
     def array(self, value: Value) -> Array:
         """A value that must be an array or a span."""
         array = value if isinstance(value, Array) else self.with_each(value, lambda option: option)
+        array = self.load(array.parts[0], None) if isinstance(array, Growing) else array
         if not isinstance(array, Array):
             raise misuse(array, "an array")
         return array
@@ -440,7 +461,7 @@ class References(Flow):
             index = self.convert(given, ir.I32)  # One that is in bounds fits.
             flat = index if flat is None else self.op("flat_index", flat, extent, index)
         assert flat is not None
-        return self.advance(array.start, flat, layout.datatype_of(array.element))
+        return self.advance(array.start, flat, layout.element_datatype(array.element))
 
     def new_array(self, element: Type, shape: Sequence[Value], space: ir.Space) -> Array:
         """An array of undefined contents, whose shape must be known."""

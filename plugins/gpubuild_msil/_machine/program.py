@@ -16,7 +16,7 @@ from .._metadata.types import Field, Method, Type
 from .machine import Machine
 from .schedule import Cycle, schedule
 from .statics import StaticInitialiser
-from .values import MemoryRef, Opaque, Refusal, Value, inside
+from .values import Array, MemoryRef, Opaque, Refusal, Value, inside
 
 
 class Library(Protocol):
@@ -40,6 +40,10 @@ class Program:
         """`find_write` gives an instruction of the host's that may write some fields' array."""
         self.library, self._find_write = library, find_write
         self._rewritten: dict[Field, Opaque | None] = {}
+        self.rows: dict[ir.Value, Array] = {}
+        """For each jagged table, the items of all its rows."""
+        self.copied: dict[ir.Value, set[ir.Value]] = {}
+        """For each jagged table, the tables that those items were copied from."""
         self.checked = checked
         """Whether the kernel that is being translated gets its checks."""
         self._source_path = source_path
@@ -117,11 +121,11 @@ class Program:
         return self._rewritten[field] or values[field.name]
 
     def _refusal_if_written(self, field: Field, values: Mapping[str, Value]) -> Opaque | None:
-        if not (tables := _tables_in(values[field.name])) or field.definition is None:
+        if not (tables := self._tables_in(values[field.name])) or field.definition is None:
             return None
         fields = (each for each in field.definition.owner.fields if each.is_static)
         write = self._find_write(
-            [each for each in fields if tables & _tables_in(values[each.name])]
+            [each for each in fields if tables & self._tables_in(values[each.name])]
         )
         if write is None:
             return None
@@ -134,6 +138,6 @@ class Program:
             "`ReadOnlySpan<T>` of it; or pass it to the kernel as an argument",
         )
 
-
-def _tables_in(value: Value) -> set[ir.Value]:
-    return {part.base for part in inside(value) if isinstance(part, MemoryRef)}
+    def _tables_in(self, value: Value) -> set[ir.Value]:
+        own = {part.base for part in inside(value) if isinstance(part, MemoryRef)}
+        return own.union(*(self.copied.get(table, ()) for table in own))

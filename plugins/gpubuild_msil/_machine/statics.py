@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, NoReturn
 
@@ -17,14 +18,37 @@ from gpubuild.plugin import SourceError
 
 from .._limits import LARGEST_TABLE, MAX_STATIC_BYTES, MAX_STATIC_STEPS
 from .._metadata.code import Block
-from .._metadata.types import Field, Generics, Method, Type, arguments_of, definition_of
+from .._metadata.types import (
+    ArrayType,
+    Field,
+    Generics,
+    Method,
+    Type,
+    arguments_of,
+    definition_of,
+    name_of,
+)
 from . import layout
 from .flow import Edge, Loop
 from .frame import Frame
 from .joins import transform
 from .machine import Machine
 from .memory import byte_position, table
-from .values import NULL, Cell, CellRef, MemoryRef, Opaque, Refusal, Site, Value
+from .values import (
+    NULL,
+    Array,
+    Cell,
+    CellRef,
+    Closure,
+    Growing,
+    MemoryRef,
+    Opaque,
+    Refusal,
+    Site,
+    Token,
+    Value,
+    known_integer,
+)
 
 if TYPE_CHECKING:
     from .program import Program
@@ -52,6 +76,8 @@ class StaticInitialiser(Machine):
         self._failures: dict[str, Opaque] = {}
         self._buffers: dict[ir.Value, bytearray] = {}
         self._tables: dict[ir.Value, MemoryRef] = {}
+        self._rows: dict[tuple[ir.Value, int | None], Value] = {}
+        """What the elements of arrays of arrays hold, by their places."""
         self._bytes = 0
 
     def values(self) -> dict[str, Value]:
@@ -76,9 +102,25 @@ class StaticInitialiser(Machine):
         )
 
     def _final(self, name: str, type_: Type) -> Value:
+        if name not in self._fields:
+            return layout.default_of(type_)
+        try:
+            return self._frozen(name, self.load(self._fields[name], type_))
+        except Refusal as refusal:
+            return Opaque(f"the static field `{name}` {refusal.message}", refusal.remedy)
+
+    def _frozen(self, name: str, whole: Value) -> Value:
+        """A value whose arrays are tables."""
+
         def freeze(value: Value) -> Value | None:
             if isinstance(value, CellRef):
                 return Opaque(f"the static field `{name}` holds a lambda that captures", _REMEDY)
+            if isinstance(value, Closure) and name_of(value.type) == layout.PARALLEL_OPTIONS:
+                return Token((), value.type)  # The host may change them.
+            if isinstance(value, Growing):
+                return self._frozen(name, self.array(value))
+            if isinstance(value, Array) and layout.is_row(value.element):
+                return replace(value, parts=(self._packed(name, [value]).start, *value.shape))
             if not isinstance(value, MemoryRef) or value.base not in self._buffers:
                 return None
             if value.base not in self._tables:
@@ -87,9 +129,52 @@ class StaticInitialiser(Machine):
             start = self._tables[value.base]
             return start.moved(start.base, value.index, value.offset)
 
-        if name not in self._fields:
-            return layout.default_of(type_)
-        return transform(self.load(self._fields[name], type_), freeze)
+        return transform(whole, freeze)
+
+    def _packed(self, name: str, arrays: Sequence[Array], element: Type | None = None) -> Array:
+        """One table of the items of some arrays. If those are rows, they are packed in turn."""
+        element = element or arrays[0].element
+        datatype, sources = layout.element_datatype(element), set[ir.Value]()
+        counts = [known_integer(self.length(array), "a row's length") for array in arrays]
+        filled = [(array, count) for array, count in zip(arrays, counts, strict=True) if count]
+        if datatype is layout.ROW:
+            places = (
+                self.advance(array.start, ir.const(ir.I32, k), datatype)
+                for array, count in filled
+                for k in range(count)
+            )
+            if NULL in (held := [self.load(place, element) for place in places]):
+                raise Refusal("has a row that is null", "give it an empty array")
+            rows = [self.array(row) for row in held]
+            inner = element.element if isinstance(element, ArrayType) else arguments_of(element)[0]
+            items = self._packed(name, rows, inner)
+            lengths = np.array([known_integer(row.shape[0], "a length") for row in rows], "<i4")
+            contents = np.stack([lengths.cumsum(dtype="<i4") - lengths, lengths], 1).tobytes()
+            start = table(name, datatype, contents)
+            assert isinstance(items.start, MemoryRef)
+            self.rows[start.base], sources = items, self.program.copied[items.start.base]
+        else:
+            pieces = []
+            for array, count in filled:
+                frozen = self._frozen(name, array.start)
+                assert isinstance(frozen, MemoryRef)
+                pieces.append(self.known_bytes(frozen, count * datatype.size) or b"")
+                sources.add(frozen.base)
+            if sum(map(len, pieces)) > LARGEST_TABLE:
+                raise Refusal(f"has more than {LARGEST_TABLE >> 20} MiB", "pass it as an argument")
+            start = table(name, datatype, b"".join(pieces))
+        bases = (array.start.base for array, _ in filled if isinstance(array.start, MemoryRef))
+        self.program.copied[start.base] = sources | set(bases)
+        return Array.of(element, start, ir.const(ir.I32, sum(counts)))
+
+    def load_row(self, reference: MemoryRef) -> Value:
+        if reference.base not in self._buffers:
+            return super().load_row(reference)
+        return self._rows.get((reference.base, byte_position(reference)), NULL)
+
+    def store_row(self, reference: MemoryRef, row: Value) -> None:
+        self.note_write(reference)
+        self._rows[reference.base, byte_position(reference)] = row
 
     def static(self, field: Field, to_write: bool = False) -> Value:
         if field.owner != self._owner or (field.definition and field.definition.has_data):
@@ -189,7 +274,7 @@ class StaticInitialiser(Machine):
         raise Refusal(message.format(*(v.value for v in values if isinstance(v, ir.Const))))
 
     def allocate(self, name: str, element: Type, count: int | None, space: ir.Space) -> MemoryRef:
-        pointer = ir.Pointer(layout.datatype_of(element), ir.Space.GLOBAL)
+        pointer = ir.Pointer(layout.element_datatype(element), ir.Space.GLOBAL)
         if count is None or not 0 <= count * pointer.element.size <= LARGEST_TABLE:
             raise Refusal(f"a table must have from 0 to {LARGEST_TABLE >> 20} MiB")
         allocation = ir.Allocation(name, pointer, count)

@@ -166,6 +166,11 @@ class Array(Compound):
 
 
 @dataclass(frozen=True, slots=True)
+class Growing(Compound):
+    """A list in a static initialiser. Its parts refer to its items, as a span, and its capacity."""
+
+
+@dataclass(frozen=True, slots=True)
 class Closure(Compound):
     """An object that a compiler made for captured variables. Its parts refer to its fields."""
 

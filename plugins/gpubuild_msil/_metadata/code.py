@@ -170,11 +170,11 @@ def _blocks(data: bytes) -> list[Block]:
         block.successors = [at[target] for target in targets]
     if not blocks:
         raise Damaged("a method has no instructions")
-    _find_live_locals(blocks)
+    find_live_locals(blocks)
     return blocks
 
 
-def _find_live_locals(blocks: list[Block]) -> None:
+def find_live_locals(blocks: list[Block]) -> None:
     exposed = 0
     for block in blocks:
         for _, name, _, slot in block.instructions:

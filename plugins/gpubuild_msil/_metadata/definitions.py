@@ -11,12 +11,15 @@ from .attributes import Attribute, read_attribute
 from .blob import Blob, Damaged
 from .code import Code, read_code
 from .tables import ROW, Table
-from .types import Generics, Method, Named, Signature, Type, name_of
+from .tail_calls import with_loops
+from .types import Generics, Method, Named, Signature, Type, TypeParameter, arguments_of, name_of
 
 if TYPE_CHECKING:
     from .assembly import Assembly
 
 _STATIC = 0x10
+_CONSTANTS = dict(enumerate("?HbBhHiIqQfd", 2))
+"""The layout of a number, by its type's code."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +165,27 @@ class MethodDefinition(Definition):
 
     @cached_property
     def code(self) -> Code:
-        return read_code(self.body)
+        count = len(self.signature.parameters) + self.signature.has_this
+        return with_loops(read_code(self.body), self._is_itself, count)
+
+    def _is_itself(self, token: int) -> bool:
+        """Whether a call is of this method, with its own type arguments."""
+        callee = self.assembly.method(token)
+        return callee.definition is self and all(
+            argument == TypeParameter(k, of_method)
+            for of_method, given in ((True, callee.arguments), (False, arguments_of(callee.owner)))
+            for k, argument in enumerate(given)
+        )
+
+    def default(self, position: int) -> bool | int | float | None:
+        """The number that a parameter has if it is left out."""
+        for token in self._metadata.run(self.token, 5):
+            if self._metadata.row(token)[1] == position + 1:
+                for kind, _, value in self._metadata.select(Table.CONSTANT, 1, token):
+                    if layout := _CONSTANTS.get(kind & 0xFF):
+                        number: bool | int | float = self._metadata.blob(value).unpack(layout)[0]
+                        return number
+        return None
 
     @cached_property
     def parameter_names(self) -> list[str]:

@@ -30,6 +30,7 @@ class Table(IntEnum):
     PARAM = 0x08
     INTERFACE_IMPL = 0x09
     MEMBER_REF = 0x0A
+    CONSTANT = 0x0B
     CUSTOM_ATTRIBUTE = 0x0C
     CLASS_LAYOUT = 0x0F
     FIELD_LAYOUT = 0x10

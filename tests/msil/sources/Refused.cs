@@ -31,7 +31,7 @@ public class Refused
     static int Middle() => Deep();
     [Kernel] public static void Class(int[] x) => x[0] = Middle();
 
-    [Kernel] public static void Text(int[] x) => x[0] = "text".Length; // error: cannot compute with strings
+    [Kernel] public static void Text(int[] x) => x[0] = x[1].ToString().Length; // error: cannot compute with strings
     [Kernel] public static void Try(int[] x)
     {
         x[0] = 1;
@@ -49,7 +49,7 @@ public class Refused
     [Kernel] public static void Host(int[] x) => x[0] = FromTheHost; // error: `Environment.ProcessorCount` is not available
     [Kernel] public static void Extern(int[] x) => x[0] = Native(); // error: is native code
     [Kernel] public static void Slice(int[] x) => x[0] = x[1..][0]; // error: a range of an array is a copy
-    [Kernel] public static void Stops(int[] x) => Parallel.For(0, 9, (i, state) => state.Stop()); // error: only the plain form
+    [Kernel] public static void Stops(int[] x) => Parallel.For(0, 9, (i, state) => state.Stop()); // error: cannot be stopped
     [Kernel] public static void Carried(int[] x)
     {
         int[] previous = new int[1];
@@ -95,6 +95,16 @@ public class Refused
     [Kernel(For = [typeof(int), typeof(Gets)])] public static void Wrong<T>(T[] x) where T : IGet { } // error: not met by `int`
     [Kernel(For = [typeof(int)])] public static void Plain(int[] x) { } // error: is not generic
     [Kernel(Block = [0])] public static void Empty(int[] x) { } // error: `Block` must be
+
+    static readonly int[][] Ragged = [[1], null];
+    static readonly List<int> Fixed = [1];
+    static int Forever(int n) => Forever(n + 1); // error: cannot use recursion
+    static int Chain(ref int last, int n) { int own = n; return n == 0 ? last : Chain(ref own, n - 1); } // error: a reference to a local
+    [Kernel] public static void Endless(int[] x) => x[0] = Forever(x[1]);
+    [Kernel] public static void Chained(int[] x) => x[0] = Chain(ref x[2], x[1]);
+    [Kernel] public static void NullRow(int[] x) => x[0] = Ragged[x[1]][0]; // error: has a row that is null
+    [Kernel] public static void Grows(int[] x) => Fixed.Add(x[0]); // error: changes a static list
+    [Kernel] public static void Locks(int[] x) { lock (x) x[0]++; } // error: only inside a parallel loop
 
     [Kernel] public static void Fine(int[] x) => x[0] = Table[1];
 }

@@ -46,6 +46,10 @@ namespace Written
     static class Grid { static readonly int[,] T = { { 1, 2 } }; static void Host() => T[0, 1] = 3; static void Run(int[] x) => x[0] = T[0, x[1]]; }
     static class Member { static readonly Vector2[] T = [new(1, 2)]; static void Host() => T[0].X = 3; static void Run(int[] x) => x[0] = (int)T[x[1]].X; }
     static class Held { static readonly View T = new View { Items = [1, 2] }; static void Host() => T.Items[0] = 3; static void Run(int[] x) => x[0] = T.Items[x[1]]; }
+    static class Grown { static readonly List<int> T = [1, 2]; static void Host() => T.Add(3); static void Run(int[] x) => x[0] = T[x[1]]; }
+    static class Row { static readonly int[][] T = [[1, 2]]; static void Host() => T[0][1] = 3; static void Run(int[] x) => x[0] = T[0][x[1]]; }
+    static class OwnRow { static readonly int[] R = [1]; static readonly int[][] T = [R]; static void Host() => R[0] = 3; static void Run(int[] x) => x[0] = T[0][x[1]]; }
+    static class ListRow { static readonly List<int[]> T = [[1]]; static void Host() { foreach (var r in T) r[0] = 3; } static void Run(int[] x) => x[0] = T[0][x[1]]; }
     static class Generic { static class Of<U> { public static readonly int[] T = [1, 2]; } static void Host() => Of<byte>.T[0] = 3; static void Run(int[] x) => x[0] = Of<byte>.T[x[1]]; }
 }
 
@@ -58,5 +62,6 @@ namespace Read
     static class Cloned { static readonly int[] T = [1, 2]; static void Host() { ((int[])T.Clone())[0] = 3; T.ToArray()[0] = 3; new List<int>(T)[0] = 3; } static void Run(int[] x) => x[0] = T[x[1]]; }
     static class Shared { static readonly int[] T = [1, 2]; static void Host(int[] a) => Helpers.Row(a, 0)[0] = Helpers.Row(T, 1)[0]; static void Run(int[] x) => x[0] = T[x[1]]; }
     static class Counted { static readonly Vector2[] T = [new(1, 2)]; static void Host(float[] a) { var v = T[0]; v.X = 3; a[(int)T[0].Y] = v.Length(); } static void Run(int[] x) => x[0] = (int)T[x[1]].X; }
+    static class Rows { static readonly List<int[]> T = [[1]]; static int Host() => T[0][0] + T.Count + T.Sum(r => r.Length); static void Run(int[] x) => x[0] = T[0][x[1]]; }
     static class InKernel { static readonly int[] T = [1, 2]; static int Get() => new View { Items = T }.Get(); static void Run(int[] x) { x[1] = Get(); new View { Items = x }.Set(); } }
 }
