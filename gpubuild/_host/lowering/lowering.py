@@ -10,12 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
-from gpubuild.analysis import guards
 from gpubuild.analysis.waiting import dependent_stages
 from gpubuild.plugin import Artifact, Backend, Choice, Diagnostic, Pass, Plugin
 from gpubuild.transforms import lower_checks, number_reports, simplify, widen_narrow_floats
 from gpubuild.transforms.approximations import without_approximations
-from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild.transforms.marks import is_mark, without_marks
 from gpubuild.transforms.pipeline import on_body, traced
 from gpubuild_runtime._format import manifest
@@ -27,10 +25,9 @@ from ..diagnostics import Failure
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered
 from ..project.toolchain import Toolchain
-from . import describing, path_remapping, precompiled, refusals, tuning_keys
+from . import describing, path_remapping, precompiled, refusals, relocation, tuning_keys
 from .artifacts import checked_artifacts, from_records, to_records
-
-_NOWHERE = ir.Location("")
+from .versions import make_versions, versions
 
 
 @dataclass(frozen=True)
@@ -137,7 +134,7 @@ class Lowering:
     def stages(self, encoded: bytes) -> list[ir.Kernel]:
         """The IR that the backend is given for a kernel, in launches that meet its guard."""
         with deep_recursion():
-            kernel = _versions(self.prepared(encoded))[0]
+            kernel = make_versions(self.prepared(encoded)).usual
             return [stage for stage, _ in self._reporting(kernel, self._split(kernel, [])[0])]
 
     def key(self, encoded: bytes) -> str:
@@ -153,9 +150,9 @@ class Lowering:
         blank = manifest.Overload(
             describing.parameters(prepared), kernel.index, (), checked=checked
         )
-        usual, guard, general = _versions(prepared)
+        usual, guard, general = versions(self.toolchain, prepared)
         first = self._compile(usual, replace(blank, guard=guard), warnings, prepared)
-        if first.refusals or guard is None or not self._with_fallbacks:
+        if first.refusals or general is None or not self._with_fallbacks:
             return first
         # Its warnings are about launches that most programs never make.
         second = self._compile(general, blank, [], None)
@@ -267,7 +264,7 @@ class Lowering:
     ) -> tuple[Sequence[Artifact], bool]:
         """As `code`, for one of the backend's choices and one target."""
         plugin = self.backend.plugin
-        content = ir.kernel_to_json(kernel if plugin.embeds_lines else _unplaced(kernel))
+        content = ir.kernel_to_json(kernel) if plugin.embeds_lines else relocation.unplaced(kernel)
         key = digests.of_json("chosen", content, self.identity, choice, target)
         if entry := self.toolchain.recall(key):
             return from_records(entry.record, entry.blobs), False
@@ -281,19 +278,15 @@ class Lowering:
     def code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
         """A stage's artifacts without tuning, and whether they had to be compiled."""
         plugin = self.backend.plugin
-        key = digests.of_json("code", ir.kernel_to_json(_unplaced(kernel)), self.identity)
-        locations = [kernel.location, *(s.location for s in ir.walk(kernel.body))]
+        key = digests.of_json("code", relocation.unplaced(kernel), self.identity)
         if entry := self.toolchain.recall(key):
             described, kept = entry.record
             artifacts = from_records(described, entry.blobs)
             if not plugin.embeds_lines:
                 return artifacts, False
-            old = [diagnostics.location_from_json(place) for place in kept]
-            if old == locations:
-                return artifacts, False
-            moves = dict(zip(old, locations, strict=True))
-            # Statements that shared a place may have parted, which no mapping can express.
-            if [moves[place] for place in old] == locations:
+            if (moves := relocation.moves(kept, kernel)) is not None:
+                if relocation.is_still(moves):
+                    return artifacts, False
                 with blaming(self.backend, f"relocating {kernel.name}", kernel.location):
                     return checked_artifacts(
                         plugin.relocate(kernel, artifacts, moves, self.context)
@@ -301,28 +294,12 @@ class Lowering:
         with blaming(self.backend, f"compiling {kernel.name}", kernel.location):
             artifacts = checked_artifacts(plugin.compile(kernel, self.context))
         described = to_records(artifacts)
-        kept = [diagnostics.location_to_json(place) for place in locations if plugin.embeds_lines]
+        kept = relocation.stored_places(kernel) if plugin.embeds_lines else []
         self.toolchain.remember(key, Entry([described, kept], [a.data for a in artifacts]))
         return artifacts, True
-
-
-def _versions(prepared: ir.Kernel) -> tuple[ir.Kernel, dict[str, Any] | None, ir.Kernel]:
-    """The version that launches run if they meet a guard, that guard, and what others run."""
-    general = traced("remove-checks", remove_checks(prepared))
-    # Bare pointers have no bounds to hoist, and the launches of a CUDA program test no guard.
-    has_arrays = any(parameter.kind == "array" for parameter in prepared.parameters)
-    if not has_arrays or (hoisted := hoist_checks(general)) is None:
-        return general, None, general
-    fallback = replace(general, hints=replace(general.hints, is_fallback=True))
-    return traced("hoist-checks", hoisted[0]), guards.stored(hoisted[1]), fallback
 
 
 def _report(found: Sequence[Diagnostic], warnings: list[Diagnostic]) -> None:
     warnings += found
     if diagnostics.has_errors(found):
         raise Failure(*warnings)
-
-
-def _unplaced(kernel: ir.Kernel) -> ir.Kernel:
-    body = ir.rewrite(kernel.body, lambda statement: (replace(statement, location=_NOWHERE),))
-    return replace(kernel, body=body, location=_NOWHERE)
