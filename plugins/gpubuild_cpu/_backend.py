@@ -62,7 +62,8 @@ class CpuBackend(Backend):
 
         target, levels = _targets(context)
         levels = levels[-2:] if kernel.hints.is_fallback else levels
-        return [build_library(kernel, target, levels, context.options["optimise"])]
+        optimise = context.options["optimise"] and (context.at_launch or not context.draft)
+        return [build_library(kernel, target, levels, optimise)]
 
     def show(self, kernel: ir.Kernel, form: str, context: Context) -> str | None:
         if form != "llvm":

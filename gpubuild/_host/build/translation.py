@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -199,7 +200,7 @@ def was_written_since(path: str, moment: int) -> bool:
         status = os.stat(path)
     except (OSError, ValueError):
         return False
-    if os.path.isdir(path):  # Its time also moves when Python makes a __pycache__ in it.
+    if stat.S_ISDIR(status.st_mode):  # Its time also moves when Python makes a __pycache__ in it.
         return False
     changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
     lag = TIMESTAMP_LAG_NS if changed % 10**9 else 2 * 10**9  # Some file systems count seconds.
