@@ -61,6 +61,11 @@ class Context:
     at_launch: bool = False
     """The draft is for a first launch, and must run as fast on this machine as a full build."""
 
+    @property
+    def may_be_slow(self) -> bool:
+        """Whether the code need only be right, as a draft of `watch` is."""
+        return self.draft and not self.at_launch
+
     def relative(self, path: Path | str) -> str:
         """The path to put in a `Location`: from the root if it is in the project."""
         whole = Path(os.path.abspath(self.root / path))

@@ -62,7 +62,7 @@ class CpuBackend(Backend):
 
         target, levels = _targets(context)
         levels = levels[-2:] if kernel.hints.is_fallback else levels
-        optimise = context.options["optimise"] and (context.at_launch or not context.draft)
+        optimise = context.options["optimise"] and not context.may_be_slow
         return [build_library(kernel, target, levels, optimise)]
 
     def show(self, kernel: ir.Kernel, form: str, context: Context) -> str | None:

@@ -27,7 +27,7 @@ from ..plugins.registry import Registered
 from ..project.toolchain import Toolchain
 from . import describing, path_remapping, precompiled, refusals, relocation, tuning_keys
 from .artifacts import checked_artifacts, from_records, to_records
-from .versions import make_versions, versions
+from .versions import CachedVersions, make_versions
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,14 @@ class Lowering:
         blank = manifest.Overload(
             describing.parameters(prepared), kernel.index, (), checked=checked
         )
-        usual, guard, general = versions(self.toolchain, prepared)
+        cached = CachedVersions(self.toolchain, prepared)
+        versions = cached.recall()
+        if versions is None and self.context.may_be_slow:
+            # One version with all its checks, unless they keep a loop from running in parallel.
+            draft = self._compile(prepared, blank, [], prepared)
+            if not (draft.warnings or draft.refusals):
+                return replace(draft, warnings=tuple(warnings))
+        usual, guard, general = versions or cached.make()
         first = self._compile(usual, replace(blank, guard=guard), warnings, prepared)
         if first.refusals or general is None or not self._with_fallbacks:
             return first

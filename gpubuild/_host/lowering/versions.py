@@ -36,25 +36,29 @@ def make_versions(prepared: ir.Kernel) -> Versions:
     return Versions(traced("hoist-checks", hoisted[0]), guards.stored(hoisted[1]), fallback)
 
 
-def versions(toolchain: Toolchain, prepared: ir.Kernel) -> Versions:
-    """As `make_versions`, through the cache. A watch's draft may keep all its checks."""
-    key = digests.of_json("versions", relocation.unplaced(prepared), identity.code_digest())
-    if entry := toolchain.recall(key):
-        places, *stored = entry.record
-        if (moves := relocation.moves(places, prepared)) is not None:
-            return _restored(stored, moves)
-    # Which loops may run in parallel depends on what has been proved of their indices.
-    has_loops = any(isinstance(statement, ir.Forall) for statement in ir.walk(prepared.body))
-    if toolchain.draft and not (toolchain.at_launch or has_loops):
-        return Versions(prepared)
-    made = usual, guard, fallback = make_versions(prepared)
-    stored = [ir.kernel_to_json(usual), guard, fallback and ir.kernel_to_json(fallback)]
-    toolchain.remember(key, Entry([relocation.stored_places(prepared), *stored], []))
-    return made
+class CachedVersions:
+    """`make_versions` for one kernel, through the cache."""
 
+    def __init__(self, toolchain: Toolchain, prepared: ir.Kernel) -> None:
+        self._toolchain, self._kernel = toolchain, prepared
+        content = relocation.unplaced(prepared)
+        self._key = digests.of_json("versions", content, identity.code_digest())
 
-def _restored(stored: list[Any], moves: relocation.Moves) -> Versions:
-    usual, fallback = (
-        each and relocation.moved(ir.kernel_from_json(each), moves) for each in stored[::2]
-    )
-    return Versions(usual, stored[1], fallback)
+    def recall(self) -> Versions | None:
+        entry = self._toolchain.recall(self._key)
+        if entry is None or (moves := relocation.moves(entry.record[0], self._kernel)) is None:
+            return None
+        _, usual, guard, fallback = entry.record
+
+        def restored(stored: Any) -> ir.Kernel:
+            return relocation.moved(ir.kernel_from_json(stored), moves)
+
+        return Versions(restored(usual), guard, fallback and restored(fallback))
+
+    def make(self) -> Versions:
+        made = usual, guard, fallback = make_versions(self._kernel)
+        stored = [ir.kernel_to_json(usual), guard, fallback and ir.kernel_to_json(fallback)]
+        self._toolchain.remember(
+            self._key, Entry([relocation.stored_places(self._kernel), *stored], [])
+        )
+        return made

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import gpubuild._forall  # noqa: F401  # Or each worker would import it anew.
 from gpubuild.plugin import Diagnostic
 
 from ..build import project, translation
