@@ -8,6 +8,10 @@ import pytest
 import gpubuild as gb
 
 
+def pytest_addoption(parser):
+    parser.addoption("--emulated-gpu", action="store_true", help="interpret PTX, as device `cuda`")
+
+
 def pytest_configure(config):
     """tests/vendors covers the other devices, unless `--gpubuild-device` asks for them."""
     # Hundreds of processes are started, and each would compile all the modules that it imports.
@@ -15,6 +19,11 @@ def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # And each would start spinning threads.
     if getattr(config.option, "dist", None) == "load":
         config.option.dist = "worksteal"  # Neighbouring tests share what they have built.
+    if config.option.emulated_gpu:
+        import emulator
+
+        emulator.install()
+        config.option.gpubuild_device = config.option.gpubuild_device or ["cuda"]
     if not config.option.gpubuild_device:
         config.option.gpubuild_device = ["cpu"]
         with contextlib.suppress(gb.LaunchError):
