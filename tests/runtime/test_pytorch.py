@@ -27,8 +27,11 @@ def total(x: gb.Array[gb.f32], k: gb.Array[int], y: gb.Array[gb.f32]) -> None:
 
 
 @gb.kernel
-def first(x: gb.Array[gb.f32]):
-    return x[0]
+def largest(x: gb.Array[gb.f32]):
+    found = x[0]
+    for i in gb.forall(len(x)):
+        found = max(found, x[i])
+    return found
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -191,7 +194,7 @@ def test_launches_are_captured_in_a_graph(cuda):
             work()
     for stream in (None, side):
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
-            for waits in (lambda: first(x), lambda: scale[1, 4](1.0, x, np.ones(4, np.float32))):
+            for waits in (lambda: largest(x), lambda: scale[1, 4](1.0, x, np.ones(4, np.float32))):
                 with pytest.raises(gb.LaunchError, match="graph is being captured"):
                     waits()
             work()

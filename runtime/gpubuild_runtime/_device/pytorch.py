@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from .device import Device
 
 _NEEDS_GRAD = (
-    "is a tensor that requires grad, and autograd would not see the kernel: launch it under "
-    "torch.no_grad() or inside a torch.autograd.Function, or pass tensor.detach()"
+    "is a tensor that requires grad, and autograd would not see the kernel: make it an operator "
+    "with gpubuild.torch.op, launch it under torch.no_grad() or inside a torch.autograd.Function, "
+    "or pass tensor.detach()"
 )
 
 
@@ -26,8 +27,8 @@ def describe_tensor(torch: Any, tensor: Any, gpu: Callable[[int], Device]) -> Op
     """Where a tensor is. Raises `BufferError` if it is unusable."""
     if _is_tracing(torch):
         raise BufferError(
-            "PyTorch is tracing, and would leave this work out of the trace: wrap it in "
-            "torch.library.custom_op"
+            "PyTorch is tracing, and would leave this work out of the trace: make the kernel an "
+            "operator with gpubuild.torch.op"
         )
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_neg():
         raise BufferError("its elements are not stored plainly")
@@ -35,7 +36,7 @@ def describe_tensor(torch: Any, tensor: Any, gpu: Callable[[int], Device]) -> Op
         raise BufferError("its elements are not stored plainly: pass tensor.resolve_conj()")
     if not tensor.is_cpu and (not tensor.is_cuda or torch.version.hip):
         raise BufferError(f"it is on {tensor.device}, whose memory gpubuild cannot use")
-    dtype, shape = _dtype(tensor.dtype), tuple(tensor.shape)
+    dtype, shape = numpy_dtype(tensor.dtype), tuple(tensor.shape)
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     operand = Operand(tensor.data_ptr(), shape, strides, dtype, None, tensor)
     if operand.nbytes and operand.address == tensor.storage_offset() * dtype.itemsize:
@@ -58,7 +59,8 @@ def _follow(torch: Any, tensor: Any, device: Device) -> Stream:
 
 
 @functools.cache
-def _dtype(dtype: object) -> np.dtype[Any]:
+def numpy_dtype(dtype: object) -> np.dtype[Any]:
+    """NumPy's for one of PyTorch's. Raises `BufferError` if there is none."""
     name = str(dtype).removeprefix("torch.")
     try:
         return scalar.dtype if (scalar := Scalar.named(name)) else np.dtype(name)

@@ -1,0 +1,1 @@
+"""What `gpubuild.torch` and `gpubuild.jax` share. It imports no framework and no compiler."""

@@ -1,0 +1,33 @@
+"""The operators for JAX."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from gpubuild.jax import op
+
+from . import kernels
+
+_rms_norm = op(kernels.rms_norm, backward=kernels.rms_norm_backward, saved=["scale"])
+_rotary = op(kernels.rotary, backward=kernels.rotary_backward, differentiable=["x"])
+_cross_entropy = op(
+    kernels.cross_entropy, backward=kernels.cross_entropy_backward, saved=["log_sum"]
+)
+swiglu = op(kernels.swiglu, backward=kernels.swiglu_backward)
+
+
+def rms_norm(x: Any, w: Any, eps: float = 1e-6) -> Any:
+    """Normalise the last axis, and multiply it by `w`."""
+    return _rms_norm(x, w, eps)[0]
+
+
+def rotary(x: Any, cos: Any, sin: Any) -> Any:
+    """Rotate `x`, of shape (..., heads, 2k). `cos` and `sin` are f32, and broadcast to (..., k)."""
+    *tokens, heads, size = x.shape
+    cos, sin = (jnp.broadcast_to(each, (*tokens, size // 2)) for each in (cos, sin))
+    return _rotary(x.reshape(*tokens, heads, 2, size // 2), cos, sin).reshape(x.shape)
+
+
+def cross_entropy(logits: Any, labels: Any) -> Any:
+    """The f32 loss of each token. It is 0 where the label is -100."""
+    return _cross_entropy(logits, labels)[0]
