@@ -116,10 +116,19 @@ def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
         if len(with_buffers(kernel, private)[1]) == len(buffers):
             break
     loops = {k: replace(v, is_minor=v.is_minor or first > 0) for k, v in analysis.loops.items()}
-    analysed = traced("parallelise", replace(extended, body=without_marks(analysis.body)))
+    analysed = traced("parallelise", replace(extended, body=_unmarked(analysis.body)))
     planner = Planner(analysed, loops, analysis.tests, memory, target)
     stages, steps = planner.finish(kernel.slots, buffers, first)
     return Lowered(stages, {"same": memory.same, **steps}, tuple(analysis.warnings))
+
+
+def _unmarked(body: ir.Body) -> ir.Body:
+    """A body that has `combine_mark` only in its parallel loops, for their inner loops' sake."""
+    return tuple(
+        statement if isinstance(statement, ir.Forall) else ir.map_bodies(statement, _unmarked)
+        for original in body
+        for statement in ((original,) if ir.bodies(original) else without_marks((original,)))
+    )
 
 
 def _in_one_thread(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:

@@ -184,3 +184,125 @@ def test_rows_in_place(build):
         expected = x / x.sum(1, keepdims=True)
         build(to_shares)(x, x)
         np.testing.assert_array_equal(x, expected)
+
+
+def running(x: Matrix, sums: Matrix, kept: Matrix, counts: Ints) -> None:
+    for i in gb.forall(len(x)):
+        total, n = i, 0
+        for j in gb.forall(x.shape[1]):
+            total += x[i, j]
+            sums[i, j] = total
+            if x[i, j] > 2:
+                kept[i, n] = j
+                n += 1
+        counts[i] = n + total
+
+
+@pytest.mark.long
+def test_scans_and_compaction_along_rows(build, launched):
+    for shape in ROWS:
+        x = whole(shape, np.int32)
+        assert_as_in_python(build, running, x, x * 0, x * 0, np.zeros(len(x), np.int32))
+    assert len(launched) == 5  # One thread; lanes and a block, each wide or not.
+    x = np.zeros((2, 2000), np.int32)
+    x[1, [5, 900, 901]] = 2**31 - 2, 1, -1
+    with pytest.raises(gb.KernelError, match="overflow"):
+        build(running)(x, x * 0, x * 0, np.zeros(2, np.int32))
+
+
+def recurrence(a: gb.Array2D[gb.f32], y: gb.Array2D[gb.f32], last: gb.Array[gb.f32]) -> None:
+    for j in gb.forall(a.shape[1]):
+        step = 1.0, 3.0
+        for i in gb.forall(len(a)):
+            sign = gb.f32(1 if a[i, j] > -7 else -1)
+            step = gb.combine(lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]), step, (sign, a[i, j]))
+            y[i, j] = step[1]
+        last[j] = step[1]
+
+
+def test_a_scan_down_columns_need_not_commute(build, launched):
+    for shape in COLUMNS[:4]:
+        a = whole(shape)
+        assert_as_in_python(build, recurrence, a, a * 0, a[0] * 0)
+    assert len(launched) == 2
+
+
+def ordinary_maxima(x: gb.Array2D[gb.f32], out: gb.Array[gb.f32]) -> None:
+    for i in gb.forall(len(x)):
+        top = -99.0
+        for j in range(i % 2 + x.shape[1] - 1):
+            top = max(top, x[i, j])
+        out[i] = top
+
+
+def test_a_shared_ordinary_loop_keeps_the_sign_of_its_first_zero(build, launched):
+    for shape in ((40, 50), (8, 700)):
+        x, out = whole(shape, high=0), np.zeros(shape[0], np.float32)
+        x[:6, [7, 20]] = [[-0.0, 0.0], [0.0, -0.0]] * 3
+        build(ordinary_maxima)(x, out)
+        expected = np.float32([max(row[: i % 2 + len(row) - 1]) for i, row in enumerate(x)])
+        assert out.tobytes() == expected.tobytes()
+    assert len(launched) == 2
+
+
+def backward(x: gb.Array2D[gb.f32], dx: gb.Array2D[gb.f32], dw: gb.Array[gb.f32]) -> None:
+    for i in gb.forall(len(x)):
+        dx[i] += x[i]
+        top = dx[i].max()
+        for j in gb.forall(x.shape[1]):
+            dw[j] += x[i, j] * top
+
+
+@pytest.mark.long
+def test_rows_add_to_a_common_one(build):
+    for shape in ((3000, 16), (70, 101), (20, 1024), (3, 4999)):
+        x = whole(shape)
+        assert_as_in_python(build, backward, x, whole(shape, seed=1), whole(shape[1]))
+
+
+def mirrored(x: Matrix, y: Matrix) -> None:
+    rows, n = x.shape
+    for i in gb.forall(rows):
+        top = x[i, 0]
+        for j in range(n):
+            y[i, j] = x[i, n - 1 - j] + top
+
+
+@pytest.mark.long
+def test_an_inner_loop_keeps_its_order_if_one_array_is_given_twice(build, launched):
+    x, expected = whole((5, 301), np.int32), whole((5, 301), np.int32)
+    assert_as_in_python(build, mirrored, x, x * 0)
+    build(mirrored)(x, x)
+    mirrored(expected, expected)
+    np.testing.assert_array_equal(x, expected)
+    assert len(launched) == 2
+
+
+def by_channel(x: gb.Array4D[gb.f32], y: gb.Array4D[gb.f32]) -> None:
+    n, channels, height, width = x.shape
+    for c in gb.forall(channels):
+        total = 0.0
+        for b, i, j in gb.forall(n, height, width):
+            total += x[b, c, i, j]
+        for b, i, j in gb.forall(n, height, width):
+            y[b, c, i, j] = x[b, c, i, j] - total
+
+
+def channels_last(x: gb.Array4D[gb.f32], y: gb.Array4D[gb.f32]) -> None:
+    for b, c, i, j in gb.forall(x.shape):
+        y[b, i, j, c] = x[b, c, i, j]
+
+
+@pytest.mark.long
+def test_a_nest_of_inner_loops_is_shared_as_one(build, launched):
+    for shape, padding in (((2, 3, 5, 7), 0), ((9, 2, 11, 12), 0), ((2, 3, 5, 7), 1)):
+        y = np.zeros(np.add(shape, padding), np.float32)
+        assert_as_in_python(build, by_channel, whole(shape), y)
+    assert len(launched) == 3  # Lanes, a block, and one thread where the rows of `y` have gaps.
+
+
+def test_four_indices_are_all_dealt_out(build, launched):
+    for (n, c, h, w), padding in (((2, 13, 5, 7), 0), ((3, 2, 9, 40), 0), ((2, 13, 5, 7), 1)):
+        y = np.zeros((n, h, w + padding, c), np.float32)
+        assert_as_in_python(build, channels_last, whole((n, c, h, w)), y)
+    assert len(launched) == 2  # Through shared memory, and by number.

@@ -16,11 +16,13 @@ _SHAPES = {
     "columns": [(3, 0), (0, 40), (5, 9), (33, 40), (3, 2100), (1, 5000)],
     "ragged": [(0, 1), (300, 3), (40, 40)],
     "flat": [(0, 0), (3, 5), (16, 16), (72, 72), (13, 100), (65, 33)],
+    "boxes": [(2, 0, 3, 3), (2, 3, 4, 8), (3, 13, 5, 7), (2, 16, 12, 20), (40, 2, 3, 33)],
 }
 _DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32}
 
 
-def _arguments(rng, program, n, m):
+def _arguments(rng, program, *extents):
+    n, m = max(extents[:-1]), extents[-1]
     lengths = rng.integers(0, 2 * m + 1, n)
     lengths[1:2] = 700
     starts = np.r_[0, lengths.cumsum()].astype(np.int32)
@@ -29,6 +31,9 @@ def _arguments(rng, program, n, m):
     shapes = {"columns": (m, n), "ragged": (1, m), "flat": (max(n, m),) * 2}
     shape = shapes.get(program.kind, (n, m))
     sizes = {"x": shape, "y": shape, "w": max(n, m, 3), "out": n}
+    if program.kind == "boxes":
+        padding = m == 33  # Then the rows of `y` are longer than the loops.
+        sizes |= {"x": extents, "y": [extents[k] + padding for k in program.order]}
     dtype = _DTYPES[program.scalar]
     arrays = {name: rng.integers(-4, 5, size).astype(dtype) for name, size in sizes.items()}
     return arrays | {"starts": starts}, {"n": n, "m": m}

@@ -1,4 +1,4 @@
-"""Writes parallel loops that hold inner loops, or that permute axes, for the loop strategies.
+"""Writes parallel loops that hold inner loops or scans, or that permute axes, for the strategies.
 
 Every value is a small whole number, so that a sum is exact in any order.
 """
@@ -9,11 +9,14 @@ from dataclasses import dataclass
 _HEAD = """\
 import gpubuild as gb
 
-Row, Matrix = gb.Array[gb.{scalar}], gb.Array2D[gb.{scalar}]
+Row, Grid = gb.Array[gb.{scalar}], gb.Array{rank}D[gb.{scalar}]
+
+def then(f, g):
+    return f[0] * g[0] & 255, f[1] * g[0] + g[1] & 255
 
 @gb.kernel(index={index})
 def kernel{seed}(
-    x: Matrix, y: Matrix, w: Row, out: Row, starts: gb.Array[gb.i32], n: int, m: int
+    x: Grid, y: Grid, w: Row, out: Row, starts: gb.Array[gb.i32], n: int, m: int
 ) -> gb.{scalar}:
     total = gb.{scalar}(0)
 """
@@ -25,6 +28,8 @@ class Program:
     kind: str
     scalar: str
     source: str
+    order: tuple[int, ...] = ()
+    """For boxes, the axis of `x` that each axis of `y` stands for."""
 
     def text(self):
         return self.source
@@ -52,10 +57,39 @@ class _Writer:
         """The lines of one inner loop, with the code that uses its result."""
         rng, name, zero = self.rng, f"v{number}", f"gb.{self.scalar}(0)"
         counts = ["m", "m", "m", "range(1, m)", "m // 2"]
+        counts += ["(i * 37) % (m + 1)"] * (self.kind == "rows")
         count = "range(starts[i], starts[i + 1])" if self.kind == "ragged" else rng.choice(counts)
         head, kept = f"for j in gb.forall({count}):", f"{name} % 5"
         value = self.value()
-        match rng.choice(["sum", "sum", "max", "where", "count", "map", "map", "both"]):
+        plain = ["sum", "sum", "max", "where", "count", "map", "map", "both"]
+        match rng.choice([*plain, "ordered max", "scan", "scan", "compaction", "combine"]):
+            case "ordered max":
+                head = head.replace("gb.forall", "" if count.startswith("range") else "range")
+                lines = [f"{name} = w[1]", head, f"    {name} = max({name}, {value} - 4)"]
+            case "scan":
+                step = rng.choice([f"{name} += {value}", f"{name} = max({name}, {value})"])
+                pair = [f"    {step}", f"    {self.element('y')} = {name} % 7"]
+                lines = [
+                    f"{name} = w[2]",
+                    head,
+                    *pair[:: 1 if self.writes else rng.choice([1, -1])],
+                ]
+                self.writes = True
+            case "compaction" if self.kind == "rows":
+                keep = f"    if (c := {self.element('x')}) > {rng.choice(self.known)}:"
+                lines = [
+                    f"{name} = 0",
+                    head,
+                    keep,
+                    f"        y[i, {name}] = c",
+                    f"        {name} += 1",
+                ]
+                kept, self.writes = f"gb.{self.scalar}({name} % 5)", True
+            case "combine":
+                item = f"(gb.i32({value}) & 6 | 1, gb.i32(j & 7))"
+                lines = [f"{name} = gb.i32(1), gb.i32(2)", head]
+                lines.append(f"    {name} = gb.combine(then, {name}, {item})")
+                kept = f"gb.{self.scalar}({name}[1] % 5)"
             case "sum":
                 lines = [f"{name} = {zero}", head, f"    {name} += {value}"]
             case "max":
@@ -101,12 +135,41 @@ def _flat(rng):
     return [f"for i, j in gb.forall({rows}, {columns}):", f"    {target} {sign} {source} + w[j]"]
 
 
-def generate(seed):
-    rng = random.Random(seed)
-    kind = ("rows", "columns", "ragged", "rows", "flat")[seed % 5]
-    scalar = rng.choice(["f32", "f32", "f64", "i32"])
-    lines = _flat(rng) if kind == "flat" else _Writer(rng, kind, scalar).body()
-    head = _HEAD.format(scalar=scalar, seed=seed, index=rng.choice(["int", "int", "gb.i64"]))
-    return Program(
-        seed, kind, scalar, head + "".join(f"    {s}\n" for s in [*lines, "return total"])
+def _boxes(rng, order, scalar):
+    """A loop over all four axes, or over some, with nests of loops over the others."""
+    outer = sorted(rng.sample(range(4), rng.choice([1, 1, 2, 2, 4, 4, 4])))
+
+    def head(axes):
+        extents = ", ".join(f"x.shape[{k}]" for k in axes)
+        return f"for {', '.join('abcd'[k] for k in axes)} in gb.forall({extents}):"
+
+    def value():
+        return "x[a, b, c, d]" + rng.choice(["", "", f" + w[{rng.choice('abcd')}]"])
+
+    store = f"y[{', '.join('abcd'[k] for k in order)}] {rng.choice(['=', '+='])} {value()}"
+    if not (inner := [k for k in range(4) if k not in outer]):
+        return [head(outer), f"    {store}"]
+    step = rng.choice(
+        [
+            [f"v += {value()}"],
+            [f"if (e := {value()}) > best:", f"    best, v = e, gb.{scalar}({'abcd'[inner[0]]})"],
+        ]
     )
+    lines = [f"best = v = gb.{scalar}(0)", head(inner), *(f"    {line}" for line in step)]
+    lines += rng.choice([[head(inner), f"    {store} + v % 5"], ["total += v % 5"]])
+    return [head(outer), *(f"    {line}" for line in lines)]
+
+
+def generate(seed):
+    rng, order = random.Random(seed), ()
+    kind = ("rows", "columns", "ragged", "boxes", "flat", "rows", "boxes")[seed % 7]
+    scalar = rng.choice(["f32", "f32", "f64", "i32"])
+    if kind == "boxes":
+        order = rng.choice([(0, 1, 2, 3), (0, 1, 2, 3), (0, 2, 3, 1), (0, 2, 1, 3), (1, 0, 3, 2)])
+        lines = _boxes(rng, order, scalar)
+    else:
+        lines = _flat(rng) if kind == "flat" else _Writer(rng, kind, scalar).body()
+    index, rank = rng.choice(["int", "int", "gb.i64"]), 4 if order else 2
+    head = _HEAD.format(scalar=scalar, seed=seed, index=index, rank=rank)
+    text = head + "".join(f"    {line}\n" for line in [*lines, "return total"])
+    return Program(seed, kind, scalar, text, order)

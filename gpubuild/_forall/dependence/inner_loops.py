@@ -6,37 +6,43 @@ whereas along the inner loop they are adjacent.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Polynomial
 from gpubuild.analysis.alias import changes
-from gpubuild.analysis.loops import CountedLoop, counted_loop
-from gpubuild.analysis.slices import ForwardSlice
-from gpubuild.transforms.cloning import substitute
+from gpubuild.analysis.loops import counted_loop
+from gpubuild.analysis.slices import ForwardSlice, backward_slice
+from gpubuild.transforms.cloning import Cloner, substitute
+from gpubuild.transforms.dead_code import eliminate_dead_code
 from gpubuild.transforms.licm import with_reads_first
 
 from .. import nests
 from ..arrays import KernelArrays, is_blind, is_owned, is_private
 from ..ownership import Ownership
+from .races import Conflict, Dependences
 
 _MAX_REPEATED = 24
 """The most statements before an inner loop that each of its iterations may repeat."""
 
 
-def _start(counting: CountedLoop, body: ir.Body, value: ir.Value | None) -> ir.Value | None:
-    """What a loop's variable holds as the loop starts, if that is plain. It holds `value` now."""
+def value_before(
+    loop: ir.Loop, variable: ir.Variable, body: ir.Body, value: ir.Value | None = None
+) -> ir.Value | None:
+    """What a variable holds as a loop of some body starts, if that is plain. It has `value` now."""
     for statement in body:
-        if statement is counting.loop:
+        if statement is loop:
             return value
-        if isinstance(statement, ir.Write) and statement.variable is counting.variable:
+        if isinstance(statement, ir.Write) and statement.variable is variable:
             value = statement.value
         for inner in ir.bodies(statement):
-            if any(s is counting.loop for s in ir.walk(inner)):
-                return _start(counting, inner, None if isinstance(statement, ir.Loop) else value)
-        if any(counting.variable in dataflow.writes(inner) for inner in ir.bodies(statement)):
+            if any(s is loop for s in ir.walk(inner)):
+                known = None if isinstance(statement, ir.Loop) else value
+                return value_before(loop, variable, inner, known)
+        if any(variable in dataflow.writes(inner) for inner in ir.bodies(statement)):
             value = None
     return None
 
@@ -48,7 +54,7 @@ def as_forall(
     counting = counted_loop(loop)
     if not (counting and (step := counting.step)):
         return None
-    start, bound = _start(counting, outer.body, None), counting.bound
+    start, bound = value_before(counting.loop, counting.variable, outer.body), counting.bound
     if (
         not isinstance(start, ir.Const)
         or start.value < 0
@@ -75,34 +81,80 @@ def as_forall(
     return made
 
 
-def is_independent(loop: ir.Forall, memory: KernelArrays) -> bool:
-    """Whether it is proved that no iteration's accesses depend on another's."""
-    owners, touching = Ownership(loop, memory.definitions), ir.accesses(loop.body)
+def _may_be_shared(loop: ir.Forall, memory: KernelArrays) -> bool:
     return (
         not (ir.is_ordered(loop.body) or dataflow.holds(loop.body, ir.Print))
-        and not any(map(is_private, touching))
+        and not any(map(is_private, ir.accesses(loop.body)))
         and memory.allows_overlaps(loop)
-        and all(
-            is_owned(change, touching, owners, memory)
-            or (isinstance(change, ir.Atomic) and is_blind(change, loop.body, memory))
-            for change in changes(loop.body)
-        )
     )
+
+
+def is_independent(loop: ir.Forall, memory: KernelArrays) -> bool:
+    """Whether each iteration plainly keeps to its own elements, or makes updates that commute."""
+    owners, touching = Ownership(loop, memory.definitions), ir.accesses(loop.body)
+    return _may_be_shared(loop, memory) and all(
+        is_owned(change, touching, owners, memory)
+        or (isinstance(change, ir.Atomic) and is_blind(change, loop.body, memory))
+        for change in changes(loop.body)
+    )
+
+
+def has_no_races(
+    loop: ir.Forall,
+    memory: KernelArrays,
+    cursors: Mapping[ir.Variable, ir.Value],
+    is_unordered: bool,
+) -> bool:
+    """Whether dependence analysis proves the iterations independent, with no test."""
+    written = changes(loop.body)
+    if not _may_be_shared(loop, memory) or any(isinstance(s, ir.Atomic) for s in written):
+        return False
+    # Where data chooses the element, a `forall` lets any store win; an ordinary loop does not.
+    sources = backward_slice(loop.body, [store.address.index for store in written])
+    if not is_unordered and any(ir.result(load) in sources for load in ir.accesses(loop.body)):
+        return False
+    with suppress(Conflict):
+        return not Dependences(loop, memory, cursors).tests({})
+    return False
+
+
+def _strides(
+    inner: ir.Forall, outer: ir.Forall, memory: KernelArrays
+) -> list[tuple[Polynomial, list[Polynomial]]]:
+    """For each access, its stride along an inner loop, and those that it has along the outer."""
+    subscripts = Ownership(inner, memory.definitions | ir.definitions(outer.body)).subscripts
+    found = []
+    for access in ir.accesses(inner.body):
+        subscript = subscripts.of(access.address.index)
+        across = [stride for i in outer.indices if (stride := subscript.coefficient(i)).terms]
+        found.append((subscript.coefficient(inner.indices[0]), across))
+    return found
 
 
 def walks_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> bool:
     """Whether an access is adjacent along an inner loop, and far apart along the outer."""
-    subscripts = Ownership(inner, memory.definitions | ir.definitions(outer.body)).subscripts
-    for access in ir.accesses(inner.body):
-        subscript = subscripts.of(access.address.index)
-        strides = [subscript.coefficient(index) for index in outer.indices]
-        if (
-            subscript.coefficient(inner.indices[0]) == Polynomial.of(1)
-            and any(stride.terms for stride in strides)
-            and not any(stride.terms and stride.is_small for stride in strides)
-        ):
-            return True
-    return False
+    return any(
+        along.terms and along.is_small and across and not any(each.is_small for each in across)
+        for along, across in _strides(inner, outer, memory)
+    )
+
+
+def walks_own_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> bool:
+    """Whether, besides, no two iterations of the outer loop have that row in common."""
+    return any(
+        along.terms
+        and along.is_small
+        and sum(not each.is_small for each in across) == len(outer.indices)
+        for along, across in _strides(inner, outer, memory)
+    )
+
+
+def only_walks_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> bool:
+    """As `walks_rows`, and no access is adjacent along the outer or far apart along the inner."""
+    return walks_rows(inner, outer, memory) and all(
+        along.is_small and not (along.terms and any(each.is_small for each in across))
+        for along, across in _strides(inner, outer, memory)
+    )
 
 
 def has_large_stride(inner: ir.Forall, memory: KernelArrays) -> bool:
@@ -112,10 +164,10 @@ def has_large_stride(inner: ir.Forall, memory: KernelArrays) -> bool:
     return not all(stride.is_small for stride in strides)
 
 
-def with_row_index(
+def _with_last_loop(
     loop: ir.Forall, read_outside: Collection[ir.Variable], memory: KernelArrays
-) -> tuple[ir.Body, ir.Forall] | None:
-    """A loop that ends in a walk along a row, with one more index; and the code before it."""
+) -> tuple[ir.Body, ir.Forall, ir.Forall] | None:
+    """The code before, a loop with the index of the one that ends it, and that inner loop."""
     if not loop.body or not (found := as_forall(last := loop.body[-1], loop, memory)):
         return None
     setup, inner = found
@@ -129,8 +181,48 @@ def with_row_index(
         return None
     if not (whole := nests.merged(replace(loop, body=(*start, *setup, inner)), memory)):
         return None
-    before, wide = whole
-    memory.definitions |= ir.definitions((*before, wide))
+    memory.definitions |= ir.definitions((*whole[0], whole[1]))
+    return *whole, inner
+
+
+def with_row_index(
+    loop: ir.Forall, read_outside: Collection[ir.Variable], memory: KernelArrays
+) -> tuple[ir.Body, ir.Forall] | None:
+    """A loop that ends in a walk along a row, with one more index; and the code before it."""
+    if not (found := _with_last_loop(loop, read_outside, memory)):
+        return None
+    before, wide, inner = found
     if further := with_row_index(wide, read_outside, memory):
         return before + further[0], further[1]
-    return whole if walks_rows(inner, loop, memory) and is_independent(wide, memory) else None
+    is_better = walks_rows(inner, loop, memory) and is_independent(wide, memory)
+    return (before, wide) if is_better else None
+
+
+def whole_nest(
+    loop: ir.Forall, read_outside: Collection[ir.Variable], memory: KernelArrays
+) -> tuple[ir.Body, ir.Forall]:
+    """The code before a loop, and the loop with the indices of all those that end it."""
+    before = ir.Body()
+    while True:
+        loop = replace(loop, body=eliminate_dead_code(loop.body, dataflow.writes(loop.body)))
+        plain = replace(loop, body=_without_copies(loop.body, read_outside))
+        if not (found := _with_last_loop(plain, read_outside, memory)):
+            return before, loop
+        before, loop = before + found[0], found[1]
+
+
+def _without_copies(body: ir.Body, read_outside: Collection[ir.Variable]) -> ir.Body:
+    """A body whose loop updates a variable itself: `b = a; loop(b); a = b` becomes `loop(a)`."""
+    match body:
+        case (*head, ir.Loop() as loop, ir.Read(last, copy), ir.Write(variable, given)) if (
+            given is last and copy not in read_outside and variable not in ir.variables((loop,))
+        ):
+            uses = [s for s in head if {copy, variable} & set(ir.variables((s,)))]
+            match uses:
+                case [ir.Read(first, source), ir.Write(target, value)] if (
+                    source is variable and target is copy and value is first
+                ):
+                    rest = (*(s for s in head if s is not uses[0] and s is not uses[1]), loop)
+                    if first not in dataflow.free_temps(rest):
+                        return Cloner({copy: variable}).body(rest)
+    return body

@@ -61,6 +61,8 @@ class ParallelLoop:
     """Memory that must be reserved before it: the address of each piece, and its bytes."""
     threads: int = 0
     """If it is not 0, the body is written for a block of so many, which takes one iteration."""
+    is_exact: bool = False
+    """Whether a float scan in an inner loop must keep its order."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,10 @@ class Analysis:
         return tuple(made)
 
     def _loop(self, loop: ir.Forall, constants: Mapping[ir.Variable, ir.Const]) -> ir.Body:
-        loop, inner_warning = nests.with_few_indices(loop), None
+        few, inner_warning = nests.with_few_indices(loop), None
+        if few is not loop and (made := self._with_all_indices(loop, constants)):
+            return made
+        loop = few
         if merged := nests.merged(loop, self._memory):
             try:
                 return merged[0] + self._parallel(merged[1], constants)
@@ -116,6 +121,18 @@ class Analysis:
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
         return made
+
+    def _with_all_indices(
+        self, loop: ir.Forall, constants: Mapping[ir.Variable, ir.Const]
+    ) -> ir.Body | None:
+        """A GPU deals out any number of indices, if the loop only maps elements to elements."""
+        if self._target.is_gpu and not dataflow.holds(loop.body, (ir.Loop, ir.Forall)):
+            with suppress(_InOrder):
+                made = self._parallel(loop, constants)
+                found = self.loops[loop.label]
+                if not (found.reductions or _has_atomics(found.nest.body)):
+                    return made
+        return None
 
     def _parallel(self, source: ir.Forall, constants: Mapping[ir.Variable, ir.Const]) -> ir.Body:
         memory = self._memory
@@ -247,7 +264,9 @@ class Analysis:
                 return first + self._recognised(_without(source, leaders), setting, checked)
             start, nest, flag, again = with_second_try(nest, leaders, alone)
             before, reductions, after = before + start, [*reductions, flag], again + after
-        self.loops[nest.label] = ParallelLoop(nest, tuple(reductions), setting.counts, checked)
+        self.loops[nest.label] = ParallelLoop(
+            nest, tuple(reductions), setting.counts, checked, is_exact=self._is_exact
+        )
         return (*before, *keys, *found.before.finish(), nest, *after)
 
     def _with_folding(self, plain: ir.Forall, made: ir.Body, setting: _Setting) -> ir.Body:

@@ -12,6 +12,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
 from gpubuild.plugin import Target
 from gpubuild.transforms.cloning import clone
+from gpubuild.transforms.marks import without_marks
 
 from ..arrays import KernelArrays
 from ..dependence.atomics import with_overflow_checks
@@ -195,7 +196,7 @@ class Planner:
         return [copies.get(v, v) if isinstance(v, ir.Temp) else v for v in values]
 
     def _add(self, stage: Stage) -> None:
-        stage.body = self._gate + stage.body
+        stage.body = self._gate + without_marks(stage.body)
         self._stages.append(stage)
         self._script.steps.append(stage.step)
 

@@ -130,6 +130,9 @@ class Selection(Reduction):
 
     def join(self, builder: ir.Builder, a: State, b: State) -> State:
         policy = self.leader[1] if self.leader else None
+        if policy and policy.nan == "ignored" and not self.keys:
+            # Only a NaN from before the loop can be here, and then every state holds it.
+            return [combine(builder, "max" if policy.greatest else "min", a[0], b[0])]
         early, late = (b, a) if policy and not policy.last_on_tie else (a, b)
         wins: ir.Value = ir.FALSE
         for p, q in reversed(list(zip(early, late, strict=True))[: len(self.keys)]):

@@ -34,7 +34,11 @@ class States:
         return own
 
     def reset(self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable]) -> None:
-        for variable, value in zip(own.values(), self._initial, strict=True):
+        self.write(builder, own, self._initial)
+
+    @staticmethod
+    def write(builder: ir.Builder, own: dict[ir.Variable, ir.Variable], state: State) -> None:
+        for variable, value in zip(own.values(), state, strict=True):
             builder.write(variable, value)
 
     @staticmethod
@@ -53,9 +57,7 @@ class States:
         self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable], state: State
     ) -> None:
         """Join a state into the one that some variables hold."""
-        joined = self.join(builder, self.read(builder, own), state)
-        for variable, value in zip(own.values(), joined, strict=True):
-            builder.write(variable, value)
+        self.write(builder, own, self.join(builder, self.read(builder, own), state))
 
     def _over_lanes(self, builder: ir.Builder, state: State, lanes: ir.Value) -> State:
         """In lane 0, the join of the first lanes."""

@@ -52,15 +52,37 @@ def product(
     return total, all_of(builder, conditions)
 
 
-def unravel(builder: ir.Builder, number: ir.Value, counts: Sequence[ir.Value]) -> list[ir.Value]:
-    """The positions that an I32 stands for, the first fastest. Each has its count's type."""
+def unravel(
+    builder: ir.Builder,
+    number: ir.Value,
+    counts: Sequence[ir.Value],
+    host: ir.Builder | None = None,
+) -> list[ir.Value]:
+    """The positions that an I32 stands for, the first fastest. Each has its count's type.
+
+    If a `host` knows the counts, it finds reciprocals that spare the device its divisions.
+    """
     positions, rest = [], builder.convert(number, ir.U32)
     for count in counts[:-1]:
         size = builder.convert(count, ir.U32)
-        positions.append(builder.apply("rem", rest, size))
-        rest = builder.apply("quot", rest, size)
+        if host is None:
+            quotient = builder.apply("quot", rest, size)
+        else:
+            factor, shift = _reciprocal(host, host.convert(count, ir.I32))
+            high = builder.apply("mul_high", builder.apply("shl", rest, 1), factor)
+            quotient = builder.apply("shr", high, shift)
+        positions.append(builder.apply("sub", rest, builder.apply("mul", quotient, size)))
+        rest = quotient
     pairs = zip([*positions, rest], counts, strict=True)
     return [builder.convert(builder.convert(p, ir.I32), ir.scalar_type(n)) for p, n in pairs]
+
+
+def _reciprocal(host: ir.Builder, divisor: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """U32s for which `n * factor >> 31 + shift` is the quotient of every `n` below 2**31."""
+    shift = log2_up(host, divisor)
+    power = host.apply("shl", 1 << 31, host.convert(shift, ir.I64))
+    factor = host.apply("add", host.apply("quot", power, host.convert(divisor, ir.I64)), 1)
+    return host.convert(factor, ir.U32), host.convert(shift, ir.U32)
 
 
 class Invariants:

@@ -43,9 +43,10 @@ def _updates_last(body: ir.Body, state: Sequence[ir.Variable]) -> tuple[ir.Body,
     late = tuple(itertools.compress(body, is_late))
     early = tuple(statement for statement, flag in zip(body, is_late, strict=True) if not flag)
     shares_variables = not set(ir.variables(early)).isdisjoint(ir.variables(late))
-    return (
-        ((), body) if shares_variables or (ir.accesses(late) and changes(body)) else (early, late)
-    )
+    # An iteration's accesses keep their order, unless they only load.
+    flags = [flag for s, flag in zip(body, is_late, strict=True) if ir.accesses((s,))]
+    is_reordered = flags != sorted(flags) and changes(body)
+    return ((), body) if shares_variables or is_reordered else (early, late)
 
 
 def _with_joined_masks(body: ir.Body, masks: set[ir.Value]) -> ir.Body:

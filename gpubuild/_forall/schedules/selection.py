@@ -2,44 +2,89 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from gpubuild import ir
 from gpubuild.plugin import Target
 
 from ..arrays import KernelArrays
+from ..dependence.inner_loops import walks_own_rows
 from ..dependence.parallelise import ParallelLoop
+from ..nests import in_order, with_few_indices
 from ..reductions.partials import GPU_BLOCK
+from .arithmetic import all_of, product
 from .cooperative.columns import columns
 from .cooperative.ragged import ragged
 from .cooperative.rows import rows
-from .cooperative.worksharing import find_worksharing
-from .strategy import Strategy
+from .cooperative.worksharing import Worksharing, find_worksharing
+from .flattening import fused
+from .strategy import Restricted, Strategy
 from .tiles.collapse import collapse
 from .tiles.schedule import Schedule
 from .tiles.selection import tile_schedules
 from .tiles.strategy import Tiles
 from .tiles.traits import Traits
 from .transposed import transposed
-from .vectorised import vectorised
+from .vectorised import Numbered, vectorised
 
 
 def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Strategy]:
     """The last suits every launch."""
+    if with_few_indices(loop.nest) is not loop.nest:
+        return _with_many_indices(loop, memory, target)
     traits = Traits(loop, memory)
     if not target.cooperates:
         return [Tiles(Schedule(traits.axes, GPU_BLOCK if target.is_gpu else target.warp_size))]
     *special, general = tile_schedules(traits, target)
-    others = _others(traits, target) if traits.can_copy else []
-    if others and not traits.is_short:
-        special = [each for each in special if each.needs_many or each.private_arrays]
+    work = find_worksharing(loop, memory, target) if traits.can_copy else None
+    others = _cooperative(work, traits, target) if work else _others(traits, target)
+    if work and others:
+        copies_arrays = not (work.column_updates and target.is_gpu)
+        # A tile shares some loads, but reads the rows of its iterations with a large stride.
+        tiles = not any(walks_own_rows(each.walk, loop.nest, memory) for each in work.loops)
+        special = [
+            s for s in special if (s.needs_many and tiles) or (s.private_arrays and copies_arrays)
+        ]
     return [*map(Tiles, special), *others, Tiles(general)]
 
 
 def _others(traits: Traits, target: Target) -> list[Strategy]:
     loop, memory = traits.loop, traits.memory
-    if work := find_worksharing(loop, memory):
-        found = rows(work, target)
-        return found or (ragged(work) or columns(work, traits.axes) if target.is_gpu else [])
     if not (target.is_gpu and traits.is_short) or loop.reductions or len(traits.axes) == 1:
         return []
-    if collapse(loop.nest):
+    if not traits.can_copy or collapse(loop.nest):
         return []
     return transposed(loop.nest, memory, target) or vectorised(loop.nest, traits.axes, target)
+
+
+def _cooperative(work: Worksharing, traits: Traits, target: Target) -> list[Strategy]:
+    found = ragged(work) if target.is_gpu and not work.has_fixed_extents else []
+    found = found or rows(work, target)
+    if target.is_gpu:
+        found = found or ragged(work) or columns(work, traits.axes)
+    return [Restricted(each, work.tested, work.holds) for each in found]
+
+
+def _with_many_indices(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Strategy]:
+    """For more indices than a grid has axes. Only the last resort leaves some to each thread."""
+    few = with_few_indices(loop.nest)
+    few = replace(few, body=in_order(few.body))
+    plain = Tiles(Schedule(Traits(replace(loop, nest=few), memory).axes, GPU_BLOCK))
+    last, traits = Restricted(plain, (), lambda _: ir.TRUE, few), Traits(loop, memory)
+    if loop.reductions or not (target.cooperates and traits.can_copy):
+        return [last]
+    flat = fused(loop.nest, {}, memory)
+
+    def holds(host: ir.Builder) -> ir.Value:
+        host.emit(*flat.setup)
+        equal = [host.apply("eq", *pair) for pair in flat.equal]
+        return all_of(host, [product(host, loop.nest.extents)[1], *equal])
+
+    found: list[Strategy] = []
+    if traits.is_short and collapse(loop.nest):
+        found += (Tiles(each) for each in tile_schedules(traits, target) if each.aligned)
+    else:
+        inputs = [value for pair in flat.equal for value in pair]
+        others = _others(Traits(replace(loop, nest=flat.nest), memory), target)
+        found += (Restricted(each, inputs, holds, flat.nest) for each in others)
+    return [*found, Numbered(traits.axes, 4 if traits.is_short else 1), last]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gpubuild import ir
@@ -57,3 +57,26 @@ class Strategy(ABC):
     @abstractmethod
     def plan(self, site: Site) -> Launches:
         """Emit the host's arithmetic, and give the stages."""
+
+
+@dataclass(frozen=True)
+class Restricted(Strategy):
+    """A strategy that was made on some assumptions, which the host then tests."""
+
+    strategy: Strategy
+    inputs: Sequence[ir.Value]
+    holds: Callable[[ir.Builder], ir.Value]
+    """Emits the test, which takes `inputs`."""
+    nest: ir.Forall | None = None
+    """The loop that it runs in place of the given one."""
+
+    @property
+    def tested(self) -> list[ir.Value]:
+        return [*self.inputs, *self.strategy.tested]
+
+    def plan(self, site: Site) -> Launches:
+        holds, loop = self.holds(site.host), site.loop
+        site.loop = replace(loop, nest=self.nest or loop.nest)
+        suits, stages = self.strategy.plan(site)
+        site.loop = loop
+        return Launches(site.host.apply("and", holds, suits), stages)

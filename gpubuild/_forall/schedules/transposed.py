@@ -48,7 +48,7 @@ class Transposed(Strategy):
 
         b = ir.Builder(nest.location)
         number = b.apply("add_nowrap", site.device.origin[0], b.apply("block_idx.x"))
-        corner = unravel(b, number, counts)
+        corner = unravel(b, number, counts, host)
         slot = ir.Temp(ir.I32, "slot")
         fetch, work = self._halves(nest.body, slot)
         b.emit(*replicate(fetch, self._places(b, nest, corner, slot, 0), {}, site.memory))

@@ -45,7 +45,7 @@ class Vectorised(Strategy):
         number = b.apply("add_nowrap", start, b.global_idx("x"))
         with b.when(b.apply("lt", number, total)):
             index, *indices = (nest.indices[axis] for axis in self.axes)
-            column, *rest = unravel(b, number, counts)
+            column, *rest = unravel(b, number, counts, host)
             column = b.apply("mul_nowrap", column, run)
             row = dict[ir.Value, ir.Value](zip(indices, rest, strict=True))
             places = [
@@ -55,6 +55,33 @@ class Vectorised(Strategy):
         body, grid = self.wide.assume(b.finish()), [divide_up(host, total, _BLOCK)]
         stage = Stage(body, nest.location, ir.const(ir.I32, _BLOCK), grid, self.wide.pointers)
         return Launches(suits, [stage])
+
+
+@dataclass(frozen=True)
+class Numbered(Strategy):
+    """Numbers the iterations, and gives each thread a few that lie a block apart."""
+
+    axes: tuple[int, ...]
+    repeats: int
+
+    @property
+    def tested(self) -> list[ir.Value]:
+        return []
+
+    def plan(self, site: Site) -> Launches:
+        host, nest, span = site.host, site.loop.nest, _BLOCK * self.repeats
+        counts, indices = ([each[k] for k in self.axes] for each in (nest.extents, nest.indices))
+        total, fits = product(host, counts)
+        b, places = ir.Builder(nest.location), []
+        tile = b.apply("add_nowrap", site.device.origin[0], b.apply("block_idx.x"))
+        first = b.apply("flat_index", tile, span, b.apply("thread_idx.x"))
+        for offset in range(0, span, _BLOCK):
+            number = b.apply("add_nowrap", first, offset)
+            at = unravel(b, b.apply("min", number, b.apply("sub", total, 1)), counts, host)
+            places.append((dict(zip(indices, at, strict=True)), b.apply("lt", number, total)))
+        b.emit(*replicate(nest.body, places, {}, site.memory))
+        grid = [divide_up(host, total, span)]
+        return Launches(fits, [Stage(b.finish(), nest.location, ir.const(ir.I32, _BLOCK), grid)])
 
 
 def vectorised(nest: ir.Forall, axes: tuple[int, ...], target: Target) -> list[Strategy]:

@@ -17,6 +17,7 @@ from gpubuild.transforms.cloning import substitute
 from .arithmetic import all_of
 
 _MAX_RUN = 8
+_MAX_STEP = 4
 
 
 def are_aligned(host: ir.Builder, pointers: Iterable[ir.Value], size: int) -> ir.Value:
@@ -68,7 +69,9 @@ def find_wide(
     for index, body in loops:
         for access in (a for a in ir.accesses(body) if a.address.index in varying):
             base, rest = access.address.base, subscripts.of(access.address.index)
-            rest -= Polynomial.of(index)
+            # With a step of 2, `x[2 * j]` and `x[2 * j + 1]` fill a run between them.
+            step = min(max(rest.coefficient(index).constant, 1), _MAX_STEP)
+            rest -= Polynomial.of(index) * step + rest.constant % step
             choices = [[v for v in fixed if v in dict(m)] for m, _ in rest.variable_part.terms]
             if (
                 not isinstance(access, ir.Atomic)

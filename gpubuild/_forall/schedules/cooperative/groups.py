@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from gpubuild import ir
 
@@ -17,6 +18,8 @@ class Group(ABC):
 
     def __init__(self, builder: ir.Builder, size: ir.Value, rank: ir.Value) -> None:
         self.builder, self.size, self.rank = builder, size, rank
+        self.number: ir.Value = ir.const(ir.I32, 0)
+        """The group's own, among those of its block that pass values through shared memory."""
 
     @property
     def is_leader(self) -> ir.Value:
@@ -29,6 +32,39 @@ class Group(ABC):
     @abstractmethod
     def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
         """In every thread, the join of all the threads' states. Its order is fixed."""
+
+    @abstractmethod
+    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+        """The join of the earlier threads' states, and that of all, in the threads' order."""
+
+    def broadcast(self, values: State, rank: ir.Value) -> State:
+        """In every thread, the values that one thread has."""
+        b = self.builder
+        exchange = _Exchange(b, values, ir.WARP_SIZE)
+        with b.when(b.apply("eq", self.rank, rank)):
+            exchange.put(self.number, values)
+        self.wait()
+        taken = exchange.get(self.number)
+        self.wait()
+        return taken
+
+    def _scan_lanes(
+        self, states: States, state: State, count: ir.Value, rank: ir.Value
+    ) -> tuple[State, State]:
+        """The exclusive and the inclusive scan of each `count` neighbouring lanes."""
+        b, own = self.builder, states.fresh(self.builder)
+        nothing = states.read(b, own)
+        states.write(b, own, state)
+
+        def earlier(distance: int) -> State:
+            moved = self._shuffled("shuffle_up", states.read(b, own), distance)
+            exists = b.apply("ge", rank, distance)
+            return [b.apply("select", exists, *pair) for pair in zip(moved, nothing, strict=True)]
+
+        for distance in reversed(_DISTANCES):
+            with b.when(b.apply("gt", count, distance)):
+                states.write(b, own, states.join(b, earlier(distance), states.read(b, own)))
+        return earlier(1), states.read(b, own)
 
     def _shuffled(self, operation: str, state: State, lane: ir.Operand) -> State:
         b, moved = self.builder, []
@@ -53,9 +89,9 @@ class _Exchange:
     """Shared memory for some states."""
 
     def __init__(
-        self, builder: ir.Builder, own: dict[ir.Variable, ir.Variable], count: int
+        self, builder: ir.Builder, like: Iterable[ir.Variable | ir.Value], count: int
     ) -> None:
-        self._builder, self._types = builder, [ir.scalar_type(variable) for variable in own]
+        self._builder, self._types = builder, [*map(ir.scalar_type, like)]
         self._arrays = [
             ir.Allocation("states", ir.Pointer(widened(scalar), ir.Space.SHARED), count)
             for scalar in self._types
@@ -89,6 +125,14 @@ class Lanes(Group):
         self._fold_lanes(states, own, self.size)
         return self._shuffled("shuffle", states.read(self.builder, own), self._first)
 
+    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+        b = self.builder
+        earlier, so_far = self._scan_lanes(states, states.read(b, own), self.size, self.rank)
+        return earlier, self.broadcast(so_far, b.apply("sub", self.size, 1))
+
+    def broadcast(self, values: State, rank: ir.Value) -> State:
+        return self._shuffled("shuffle", values, self.builder.apply("add", self._first, rank))
+
 
 class WholeBlock(Group):
     """A block of whole warps."""
@@ -103,15 +147,36 @@ class WholeBlock(Group):
         with b.when(b.apply("eq", b.apply("and", self.rank, ir.WARP_SIZE - 1), 0)):
             warps.put(b.apply("shr", self.rank, 5), states.read(b, own))
         self.wait()
-        states.reset(b, own)
-        with b.when(b.apply("lt", self.rank, b.apply("shr", self.size, 5))):
-            for variable, value in zip(own.values(), warps.get(self.rank), strict=True):
-                b.write(variable, value)
-        self._fold_lanes(states, own, lanes)
-        with b.when(self.is_leader):
-            total.put(self.rank, states.read(b, own))
+        with b.when(b.apply("lt", self.rank, lanes)):
+            self._take_warps(states, own, warps, self.rank)
+            self._fold_lanes(states, own, lanes)
+            with b.when(self.is_leader):
+                total.put(self.rank, states.read(b, own))
         self.wait()
         return total.get(ir.const(ir.I32, 0))
+
+    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+        b, lanes, last = self.builder, ir.const(ir.I32, ir.WARP_SIZE), ir.WARP_SIZE - 1
+        lane, warp = b.apply("and", self.rank, last), b.apply("shr", self.rank, 5)
+        warps = _Exchange(b, own, ir.WARP_SIZE)
+        in_warp, so_far = self._scan_lanes(states, states.read(b, own), lanes, lane)
+        with b.when(b.apply("eq", lane, last)):
+            warps.put(warp, so_far)
+        self.wait()
+        self._take_warps(states, own, warps, lane)
+        self.wait()
+        before, so_far = self._scan_lanes(states, states.read(b, own), lanes, lane)
+        earlier = states.join(b, self._shuffled("shuffle", before, warp), in_warp)
+        return earlier, self._shuffled("shuffle", so_far, last)
+
+    def _take_warps(
+        self, states: States, own: dict[ir.Variable, ir.Variable], warps: _Exchange, lane: ir.Value
+    ) -> None:
+        """Give each lane the state of the warp with its number, if there is one."""
+        b = self.builder
+        states.reset(b, own)
+        with b.when(b.apply("lt", lane, b.apply("shr", self.size, 5))):
+            states.write(b, own, warps.get(lane))
 
 
 class Strided(Group):
@@ -122,7 +187,6 @@ class Strided(Group):
         size, rank = (builder.apply("shr", n, shift) for n in (block, self._thread))
         super().__init__(builder, size, rank)
         self.number = builder.apply("sub", self._thread, builder.apply("shl", rank, shift))
-        """The group's own, in its block."""
 
     def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
         b = self.builder
@@ -136,3 +200,17 @@ class Strided(Group):
             totals.put(self.number, states.read(b, own))
         self.wait()
         return totals.get(self.number)
+
+    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+        b = self.builder
+        each, earlier = _Exchange(b, own, self._block), states.fresh(b)
+        each.put(self._thread, states.read(b, own))
+        self.wait()
+        states.reset(b, own)
+        with b.count(self.size, "member") as member:
+            with b.when(b.apply("eq", member, self.rank)):
+                states.write(b, earlier, states.read(b, own))
+            thread = b.apply("add_nowrap", b.apply("shl", member, self._shift), self.number)
+            states.absorb(b, own, each.get(thread))
+        self.wait()
+        return states.read(b, earlier), states.read(b, own)

@@ -123,7 +123,7 @@ def ragged(work: Worksharing) -> list[Strategy]:
         # The second stage finds each length again.
         or any(work.memory.may_alias(a, w) for a in ir.accesses(head) for w in written)
         or dataflow.holds(head, (ir.Store, ir.Atomic, ir.Loop))
-        or any(has_large_stride(loop.nest, work.memory) for loop in work.loops)
+        or any(has_large_stride(loop.walk, work.memory) for loop in work.loops)
     ):
         return []
     moving = ForwardSlice(first.nest.body, first.nest.indices).values

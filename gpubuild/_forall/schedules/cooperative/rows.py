@@ -12,9 +12,11 @@ from typing import Literal
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
+from gpubuild.analysis.affine import Polynomial
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.plugin import Target
 from gpubuild.transforms import simplify
+from gpubuild.transforms.cloning import substitute
 from gpubuild.transforms.cse import share_loads
 
 from ...dependence.inner_loops import has_large_stride, walks_rows
@@ -24,6 +26,7 @@ from ..strategy import Launches, Site, Strategy
 from ..wide import Wide, are_aligned, find_wide
 from .frame import Frame
 from .groups import Lanes, WholeBlock
+from .shared_loops import SharedLoop
 from .splitting import Splitting, can_split
 from .sweeps import Layout, copies_that_fit, share
 from .worksharing import Worksharing
@@ -49,24 +52,28 @@ class Rows(Strategy):
     wide: Wide | None = None
     is_aligned: bool = False
     """Whether it is for launches that allow `wide`. The other launches get the same sums."""
+    widths: tuple[ir.Value, ...] = ()
+    """For the loops whose lengths differ from row to row, those of the rows that they walk."""
 
     @property
     def tested(self) -> list[ir.Value]:
         extents = (self.work.invariants.inputs(loop.extent) for loop in self.work.loops)
         wide = (*self.wide.pointers, *self.wide.strides) if self.wide else ()
-        return [*(value for inputs in extents for value in inputs or ()), *wide]
+        return [*(value for inputs in extents for value in inputs or ()), *wide, *self.widths]
 
     def plan(self, site: Site) -> Launches:
         host, work = site.host, self.work
         rows, fits = product(host, site.loop.nest.extents)
-        extents = [work.invariants.on_host(host, loop.extent) for loop in work.loops]
-        lengths = [saturated(host, extent) for extent in extents]
+        fixed = (n.extent for n in work.loops if work.invariants.inputs(n.extent) is not None)
+        extents = [work.invariants.on_host(host, extent) for extent in fixed]
+        lengths = [saturated(host, extent) for extent in (*extents, *self.widths)]
         length = reduce(lambda a, b: host.apply("max", a, b), lengths)
         least = _SHORTEST if site.target.is_gpu else _SHORTEST_ON_CPU
         conditions = [fits, host.apply("ge", length, least)]
         conditions += (host.apply("gt", each, 0) for each in lengths)
-        layout = self.layout
+        layout, same = self.layout, _alike_lengths(work)
         if self.wide and self.is_aligned:
+            conditions += (host.apply("eq", *pair) for pair in same.items())
             conditions.append(self.wide.divides(host, extents))
             conditions.append(are_aligned(host, self.wide.pointers, site.target.vector_bytes))
         elif self.wide:
@@ -76,13 +83,16 @@ class Rows(Strategy):
         suits, stages = plan[self.group](site, layout, rows, threads)
         if self.wide and self.is_aligned:
             pointers, assume = self.wide.pointers, self.wide.assume
-            stages = [replace(s, body=assume(s.body), aligned=pointers) for s in stages]
-        if layout.peels:
+            stages = [
+                replace(s, body=substitute(assume(s.body), same), aligned=pointers) for s in stages
+            ]
+        if layout.peels or any(loop.scan for loop in work.loops):
             stages = [replace(s, body=self._loading_once(s.body)) for s in stages]
         return Launches(all_of(host, [*conditions, suits]), stages)
 
     def _frame(self, site: Site) -> Frame:
-        return Frame(site, range(len(site.loop.nest.indices))[::-1])
+        gathers = self.work.column_updates and self.layout.peels
+        return Frame(site, range(len(site.loop.nest.indices))[::-1], gathers)
 
     def _loading_once(self, body: ir.Body) -> ir.Body:
         body = simplify(ir.Kernel("", (), body, self.work.nest.location)).body
@@ -106,7 +116,7 @@ class Rows(Strategy):
                 )
             with b.when(b.apply("lt", row, rows)), frame.iteration(row):
                 share(self.work, group, layout)
-        body, grid = frame.finish(group.is_leader, block), [frame.blocks(tiles)]
+        body, grid = frame.finish(group.is_leader, block), [frame.blocks(tiles, block)]
         return Launches(ir.TRUE, [Stage(body, b.location, ir.const(ir.I32, block), grid)])
 
     def _on_block(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
@@ -125,7 +135,7 @@ class Rows(Strategy):
         group = WholeBlock(frame.builder)
         with frame.each_tile(rows) as row, frame.iteration(row):
             share(self.work, group, layout)
-        body, grid = frame.finish(ir.TRUE, 1), [frame.blocks(rows)]
+        body, grid = frame.finish(ir.TRUE, 1), [frame.blocks(rows, block)]
         return Launches(suits, [Stage(body, self.work.nest.location, block, grid, max_block=most)])
 
     def _on_blocks(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
@@ -153,25 +163,56 @@ class Rows(Strategy):
         return Launches(all_of(host, conditions), stages)
 
 
+def _alike_lengths(work: Worksharing) -> dict[ir.Value, ir.Value]:
+    """Rows' lengths that are likely to be one, as loops of those lengths load from one array.
+
+    In `y[i] = x[i] / x[i].sum()` the second loop can keep the first one's loads only if they are.
+    """
+    lengths = {shape[-1] for shape in work.memory.shapes.values()}
+    first: dict[ir.Value, ir.Value] = {}
+    same: dict[ir.Value, ir.Value] = {}
+    for loop in (loop for loop in work.loops if loop.extent in lengths):
+        bases = [a.address.base for a in ir.accesses(loop.nest.body) if isinstance(a, ir.Load)]
+        model = next((first[base] for base in bases if base in first), loop.extent)
+        if model is not loop.extent and loop.extent not in first.values():
+            same.setdefault(loop.extent, model)
+        first = dict.fromkeys(bases, same.get(loop.extent, loop.extent)) | first
+    return same
+
+
+def _width(work: Worksharing, loop: SharedLoop) -> ir.Value | None:
+    """The length of the rows of an array along which a loop walks."""
+    for access in ir.accesses(loop.nest.body):
+        shape = work.memory.shapes.get(access.address.base, ())
+        step = work.subscripts.of(access.address.index).coefficient(loop.nest.indices[0])
+        if len(shape) > 1 and step == Polynomial.of(1):
+            return shape[-1]
+    return None
+
+
 def rows(work: Worksharing, target: Target) -> list[Strategy]:
-    """The strategies, if all the shared loops have one length in every row, and walk along rows."""
-    nests = [loop.nest for loop in work.loops]
+    """The strategies, if the shared loops walk along rows."""
+    nests, walks = [loop.nest for loop in work.loops], [loop.walk for loop in work.loops]
+    uneven = [loop for loop in work.loops if work.invariants.inputs(loop.extent) is None]
+    widths = tuple(width for loop in uneven if (width := _width(work, loop)))
     if (
-        any(work.invariants.inputs(loop.extent) is None for loop in work.loops)
-        or any(has_large_stride(nest, work.memory) for nest in nests)
-        or not any(walks_rows(nest, work.nest, work.memory) for nest in nests)
+        len(widths) < len(uneven)
+        or any(has_large_stride(walk, work.memory) for walk in walks)
+        or not any(walks_rows(walk, work.nest, work.memory) for walk in walks)
     ):
         return []
     if not target.is_gpu:
-        return [Rows(work, "lanes", Layout(1, is_masked=False))]
+        return [Rows(work, "lanes", Layout(1, is_masked=False), widths=widths)]
     varying = {v for nest in nests for v in ForwardSlice(nest.body, nest.indices).values}
     fixed = [v for v in dataflow.free_temps(work.nest.body) if v not in work.nest.indices]
     bodies = [(nest.indices[0], nest.body) for nest in nests]
     wide = find_wide(bodies, work.subscripts, varying, fixed, target.vector_bytes)
     copies = copies_that_fit(work.loops, _COPIES, target)
+    if widths:
+        return [Rows(work, group, Layout(copies), widths=widths) for group in ("block", "lanes")]
     wide = wide if wide and wide.run <= copies else None
     run = wide.run if wide else 1
-    layout = Layout(copies // run, run, peels=len(nests) > 1)
+    layout = Layout(copies // run, run, peels=len(nests) > 1 or work.column_updates)
     found: list[Strategy] = [Rows(work, "blocks", Layout(copies))] if can_split(work) else []
     for group in ("block", "lanes"):
         found += [Rows(work, group, layout, wide, is_aligned=True)] if wide else []

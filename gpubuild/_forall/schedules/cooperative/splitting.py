@@ -17,8 +17,9 @@ from ... import words
 from ..arithmetic import divide_up
 from ..strategy import Site
 from .groups import Group
+from .shared_loops import SharedLoop
 from .sweeps import Layout, Part, Sweep
-from .worksharing import SharedLoop, Worksharing
+from .worksharing import Worksharing
 
 
 def can_split(work: Worksharing) -> bool:
@@ -43,6 +44,7 @@ def can_split(work: Worksharing) -> bool:
     ]
     return (
         (ends_alone or not work.kept)
+        and not any(loop.scan for loop in work.loops)
         and work.kept.isdisjoint(v for loop in work.loops for v in ir.variables(loop.nest.body))
         and not any(conflict(a, b) for a in work.outside for b in inside)
         and not any(conflict(a, b) for a in early for b in work.outside if isinstance(b, ir.Load))

@@ -7,17 +7,24 @@ group apart, and each chunk is a run of adjacent iterations.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
 from gpubuild.plugin import Target
 
 from ...arrays import KernelArrays
+from ...reductions.scans import Scan
 from ..arithmetic import divide_up
 from ..replication import replicate
 from .groups import Group
-from .worksharing import SharedLoop, Worksharing
+from .shared_loops import SharedLoop
+from .worksharing import Worksharing
 
-_MAX_STATEMENTS = 512
+_MAX_STATEMENTS = 768
+_SCAN_RUN = 8
+_Places: TypeAlias = list[tuple[ir.Value, ir.Value]]
+"""A thread's iterations in one pass: each one's index, and whether it is real."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +84,7 @@ class Sweep:
         """Going `backwards` meets first what an earlier loop has left in the caches."""
         b, layout = self._b, self._layout
         number, stride = (b.convert(n, self._scalar) for n in (part.number, part.count))
-        if layout.is_masked:
-            passes = divide_up(b, self._count, self._span)
-        else:
-            passes = b.apply("quot", self._count, self._span)
+        passes = self._passes() if layout.is_masked else b.apply("quot", self._count, self._span)
         if layout.peels:
             self._pass(ir.const(self._scalar, 0))
             number = ir.const(self._scalar, 1)
@@ -94,6 +98,14 @@ class Sweep:
         if not layout.is_masked:
             with b.when(b.apply("eq", b.apply("rem", passes, stride), number)):
                 self._remainder(self._op("mul", passes, self._span))
+
+    def _passes(self) -> ir.Value:
+        """Most rows take one, and are spared a division that costs as much as a few elements."""
+        b = self._b
+        passes = b.variable(b.apply("min", self._count, 1), "passes")
+        with b.when(b.apply("gt", self._count, self._span)):
+            b.write(passes, divide_up(b, self._count, self._span))
+        return b.read(passes)
 
     def _offsets(self) -> list[ir.Value]:
         """The thread's positions in a pass, in rising order."""
@@ -117,6 +129,9 @@ class Sweep:
         ]
 
     def _pass(self, start: ir.Value) -> None:
+        self._run(self._places(start))
+
+    def _places(self, start: ir.Value) -> _Places:
         b, places = self._b, list[tuple[ir.Value, ir.Value]]()
         last = self._op("sub", self._op("sub", self._count, start), 1)
         for offset in self._offsets():
@@ -125,7 +140,7 @@ class Sweep:
                 is_real, offset = b.apply("le", offset, last), b.apply("min", offset, last)
             first = self._op("mul", self._op("add", start, offset), self._unit)
             places += ((self._op("add", first, k), is_real) for k in range(self._unit))
-        self._run(places)
+        return places
 
     def _remainder(self, start: ir.Value) -> None:
         b, left = self._b, self._op("sub", self._count, start)
@@ -134,10 +149,58 @@ class Sweep:
             with b.when(b.apply("lt", offset, left)):
                 self._run([(self._op("add", start, offset), ir.TRUE)])
 
-    def _run(self, places: list[tuple[ir.Value, ir.Value]]) -> None:
-        nest = self._loop.nest
-        copies = [(dict[ir.Value, ir.Value]({nest.indices[0]: at}), real) for at, real in places]
-        self._b.emit(*replicate(nest.body, copies, self.state, self._memory))
+    def _run(self, places: _Places) -> None:
+        self._replicate(self._loop.nest.body, places, self.state)
+
+    def _replicate(
+        self, body: ir.Body, places: _Places, state: dict[ir.Variable, ir.Variable]
+    ) -> None:
+        index = self._loop.nest.indices[0]
+        copies = [(dict[ir.Value, ir.Value]({index: at}), real) for at, real in places]
+        self._b.emit(*replicate(body, copies, state, self._memory))
+
+
+class OrderedSweep(Sweep):
+    """For a scan. In a pass each thread takes one stretch of iterations, after its neighbour's.
+
+    It reduces its stretch, the group scans the threads' totals, and the thread then runs the loop's
+    own body from the values that all earlier iterations leave.
+    """
+
+    def __init__(
+        self, loop: SharedLoop, group: Group, layout: Layout, memory: KernelArrays
+    ) -> None:
+        run = layout.run if layout.is_adjacent == ir.TRUE else 1
+        copies = min(layout.copies, _SCAN_RUN)
+        super().__init__(loop, group, Layout(copies // run, run), memory)
+        self._group = group
+
+    def _offsets(self) -> list[ir.Value]:
+        first = self._op("mul", self._rank, self._layout.chunks)
+        return [self._op("add", first, k) for k in range(self._layout.chunks)]
+
+    def scan(self, scan: Scan) -> None:
+        b, states, body = self._b, self._loop.states, self._loop.nest.body
+        variables = {variable: variable for variable in scan.variables}
+        starts = states.read(b, variables)
+        has_effects = dataflow.holds(body, (ir.Store, ir.Atomic, ir.Check))
+        with b.count(self._passes(), "pass") as step:
+            places, own = self._places(self._op("mul", step, self._span)), states.fresh(b)
+            self._replicate(scan.share, places, own)
+            earlier, total = self._group.scan(states, own)
+            if has_effects:
+                states.write(b, variables, starts)
+                states.deliver(b, states.join(b, states.read(b, self.state), earlier))
+                self._replicate(body, places, variables)
+            states.absorb(b, self.state, total)
+        if not has_effects:
+            states.write(b, variables, starts)
+            states.deliver(b, states.read(b, self.state))
+            return
+        # The last iteration's own values, since a float total might round otherwise.
+        last = b.apply("rem", self._op("sub", b.apply("max", self._count, 1), 1), self._span)
+        rank = b.convert(b.apply("quot", last, self._layout.chunks), ir.I32)
+        states.write(b, variables, self._group.broadcast(states.read(b, variables), rank))
 
 
 def copies_that_fit(loops: list[SharedLoop], most: int, target: Target) -> int:
@@ -146,7 +209,7 @@ def copies_that_fit(loops: list[SharedLoop], most: int, target: Target) -> int:
         access.address.base: ir.accessed_type(access).size
         for loop in loops
         for access in ir.accesses(loop.nest.body)
-        if isinstance(access, ir.Load)
+        if not isinstance(access, ir.Store)
     }
     words = sum(max(size // 4, 1) for size in loads.values())
     size = max(sum(1 for _ in ir.walk(loop.nest.body)) for loop in loops)
@@ -158,6 +221,9 @@ def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None 
     """Write a whole iteration for one group."""
 
     def sweep(loop: SharedLoop) -> None:
+        if loop.scan:
+            OrderedSweep(loop, group, layout, work.memory).scan(loop.scan)
+            return
         own = Sweep(loop, group, layout, work.memory)
         own.emit(backwards=layout.copies > 1 and work.loops.index(loop) % 2 == 1)
         if loop.reductions:

@@ -5,60 +5,49 @@ Outside those loops all of the group's threads compute the same, and only its le
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+import copy
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, reduce
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Subscripts
+from gpubuild.analysis.affine import Polynomial, Subscripts
 from gpubuild.analysis.alias import changes
-from gpubuild.analysis.loops import CountedLoop, bounds, counted_loop
+from gpubuild.analysis.loops import bounds
 from gpubuild.analysis.slices import ForwardSlice
+from gpubuild.plugin import Target
+from gpubuild.transforms.cloning import clone
 
-from ...arrays import KernelArrays, is_owned
-from ...dependence.inner_loops import as_forall, is_independent
+from ...arrays import KernelArrays, is_blind, is_owned
 from ...dependence.parallelise import ParallelLoop
 from ...ownership import Ownership
-from ...reductions.checked import Checked
-from ...reductions.kinds import Accumulation, Reduction, Selection
-from ...reductions.partials import States
-from ...reductions.recognition import Carried, NeedsOrder, Recogniser
-from ..arithmetic import Invariants
+from ...reductions.kinds import widened
+from ..arithmetic import Invariants, all_of, product
 from .groups import Group
+from .shared_loops import Finder, SharedLoop
 
 
 class _Unsuitable(Exception):
     """All of a group's threads would have to repeat some long piece of work."""
 
 
-@dataclass(frozen=True, eq=False)
-class SharedLoop:
-    """An inner loop as a `Forall` with one index, and the code that must come before that."""
-
-    counted: CountedLoop
-    setup: ir.Body
-    nest: ir.Forall
-    reductions: tuple[Reduction, ...]
-
-    @property
-    def extent(self) -> ir.Value:
-        return self.nest.extents[0]
-
-    @property
-    def needs_order(self) -> bool:
-        return any(reduction.needs_order for reduction in self.reductions)
-
-    @cached_property
-    def states(self) -> States:
-        return States(self.reductions)
-
-
 class Worksharing:
-    """A parallel loop's body, and those of its loops that are shared."""
+    """A parallel loop's body, and those of its loops that are shared.
 
-    def __init__(self, loop: ParallelLoop, memory: KernelArrays) -> None:
-        self.nest, self.memory = loop.nest, memory
+    It holds only if the arrays of each pair in `distinct` are not one.
+    """
+
+    def __init__(
+        self,
+        loop: ParallelLoop,
+        memory: KernelArrays,
+        target: Target,
+        distinct: Sequence[tuple[ir.Value, ir.Value]] = (),
+    ) -> None:
+        self.nest, self.memory, self._distinct = loop.nest, memory, distinct
+        self._finder = Finder(loop, memory, with_scans=target.is_gpu)
         memory.definitions |= ir.definitions((loop.nest,))
         self.kept = {variable for each in loop.reductions for variable in each.variables}
         """The variables of the parallel loop's own reductions."""
@@ -80,7 +69,7 @@ class Worksharing:
                 self.outside.append(statement)
                 if isinstance(statement, ir.Atomic) and statement.result in self._used:
                     raise _Unsuitable
-            elif isinstance(statement, ir.Loop) and (shared := self._shared(statement)):
+            elif isinstance(statement, ir.Loop) and (shared := self._finder.shared(statement)):
                 self.loops.append(shared)
             else:
                 count = len(self.loops)
@@ -91,28 +80,41 @@ class Worksharing:
                     if not any(isinstance(n, ir.Const) and n.value <= ir.WARP_SIZE for n in limits):
                         raise _Unsuitable
 
-    def _shared(self, loop: ir.Loop) -> SharedLoop | None:
-        found, counted = as_forall(loop, self.nest, self.memory), counted_loop(loop)
-        if not (found and counted and is_independent(found[1], self.memory)):
-            return None
-        (setup, inner), inside = found, ir.definitions(loop.body)
-        reads = (s for s in ir.walk(self.nest.body) if isinstance(s, ir.Read))
-        read_outside = self.kept | {s.variable for s in reads if s.result not in inside}
-        try:
-            recognised = Recogniser(inner, read_outside, self.memory)
-        except (Carried, NeedsOrder):
-            return None
-        reductions = tuple(recognised.reductions)
-        setup += recognised.before.finish()
-        shared = SharedLoop(counted, setup, replace(inner, body=recognised.body), reductions)
-        if (
-            # The threads interleave their iterations, so a reduction must commute.
-            all(isinstance(each, Accumulation | Selection | Checked) for each in reductions)
-            and (loop.unordered or all(map(_is_exact, reductions)))
-            and (ir.scalar_type(shared.extent).is_signed or not shared.needs_order)
-        ):
-            return shared
-        return None
+    @property
+    def has_fixed_extents(self) -> bool:
+        """Whether the host knows the length of every shared loop."""
+        return all(self.invariants.inputs(loop.extent) is not None for loop in self.loops)
+
+    @cached_property
+    def column_updates(self) -> bool:
+        """Whether all iterations add to one row, as `dw[j] += ...` does in a backward pass."""
+        return any(
+            isinstance(update, ir.Atomic)
+            and is_blind(update, self.nest.body, self.memory)
+            and self.subscripts.of(update.address.index) == Polynomial.of(loop.nest.indices[0])
+            for loop in self.loops
+            for update in changes(loop.nest.body)
+        )
+
+    @property
+    def tested(self) -> list[ir.Value]:
+        """What the host needs for `holds`."""
+        values = (v for loop in self.loops for v in itertools.chain(loop.factors, *loop.equal))
+        inputs = (each for value in values for each in self.invariants.inputs(value) or ())
+        return [*inputs, *itertools.chain(*self._distinct)]
+
+    def holds(self, host: ir.Builder) -> ir.Value:
+        """Emit the test of what it assumes."""
+
+        def known(values: Sequence[ir.Value]) -> list[ir.Value]:
+            return [self.invariants.on_host(host, value) for value in values]
+
+        addresses = ([host.apply("address_bits", p) for p in pair] for pair in self._distinct)
+        conditions = [host.apply("ne", *pair) for pair in addresses]
+        for loop in self.loops:
+            conditions += (host.apply("eq", *known(pair)) for pair in loop.equal)
+            conditions.append(product(host, known(loop.factors))[1])
+        return all_of(host, conditions)
 
     def emit(
         self,
@@ -144,7 +146,7 @@ class Worksharing:
                 group.wait()
             if loop:
                 b.emit(*loop.setup)
-                share(loop)
+                _with_right_zeros(b, loop, share)
                 counter = loop.counted.variable
                 b.write(counter, b.apply("max", loop.counted.bound, b.read(counter)))
             elif isinstance(statement, ir.Store | ir.Atomic):
@@ -164,11 +166,18 @@ class Worksharing:
         return any(self.memory.may_alias(a, b) for a in written for b in others)
 
 
-def _is_exact(reduction: Reduction) -> bool:
-    """Whether the order of the iterations makes no difference to a single bit."""
-    return (isinstance(reduction, Selection) and bool(reduction.keys)) or not any(
-        ir.scalar_type(variable).is_float for variable in reduction.variables
-    )
+def _with_right_zeros(b: ir.Builder, loop: SharedLoop, share: Callable[[SharedLoop], None]) -> None:
+    """Share a loop. If the sign of an extreme is then open, each thread runs it again, in order."""
+    original = (loop.counted.loop,) if loop.signed_zeros else ()
+    starts = {variable: b.read(variable) for variable in dataflow.writes(original)}
+    share(loop)
+    if original:
+        extremes = (b.convert(b.read(v), widened(ir.scalar_type(v))) for v in loop.signed_zeros)
+        zeros = [b.apply("eq", extreme, 0) for extreme in extremes]
+        with b.when(reduce(lambda p, q: b.apply("or", p, q), zeros)):
+            for variable, start in starts.items():
+                b.write(variable, start)
+            b.emit(*clone(original, {}))
 
 
 def _sees_own_values(loop: ir.Forall, memory: KernelArrays) -> bool:
@@ -182,12 +191,24 @@ def _sees_own_values(loop: ir.Forall, memory: KernelArrays) -> bool:
     )
 
 
-def find_worksharing(loop: ParallelLoop, memory: KernelArrays) -> Worksharing | None:
+def find_worksharing(
+    loop: ParallelLoop, memory: KernelArrays, target: Target
+) -> Worksharing | None:
     """It is None unless all of a loop's long inner loops can be shared, and there is one."""
-    if not (dataflow.holds(loop.nest.body, ir.Loop) and _sees_own_values(loop.nest, memory)):
+    nest = loop.nest
+    if loop.is_minor or not dataflow.holds(nest.body, ir.Loop):
         return None
-    try:
-        found = Worksharing(loop, memory)
-    except _Unsuitable:
+    if nest.independent and not _sees_own_values(nest, memory):
         return None
-    return found if found.loops else None
+    with suppress(_Unsuitable):
+        if (found := Worksharing(loop, memory, target)).loops:
+            return found
+    if not memory.same:
+        return None
+    # An inner loop may depend on its order only if one array is given twice.
+    twins = [pair for pair in itertools.combinations(memory.shapes, 2) if memory.may_overlap(*pair)]
+    (apart := copy.copy(memory)).forbid_same()
+    with suppress(_Unsuitable):
+        if (found := Worksharing(loop, apart, target, twins)).loops:
+            return found
+    return None
