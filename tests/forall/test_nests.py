@@ -142,7 +142,7 @@ def test_only_an_inner_forall_lets_a_float_sum_change_its_order(build):
 
 
 def relaxation(a: Grid, reach: Ints):
-    for i in gb.forall(a.shape[0]):
+    for i in gb.forall(a.shape[0], independent=True):
         if reach[a[i, 0]] > 0:
             total = 0
             for j in range(a.shape[1]):
