@@ -122,6 +122,30 @@ void textures() {
     EXPECT(fetched(out, 2) == std::vector<float>({1.5, 3}));
     OK(cudaMemcpyFromArray(texels, written, 0, 0, 8, cudaMemcpyDeviceToHost));
     EXPECT(texels[0][1] == 9);
+    cudaExtent size;
+    OK(cudaMemcpy2DArrayToArray(array, 0, 1, written, 4, 0, 4, 1)), OK(cudaArrayGetInfo(nullptr, &size, nullptr, array));
+    OK(cudaMemcpyArrayToArray(written, 0, 0, array, 0, 1, 8));
+    OK(cudaMemcpyFromArray(texels, written, 0, 0, 8, cudaMemcpyDeviceToHost));
+    EXPECT(texels[0][0] == 9 && texels[0][1] == 4 && size.height == 2 && size.depth == 0);
+}
+
+void settings_and_queries() {
+    size_t limit;
+    unsigned flags;
+    OK(cudaDeviceSetLimit(cudaLimitStackSize, 4096)), OK(cudaThreadGetLimit(&limit, cudaLimitStackSize));
+    EXPECT(limit == 4096 && cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 1) == cudaErrorUnsupportedLimit);
+    EXPECT(cudaDeviceEnablePeerAccess(1, 0) == cudaErrorInvalidDevice && cudaGetLastError());
+    cudaStream_t stream;
+    OK(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, 0)), OK(cudaStreamGetFlags(stream, &flags));
+    EXPECT(flags == cudaStreamNonBlocking);
+    cudaMemPool_t pool;
+    int *x, grid, block, room;
+    OK(cudaDeviceGetDefaultMemPool(&pool, 0)), OK(cudaMallocFromPoolAsync(&x, 8, pool, stream));
+    ramp<<<1, 2, 0, stream>>>(x, 7);
+    EXPECT(fetched(x, 2)[1] == 7);
+    OK(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+    OK(cudaOccupancyMaxPotentialBlockSizeVariableSMem(&grid, &block, ramp<int>, [=](int n) { return room / 100 * n; }));
+    EXPECT(block == 96 && grid > 0);
 }
 
 void errors() {
@@ -149,7 +173,8 @@ int main() {
     EXPECT(shared_with_host == 7);  // Before any call.
     int first = (srand(1), rand());
     srand(1);
-    memory_and_symbols(), pointers_in_memory(), pitched_and_pinned(), textures(), errors();
+    memory_and_symbols(), pointers_in_memory(), pitched_and_pinned(), textures();
+    settings_and_queries(), errors();
     EXPECT(rand() == first);
     return STATUS;
 }

@@ -14,6 +14,8 @@ extern "C" {
 
 typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
+typedef struct CUmemPoolHandle_st* cudaMemPool_t;
+typedef struct CUuuid_st { char bytes[16]; } cudaUUID_t;
 typedef struct cudaArray* cudaArray_t;
 typedef const struct cudaArray* cudaArray_const_t;
 typedef void (*cudaHostFn_t)(void*);
@@ -26,9 +28,12 @@ enum {
     cudaHostRegisterDefault = 0, cudaHostRegisterPortable = 1, cudaHostRegisterMapped = 2,
     cudaMemAttachGlobal = 1, cudaMemAttachHost = 2, cudaMemAttachSingle = 4,
     cudaStreamDefault = 0, cudaStreamNonBlocking = 1,
+    cudaEventRecordDefault = 0, cudaEventWaitDefault = 0, cudaOccupancyDefault = 0,
+    cudaSharedmemCarveoutDefault = -1, cudaSharedmemCarveoutMaxL1 = 0, cudaSharedmemCarveoutMaxShared = 100,
     cudaEventDefault = 0, cudaEventBlockingSync = 1, cudaEventDisableTiming = 2,
     cudaDeviceScheduleAuto = 0, cudaDeviceScheduleSpin = 1, cudaDeviceScheduleYield = 2,
-    cudaDeviceScheduleBlockingSync = 4, cudaDeviceBlockingSync = 4, cudaDeviceMapHost = 8,
+    cudaDeviceScheduleBlockingSync = 4, cudaDeviceBlockingSync = 4, cudaDeviceScheduleMask = 7,
+    cudaDeviceMapHost = 8, cudaDeviceLmemResizeToMax = 16,
     cudaArrayDefault = 0, cudaArrayLayered = 1, cudaArraySurfaceLoadStore = 2, cudaArrayCubemap = 4,
     cudaArrayTextureGather = 8, cudaCpuDeviceId = -1, cudaInvalidDeviceId = -2
 };
@@ -44,6 +49,12 @@ enum cudaMemoryAdvise {
 enum cudaFuncCache { cudaFuncCachePreferNone, cudaFuncCachePreferShared, cudaFuncCachePreferL1, cudaFuncCachePreferEqual };
 enum cudaSharedMemConfig { cudaSharedMemBankSizeDefault, cudaSharedMemBankSizeFourByte, cudaSharedMemBankSizeEightByte };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize = 8, cudaFuncAttributePreferredSharedMemoryCarveout };
+enum cudaLimit {
+    cudaLimitStackSize, cudaLimitPrintfFifoSize, cudaLimitMallocHeapSize, cudaLimitDevRuntimeSyncDepth,
+    cudaLimitDevRuntimePendingLaunchCount, cudaLimitMaxL2FetchGranularity, cudaLimitPersistingL2CacheSize
+};
+enum cudaMemPoolAttr { cudaMemPoolAttrReleaseThreshold = 4 };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive, cudaStreamCaptureStatusInvalidated };
 enum cudaComputeMode { cudaComputeModeDefault, cudaComputeModeExclusive, cudaComputeModeProhibited, cudaComputeModeExclusiveProcess };
 
 // Each attribute's name and number, and its member of cudaDeviceProp.
@@ -77,14 +88,35 @@ enum cudaComputeMode { cudaComputeModeDefault, cudaComputeModeExclusive, cudaCom
     X(CooperativeLaunch, 95, cooperativeLaunch)                                                   \
     X(MaxSharedMemoryPerBlockOptin, 97, sharedMemPerBlockOptin)                                   \
     X(MaxBlocksPerMultiprocessor, 106, maxBlocksPerMultiProcessor)                                \
-    X(MemoryPoolsSupported, 115, memoryPoolsSupported)
+    X(MaxTexture3DWidth, 24, maxTexture3D[0]) X(MaxTexture3DHeight, 25, maxTexture3D[1])          \
+    X(MaxTexture3DDepth, 26, maxTexture3D[2]) X(SurfaceAlignment, 30, surfaceAlignment)           \
+    X(MaxTexture1DLinearWidth, 69, maxTexture1DLinear)                                            \
+    X(MaxTexture2DLinearWidth, 70, maxTexture2DLinear[0])                                         \
+    X(MaxTexture2DLinearHeight, 71, maxTexture2DLinear[1])                                        \
+    X(MaxTexture2DLinearPitch, 72, maxTexture2DLinear[2])                                         \
+    X(GlobalL1CacheSupported, 79, globalL1CacheSupported)                                         \
+    X(LocalL1CacheSupported, 80, localL1CacheSupported)                                           \
+    X(MultiGpuBoardGroupID, 85, multiGpuBoardGroupID)                                             \
+    X(SingleToDoublePrecisionPerfRatio, 87, singleToDoublePrecisionPerfRatio)                     \
+    X(ComputePreemptionSupported, 90, computePreemptionSupported)                                 \
+    X(CanUseHostPointerForRegisteredMem, 91, canUseHostPointerForRegisteredMem)                   \
+    X(CooperativeMultiDeviceLaunch, 96, cooperativeMultiDeviceLaunch)                             \
+    X(HostRegisterSupported, 99, hostRegisterSupported)                                           \
+    X(PageableMemoryAccessUsesHostPageTables, 100, pageableMemoryAccessUsesHostPageTables)        \
+    X(DirectManagedMemAccessFromHost, 101, directManagedMemAccessFromHost)                        \
+    X(MaxPersistingL2CacheSize, 108, persistingL2CacheMaxSize)                                    \
+    X(MaxAccessPolicyWindowSize, 109, accessPolicyMaxWindowSize)                                  \
+    X(ReservedSharedMemoryPerBlock, 111, reservedSharedMemPerBlock)                               \
+    X(MemoryPoolsSupported, 115, memoryPoolsSupported) X(ClusterLaunch, 120, clusterLaunch)
 #define __GB_ATTRIBUTE(name, number, member) cudaDevAttr##name = number,
 enum cudaDeviceAttr { __GB_ATTRIBUTES(__GB_ATTRIBUTE) };
 
 struct cudaDeviceProp {
     char name[256];
+    cudaUUID_t uuid;
     size_t totalGlobalMem, totalConstMem, sharedMemPerBlock, sharedMemPerBlockOptin,
-        sharedMemPerMultiprocessor, memPitch, textureAlignment, texturePitchAlignment;
+        sharedMemPerMultiprocessor, memPitch, textureAlignment, texturePitchAlignment,
+        surfaceAlignment, reservedSharedMemPerBlock;
     int major, minor, multiProcessorCount, warpSize, regsPerBlock, regsPerMultiprocessor,
         maxThreadsPerBlock, maxThreadsPerMultiProcessor, maxThreadsDim[3], maxGridSize[3], clockRate,
         memoryClockRate, memoryBusWidth, l2CacheSize, deviceOverlap, asyncEngineCount,
@@ -93,7 +125,13 @@ struct cudaDeviceProp {
         cooperativeLaunch, concurrentManagedAccess, maxBlocksPerMultiProcessor, maxTexture1D,
         maxTexture1DLinear, maxTexture2D[2], maxTexture3D[3], maxTexture1DLayered[2],
         maxTexture2DLayered[3], streamPrioritiesSupported, isMultiGpuBoard, pageableMemoryAccess,
-        hostNativeAtomicSupported, memoryPoolsSupported;
+        hostNativeAtomicSupported, memoryPoolsSupported, maxTexture2DLinear[3], maxTexture2DGather[2],
+        maxTexture1DMipmap, maxTexture2DMipmap[2], maxTextureCubemap, maxTextureCubemapLayered[2],
+        maxSurface1D, maxSurface2D[2], maxSurface3D[3], maxSurface1DLayered[2], maxSurface2DLayered[3],
+        globalL1CacheSupported, localL1CacheSupported, multiGpuBoardGroupID,
+        singleToDoublePrecisionPerfRatio, computePreemptionSupported, canUseHostPointerForRegisteredMem,
+        cooperativeMultiDeviceLaunch, hostRegisterSupported, pageableMemoryAccessUsesHostPageTables,
+        directManagedMemAccessFromHost, persistingL2CacheMaxSize, accessPolicyMaxWindowSize, clusterLaunch;
 };
 struct cudaFuncAttributes {
     size_t sharedSizeBytes, constSizeBytes, localSizeBytes;
@@ -125,6 +163,10 @@ cudaError_t cudaGetLastError(void), cudaPeekAtLastError(void), cudaDeviceSynchro
     cudaChooseDevice(int*, const struct cudaDeviceProp*),
     cudaGetDeviceProperties(struct cudaDeviceProp*, int),
     cudaDeviceGetAttribute(int*, enum cudaDeviceAttr, int), cudaDeviceCanAccessPeer(int*, int, int),
+    cudaDeviceEnablePeerAccess(int, unsigned), cudaDeviceDisablePeerAccess(int),
+    cudaSetValidDevices(int*, int), cudaDeviceSetLimit(enum cudaLimit, size_t),
+    cudaDeviceGetLimit(size_t*, enum cudaLimit), cudaThreadSetLimit(enum cudaLimit, size_t),
+    cudaThreadGetLimit(size_t*, enum cudaLimit),
     cudaDriverGetVersion(int*), cudaRuntimeGetVersion(int*), cudaMemGetInfo(size_t*, size_t*);
 
 // Memory.
@@ -134,6 +176,8 @@ cudaError_t cudaMalloc(void**, size_t), cudaMallocAsync(void**, size_t, cudaStre
     cudaMallocHost(void**, size_t), cudaHostAlloc(void**, size_t, unsigned),
     cudaHostGetDevicePointer(void**, void*, unsigned), cudaHostRegister(void*, size_t, unsigned),
     cudaHostUnregister(void*), cudaFree(void*), cudaFreeAsync(void*, cudaStream_t), cudaFreeHost(void*),
+    cudaDeviceGetDefaultMemPool(cudaMemPool_t*, int), cudaDeviceGetMemPool(cudaMemPool_t*, int),
+    cudaMallocFromPoolAsync(void**, size_t, cudaMemPool_t, cudaStream_t),
     cudaPointerGetAttributes(struct cudaPointerAttributes*, const void*),
     cudaGetSymbolAddress(void**, const void*), cudaGetSymbolSize(size_t*, const void*);
 
@@ -153,12 +197,15 @@ __GB_QUEUED(cudaMemset3D, struct cudaPitchedPtr, int, struct cudaExtent)
 // Streams and events.
 cudaError_t cudaStreamCreate(cudaStream_t*), cudaStreamCreateWithFlags(cudaStream_t*, unsigned),
     cudaStreamCreateWithPriority(cudaStream_t*, unsigned, int), cudaDeviceGetStreamPriorityRange(int*, int*),
+    cudaStreamGetFlags(cudaStream_t, unsigned*), cudaStreamGetPriority(cudaStream_t, int*),
+    cudaStreamIsCapturing(cudaStream_t, enum cudaStreamCaptureStatus*),
     cudaStreamDestroy(cudaStream_t), cudaStreamSynchronize(cudaStream_t), cudaStreamQuery(cudaStream_t),
     cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned __GB_OR(0)),
     cudaStreamAddCallback(cudaStream_t, cudaStreamCallback_t, void*, unsigned),
     cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t, void*), cudaEventCreate(cudaEvent_t*),
     cudaEventCreateWithFlags(cudaEvent_t*, unsigned), cudaEventDestroy(cudaEvent_t),
     cudaEventRecord(cudaEvent_t, cudaStream_t __GB_OR(0)), cudaEventQuery(cudaEvent_t),
+    cudaEventRecordWithFlags(cudaEvent_t, cudaStream_t __GB_OR(0), unsigned __GB_OR(0)),
     cudaEventSynchronize(cudaEvent_t), cudaEventElapsedTime(float*, cudaEvent_t, cudaEvent_t);
 
 // Launches. clang turns `<<<...>>>` into the first.
@@ -173,6 +220,11 @@ cudaError_t cudaConfigureCall(dim3, dim3, size_t __GB_OR(0), cudaStream_t __GB_O
 cudaError_t cudaSetDeviceFlags(unsigned), cudaDeviceSetCacheConfig(enum cudaFuncCache),
     cudaThreadSetCacheConfig(enum cudaFuncCache), cudaDeviceSetSharedMemConfig(enum cudaSharedMemConfig),
     cudaFuncSetCacheConfig(const void*, enum cudaFuncCache), cudaFuncSetAttribute(const void*, enum cudaFuncAttribute, int),
+    cudaFuncSetSharedMemConfig(const void*, enum cudaSharedMemConfig), cudaGetDeviceFlags(unsigned*),
+    cudaDeviceGetCacheConfig(enum cudaFuncCache*), cudaThreadGetCacheConfig(enum cudaFuncCache*),
+    cudaDeviceGetSharedMemConfig(enum cudaSharedMemConfig*),
+    cudaMemPoolSetAttribute(cudaMemPool_t, enum cudaMemPoolAttr, void*),
+    cudaMemPoolGetAttribute(cudaMemPool_t, enum cudaMemPoolAttr, void*), cudaMemPoolTrimTo(cudaMemPool_t, size_t),
     cudaMemPrefetchAsync(const void*, size_t, int, cudaStream_t __GB_OR(0)),
     cudaMemAdvise(const void*, size_t, enum cudaMemoryAdvise, int),
     cudaStreamAttachMemAsync(cudaStream_t, void*, size_t __GB_OR(0), unsigned __GB_OR(cudaMemAttachSingle)),
@@ -184,6 +236,7 @@ cudaError_t cudaSetDeviceFlags(unsigned), cudaDeviceSetCacheConfig(enum cudaFunc
 // The forms that take typed pointers, variables and kernels.
 template <class T> cudaError_t cudaMalloc(T** at, size_t n) { return cudaMalloc((void**)at, n); }
 template <class T> cudaError_t cudaMallocAsync(T** at, size_t n, cudaStream_t s) { return cudaMallocAsync((void**)at, n, s); }
+template <class T> cudaError_t cudaMallocFromPoolAsync(T** at, size_t n, cudaMemPool_t p, cudaStream_t s) { return cudaMallocFromPoolAsync((void**)at, n, p, s); }
 template <class T> cudaError_t cudaMallocPitch(T** at, size_t* p, size_t w, size_t h) { return cudaMallocPitch((void**)at, p, w, h); }
 template <class T> cudaError_t cudaMallocManaged(T** at, size_t n, unsigned f = 1) { return cudaMallocManaged((void**)at, n, f); }
 template <class T> cudaError_t cudaMallocHost(T** at, size_t n, unsigned f = 0) { return cudaHostAlloc((void**)at, n, f); }
@@ -212,11 +265,24 @@ template <class F> cudaError_t cudaLaunchKernel(F* f, dim3 grid, dim3 block, voi
 }
 template <class F> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* found, F* f) { return cudaFuncGetAttributes(found, (const void*)f); }
 template <class F> cudaError_t cudaFuncSetCacheConfig(F* f, cudaFuncCache c) { return cudaFuncSetCacheConfig((const void*)f, c); }
+template <class F> cudaError_t cudaFuncSetSharedMemConfig(F* f, cudaSharedMemConfig c) { return cudaFuncSetSharedMemConfig((const void*)f, c); }
 template <class F> cudaError_t cudaFuncSetAttribute(F* f, cudaFuncAttribute a, int v) { return cudaFuncSetAttribute((const void*)f, a, v); }
 template <class F> cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* n, F* f, int threads, size_t shared) {
     return cudaOccupancyMaxActiveBlocksPerMultiprocessor(n, (const void*)f, threads, shared);
 }
 template <class F> cudaError_t cudaOccupancyMaxPotentialBlockSize(int* grid, int* block, F* f, size_t shared = 0, int most = 0) {
     return cudaOccupancyMaxPotentialBlockSize(grid, block, (const void*)f, shared, most);
+}
+template <class F> cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* n, F* f, int threads, size_t shared, unsigned) {
+    return cudaOccupancyMaxActiveBlocksPerMultiprocessor(n, f, threads, shared);
+}
+// The largest block that fits with the shared memory that it needs.
+template <class F, class G> cudaError_t cudaOccupancyMaxPotentialBlockSizeVariableSMem(int* grid, int* block, F* f, G shared_for, int most = 0) {
+    cudaError_t error = cudaOccupancyMaxPotentialBlockSize(grid, block, f, 0, most);
+    for (int threads = error ? 0 : *block; threads > 0; threads = (threads - 1) / 32 * 32) {
+        error = cudaOccupancyMaxPotentialBlockSize(grid, block, f, shared_for(threads), threads);
+        if (error || *grid) return error;
+    }
+    return error ? error : (*block = 0, cudaSuccess);
 }
 #endif
