@@ -3,11 +3,14 @@
 import math
 from typing import TypeVar
 
+import numpy as np
+
 import gpubuild as gb
 
 T = TypeVar("T", gb.f32, gb.f16)
 Floats, Ints = gb.Array[gb.f32], gb.Array[gb.i32]
-Matrix = gb.Array2D[gb.f32]
+Matrix, Images = gb.Array2D[gb.f32], gb.Array4D[gb.f32]
+Activations = gb.Array2D[gb.bf16]
 
 
 @gb.kernel
@@ -199,3 +202,53 @@ def sparse_product(starts: Ints, columns: Ints, values: Floats, x: Floats, y: Fl
         for k in gb.forall(range(starts[i], starts[i + 1])):
             total += values[k] * x[columns[k]]
         y[i] = total
+
+
+@gb.kernel
+def rms_norm_of_rows(x: Activations, w: gb.Array[gb.bf16], y: Activations) -> None:
+    for i in gb.forall(len(x)):
+        y[i] = x[i] * gb.rsqrt((x[i] ** 2).mean() + 1e-6) * w
+
+
+@gb.kernel
+def softmax_of_rows(x: Activations, y: Activations) -> None:
+    for i in gb.forall(len(x)):
+        e = np.exp(x[i] - x[i].max())
+        y[i] = e / e.sum()
+
+
+@gb.kernel
+def swiglu(a: Activations, b: Activations, y: Activations) -> None:
+    for i, j in gb.forall(a.shape):
+        y[i, j] = a[i, j] / (1 + math.exp(-a[i, j])) * b[i, j]
+
+
+@gb.kernel
+def running_sums(x: Matrix, y: Matrix) -> None:
+    for i in gb.forall(len(x)):
+        total = 0.0
+        for j in gb.forall(x.shape[1]):
+            total += x[i, j]
+            y[i, j] = total
+
+
+@gb.kernel
+def channel_means(x: Images, out: Floats) -> None:
+    n, channels, height, width = x.shape
+    for c in gb.forall(channels):
+        total = 0.0
+        for b, i, j in gb.forall(n, height, width):
+            total += x[b, c, i, j]
+        out[c] = total / (n * height * width)
+
+
+@gb.kernel
+def instance_norm(x: Images, y: Images) -> None:
+    for b, c in gb.forall(x.shape[0], x.shape[1]):
+        y[b, c] = (x[b, c] - x[b, c].mean()) * gb.rsqrt(x[b, c].var() + 1e-5)
+
+
+@gb.kernel
+def swap_middle_axes(x: Images, y: Images) -> None:
+    for b, s, h, d in gb.forall(x.shape):
+        y[b, h, s, d] = x[b, s, h, d]

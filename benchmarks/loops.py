@@ -1,14 +1,17 @@
 """Times plain loops on an NVIDIA GPU beside PyTorch and `torch.compile`, and checks every result.
 
-    python -m benchmarks.loops [NAME ...]
+    python -m benchmarks.loops [--seconds N] [NAME ...]
 
-Worker processes compile side by side, and then take turns on the GPU.
+Worker processes compile side by side, and then take turns on the GPU. With `--seconds` they start
+no case after that time, and take every loop's first shape first.
 """
 
+import argparse
 import multiprocessing
 import os
 import statistics
 import sys
+import time
 import traceback
 from functools import partial
 
@@ -18,11 +21,12 @@ from torch.nn import functional
 from . import loop_kernels as ours
 
 ROUNDS = 15
-HALF = torch.float16
+HALF, BF16 = torch.float16, torch.bfloat16
 ROWS = (8192, 4096), (524288, 64), (5001, 3001)
 LONG_ROWS = (8192, 4096), (512, 128256), (24, 1000003)
 COLUMNS = (65536, 1024), (1024, 65536), (100003, 301)
 SQUARES = (8192, 8192), (64, 1 << 20), (5001, 3001)
+IMAGES = (64, 256, 56, 56), (32, 64, 128, 128), (33, 301, 57, 41)
 
 
 def random(*shape, dtype=torch.float32):
@@ -124,6 +128,23 @@ CASES = {
         matrices(1, 1, HALF),
         ROWS,
     ),
+    "RMS norm, bf16 rows": (ours.rms_norm_of_rows, rms_norm, matrices(1, 1, BF16), ROWS),
+    "softmax, bf16 rows": (
+        ours.softmax_of_rows,
+        lambda x: x.softmax(1),
+        matrices(1, 0, BF16),
+        ROWS,
+    ),
+    "SwiGLU, bf16": (ours.swiglu, lambda a, b: functional.silu(a) * b, matrices(2, 0, BF16), ROWS),
+    "running sums of rows": (ours.running_sums, lambda x: x.cumsum(1), matrices(1), ROWS),
+    "channel means": (ours.channel_means, lambda x: x.mean((0, 2, 3)), matrices(1), IMAGES),
+    "instance norm": (ours.instance_norm, functional.instance_norm, matrices(1), IMAGES),
+    "swap of middle axes": (
+        ours.swap_middle_axes,
+        lambda x: x.transpose(1, 2).contiguous(),
+        matrices(1),
+        ((8, 2048, 32, 128), (64, 512, 12, 64), (33, 301, 57, 41)),
+    ),
     "CSR product": (
         ours.sparse_product,
         sparse_product,
@@ -146,7 +167,7 @@ def contenders(name, shape):
         error = float((out - expected).norm() / expected.norm())
     else:  # Rounding may choose between two nearly equal candidates.
         error = float((out != expected).float().mean()) / 100
-    assert error < (2e-3 if dtype == HALF else 1e-5), f"wrong by {error}"
+    assert error < {HALF: 2e-3, BF16: 1e-2}.get(dtype, 1e-5), f"wrong by {error}"
     calls = {"ours": partial(kernel, *inputs, out)}
     if function is sparse_product:
         matrix = torch.sparse_csr_tensor(*inputs[:3], (len(out), len(out)))
@@ -173,11 +194,12 @@ def microseconds(calls):
     return {k: 1000 * statistics.median(a.elapsed_time(b) for a, b in v) for k, v in marks.items()}
 
 
-def work(names, ready, gpu, results):
+def work(names, deadline, ready, gpu, results):
     torch._dynamo.config.recompile_limit = 64
     prepared = {}
-    for name in names:
-        for shape in CASES[name][3]:
+    for number in (0, 2, 1):
+        for name in (name for name in names if time.time() < deadline):
+            shape = CASES[name][3][number]
             try:
                 prepared[name, shape] = contenders(name, shape)
             except Exception:
@@ -190,12 +212,17 @@ def work(names, ready, gpu, results):
 
 
 def main():
-    names = [name for name in CASES if name.startswith(tuple(sys.argv[1:]) or "")]
-    count = min(len(names), os.cpu_count() * 3 // 4 or 1)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seconds", type=float, default=float("inf"))
+    options = parser.parse_args()
+    names = [name for name in CASES if name.startswith(tuple(options.names) or "")]
+    count = min(len(names), len(os.sched_getaffinity(0)) * 15 // 16 or 1)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager:
-        shared = context.Barrier(count), context.Lock(), (results := manager.dict())
+        deadline, results = time.time() + options.seconds, manager.dict()
+        shared = deadline, context.Barrier(count), context.Lock(), results
         workers = [
             context.Process(target=work, args=(names[k::count], *shared)) for k in range(count)
         ]
