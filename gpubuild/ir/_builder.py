@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from gpubuild_runtime._format.datatypes import DataType, Scalar, leaves
+from gpubuild_runtime._format.layouts import axis_count, layout_type
 from gpubuild_runtime._format.passing import NOTHING, Passing
 
 from . import _nodes as n
@@ -81,6 +82,13 @@ def array_parameter(
     base = n.Temp(n.Pointer(element, n.Space.GLOBAL), name)
     shape = (n.Temp(index, f"{name}.shape{axis}") for axis in range(rank))
     return n.Parameter(name, element, "array", (base, *shape))
+
+
+def layout_parameter(array: n.Parameter, position: int) -> n.Parameter:
+    """The strides of the array at a position. If all arrays have one, last, they may be views."""
+    axes = axis_count(len(array.extents), array.passing.shape)
+    made = value_parameter(f"{array.name}.layout", layout_type(axes, scalar_type(array.slots[1])))
+    return dataclasses.replace(made, passing=Passing(layout_of=position))
 
 
 def pointer_parameter(name: str, element: DataType, alignment: int = 1) -> n.Parameter:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -95,7 +95,9 @@ class KernelTranslator:
     def overloads(self) -> list[ir.Kernel]:
         """The kernel for each choice of types, or none if it has errors."""
         try:
-            overloads = [self._overload(signature) for signature in self._signatures()]
+            overloads = [
+                kernel for each in self._signatures() for kernel in self._overloads_of(each)
+            ]
         except TooLarge:
             self._error(
                 f"this kernel has more than {MAX_STEPS:,} instructions once its calls are inlined "
@@ -134,7 +136,14 @@ class KernelTranslator:
             self._error(error.message, error.remedy, error.parameter)
         return [] if self.diagnostics else found
 
-    def _overload(self, signature: Signature) -> ir.Kernel | None:
+    def _overloads_of(self, signature: Signature) -> Iterator[ir.Kernel | None]:
+        """The overload for contiguous arrays, and next to it any for views."""
+        yield (contiguous := self._overload(signature, ()))
+        parameters = enumerate(contiguous.parameters if contiguous and self._kernel.strided else ())
+        if layouts := [ir.layout_parameter(p, k) for k, p in parameters if p.kind == "array"]:
+            yield self._overload(signature, layouts)
+
+    def _overload(self, signature: Signature, layouts: Sequence[ir.Parameter]) -> ir.Kernel | None:
         findings, parameters, bindings = Findings(), None, signature.bindings
         for _ in range(MAX_ATTEMPTS):
             findings.settled = True
@@ -148,6 +157,8 @@ class KernelTranslator:
                 for kind in variable.__constraints__
             )
             parameters = self._parameters(out, signature, parameters)
+            arrays = [p.slots[0] for p in parameters.values() if p and p.kind == "array"]
+            out.overlaps = {a: layout.slots[0] for a, layout in zip(arrays, layouts, strict=False)}
             values = Arguments(out, parameters)
             arguments = {formal.name: values.of(formal) for formal in signature.formals}
             result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
@@ -177,7 +188,7 @@ class KernelTranslator:
         out.location = self._location
         return ir.Kernel(
             self._name,
-            tuple(parameter for parameter in parameters.values() if parameter),
+            (*filter(None, parameters.values()), *layouts),
             out.tree(),
             self._location,
             results,

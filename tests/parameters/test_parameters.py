@@ -140,6 +140,7 @@ def test_each_kind_of_launch_gets_its_own_fast_path(device, warm):
             assert y.to_numpy()[0] == first
 
 
+@pytest.mark.parametrize("anyhow", ["cpu", "python"], indirect=True)
 def test_wrong_arguments_are_named(anyhow, warm):
     x, k = np.zeros(3, np.float32), np.zeros(3, np.int32)
     warm(lambda: box(x, x.copy(), 3))

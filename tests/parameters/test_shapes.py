@@ -98,6 +98,7 @@ def test_other_backends(name, monkeypatch):
     close(cross.over(7)(p := numbers(7, 3), p[0]), np.cross(2 * p, p[0]))
 
 
+@pytest.mark.parametrize("anyhow", ["cpu", "python"], indirect=True)
 def test_wrong_shapes_are_refused_on_either_path(anyhow, warm):
     x, w, keys = numbers(2, 3, 5), numbers(5), np.arange(4, dtype=np.int32)
     for right, wrong, message in [

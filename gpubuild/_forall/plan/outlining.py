@@ -11,6 +11,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.alignment import WIDEST
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import substitute
+from gpubuild.transforms.strides import Strides
 
 from .. import words
 from ..stages import Stage
@@ -45,6 +46,7 @@ class Linker:
         fetches: Sequence[Fetch],
         on_device: Collection[dataflow.Holder],
         first: int,
+        strides: Strides | None = None,
     ) -> None:
         self._kernel, self._on_device = kernel, on_device
         self.state = ir.Temp(words.POINTER, "state")
@@ -65,6 +67,8 @@ class Linker:
             if any(
                 isinstance(s, ir.Store | ir.Atomic | ir.Check | ir.Print) for s in ir.walk(body)
             ):
+                if strides:  # What was found of its stores' alignment no longer holds.
+                    body, stage.streams = strides.rewrite(body), None
                 kernels.append(self._kernel_of(stage, body, first + len(kernels)))
         # A backend is known to have built a kernel by its having a stage.
         self.kernels = tuple(kernels) or (self._kernel_of(Stage((), kernel.location), (), 0),)

@@ -13,6 +13,7 @@ from gpubuild.analysis.alias import changes
 from gpubuild.plugin import Target
 from gpubuild.transforms.cloning import clone
 from gpubuild.transforms.marks import without_marks
+from gpubuild.transforms.strides import Strides, is_strided
 
 from ..arrays import KernelArrays
 from ..dependence.atomics import with_overflow_checks
@@ -64,7 +65,10 @@ class Planner:
         self, slots: Sequence[ir.Temp], buffers: Mapping[ir.Temp, int], first: int
     ) -> tuple[tuple[ir.Kernel, ...], dict[str, Any]]:
         """The stages, and the plan's `buffers`, `registers` and `steps`. `first` numbers them."""
-        linker = Linker(self._kernel, self._stages, self._fetches, self._on_device, first)
+        strides = Strides(self._kernel) if is_strided(self._kernel) else None
+        if strides:
+            strides.follow(self._script.steps)
+        linker = Linker(self._kernel, self._stages, self._fetches, self._on_device, first, strides)
         sizes = {linker.state: linker.state_bytes, self._partials: self._partial_bytes, **buffers}
         sizes = {buffer: size for buffer, size in sizes.items() if size}
         given = [*slots, self._device.units, *self._device.origin, *sizes]

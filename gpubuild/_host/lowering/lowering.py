@@ -16,6 +16,7 @@ from gpubuild.transforms import lower_checks, number_reports, simplify, widen_na
 from gpubuild.transforms.approximations import without_approximations
 from gpubuild.transforms.marks import is_mark, without_marks
 from gpubuild.transforms.pipeline import on_body, traced
+from gpubuild.transforms.strides import with_strides
 from gpubuild_runtime._format import manifest
 
 from .. import diagnostics
@@ -158,6 +159,8 @@ class Lowering:
             if not (draft.warnings or draft.refusals):
                 return replace(draft, warnings=tuple(warnings))
         usual, guard, general = versions or cached.make()
+        # Once no index may count from the end, more outputs are seen to be filled.
+        blank = replace(blank, parameters=describing.parameters(general or usual))
         first = self._compile(usual, replace(blank, guard=guard), warnings, prepared)
         if first.refusals or general is None or not self._with_fallbacks:
             return first
@@ -221,7 +224,8 @@ class Lowering:
     ) -> tuple[Sequence[ir.Kernel], Any]:
         if not kernel.results and not any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body)):
             is_marked = any(map(is_mark, ir.walk(kernel.body)))
-            return [simplify(on_body(without_marks)(kernel)) if is_marked else kernel], None
+            plain = simplify(on_body(without_marks)(kernel)) if is_marked else kernel
+            return [with_strides(plain)], None
         from gpubuild._forall import lower
 
         lowered = lower(kernel, self.backend.plugin.target(self.context))

@@ -6,6 +6,7 @@ same only if its operands have not changed between, or while its result is being
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 
 from gpubuild import ir
@@ -64,7 +65,8 @@ def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) ->
         if out.checked and (safe := _disjoint(out, source, written)) != ir.TRUE:
             if is_aligned and not access.pattern and source.pointer == written.pointer:
                 (start, _), (other, _) = _spans(out, source, written)
-                safe = out.apply("or", safe, out.apply("eq", start, other))
+                is_same = out.apply("eq", start, other)
+                safe = out.apply("or", safe, _unless_tangled(out, source, written, is_same))
             out.check(safe, f"{message}: assign to another array, or write the loop")
 
 
@@ -84,7 +86,24 @@ def _disjoint(out: Emitter, a: Array, b: Array) -> ir.Value:
     if len(own) == 2 and first is not second and any(base.count for base in own):
         return ir.TRUE
     (start, end), (other_start, other_end) = _spans(out, a, b)
-    return out.apply("or", out.apply("le", end, other_start), out.apply("le", other_end, start))
+    apart = out.apply("or", out.apply("le", end, other_start), out.apply("le", other_end, start))
+    if out.overlaps and first is not second and a.pointer.space is ir.Space.GLOBAL:
+        # Spans say nothing of two views, but those that the launch found apart start apart.
+        addresses = (out.apply("address_bits", base) for base in (first, second))
+        apart = out.apply("or", apart, out.apply("ne", *addresses))
+    return _unless_tangled(out, a, b, apart)
+
+
+def _unless_tangled(out: Emitter, a: Array, b: Array, condition: ir.Value) -> ir.Value:
+    """A condition, and that the launch has not found two views to overlap in different orders."""
+    if not out.overlaps or a.parts[0] is b.parts[0]:
+        return condition
+    is_clear: ir.Value = ir.FALSE
+    for base in (a.parts[0], b.parts[0]):
+        slots = [out.overlaps[base]] if base in out.overlaps else out.overlaps.values()
+        either = functools.reduce(functools.partial(out.apply, "or"), slots)
+        is_clear = out.apply("or", is_clear, out.apply("eq", either, 0))
+    return out.apply("and", condition, is_clear)
 
 
 def _spans(out: Emitter, *both: Array) -> list[tuple[ir.Value, ir.Value]]:

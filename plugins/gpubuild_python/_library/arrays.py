@@ -370,9 +370,9 @@ def _part_of(out: Emitter, array: Array, parts: Sequence[Value]) -> Array:
         row = out.element(
             ir.View(array.parts[0], ir.const(out.integer, 0), shape[: len(indices)]), indices
         )
-        offset = out.apply(
-            "add_nowrap", offset, out.apply("mul_nowrap", row.index, size(out, extents))
-        )
+        skipped = out.apply("mul_nowrap", row.index, size(out, extents))
+        out.rows[skipped] = row.index, extents
+        offset = out.apply("add_nowrap", offset, skipped)
     if cut:
         start = clamp(out, 0 if cut.start is None else cut.start, extents[0])
         stop = extents[0] if cut.stop is None else clamp(out, cut.stop, extents[0])

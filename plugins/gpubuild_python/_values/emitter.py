@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -115,6 +115,10 @@ class Emitter(ir.Builder):
         """The integers whose bounds have taken the place of a comparison."""
         self.frozen: tuple[ir.Value, ...] = ()
         """The arrays that the loops around here must not write."""
+        self.overlaps: dict[ir.Value, ir.Value] = {}
+        """If the arrays may be views: for each, the slot that is not 0 if it overlaps another."""
+        self.rows: dict[ir.Value, tuple[ir.Value, tuple[ir.Value, ...]]] = {}
+        """For the offset of a row of an array, that row's number and its shape."""
         self.returns_at: ir.Location | None = None
         self.ends_early: list[Node] = []
         self.must_not_branch = False
@@ -195,6 +199,14 @@ class Emitter(ir.Builder):
             if scalar.minimum <= low and high <= scalar.maximum:
                 self.within(converted, low, high)
         return converted
+
+    def element(self, view: ir.View, indices: Sequence[ir.Value]) -> ir.Address:
+        row, shape = self.rows.get(view.offset, (None, ()))
+        if self.overlaps and row and shape == view.shape:
+            # With its indices kept apart, finding it in a view takes no division.
+            view = ir.View(view.base, ir.const(self.integer, 0), (row, *shape))
+            indices = row, *indices
+        return super().element(view, indices)
 
     def copy(self, value: ir.Value) -> ir.Value:
         """A temp of its own for a value. It costs nothing once the kernel has been simplified."""

@@ -245,6 +245,11 @@ class Overload:
         return tuple(p for p in self.parameters if not p.state and p.passing.layout_of is None)
 
     @functools.cached_property
+    def is_strided(self) -> bool:
+        """Whether it is for launches of the overload before it that are given views."""
+        return any(parameter.passing.layout_of is not None for parameter in self.parameters)
+
+    @functools.cached_property
     def shapes(self) -> Shapes | None:
         """What its arrays' shapes must be, if it says."""
         groups = {p.name: p.passing.shape for p in self.parameters if p.passing.shape}

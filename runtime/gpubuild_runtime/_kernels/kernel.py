@@ -99,8 +99,8 @@ class Kernel(ABC):
     @property
     def variants(self) -> Sequence[Mapping[str, Parameter]]:
         """The parameters of each overload that it is built for."""
-        overloads = dict.fromkeys(each.declared for each in self._any_bundle().entry.overloads)
-        return [MappingProxyType({p.name: p for p in declared}) for declared in overloads]
+        overloads = [each for each in self._any_bundle().entry.overloads if not each.is_strided]
+        return [MappingProxyType({p.name: p for p in overload.declared}) for overload in overloads]
 
     def _signatures(self) -> Sequence[Overload]:
         """Its overloads, perhaps without their code or anything that only compiling finds."""

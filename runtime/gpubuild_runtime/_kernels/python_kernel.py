@@ -39,12 +39,14 @@ class PythonKernel(Kernel):
         block: Dim3 | None,
         checked: bool,
         notation: str | None = None,
+        strided: bool = False,
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self.definition = function
         """The function as it was written."""
         self.exact, self.index, self.block, self.checked = exact, index, block, checked
+        self.strided = strided
         self.notation = notation
         """The text of its `shapes`."""
         self._name: str | None = None
@@ -81,6 +83,7 @@ class PythonKernel(Kernel):
         block = self.block and list(self.block)
         options = {"exact": self.exact, "index": self.index.value, "block": block}
         options |= {"shapes": self.notation} if self.notation else {}
+        options |= {"strided": True} if self.strided else {}
         return options if self.checked else {**options, "checked": False}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,7 +91,7 @@ class PythonKernel(Kernel):
 
         path = _paths(self._home).get(self)
         if path is None or self._home["__name__"] == "__main__":
-            keys = "exact", "index", "block", "checked", "notation"
+            keys = "exact", "index", "block", "checked", "notation", "strided"
             if reduced := by_value(self, {key: getattr(self, key) for key in keys}):
                 return reduced
         if path is None:
@@ -314,6 +317,7 @@ def kernel(
     index: type = int,
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
+    strided: bool = False,
 ) -> Callable[[Callable[..., Any]], PythonKernel]: ...
 @overload
 def kernel(
@@ -322,6 +326,7 @@ def kernel(
     index: type = int,
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
+    strided: bool = False,
 ) -> Callable[[Callable[_P, _R]], _TypedKernel[_P, _R]]: ...
 def kernel(
     function: Callable[..., Any] | None = None,
@@ -331,6 +336,7 @@ def kernel(
     index: type = int,
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
+    strided: bool = False,
     shapes: str | None = None,
 ) -> Any:
     """Make a function a kernel.
@@ -338,6 +344,7 @@ def kernel(
     `exact` keeps multiplies and adds from fusing. `index=gb.i64` gives positions, lengths and
     indices 64 bits. `block` fixes the block's shape. `checked=False` leaves its checks out.
     `shapes`, as in "(m,n),(n)->(m)", has its arrays' extents checked and its outputs made.
+    `strided` also builds code that takes any view in place, where others get a packed copy.
     """
     try:
         _ = shapes is None or parse(shapes)
@@ -360,6 +367,8 @@ def kernel(
         function = function._kernel.definition if type(function) is _OnRecords else function
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"@gb.kernel takes a plain function, not {function!r}")
-        return PythonKernel(function, bool(exact), scalar, shape, bool(checked), shapes)
+        return PythonKernel(
+            function, bool(exact), scalar, shape, bool(checked), shapes, bool(strided)
+        )
 
     return decorate if function is None else decorate(function)

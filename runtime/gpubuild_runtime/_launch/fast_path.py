@@ -30,6 +30,7 @@ from .arguments import FLOAT_LIMITS, described
 from .general import Call, observed_into
 from .members import member
 from .outputs import Outputs, joined
+from .views import RepeatedViews, Views
 
 if TYPE_CHECKING:
     from .._loading.watch import Watch
@@ -121,6 +122,8 @@ class _Writer:
         """The expression for each array that is inside a struct."""
         self._shapes: dict[int, list[str]] = {}
         """The expressions for each array's extents, by its parameter's position."""
+        self._strides: dict[int, tuple[str, int]] = {}
+        """The expression for each array's strides, and the bytes that they count in."""
         self._names: dict[int, str] = {}
         """The variable that holds each argument."""
         self.constants: list[object] = []
@@ -145,10 +148,13 @@ class _Writer:
             if call.outputs and k == min(made, default=None):
                 self._outputs(call.outputs, slots)
             self.values = slots[k] = []
-            if not self._argument(k, parameters[k], k in made):
+            is_layout = parameters[k].passing.layout_of is not None
+            if not is_layout and not self._argument(k, parameters[k], k in made):
                 return False
         if call.outputs and not made:
             self._outputs(call.outputs, slots)
+        if call.views:
+            self._views(call.views, slots)
         self.values = []
         for k in sorted(slots):
             if k in self._bytes:
@@ -208,6 +214,21 @@ class _Writer:
                 self.tests.append(f"{self._given(k, parameters[k])[0]} is None")
                 self.tests.append(f"(m{k} := {made}) is m{k}")
 
+    def _views(self, views: Views, slots: dict[int, list[str]]) -> None:
+        """Give each array its lowest address and its layout."""
+        overload = self._call.overload
+        repeated = RepeatedViews(overload, views, {k: self._strides[k][1] for k in views.arrays})
+        forms = "".join(
+            f"(({''.join(f'{n}, ' for n in self._shapes[k])}), {self._strides[k][0]}), "
+            for k in views.arrays
+        )
+        addresses = ", ".join(slots[k][0] for k in views.arrays)
+        self.tests.append(f"(v := {self.known(repeated.slots)}(({forms}), {addresses}))")
+        for position, (k, layout) in enumerate(views.layouts.items(), len(overload.declared)):
+            self.tests.append(f"(v{k} := v[{k}])")
+            own = [f"v{k}[{slot}]" for slot in range(3 + len(layout.values))]
+            slots[k][0], self._bytes[k], *slots[position] = own
+
     def _argument(self, k: int, parameter: Parameter, is_made: bool) -> bool:
         name, value = (f"m{k}", self._call.arguments[k]) if is_made else self._given(k, parameter)
         operand, kind, self._names[k] = self._call.operands[k], type(value), name
@@ -223,10 +244,17 @@ class _Writer:
             return True
         rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
         address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
-        if operand.strides is not None and not (parameter.in_place and operand.pooled):
+        views, self._strides[k] = self._call.views, (f"{name}.strides", 1)
+        may_be_view = k in views.kept if views else parameter.in_place and operand.pooled
+        if operand.strides is not None and not may_be_view:
             return False
-        if kind is DeviceArray and value._form is not None:
-            self.tests.append(f"{name}._form is {self.known(value._form)}")
+        if kind is DeviceArray and (views or value._form is not None):
+            self.tests.append(
+                f"{name}.dtype == {self.known(operand.dtype)} and {name}.ndim == {rank}"
+                if views
+                else f"{name}._form is {self.known(value._form)}"
+            )
+            self._strides[k] = f"{name}._operand.strides", 1
             self.tests.append(f"{name}._buffer.stream is {self.known(self._call.stream)}")
             self.tests.append(f"(s{k} := {name}._slots)")
             if parameter.written and self._call.device._failures.defers:
@@ -235,11 +263,12 @@ class _Writer:
             if alignment > operand.dtype.alignment:
                 self.tests.append(f"not {address} % {alignment}")
         elif kind is FrameworkBuffer:
-            if value.stream is not self._call.stream or value.strides is not None:
+            if value.stream is not self._call.stream:
                 return False
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
             self.tests += [
-                f"{name}.stream is {self.known(value.stream)} and {name}.strides is None",
+                f"{name}.stream is {self.known(value.stream)}",
+                *[f"{name}.strides is None"] * (not views),
                 f"{name}.dtype is {self.known(value.dtype)}",
                 f"len(s{k} := {name}.shape) == {rank}",
                 f"0 < {' * '.join(extents) or 1} < {INDEX_LIMIT}",
@@ -248,7 +277,9 @@ class _Writer:
         elif kind is np.ndarray and self._call.device._processor.uses_host_memory:
             self.tests += [
                 f"{name}.dtype == {self.known(operand.dtype)} and {name}.ndim == {rank}",
-                f"(f := {name}.flags).c_contiguous" + " and f.writeable" * parameter.written,
+                f"(f := {name}.flags)"
+                + ".c_contiguous" * (not views)
+                + " and f.writeable" * parameter.written,
                 f"0 < {name}.size < {INDEX_LIMIT}",
                 f"not ({address} := {self._data_of(name, value)}) % {alignment}",
             ]
@@ -257,13 +288,14 @@ class _Writer:
                 f"{name}.dtype is {self.known(value.dtype)} and {name}.is_cuda",
                 f"{name}.layout is {self.known(value.layout)} and not {name}.is_nested",
                 f"{name}.get_device() == {value.get_device()}",
-                *[f"{name}.is_contiguous()"] * (not parameter.in_place),
+                *[f"{name}.is_contiguous()"] * (not (parameter.in_place or views)),
                 *[f"not {name}.is_conj()"] * (operand.dtype.kind == "c"),
                 f"not {name}.is_neg() and not (grad and {name}.requires_grad)",
                 f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.numel() < {INDEX_LIMIT}",
                 f"({address} := {name}.data_ptr()) and not {address} % {alignment}",
             ]
             self._tensors[name] = parameter.written
+            self._strides[k] = f"{name}.stride()", operand.itemsize
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
         elif operand.stream is not self._call.stream or operand.pooled:
             return False
@@ -271,7 +303,8 @@ class _Writer:
             self._follow_cupy(value)
             is_packed = "_c_contiguous" if hasattr(value, "_c_contiguous") else "flags.c_contiguous"
             self.tests += [
-                f"{name}.dtype == {self.known(operand.dtype)} and {name}.{is_packed}",
+                f"{name}.dtype == {self.known(operand.dtype)}",
+                *[f"{name}.{is_packed}"] * (not views),
                 f"(d := {name}.data).device_id == {value.data.device_id}",
                 f"len(s{k} := {name}.shape) == {rank} and 0 < {name}.size < {INDEX_LIMIT}",
                 f"not ({address} := d.ptr) % {alignment}",
@@ -281,7 +314,8 @@ class _Writer:
         else:
             # Only its library's export orders an array's use, and stops JAX from donating it.
             self.tests += [
-                f"(o{k} := {self.known(described)}({name})) and o{k}.strides is None",
+                f"(o{k} := {self.known(described)}({name}))",
+                *[f"o{k}.strides is None"] * (not views),
                 f"o{k}.stream is {self.known(operand.stream)}",
                 f"o{k}.dtype == {self.known(operand.dtype)} and len(s{k} := o{k}.shape) == {rank}",
                 f"0 < o{k}.nbytes < {INDEX_LIMIT * operand.itemsize}",
@@ -289,6 +323,7 @@ class _Writer:
                 *[f"not o{k}.read_only"] * parameter.written,
             ]
             extents = [f"s{k}[{axis}]" for axis in range(rank)]
+            self._strides[k] = f"o{k}.strides", 1
             self._borrowed.append(f"o{k}.owner")
         self._shapes[k], self._bytes[k] = extents, " * ".join([*extents, str(operand.itemsize)])
         if group := parameter.passing.shape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,6 +26,7 @@ from .overloads import bind
 from .placement import Placement
 from .shape import Shape
 from .stage import LoadedStage
+from .views import Views, usable_in_place
 
 _ONE = (1, 1, 1)
 OBSERVED_VARIABLE = "_GPUBUILD_OBSERVED"
@@ -128,13 +129,17 @@ class Call:
         self.chose_device = chosen is None
         self.device = chosen or kernel._default_device()
         bundle = kernel._bundle_for(self.device)
+        kept: Collection[int] = ()
+        if number + 1 < len(overloads) and overloads[number + 1].is_strided:
+            kept = usable_in_place(overloads[number], operands, self.device)
+            number += bool(kept)
         self.overload = overload = bundle.overload(number)
-        for parameter in overload.parameters[len(declared) :]:
+        for parameter in () if kept else overload.parameters[len(declared) :]:
             arguments.append(kernel._state(parameter, self.device))
             operands.append(arguments[-1]._operand)
         shape = _shape_for(name, shape, overload)
         self._scalars: dict[int, list[Any]] = {}
-        for k, (parameter, operand) in enumerate(zip(overload.parameters, operands, strict=True)):
+        for k, (parameter, operand) in enumerate(zip(overload.parameters, operands, strict=False)):
             if operand is not None:
                 arguments_.check_array(name, parameter, operand, overload.index)
                 continue
@@ -150,6 +155,10 @@ class Call:
         else:
             self.stream = as_stream(self.device, shape and shape.stream)
         self.outputs = overload.shapes and Outputs(name, overload, arguments, operands, self.stream)
+        self.views = views = Views(overload, operands, kept) if kept else None
+        for layout in views.slots() if views else ():
+            self._scalars[len(operands)] = layout
+            operands.append(None)
         self.is_captured = recorder() is None and self.stream._is_captured
         """Whether it goes into another library's graph, which then runs it without asking us."""
         with self.stream._beside_capture():
@@ -225,19 +234,20 @@ class Call:
         parameters, stream, launch = self.overload.parameters, self.stream, self.launch
         loaded, failures, commands = self.loaded, self.device._failures, recorder()
         failures.poll()
-        placement = Placement(self.name, parameters, self.operands, stream)
+        kept, layouts = (self.views.kept, self.views.layouts) if self.views else ((), {})
+        placement = Placement(self.name, parameters, self.operands, stream, kept)
         values: list[Any] = []
         used, sizes = [], {}
         for k, (parameter, operand) in enumerate(zip(parameters, placement.operands, strict=True)):
             if operand is None:
                 values += self._scalars[k]
                 continue
-            sizes[len(values)] = operand.nbytes
-            values += (operand.address, *parameter.extents(operand.shape))
+            lead, sizes[len(values)] = layouts[k][:2] if layouts else (0, operand.nbytes)
+            values += (operand.address - lead, *parameter.extents(operand.shape))
             used.append((operand, parameter.written))
         extra = [sizes.get(slot, 0) for slot in loaded.sized_slots]
         waits = loaded.waits
-        is_tunable = not (loaded.prints or self.overload.constants or self.falls_back)
+        is_tunable = not (loaded.prints or self.overload.constants or self.falls_back or kept)
         if observed_into and self.geometry and is_tunable:
             from .recording import observed
 

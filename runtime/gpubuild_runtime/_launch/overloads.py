@@ -51,7 +51,7 @@ def bind(
         raise ArgumentError(f"{name} is built for several constants: import it from its module")
     bindings, misfits, described = [], [], dict[int, Operand | None]()
     for number, overload in enumerate(overloads):
-        if overload.parameters and overload.parameters[-1].passing.layout_of is not None:
+        if overload.is_strided:
             continue  # The launch moves on to it from the one before, if it is given views.
         found = _bound(name, number, overload.declared, given, named, described)
         if isinstance(found, Binding):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -26,13 +26,15 @@ class Placement:
         parameters: Sequence[Parameter],
         operands: Sequence[Operand | None],
         stream: Stream,
+        kept: Collection[int] = (),
     ) -> None:
+        """The arrays at the positions `kept` stay as they are, whatever their strides."""
         self.operands = list(operands)
         self._stream = stream
         self._copied_back: list[tuple[Operand, Operand]] = []
         uses_host = stream.device._processor.uses_host_memory
         arrays = {k: operand for k, operand in enumerate(operands) if operand is not None}
-        irregular = {k for k, operand in arrays.items() if _is_irregular(parameters[k], operand)}
+        irregular = {k for k in arrays if k not in kept and _is_irregular(parameters[k], arrays[k])}
         uploaded = [k for k, o in arrays.items() if o.device is None and not uses_host]
         if not irregular and not uploaded:
             return

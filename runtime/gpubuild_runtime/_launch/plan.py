@@ -81,7 +81,11 @@ class Plan:
         types: list[Scalar | None] = []
         self._arrays: dict[int, tuple[int, slice, int]] = {}
         """By parameter, the slot of its address, those of its shape, and its element's size."""
+        self._overlaps: dict[int, int] = {}
+        """If the arrays may be views: by parameter, the slot that names one that it overlaps."""
         for k, p in enumerate(parameters):
+            if p.passing.layout_of is not None:
+                self._overlaps[p.passing.layout_of] = len(types)
             if p.kind == "value":
                 types += (leaf.type for leaf in leaves(p.type))
             else:
@@ -173,6 +177,11 @@ class Plan:
         for j, k in pairs:
             (a, a_shape, a_size), (b, b_shape, b_size) = self._arrays[j], self._arrays[k]
             distance = values[b] - values[a]
+            if self._overlaps:
+                if values[self._overlaps[j]] == 1 + k or values[self._overlaps[k]] == 1 + j:
+                    return j, k
+                if distance or (j, k) in self._same:  # Else they are one view, or one is empty.
+                    continue
             a_size, b_size = (
                 a_size * math.prod(values[a_shape]),
                 b_size * math.prod(values[b_shape]),

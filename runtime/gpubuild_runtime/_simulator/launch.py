@@ -104,7 +104,12 @@ def launch(
             signature.leaves(), overload.parameters, held, strict=True
         ):
             if formal.rank:
-                folded = value.reshape(parameter.extents(value.shape))
+                # A kernel sees it as contiguous, so that `ravel` gives a view, unless it overlaps.
+                others = (each for each in held if each is not value and type(each) is np.ndarray)
+                overlaps = any(np.shares_memory(value, other) for other in others)
+                packed = value if overlaps or value.flags.c_contiguous else value.copy()
+                folded = packed.reshape(parameter.extents(value.shape))
+                folded.flags.writeable = value.flags.writeable
                 if value.size and value.flags.writeable and not np.may_share_memory(folded, value):
                     copies.append((value, folded, folded.tobytes()))
                 value = Array(folded, formal.kind, formal.name, shadow)
@@ -123,7 +128,7 @@ def launch(
             (block := Block(grid, index, thread)).run()
             if block.error:
                 _report(block, block.error)
-        for view, folded, before in copies:  # Not every view's leading axes fold in place.
+        for view, folded, before in copies:
             if folded.tobytes() != before:
                 view[...] = folded.reshape(view.shape)
         return results[0] if shape is None else None

@@ -1,0 +1,201 @@
+"""`strided=True`: any view is used in place, and gives what the same loops give in NumPy."""
+
+import numpy as np
+import pytest
+
+import gpubuild as gb
+from gpubuild_runtime._format.datatypes import Scalar
+from gpubuild_runtime._format.layouts import layout_of
+from gpubuild_runtime._launch import placement
+
+Ints, Matrix = gb.Array[int], gb.Array2D[int]
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def packings(monkeypatch):
+    """The shapes of the arrays that launches pack. A test that expects some clears it."""
+    shapes, packed = [], placement.packed
+    monkeypatch.setattr(placement, "packed", lambda a, s: shapes.append(a.shape) or packed(a, s))
+    yield shapes
+    assert not shapes
+
+
+@gb.kernel(strided=True)
+def mixed(a: Matrix, b: Matrix, counts: Ints) -> int:
+    """Elements, rows, flat indices, a column, an update by a key, and a reduction."""
+    total = 0
+    for i, j in gb.forall(a.shape):
+        b[i, j] = a[i, j] + 10 * a[i][-1]
+        counts[a[i, j] % len(counts)] += 1
+    for k in gb.forall(a.size):
+        b.ravel()[k] += k
+        total += k * a.ravel()[k]
+    b[:, 0] = a[:, -1] * 2
+    return total
+
+
+def mixed_in_numpy(a, b, counts):
+    numbers = np.arange(a.size).reshape(a.shape)
+    b[:] = a + 10 * a[:, -1:] + numbers
+    np.add.at(counts, a % len(counts), 1)
+    b[:, 0] = a[:, -1] * 2
+    return (numbers * a).sum()
+
+
+@gb.kernel(strided=True)
+def shift(x: Ints, y: Ints):
+    for i in gb.forall(len(y)):
+        y[i] = x[i] + 1
+
+
+@gb.kernel(strided=True)
+def add(x: gb.Array3D[gb.u8], y: gb.Array3D[gb.u8]):
+    i, j, k = gb.global_idx.z, gb.global_idx.y, gb.global_idx.x
+    if i < y.shape[0] and j < y.shape[1] and k < y.shape[2]:
+        (x if k % 2 else y)[i, j, k] += x[i][j][k] + 1
+
+
+@gb.kernel(strided=True, shapes="(...,n),(n)->(...)")
+def project(x: Matrix, w: Ints, y: Ints):
+    for i in gb.forall(len(x)):
+        y[i] = (x[i] * w).sum()
+
+
+def numbers(*shape, dtype=np.int32):
+    return np.random.default_rng(shape).integers(0, 99, shape).astype(dtype)
+
+
+def agrees(device, kernel, reference, bases, views):
+    """Run on views of some arrays, and compare all of those with what NumPy does."""
+    held = [device.to_device(base) for base in bases]
+    assert kernel(*views(*held)) == reference(*views(*bases))
+    for found, expected in zip(held, bases, strict=True):
+        assert np.array_equal(found.to_numpy(), expected)
+
+
+VIEWS = {
+    "transposed": lambda a, b, c: (a[:7, :5].T, b[:5, :7], c),
+    "stepped": lambda a, b, c: (a[::2, 1::3], b[1::2, :8:2], c[::2]),
+    "backwards": lambda a, b, c: (a[::-1, ::-2], b[:, ::-2], c[::-3]),
+    "interleaved": lambda a, b, c: (a[:, ::2], a[:, 1::2], c),
+    "one column": lambda a, b, c: (a[:, 3:4], b[3:4].T[:10], c),
+}
+
+
+@pytest.mark.parametrize("views", VIEWS)
+def test_views_are_used_in_place(anyhow, views):
+    bases = numbers(10, 12), numbers(10, 12) + 1, numbers(9)
+    agrees(anyhow, mixed, mixed_in_numpy, bases, VIEWS[views])
+
+
+@pytest.mark.long
+def test_every_backend_takes_views(every_device):
+    for views in VIEWS.values():
+        bases = numbers(10, 12), numbers(10, 12) + 1, numbers(9)
+        agrees(every_device, mixed, mixed_in_numpy, bases, views)
+    test_a_kernel_with_a_grid_picks_between_views(every_device)
+
+
+def test_a_kernel_with_a_grid_picks_between_views(device):
+    def reference(x, y):
+        y[..., ::2] += x[..., ::2] + 1
+        x[..., 1::2] += x[..., 1::2] + 1
+
+    bases = numbers(6, 4, 3, dtype=np.uint8), numbers(3, 4, 12, dtype=np.uint8)
+    agrees(device, add.over(6, 4, 3), reference, bases, lambda x, y: (x.T, y[::-1, :, ::-2]))
+
+
+def test_a_broadcast_view_is_read_and_never_written(cpu):
+    a, b, counts = np.broadcast_to(numbers(5), (4, 5)), numbers(4, 5), numbers(3)
+    expected = mixed_in_numpy(a, wanted := b.copy(), counts.copy())
+    assert mixed(a, b, counts) == expected
+    assert np.array_equal(b, wanted)
+    for _ in range(4):
+        shift(b[:, 0], b[:, 1])
+    with pytest.raises(gb.ArgumentError, match="its elements overlap one another"):
+        shift(b[:, 0], np.lib.stride_tricks.as_strided(counts, (4,), (0,)))
+
+
+def test_overlapping_views_give_the_answer_of_the_loop_in_order(device, warm):
+    def check(views):
+        agrees(device, shift, shift.definition, [numbers(600)], views)
+
+    warm(lambda: check(lambda a: (a[::2], a[1::2])))
+    check(lambda a: (a[::-2], a[::-2]))
+    for views in (
+        lambda a: (a[:-2:2], a[2::2]),
+        lambda a: (a[::-1], a),
+        lambda a: (a[:300], a[::2]),
+        lambda a: (a[1::2], a[3::3]),
+    ):
+        with pytest.warns(RuntimeWarning, match="'x' and 'y' overlap"):
+            warm(lambda: check(views))  # noqa: B023
+
+
+def test_an_expression_is_not_assigned_from_a_view_that_overlaps_it(cpu):
+    @gb.kernel(strided=True)
+    def double(x: Ints, y: Ints):
+        y[:] = 2 * x
+
+    for views in (lambda a: (a[::2], a[1::2]), lambda a: (a[::-1], a[::-1])):
+        agrees(cpu, double, double.definition, [numbers(8)], views)
+    with pytest.raises(gb.KernelError, match="overlaps it"):
+        double((a := numbers(8))[::-1], a)
+
+
+def test_arrays_that_the_host_swaps_keep_their_own_strides(device):
+    @gb.kernel(strided=True)
+    def relax(a: Matrix, b: Matrix, steps: int):
+        for _ in range(steps):
+            for i, j in gb.forall(len(a), range(1, a.shape[1])):
+                b[i, j] = a[i, j - 1] + i
+            a, b = b, a
+
+    bases = numbers(6, 5), numbers(5, 12)
+    agrees(device, relax, relax.definition, bases, lambda a, b: (a.T, b[:, ::-2], 3))
+
+
+def test_leading_axes_fold_in_place_while_they_have_three_strides(cpu, packings, warm):
+    x, w = numbers(2, 3, 4, 5, 6), numbers(12)[::-2]
+    for view in (x[1, 1, 1, 1], x[:, :, :, 1], x[:, :, 1::2], x.transpose(2, 0, 1, 3, 4)):
+        assert np.array_equal(project(view, w), view @ w)
+        assert np.array_equal(warm(lambda: project(view, w)), view @ w)  # noqa: B023
+    assert not packings
+    view = x.transpose(3, 2, 1, 0, 4)
+    assert np.array_equal(project(view, w), view @ w)
+    assert packings.pop() == view.shape
+
+
+@pytest.mark.long
+def test_wide_indices(device):
+    wide = gb.kernel(strided=True, index=gb.i64)(mixed.definition)
+    bases = [numbers(*shape, dtype=np.int64) for shape in ((10, 12), (12, 12), (9,))]
+    agrees(device, wide, mixed_in_numpy, bases, VIEWS["transposed"])
+
+
+def test_a_field_of_records_is_a_view_too(cpu, packings):
+    even, odd = (np.zeros(3, [("k", np.int32), ("pad", f"S{size}")]) for size in (4, 1))
+    shift(numbers(3), even["k"])
+    shift(even["k"], odd["k"])  # Its stride is no whole number of elements.
+    assert np.array_equal(odd["k"], numbers(3) + 2)
+    assert packings.pop() == (3,)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_other_libraries_views_take_the_fast_path(cuda, library, warm):
+    module = pytest.importorskip(library)
+    options = {"device": "cuda"} if library == "torch" else {}
+    x, w = (module.asarray(each, **options) for each in (numbers(300, 7, 80), numbers(80)))
+    warm(lambda: project(x[:, 1:3, :40], w[::2]))
+    found = project(x[:, ::2, 40:], w[40:])
+    assert found.tolist() == (numbers(300, 7, 80)[:, ::2, 40:] @ numbers(80)[40:]).tolist()
+
+
+@pytest.mark.parametrize("extent", [1, 2, 3, 7, 641, 2**16, 2**30 + 1, 2**31 - 1])
+def test_the_multiplier_divides_every_index(extent):
+    *_, multiplier, count = layout_of((1, extent), (0, 0), 4, None, Scalar.I32).values
+    assert multiplier < 2**32
+    last = (2**31 - 1) // extent * extent
+    for number in (0, extent - 1, extent, last - 1, last, 2**31 - 1):
+        assert (2 * number * multiplier >> 32) >> count == number // extent
