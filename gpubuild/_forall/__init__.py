@@ -27,6 +27,7 @@ from gpubuild.transforms.variables import lift_writes, narrow_variables
 from gpubuild_runtime._launch.plan import VERSION
 
 from .arrays import KernelArrays
+from .dependence.overlap_tests import without_overlap_tests
 from .dependence.parallelise import Analysis
 from .nests import in_order, ordinary
 from .plan.buffers import with_buffers
@@ -57,7 +58,7 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
         return Lowered((), None, errors)
     kernel = run_passes(kernel, _PREPARATION)
     try:
-        main = _lower(kernel, target)
+        main = _lower(without_overlap_tests(kernel), target)
     except UnpassablePointer as problem:
         message = (
             "this kernel runs in one thread, because its data decides which array is used here"

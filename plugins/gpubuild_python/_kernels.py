@@ -238,11 +238,13 @@ class KernelTranslator:
         hint = self._function.hints.get("return", ...)
         if result is POISON or (result is None and hint in (None, ...)):
             return []
-        if not out.has_forall and (result is not None or not out.diagnostics):
+        if out.positions and not out.has_forall and (result is not None or not out.diagnostics):
             raise Refusal(
                 "a kernel that is launched with a grid cannot return a value",
                 "Store it in an array that you pass, or write the kernel with `gb.forall` loops.",
             )
+        if result is None and out.diagnostics:
+            return []
         if result is None or isinstance(result, Unusable):
             raise Refusal("this kernel does not return one kind of value on every path")
         if hint is None:

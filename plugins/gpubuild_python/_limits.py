@@ -16,4 +16,7 @@ LONGEST_TEXT = 1 << 16
 MAX_BITS = 1 << 17
 """Of an integer that is computed at build time."""
 LARGEST_TABLE = 64 << 20
+DEFAULT_ROOM = 256
+MAX_ROOM = 4096
+"""The elements of a local array whose shape is not constant: with no bound on it, and with one."""
 LARGEST_LOCAL = 512 << 10

@@ -132,7 +132,6 @@ REFUSED = {
     "v = [1, 2]; v += [n]": "would change a list",
     "v = [0] * 3; v[n] = 1": "a list of 3 items has no elements that can be assigned",
     "x[0, 0] = [k for k in range(n)][0]": "length of this list is not known",
-    "x[0, 0] = x[[0, 1]]": "an index must be an integer, and this is a list",
     "x[0, 0] = {'a': 1}['b']": "this dict has no key 'b'",
     "v = {k: 1 for k in range(2)}": "dict or set comprehension",
     "x[0, 0] = later; later = 1": "`later` is not set",

@@ -1,5 +1,6 @@
 """Views and whole-array expressions, beside the same functions in NumPy."""
 
+import collections
 import re
 
 import numba
@@ -8,6 +9,11 @@ import pytest
 import scipy.special as sp
 
 import gpubuild as gb
+from gpubuild import ir
+from gpubuild._forall import lower
+from gpubuild.plugin import Target
+from gpubuild.transforms import simplify
+from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from python_frontend.translating import load, translate
 
 TABLE = np.array([0.5, 1, 2, 4.0])
@@ -87,17 +93,104 @@ def reductions(a, n, out):
     out[7, :7] = sp.erf(row / 9) + TABLE[row.astype(np.int32) % 4]
 
 
-@pytest.mark.parametrize("function", [views, updates, vectors, reductions])
-def test_they_agree_with_numpy(device, function):
+def indexing(a, n, out):
+    rows, k = np.arange(4, 0, -n), np.array([3, 0, -1])
+    out[0, :2], out[0, 2:5], out[0, 5:] = a[rows, 1], a[k, k], a[n, [0, 6, 2]]
+    out[1:3, :3], out[1:4, 3:5] = a[:2, k], a[k, 1:3]
+    out[3, :3] = a.reshape(5, 7, 1)[k, :, 0].sum(1) + a[..., k][1] + np.take(a, k)
+    out[4, k] = 1, 2, 3
+    out[4, [1, 1, 2]] += 5
+    np.add.at(out[5], [1, 1, 2], a[0, :3])
+    np.maximum.at(out[5], rows + 3, a[1, 0])
+    chosen, row = a[a > n], out[6, :7]
+    out[7] = chosen.sum(), np.mean(chosen), chosen.min(), chosen.max(), *(len(chosen),) * 3, 0
+    out[7, 5:] = (chosen * 2).std(), a[a < 0].size, np.median(np.array([a[0, 0], 1, a[1, 1], 0]))
+    row[:] = a[0]
+    row[row < 0] = 0
+    is_odd = a[1] % 2 == 1
+    row[is_odd] += 100 / a[1][is_odd]
+
+
+def shapes(a, n, out):
+    out[0, :7], out[1, :7] = np.roll(a[0], n) + np.flip(a[1]), np.roll(a, -9)[1] + np.flip(a, 0)[0]
+    out[2, :6], out[2, 6:] = np.diff(a)[n], np.arange(0.5, 1.6, n / 2)
+    out[3, :5], out[3, 5:] = np.diag(a), np.linspace(a[0, 0], 1, 3) + np.diag(TABLE)[1, :3]
+    pair = np.asarray((a[0, 0], 2.0))
+    out[4, :6] = np.concatenate((pair, np.ones_like(pair), np.full_like(pair, n)))
+    out[4, 6:] = np.array([pair, pair * 2])[:, 0] + np.stack((pair, -pair))[1] + np.cumprod(pair)
+    out[5, :3] = sum(i * v for (i, _), v in np.ndenumerate(a.T)), a.T.flat[8], a[0, :1].item()
+    out[5, 3:6] = np.array_equal(a[0], a[0]), np.allclose(a[0], a[1]), np.size(a) + np.ndim(a)
+    np.add(a[0], a[1], out[6, :7])
+    np.clip(out[6], -3, 3, out=out[6])
+    copied = a[:2].flatten()
+    copied[n] = 99
+    out[7, :7] = copied[:7].clip(0, 50) + (a[0] / 3).round(1) + np.ascontiguousarray(a[:, 1])[n]
+
+
+def statistics(a, n, out):
+    row, holes = a[n], np.where(a[1] < 0, np.nan, a[1])
+    out[0, :5] = np.nansum(holes), np.nanmean(holes), np.nanmin(holes), np.nanstd(holes), np.ptp(a)
+    out[0, 5:] = np.average(row, weights=abs(a[0])), np.trapezoid(row, a[0]), a.var(ddof=n)
+    out[1, :4] = (
+        np.linalg.norm(row, 1),
+        np.linalg.norm(row, np.inf),
+        np.median(a),
+        np.inner(row, row),
+    )
+    out[1, 4:] = np.quantile(a, 0.9), np.percentile(row, 100), np.median(holes), sp.logsumexp(row)
+    out[2, :7], out[3, :7] = np.interp(row / 2, TABLE, -TABLE), np.digitize(row / 2, TABLE)
+    out[4, :7], out[5, :7] = np.polyval(TABLE, row), np.nan_to_num(holes, nan=-1.0)
+    out[6, :7] = sp.ndtr(row) + sp.logit(abs(row) / 11 + 0.01) + sp.xlogy(row, abs(row))
+    out[7, :7] = np.argsort(row, kind="stable")
+    out[7, 7] = np.full(3, 4_000_000_000, np.uint32).sum()
+
+
+def matrices(a, n, out):
+    square = a[:3, n : n + 3]
+    out[:3, :3], out[:3, 3:6] = np.linalg.inv(square), np.linalg.cholesky(square @ square.T)
+    out[3:6, :2], out[6, :3] = np.linalg.solve(square, a[2:, :2]), np.linalg.solve(square, a[0, :3])
+    out[7, :2] = np.linalg.det(square), np.linalg.det(np.ones((2, 2)))
+
+
+def aliases(a, n, out):
+    """Each result is used after its operand has changed, or is changed through another name."""
+    out[:5, :7] = a
+    d = out[0] - out[1]
+    out[0] += d
+    out[1] -= d
+    out[2], out[3] = out[2] + out[3], out[2] - out[3]
+    e = same = d * 2
+    e += 1
+    e[n] = 0
+    out[5] = same
+    m = np.ones((2, 2)) * n
+    first = m[0]
+    m += 1
+    single = np.ones(2, np.float32) / 3
+    single += np.array([1e-9, 1e-9])
+    out[6, :2], out[6, 2:4] = first, single
+    column = out[7, ::2].reshape(2, 2)
+    column += 3
+
+
+FUNCTIONS = [views, updates, vectors, reductions, indexing, shapes, statistics, matrices, aliases]
+
+
+@pytest.mark.parametrize("where", [pytest.param("compiled", marks=pytest.mark.long), "simulated"])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_they_agree_with_numpy(device, monkeypatch, function, where):
+    if where == "simulated":
+        monkeypatch.setenv("GPUBUILD_DEVICE", "python")
+
     @gb.kernel
     def kernel(a: gb.Array2D[float], n: int, out: gb.Array2D[float]):
         function(a, n, out)
 
     a = np.random.default_rng(1).integers(-9, 10, (5, 7)).astype(float)
     found, wanted = np.zeros((2, 8, 8))
-    kernel[1, 1](a, 2, found)
+    kernel(a, 2, found)
     function(a, 2, wanted)
-    np.testing.assert_allclose(found, wanted, rtol=1e-13, atol=1e-13)
+    np.testing.assert_allclose(found, wanted, rtol=1e-12, atol=1e-12)
 
 
 @gb.kernel
@@ -105,6 +198,42 @@ def rms_norm(x: gb.Array2D[gb.f32], w: gb.Array[gb.f32], y: gb.Array2D[gb.f32]) 
     for i in gb.forall(len(x)):
         y[i] = x[i] * gb.rsqrt((x[i] ** 2).mean() + 1e-6) * w
     return y.sum()
+
+
+def test_an_expression_compiles_to_the_code_of_its_loops():
+    Rows = gb.Array2D[gb.f32]
+
+    @gb.kernel(shapes="(...,n),(n)->(...,n)")
+    def fused(x: Rows, w: gb.Array[gb.f32], y: Rows, eps: gb.f32 = 1e-6):
+        for i in gb.forall(len(x)):
+            y[i] = x[i] * gb.rsqrt((x[i] ** 2).mean() + eps) * w
+
+    @gb.kernel(shapes="(...,n),(n)->(...,n)")
+    def written_out(x: Rows, w: gb.Array[gb.f32], y: Rows, eps: gb.f32 = 1e-6):
+        for i in gb.forall(len(x)):
+            total = 0.0
+            for k in gb.forall(len(w)):
+                total += x[i, k] ** 2
+            scale = gb.rsqrt(total / len(w) + eps)
+            for k in gb.forall(len(w)):
+                y[i, k] = x[i, k] * scale * w[k]
+
+    def work(kernel):
+        """Each stage's checks, loops, accesses and arithmetic on floats."""
+        (general,) = translate(kernel, checked=True).kernels
+        general = remove_checks(simplify(general))
+        lowered = lower((hoist_checks(general) or [general])[0], Target(is_gpu=True))
+        return [
+            collections.Counter(
+                getattr(s, "operation", type(s))
+                for s in ir.walk(stage.body)
+                if not isinstance(s, ir.Apply) or not s.result or s.result.type is ir.F32
+            )
+            for stage in lowered.stages[:-1]  # The last are for arguments that overlap.
+        ]
+
+    wanted = work(written_out)
+    assert work(fused)[: len(wanted)] == wanted
 
 
 @numba.njit
@@ -171,22 +300,46 @@ def test_what_numpy_would_answer_otherwise_is_a_failure(device):
     assert y.tolist() == [5, 0, 1, 0]
 
 
+@pytest.mark.long
+def test_a_threads_array_of_varying_length_has_a_limit(device):
+    @gb.kernel
+    def medians(x: gb.Array[int], out: gb.Array[float]):
+        for n in gb.forall(range(1, len(x) + 1)):
+            out[n - 1] = np.median(x[:n].copy())
+
+    x = np.random.default_rng(0).integers(0, 40, 257, np.int32)
+    medians(x[:256], out := np.zeros(257))
+    assert out[:256].tolist() == [np.median(x[: n + 1]) for n in range(256)]
+    with pytest.raises(gb.KernelError, match="array of 257 elements needs a thread's own memory"):
+        medians(x, out)
+
+
 REFUSED = {
     "d = p[0] - p[1]; p[0] += d; p[1] -= d": "may have been written",
+    "d = p[0] * 2\n for k in range(3): p[0, k] = d[0]": "may have been written",
+    "w = p[:, :2].ravel(); p[0, 0] = 1; p[1, 1] = w[0]": "may have been written",
+    "w = p[:, :2].reshape(-1); w += 1": "might or might not change",
     "d = p[0] - p[1]; d[0] = 1": "is in no memory",
     "p[:] = p.T": "overlaps it",
     "v = p[0] * 2; w = v; w += 1": "also change another variable",
     "p[0, :3] = np.zeros(3) + np.zeros(4)": "lengths 3 and 4 do not match",
     "p[0, 0] = 1 if p[0] > 0 else 2": "neither true nor false",
-    "p[0, 0] = p[0][p[0] > 0].sum()": "this is a bool",
+    "p[0, 0] = p[p > 0][0]": "can only reduce it",
+    "p[p[:, 0] > 0] = 1": "must be the only index",
     "p[0] = np.cumsum(p[1])": "need memory",
+    "t = np.empty(len(p))": "needs a bound",
+    "for _ in gb.forall(2): p[0, 0] = 1\n t = p.copy()": "list it after `->`",
+    "p[0] = np.nonzero(p[1])": "count what you store",
+    "p[0, 0] = sp.j0(1.0)": "cannot call `scipy.special.j0`",
+    "p[0, 0] = sp.softmax(p[0])[0]": "cannot call `scipy.special.softmax`",
+    "p[0, 0] = p.sum(where=p > 0)": "takes no argument `where`",
+    "p[0, 0] = cuda.threadIdx.x": "Write `gb.thread_idx`",
 }
 
 
 @pytest.mark.parametrize("body", REFUSED)
 def test_refusals(tmp_path, body):
-    text = (
-        f"import numpy as np, gpubuild as gb\n@gb.kernel\ndef k(p: gb.Array2D[float]):\n {body}\n"
-    )
+    imports = "import numpy as np, gpubuild as gb, scipy.special as sp; from numba import cuda"
+    text = f"{imports}\n@gb.kernel\ndef k(p: gb.Array2D[float]):\n {body}\n"
     (error,) = translate(load(tmp_path / "m.py", text).k).diagnostics
-    assert REFUSED[body] in error.message
+    assert REFUSED[body] in f"{error.message} {error.remedy}"

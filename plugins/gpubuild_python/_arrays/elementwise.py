@@ -1,7 +1,8 @@
 """Broadcasting, and the loops that expressions on whole arrays are fused into.
 
 A result with few elements, whose shape is known at build time, is computed at once and kept in
-registers. Any other is a `Lazy`, which allocates nothing.
+registers. Any other is a `Lazy`, which allocates nothing. Either is moved to a thread's own memory
+by the next attempt at the kernel, if it turns out to be changed in place or to outlive an operand.
 """
 
 from __future__ import annotations
@@ -13,21 +14,16 @@ from collections.abc import Callable, Hashable, Sequence
 from gpubuild import ir
 
 from .._library import arrays
-from .._library.intrinsics import allocate
 from .._values import complexes, prelude
 from .._values.emitter import Emitter
-from .._values.kinds import POISON, Indices, Intrinsic, Lazy, Refusal, Value, Vector, Watch
-from .._values.numbers import meeting, numeric, own_value
-from .hazards import nested, note_store, require_no_overlap
+from .._values.kinds import POISON, Indices, Intrinsic, Lazy, Refusal, Value, Vector
+from .._values.numbers import meeting, numeric, own_value, stored_type
+from .hazards import nested, note_store, require_no_overlap, watched
+from .storage import constant_shape, lack_of_room, local_array
 from .views import lazy, made, mapped, require
 
 SHORT = 32
 """The most elements that are kept in registers, or that a loop is unrolled for."""
-
-
-def constant_shape(shape: Indices) -> tuple[int, ...] | None:
-    extents = tuple(int(extent.value) for extent in shape if isinstance(extent, ir.Const))
-    return extents if len(extents) == len(shape) else None
 
 
 def _is_short(shape: Indices) -> bool:
@@ -52,10 +48,18 @@ def over(
                 result = axis(result, (*indices, ir.const(out.integer, k)))
             return result
         inner = Intrinsic(
-            lambda out, so_far, k: axis(so_far, (*indices, own_value(out, k))), "step"
+            lambda out, so_far, *ks: axis(so_far, (*indices, *(own_value(out, k) for k in ks))),
+            "step",
         )
-        loop = prelude.fold_in_parallel if is_parallel else prelude.fold_in_order
-        if (result := out.inline(loop, arrays.extent_value(rest[0]), result, inner)) is POISON:
+        if is_parallel:  # An outermost loop takes all the long axes, so that all are shared out.
+            long = (
+                1 if out.parallel_depth else sum(not _is_short(rest[k:]) for k in range(len(rest)))
+            )
+            counts = tuple(map(arrays.extent_value, rest[:long]))
+            result = out.inline(prelude.fold_in_parallel, counts, result, inner)
+        else:
+            result = out.inline(prelude.fold_in_order, arrays.extent_value(rest[0]), result, inner)
+        if result is POISON:
             raise Refusal("")
         return result
 
@@ -69,7 +73,7 @@ def equal_extent(out: Emitter, a: ir.Value, b: ir.Value) -> ir.Value:
     return b if isinstance(b, ir.Const) else a
 
 
-def _broadcast_shape(out: Emitter, shapes: Sequence[Indices]) -> Indices:
+def broadcast_shape(out: Emitter, shapes: Sequence[Indices]) -> Indices:
     """Only a length that is known at build time to be 1 is stretched."""
     one = ir.const(out.integer, 1)
     shape: list[ir.Value] = [one] * max(map(len, shapes))
@@ -82,7 +86,7 @@ def _broadcast_shape(out: Emitter, shapes: Sequence[Indices]) -> Indices:
     return tuple(shape)
 
 
-def _stretched(out: Emitter, source: Lazy, shape: Indices) -> Lazy:
+def stretched(out: Emitter, source: Lazy, shape: Indices) -> Lazy:
     one, zero, rank = ir.const(out.integer, 1), ir.const(out.integer, 0), len(source.shape)
     if rank == len(shape) and all(
         a != one or b == one for a, b in zip(source.shape, shape, strict=True)
@@ -101,22 +105,39 @@ def expression(
     shape: Indices,
     at: Callable[[Indices], Value],
     sources: Sequence[Lazy],
-    is_aligned: bool = False,
+    aligned: Sequence[Lazy] = (),
 ) -> Value:
-    """The array whose elements `at` computes. If it is aligned, it reads just the same position."""
+    """The array whose elements `at` computes. Of the `aligned`, it reads just the same position."""
+    site, identities = out.site, frozenset({(out.site, object())})
     if _is_short(shape):
-        site, extents = out.site, constant_shape(shape) or ()
-        vector = _vector(out, site, extents, at, ())
-        if not extents or site not in out.findings.in_memory:
-            return vector
-        numbers = [item for item in nested(vector) if not isinstance(item, tuple)]
-        out.site, kind = site, type_of_numbers(out, numbers)
-        assign(out, array := allocate(out, ir.Space.LOCAL, kind.dtype, extents), vector)
-        return array
-    reads = tuple(a if is_aligned else a.after(None) for source in sources for a in source.reads)
-    watch = Watch([access.array for access in reads], out.variable(ir.TRUE))
-    out.has_expressions = True
-    return dataclasses.replace(made(out, shape, at), reads=reads, watches=(watch,))
+        result = _vector(out, identities, constant_shape(shape) or (), at, ())
+    else:
+        reads = [access.after(None) for source in sources for access in source.reads]
+        reads += (access for source in aligned for access in source.reads)
+        identities = frozenset() if lack_of_room(out, shape) else identities
+        result = dataclasses.replace(made(out, shape, at), reads=(*reads,), identities=identities)
+        result = watched(out, result)
+    if shape and site in out.findings.in_memory:
+        kind, out.site = element_type(out, result), site
+        assign(out, array := local_array(out, kind.dtype, shape), result)
+        result = array
+    out.site = site, "next"  # One call may make several arrays.
+    return result
+
+
+def element_type(out: Emitter, value: Value) -> ir.DataType:
+    source = lazy(out, value)
+    if source.address:
+        return source.reads[0].array.element
+    if isinstance(value, tuple):
+        numbers = [item for item in nested(value) if not isinstance(item, tuple)]
+    else:
+        with out.rehearsal():
+            numbers = [source.at(tuple(ir.Temp(out.integer) for _ in source.shape))]
+    if any(number is POISON for number in numbers):
+        raise Refusal("")
+    narrow = None if complexes.has_complex(numbers) else stored_type(map(numeric, numbers))
+    return narrow or type_of_numbers(out, numbers)
 
 
 def type_of_numbers(out: Emitter, numbers: Sequence[Value]) -> ir.DataType:
@@ -128,7 +149,7 @@ def type_of_numbers(out: Emitter, numbers: Sequence[Value]) -> ir.DataType:
 
 def _vector(
     out: Emitter,
-    site: Hashable,
+    identities: frozenset[tuple[Hashable, object]],
     shape: Sequence[int],
     at: Callable[[Indices], Value],
     indices: Indices,
@@ -136,51 +157,52 @@ def _vector(
     if not shape:
         return at(indices)
     positions = (ir.const(out.integer, k) for k in range(shape[0]))
-    vector = Vector(_vector(out, site, shape[1:], at, (*indices, k)) for k in positions)
-    vector.identities = frozenset({(site, object())})
+    vector = Vector(_vector(out, identities, shape[1:], at, (*indices, k)) for k in positions)
+    vector.identities = identities
     return vector
-
-
-def move_to_memory(out: Emitter, vector: Vector | Lazy) -> None:
-    """Have the next attempt keep a short result in a local array, where it can be changed."""
-    if sites := {site for site, _ in vector.identities} - out.findings.in_memory:
-        out.findings.in_memory |= sites
-        out.findings.settled = False
 
 
 def elementwise(out: Emitter, function: Callable[..., Value], *values: Value) -> Value:
     """A function of numbers, applied to arrays under NumPy's broadcasting."""
     sources = [lazy(out, value) for value in values]
-    shape = _broadcast_shape(out, [source.shape for source in sources])
-    sources = [_stretched(out, source, shape) for source in sources]
-    return expression(out, shape, lambda at: function(*(s.at(at) for s in sources)), sources, True)
+    shape = broadcast_shape(out, [source.shape for source in sources])
+    sources = [stretched(out, source, shape) for source in sources]
+    return expression(out, shape, lambda at: function(*(s.at(at) for s in sources)), (), sources)
 
 
-def assign(out: Emitter, destination: Value, value: Value) -> None:
-    """`destination[...] = value`."""
+def _snapshot(out: Emitter, source: Lazy) -> Lazy:
+    return lazy(out, _vector(out, frozenset(), constant_shape(source.shape) or (), source.at, ()))
+
+
+def assign(out: Emitter, destination: Value, value: Value, mask: Lazy | None = None) -> None:
+    """`destination[...] = value`, or `destination[mask] = value[mask]`."""
     if (target := lazy(out, destination)).address is None:
-        move_to_memory(out, target)
+        out.findings.move_to_memory(target.identities)
         raise Refusal(
             "the result of an array expression is in no memory, so its elements cannot be assigned",
-            "Assign it to an array first, as in `d = np.empty(3); d[:] = a - b`.",
+            "Assign it to an array that you pass, as in `d[:] = a - b`, and change that.",
         )
     (place,), address = target.reads, target.address
     arrays.require_writable(out, place.array)
     source = lazy(out, value)
-    shape = _broadcast_shape(out, [target.shape, source.shape])
+    shape = broadcast_shape(out, [target.shape, source.shape])
     if len(shape) > len(target.shape):
         raise Refusal(f"{len(shape)} dimensions cannot be assigned to {len(target.shape)}")
     for own, wanted in zip(target.shape, shape, strict=True):
         if own == ir.const(out.integer, 1):
             equal_extent(out, own, wanted)
-    source = _stretched(out, source, shape)
+    source = stretched(out, source, shape)
     if _is_short(shape):  # All of it is read before any is written.
-        source = lazy(out, _vector(out, None, constant_shape(shape) or (), source.at, ()))
-    require_no_overlap(out, place, source.reads)
-    over(
-        out,
-        shape,
-        None,
-        lambda _, at: arrays.store_at(out, place.array, address(at), source.at(at)),
-    )
+        source = _snapshot(out, source)
+        mask = mask and _snapshot(out, mask)
+    require_no_overlap(out, place, source.reads + (mask.reads if mask else ()))
+
+    def store(_: object, at: Indices) -> None:
+        arrays.store_at(out, place.array, address(at), source.at(at))
+
+    def store_if_selected(_: None, at: Indices) -> None:
+        assert mask is not None
+        out.inline(prelude.unless_empty, mask.at(at), Intrinsic(lambda o: store(o, at), ""), None)
+
+    over(out, shape, None, store_if_selected if mask else store)
     note_store(out, place.array)

@@ -1,4 +1,4 @@
-"""NumPy's functions of whole arrays, and the methods of the same names."""
+"""The table of NumPy's functions of whole arrays, and of the methods of the same names."""
 
 from __future__ import annotations
 
@@ -12,125 +12,20 @@ import numpy as np
 from gpubuild import ir
 
 from .._library import arrays
-from .._library.annotations import datatype
 from .._library.comparisons import compare
-from .._library.intrinsics import INTRINSICS, allocate
+from .._library.intrinsics import INTRINSICS
 from .._library.operators import binary
-from .._values import complexes, prelude
+from .._values import complexes
 from .._values.emitter import Emitter
-from .._values.kinds import (
-    Array,
-    Complex,
-    Indices,
-    Lazy,
-    Refusal,
-    Value,
-    Vector,
-    is_array,
-    items_of,
-)
-from .._values.numbers import integer, known, numeric, stored_type, truth, wrap
-from . import routines
-from .elementwise import (
-    assign,
-    constant_shape,
-    elementwise,
-    equal_extent,
-    expression,
-    over,
-    type_of_numbers,
-)
-from .hazards import nested
-from .views import field_view, lazy, mapped, require, reshaped, transposed
+from .._values.kinds import Indices, Refusal, Value, Vector, is_array, items_of
+from .._values.numbers import integer, truth
+from . import creation, indexing, linear_algebra, reductions, routines, sorting
+from .elementwise import assign, element_type, elementwise, equal_extent, expression, over
+from .hazards import note_store, require_no_overlap
+from .storage import lack_of_room
+from .views import field_view, lazy, require, reshaped, transposed
 
 _Handler = Callable[..., Value]
-
-
-def _reduction(of_all: Callable[[Emitter, Lazy], Value]) -> _Handler:
-    """A function of all elements, which can also be taken along one axis."""
-
-    def handler(out: Emitter, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
-        source = lazy(out, a)
-        rank, one = len(source.shape), ir.const(out.integer, 1)
-        if axis is None and not keepdims:
-            return of_all(out, source)
-        number = None if axis is None else known(integer(out, axis, "`axis`"))
-        if number is None or not -rank <= number < rank or known(keepdims) is None:
-            raise Refusal(
-                f"`axis` must be a constant from {-rank} to {rank - 1}, and `keepdims` too"
-            )
-        along, kept = int(number) % rank, bool(keepdims)
-
-        def at(indices: Indices) -> Value:
-            before, after = indices[:along], indices[along + kept :]
-            line = source.shape[along : along + 1]
-            return of_all(out, mapped(source, line, None, lambda k: (*before, *k, *after)))
-
-        shape = (*source.shape[:along], *[one] * kept, *source.shape[along + 1 :])
-        return expression(out, shape, at, [source])
-
-    return handler
-
-
-def _total(out: Emitter, source: Lazy, symbol: str = "+", term: _Handler = lambda x: x) -> Value:
-    start = {"+": 0, "*": 1, "|": False, "&": True}[symbol]
-    return over(
-        out,
-        source.shape,
-        start,
-        lambda so_far, at: binary(out, symbol, so_far, term(source.at(at))),
-    )
-
-
-def _truths(symbol: str, out: Emitter, source: Lazy) -> Value:
-    return _total(out, source, symbol, lambda x: wrap(truth(out, x)))
-
-
-def _count(out: Emitter, source: Lazy) -> Value:
-    return arrays.extent_value(arrays.size(out, source.shape))
-
-
-def _mean(out: Emitter, source: Lazy) -> Value:
-    return binary(out, "/", _total(out, source), _count(out, source))
-
-
-def _squares(out: Emitter, source: Lazy, centre: Value = 0) -> Value:
-    def square(item: Value) -> Value:
-        gap = binary(out, "-", item, centre)
-        if isinstance(gap, Complex):
-            return binary(out, "+", *(binary(out, "**", part, 2) for part in gap.items))
-        return binary(out, "**", gap, 2)
-
-    return _total(out, source, "+", square)
-
-
-def _variance(out: Emitter, source: Lazy) -> Value:
-    return binary(out, "/", _squares(out, source, _mean(out, source)), _count(out, source))
-
-
-def _root(of_all: Callable[[Emitter, Lazy], Value]) -> Callable[[Emitter, Lazy], Value]:
-    return lambda out, source: INTRINSICS[np.sqrt](out, of_all(out, source))
-
-
-def _first(out: Emitter, source: Lazy) -> Value:
-    is_filled = out.apply("gt", arrays.size(out, source.shape), 0)
-    require(out, is_filled, "an empty array has no least, greatest or middle element")
-    return source.at((ir.const(out.integer, 0),) * len(source.shape))
-
-
-def _extreme(ufunc: np.ufunc, out: Emitter, source: Lazy) -> Value:
-    better = INTRINSICS[ufunc]
-    return over(
-        out, source.shape, _first(out, source), lambda best, at: better(out, best, source.at(at))
-    )
-
-
-def _flat(routine: _Handler, *arguments: Value) -> Callable[[Emitter, Lazy], Value]:
-    def of_all(out: Emitter, source: Lazy) -> Value:
-        _first(out, source)
-        return out.inline(routine, reshaped(out, source, (-1,)), *arguments)
-
-    return of_all
 
 
 def _dot(out: Emitter, a: Value, b: Value, /) -> Value:
@@ -176,81 +71,50 @@ def _cross(out: Emitter, a: Value, b: Value, /) -> Value:
     return elementwise(out, lambda item: item, out.inline(routines.cross, a, b))
 
 
-def element_type(out: Emitter, value: Value) -> ir.DataType:
-    source = lazy(out, value)
-    if source.address:
-        return source.reads[0].array.element
-    if isinstance(value, tuple):
-        numbers = [item for item in nested(value) if not isinstance(item, tuple)]
-    elif constant_shape(source.shape) is None:
-        raise Refusal("the type of an array expression is known only if its shape is")
-    else:
-        numbers = [_first(out, source)]
-    narrow = None if complexes.has_complex(numbers) else stored_type(map(numeric, numbers))
-    return narrow or type_of_numbers(out, numbers)
-
-
-def _zeros(out: Emitter, shape: Value, dtype: Value = float) -> Array:
-    return allocate(out, ir.Space.LOCAL, dtype, tuple(items_of(shape) or (shape,)), "this array")
-
-
-def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value = None) -> Array:
-    array = _zeros(out, shape, dtype or element_type(out, fill_value).dtype)
-    assign(out, array, fill_value)
-    return array
-
-
-def _zeros_like(out: Emitter, a: Value, dtype: Value = None) -> Array:
-    shape = tuple(map(arrays.extent_value, lazy(out, a).shape))
-    return _zeros(out, shape, dtype or element_type(out, a).dtype)
-
-
-def _array(out: Emitter, a: Value, /, dtype: Value = None) -> Array:
-    array = _zeros_like(out, a, dtype)
-    assign(out, array, _astype(out, a, dtype) if dtype else a)
-    return array
-
-
-def _astype(out: Emitter, a: Value, dtype: Value) -> Value:
-    kind = datatype(out, dtype).dtype.type
-    return elementwise(out, lambda item: out.inline(prelude.astype, item, kind), a)
-
-
-def _cumsum(emitter: Emitter, a: Value, /, *, out: Value = None) -> Value:
-    flat = reshaped(emitter, a, (-1,))
-    if out is None and constant_shape(lazy(emitter, flat).shape) is None:
-        raise Refusal(
-            "the running sums need memory, and their number is not known at build time",
-            "Write `np.cumsum(x, out=y)`.",
-        )
+def _running(symbol: str, emitter: Emitter, a: Value, /, *, out: Value = None) -> Value:
+    """`cumsum` or `cumprod`."""
+    source = lazy(emitter, reshaped(emitter, a, (-1,)))
     if out is None:
-        kind = element_type(emitter, flat)
-        wide = kind.compute if isinstance(kind, ir.Scalar) else kind
-        out = _zeros_like(emitter, flat, int if kind is ir.BOOL else wide.dtype)
-    assign(emitter, out, flat)
-    emitter.inline(routines.accumulate, out)
+        if lack_of_room(emitter, source.shape):
+            raise Refusal(
+                "the running results need memory, and their number is not known at build time",
+                "Pass it, as in `np.cumsum(x, out=y)`.",
+            )
+        kind = element_type(emitter, source)
+        if isinstance(kind, ir.Scalar):
+            kind = {ir.BOOL: emitter.integer, ir.U32: ir.U64}.get(kind, kind.compute)
+        out = creation.zeros(emitter, creation.shape_of(emitter, source), kind.dtype)
+    target = lazy(emitter, out)
+    if (address := target.address) is None or len(target.shape) != 1:
+        assign(emitter, out, source)
+        raise Refusal("`out` must be an array of one dimension")
+    (place,), length = target.reads, equal_extent(emitter, *target.shape, *source.shape)
+    arrays.require_writable(emitter, place.array)
+    require_no_overlap(emitter, place, source.reads)
+
+    def step(total: Value, at: Indices) -> Value:
+        total = binary(emitter, symbol, total, reductions.as_term(emitter, source.at(at)))
+        arrays.store_at(emitter, place.array, address(at), total)
+        return total
+
+    over(emitter, (length,), int(symbol == "*"), step, in_order=emitter.parallel_depth > 0)
+    note_store(emitter, place.array)
     return out
 
 
-def _sort(out: Emitter, a: Value, /) -> None:
-    if len(lazy(out, a).shape) != 1:
-        raise Refusal("a kernel sorts only an array of one dimension", "Sort each row in a loop.")
-    out.inline(routines.sort, a)
-
-
-def _sorted(out: Emitter, a: Value, /) -> Value:
-    _sort(out, copy := _array(out, a))
-    return copy
+def _for_each(out: Emitter, routine: _Handler, values: Value, *fixed: Value) -> Value:
+    """A routine whose last argument is a number, for a number or for each element of an array."""
+    compute = functools.partial(out.inline, routine, *fixed)
+    if not is_array(values):
+        return compute(values)
+    source, tables = lazy(out, values), [lazy(out, each) for each in fixed if is_array(each)]
+    return expression(out, source.shape, lambda at: compute(source.at(at)), tables, [source])
 
 
 def _searchsorted(out: Emitter, a: Value, v: Value, side: Value = "left") -> Value:
     if side not in ("left", "right"):
         raise Refusal('`side` must be "left" or "right"')
-    search = functools.partial(out.inline, routines.searchsorted, a, side == "right")
-    if not is_array(v):
-        return search(v)
-    values = lazy(out, v)
-    return expression(out, values.shape, lambda at: search(values.at(at)), [values, lazy(out, a)])
+    return _for_each(out, routines.searchsorted, v, a, side == "right")
 
 
 def _unravel_index(out: Emitter, indices: Value, shape: Value) -> Value:
@@ -266,64 +130,103 @@ def _reshape(out: Emitter, a: Value, /, *shape: Value) -> Value:
     return reshaped(out, a, items_of(shape[0]) or shape if len(shape) == 1 else shape)
 
 
-def _routine(function: _Handler) -> _Handler:
-    return lambda out, x, /: elementwise(out, lambda item: out.inline(function, item), x)
+def _ravel(out: Emitter, a: Value, /) -> Value:
+    return reshaped(out, a, (-1,), is_view=False)
+
+
+def _flatten(out: Emitter, a: Value, /) -> Value:
+    return elementwise(out, lambda item: item, reshaped(out, a, (-1,)))
+
+
+def _item(out: Emitter, a: Value, /) -> Value:
+    flat = lazy(out, _ravel(out, a))
+    require(out, out.apply("eq", *flat.shape, 1), "an array of {} elements is no item", *flat.shape)
+    return flat.at((ir.const(out.integer, 0),))
+
+
+def _written(routine: _Handler) -> _Handler:
+    """A function that is written in the kernel language."""
+    return lambda out, *arguments, **keywords: out.inline(routine, *arguments, **keywords)
+
+
+def _of_each(routine: _Handler) -> _Handler:
+    return lambda out, *operands: elementwise(
+        out, functools.partial(out.inline, routine), *operands
+    )
 
 
 _SHARED: dict[str, _Handler] = {
-    "sum": _reduction(_total),
-    "prod": _reduction(functools.partial(_total, symbol="*")),
-    "any": _reduction(functools.partial(_truths, "|")),
-    "all": _reduction(functools.partial(_truths, "&")),
-    "mean": _reduction(_mean),
-    "var": _reduction(_variance),
-    "std": _reduction(_root(_variance)),
-    "min": _reduction(functools.partial(_extreme, np.minimum)),
-    "max": _reduction(functools.partial(_extreme, np.maximum)),
-    "argmin": _reduction(_flat(routines.position_of_extreme, False)),
-    "argmax": _reduction(_flat(routines.position_of_extreme, True)),
     "dot": _dot,
-    "cumsum": _cumsum,
+    "cumsum": functools.partial(_running, "+"),
+    "cumprod": functools.partial(_running, "*"),
     "searchsorted": _searchsorted,
-    "copy": _array,
-    "ravel": lambda out, a, /: reshaped(out, a, (-1,)),
+    "argsort": sorting.argsort,
+    "copy": creation.copy,
+    "ravel": _ravel,
     "reshape": _reshape,
     "transpose": lambda out, a, /: transposed(lazy(out, a)),
+    "take": _written(routines.take),
+    "trace": _written(routines.trace),
 }
-METHODS: dict[str, _Handler] = {**_SHARED, "sort": _sort, "astype": _astype, "fill": assign}
-METHODS |= dict.fromkeys(("conj", "conjugate"), _conjugate)
-_norm = _reduction(_root(lambda out, source: _squares(out, source, 0.0)))
+METHODS: dict[str, _Handler] = {
+    **_SHARED,
+    **reductions.METHODS,
+    **dict.fromkeys(("conj", "conjugate"), _conjugate),
+    "sort": sorting.sort,
+    "astype": creation.astype,
+    "fill": lambda out, a, value, /: assign(out, a, value),
+    "flatten": _flatten,
+    "item": _item,
+}
+_ROUTINES = (
+    "outer inner linspace eye identity diag diff roll flip ndenumerate array_equal allclose "
+    "average trapezoid"
+)
 FUNCTIONS: dict[Any, _Handler] = {
     **{getattr(np, name): handler for name, handler in _SHARED.items()},
-    np.amin: _SHARED["min"],
-    np.amax: _SHARED["max"],
-    np.count_nonzero: _reduction(functools.partial(_truths, "+")),
-    np.median: _reduction(_flat(routines.median)),
-    np.linalg.norm: lambda out, x, *, axis=None, keepdims=False: _norm(
-        out, x, axis, keepdims=keepdims
-    ),
+    **creation.CREATION,
+    **reductions.REDUCTIONS,
+    **{getattr(np, name): _written(getattr(routines, name)) for name in _ROUTINES.split()},
+    **{
+        getattr(np.linalg, name): _written(getattr(linear_algebra, name))
+        for name in ("det", "solve", "inv", "cholesky")
+    },
+    **{
+        ufunc.at: functools.partial(indexing.update_at, INTRINSICS[ufunc])
+        for ufunc in (np.add, np.subtract, np.multiply, np.minimum, np.maximum)
+    },
     np.matmul: _dot,
     np.vdot: _vdot,
     np.real: functools.partial(complex_part, "real"),
     np.imag: functools.partial(complex_part, "imag"),
     np.cross: _cross,
-    np.sort: _sorted,
+    np.sort: sorting.sorted_copy,
     np.unravel_index: _unravel_index,
-    np.i0: _routine(routines.i0),
-    np.zeros: _zeros,
-    np.empty: _zeros,
-    np.ones: lambda out, shape, dtype=float: _full(out, shape, 1, dtype),
-    np.full: _full,
-    np.zeros_like: _zeros_like,
-    np.empty_like: _zeros_like,
-    np.array: _array,
+    np.shape: creation.shape_of,
+    np.ndim: lambda out, a: len(lazy(out, a).shape),
+    np.size: lambda out, a: arrays.extent_value(arrays.size(out, lazy(out, a).shape)),
+    np.i0: _of_each(routines.i0),
+    np.polyval: lambda out, p, x: _for_each(out, routines.polyval, x, p),
+    np.interp: lambda out, x, xp, fp, left=None, right=None: _for_each(
+        out, routines.interp, x, xp, fp, left, right
+    ),
+    np.digitize: lambda out, x, bins, right=False: _for_each(
+        out, routines.digitize, x, bins, right
+    ),
+    np.nan_to_num: lambda out, x, *, nan=0.0, posinf=None, neginf=None: _for_each(
+        out, routines.nan_to_num, x, nan, posinf, neginf
+    ),
 }
 SCIPY: dict[str, _Handler] = {
     "erf": INTRINSICS[math.erf],
     "erfc": INTRINSICS[math.erfc],
     "gamma": INTRINSICS[math.gamma],
     "gammaln": INTRINSICS[math.lgamma],
-    "i0": FUNCTIONS[np.i0],
-    "expit": _routine(routines.expit),
+    **{name: INTRINSICS[getattr(np, name)] for name in ("cbrt", "exp2", "expm1", "log1p")},
+    **{
+        name: _of_each(getattr(routines, name))
+        for name in ("i0", "expit", "logit", "ndtr", "xlogy")
+    },
+    "logsumexp": reductions.logsumexp,
 }
-"""The ufuncs of `scipy.special`, by name."""
+"""The functions of `scipy.special`, by name."""

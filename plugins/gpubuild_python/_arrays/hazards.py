@@ -6,6 +6,7 @@ same only if its operands have not changed between, or while its result is being
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 
@@ -13,16 +14,50 @@ from gpubuild import ir
 
 from .._library.arrays import size
 from .._values.emitter import Emitter
-from .._values.kinds import Access, Array, Lazy, Maybe, Refusal, Value, items_of
+from .._values.kinds import (
+    Access,
+    Array,
+    Dict,
+    Lazy,
+    Maybe,
+    Method,
+    Refusal,
+    Selection,
+    Value,
+    Vector,
+    Watch,
+    components,
+)
 
-_COPY = "copy it first into an array of constant length, as in `d = np.empty(3); d[:] = ...`"
+_STALE = "an operand of this array expression may have been written since it was computed"
+_COPY = "assign it to an array of its own first, or take a `.copy()`"
 
 
-def nested(values: Iterable[Value]) -> Iterator[Value]:
-    """Some values, and all that their tuples and records hold."""
+def nested(values: Iterable[Value], into_vectors: bool = True) -> Iterator[Value]:
+    """Some values, and all that they hold."""
     for value in values:
         yield value
-        yield from nested([value.value] if isinstance(value, Maybe) else items_of(value) or ())
+        match value:
+            case Maybe(value=inner) | Method(owner=inner):
+                yield from nested([inner], into_vectors)
+            case Dict(pairs):
+                yield from nested(pairs, into_vectors)
+            case _ if into_vectors or not isinstance(value, Vector):
+                held = value.items if isinstance(value, Selection) else components(value)
+                yield from nested(held or (), into_vectors)
+
+
+def watched(out: Emitter, value: Lazy, may_be_view: bool = False) -> Lazy:
+    """Something that NumPy computes here, and a kernel where it is used."""
+    operands, is_fresh = [access.array for access in value.reads], out.variable(ir.TRUE)
+    watch = Watch(operands, is_fresh, value.identities, may_be_view, out.next_order())
+    out.has_expressions = True
+    return dataclasses.replace(value, watches=(*value.watches, watch))
+
+
+def _stale(out: Emitter, watch: Watch) -> Refusal:
+    out.findings.move_to_memory(watch.identities)
+    return Refusal(_STALE, f"{_COPY.capitalize()}.")
 
 
 def note_store(out: Emitter, written: Array | None) -> None:
@@ -40,15 +75,18 @@ def note_store(out: Emitter, written: Array | None) -> None:
             watch.is_spoiled |= array.parts[0] is written.parts[0]
             if out.checked and (apart := _disjoint(out, array, written)) != ir.TRUE:
                 out.write(watch.is_fresh, out.apply("and", out.read(watch.is_fresh), apart))
+        is_used_again = any(watch.made < start < watch.used for start in out.loops)
+        if watch.is_spoiled and is_used_again and not out.checked:
+            raise _stale(out, watch)
 
 
 def require_fresh(out: Emitter, expression: Lazy) -> None:
-    message = "an operand of this array expression may have been written since it was computed"
     for watch in expression.watches:
+        watch.used = out.next_order()
         if watch.is_spoiled:
-            raise Refusal(message, f"{_COPY.capitalize()}.")
+            raise _stale(out, watch)
         if out.checked:
-            out.check(out.read(watch.is_fresh), f"{message}: {_COPY}")
+            out.check(out.read(watch.is_fresh), f"{_STALE}: {_COPY}")
 
 
 def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) -> None:

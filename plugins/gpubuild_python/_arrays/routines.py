@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+
+import gpubuild as gb
+
+_select: Any = np.where
 
 
 def _precedes(a: Any, b: Any) -> Any:
@@ -16,6 +21,173 @@ def cross(a: Any, b: Any) -> Any:
     return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
 
 
+def outer(a: Any, b: Any) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+def inner(a: Any, b: Any) -> Any:
+    return np.dot(a, np.transpose(b))
+
+
+def arange_of_floats(first: Any, stop: Any = None, step: Any = 1) -> Any:
+    start, stop = (0, first) if stop is None else (first, stop)
+    return start + np.arange(math.ceil((stop - start) / step)) * (start + step - start * 1.0)
+
+
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    k = np.arange(num)
+    steps = k * ((stop - start) / max(num - endpoint, 1)) + start
+    return np.where((k == num - 1) & (k > 0) & endpoint, stop, steps)
+
+
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return (np.arange(N)[:, None] + k == np.arange(N if M is None else M)).astype(dtype)
+
+
+def identity(n: Any, dtype: Any = float) -> Any:
+    return eye(n, dtype=dtype)
+
+
+def diag(v: Any) -> Any:
+    """That of a matrix is a copy."""
+    if v.ndim == 1:
+        return np.where(eye(len(v), dtype=bool), v, 0)
+    k = np.arange(min(v.shape))
+    return v[k, k]
+
+
+def trace(a: Any) -> Any:
+    rows, columns = a.shape
+    k = np.arange(min(rows, columns))
+    return a[k, k].sum()
+
+
+def diff(a: Any) -> Any:
+    return a[..., 1:] != a[..., :-1] if a.dtype == np.bool_ else a[..., 1:] - a[..., :-1]
+
+
+def _along(a: Any, axis: Any, index: Any) -> Any:
+    return a[(slice(None),) * (axis % a.ndim) + (index,)]
+
+
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    return a.ravel()[indices] if axis is None else _along(a, axis, indices)
+
+
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    count = a.size if axis is None else a.shape[axis]
+    k = np.arange(count) - shift % max(count, 1)
+    return take(a, k.reshape(a.shape) if axis is None else k, axis)
+
+
+def flip(m: Any, axis: Any = None) -> Any:
+    backwards = slice(None, None, -1)
+    return m[(backwards,) * m.ndim] if axis is None else _along(m, axis, backwards)
+
+
+def ndenumerate(arr: Any) -> Any:
+    return zip(np.ndindex(arr.shape), arr.flat)  # noqa: B905
+
+
+def array_equal(a1: Any, a2: Any) -> Any:
+    return np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2))
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return np.all(np.isclose(a, b, rtol, atol))
+
+
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    assert np.ndim(weights) == a.ndim, "the weights must have the array's shape"
+    return np.sum(a * weights, axis) / np.sum(weights, axis)
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    return ((dx if x is None else diff(x)) * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    total = x * 0
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
+
+
+def interp(xp: Any, fp: Any, left: Any, right: Any, x: Any) -> Any:
+    assert len(xp) == len(fp), "interp() is given tables of two lengths"
+    if x < xp[0]:
+        return (fp[0] if left is None else left) * 1.0
+    if x >= xp[-1]:
+        return (fp[-1] if right is None else _select(x > xp[-1], right, fp[-1])) * 1.0
+    k = min(searchsorted(xp, True, x), len(xp) - 1)
+    slope = (fp[k] * 1.0 - fp[k - 1]) / (xp[k] - xp[k - 1])
+    return _select(x == xp[k - 1], fp[k - 1], slope * (x - xp[k - 1]) + fp[k - 1])
+
+
+def digitize(bins: Any, right: Any, x: Any) -> Any:
+    if len(bins) and bins[0] > bins[-1]:
+        return len(bins) - searchsorted(bins[::-1], not right, x)
+    return searchsorted(bins, not right, x)
+
+
+def nan_to_num(nan: Any, posinf: Any, neginf: Any, x: Any) -> Any:
+    most = np.finfo(x.dtype).max
+    x = _select(x == math.inf, most if posinf is None else posinf, x)
+    return _select(x != x, nan, _select(x == -math.inf, -most if neginf is None else neginf, x))
+
+
+def norm(a: Any, order: Any) -> Any:
+    sizes = abs(a * 1.0)
+    if math.isinf(order):
+        return sizes.max() if order > 0 else sizes.min()
+    return (sizes != 0).sum() * 1.0 if order == 0 else (sizes**order).sum() ** (1 / order)
+
+
+def peak_to_peak(a: Any) -> Any:
+    return a.max() - a.min()
+
+
+def without_nans(routine: Any, a: Any, *options: Any) -> Any:
+    return routine(a, a == a, *options)
+
+
+def selected_sum(a: Any, mask: Any) -> Any:
+    return np.where(mask, a, 0).sum()
+
+
+def selected_product(a: Any, mask: Any) -> Any:
+    return np.where(mask, a, 1).prod()
+
+
+def selected_mean(a: Any, mask: Any) -> Any:
+    return selected_sum(a * 1.0, mask) / np.count_nonzero(mask)
+
+
+def selected_variance(a: Any, mask: Any, ddof: Any = 0) -> Any:
+    squares = abs(a - selected_mean(a, mask)) ** 2
+    return selected_sum(squares, mask) / max(np.count_nonzero(mask) - ddof, 0)
+
+
+def selected_deviation(a: Any, mask: Any, ddof: Any = 0) -> Any:
+    return np.sqrt(selected_variance(a, mask, ddof))
+
+
+def _padded(a: Any, mask: Any) -> Any:
+    """With a selected element in place of each other one."""
+    assert mask.any(), "an empty selection has no least or greatest element"
+    return np.where(mask, a, a.flat[mask.argmax()])
+
+
+def selected_min(a: Any, mask: Any) -> Any:
+    return _padded(a, mask).min()
+
+
+def selected_max(a: Any, mask: Any) -> Any:
+    return _padded(a, mask).max()
+
+
 def position_of_extreme(a: Any, is_greatest: Any) -> Any:
     """The first NaN wins."""
     best, position = a[0], 0
@@ -23,11 +195,6 @@ def position_of_extreme(a: Any, is_greatest: Any) -> Any:
         if (item > best if is_greatest else item < best) | ((item != item) & (best == best)):
             best, position = item, k
     return position
-
-
-def accumulate(a: Any) -> None:
-    for k in range(1, len(a)):
-        a[k] += a[k - 1]
 
 
 def searchsorted(a: Any, is_right: Any, value: Any) -> Any:
@@ -41,7 +208,16 @@ def searchsorted(a: Any, is_right: Any, value: Any) -> Any:
     return low
 
 
-def sort(a: Any) -> None:
+def in_order(a: Any, b: Any) -> Any:
+    are_reversed = _precedes(b, a)
+    return _select(are_reversed, b, a), _select(are_reversed, a, b)
+
+
+def in_order_unless_nan(a: Any, b: Any) -> Any:
+    return _select(a < b, a, b), _select(a > b, a, b)
+
+
+def sort(a: Any, precedes: Any = _precedes) -> None:
     """Shell's sort, which for up to a dozen elements is an insertion sort."""
     gap = 1
     while gap < len(a) // 12:
@@ -49,24 +225,71 @@ def sort(a: Any) -> None:
     while gap > 0:
         for end in range(gap, len(a)):
             item, k = a[end], end
-            while k >= gap and _precedes(item, a[k - gap]):
+            while k >= gap and precedes(item, a[k - gap]):
                 a[k] = a[k - gap]
                 k -= gap
             a[k] = item
         gap //= 3
 
 
+def argsort(a: Any) -> Any:
+    """It is stable."""
+    order = np.empty(len(a), int)
+    for k in range(len(a)):
+        order[k] = k
+    sort(order, lambda i, j: _precedes(a[i], a[j]) | (not _precedes(a[j], a[i])) & (i < j))
+    return order
+
+
+def _of_rank(a: Any, rank: Any) -> Any:
+    """The elements of this rank and the next, or a NaN twice. It is quickselect with no memory.
+
+    A pass counts what is below the pivot, and draws the next pivot from each side.
+    """
+    pivot = low = high = a[len(a) // 2]
+    has_low = has_high = False
+    draw = gb.u32(1)
+    while True:
+        less = ties = 0
+        below = above = following = pivot
+        best_below = best_above = gb.u32(0)
+        for item in a:
+            if item != item:
+                return item, item
+            draw = draw * 1664525 + 1013904223
+            less += item < pivot
+            ties += item == pivot
+            if (item > pivot) & ((item < following) | (following == pivot)):
+                following = item
+            if (item < pivot) & ((not has_low) | (item > low)) & (draw >= best_below):
+                below, best_below = item, draw
+            if (item > pivot) & ((not has_high) | (item < high)) & (draw >= best_above):
+                above, best_above = item, draw
+        if rank < less:
+            pivot, high, has_high = below, pivot, True
+        elif rank >= less + ties:
+            pivot, low, has_low = above, pivot, True
+        else:
+            return pivot, pivot if rank + 1 < less + ties else following
+
+
+def middle(lower: Any, upper: Any, is_odd: Any, items: Any = ()) -> Any:
+    result = lower * 1.0 if is_odd else (lower * 1.0 + upper) / 2
+    for item in items:
+        result = _select(item != item, item, result)
+    return result
+
+
 def median(a: Any) -> Any:
-    """By counting each element's rank, which needs no memory. It is meant for a filter's window."""
-    lower = upper = a[0]
-    for item in a:
-        if item != item:
-            return item * 1.0
-        rank = sum(other < item for other in a)
-        ties = sum(other == item for other in a)
-        lower = item if rank <= (len(a) - 1) // 2 < rank + ties else lower
-        upper = item if rank <= len(a) // 2 < rank + ties else upper
-    return lower * 1.0 if lower == upper else (lower * 1.0 + upper) / 2
+    lower, upper = _of_rank(a, (len(a) - 1) // 2)
+    return middle(lower, upper, len(a) % 2)
+
+
+def quantile(a: Any, q: Any) -> Any:
+    assert 0 <= q <= 1, "a quantile must be from 0 to 1, and a percentile from 0 to 100"
+    place = q * (len(a) - 1)
+    lower, upper = _of_rank(a, math.floor(place))
+    return lower + (upper * 1.0 - lower) * (place - math.floor(place))
 
 
 def i0(x: Any) -> Any:
@@ -83,3 +306,21 @@ def i0(x: Any) -> Any:
 def expit(x: Any) -> Any:
     small = np.exp(-abs(x))
     return (1 if x >= 0 else small) / (1 + small)
+
+
+def logit(p: Any) -> Any:
+    return 2 * np.arctanh(2 * p - 1) if 0.3 < p < 0.65 else np.log(p / (1 - p))
+
+
+def ndtr(x: Any) -> Any:
+    return math.erfc(-x / math.sqrt(2)) / 2
+
+
+def xlogy(x: Any, y: Any) -> Any:
+    return _select((x == 0) & (y == y), 0, x * np.log(y))
+
+
+def logsumexp(a: Any) -> Any:
+    most = a.max()
+    shift = _select(math.isfinite(most), most, 0)
+    return np.log(np.exp(a - shift).sum()) + shift

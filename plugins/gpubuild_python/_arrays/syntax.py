@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from gpubuild import ir
+
 from .._library import arrays, attributes, dicts, operators
 from .._values.emitter import Emitter
 from .._values.kinds import (
     Array,
     Dict,
-    Indices,
     Intrinsic,
     Lazy,
     Method,
+    Number,
     Record,
     Refusal,
+    Selection,
     Value,
     Vector,
     is_array,
 )
 from .._values.numbers import known
-from . import views
-from .elementwise import assign, elementwise, expression, move_to_memory
-from .functions import METHODS, complex_part, element_type
+from . import indexing, reductions, views
+from .creation import astype
+from .elementwise import assign, element_type, elementwise
+from .functions import FUNCTIONS, METHODS, complex_part
 from .hazards import nested
 
 
@@ -50,11 +56,12 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, object]:
     """`owner[index]`, and what stands for the index if the result is then assigned back."""
     if isinstance(owner, Dict):
         return dicts.look_up(out, owner, index), None
+    if isinstance(owner, Selection):
+        raise Selection.refusal()
     if not is_array(owner):
         return arrays.subscript(out, owner, index)
-    if is_array(index):
-        return _gathered(out, owner, index), None
-    parts = arrays.parts_of(index)
+    if indexing.is_advanced(parts := arrays.parts_of(index)):
+        return indexing.read(out, owner, parts), None
     if isinstance(owner, Vector) and len(parts) == 1:
         index = parts[0]
     if _is_plain(owner, parts) or arrays.constant_part(owner, parts) is not None:
@@ -67,24 +74,12 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, object]:
             if isinstance(picked, Vector):
                 picked.identities = owner.identities
             else:  # It is a view in NumPy, so the whole must be in memory too.
-                move_to_memory(out, owner)
+                out.findings.move_to_memory(owner.identities)
         return picked, _Part(picked)
     if picked.address is None:
         return picked.at(()), None
     address = picked.address(())
     return arrays.element_at(out, picked.reads[0].array, address), arrays.Element(address)
-
-
-def _gathered(out: Emitter, owner: Value, index: Value) -> Value:
-    """`x[columns]`, for an array of positions."""
-    source, positions = views.lazy(out, owner), views.lazy(out, index)
-    rank = len(positions.shape)
-
-    def at(indices: Indices) -> Value:
-        first = arrays.position_in(out, positions.at(indices[:rank]), source.shape[0], "this array")
-        return source.at((first, *indices[rank:]))
-
-    return expression(out, (*positions.shape, *source.shape[1:]), at, [source, positions])
 
 
 def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> None:
@@ -96,8 +91,10 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
         array = owner.reads[0].array if isinstance(owner, Lazy) else owner
         return arrays.set_subscript(out, value, array, index)
     parts = arrays.parts_of(index)
-    if not is_array(owner) or any(map(is_array, parts)):
+    if not is_array(owner):
         return arrays.set_subscript(out, value, owner, index)
+    if indexing.is_advanced(parts):
+        return indexing.write(out, owner, parts, value)
     if isinstance(owner, Vector) or (isinstance(owner, Lazy) and owner.address is None):
         return assign(out, owner, value)
     if _is_plain(owner, parts) and (array := arrays.as_array(out, owner)):
@@ -122,6 +119,10 @@ def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
 def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """An operator as the source has it. One such as `+=` changes an array in place."""
     plain = symbol.removesuffix("=")
+    if isinstance(left, Selection) or isinstance(right, Selection):
+        if symbol != plain and sum(value is left for value in nested(out.held())) > 1:
+            raise Selection.refusal()
+        return indexing.combined(out, plain, left, right)
     if plain == "@" and (is_array(left) or is_array(right)):
         result = METHODS["dot"](out, left, right)
     elif symbol == plain or not is_array(left):
@@ -130,26 +131,44 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         result = operators.binary(out, plain, left, right)
     if symbol == plain:
         return result
-    if isinstance(left, Vector) and isinstance(result, Vector):
-        result.identities = left.identities
     if isinstance(left, Vector) or (isinstance(left, Lazy) and left.address is None):
         _require_one_name(out, symbol, left)
-        return result
+        return _in_place_of(out, left, result)
     assign(out, left, result)
     return left
 
 
+def _in_place_of(out: Emitter, old: Vector | Lazy, new: Value) -> Value:
+    """An update keeps an array's type, which a weak element has yet to get."""
+    with out.rehearsal():
+        source = views.lazy(out, old)
+        item = source.at(tuple(ir.Temp(out.integer) for _ in source.shape))
+    if isinstance(item, Number) and not item.weak and item.type.is_float:
+        kind, found = element_type(out, old), element_type(out, new)
+        new = (
+            astype(out, new, kind.dtype) if isinstance(found, ir.Scalar) and found != kind else new
+        )
+    if isinstance(new, Vector | Lazy):
+        new.identities = old.identities
+    return new
+
+
 def _require_one_name(out: Emitter, symbol: str, value: Vector | Lazy) -> None:
     """A result that is in no memory is replaced, which no other variable would see."""
+    watches = set(getattr(value, "watches", ()))
+    if any(watch.may_be_view for watch in watches):
+        raise Refusal(
+            f"`{symbol}` might or might not change the array that this was reshaped from",
+            "Update that array itself, or a `.copy()`.",
+        )
 
     def is_shared(other: Value) -> bool:
-        if not isinstance(other, Vector | Lazy):
-            return False
-        watches = set(getattr(value, "watches", ())) & set(getattr(other, "watches", ()))
-        return bool(watches or value.identities & other.identities)
+        return isinstance(other, Vector | Lazy) and bool(
+            watches & set(getattr(other, "watches", ())) or value.identities & other.identities
+        )
 
-    if sum(map(is_shared, nested(out.held()))) > 1:
-        move_to_memory(out, value)
+    if sum(map(is_shared, nested(out.held(), into_vectors=False))) > 1:
+        out.findings.move_to_memory(value.identities)
         raise Refusal(
             f"`{symbol}` would also change another variable that holds this array",
             f"Write `x = x {symbol[:-1]} ...`, or keep it in an array from `np.zeros`.",
@@ -157,8 +176,17 @@ def _require_one_name(out: Emitter, symbol: str, value: Vector | Lazy) -> None:
 
 
 def attribute(out: Emitter, owner: Value, name: str) -> Value:
-    if not is_array(owner):
+    if isinstance(owner, Selection):
+        if name == "size":
+            return FUNCTIONS[np.count_nonzero](out, owner.mask)
+        if name not in reductions.METHODS:
+            raise Selection.refusal()
+    elif not is_array(owner):
         return attributes.attribute(out, owner, name)
+    if name in ("clip", "round"):
+        return Method(getattr(np, name), owner)
+    if name == "flat":
+        return views.flat(out, owner)
     if name in METHODS:
         return Method(Intrinsic(METHODS[name], name), owner)
     if name in ("real", "imag"):
@@ -178,4 +206,6 @@ def attribute(out: Emitter, owner: Value, name: str) -> Value:
         case "dtype":
             return element_type(out, owner).dtype
     remedy = attributes.suggestion(name, ("shape", "size", "ndim", "dtype", *METHODS))
+    if hasattr(np.ndarray, name):
+        remedy = "Write it as a loop, or compute it outside the kernel."
     raise Refusal(f"an array in a kernel has no `{name}`", remedy)

@@ -11,9 +11,19 @@ from .._library import arrays
 from .._values import integers
 from .._values.complexes import real_or_complex
 from .._values.emitter import Emitter
-from .._values.kinds import Access, Array, Indices, Lazy, Refusal, Value, describe, plural
+from .._values.kinds import (
+    Access,
+    Array,
+    Indices,
+    Lazy,
+    Refusal,
+    Selection,
+    Value,
+    describe,
+    plural,
+)
 from .._values.numbers import integer, known, own_value, wrap
-from .hazards import require_fresh
+from .hazards import require_fresh, watched
 
 
 def lazy(out: Emitter, value: Value) -> Lazy:
@@ -21,6 +31,8 @@ def lazy(out: Emitter, value: Value) -> Lazy:
     if isinstance(value, Lazy):
         require_fresh(out, value)
         return value
+    if isinstance(value, Selection):
+        raise Selection.refusal()
     if array := arrays.as_array(out, value):
         return _whole(out, array)
     if not isinstance(value, tuple):
@@ -166,8 +178,12 @@ def _slice(out: Emitter, cut: slice, extent: ir.Value) -> tuple[ir.Value, ir.Val
     return out.apply("select", is_backwards, last, start), step, count
 
 
-def reshaped(out: Emitter, value: Value, shape: Sequence[Value]) -> Value:
-    """The same elements in the same order. Only that of a contiguous array is a view."""
+def reshaped(out: Emitter, value: Value, shape: Sequence[Value], is_view: bool = True) -> Value:
+    """The same elements in the same order.
+
+    For a strided view, NumPy gives a view or a copy by the strides. With `is_view`, as for
+    `reshape` and not for `ravel`, that of one axis is always a view.
+    """
     source = lazy(out, value)
     total = arrays.size(out, source.shape)
     extents = [out.convert(own_value(out, integer(out, n, "a length")), out.integer) for n in shape]
@@ -186,17 +202,31 @@ def reshaped(out: Emitter, value: Value, shape: Sequence[Value]) -> Value:
         require(out, out.apply("eq", total, product), message, total, product)
     if array := arrays.as_array(out, value):
         return dataclasses.replace(array, parts=(*array.parts[:2], *extents))
+    result = _in_shape(out, source, tuple(extents))
+    if not source.address or (is_view and len(source.shape) == 1):
+        return result
+    return watched(out, dataclasses.replace(result, address=None), may_be_view=True)
 
+
+def _in_shape(out: Emitter, source: Lazy, shape: Indices) -> Lazy:
     def to(indices: Indices) -> Indices:
-        flat, found = indices[0], []
-        for extent, index in zip(extents[1:], indices[1:], strict=True):
-            flat = out.apply("flat_index", flat, extent, index)
+        position, found = indices[0], []
+        for extent, index in zip(shape[1:], indices[1:], strict=True):
+            position = out.apply("flat_index", position, extent, index)
         for extent in source.shape[:0:-1]:
-            found.append(out.apply("rem", flat, extent))
-            flat = out.apply("quot", flat, extent)
-        return flat, *reversed(found)
+            found.append(out.apply("rem", position, extent))
+            position = out.apply("quot", position, extent)
+        return position, *reversed(found)
 
-    return dataclasses.replace(mapped(source, tuple(extents), None, to), address=None)
+    return source if len(shape) == len(source.shape) == 1 else mapped(source, shape, None, to)
+
+
+def flat(out: Emitter, value: Value) -> Value:
+    """`value.flat`, which is a view whatever the strides."""
+    source = lazy(out, value)
+    if not isinstance(value, Lazy | tuple):
+        return reshaped(out, value, (-1,))
+    return _in_shape(out, source, (arrays.size(out, source.shape),))
 
 
 def require(out: Emitter, condition: ir.Value, message: str, *values: ir.Value) -> None:

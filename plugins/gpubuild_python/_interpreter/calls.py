@@ -18,6 +18,7 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import Absent, is_library, is_record_class
 
+from .._arrays.elementwise import assign
 from .._arrays.functions import FUNCTIONS, SCIPY
 from .._library.annotations import datatype, make_record
 from .._library.attributes import suggestion
@@ -44,8 +45,10 @@ from .._values.kinds import (
 from .._values.methods import class_member, special_method
 from .._values.numbers import integer, numeric, truth, wrap
 from .._values.reads import read
+from .advice import advice
 
-_MAKERS = "asarray arange linspace eye ones full"
+_INPUTS: dict[Any, int] = {np.clip: 3, np.round: 2, np.around: 2}
+"""How many arguments come before `out`, for the functions that have one and are no ufuncs."""
 _ELEMENTWISE = {abs, np.where, np.clip, np.round, np.around, np.isclose, np.sinc, gb.rsqrt, gb.fma}
 _ELEMENTWISE |= set(OF_ELEMENTS)
 _METHODS: dict[Any, str] = {
@@ -68,11 +71,15 @@ def call(
         if _is_elementwise(callee) and any(map(is_array, (*arguments, *keywords.values()))):
             return _on_arrays(out, callee, arguments, keywords)
         return _run(out, handler, callee, arguments, keywords)
+    if _is_foreign(callee):
+        raise _not_callable(callee)
     if isinstance(callee, FunctionType) and (
         callee.__module__ in OWN_MODULES or not is_library(callee.__module__)
     ):
         return out.inline(callee, *arguments, **keywords)
     if wrapped := _unwrapped(callee):
+        if type(callee).__name__ == "DUFunc" and any(map(is_array, arguments)):  # `vectorize`.
+            return _on_arrays(out, wrapped, arguments, keywords)
         return call(out, wrapped, arguments, keywords)
     if isinstance(callee, gb.PythonKernel):
         return _call_kernel(out, callee, arguments, keywords)
@@ -100,8 +107,10 @@ def _handler(callee: Value) -> Callable[..., Value] | None:
         return None
     if handler := INTRINSICS.get(callee) or FUNCTIONS.get(callee):
         return handler
-    if isinstance(callee, np.ufunc) and _is_scipys(callee):
-        return SCIPY.get(callee.__name__)
+    if _is_scipys(callee):
+        return SCIPY.get(getattr(callee, "__name__", ""))
+    if callee is getattr(sys.modules.get("numba"), "literal_unroll", None):
+        return lambda out, items, /: items
     if isinstance(callee, type) and (callee.__module__[:6], callee.__name__) == (
         "numba.",
         "prange",
@@ -110,8 +119,14 @@ def _handler(callee: Value) -> Callable[..., Value] | None:
     return None
 
 
-def _is_scipys(callee: np.ufunc) -> bool:
-    return getattr(sys.modules.get("scipy.special"), callee.__name__, None) is callee
+def _is_scipys(callee: Value) -> bool:
+    return getattr(sys.modules.get("scipy.special"), getattr(callee, "__name__", ""), 0) is callee
+
+
+def _is_foreign(callee: Value) -> bool:
+    """Whether it is one of SciPy's or numba's own functions, whose source is not for kernels."""
+    module = getattr(callee, "__module__", None) if hasattr(callee, "__name__") else None
+    return str(module).partition(".")[0] in ("scipy", "numba")
 
 
 def _is_elementwise(callee: Value) -> bool:
@@ -121,6 +136,14 @@ def _is_elementwise(callee: Value) -> bool:
 def _on_arrays(
     out: Emitter, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
+    inputs = callee.nin if isinstance(callee, np.ufunc) else _INPUTS.get(callee)
+    if inputs is not None and (len(arguments) == inputs + 1 or keywords.get("out") is not None):
+        named = {name: value for name, value in keywords.items() if name != "out"}
+        target = keywords.get("out", arguments[-1])
+        assign(out, target, call(out, callee, arguments[:inputs], named))
+        return target
+    if callee is np.where and len(arguments) == 1:
+        raise Refusal("`np.where` needs three arguments in a kernel", advice("np.nonzero"))
     given = [*arguments, *keywords.values()]
     varying = [k for k, value in enumerate(given) if is_array(value) or isinstance(value, tuple)]
 
@@ -176,10 +199,18 @@ def _name(callee: Any) -> str:
         return f"gb.{own}"
     owner = type(getattr(callee, "__self__", None)).__module__
     module = getattr(callee, "__module__", None) or owner
+    if _is_scipys(callee):
+        return f"scipy.special.{name}"
     if isinstance(callee, np.ufunc) and getattr(np, name, None) is not callee:
-        return f"scipy.special.{name}" if _is_scipys(callee) else name
+        return name
+    if isinstance(ufunc := getattr(callee, "__self__", None), np.ufunc):
+        return f"{_name(ufunc)}.{name}"
+    if module.startswith("numba.cuda"):
+        return f"cuda.{name}"
     if isinstance(callee, np.ufunc) or module.startswith("numpy"):
-        return ".".join(("np", *[p for p in module.split(".") if p in ("random", "linalg")], name))
+        return ".".join(
+            ("np", *[p for p in module.split(".") if p in ("random", "linalg", "fft")], name)
+        )
     is_plain = module == "builtins" or callee is open or not is_library(module)
     return name if is_plain else f"{module.partition('.')[0].lstrip('_')}.{name}"
 
@@ -278,15 +309,8 @@ def _not_callable(callee: Value) -> Refusal:
         return Refusal(f"{describe(callee)} cannot be called")
     name = _name(callee)
     remedy = "A kernel can call your own plain functions, `math`, NumPy's ufuncs and `gb`."
-    if name.removeprefix("np.").removesuffix("_like") in _MAKERS.split():
-        remedy = (
-            "For a thread's own array use `np.zeros` or `np.array`, with a constant shape. Make a "
-            "table outside the kernel, and pass larger arrays as arguments."
-        )
-    elif "random." in name:
-        remedy = "Use `gb.random_uniform(seed, index)` or `gb.random_normal(seed, index)`."
-    elif name.startswith(("np.", "scipy.")):
-        remedy = "Write it as a plain function, with loops, or compute it outside the kernel."
+    if special := advice(name):
+        remedy = special
     elif isinstance(callee, type) and not is_library(callee.__module__):
         remedy = "Make the class a `typing.NamedTuple`."
     elif hasattr(callee, "__wrapped__"):

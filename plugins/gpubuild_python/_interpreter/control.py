@@ -298,7 +298,11 @@ class Call:
         if isinstance(iterator, Series):
             self._unroll(loop, iterator)
         else:
+            out.loops.append(out.next_order())
+            out.parallel_depth += isinstance(iterator, Forall)
             self._repeat(loop, iterator)
+            out.parallel_depth -= isinstance(iterator, Forall)
+            out.loops.pop()
         del out.iterated[outer:]
         out.frozen, out.iterated_outside = frozen, outer
 
@@ -382,8 +386,10 @@ class Call:
             if value is form:
                 continue
             if _made_after(value, head.order):
-                message = f"`{_name(key)}` keeps an array from `gb.local` for the next iteration"
-                out.refuse(Refusal(message, "Make the arrays before the loop, and swap them."))
+                name = _name(key)
+                message = f"`{name}` keeps an array that this loop makes for the next iteration"
+                remedy = f"Make it before the loop, and assign `{name}[:] = ...`, or swap two."
+                out.refuse(Refusal(message, remedy))
             if fits(out, form, value):
                 self._assign(form, value)
             else:

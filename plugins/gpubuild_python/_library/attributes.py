@@ -43,7 +43,22 @@ from . import dicts
 from .annotations import make_record
 from .arrays import as_array, extent_value, size
 
-_CUDA_NAMES = {"syncthreads": "barrier", "threadfence": "fence", "grid": "global_idx"}
+_CUDA_NAMES = {
+    "syncthreads": "barrier",
+    "threadfence": "fence",
+    "grid": "global_idx",
+    "gridsize": "global_dim",
+    "threadIdx": "thread_idx",
+    "blockIdx": "block_idx",
+    "blockDim": "block_dim",
+    "gridDim": "grid_dim",
+    "shared": "shared",
+    "local": "local",
+    "atomic": "atomic_add",
+    "laneid": "lane",
+    "shfl_sync": "shuffle",
+    "shfl_down_sync": "shuffle_down",
+}
 _METHODS_OF_NUMBERS = {
     "astype": prelude.astype,
     "conj": np.conjugate,
@@ -77,6 +92,10 @@ def position(out: Emitter, name: str, axis: str) -> ir.Value:
 def attribute(out: Emitter, owner: Value, name: str) -> Value:
     if isinstance(owner, Position) and name in ("x", "y", "z"):
         return wrap(position(out, owner.name, name))
+    if isinstance(owner, ModuleType) and owner.__name__ == "numba.cuda":
+        own = _CUDA_NAMES.get(name)
+        remedy = f"Write `gb.{own}`." if own else suggestion(name, dir(gb))
+        raise Refusal(f"a kernel cannot use `cuda.{name}`", remedy)
     if isinstance(owner, Record):
         return _of_record(out, owner, name)
     if isinstance(owner, np.ndarray) and name == "T":

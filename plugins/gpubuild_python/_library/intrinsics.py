@@ -7,16 +7,29 @@ import math
 import typing
 from typing import Any
 
+import numpy as np
+
 import gpubuild as gb
 from gpubuild import ir
 
 from .._limits import LARGEST_LOCAL, MAX_RANK
-from .._values import complexes
+from .._values import complexes, prelude
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
 from .._values.joins import like
-from .._values.kinds import Array, Lazy, List, Number, Record, Refusal, Value, components, describe
+from .._values.kinds import (
+    Array,
+    Lazy,
+    List,
+    Number,
+    Record,
+    Refusal,
+    Selection,
+    Value,
+    components,
+    describe,
+)
 from .._values.methods import special_method
 from .._values.numbers import (
     BOOL,
@@ -52,6 +65,8 @@ from .text import print_, text_of
 def _len(out: Emitter, value: Value, /) -> Value:
     if array := as_array(out, value):
         return extent_value(array.parts[2])
+    if isinstance(value, Selection):
+        return out.inline(prelude.called, np.count_nonzero, value.mask)
     if method := special_method(value, "__len__"):
         return out.inline(method, value)
     if is_numeric(value) or value is None:
@@ -74,7 +89,9 @@ def _ord(out: Emitter, character: Value, /) -> Value:
     return ord(character)
 
 
-def allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value, what: str = "") -> Array:
+def allocate(
+    out: Emitter, space: ir.Space, kind: Value, shape: Value, what: str = "", is_zeroed: bool = True
+) -> Array:
     what = what or f"`gb.{space.value}`"
     if is_numeric(kind) or isinstance(kind, tuple):
         raise Refusal(f"{what} takes the type first", f"Write `gb.{space.value}(gb.f32, shape)`.")
@@ -109,7 +126,8 @@ def allocate(out: Emitter, space: ir.Space, kind: Value, shape: Value, what: str
     base = out.allocate((out.site, pointer, total), lambda: ir.Allocation(name, pointer, total))
     array = Array.of((base, *(ir.const(out.integer, n) for n in (0, *numbers))), name, kind)
     if space is ir.Space.LOCAL:
-        out.zero(base)
+        if is_zeroed:
+            out.zero(base)
         array.made = out.next_order()
     return array
 
@@ -231,6 +249,7 @@ INTRINSICS: dict[Any, Handler] = {
     **INTROSPECTION,
     len: _len,
     range: series.make_range,
+    slice: lambda out, first, /, *others: slice(first, *others),
     tuple: _tuple,
     list: lambda out, items=(), /: List(_tuple(out, items)),
     ord: _ord,

@@ -89,6 +89,8 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
         if is_record_class(type(value)):
             return _record(out, type(value), items)
         return List(items) if isinstance(value, list) else items
+    if type(value).__module__ == "numba.core.types.scalars":  # Such as `numba.float32`.
+        return getattr(np, value.name, value)
     if isinstance(value, range):
         return Range(value.start, value.stop, value.step)
     if isinstance(value, Absent):

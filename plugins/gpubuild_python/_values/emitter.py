@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,7 +46,9 @@ class Findings:
     sometimes_set: dict[Hashable, dict[str, Value]] = field(default_factory=dict)
     """For each call, the locals that are read where they may not be set, each with a stand-in."""
     in_memory: set[Hashable] = field(default_factory=set)
-    """The short array expressions whose results are changed in place, so cannot be in registers."""
+    """The array expressions whose results need memory, as those that are changed in place do."""
+    in_registers: dict[Hashable, tuple[int, ...]] = field(default_factory=dict)
+    """The calls such as `np.zeros` whose arrays share a variable with vectors, of these shapes."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
@@ -55,6 +57,12 @@ class Findings:
     def add(self, key: Hashable, sample: Value) -> None:
         self.samples.setdefault(key, []).append(sample)
         self.settled = False
+
+    def move_to_memory(self, identities: Iterable[tuple[Hashable, object]]) -> None:
+        """Have the next attempt keep some results in local arrays."""
+        if sites := {site for site, _ in identities} - self.in_memory:
+            self.in_memory |= sites
+            self.settled = False
 
 
 class Emitter(ir.Builder):
@@ -91,6 +99,12 @@ class Emitter(ir.Builder):
         self.has_forall = False
         self.is_parallel = False
         """Whether the kernel's own code names `forall`, or it is annotated with a result."""
+        self.loops: list[int] = []
+        """When each loop around here began, in the order of the graph's nodes."""
+        self.parallel_depth = 0
+        """How many of those loops are `forall` loops."""
+        self.made_at: dict[tuple[Any, ...], Hashable] = {}
+        """For the parts of each array from a call such as `np.zeros`, the site of that call."""
         self.has_expressions = False
         self.iterated: list[Value] = []
         """The array expressions that the loops around here, or about to start, run over."""
@@ -151,6 +165,16 @@ class Emitter(ir.Builder):
         with self.collect() as statements:
             yield
         node.statements += statements
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Write code that never runs, to learn the types of its values."""
+        saved = self.node, self._statements, self.has_forall, self.ends_early[:]
+        self.enter(self.new_node())
+        try:
+            yield
+        finally:
+            self.node, self._statements, self.has_forall, self.ends_early = saved
 
     def go_on(self, pinned: bool = False) -> Node:
         """Go on in a node that comes after all so far."""

@@ -126,6 +126,12 @@ def _blend(arrays: Sequence[Array], parts: Sequence[Any]) -> Array:
     )
 
 
+def _shape_of(vector: Value) -> tuple[int, ...]:
+    if not isinstance(vector, Vector):
+        return ()
+    return len(vector), *(_shape_of(vector[0]) if vector else ())
+
+
 def _is_weak_constant(value: Value) -> bool:
     return is_numeric(value) and not isinstance(value, Number | Slot | bool)
 
@@ -186,7 +192,23 @@ class Join:
             return first
         if arrays := _arrays(self._out, values):
             return _blend(arrays, [*map(self._part, zip(*(a.parts for a in arrays), strict=True))])
+        if all(map(is_array, values)):
+            self._reconcile(values)
         return Unusable(self._mismatch(values))
+
+    def _reconcile(self, arrays: Sequence[Value]) -> None:
+        """Have the next attempt keep all of some arrays in registers, or else all in memory."""
+        out, findings = self._out, self._out.findings
+        if vector := next((each for each in arrays if isinstance(each, Vector)), None):
+            shape = _shape_of(vector)
+            for each in arrays:
+                is_alike = isinstance(each, Array) and each.rank == len(shape)
+                site = out.made_at.get(each.parts) if is_alike else None
+                if site and site not in findings.in_registers:
+                    findings.in_registers[site], findings.settled = shape, False
+        elif self._edges:  # A loop would need two copies.
+            for each in arrays:
+                findings.move_to_memory(getattr(each, "identities", ()))
 
     def _maybe(self, values: Sequence[Value], home: Value, varies: bool) -> Value:
         """The form of values of which some may be None. It is None if they are not such."""
@@ -213,7 +235,13 @@ class Join:
         elif all(isinstance(value, enum.Enum) for value in values):
             remedy = "To choose at run time, use an enum whose values are integers."
         elif all(map(is_array, values)) and any(isinstance(v, Lazy | Vector) for v in values):
-            remedy = "Keep one array, and change it in place: `x += ...` or `x[:] = ...`."
+            name = self._name or "x"
+            remedy = (
+                f"Start from a `.copy()`, and change that in place: `{name} += ...` or "
+                f"`{name}[:] = ...`."
+            )
+            if all(isinstance(value, Array) or getattr(value, "address", None) for value in values):
+                remedy = "Choose the index, and take the view afterwards."
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"

@@ -227,6 +227,12 @@ class Watch:
 
     operands: list[Array]
     is_fresh: ir.Variable
+    identities: frozenset[tuple[Hashable, object]]
+    may_be_view: bool
+    """Whether NumPy might have made a view in its place, as `reshape` does if it can."""
+    made: int
+    used: int = 0
+    """When it was made and last used, in the order of the graph's nodes."""
     is_spoiled: bool = False
 
 
@@ -243,11 +249,37 @@ class Lazy(Described):
     address: Callable[[Indices], ir.Address] | None = None
     """Only a view has it, and then `reads` is its one array."""
     identities: frozenset[tuple[Hashable, object]] = frozenset()
-    """Those of the `Vector` that it is a view of."""
+    """As a `Vector` has them, if it is a result that could be moved to memory, or a view of one."""
 
     @property
     def description(self) -> str:  # type: ignore[override]
         return "a view" if self.address else "an array expression"
+
+
+@dataclass(eq=False)
+class Selection(Described):
+    """`values[mask]`. Its length depends on data, so it is kept as the two arrays."""
+
+    items: tuple[Value, Value]
+    index: Value
+    """The mask as the source gave it. Selections with the same one have the same positions."""
+    description = "a selection by a mask"
+
+    @property
+    def values(self) -> Value:
+        return self.items[0]
+
+    @property
+    def mask(self) -> Value:
+        return self.items[1]
+
+    @staticmethod
+    def refusal() -> Refusal:
+        return Refusal(
+            "the length of a selection by a mask depends on data, so a kernel can only reduce it, "
+            "as in `x[x > 0].mean()`, or assign it under the same mask",
+            "Write a loop with an `if`: `if x[i] > 0: out[n] = x[i]; n += 1` runs in parallel.",
+        )
 
 
 @dataclass(eq=False)

@@ -141,9 +141,9 @@ def fold_in_order(count: Any, result: Any, step: Any) -> Any:
     return result
 
 
-def fold_in_parallel(count: Any, result: Any, step: Any) -> Any:
-    for k in gb.forall(count):
-        result = step(result, k)
+def fold_in_parallel(counts: Any, result: Any, step: Any) -> Any:
+    for indices in gb.forall(counts):
+        result = step(result, *indices)
     return result
 
 

@@ -82,7 +82,7 @@ class Array:
 
     def __getitem__(self, key: Any) -> Any:
         found = self.select(key)
-        return found.load() if isinstance(found, Element) else found
+        return found if isinstance(found, Array) else found.load()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.select(key).store(value)
@@ -99,13 +99,13 @@ class Array:
         for k, value in enumerate(values):
             self[k] = value
 
-    def select(self, key: Any) -> Array | Element:
+    def select(self, key: Any) -> Array | Element | Picked:
         """What a subscript names, without reading it."""
         parts = key if isinstance(key, tuple) else (key,)
-        if any(part is None or part is ... or is_array(part) for part in parts):
-            if not any(map(is_array, parts)):
-                return self.viewing(self.data[parts])
-            return Array(np.asarray(self)[parts], self.kind, self.name, None)
+        if any(is_array(part) or isinstance(part, list) for part in parts):
+            return Picked(self, parts)
+        if any(part is None or part is ... for part in parts):
+            return self.viewing(self.data[parts])
         if len(parts) > self.data.ndim:
             raise Fault(f"`{self.name}` has {self.data.ndim} dimensions, and not {len(parts)}")
         index = tuple(map(self._checked, parts, self.data.shape))
@@ -129,6 +129,27 @@ class Array:
                 f"index {index} is out of bounds for `{self.name}`, whose length is {extent}"
             )
         return index % extent
+
+
+class Picked:
+    """The elements of an array that a mask or some arrays of positions pick."""
+
+    def __init__(self, array: Array, parts: tuple[Any, ...]) -> None:
+        index = tuple(np.asarray(part) if is_array(part) else part for part in parts)
+        try:
+            axes = [axis[index] for axis in np.indices(array.data.shape)]
+        except IndexError as error:
+            raise Fault(str(error)) from None
+        self.shape, self._dtype = axes[0].shape, array.data.dtype
+        self.elements = [*map(array._element, zip(*(axis.flat for axis in axes), strict=True))]
+
+    def load(self) -> Any:
+        return np.array([each.load() for each in self.elements], self._dtype).reshape(self.shape)
+
+    def store(self, values: Any) -> None:
+        spread = np.broadcast_to(np.asarray(values), self.shape).flat
+        for element, value in zip(self.elements, spread, strict=True):
+            element.store(value)
 
 
 def _subscripted(name: str, index: tuple[Any, ...]) -> str:

@@ -22,7 +22,7 @@ from .._language.signatures import plain
 from .._loading.reads import is_library
 from .._loading.source import enclosed, evaluate
 from . import intrinsics, maths, numbers, whole_arrays
-from .arrays import Array, Element, field_types, is_array
+from .arrays import Array, Element, Picked, field_types, is_array
 from .numbers import is_float, is_number, number
 from .rewriting import is_rewritten, rewritten
 from .threads import Fault, current, fail
@@ -58,19 +58,26 @@ def resolve(function: Any) -> _Function:
         return functools.partial(method, function)
     if isinstance(function, TypeVar):
         function = current().block.grid.types[function]
-    if known := _FUNCTIONS.get(function):
+    if type(function).__module__ == "numba.core.types.scalars":
+        function = getattr(np, function.name)
+    known = _FUNCTIONS.get(function)
+    if isinstance(function, np.ufunc) and function is not np.matmul:
+        of_numbers = known or functools.partial(maths.by_numpy, function)
+        return functools.partial(whole_arrays.with_output, of_numbers, function.nin)
+    if known:
         return known
-    if isinstance(function, np.ufunc):
-        return _on_each(functools.partial(maths.by_numpy, function))
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        return functools.partial(whole_arrays.update_at, resolve(ufunc))
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     if function is np.real or function is np.imag:
         return lambda value, /: attribute(value, function.__name__)
-    if package == "numpy" and not isinstance(function, type):
+    if package in ("numpy", "scipy") and not isinstance(function, type):
         return functools.partial(whole_arrays.by_numpy, function)
     if type(function) is FunctionType:
         return _in_the_language(function)
     if hasattr(function, "__wrapped__"):  # A kernel, or a helper under a cache or numba.
-        return resolve(function.__wrapped__)
+        plain = resolve(function.__wrapped__)
+        return _on_each(plain) if type(function).__name__ == "DUFunc" else plain
     if package == "numba" and function.__name__ == "prange":
         return _Range
     if isinstance(function, type) and issubclass(function, np.generic):
@@ -194,12 +201,12 @@ class Known:
 class _InMemory:
     """A reference to an element of an array, or to a field of one."""
 
-    def __init__(self, place: Array | Element) -> None:
+    def __init__(self, place: Array | Element | Picked) -> None:
         self.place = place
 
     @property
     def value(self) -> Any:
-        return self.place.load() if isinstance(self.place, Element) else self.place
+        return self.place if isinstance(self.place, Array) else self.place.load()
 
     @value.setter
     def value(self, value: Any) -> None:

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from . import numbers
-from .arrays import Array, is_array
+from .arrays import Array, Picked, is_array
 
 _Function = Callable[..., Any]
+_VIEWS = {np.asarray, np.ascontiguousarray, np.flip, np.ravel, np.reshape, np.transpose}
 
 
 def elementwise(function: _Function, *operands: Any, out: Any = None, **options: Any) -> Any:
     """A function of numbers, applied to each element if any operand is an array."""
     if not any(map(is_array, operands)):
-        return function(*operands, **options)
+        return _into(out, function(*operands, **options))
     arrays = [np.asarray(each) if is_array(each) else None for each in operands]
     shape = np.broadcast_shapes(*(each.shape for each in arrays if each is not None))
     spread = [each if each is None else np.broadcast_to(each, shape) for each in arrays]
@@ -28,10 +29,31 @@ def elementwise(function: _Function, *operands: Any, out: Any = None, **options:
     return _into(out, np.array([*map(numbers.numpy_value, results)]).reshape(shape))
 
 
+def with_output(function: _Function, inputs: int, *arguments: Any, **options: Any) -> Any:
+    """A ufunc, whose `out` may also follow its inputs."""
+    if arguments[inputs:]:
+        options["out"] = arguments[inputs]
+    return elementwise(function, *arguments[:inputs], **options)
+
+
+def update_at(operate: _Function, array: Any, index: Any, values: Any) -> None:
+    """`np.add.at` and its like."""
+    if isinstance(array, np.ndarray):
+        array = Array(array, array.dtype.type, "array", None)
+    picked = Picked(array, index if isinstance(index, tuple) else (index,))
+    spread = np.broadcast_to(np.asarray(values), picked.shape).flat
+    for element, value in zip(picked.elements, spread, strict=True):
+        element.store(operate(element.load(), value))
+
+
 def by_numpy(function: _Function, *arguments: Any, out: Any = None, **options: Any) -> Any:
     """One of NumPy's functions of arrays, such as a reduction."""
     if options.get("dtype") is int:
         options["dtype"] = numbers.numpy_value(0).dtype
+    if function in _VIEWS and type(array := arguments[0]) is Array:
+        data = function(array.data, *arguments[1:], **options)
+        if np.may_share_memory(data, array.data):
+            return array.viewing(data)
     ready = [_widened(np.asarray(each)) if is_array(each) else each for each in arguments]
     result = function(*ready, **options)
     result = result[()] if isinstance(result, np.ndarray) and not result.ndim else result
@@ -68,12 +90,14 @@ def attribute(array: Array, name: str) -> Any:
             return array.viewing(data) if is_view else np.asarray(array).reshape(data.shape)
 
         return reshaped
+    if name == "flat":
+        return attribute(array, "reshape")(-1)
     if name == "fill":
         return array.store
     if name == "sort":
         return lambda: array.store(np.sort(array))
     if name == "astype":
-        return lambda kind: elementwise(lambda v: numbers.convert(v, np.dtype(kind).type), array)
+        return lambda dtype: elementwise(lambda v: numbers.convert(v, np.dtype(dtype).type), array)
     if name == "copy":
         return lambda: np.array(array)
     return lambda *given, **named: by_numpy(getattr(np.ndarray, name), array, *given, **named)

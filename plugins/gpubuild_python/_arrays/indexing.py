@@ -1,0 +1,150 @@
+"""NumPy's advanced indexing: by arrays of positions, and by masks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from gpubuild import ir
+
+from .._library import arrays
+from .._library.operators import binary
+from .._values import prelude
+from .._values.emitter import Emitter
+from .._values.kinds import Indices, Intrinsic, Lazy, List, Refusal, Selection, Value, is_array
+from .elementwise import (
+    assign,
+    broadcast_shape,
+    element_type,
+    elementwise,
+    equal_extent,
+    expression,
+    over,
+    stretched,
+)
+from .hazards import note_store, require_no_overlap
+from .views import lazy, made, select
+
+
+def is_advanced(parts: Sequence[Value]) -> bool:
+    return any(is_array(part) or isinstance(part, List) for part in parts)
+
+
+def _is_mask(out: Emitter, part: Value) -> bool:
+    return is_advanced([part]) and element_type(out, part) is ir.BOOL
+
+
+def _mask_for(out: Emitter, source: Lazy, parts: Sequence[Value]) -> Lazy | None:
+    if not any(_is_mask(out, part) for part in parts):
+        return None
+    mask = lazy(out, parts[0])
+    if len(parts) > 1 or len(mask.shape) != len(source.shape):
+        raise Refusal(
+            "in a kernel, a mask must be the only index, and have the array's shape",
+            "Write a loop with an `if`, or use `np.where`.",
+        )
+    for pair in zip(source.shape, mask.shape, strict=True):
+        equal_extent(out, *pair)
+    return mask
+
+
+def _gathered(out: Emitter, source: Lazy, parts: Sequence[Value]) -> tuple[Lazy, list[Lazy]]:
+    """The elements that an index picks, with their addresses, and the arrays of positions."""
+    if any(part is None for part in parts):
+        raise Refusal("a kernel cannot index with both `None` and an array", "Use two subscripts.")
+    is_basic = [isinstance(part, slice) or part is ... for part in parts]
+    numbers = [k for k, basic in enumerate(is_basic) if not basic]
+    positions = [lazy(out, parts[k]) for k in numbers]
+    sliced = select(out, source, [p if is_basic[k] else slice(None) for k, p in enumerate(parts)])
+    skipped, rank = len(source.shape) - len(parts), len(sliced.shape)
+    axes = [k + skipped * any(part is ... for part in parts[:k]) for k in numbers]
+    shape = broadcast_shape(out, [each.shape for each in positions])
+    spread = [stretched(out, each, shape) for each in positions]
+    others = [axis for axis in range(rank) if axis not in axes]
+    # The new axes go where the arrays stood, if those stood together, and else first.
+    start = axes[0] if numbers[-1] - numbers[0] < len(numbers) else 0
+    end = start + len(shape)
+
+    def to(indices: Indices) -> Indices:
+        found = dict(zip(others, indices[:start] + indices[end:], strict=True))
+        for axis, each in zip(axes, spread, strict=True):
+            position = each.at(indices[start:end])
+            found[axis] = arrays.position_in(out, position, sliced.shape[axis], "this array")
+        return tuple(found[axis] for axis in range(rank))
+
+    kept, address = tuple(sliced.shape[axis] for axis in others), sliced.address
+    picked = made(out, (*kept[:start], *shape, *kept[start:]), lambda at: sliced.at(to(at)))
+    reads = tuple(access.after(None) for access in source.reads)
+    return dataclasses.replace(
+        picked, reads=reads, address=address and (lambda at: address(to(at)))
+    ), positions
+
+
+def read(out: Emitter, owner: Value, parts: Sequence[Value]) -> Value:
+    """`owner[parts]`, which is a copy."""
+    source = lazy(out, owner)
+    if mask := _mask_for(out, source, parts):
+        values, flags = (elementwise(out, lambda item: item, each) for each in (source, mask))
+        return Selection((values, flags), parts[0])
+    picked, positions = _gathered(out, source, parts)
+    return expression(out, picked.shape, picked.at, [picked, *positions])
+
+
+def write(out: Emitter, owner: Value, parts: Sequence[Value], value: Value) -> None:
+    """`owner[parts] = value`."""
+    target = lazy(out, owner)
+    if target.address is None:
+        assign(out, owner, value)
+    elif mask := _mask_for(out, target, parts):
+        if isinstance(value, Selection) and value.index is parts[0]:
+            value, mask = value.values, lazy(out, value.mask)
+        elif is_array(value) or isinstance(value, Selection | tuple):
+            raise Refusal(
+                "under a mask, a kernel can assign only a number, or elements under the same mask",
+                "Write a loop with an `if`, or use `np.where`.",
+            )
+        assign(out, target, value, mask)
+    else:
+        picked, positions = _gathered(out, target, parts)
+        for each in positions:
+            require_no_overlap(out, picked.reads[0], each.reads)
+        assign(out, picked, value)
+
+
+def combined(out: Emitter, symbol: str, left: Value, right: Value) -> Selection:
+    """An operator on a selection. It is applied only to the elements that are selected."""
+    own = left if isinstance(left, Selection) else right
+    sides = [
+        side.values if isinstance(side, Selection) and side.index is own.index else side
+        for side in (left, right)
+    ]
+    if any(is_array(side) for side in (left, right)) or Selection in map(type, sides):
+        raise Selection.refusal()
+
+    def on_numbers(is_selected: Value, *pair: Value) -> Value:
+        compute = Intrinsic(lambda out: binary(out, symbol, *pair), symbol)
+        return out.inline(prelude.unless_empty, is_selected, compute, 0)
+
+    return Selection((elementwise(out, on_numbers, own.mask, *sides), own.mask), own.index)
+
+
+def update_at(
+    operate: Callable[..., Value], out: Emitter, a: Value, index: Value, b: Value
+) -> None:
+    """`np.add.at` and its like, for which a position that is repeated counts each time."""
+    picked, positions = _gathered(out, lazy(out, a), arrays.parts_of(index))
+    if (address := picked.address) is None:
+        return assign(out, a, b)
+    (place,), source = picked.reads, lazy(out, b)
+    arrays.require_writable(out, place.array)
+    source = stretched(out, source, broadcast_shape(out, [picked.shape, source.shape]))
+    for each in (*positions, source):
+        require_no_overlap(out, place, each.reads)
+
+    def step(_: None, at: Indices) -> None:
+        spot, operand = address(at), source.at(at)
+        old = arrays.element_at(out, place.array, spot)
+        arrays.store_at(out, place.array, spot, operate(out, old, operand))
+
+    over(out, picked.shape, None, step)
+    return note_store(out, place.array)

@@ -1,0 +1,38 @@
+"""What to write in place of a library's function that a kernel cannot call."""
+
+from __future__ import annotations
+
+_BY_NAMES = {
+    "np.nonzero np.flatnonzero np.argwhere np.unique np.extract np.compress np.delete np.append": (
+        "The length of its result depends on data. Pass an array with room, and count what you "
+        "store: `if x[i] > 0: out[n] = i; n += 1` runs in parallel."
+    ),
+    "np.bincount np.histogram np.histogram2d": (
+        "Pass the counts as an argument, and write `counts[k] += 1` in a `gb.forall` loop, which "
+        "becomes atomic."
+    ),
+    "np.hstack np.vstack np.column_stack np.tile np.repeat np.pad": (
+        "Make the result, or pass it as an argument, and assign to its slices."
+    ),
+    "np.einsum np.tensordot np.kron np.convolve np.correlate": "Write the sum with `@` or a loop.",
+    "np.meshgrid np.indices": "Loop over the indices, or broadcast `x[:, None]` with `y`.",
+    "set frozenset dict": "Keep flags or values in an array, by their integer keys.",
+    "numba.get_thread_id numba.get_num_threads": (
+        "An array that is made in the loop is the iteration's own, and updates such as "
+        "`a[k] += v` are safe without a copy for each thread."
+    ),
+}
+_ADVICE = {name: text for names, text in _BY_NAMES.items() for name in names.split()}
+
+
+def advice(name: str) -> str:
+    """A remedy for a call of a function with this dotted name, or else nothing."""
+    if name in _ADVICE:
+        return _ADVICE[name]
+    if "random." in name:
+        return "Use `gb.random_uniform(seed, index)` or `gb.random_normal(seed, index)`."
+    if name.startswith(("numba.", "cuda.")):
+        return "Of numba, a kernel can use `prange`, the scalar types, and your decorated helpers."
+    if name.startswith(("np.", "scipy.")):
+        return "Write it as a plain function, with loops, or compute it outside the kernel."
+    return ""
