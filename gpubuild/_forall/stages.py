@@ -32,6 +32,16 @@ class Occupancy:
 
 
 @dataclass(eq=False)
+class Requirement:
+    """Asks the runtime whether the device has a stage's operations and its shared memory."""
+
+    shared_bytes: int
+    """What each launch gives the stage."""
+    is_met: ir.Temp = field(default_factory=lambda: ir.Temp(ir.BOOL, "is_supported"))
+    step: list[Any] = field(default_factory=list)
+
+
+@dataclass(eq=False)
 class Stage:
     """Code for the device, before its parameters are known."""
 
@@ -47,5 +57,7 @@ class Stage:
     """A condition, and the arrays that are then best written past the caches."""
     max_block: int | None = None
     """The most threads that `block` may be, if that is more than any code can be launched with."""
+    min_blocks: int | None = None
+    requirement: Requirement | None = None
     step: list[Any] = field(default_factory=list)
     """Its place in the plan, which is filled in at the end, or stays empty."""

@@ -76,7 +76,16 @@ from ._nodes import (
     Variable,
     Write,
 )
-from ._operations import APPROXIMATIONS, ATOMICS, OPERATIONS, Capability, Effect, Operation
+from ._operations import (
+    APPROXIMATIONS,
+    ATOMICS,
+    OPERATIONS,
+    OPTIONAL_CAPABILITIES,
+    OPTIONAL_OPERATIONS,
+    Capability,
+    Effect,
+    Operation,
+)
 from ._printer import format_kernel
 from ._queries import Access, accessed_type, accesses, escapes, is_ordered, is_pure
 from ._traversal import (
@@ -112,6 +121,8 @@ __all__ = [
     "I32",
     "I64",
     "OPERATIONS",
+    "OPTIONAL_CAPABILITIES",
+    "OPTIONAL_OPERATIONS",
     "TRUE",
     "U8",
     "U16",

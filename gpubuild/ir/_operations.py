@@ -35,6 +35,8 @@ class Capability(enum.Enum):
     POINTER_VARIABLES = "choosing between arrays at run time"
     POINTER_ARITHMETIC = "pointer arithmetic"
     CLOCK = "reading a clock"
+    ASYNC_COPIES = "asynchronous copies"
+    TENSOR_CORES = "tensor cores"
 
 
 class Effect(enum.Enum):
@@ -53,8 +55,9 @@ class Effect(enum.Enum):
     """It orders the thread's own memory accesses."""
 
 
-Shape: TypeAlias = Scalar | Literal["T", "R", "index", "pointer"]
-"""A type in a signature: a fixed one, the generic `T`, any result `R`, I32 or I64, any pointer."""
+Shape: TypeAlias = Scalar | Literal["T", "R", "index", "pointer", "address"]
+"""A type in a signature: a fixed one, the generic `T`, any result `R`, I32 or I64, the generic
+pointer, or any pointer at all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,9 +204,50 @@ _define("reinterpret", ("pointer",), "R", _NONE,
 _define("address_bits", ("pointer",), Scalar.I64, _NONE,
         "A byte address, for comparing and subtracting pointers into one piece of memory.",
         capability=Capability.POINTER_ARITHMETIC)
+
+_A: Shape = "address"
+_COPYING = Effect.FENCE, Capability.ASYNC_COPIES
+_define("copy_async", (_A, _A, I32, BOOL), None, _NONE,
+        "(to, from, bytes, reads): start to copy a constant 4, 8 or 16 aligned bytes from global "
+        "to shared memory, or zeros unless it reads. They are undefined until awaited.", *_COPYING)
+_define("commit_copies", (), None, _NONE, "End a group of the thread's copies.", *_COPYING)
+_define("await_copies", (I32,), None, _NONE,
+        "Wait for all of the thread's groups but the last so many, a constant.", *_COPYING)
+_define("fence_async", (), None, _NONE,
+        "With a barrier after it, shows the thread's stores to a `wgmma`.", *_COPYING)
+
+# A whole warp takes part in these. Lane 4g + t holds its fragments in local arrays, with two
+# 16-bit elements to a U32, the first in the low half. Its sums are [g, 2t] and [g, 2t + 1], then
+# those 8 rows down, then those four 8 columns on, and so forth.
+_MATRIX = Effect.WARP, Capability.TENSOR_CORES
+_define("load_matrices", (_A, _A, BOOL), None, _NONE,
+        "(to, row, constant transposes): four 8x8 matrices of 16 bits from shared memory. Lane "
+        "8m + r gives row r of matrix m. Word m is that matrix's, or its transpose's, [g, 2t] and "
+        "[g, 2t + 1].", *_MATRIX)
+_define("mma_f16 mma_bf16", (_A, _A, _A), None, _NONE,
+        "(sums, a, b): add a @ b.T to 16x8 F32, in the device's order and rounding. The words of "
+        "a start at [g, 2t], [g + 8, 2t], [g, 2t + 8] and [g + 8, 2t + 8], and those of b at "
+        "[g, 2t] and [g, 2t + 8].", *_MATRIX)
+_define("mma_f64_8x8 mma_f64_16x8", (_A, _A, _A), None, _NONE,
+        "(sums, a, b): likewise in F64, with four terms. A lane holds [g, t] of each factor, and "
+        "then [g + 8, t] of 16 rows.", *_MATRIX)
+_define("wgmma_f16 wgmma_bf16", (_A, I32, _A, _A, BOOL, BOOL), None, _NONE,
+        "(sums, constant n, a, b, whether each is transposed): four warps start to add a @ b.T, of "
+        "64 terms, to 64 x n F32, of which each has 16 rows. A factor is lines of 64 elements, in "
+        "shared memory on 1,024 bytes. [r, k] is in line r at place k, or if transposed in line "
+        "r - r % 64 + k at place r % 64; and lies at place ^ line % 8 * 8.", *_MATRIX)
+_define("await_wgmma", (_A, I32, I32), None, _NONE,
+        "(sums, n, constant count): wait for all of the warp's `wgmma` but the last so many.",
+        *_MATRIX)
 # fmt: on
 
 OPERATIONS: Mapping[str, Operation] = _table
+
+OPTIONAL_CAPABILITIES = frozenset({Capability.ASYNC_COPIES, Capability.TENSOR_CORES})
+"""No frontend needs these. A schedule uses their operations only where a `Target` lists them."""
+OPTIONAL_OPERATIONS = frozenset(
+    name for name, entry in _table.items() if entry.capability in OPTIONAL_CAPABILITIES
+)
 
 _ALL_NUMBERS = SCALARS - {BOOL}
 _ALL_INTEGERS = frozenset(scalar for scalar in Scalar if scalar.is_integer)

@@ -220,6 +220,8 @@ class Analysis:
             self._note_absences(statement)
         result = statement.result
         if result is None:
+            if effect is Effect.WARP and statement.operands:  # It writes to a local array.
+                self._local = VARYING
             return
         if effect is Effect.BARRIER:
             variation = UNIFORM

@@ -212,6 +212,8 @@ class _Verifier:
             elif shape == "pointer":
                 generic.add(found)
                 fits &= isinstance(found, n.Pointer)
+            elif shape == "address":
+                fits &= isinstance(found, n.Pointer)
             elif shape == "index":
                 fits &= found in SIGNED
             elif shape == "R":

@@ -24,6 +24,8 @@ class Target:
     """The widest access that one thread can make."""
     cooperates: bool = True
     """Whether threads have warps, barriers and shared memory. If not, loops get plain schedules."""
+    optional_operations: frozenset[str] = frozenset()
+    """Those of `ir.OPTIONAL_OPERATIONS` that some of its devices have."""
 
 
 GPU = Target()

@@ -13,8 +13,8 @@ from gpubuild._host.cache.store import Cache, Entry
 from gpubuild_runtime import ArgumentError, ArtifactError, Device, DeviceArray, Event, LaunchError
 from gpubuild_runtime._device.array import copy_elements, packed
 from gpubuild_runtime._device.streams import recorder
-from gpubuild_runtime._drivers.cuda._precompiled import best_targets
 from gpubuild_runtime._drivers.cuda._processor import CudaProcessor
+from gpubuild_runtime._drivers.cuda._targets import best_targets
 from gpubuild_runtime._format.autotuned import Timed, code_digest, files_of
 from gpubuild_runtime._format.manifest import KernelEntry
 from gpubuild_runtime._launch import general

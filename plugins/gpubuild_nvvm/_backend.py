@@ -21,6 +21,7 @@ from gpubuild.plugin import (
 )
 
 from ._toolchain import ptx
+from ._toolchain.architectures import FIRST_WITH
 from ._toolchain.tools import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
@@ -78,7 +79,12 @@ class NvvmBackend(Backend):
     )
 
     def target(self, context: Context) -> Target:
-        return Target(max_block=1024, shared_bytes=self.shared_bytes, registers=48)
+        target = Target(max_block=1024, shared_bytes=self.shared_bytes, registers=48)
+        if not context.options["optimise"]:  # Fragments would stay in memory.
+            return target
+        has = _toolchain(context).has_architecture
+        offered = frozenset(name for name, first in FIRST_WITH.items() if has(first))
+        return replace(target, optional_operations=offered)
 
     def version(self, context: Context) -> str:
         return _toolchain(context).fingerprint

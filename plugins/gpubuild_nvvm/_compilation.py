@@ -17,6 +17,7 @@ from ._codegen.emit import emit_module
 from ._optimise.cost_model import recipes
 from ._optimise.multiversioning import Version, general_version, prepared, special_versions
 from ._toolchain import ptx as _ptx
+from ._toolchain.architectures import PTX_VERSIONS, able_to_run, needed_architecture
 from ._toolchain.tools import Toolchain, ToolFailure
 
 
@@ -47,8 +48,9 @@ class Compilation:
     def artifacts(self, architectures: Sequence[str]) -> list[Artifact]:
         """The PTX, then the cubins."""
         versions = self._versions()
-        ptx = self._ptx(versions)
-        target = f"sm_{self.toolchain.lowest_architecture}"
+        needed = needed_architecture(self.kernel)
+        target = needed or f"sm_{self.toolchain.lowest_architecture}"
+        ptx, architectures = self._ptx(versions, target), able_to_run(needed, architectures)
         # With no cubin wanted, ptxas still checks that the text is valid at its declared version.
         checked = architectures or [target.replace("sm", "compute")]
         try:
@@ -68,16 +70,16 @@ class Compilation:
             ),
         ]
 
-    def _ptx(self, versions: Sequence[Version]) -> str:
+    def _ptx(self, versions: Sequence[Version], target: str) -> str:
         llvm, places = emit_module([version.entry for version in versions])
         options = [
-            f"-arch=compute_{self.toolchain.lowest_architecture}",
+            f"-arch={target.replace('sm', 'compute')}",
             f"-opt={3 if self.optimise else 0}",
             f"-fma={int(not self.kernel.exact)}",
             "-generate-line-info",
         ]
         ptx = _ptx.with_lines(_ptx.portable(self.toolchain.to_ptx(llvm, options)), places)
-        return _ptx.with_version(ptx, _ptx.least_version(ptx))
+        return _ptx.with_version(ptx, max(_ptx.least_version(ptx), PTX_VERSIONS.get(target, "")))
 
     def assemble(
         self, ptx: str, architectures: Sequence[str]

@@ -11,7 +11,7 @@ class OpenclBackend(Backend):
 
     name = "opencl"
     interface_version = 1
-    capabilities = frozenset(ir.Capability) - {ir.Capability.CLOCK}
+    capabilities = frozenset(ir.Capability) - {ir.Capability.CLOCK, *ir.OPTIONAL_CAPABILITIES}
 
     def prepare(self, context: Context) -> None:
         from . import _program  # noqa: F401

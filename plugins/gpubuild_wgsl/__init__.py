@@ -11,7 +11,7 @@ class WgslBackend(Backend):
 
     name = "wgsl"
     interface_version = 1
-    capabilities = frozenset(ir.Capability) - {ir.Capability.CLOCK}
+    capabilities = frozenset(ir.Capability) - {ir.Capability.CLOCK, *ir.OPTIONAL_CAPABILITIES}
     options = (
         Option(
             "fast-floats",

@@ -165,6 +165,10 @@ class Processor(ABC):
     def load(self, program: Program) -> Executable:
         """Load the best of the program's code, or raise `ArtifactError` if none can run here."""
 
+    def can_run(self, program: Program) -> bool:
+        """Whether any of its code is for this device. A plan passes over a stage with none."""
+        return True
+
     @abstractmethod
     def allocate(self, size: int) -> int:
         """The address of `size` new bytes (at least one), aligned to 64 or more."""

@@ -2,8 +2,10 @@
 // It refuses more than a GPU does: every access must lie in an allocation, and no wait may hang.
 #pragma once
 #include <chrono>
+#include <deque>
 
 #include "arithmetic.h"
+#include "matrices.h"
 #include "parser.h"
 
 using Allocations = std::map<u64, u64>;  // Each start, by its end.
@@ -22,6 +24,9 @@ struct Thread {
     u64 *registers;
     char *memory;
     std::vector<int> calls;
+    // Asynchronous work in groups, of which the last is open. Lane 0 holds its warp's products.
+    std::deque<std::vector<std::pair<char *, std::string>>> copies{1};
+    std::deque<Reads> products{1};
     u64 get(const Operand &operand) const {
         u64 value = registers[operand.index] + operand.constant;
         return operand.negated ? !(value & 1) : value;
@@ -157,6 +162,8 @@ private:
         case op_shfl: case op_vote: case op_match: case op_redux: case op_mma: case op_ldmatrix:
             thread.state = Thread::in_warp;
             return;
+        case op_cp: return copy(thread, in);
+        case op_wgmma: return product(thread, in);
         case op_activemask: return thread.set(at[0], thread.registers[lanemask_eq]);
         case op_ld: case op_ldu: case op_st: return access(thread, in);
         case op_atom: case op_red: return atomic(thread, in);
@@ -218,6 +225,40 @@ private:
         }
     }
 
+    // Its target is spoilt at once, and gets the data as late as it may.
+    void copy(Thread &thread, const Instruction &in) {
+        const Operand *at = in.operands.data();
+        if (in.has("commit_group")) return thread.copies.push_back({});
+        if (in.has("wait_group")) {
+            for (; thread.copies.size() - 1 > at[0].constant; thread.copies.pop_front())
+                for (auto &[target, data] : thread.copies.front()) data.copy(target, data.size());
+            return;
+        }
+        if (in.operands.size() != 4) unsupported(in);
+        u32 size = at[2].constant, read = thread.get(at[3]);
+        std::string data = read ? std::string(reach(thread, global, thread.get(at[1]), size), read) : "";
+        char *target = (char *)memset(reach(thread, shared, thread.get(at[0]), size), 0xFF, size);
+        data.resize(size), thread.copies.back().push_back({target, data});
+    }
+
+    void product(Thread &thread, const Instruction &in) {
+        if (in.has("mma_async")) thread.state = Thread::in_warp;
+        else if (in.has("commit_group")) thread.products.push_back({});
+        else if (in.has("wait_group"))
+            for (; thread.products.size() - 1 > in.operands[0].constant; thread.products.pop_front())
+                for (auto &[place, seen] : thread.products.front())
+                    if (memcmp(place, &seen, sizeof seen)) throw Fault(715, "a factor changed while in use");
+    }
+
+    void multiply(Thread *lanes, u32 members, const Instruction &in) {
+        if (~members) throw Fault(715, in.name + " by part of a warp");
+        Warp warp(lanes, in, [&](u64 address, u64 size) { return reach(*lanes, shared, address, size); });
+        if (in.opcode == op_ldmatrix) warp.ldmatrix();
+        else if (in.opcode == op_mma) warp.mma();
+        else warp.wgmma(lanes->registers[warpid] % 4 * 16, lanes->products.back());
+        for (int lane = 0; lane < 32; lane++) lanes[lane].state = Thread::ready;
+    }
+
     void atomic(Thread &thread, const Instruction &in) {
         const Operand *at = &in.operands[in.opcode == op_atom];
         if (!at[1].parts.empty()) unsupported(in);
@@ -265,7 +306,7 @@ private:
         for (int lane = 0; lane < count; lane++) {
             if (lanes[lane].state != Thread::in_warp) continue;
             const Instruction &in = code[lanes[lane].next - 1];
-            bool is_whole = in.opcode == op_mma || in.opcode == op_ldmatrix;
+            bool is_whole = in.opcode == op_mma || in.opcode == op_ldmatrix || in.opcode == op_wgmma;
             u32 named = is_whole ? ~0u : lanes[lane].get(in.operands.back()), members = 0;
             if (!(named >> lane & 1)) throw Fault(715, in.name + " by a lane that its mask lacks");
             bool is_complete = true;
@@ -274,7 +315,7 @@ private:
                 is_complete = lanes[k].state == Thread::in_warp && code[lanes[k].next - 1].name == in.name;
                 members |= 1u << k;
             }
-            if (is_complete) exchange(lanes, members, in), any = true;
+            if (is_complete) is_whole ? multiply(lanes, members, in) : exchange(lanes, members, in), any = true;
         }
         return any;
     }

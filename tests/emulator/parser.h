@@ -5,7 +5,7 @@
 
 #include "program.h"
 
-constexpr u64 dynamic_shared_start = 64 << 10;  // Static arrays lie below.
+constexpr u64 dynamic_shared_start = 48 << 10;  // Static arrays lie below.
 
 class Parser {
     struct Token { std::string text; int line; };

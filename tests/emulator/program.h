@@ -17,7 +17,7 @@ using u32 = uint32_t;
     X(match) X(max) X(membar) X(min) X(mma) X(mov) X(mul) X(nanosleep) X(neg) X(not) X(or) X(popc) \
     X(prefetch) X(prmt) X(rcp) X(red) X(redux) X(rem) X(ret) X(rsqrt) X(sad) X(selp) X(set) \
     X(setp) X(shf) X(shfl) X(shl) X(shr) X(sin) X(sqrt) X(st) X(sub) X(subc) X(tanh) X(testp) \
-    X(trap) X(vote) X(xor)
+    X(trap) X(vote) X(wgmma) X(xor)
 #define AS_OPCODE(name) op_##name,
 enum Opcode { OPCODES(AS_OPCODE) };
 

@@ -108,6 +108,10 @@ int cuFuncGetAttribute(int *value, int key, char *function) {
     return 0;
 }
 int cuFuncSetAttribute(char *function, int key, int value) { return SAY("set %d %d", key, value); }
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, char *function, int threads, size_t n) {
+    *blocks = 2048 / threads;
+    return 0;
+}
 
 struct config { unsigned grid[3], block[3], shared; void *stream, *attributes; unsigned count; };
 int cuLaunchKernelEx(struct config *c, char *function, void **arguments, void **extra) {

@@ -35,6 +35,8 @@ def every_operation(types):
     for name, operation in ir.OPERATIONS.items():
         if name in ("yield", "shared_barrier", "combine_mark"):  # This backend is given none.
             continue
+        if name in ir.OPTIONAL_OPERATIONS:  # Older GPUs lack them.
+            continue
         if operation.result is None:
             b.perform(name)
         elif "pointer" not in operation.operands:

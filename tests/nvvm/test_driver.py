@@ -419,3 +419,21 @@ def test_a_strided_copy_needs_no_compiler_in_the_driver(run):
         print(x.to_numpy().tolist())
     """
     assert "[6.0, 1.0, 7.0, 3.0, 8.0, 5.0, 9.0, 7.0]" in run(program, ptx=0)
+
+
+@pytest.mark.long
+def test_a_product_gets_the_stage_that_the_gpu_supports(run):
+    """The fake has two multiprocessors, and too little shared memory for the large `wgmma` tile."""
+    program = """
+        @gb.kernel
+        def product(a: gb.Array2D[gb.f16], c: gb.Array2D[gb.f32]) -> None:
+            for i, j in gb.forall(c.shape):
+                c[i, j] = sum(a[i, k] * a[j, k] for k in gb.forall(a.shape[1]))
+        gpu = gb.device("cuda")
+        product(gpu.zeros((512, 64), np.float16), gpu.zeros((512, 512), np.float32))
+    """
+    for sm, grid in {75: None, 86: "16,1", 90: "64,1", 100: "16,1"}.items():
+        output = run(program, sm=sm)
+        ((_, _, blocks, threads, *_),) = launches(output)
+        assert ("driver: set 8 100000" in output) == bool(grid)
+        assert not grid or (blocks, threads) == (f"grid={grid}", "block=128")

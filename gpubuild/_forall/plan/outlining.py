@@ -118,8 +118,11 @@ class Linker:
         grid = [*stage.grid, *[ir.const(ir.I32, 1)] * (3 - len(stage.grid))]
         stage.step += ["launch", number, grid, arguments]
         fixed = (int(stage.block.value), 1, 1) if isinstance(stage.block, ir.Const) else None
-        if fixed is None:
+        if fixed is None or stage.requirement:
             stage.step.append(stage.block)
+        if needed := stage.requirement:
+            stage.step.append(needed.shared_bytes)
+            needed.step += ["supports", number, needed.shared_bytes, needed.is_met]
         if stage.occupancy:
             stage.occupancy.step += [
                 "occupancy",
@@ -146,5 +149,6 @@ class Linker:
                 is_scheduled=True,
                 non_temporal=non_temporal,
                 max_block=stage.max_block,
+                min_blocks=stage.min_blocks,
             ),
         )

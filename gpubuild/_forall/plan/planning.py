@@ -42,6 +42,8 @@ class Planner:
         memory: KernelArrays,
         target: Target,
     ) -> None:
+        if is_strided(kernel):  # Only loads, stores and atomics can be redirected into a view.
+            target = replace(target, optional_operations=frozenset())
         self._kernel, self._loops, self._memory, self._target = kernel, loops, memory, target
         body = with_one_return(kernel.body, kernel)
         self._placement = Placement(body, loops)
@@ -283,6 +285,7 @@ class Planner:
                 count = reduce(lambda a, b: host.apply("mul", a, b), stages[-1].grid)
                 blocks = host.apply("add", blocks, count)
         self._script.steps += (occupancy.step for occupancy in site.occupancies)
+        self._script.steps += (stage.requirement.step for stage in stages if stage.requirement)
         self._host(host)
         for stage in stages:
             self._add(stage)

@@ -13,6 +13,7 @@ from ..dependence.parallelise import ParallelLoop
 from ..nests import in_order, with_few_indices
 from ..reductions.partials import GPU_BLOCK
 from .arithmetic import all_of, product
+from .contractions.selection import contractions
 from .cooperative.columns import columns
 from .cooperative.ragged import ragged
 from .cooperative.rows import rows
@@ -45,7 +46,8 @@ def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Str
         special = [
             s for s in special if (s.needs_many and tiles) or (s.private_arrays and copies_arrays)
         ]
-    return [*map(Tiles, special), *others, Tiles(general)]
+    products = contractions(loop, memory, target) if traits.can_copy else []
+    return [*products, *map(Tiles, special), *others, Tiles(general)]
 
 
 def _others(traits: Traits, target: Target) -> list[Strategy]:

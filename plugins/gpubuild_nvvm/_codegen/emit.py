@@ -23,6 +23,7 @@ from .._optimise.no_wrap import is_never_subnormal
 from .._toolchain.ptx import Place, place_of
 from .arithmetic import NvvmArithmetic, memory_type, register_constant, register_type
 from .atomics import emit_atomic
+from .matrices import emit_optional
 
 _LAYOUT = (
     "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-"
@@ -319,6 +320,8 @@ class _Function:
             return call(f"llvm.nvvm.read.ptx.sreg.{_REGISTERS[name]}", _I32)
         if name in _FENCES:
             return call(f"llvm.nvvm.membar.{_FENCES[name]}", _VOID)
+        if name in ir.OPTIONAL_OPERATIONS:
+            return emit_optional(builder, statement, values)
         if name in _SHUFFLES:
             return self._shuffle(name, *values)
         match name:

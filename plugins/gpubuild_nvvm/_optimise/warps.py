@@ -53,7 +53,7 @@ class WarpCollectives(Collectives):
         b, name, operands = self.builder, statement.operation, statement.operands
         if statement.result is None:
             self.whole_barriers &= not (self.some_returned and name == "barrier")
-            b.perform(name)
+            b.emit(statement)
             return None
         if name == "ballot":
             return b.apply(name, b.apply("and", operands[0], active))

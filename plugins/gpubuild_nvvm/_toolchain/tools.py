@@ -106,6 +106,9 @@ class Toolchain:
         found = re.search(r"V(\d[\d.]+)", _ask(self.ptxas, "--version"))
         return found[1] if found else "unknown"
 
+    def has_architecture(self, name: str) -> bool:
+        return f"'{name}'" in _ask(self.ptxas, "--help")
+
     def architectures(self) -> list[str]:
         """The GPUs that ptxas can write cubins for."""
         names = set(re.findall(r"'(sm_\d+)'", _ask(self.ptxas, "--help")))

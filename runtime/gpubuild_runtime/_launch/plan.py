@@ -269,6 +269,12 @@ class Plan:
             case ["launch", number, [x, y, z], arguments, *threads] if len(threads) < 2:
                 shape = self._registers([x, y, z, *threads])
                 return self._launcher(self._stages[number], shape, self._registers(arguments))
+            case ["launch", number, [x, y, z], arguments, threads, int(shared_bytes)]:
+                shape, stage = self._registers([x, y, z, threads]), self._stages[number]
+                return self._launcher(stage, shape, self._registers(arguments), shared_bytes)
+            case ["supports", number, int(shared_bytes), target]:
+                is_supported = self._stages[number].is_supported(shared_bytes)
+                return _setter(lambda: is_supported, *self._registers([target]))
             case ["occupancy", number, size, count]:
                 self._registers([size, count])
                 best = _fullest_blocks(self._stages[number])
@@ -316,9 +322,16 @@ class Plan:
                 return give
         raise ValueError(f"unknown step {step}")
 
-    def _launcher(self, stage: LoadedStage, grid: Sequence[int], arguments: Sequence[int]) -> _Step:
+    def _launcher(
+        self,
+        stage: LoadedStage,
+        grid: Sequence[int],
+        arguments: Sequence[int],
+        shared_bytes: int = 0,
+    ) -> _Step:
         (x, y, z, *threads), fixed = grid, stage.stage.block or (1, 1, 1)
-        _ = stage.max_threads  # This loads it, so that no run stops halfway for that.
+        if not shared_bytes:  # A stage that is given some may not be for this device.
+            _ = stage.max_threads  # This loads it, so that no run stops halfway for that.
         most_x, most_y, most_z = limits = self._processor.limits.grid
         arguments = [*arguments, *[self._reports] * stage.defers]
         origin = slice(self._origin, self._origin + 3)
@@ -329,14 +342,14 @@ class Plan:
                 return
             block = (r[threads[0]], 1, 1) if threads else fixed
             if shape[0] <= most_x and shape[1] <= most_y and shape[2] <= most_z:
-                stage.bind(shape, block, 0)(stream, *[r[k] for k in arguments])
+                stage.bind(shape, block, shared_bytes)(stream, *[r[k] for k in arguments])
                 return
             for first in itertools.product(*map(range, (0, 0, 0), shape, limits)):
                 r[origin] = first
                 i, j, k = (
                     min(n - at, most) for n, at, most in zip(shape, first, limits, strict=True)
                 )
-                stage.bind((i, j, k), block, 0)(stream, *[r[k] for k in arguments])
+                stage.bind((i, j, k), block, shared_bytes)(stream, *[r[k] for k in arguments])
             r[origin] = 0, 0, 0
 
         return launch

@@ -62,6 +62,11 @@ class LoadedStage:
             self._bound[key] = launch
         return launch
 
+    def is_supported(self, shared_bytes: int) -> bool:
+        """Whether the device can run it with so much dynamic shared memory. This loads nothing."""
+        fits = self.stage.shared_bytes + shared_bytes <= self._processor.limits.shared_bytes
+        return fits and self._processor.can_run(self._program)
+
     def resident_blocks(self, threads: int) -> int | None:
         """How many blocks of this size one compute unit holds at once, if the device can tell."""
         return self._executable.resident_blocks(threads)

@@ -14,6 +14,7 @@ from ..._format.guards import Condition, Geometry, Guard, choosing, sized_slots
 from ..._format.guards_of_format_1 import Format1Guard
 from ...driver import ArtifactError, Code, Dim3, Executable, Launch, LaunchError, Limits, Program
 from ._context import CudaContext, DriverError
+from ._targets import best_targets
 
 _UNSUITABLE_CODE = (200, 209, 218, 221, 222, 223, 300)
 """The statuses with which a driver refuses code that is too new, or is for another GPU."""
@@ -27,19 +28,9 @@ _GRID = struct.Struct("<3I")
 
 def load_module(context: CudaContext, program: Program, capability: int) -> tuple[Any, Code]:
     """Load the newest cubin that suits the GPU, or else have the driver compile the PTX."""
-
-    def number(code: Code) -> int:
-        return int(code.target.removeprefix("sm_"))
-
-    usable = [
-        code
-        for code in program.code
-        if code.format in ("cubin", "ptx")
-        and number(code) <= capability
-        and (code.format == "ptx" or number(code) // 10 == capability // 10)
-    ]
+    files = {(c.format, c.target): c for c in program.code if c.format in ("cubin", "ptx")}
     reason = f"it was built for {', '.join(sorted({code.target for code in program.code}))}"
-    for code in sorted(usable, key=lambda code: (code.format == "ptx", -number(code))):
+    for code in map(files.__getitem__, best_targets(files, capability)):
         try:
             return context.call("cuModuleLoadData", code.read() + b"\0"), code
         except DriverError as error:

@@ -32,6 +32,7 @@ from ...driver import (
 )
 from ._context import CudaContext, DriverError
 from ._executable import _UNSUITABLE_CODE, _Function
+from ._targets import best_targets, target_number
 
 # A launch's buffer holds a CUlaunchConfig, its attributes, a null pointer, and the arguments.
 _CONFIG = struct.Struct("<7I4xQQI")
@@ -48,23 +49,6 @@ _COOPERATIVE_TOO_LARGE = 720
 def is_precompiled(program: Program) -> bool:
     """Whether a program's code states its own ABI."""
     return any("arguments" in code.details for code in program.code)
-
-
-def _number(target: str) -> int:
-    return int(target.removeprefix("sm_").removesuffix("a"))
-
-
-def best_targets(files: Collection[tuple[str, str]], capability: int) -> list[tuple[str, str]]:
-    """Of some pairs of a format and a target, those that a GPU can run, best first."""
-
-    def runs(form: str, target: str) -> bool:
-        number = _number(target)
-        if target.endswith("a"):  # It uses instructions that later GPUs need not have.
-            return number == capability
-        return number <= capability and (form == "ptx" or number // 10 == capability // 10)
-
-    usable = {pair for pair in files if runs(*pair)}
-    return sorted(usable, key=lambda pair: (pair[0] == "ptx", -_number(pair[1])))
 
 
 @dataclass(eq=False)
@@ -270,7 +254,7 @@ class _Layout:
 def _needs(files: Collection[tuple[str, str]]) -> str:
     """The GPUs that some artifacts serve, in words."""
     names = [
-        f"sm_{_number(target)}" + " or later" * (form == "ptx" and not target.endswith("a"))
-        for form, target in sorted(set(files), key=lambda pair: (pair[0], _number(pair[1])))
+        f"sm_{target_number(target)}" + " or later" * (form == "ptx" and not target.endswith("a"))
+        for form, target in sorted(set(files), key=lambda pair: (pair[0], target_number(pair[1])))
     ]
     return ", or ".join(dict.fromkeys(names))

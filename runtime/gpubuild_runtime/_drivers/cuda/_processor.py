@@ -31,6 +31,7 @@ from ._context import Api, CudaContext, DriverError, start
 from ._executable import CudaExecutable
 from ._memory import Allocator
 from ._precompiled import PrecompiledExecutable, is_precompiled
+from ._targets import best_targets
 
 _DLPACK_CUDA = 2
 _NOT_READY = 600
@@ -101,6 +102,9 @@ class CudaProcessor(Processor):
                     self._call("cuModuleUnload", module)
         kind = PrecompiledExecutable if is_precompiled(program) else CudaExecutable
         return kind(self._context, program, self._capability, self.limits, unused)
+
+    def can_run(self, program: Program) -> bool:
+        return bool(best_targets([(c.format, c.target) for c in program.code], self._capability))
 
     def allocate(self, size: int) -> int:
         return self._allocator.allocate(size)

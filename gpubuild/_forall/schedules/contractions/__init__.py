@@ -1,0 +1,1 @@
+"""Strategies for contractions, the loops that compute matrix products."""
