@@ -102,6 +102,25 @@ def test_factors_may_be_computed(small):
     np.testing.assert_array_equal(c, (x - mean)[7:].T @ (x - mean)[7:])
 
 
+def digit_sums(a: Floats, b: Floats, c: gb.Array3D[gb.i32]) -> None:
+    for i, j in gb.forall(len(a), len(b)):
+        left, digits = int(abs(sum(a[i, k] * b[j, k] for k in gb.forall(40)))), 0
+        for place in range(2):
+            c[i, j, place] = left + place
+        while left:
+            left, digits = left // 10, digits + left % 10
+        c[i, j, 2] = digits
+
+
+@pytest.mark.long
+def test_a_constant_length_and_loops_in_the_epilogue(small):
+    a, b, c = whole((70, 40)), whole((33, 40), seed=1), np.zeros((70, 33, 3), np.int32)
+    small("registers", digit_sums)(a, b, c)
+    size = abs(a @ b.T).astype(int)
+    digits = sum(size // 10**place % 10 for place in range(5))
+    np.testing.assert_array_equal(c, np.stack([size, size + 1, digits], 2))
+
+
 def count_above(a: Halves, b: Halves, limits: gb.Array[gb.f32]) -> tuple[int, float]:
     count, top = 0, -1e9
     for i, j in gb.forall(len(a), len(b)):

@@ -10,6 +10,7 @@ from benchmarks.suite import further, kernels, varied
 from benchmarks.suite.cases import CASES
 from benchmarks.suite.further_cases import FURTHER_CASES
 from benchmarks.suite.varied_cases import VARIED_CASES
+from forall.building import translated
 from gpubuild import ir
 from gpubuild.analysis import guards
 from gpubuild.transforms import simplify
@@ -219,3 +220,13 @@ def test_a_launch_that_fails_the_guard_runs_the_checked_version(cpu):
             np.testing.assert_array_equal(y, x[np.arange(n) + offset])
         with pytest.raises(gb.KernelError, match="index 8 is out of bounds for `x`"):
             launcher()(x, np.zeros(6, np.int32), 6, 3)
+
+
+def test_a_parallel_loop_of_constant_extents_gets_a_guard():
+    def fill(y: gb.Array2D[gb.i32]) -> None:
+        for i, j in gb.forall(64, 48):
+            y[i, j] = 1
+
+    general, guarded, allows = versions(simplify(translated(fill, checked=True)[0]))
+    assert checks(general) and not checks(guarded)
+    assert allows([0, 64, 48]) and not allows([0, 63, 48]) and not allows([0, 64, 47])

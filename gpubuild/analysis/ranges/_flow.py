@@ -265,6 +265,8 @@ class Ranges:
             extent = self._integer(value, state.scope)
             symbol = Symbol((0, max(extent.interval[1] - 1, 0)))
             symbol.at_least(0)
+            if not extent.poly.atoms:  # A scope leaves out what the interval already says.
+                symbol.at_most(extent.poly - 1, extent.proviso)
             facts.append(Fact(extent.poly - 1 - symbol.poly, extent.proviso))
             self._values[index] = Integer.of(symbol)
         inner.scope = inner.scope.assuming(facts)

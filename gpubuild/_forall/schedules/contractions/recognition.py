@@ -2,7 +2,7 @@
 
 One factor depends on an index of the parallel loop that the other does not, and the other way
 round. Those are the rows and the columns of a matrix product; any further indices count batches.
-The rest of the body is the epilogue, and may be anything without a loop.
+The rest of the body is the epilogue.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Polynomial, Subscripts
 from gpubuild.analysis.alias import changes
-from gpubuild.analysis.loops import CountedLoop, counted_loop
+from gpubuild.analysis.loops import CountedLoop, bounds, counted_loop
 from gpubuild.analysis.slices import backward_slice
 from gpubuild.transforms.cloning import clone
 
@@ -101,7 +101,7 @@ class Contraction:
 
 def find_contraction(nest: ir.Forall, memory: KernelArrays) -> Contraction | None:
     nest = _with_last_index(nest, memory)
-    loops = [statement for statement in ir.walk(nest.body) if isinstance(statement, ir.Loop)]
+    loops = [s for s in ir.walk(nest.body) if isinstance(s, ir.Loop) and _walks_memory(s)]
     if len(loops) != 1 or not (counted := counted_loop(loops[0])):
         return None
     before, found = _leading_to(counted, nest.body), as_forall(counted.loop, nest, memory)
@@ -132,10 +132,18 @@ def find_contraction(nest: ir.Forall, memory: KernelArrays) -> Contraction | Non
     b.write(counted.variable, counted.bound)
 
     def with_sum(statement: ir.Statement) -> ir.Body:
-        return b.finish() if isinstance(statement, ir.Loop) else (statement,)
+        is_sum = isinstance(statement, ir.Loop) and statement.label is counted.loop.label
+        return b.finish() if is_sum else (statement,)
 
     epilogue = ir.rewrite(nest.body, with_sum)
     return Contraction(nest, factors, length, result, epilogue, is_ordered, invariants)
+
+
+def _walks_memory(loop: ir.Loop) -> bool:
+    """In an epilogue such a loop would share no loads, and so be slower than in ordinary tiles."""
+    limits = (bound.limit for bound in bounds(loop))
+    is_short = any(isinstance(limit, ir.Const) and limit.value < ir.WARP_SIZE for limit in limits)
+    return bool(ir.accesses(loop.body)) and not is_short
 
 
 def _with_last_index(nest: ir.Forall, memory: KernelArrays) -> ir.Forall:
