@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 
 import pytest
 
@@ -23,11 +24,22 @@ def pytest_configure(config):
         import emulator
 
         emulator.install()
+        sys.modules.update(dict.fromkeys(("torch", "cupy", "jax")))  # They need a real one.
         config.option.gpubuild_device = config.option.gpubuild_device or ["cuda"]
     if not config.option.gpubuild_device:
         config.option.gpubuild_device = ["cpu"]
         with contextlib.suppress(gb.LaunchError):
             config.option.gpubuild_device.append(gb.device("cuda").name)
+
+
+def pytest_collection_modifyitems(config, items):
+    def suits_the_emulator(item):
+        chosen = item.callspec.params.get("every_device") if hasattr(item, "callspec") else None
+        uses_it = chosen == "cuda" if chosen else {"cuda", "device"} & set(item.fixturenames)
+        return uses_it and not item.get_closest_marker("vast")
+
+    if config.option.emulated_gpu:
+        items[:] = filter(suits_the_emulator, items)
 
 
 @pytest.fixture

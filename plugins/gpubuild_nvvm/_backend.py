@@ -48,8 +48,7 @@ def _architectures(context: Context) -> Sequence[str]:
 
 
 def _with_specialisations(context: Context) -> bool:
-    is_wanted = context.at_launch or not context.draft
-    return context.options["optimise"] and context.options["variants"] and is_wanted
+    return context.options["optimise"] and context.options["variants"] and not context.may_be_slow
 
 
 def _symbol(name: str) -> str:
@@ -111,8 +110,9 @@ class NvvmBackend(Backend):
         from ._compilation import Compilation
 
         optimise, symbol = context.options["optimise"], _symbol(kernel.name)
+        toolchain, specialises = _toolchain(context), _with_specialisations(context)
         return Compilation(
-            kernel, symbol, _toolchain(context), optimise, _with_specialisations(context)
+            kernel, symbol, toolchain, optimise, specialises, may_be_slow=context.may_be_slow
         )
 
     def compile(self, kernel: ir.Kernel, context: Context) -> Sequence[Artifact]:

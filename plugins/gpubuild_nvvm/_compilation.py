@@ -32,9 +32,10 @@ class Compilation:
     with_specialisations: bool
     choice: Choice | None = None
     """What was measured to be best. Without it the cost model chooses."""
+    may_be_slow: bool = False
 
     def _versions(self) -> list[Version]:
-        kernel = prepared(self.kernel)
+        kernel = prepared(self.kernel, with_ranges=not self.may_be_slow)
         special = []
         if self.with_specialisations:
             chosen = recipes(kernel) if self.choice is None else recipes_of(self.choice)

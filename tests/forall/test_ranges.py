@@ -17,6 +17,7 @@ def count_the_last() -> gb.i64:
     return found
 
 
+@pytest.mark.vast
 def test_a_constant_range_of_more_than_2_to_the_31_values(device):
     assert count_the_last() == 8
 
@@ -40,6 +41,7 @@ def test_a_parallel_loop_over_too_many_ints_is_refused(device):
         assert kernel(2, *bounds) == (min(values), max(values), 2 * len(values))
 
 
+@pytest.mark.vast
 def test_a_product_of_extents_may_pass_2_to_the_31(device):
     assert gb.kernel(ends)(32_771, -9, 65_530, 1) == (-9, 65_529, 32_771 * 65_539)
 

@@ -62,6 +62,7 @@ def test_a_choice_that_makes_no_sense_is_refused(choice):
         BACKEND.compile_choice(translate(kernels.saxpy), choice, "sm_86", context())
 
 
+@pytest.mark.vast
 def test_tuning_on_a_gpu_recovers_from_a_poor_cost_model(cuda, tmp_path, monkeypatch):
     (tmp_path / "pkg").mkdir()
     (tmp_path / "pkg/__init__.py").write_text(PROGRAM)

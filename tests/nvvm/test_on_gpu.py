@@ -47,7 +47,7 @@ def test_special_versions_of_generated_python_agree_with_cpython(cuda, with_vari
 
 
 @pytest.mark.parametrize("name", ALL_CASES)
-@pytest.mark.parametrize("scale", ["test", "cpu"])
+@pytest.mark.parametrize("scale", ["test", pytest.param("cpu", marks=pytest.mark.vast)])
 def test_every_version_of_a_benchmark_gives_the_same_bits(cuda, each_version, name, scale):
     problem = ALL_CASES[name](scale)
     kernel = (vars(kernels) | vars(further) | vars(varied))[name]

@@ -321,7 +321,7 @@ def test_a_failure_that_nobody_looked_for_is_told_at_exit(every_device, tmp_path
         "steps.run()\n"
         "try: print(y.cpu())\n"
         "except Exception: raise SystemExit(3)",
-        "import cupy; y = gpu.zeros(4, np.int32); view = cupy.asarray(y)\n"
+        "y = gpu.zeros(4, np.int32); y.__cuda_array_interface__\n"
         "scatter[16, 256](bad, y)\n"
         "try: print(y.to_numpy())\n"
         "except gb.KernelError: raise SystemExit(3)",
@@ -329,7 +329,8 @@ def test_a_failure_that_nobody_looked_for_is_told_at_exit(every_device, tmp_path
     ids=["cupy", "torch", "lent"],
 )
 def test_a_failure_in_memory_that_others_read_stops_the_gpu(cuda, tmp_path, text):
-    pytest.importorskip("torch" if "torch" in text else "cupy")
+    if text.startswith("import"):
+        pytest.importorskip("torch" if "torch" in text else "cupy")
     done = errors_of(tmp_path, "cuda", text)
     assert (done.returncode, done.stdout) == (3, ""), done.stderr
     assert done.stderr.count("script.py:6 in scatter: index 9 is out of bounds") == 1

@@ -74,8 +74,8 @@ class Version:
         }
 
 
-def prepared(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel in the form that all its versions start from."""
+def prepared(kernel: ir.Kernel, with_ranges: bool = True) -> ir.Kernel:
+    """The kernel in the form that all its versions start from. Range analysis is the slow part."""
     passes: Passes = {
         "known-block": lambda k: _with_block(k, k.block) if k.block else k,
         "narrow-blocks": on_body(lambda body: ir.rewrite(body, narrow_block)),
@@ -84,7 +84,8 @@ def prepared(kernel: ir.Kernel) -> ir.Kernel:
         "split-variables": ir.split_variables,
         "no-wrap": prove_no_wrap,
     }
-    return run_passes(kernel, passes)
+    skipped = () if with_ranges else ("remove-unrolled-checks", "no-wrap")
+    return run_passes(kernel, {name: run for name, run in passes.items() if name not in skipped})
 
 
 def _with_block(kernel: ir.Kernel, block: tuple[int, int, int]) -> ir.Kernel:
