@@ -1,4 +1,4 @@
-"""The examples of docs/python.md and docs/types.md run, and editors understand them."""
+"""The examples of the pages on Python kernels run, and editors understand them."""
 
 import re
 import subprocess
@@ -13,7 +13,7 @@ from python_frontend.translating import load
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/python.md").read_text("utf-8")
-PAGES = PAGE + (ROOT / "docs/types.md").read_text("utf-8")
+PAGES = PAGE + "".join((ROOT / f"docs/{n}.md").read_text("utf-8") for n in ("types", "parameters"))
 EXAMPLES = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL))
 NAMES = [name for name in gb.__all__ if name in vars(names) | vars(random) and name != "Error"]
 
