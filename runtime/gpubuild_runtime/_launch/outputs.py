@@ -12,7 +12,7 @@ import numpy as np
 from .._device.array import DeviceArray, allocate
 from .._device.discovery import describe
 from .._device.operands import Operand
-from .._device.streams import Stream, recorder
+from .._device.streams import Stream, recorder, submit
 from .._errors import ArgumentError
 from .._format.datatypes import Scalar
 from .._format.manifest import Overload, Parameter
@@ -100,8 +100,9 @@ def _maker(like: Any, parameter: Parameter, stream: Stream) -> Maker:
 
     def on_device(like: Any, shape: tuple[int, ...]) -> DeviceArray:
         array = allocate(stream.device, shape, dtype, stream)
-        if is_zeroed:
-            array.fill(np.zeros((), dtype), stream)
+        if is_zeroed and (size := array.nbytes):
+            fill = functools.partial(stream.device._processor.fill, array._slots[0], b"\0", size)
+            submit(stream, fill, [(array._buffer, True)])
         return array
 
     def on_host(like: Any, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:

@@ -36,7 +36,7 @@ class _Misfit(NamedTuple):
     problem: Any
     """That argument, or else an error."""
     reached: tuple[int, ...]
-    """The argument's position in the call, and then that of each member on the way to it."""
+    """How far through the arguments the overload got."""
 
 
 def bind(
@@ -58,6 +58,8 @@ def bind(
             bindings.append(found)
         else:
             misfits.append(found)
+    if len(overloads) == len(bindings) == 1:
+        return bindings[0]
     is_one_function = len({_outline(overload) for overload in overloads}) == 1 or any(
         parameter.passing.constant for overload in overloads for parameter in overload.declared
     )
@@ -100,25 +102,28 @@ def _bound(
         arguments = arguments_.in_order(name, parameters, given, named)
     except ArgumentError as error:
         return _Misfit(None, error, ())
-    operands, reached = [], tuple[int, ...]()
+    operands = []
     for k, parameter in enumerate(parameters):
-        way = parameter.passing
-        is_first = not any(step.position for step in way.path)
-        reached = (reached[0] + is_first if reached else 0, *(step.position for step in way.path))
+        way, subject = parameter.passing, parameter.given_as
         try:
             for step in way.path:
                 arguments[k] = member(arguments[k], step)
-        except ArgumentError as error:
-            return _Misfit(None, ArgumentError(f"{name}: argument {way.owner!r}: {error}"), reached)
-        try:
-            operands.append(arguments_.operand_of(parameter, value := arguments[k], described))
+            subject, value = parameter.name, arguments[k]
+            operands.append(arguments_.operand_of(parameter, value, described))
             if way.constant and as_constant(value) != decoded(way.constant):
-                return _Misfit(parameter, value, reached)
-            if parameter.kind == "value" and (value is None or type(value) is str):
+                return _Misfit(parameter, value, _place(parameters[: k + 1]))
+            if (value is None or type(value) is str) and parameter.kind == "value":
                 arguments_.plain_values(parameter, value)  # Unless it is a constant, this raises.
         except ArgumentError as error:
-            return _Misfit(None, arguments_.wrong_argument(name, parameter, error), reached)
+            named_error = ArgumentError(f"{name}: argument {subject!r}: {error}")
+            return _Misfit(None, named_error, _place(parameters[: k + 1]))
     return Binding(number, arguments, operands)
+
+
+def _place(parameters: Sequence[Parameter]) -> tuple[int, ...]:
+    """The last one's position in the call, and then that of each member on the way to it."""
+    members = (step.position for step in parameters[-1].passing.path)
+    return len({parameter.given_as for parameter in parameters}), *members
 
 
 def _explained(name: str, misfits: Sequence[_Misfit]) -> ArgumentError:
