@@ -23,6 +23,7 @@ from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import clone
 from gpubuild.transforms.marks import without_marks
 from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
+from gpubuild.transforms.strides import is_strided
 from gpubuild.transforms.variables import lift_writes, narrow_variables
 from gpubuild_runtime._launch.plan import VERSION
 
@@ -57,6 +58,8 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
     if errors := tuple(dict.fromkeys(_errors(kernel))):
         return Lowered((), None, errors)
     kernel = run_passes(kernel, _PREPARATION)
+    if is_strided(kernel):  # They read runs of memory, and not elements that can be found anew.
+        target = replace(target, optional_operations=frozenset())
     try:
         main = _lower(without_overlap_tests(kernel), target)
     except UnpassablePointer as problem:

@@ -90,6 +90,16 @@ def test_an_optional_argument_may_be_none_or_left_out(anyhow):
         assert x.tolist() == expected
 
 
+def test_a_union_takes_an_array_or_a_number(anyhow):
+    @gb.kernel
+    def scale(x: Floats, by: Floats | gb.f32):
+        x[1] *= by[1] if isinstance(by, np.ndarray) else by
+
+    scale(x := np.array([1, 2], np.float32), 3)
+    scale(x, x)
+    assert x.tolist() == [1, 36]
+
+
 @pytest.mark.parametrize(("taps", "edge"), [(3, "clamp"), (np.int64(5), "wrap")])
 def test_a_literal_is_a_constant_in_the_kernel(anyhow, taps, edge):
     x, y = np.arange(6, dtype=np.float32) ** 2, np.zeros(6, np.float32)

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
+from gpubuild import _forall, ir
+from gpubuild.plugin import Target
 from gpubuild_runtime._format.datatypes import Scalar
 from gpubuild_runtime._format.layouts import layout_of
 from gpubuild_runtime._launch import placement
+from python_frontend.translating import translate
 
-Ints, Matrix = gb.Array[int], gb.Array2D[int]
+Ints, Matrix, Reals = gb.Array[int], gb.Array2D[int], gb.Array2D[gb.f32]
+_TENSOR_CORES = Target(max_block=1024, optional_operations=ir.OPTIONAL_OPERATIONS)
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -165,6 +169,70 @@ def test_leading_axes_fold_in_place_while_they_have_three_strides(cpu, packings,
     view = x.transpose(3, 2, 1, 0, 4)
     assert np.array_equal(project(view, w), view @ w)
     assert packings.pop() == view.shape
+
+
+def product(a: Reals, b: Reals):
+    for i, j in gb.forall(len(a), len(a)):
+        total = gb.f32(0)
+        for k in range(a.shape[1]):
+            total += a[i, k] * a[j, k]
+        b[i, j] = total
+
+
+def transpose(a: Reals, b: Reals):
+    for i, j in gb.forall(a.shape):
+        b[j, i] = a[i, j]
+
+
+def stencil(a: Reals, b: Reals):
+    for i, j in gb.forall(range(1, len(a) - 1), range(1, a.shape[1] - 1)):
+        b[i, j] = a[i - 1 : i + 2, j - 1 : j + 2].sum()
+
+
+def column_sums(a: Reals, b: Reals):
+    for i, j in gb.forall(a.shape):
+        b[0, j] += a[i, j]
+
+
+def running_sums(a: Reals, b: Reals):
+    total = gb.f32(0)
+    for k in gb.forall(a.size):
+        total += a.ravel()[k]
+        b.ravel()[k] = total
+
+
+def by_keys(a: Reals, b: Reals):
+    for i, j in gb.forall(a.shape):
+        b[1, int(a[i, j])] += 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "function", [product, transpose, stencil, column_sums, running_sums, by_keys]
+)
+def test_each_schedule_finds_the_elements_of_views(device, function):
+    kernel = gb.kernel(strided=True, shapes="(n,n),(n,n)")(function)
+    bases = numbers(192, 96, dtype=np.float32) % 8, np.zeros((97, 192), np.float32)
+    found, expected = device.to_device(bases[1]), np.zeros((96, 96), np.float32)
+    kernel(device.to_device(bases[0])[::-2].T, found[1:, ::2])
+    if function is running_sums:  # NumPy's `ravel` would copy a view.
+        expected[:] = bases[0][::-2].T.cumsum().reshape(96, 96)
+    elif function is product:
+        expected[:] = bases[0][::-2].T @ bases[0][::-2]
+    else:
+        function(bases[0][::-2].T, expected)
+    bases[1][1:, ::2] = expected
+    assert np.array_equal(found.to_numpy(), bases[1])
+
+
+@pytest.mark.long
+def test_only_a_product_of_contiguous_arrays_copies_asynchronously():
+    kernel = gb.kernel(strided=True, shapes="(n,n),(n,n)")(product)
+    needs = [
+        {need for stage in _forall.lower(each, _TENSOR_CORES).stages for need in ir.needs(stage)}
+        for each in translate(kernel).kernels
+    ]
+    assert [ir.Capability.ASYNC_COPIES in each for each in needs] == [True, False]
 
 
 @pytest.mark.long

@@ -384,7 +384,8 @@ def _type(value: Any) -> type:
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
-    equals = (value, numbers.numpy_value(value)) if isinstance(value, numbers.Int) else (value,)
+    equals = [value, numbers.numpy_value(value)] if isinstance(value, numbers.Int) else [value]
+    equals += [value.data] if type(value) is Array else []
     return any(isinstance(each, kinds) for each in equals)
 
 
