@@ -64,10 +64,10 @@ class LoadedVariant:
         self.sized_slots = () if overload.plans else self.stages[0].sized_slots
         self.plan = None
         if overload.plans:
-            from .plan import Plan
+            from .memoised_plan import MemoisedPlan
 
             name, plan = bundle.entry.name, overload.plans[backend]
-            self.plan = Plan(name, overload, plan, processor, self.stages, device._failures)
+            self.plan = MemoisedPlan(name, overload, plan, processor, self.stages, device._failures)
         fetches = _fetches(overload.plans[backend]["steps"]) if overload.plans else False
         self.blocks = fetches or bool(messages and not self.records)
         """Whether a launch waits for the device, wherever its arrays are."""
