@@ -53,10 +53,12 @@ class _Buffers:
         free.atexit = False
         return address, free
 
-    def reserve(self, number: int, size: int) -> int:
+    def reserve(self, number: int, size: int, stream: int) -> int:
         """The address of a piece of scratch memory, which grows to the largest size asked for."""
         if number in self._scratch and self._scratch[number][0] < size:
-            self._scratch.pop(number)[2]()
+            free = self._scratch.pop(number)[2]
+            if not (stream and self._processor.is_capturing(stream)):  # Else a graph needs it.
+                free()
         if number not in self._scratch:
             self._scratch[number] = size, *self._allocate(size)
         return self._scratch[number][1]
@@ -287,7 +289,9 @@ class Plan:
                 self._registers([target, size])
 
                 def reserve(registers: list[Any], stream: int) -> None:
-                    registers[target] = self._buffers(stream).reserve(piece, registers[size])
+                    registers[target] = self._buffers(stream).reserve(
+                        piece, registers[size], stream
+                    )
 
                 return reserve
             case ["fetch", buffer, *fields]:
