@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import enum
 import functools
 import json
@@ -19,6 +21,7 @@ from gpubuild_runtime._launch.arguments import in_order
 from .._operators.backward import Backward
 from .._operators.signature import Signature
 from . import _handler
+from ._shards import vary_alike, varying_axes
 
 _OLDEST = 0, 7
 
@@ -35,6 +38,15 @@ def _register_targets() -> None:
         raise ImportError(f"gpubuild.jax needs JAX {oldest}, and has {jax.__version__}")
     for platform, handler in _handler.HANDLERS.items():
         jax.ffi.register_ffi_target(_handler.TARGET, jax.ffi.pycapsule(handler), platform=platform)
+    atexit.register(_finish)
+
+
+def _finish() -> None:
+    """Wait for each device's queue. A call that came after Python had ended would hang the exit."""
+    for platform in {"cpu", jax.default_backend()}:
+        with contextlib.suppress(RuntimeError):  # The platform is switched off, or has failed.
+            for device in jax.local_devices(backend=platform):
+                (-jax.device_put(np.float32(0), device)).block_until_ready()
 
 
 class Function:
@@ -53,10 +65,13 @@ class Function:
         def call(constants: str, operands: list[Any]) -> tuple[Any, ...]:
             return tuple(self._batchable(constants)(*operands))
 
-        call.__name__ = signature.name.rpartition(".")[2]
+        def whole(constants: str, operands: list[Any]) -> Any:
+            return self._differentiable(constants, vary_alike(operands))
+
+        whole.__name__ = signature.name.rpartition(".")[2]
         self._differentiable = jax.custom_vjp(call, nondiff_argnums=(0,))
         self._differentiable.defvjp(self._save, self._gradients, symbolic_zeros=True)
-        self._compiled = jax.jit(self._differentiable, static_argnums=0)
+        self._compiled = jax.jit(whole, static_argnums=0)
 
     def __call__(self, /, *given: Any, **named: Any) -> Any:
         signature = self._signature
@@ -126,6 +141,8 @@ class Function:
             results.append(jax.ShapeDtypeStruct(operands[k].shape, operands[k].dtype))
         dtypes = [each.dtype.name for each in (*(operands[k] for k in given), *results)]
         site = [self._key, json.loads(constants), given, dtypes, signature.grid_for(arguments)]
+        if given and varying_axes(first := operands[given[0]]):
+            results = [jnp.zeros_like(first, each.dtype, each.shape) for each in results]
         call = jax.ffi.ffi_call(_handler.TARGET, results, input_output_aliases=aliases)
         return tuple(call(*(operands[k] for k in given), site=json.dumps(site, default=_plain)))
 

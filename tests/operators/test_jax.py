@@ -1,7 +1,10 @@
 """Operators give what the same arithmetic in JAX does, under each of its transforms."""
 
+import ctypes
 import functools
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import pytest
 import gpubuild as gb
 import gpubuild.jax
 from gpubuild._operators.signature import Signature
+from gpubuild.jax import _ffi
 from operators import kernels
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -149,6 +153,48 @@ def test_kernels_of_one_name_stay_apart():
         return gpubuild.jax.op(ramp)
 
     assert [each(3).tolist() for each in (make(1), make(2))] == [[0, 1, 2], [0, 2, 4]]
+
+
+def test_the_structs_are_those_of_jaxlibs_header(tmp_path):
+    """A CPU has no stream to ask for, so only this holds that part of the interface there."""
+    places = {
+        "offsetof(XLA_FFI_Api, XLA_FFI_Stream_Get)": _ffi._Api.get_stream.offset,
+        "offsetof(XLA_FFI_Api, XLA_FFI_DeviceOrdinal_Get)": _ffi._Api.get_ordinal.offset,
+        "offsetof(XLA_FFI_CallFrame, ctx)": _ffi.CallFrame.context.offset,
+        "offsetof(XLA_FFI_Stream_Get_Args, ctx)": _ffi._StreamQuery.context.offset,
+        "offsetof(XLA_FFI_Stream_Get_Args, stream)": _ffi._StreamQuery.answer.offset,
+        "offsetof(XLA_FFI_DeviceOrdinal_Get_Args, device_ordinal)": _ffi._OrdinalQuery.answer.offset,
+        "sizeof(XLA_FFI_Stream_Get_Args)": ctypes.sizeof(_ffi._StreamQuery),
+        "sizeof(XLA_FFI_DeviceOrdinal_Get_Args)": ctypes.sizeof(_ffi._OrdinalQuery),
+    }
+    lines = [f'static_assert({place} == {ours}, "");' for place, ours in places.items()]
+    (source := tmp_path / "a.cc").write_text("\n".join(["#include <xla/ffi/api/c_api.h>", *lines]))
+    subprocess.run(["c++", "-fsyntax-only", "-I", jax.ffi.include_dir(), source], check=True)
+
+
+def test_shards_exports_and_an_exit_with_work_under_way():
+    program = """if True:
+        import jax, numpy as np
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+        jax.config.update("jax_num_cpu_devices", 2)
+        from operators.test_jax import expected, gradients, same, weigh
+
+        mesh, x, w = Mesh(jax.devices(), "i"), np.eye(4, 3, dtype="f"), np.ones(3, "f")
+        spread = jax.device_put(x, NamedSharding(mesh, P("i")))
+        sharded = jax.shard_map(weigh, mesh=mesh, in_specs=(P("i"), P()), out_specs=P("i"))
+        for function in (weigh, sharded):
+            same(jax.jit(function)(spread, w), expected(x, w))
+            same(gradients(function)(spread, w), gradients(expected)(x, w))
+        checks = [jax.export.DisabledSafetyCheck.custom_call("gpubuild_launch")]
+        rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), "f")
+        exported = jax.export.export(jax.jit(weigh), disabled_checks=checks)(rows, w)
+        same(exported.call(x, w), expected(x, w))
+        loop = jax.jit(lambda x: jax.lax.fori_loop(0, 2000, lambda _, x: weigh(-x, w), x))
+        loop(np.ones((5000, 3), "f"))
+    """
+    paths = os.pathsep.join(sys.path)
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": paths}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True, timeout=120)
 
 
 def test_errors(random):
