@@ -30,8 +30,9 @@ def rms_norm(x: Matrix, w: Vector, y: Matrix, scale: Floats, eps: gb.f32 = 1e-6)
 
 @gb.kernel(shapes="(...,n),(...),(...,n),(n),(...)->(...,n),(n)")
 def rms_norm_backward(
-    dy: Matrix, dscale: Floats, x: Matrix, w: Vector, scale: Floats, dx: Matrix, dw: Vector
+    dy: Matrix, dscale: Floats, x: Matrix, w: Vector, scale: Floats, dx: Matrix, dw: Floats
 ) -> None:
+    """`dw` is summed in f32, and the framework rounds it to the type of `w`."""
     rows, n = x.shape
     for i in gb.forall(rows):
         dot = 0.0
@@ -41,11 +42,7 @@ def rms_norm_backward(
         pull = (dot + dscale[i]) * factor**3 / n
         for j in gb.forall(n):
             dx[i, j] = dy[i, j] * w[j] * factor - x[i, j] * pull
-    for j in gb.forall(n):
-        total = 0.0
-        for i in gb.forall(rows):
-            total += dy[i, j] * x[i, j] * scale[i]
-        dw[j] = total
+            dw[j] += dy[i, j] * x[i, j] * factor
 
 
 def rotate(x: Heads, cos: Angles, sin: Angles, y: Heads, direction: int) -> None:
@@ -66,8 +63,13 @@ def rotary_backward(dy: Heads, x: Heads, cos: Angles, sin: Angles, dx: Heads) ->
     rotate(dy, cos, sin, dx, -1)
 
 
+def exp(x: gb.f32) -> gb.f32:
+    """It takes fewer instructions than `math.exp`, and has digits to spare for bf16."""
+    return math.exp2(x * math.log2(math.e))
+
+
 def sigmoid(x: gb.f32) -> gb.f32:
-    return 1 / (1 + math.exp(-x))
+    return 1 / (1 + exp(-x))
 
 
 @gb.kernel(shapes="(...),(...)->(...)")
@@ -94,7 +96,7 @@ def cross_entropy(logits: Matrix, labels: gb.Array[Label], loss: Floats, log_sum
             top = max(top, logits[i, j])
         total = 0.0
         for j in gb.forall(n):
-            total += math.exp(logits[i, j] - top)
+            total += exp(logits[i, j] - top)
         log_sum[i] = whole = top + math.log(total)
         label = labels[i]
         assert label >= 0 or label == IGNORED, "a label is negative"
@@ -111,7 +113,9 @@ def cross_entropy_backward(
     dlogits: Matrix,
 ) -> None:
     rows, n = logits.shape
-    for i, j in gb.forall(rows, n):
-        d = dloss[i] * gb.f32(labels[i] != IGNORED)
-        chance = math.exp(logits[i, j] - log_sum[i])
-        dlogits[i, j] = chance * (d + dlog_sum[i]) - (d if j == labels[i] else 0)
+    for i in gb.forall(rows):
+        label, whole = labels[i], log_sum[i]
+        own = 0 if label == IGNORED else dloss[i]
+        shared = own + dlog_sum[i]
+        for j in gb.forall(n):
+            dlogits[i, j] = exp(logits[i, j] - whole) * shared - (own if j == label else 0)
