@@ -157,15 +157,16 @@ def test_kernels_of_one_name_stay_apart():
 
 def test_the_structs_are_those_of_jaxlibs_header(tmp_path):
     """A CPU has no stream to ask for, so only this holds that part of the interface there."""
+    ordinal = _ffi._OrdinalQuery
     places = {
         "offsetof(XLA_FFI_Api, XLA_FFI_Stream_Get)": _ffi._Api.get_stream.offset,
         "offsetof(XLA_FFI_Api, XLA_FFI_DeviceOrdinal_Get)": _ffi._Api.get_ordinal.offset,
         "offsetof(XLA_FFI_CallFrame, ctx)": _ffi.CallFrame.context.offset,
         "offsetof(XLA_FFI_Stream_Get_Args, ctx)": _ffi._StreamQuery.context.offset,
         "offsetof(XLA_FFI_Stream_Get_Args, stream)": _ffi._StreamQuery.answer.offset,
-        "offsetof(XLA_FFI_DeviceOrdinal_Get_Args, device_ordinal)": _ffi._OrdinalQuery.answer.offset,
+        "offsetof(XLA_FFI_DeviceOrdinal_Get_Args, device_ordinal)": ordinal.answer.offset,
         "sizeof(XLA_FFI_Stream_Get_Args)": ctypes.sizeof(_ffi._StreamQuery),
-        "sizeof(XLA_FFI_DeviceOrdinal_Get_Args)": ctypes.sizeof(_ffi._OrdinalQuery),
+        "sizeof(XLA_FFI_DeviceOrdinal_Get_Args)": ctypes.sizeof(ordinal),
     }
     lines = [f'static_assert({place} == {ours}, "");' for place, ours in places.items()]
     (source := tmp_path / "a.cc").write_text("\n".join(["#include <xla/ffi/api/c_api.h>", *lines]))
