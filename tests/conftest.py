@@ -72,6 +72,14 @@ def every_device(request, monkeypatch):
     return found
 
 
+@pytest.fixture(params=["cpu", "cuda", "python"])
+def anywhere(request, monkeypatch):
+    """Compiled code, and the simulator."""
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    monkeypatch.setenv("GPUBUILD_DEVICE", request.param)
+
+
 @pytest.fixture(scope="session")
 def dotnet():
     """Puts a .NET SDK on PATH: the machine's, or else the one that `gpubuild[csharp]` fetches."""

@@ -338,8 +338,15 @@ class Builder:
     def zero(self, allocation: n.Allocation) -> None:
         """Set every element of an allocation of fixed size to zero."""
         with self.count(const(Scalar.I32, allocation.count or 0)) as index:
-            for leaf in leaves(allocation.type.element):
-                self.store(n.Address(allocation, index, leaf.offset), const(leaf.type, 0))
+            self.zero_element(allocation, index)
+
+    def zero_element(self, base: Value, index: Value) -> None:
+        """Set an element to zero. A packed record's misaligned scalars are set byte by byte."""
+        element = pointer_type(base).element
+        for _, scalar, start in leaves(element):
+            piece = Scalar.U8 if start % scalar.size or element.alignment % scalar.size else scalar
+            for offset in range(start, start + scalar.size, piece.size):
+                self.store(n.Address(base, index, offset), const(piece, 0))
 
 
 def _typed(operand: Operand, wanted: object) -> Value:

@@ -6,7 +6,14 @@ the same types from it.
 
 from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._kernels.python_kernel import held_kernels
-from gpubuild_runtime._language.names import RANKS, Position, datatype_of, is_record_class
+from gpubuild_runtime._language.names import (
+    RANKS,
+    Position,
+    datatype_of,
+    field_names,
+    is_record_class,
+    is_structured,
+)
 from gpubuild_runtime._language.signatures import (
     Bindings,
     Formal,
@@ -58,10 +65,12 @@ __all__ = [
     "definition_in",
     "enclosed",
     "evaluate",
+    "field_names",
     "file_lines",
     "held_kernels",
     "is_library",
     "is_record_class",
+    "is_structured",
     "plain",
     "segment",
     "signatures",

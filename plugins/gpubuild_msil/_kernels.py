@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -122,7 +123,7 @@ def _attempt(
     program: Program, method: Method, template: ir.Kernel, addressed: set[Hashable]
 ) -> tuple[ir.Kernel | None, list[Diagnostic]]:
     """Translate with some variables in memory. It fails if it has to add to them."""
-    location = template.location
+    location, result = template.location, method.signature.result
 
     def measure() -> None:
         with contextlib.suppress(Inconclusive, SourceError):
@@ -138,8 +139,8 @@ def _attempt(
             parameters=parameters,
             body=ir.structurise(m.graph(), location),
             results=m.results,
-            returns_tuple=(result := method.signature.result) != VOID
-            and layout.scalar_of(result) is None,
+            returns_tuple=result != VOID and not (layout.scalar_of(result) or _is_complex(result)),
+            complex_results=tuple(k for k, t in enumerate(_number_types(result)) if _is_complex(t)),
             lenient_barriers=m.uses_cusharp,
         )
         kernel = with_fences(kernel, m.interlocked)
@@ -178,6 +179,11 @@ def _interpret(m: Machine, method: Method, addressed: set[Hashable]) -> tuple[ir
             m.refuse(Refusal(f"the parameter `{name}`: {refusal.message}", refusal.remedy))
             arguments.append(POISON)
         else:
+            default = (
+                definition.default(position) if isinstance(parameter.type, ir.Scalar) else None
+            )
+            if default is not None:
+                parameter = replace(parameter, default=json.dumps(default))
             parameters.append(parameter)
             arguments.append(argument)
             m.joiner.arguments.update(parameter.slots)
@@ -203,6 +209,18 @@ def _numbers(value: Value) -> Iterator[ir.Value]:
         return
     for part in value.parts[: len(layout.members(value.type) or ())]:
         yield from _numbers(part)
+
+
+def _is_complex(type_: Type) -> bool:
+    return name_of(type_) == "System.Numerics.Complex"
+
+
+def _number_types(type_: Type) -> list[Type]:
+    """The type of each number of a result. A `Complex` stands in the place of its real part."""
+    if (members := layout.members(type_)) is None:
+        return [type_]
+    types = [each for member in members for each in _number_types(member.type)]
+    return [type_, *types[1:]] if _is_complex(type_) else types
 
 
 def _results(result: Type) -> tuple[ir.Scalar, ...]:

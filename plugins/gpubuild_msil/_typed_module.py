@@ -84,7 +84,7 @@ def _is_called(kernel: ir.Kernel) -> bool:
 
 def _annotation(datatype: ir.DataType) -> str:
     if isinstance(datatype, ir.Record):
-        return "_t.Any"
+        return "complex" if isinstance(datatype, ir.Complex) else "_t.Any"
     return "bool" if datatype is ir.BOOL else "float" if datatype.is_float else "int"
 
 
@@ -104,16 +104,16 @@ def _signature(overloads: list[ir.Kernel]) -> Iterator[str]:
     first = overloads[0]
     names = [parameter.name for parameter in first.parameters]
     spelt: list[str] = []
-    has_outputs = False
+    is_optional = False
     for name in names:
         spelt.append(_unique(_identifier(name), spelt))
     listed = ["_self"]
     for position, name in enumerate(spelt):
         same = [kernel.parameters[position] for kernel in overloads]
         hints = {"_t.Any" if p.kind != "value" else _annotation(p.type) for p in same}
-        # Whatever follows an output that may be left out needs a default too.
-        has_outputs |= any(parameter.passing.output for parameter in same)
-        listed.append(f"{name}: {' | '.join(sorted(hints))}{' = ...' * has_outputs}")
+        # Whatever follows a parameter that may be left out needs a default too.
+        is_optional |= any(parameter.passing.output or parameter.default for parameter in same)
+        listed.append(f"{name}: {' | '.join(sorted(hints))}{' = ...' * is_optional}")
     renamed = [position for position, name in enumerate(names) if spelt[position] != name]
     listed.insert(max(renamed, default=-1) + 2, "/")
     results = {_result(kernel) for kernel in overloads}
@@ -132,7 +132,7 @@ def _describe(parameter: ir.Parameter) -> str:
 
 def _result(kernel: ir.Kernel) -> str:
     outputs = ["_t.Any" for parameter in kernel.parameters if parameter.passing.output]
-    listed = ", ".join([*outputs, *map(_annotation, kernel.results)])
+    listed = ", ".join([*outputs, *map(_annotation, kernel.returned)])
     if outputs and "," in listed:
         return f"tuple[{listed}]"
     return f"tuple[{listed or '()'}]" if kernel.returns_tuple else listed or "None"

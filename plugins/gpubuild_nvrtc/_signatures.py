@@ -27,7 +27,6 @@ _NARROW_FLOATS = {
     "__nv_fp8_e4m3": ir.Scalar.F8E4M3,
     "__nv_fp8_e5m2": ir.Scalar.F8E5M2,
 }
-"""As the elements of arrays. A single one is given as its bits."""
 _VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double)[1-4]\w*|__half2")
 _MAX_ALIGNMENT = 16
 
@@ -157,7 +156,12 @@ def signature(function: Entry) -> tuple[tuple[Parameter, ...], list[Any]]:
             arguments.append(slot)
             slot += 1
             continue
-        declared.append(Parameter(name, datatype := _datatype(own), "value"))
+        datatype, narrow = (
+            _datatype(own),
+            own and _NARROW_FLOATS.get(own.attributes.get("name", "")),
+        )
+        bits_of = str(narrow) if narrow and isinstance(datatype, ir.Scalar) else None
+        declared.append(Parameter(name, datatype, "value", passing=ir.Passing(bits_of=bits_of)))
         members = {
             leaf.offset: [leaf.offset, k] for k, leaf in enumerate(ir.leaves(datatype), slot)
         }

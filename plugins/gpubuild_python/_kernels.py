@@ -24,7 +24,7 @@ from ._library.functions import Function, span_of
 from ._limits import MAX_ATTEMPTS, MAX_STEPS
 from ._parameters import Arguments, parameter
 from ._values import complexes
-from ._values.captures import scalar_of
+from ._values.captures import as_record, scalar_of
 from ._values.emitter import Emitter, Findings
 from ._values.kinds import (
     POISON,
@@ -173,6 +173,7 @@ class KernelTranslator:
                 "Give each a type where it starts, as in `total = gb.f32(0)`.",
             )
             return None
+        result = as_record(out, result)
         results = self._finish(out, result)
         found = list(out.diagnostics.values())
         if types := ", ".join(_choices_made(signature)):

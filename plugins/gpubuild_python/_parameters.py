@@ -12,17 +12,32 @@ import numpy as np
 
 from gpubuild import ir
 from gpubuild.analysis.shapes import equal_slots
-from gpubuild.plugin.python import RANKS, Absent, Formal, Unannotated, as_passed, is_record_class
+from gpubuild.plugin.python import (
+    RANKS,
+    Absent,
+    Formal,
+    Unannotated,
+    as_passed,
+    field_names,
+    is_record_class,
+    is_structured,
+)
 
 from ._library.annotations import datatype
 from ._values import complexes
-from ._values.captures import field_types, is_complex_type, missing_library, scalar_of
+from ._values.captures import (
+    element_class,
+    field_types,
+    is_complex_type,
+    missing_library,
+    scalar_of,
+)
 from ._values.emitter import Emitter
 from ._values.enums import as_member
-from ._values.kinds import POISON, Array, Record, Refusal, Value
+from ._values.kinds import POISON, Array, Record, Refusal, Value, Vector
 from ._values.numbers import constant, widen, wrap
 
-_TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a NamedTuple class"
+_TYPES = "a scalar type such as `gb.f32` or `int`, `gb.Array[gb.f32]`, or a type of record"
 
 
 def parameter(out: Emitter, formal: Formal, is_only_choice: bool) -> ir.Parameter:
@@ -54,7 +69,7 @@ def _typed(out: Emitter, formal: Formal) -> ir.Parameter:
         )
     if formal.rank:
         return ir.array_parameter(name, datatype(out, hint), formal.rank, out.integer)
-    if scalar_of(hint) or is_record_class(hint) or is_complex_type(hint):
+    if scalar_of(hint) or is_record_class(hint) or is_complex_type(hint) or is_structured(hint):
         return ir.value_parameter(name, as_passed(datatype(out, hint)))
     origin = typing.get_origin(hint) or hint
     remedy = f"Give it {_TYPES}."
@@ -95,9 +110,14 @@ class Arguments:
             return Array.of((base, ir.const(out.integer, 0), *extents), formal.name, formal.kind)
 
         def value(kind: Any) -> Value:
+            if isinstance(kind, np.dtype) and kind.shape:
+                row = np.dtype((kind.base, kind.shape[1:]))
+                return Vector(value(row) for _ in range(kind.shape[0]))
+            if is_structured(kind):
+                return Record(element_class(kind), tuple(value(kind[name]) for name in kind.names))
             if is_record_class(kind):
                 return Record(
-                    kind, tuple(value(field_types(kind)[field]) for field in kind._fields)
+                    kind, tuple(value(field_types(kind)[field]) for field in field_names(kind))
                 )
             if is_complex_type(kind):
                 return complexes.from_parts(out, (next(slots), next(slots)))

@@ -27,14 +27,6 @@ def noise(shape, kind=np.complex64, seed=0):
     return (random.normal(size=shape) + 1j * random.normal(size=shape)).astype(kind)
 
 
-@pytest.fixture(params=["cpu", "cuda", "python"])
-def anywhere(request, monkeypatch):
-    """Compiled code, and the simulator."""
-    if request.param == "cuda":
-        request.getfixturevalue("cuda")
-    monkeypatch.setenv("GPUBUILD_DEVICE", request.param)
-
-
 def like_numpy(kernel, *arguments, rtol=1e-5):
     """Compare a kernel's result, and what it writes, with those of its plain function."""
     copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]

@@ -64,6 +64,21 @@ class Tests:
         return bool(self.conditions or self.pointers or self.offsets or self.pairs)
 
 
+def _element(model: Iteration, access: ir.Access) -> ir.Address:
+    """An access's address, or for one that indexes a record's sub-array, that of the record."""
+    address = access.address
+    match model.definitions.get(address.base), model.definitions.get(address.index):
+        case (
+            ir.Apply(_, "reinterpret", (start,)),
+            ir.Apply(_, "flat_index", (ir.Const(value=0), ir.Const(value=count), _)),
+        ) if not address.offset:
+            size, whole = (ir.pointer_type(each).element.size for each in (address.base, start))
+            step = model.definitions.get(start)
+            if count * size <= whole and isinstance(step, ir.Apply) and step.operation == "advance":
+                return ir.Address(step.operands[0], step.operands[1])
+    return address
+
+
 class Dependences:
     """The questions about one loop, whose inner loops are ordinary ones."""
 
@@ -75,6 +90,8 @@ class Dependences:
     ) -> None:
         self._loop, self._memory, self._budget = loop, memory, MAX_CASES
         self._cursors = cursors or {}
+        self._apart: set[Hashable] = set()
+        """The pairs of elements that never meet on any path. A record's fields share them."""
 
     @cached_property
     def iteration(self) -> Iteration:
@@ -168,6 +185,8 @@ class Dependences:
             tests.conditions += conditions
         elif bases[0] is bases[1] and (row := self._row(write)) and row == self._row(other):
             tests.offsets += [row] * (row not in tests.offsets)
+        elif any(_element(model, access) is not access.address for access in (write, other)):
+            raise Conflict(write, other)
         else:
             tests.pairs.append((write, other))
 
@@ -221,7 +240,7 @@ class Dependences:
 
     def _place(self, model: Iteration, access: ir.Access) -> tuple[ir.Value, Term]:
         """An access's pointer without its offsets, and their sum."""
-        base, offset = access.address.base, Term()
+        base, offset = _element(model, access).base, Term()
         while isinstance(step := model.definitions.get(base), ir.Apply) and (
             step.operation == "advance"
         ):
@@ -237,8 +256,10 @@ class Dependences:
         ):
             return None
         other, other_term = model.symbols.other, model.symbols.other_term
-        indices = a.address.index, b.address.index
+        indices = _element(model, a).index, _element(model, b).index
         (mine, my_extents), (theirs, their_extents) = map(model.subscripts, indices)
+        if (pair := (id(model), a is b, first, second, p, q, *indices)) in self._apart:
+            return NEVER
         same = self._equal_shapes(model, first, second)
         if (
             p == q == Term()
@@ -271,6 +292,7 @@ class Dependences:
         here, there = (model.domain + model.paths.get(id(access), ()) for access in (a, b))
         # Most pairs end here, before their paths make the systems large.
         if not Solver(model.symbols).may_hold(same + any_of(*orders)):
+            self._apart.add(pair)
             return NEVER
         return same + any_of(*orders) + here + other(there) + self._involutions(model)
 

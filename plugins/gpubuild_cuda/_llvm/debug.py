@@ -22,6 +22,7 @@ _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[1-4]")
 _WRAPPED = "__x"
 """The only member of `__half` and its like, which count as that number."""
+_BITS_OF = dict.fromkeys(("__nv_bfloat16", "__nv_bfloat162", "BFloat16"), "bf16")
 UNION = "<union>"
 """In a program, the name of a union's only field, which is its bytes as whole words."""
 # A type without a name is known by its place, of which the path depends on the machine.
@@ -48,6 +49,8 @@ class CType:
     """The name, the offset and the type of each of a struct's members that holds a pointer."""
     description: int = 1
     """How many types it takes to spell it out."""
+    bits_of: str | None = None
+    """The float type that its integers stand for, as those of a `__nv_bfloat16` do."""
 
     @cached_property
     def pointer_count(self) -> int:
@@ -248,7 +251,7 @@ class DebugInformation:
                 fields.append(ir.Field(member.get("name", "this"), inner.element, offset, count))
             end = max((f.offset + f.type.size * (f.count or 1) for f in fields[-1:]), default=0)
         if [field.name for field in fields] == [_WRAPPED] and fields[0].count is None:
-            return CType(fields[0].type)
+            return CType(fields[0].type, bits_of=_BITS_OF.get(name))
         size = max(int(node.get("size", 0)) // 8, 1)
         if end > size:
             raise ValueError(f"a member lies outside the struct {name}")
@@ -256,7 +259,9 @@ class DebugInformation:
         is_packed = any(size % a or f.offset % a for f, a in zip(fields, natural, strict=True))
         alignment = max([int(node.get("align", 8)) // 8, *([] if is_packed else natural)])
         record = ir.Record(name, tuple(_with_unique_names(fields)), size, alignment)
-        return CType(record, members=tuple(holders), description=description)
+        return CType(
+            record, members=tuple(holders), description=description, bits_of=_BITS_OF.get(name)
+        )
 
 
 def _with_unique_names(fields: list[ir.Field]) -> Iterator[ir.Field]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gpubuild import ir
 
@@ -20,7 +21,8 @@ def member_root(owner: str, offset: int) -> str:
 
 def pointer_parameter(name: str, target: CType) -> ir.Parameter:
     element = target.element or ir.U8
-    return ir.pointer_parameter(name, target.as_numbers().element or element, element.alignment)
+    made = ir.pointer_parameter(name, target.as_numbers().element or element, element.alignment)
+    return replace(made, passing=ir.Passing(bits_of=target.bits_of))
 
 
 def members_of(

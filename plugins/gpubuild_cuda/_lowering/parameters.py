@@ -38,7 +38,8 @@ def kernel_parameters(
         if element.size > _MAX_BYTES or own.pointer_count > MAX_POINTERS:
             limit = f"{_MAX_BYTES:,} bytes or {MAX_POINTERS} pointers"
             raise Unsupported(f"`{name}`, since it has more than {limit}", "Pass it in an array.")
-        declared[symbol] = ir.value_parameter(name, element)
+        passing = ir.Passing(bits_of=own.bits_of if isinstance(element, ir.Scalar) else None)
+        declared[symbol] = replace(ir.value_parameter(name, element), passing=passing)
         for offset, member in members_of(debug, name, own):
             members[member_root(symbol, offset)] = replace(member, inside=(k, offset))
     return declared | members

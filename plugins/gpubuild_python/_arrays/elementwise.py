@@ -16,7 +16,7 @@ from gpubuild import ir
 from .._library import arrays
 from .._values import complexes, prelude
 from .._values.emitter import Emitter
-from .._values.kinds import POISON, Indices, Intrinsic, Lazy, Refusal, Value, Vector
+from .._values.kinds import POISON, Indices, Intrinsic, Lazy, Refusal, Struct, Value, Vector
 from .._values.numbers import meeting, numeric, own_value, stored_type
 from .hazards import nested, note_store, require_no_overlap, watched
 from .storage import constant_shape, lack_of_room, local_array
@@ -155,7 +155,8 @@ def _vector(
     indices: Indices,
 ) -> Value:
     if not shape:
-        return at(indices)
+        item = at(indices)
+        return out.inline(prelude.copied, item) if isinstance(item, Struct) else item
     positions = (ir.const(out.integer, k) for k in range(shape[0]))
     vector = Vector(_vector(out, identities, shape[1:], at, (*indices, k)) for k in positions)
     vector.identities = identities
@@ -184,7 +185,8 @@ def assign(out: Emitter, destination: Value, value: Value, mask: Lazy | None = N
         )
     (place,), address = target.reads, target.address
     arrays.require_writable(out, place.array)
-    source = lazy(out, value)
+    is_one_record = type(value) is tuple and place.array.record is not None
+    source = made(out, (), lambda _: value) if is_one_record else lazy(out, value)
     shape = broadcast_shape(out, [target.shape, source.shape])
     if len(shape) > len(target.shape):
         raise Refusal(f"{len(shape)} dimensions cannot be assigned to {len(target.shape)}")

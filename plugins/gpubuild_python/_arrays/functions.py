@@ -19,11 +19,11 @@ from .._values import complexes
 from .._values.emitter import Emitter
 from .._values.kinds import Indices, Refusal, Value, Vector, is_array, items_of
 from .._values.numbers import integer, truth
-from . import creation, indexing, linear_algebra, reductions, routines, sorting
+from . import creation, fields, indexing, linear_algebra, reductions, routines, sorting
 from .elementwise import assign, element_type, elementwise, equal_extent, expression, over
 from .hazards import note_store, require_no_overlap
 from .storage import lack_of_room
-from .views import field_view, lazy, require, reshaped, transposed
+from .views import lazy, require, reshaped, transposed
 
 _Handler = Callable[..., Value]
 
@@ -58,7 +58,7 @@ def complex_part(name: str, out: Emitter, value: Value, /) -> Value:
         return complexes.part_of(out, value, name)
     source = lazy(out, value)
     if source.address and isinstance(element := source.reads[0].array.element, ir.Complex):
-        return field_view(out, source, element.fields[name == "imag"])
+        return fields.view(out, source, element.fields[name == "imag"])
     if source.address and name == "real":
         return value
     part = elementwise(out, lambda item: complexes.part_of(out, item, name), value)

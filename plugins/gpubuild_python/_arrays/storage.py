@@ -67,6 +67,5 @@ def local_array(out: Emitter, kind: Value, shape: Indices, is_zeroed: bool = Fal
         out.check(out.apply("le", size, room), message, size)
     if is_zeroed:
         with out.count(size) as index:
-            for leaf in ir.leaves(array.element):
-                out.store(ir.Address(array.parts[0], index, leaf.offset), ir.const(leaf.type, 0))
+            out.zero_element(array.parts[0], index)
     return dataclasses.replace(array, parts=(*array.parts[:2], *extents))

@@ -20,12 +20,13 @@ from .._values.kinds import (
     Record,
     Refusal,
     Selection,
+    Struct,
     Value,
     Vector,
     is_array,
 )
 from .._values.numbers import known
-from . import indexing, reductions, views
+from . import fields, indexing, reductions, views
 from .creation import astype
 from .elementwise import assign, element_type, elementwise
 from .functions import FUNCTIONS, METHODS, complex_part
@@ -52,12 +53,19 @@ def _is_plain(owner: Value, parts: tuple[Value, ...]) -> bool:
     return not any(isinstance(part, slice) or part is ... for part in parts)
 
 
+def _is_field(owner: Value, index: Value) -> bool:
+    return isinstance(owner, Struct) or (isinstance(index, str) and is_array(owner))
+
+
 def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, object]:
     """`owner[index]`, and what stands for the index if the result is then assigned back."""
     if isinstance(owner, Dict):
         return dicts.look_up(out, owner, index), None
     if isinstance(owner, Selection):
         raise Selection.refusal()
+    if _is_field(owner, index):
+        value = fields.get(out, owner, index)
+        return value, _Part(value) if is_array(value) else None
     if not is_array(owner):
         return arrays.subscript(out, owner, index)
     if indexing.is_advanced(parts := arrays.parts_of(index)):
@@ -87,6 +95,8 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
         if value is not index.value:
             assign(out, index.value, value)
         return None
+    if _is_field(owner, index):
+        return fields.put(out, owner, index, value)
     if isinstance(index, arrays.Element):
         array = owner.reads[0].array if isinstance(owner, Lazy) else owner
         return arrays.set_subscript(out, value, array, index)
@@ -111,6 +121,8 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
 
 
 def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
+    if isinstance(owner, Struct) or fields.is_attribute(out, owner, name):
+        return fields.put(out, owner, name, value)
     if not (is_array(owner) and name in ("real", "imag")):
         return arrays.set_attribute(out, name, value, owner)
     return assign(out, complex_part(name, out, owner), value)
@@ -176,6 +188,10 @@ def _require_one_name(out: Emitter, symbol: str, value: Vector | Lazy) -> None:
 
 
 def attribute(out: Emitter, owner: Value, name: str) -> Value:
+    if isinstance(owner, Struct):
+        return fields.attribute(out, owner, name)
+    if fields.is_attribute(out, owner, name):
+        return fields.get(out, owner, name)
     if isinstance(owner, Selection):
         if name == "size":
             return FUNCTIONS[np.count_nonzero](out, owner.mask)

@@ -16,8 +16,10 @@ from .._values.kinds import (
     Array,
     Indices,
     Lazy,
+    Record,
     Refusal,
     Selection,
+    Struct,
     Value,
     describe,
     plural,
@@ -36,7 +38,7 @@ def lazy(out: Emitter, value: Value) -> Lazy:
     if array := arrays.as_array(out, value):
         return _whole(out, array)
     if not isinstance(value, tuple):
-        number = real_or_complex(value)
+        number = value if isinstance(value, Struct | Record) else real_or_complex(value)
         return made(out, (), lambda _: number)
     rows = [lazy(out, item) for item in value]
     if len({row.shape for row in rows}) > 1 or any(row.reads for row in rows):
@@ -76,26 +78,6 @@ def mapped(source: Lazy, shape: Indices, step: Hashable, to: Callable[[Indices],
         at=lambda indices: source.at(to(indices)),
         reads=tuple(access.after(step) for access in source.reads),
         address=address and (lambda indices: address(to(indices))),
-    )
-
-
-def field_view(out: Emitter, source: Lazy, field: ir.Field) -> Lazy:
-    """One field of each element of a view."""
-    (access,), address = source.reads, source.address
-    assert address is not None
-    start = access.array.field.offset if access.array.field else 0
-    array = dataclasses.replace(
-        access.array, field=dataclasses.replace(field, offset=start + field.offset), record=None
-    )
-
-    def field_address(indices: Indices) -> ir.Address:
-        return arrays.field_address(address(indices), field)
-
-    return dataclasses.replace(
-        source,
-        at=lambda indices: arrays.element_at(out, array, field_address(indices)),
-        reads=(Access(array, access.pattern),),
-        address=field_address,
     )
 
 

@@ -20,11 +20,12 @@ from gpubuild.plugin.python import Absent, is_library, is_record_class
 
 from .._arrays.elementwise import assign
 from .._arrays.functions import FUNCTIONS, SCIPY
-from .._library.annotations import datatype, make_record
+from .._library.annotations import datatype
 from .._library.attributes import suggestion
 from .._library.complex_maths import OF_ELEMENTS
 from .._library.functions import OWN_MODULES, Function
 from .._library.intrinsics import INTRINSICS
+from .._library.records import construct
 from .._library.series import forall, make_range
 from .._values.captures import capture, scalar_of
 from .._values.complexes import real_or_complex
@@ -34,7 +35,6 @@ from .._values.enums import as_member
 from .._values.kinds import (
     Intrinsic,
     Method,
-    Record,
     Refusal,
     Value,
     describe,
@@ -84,7 +84,7 @@ def call(
     if isinstance(callee, gb.PythonKernel):
         return _call_kernel(out, callee, arguments, keywords)
     if is_record_class(callee):
-        return _construct(out, callee, arguments, keywords)
+        return construct(out, callee, arguments, keywords)
     if isinstance(callee, typing.NewType):
         return _run(out, lambda out, value, /: value, callee.__name__, arguments, keywords)
     if scalar_of(callee):
@@ -276,29 +276,6 @@ def _convert(kind: Any, out: Emitter, value: Value = 0, /) -> Value:
     return wrap(truth(out, value)) if scalar is ir.BOOL else convert(out, numeric(value), scalar)
 
 
-def _construct(
-    out: Emitter, kind: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Record:
-    name, fields = kind.__name__, kind._fields
-    if any("__new__" in vars(base) and "_fields" not in vars(base) for base in kind.__mro__[:-2]):
-        raise Refusal(
-            f"a kernel cannot use the `__new__` of {name}", "Make the record in a plain function."
-        )
-    if len(arguments) > len(fields):
-        raise Refusal(f"{name} has {plural(len(fields), 'field')}, but is given {len(arguments)}")
-    given = dict(zip(fields, arguments, strict=False))
-    for keyword in keywords:
-        if keyword not in fields:
-            raise Refusal(f"{name} has no field `{keyword}`", suggestion(keyword, fields))
-        if keyword in given:
-            raise Refusal(f"{name} is given `{keyword}` twice")
-    defaults = {field: capture(out, value, field) for field, value in kind._field_defaults.items()}
-    given = {**defaults, **given, **keywords}
-    if missing := [field for field in fields if field not in given]:
-        raise Refusal(f"{name} needs the field `{missing[0]}`")
-    return make_record(out, kind, tuple(given[field] for field in fields))
-
-
 def _not_callable(callee: Value) -> Refusal:
     if isinstance(callee, gb.Kernel):
         return Refusal(
@@ -312,7 +289,7 @@ def _not_callable(callee: Value) -> Refusal:
     if special := advice(name):
         remedy = special
     elif isinstance(callee, type) and not is_library(callee.__module__):
-        remedy = "Make the class a `typing.NamedTuple`."
+        remedy = "Make the class a dataclass or a `typing.NamedTuple`."
     elif hasattr(callee, "__wrapped__"):
         remedy = "A decorator wraps it. Call the plain function."
     return Refusal(f"a kernel cannot call `{name}`", remedy)

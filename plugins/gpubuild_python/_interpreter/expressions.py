@@ -20,6 +20,7 @@ from .._values.kinds import (
     Maybe,
     Number,
     PickedConstant,
+    Record,
     Refusal,
     Unusable,
     Value,
@@ -91,6 +92,12 @@ def unpack(out: Emitter, counts: tuple[int, int | None], value: Value) -> list[V
     return list(reversed(items))
 
 
+def _is_sequence(value: Value) -> bool:
+    if isinstance(value, Record):
+        return issubclass(value.kind, tuple)
+    return isinstance(value, tuple) and not is_array(value)
+
+
 def _refuse(out: Emitter, reason: tuple[str, str] | None, *_: Value) -> Value:
     if reason:
         raise Refusal(*reason)
@@ -115,7 +122,7 @@ EXPRESSIONS: dict[str, Callable[..., Any]] = {
     "append": lambda out, _, started, item: List((*started, usable(item))),
     "extend": lambda out, _, started, more: List((*started, *spread(out, more))),
     "freeze": lambda out, _, started: tuple(started),
-    "is_sequence": lambda out, _, subject: items_of(subject) is not None and not is_array(subject),
+    "is_sequence": lambda out, _, subject: _is_sequence(subject),
     "length": lambda out, _, subject: len(items_of(subject) or ()),
     "match_class": match_class,
     "refuse": _refuse,

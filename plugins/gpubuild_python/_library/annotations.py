@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import typing
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -10,10 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import RANKS, datatype_of, is_record_class
+from gpubuild.plugin.python import RANKS, datatype_of, field_names, is_record_class, is_structured
 from gpubuild.plugin.python import Bindings as Bindings
 from gpubuild.plugin.python import plain as plain
 
+from .._limits import MAX_FIELDS
 from .._values import complexes
 from .._values.captures import field_types, is_complex_type, require_few_fields, scalar_of
 from .._values.conversions import require_integer, storable, to_int
@@ -28,6 +30,7 @@ from .._values.kinds import (
     PickedConstant,
     Record,
     Refusal,
+    Struct,
     Value,
     Vector,
     describe,
@@ -35,7 +38,7 @@ from .._values.kinds import (
     usable,
 )
 from .._values.numbers import Numeric, common, is_numeric, kind_of, numeric, widen
-from .arrays import as_array
+from .arrays import as_array, fields_of
 from .scopes import HiddenName
 
 
@@ -50,7 +53,7 @@ def datatype(out: Emitter, kind: Any) -> ir.DataType:
     if not isinstance(kind, type | np.dtype):
         raise Refusal(
             f"a type is needed here, and this is {describe(kind)}",
-            "Write a scalar type such as `gb.f32`, or a NamedTuple class.",
+            "Write a scalar type such as `gb.f32`, or a type of record.",
         )
     if is_record_class(kind):
         require_few_fields(kind)
@@ -58,7 +61,12 @@ def datatype(out: Emitter, kind: Any) -> ir.DataType:
         found = out.integer if kind is int else datatype_of(kind)
     except (TypeError, NameError) as error:
         raise Refusal(str(error)) from None
-    out.names_f64 |= any(leaf.type is ir.F64 for leaf in ir.leaves(found))
+    leaves = [*itertools.islice(ir.leaves(found), MAX_FIELDS + 1)]
+    if len(leaves) > MAX_FIELDS:
+        raise Refusal(
+            f"this dtype holds more than {MAX_FIELDS:,} numbers", "Keep them in an array."
+        )
+    out.names_f64 |= any(leaf.type is ir.F64 for leaf in leaves)
     return found
 
 
@@ -136,11 +144,17 @@ def conform(
         return complexes.stored_as(out, value, typing.cast("ir.Complex", datatype(out, hint)))
     items, wanted = items_of(value), typing.get_args(hint)
     if is_record_class(hint):
+        if isinstance(value, Struct) and value.array.record.names == field_names(hint):
+            return make_record(out, hint, fields_of(out, value) or ())
+        if not issubclass(hint, tuple) and not isinstance(value, Record | tuple | Number | Array):
+            return value  # A captured object is read only as far as the kernel uses it.
         if isinstance(value, Record) and issubclass(value.kind, hint):
             return value
-        if isinstance(value, Record) and value.kind._fields == hint._fields:  # From a table.
+        if isinstance(value, Record) and field_names(value.kind) == field_names(
+            hint
+        ):  # From a table.
             return make_record(out, hint, value.items)
-        if isinstance(value, tuple) and len(value) == len(hint._fields):
+        if isinstance(value, tuple) and len(value) == len(field_names(hint)):
             return make_record(out, hint, value)
         raise Refusal(f"{place} is annotated as {hint.__name__}, and is given {describe(value)}")
     if typing.get_origin(hint) is tuple:
@@ -178,6 +192,7 @@ def _check_array(out: Emitter, value: Value, element: Any, rank: int, place: str
         return
     array = as_array(out, value)
     is_stated = bool(scalar_of(element)) or is_record_class(element) or is_complex_type(element)
+    is_stated |= is_structured(element)
     wanted = datatype(out, element) if is_stated else None
     if (
         array is None
@@ -195,6 +210,6 @@ def make_record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
     hints = field_types(kind)
     typed = (
         conform(out, item, hints.get(name), {}, f"the field `{name}`")
-        for name, item in zip(kind._fields, items, strict=True)
+        for name, item in zip(field_names(kind), items, strict=True)
     )
     return Record(kind, tuple(typed))

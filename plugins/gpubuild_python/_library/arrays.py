@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from gpubuild import ir
+from gpubuild.plugin.python import field_names, is_structured
 
 from .._limits import MAX_RANK
-from .._values import complexes, integers
-from .._values.captures import capture, field_types, table
+from .._values import complexes, integers, memory, prelude
+from .._values.captures import as_record, capture, field_types, table
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member
@@ -27,6 +28,7 @@ from .._values.kinds import (
     Range,
     Record,
     Refusal,
+    Struct,
     Text,
     Value,
     describe,
@@ -184,45 +186,65 @@ def address_of(out: Emitter, owner: Value, index: Value) -> ir.Address:
 
 
 def element_at(out: Emitter, array: Array, address: ir.Address) -> Value:
+    if is_structured(array.record):
+        return Struct((dataclasses.replace(array, parts=(address.base, address.index)),), address)
     kind = array.record or array.enum
     return _load(out, address, kind, array.element, not array.is_table)
 
 
 def store_at(out: Emitter, array: Array, address: ir.Address, value: Value) -> None:
-    _store(out, address, array.element, value, f"an element of `{array.name}`")
+    place = f"the field `{array.field.name}`" if array.field else f"an element of `{array.name}`"
+    if not is_structured(array.record):
+        _store(out, address, array.element, value, place)
+        return
+    target, names = element_at(out, array, address), array.record.names
+    is_number = is_numeric(value) or complexes.has_complex([value])
+    items = (value,) * len(names) if is_number else fields_of(out, value)
+    if items is None or len(items) != len(names):
+        raise Refusal(f"{describe(value)} cannot be put in {place}, whose fields are {names}")
+    for name, item in zip(names, items, strict=True):
+        out.inline(prelude.set_item, target, name, item)
+
+
+def fields_of(out: Emitter, value: Value) -> tuple[Value, ...] | None:
+    """The items of a tuple, or the fields of any sort of record."""
+    if not isinstance(value, Struct):
+        return items_of(as_record(out, value))
+    return tuple(out.inline(prelude.get_item, value, name) for name in value.array.record.names)
 
 
 def _load(out: Emitter, address: ir.Address, kind: Any, datatype: Any, is_writable: bool) -> Value:
     if isinstance(datatype, ir.Scalar):
-        return as_member(widen(out, out.load(address, datatype)), kind)
+        return as_member(widen(out, memory.load(out, address, datatype)), kind)
     if isinstance(datatype, ir.Complex):
-        parts = (out.load(field_address(address, f), datatype.part) for f in datatype.fields)
+        parts = (
+            memory.load(out, memory.moved(address, f.offset), datatype.part)
+            for f in datatype.fields
+        )
         return complexes.from_parts(out, parts)
     hints = field_types(kind)
     items = tuple(
-        _load(out, field_address(address, field), hints[field.name], field.type, is_writable)
+        _load(out, memory.moved(address, field.offset), hints[field.name], field.type, is_writable)
         for field in datatype.fields
     )
     return Record(kind, items, (address, datatype) if is_writable else None)
-
-
-def field_address(address: ir.Address, field: ir.Field) -> ir.Address:
-    return ir.Address(address.base, address.index, address.offset + field.offset)
 
 
 def _store(
     out: Emitter, address: ir.Address, datatype: ir.DataType, value: Value, place: str
 ) -> None:
     if isinstance(datatype, ir.Scalar):
-        out.store(address, storable(out, value, datatype, place))
+        memory.store(out, address, storable(out, value, datatype, place))
         return
-    items = complexes.parts(value) if isinstance(datatype, ir.Complex) else items_of(value)
+    items = complexes.parts(value) if isinstance(datatype, ir.Complex) else fields_of(out, value)
     names = tuple(field.name for field in datatype.fields)
-    is_another = isinstance(value, Record) and value.kind._fields != names
+    is_another = isinstance(value, Record) and field_names(value.kind) != names
     if items is None or len(items) != len(datatype.fields) or is_another:
         raise Refusal(f"{describe(value)} cannot be put in {place}, whose type is {datatype}")
     for field, item in zip(datatype.fields, items, strict=True):
-        _store(out, field_address(address, field), field.type, item, f"the field `{field.name}`")
+        _store(
+            out, memory.moved(address, field.offset), field.type, item, f"the field `{field.name}`"
+        )
 
 
 def _row_for(out: Emitter, array: Array, index: Value, value: Value) -> Array | None:
@@ -269,18 +291,19 @@ def set_subscript(out: Emitter, value: Value, owner: Value, index: Value) -> Non
 def set_attribute(out: Emitter, name: str, value: Value, owner: Value) -> None:
     if not isinstance(owner, Record):
         raise Refusal(f"a kernel cannot assign an attribute of {describe(owner)}")
-    if name not in owner.kind._fields:
+    if name not in field_names(owner.kind):
         raise Refusal(f"{owner.kind.__name__} has no field `{name}`")
     if owner.place is None:
+        copying = "p._replace(" if issubclass(owner.kind, tuple) else "dataclasses.replace(p, "
         raise Refusal(
             "a record from a variable or a table is a copy, whose fields cannot be assigned",
             f"Assign the element's field, as in `a[i].{name} = ...`, or make a changed copy with "
-            f"`p._replace({name}=...)`.",
+            f"`{copying}{name}=...)`.",
         )
     address, datatype = owner.place
     out.note_store(None)
-    field = datatype.fields[owner.kind._fields.index(name)]
-    _store(out, field_address(address, field), field.type, value, f"the field `{name}`")
+    field = datatype.fields[field_names(owner.kind).index(name)]
+    _store(out, memory.moved(address, field.offset), field.type, value, f"the field `{name}`")
 
 
 def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element | None]:
@@ -298,8 +321,8 @@ def subscript(out: Emitter, owner: Value, index: Value) -> tuple[Value, Element 
         return element_at(out, array, address), Element(address)
     if method := special_method(owner, "__getitem__"):
         return out.inline(method, owner, index), None
-    if isinstance(owner, Record) and isinstance(index, str) and index in owner.kind._fields:
-        return owner.items[owner.kind._fields.index(index)], None
+    if isinstance(owner, Record) and isinstance(index, str) and index in field_names(owner.kind):
+        return owner.items[field_names(owner.kind).index(index)], None
     if (items := items_of(owner)) is not None:
         return _item(out, items, index), None
     if isinstance(owner, str) and known(index) is not None:

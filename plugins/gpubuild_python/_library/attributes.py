@@ -11,7 +11,7 @@ import numpy as np
 
 import gpubuild as gb
 from gpubuild import ir
-from gpubuild.plugin.python import Position, is_record_class
+from gpubuild.plugin.python import Position, field_names, is_record_class
 
 from .._values import complexes, prelude
 from .._values.captures import capture
@@ -204,17 +204,15 @@ def _of_array(out: Emitter, array: Array, name: str) -> Value:
         case "dtype":
             return array.record or element.dtype
     remedy = suggestion(name, ("shape", "size", "ndim", "dtype"))
-    if array.record and name in array.record._fields:  # type: ignore[attr-defined]
-        remedy = f"Pick the element first: `{array.name}[i].{name}`."
-    elif array.is_table and hasattr(np.ndarray, name):
+    if array.is_table and hasattr(np.ndarray, name):
         remedy = "Compute it outside the kernel, and keep it in a constant."
     elif hasattr(np.ndarray, name):
         remedy = "Write it as a loop, or compute it outside the kernel."
     raise Refusal(f"an array in a kernel has no `{name}`", remedy)
 
 
-def _replace(out: Emitter, record: Record, /, **changes: Value) -> Record:
-    fields = record.kind._fields
+def replace_fields(out: Emitter, record: Record, /, **changes: Value) -> Record:
+    fields = field_names(record.kind)
     if unknown := [name for name in changes if name not in fields]:
         message = f"{record.kind.__name__} has no field `{unknown[0]}`"
         raise Refusal(message, suggestion(unknown[0], fields))
@@ -224,10 +222,10 @@ def _replace(out: Emitter, record: Record, /, **changes: Value) -> Record:
 
 def _of_record(out: Emitter, record: Record, name: str) -> Value:
     kind = record.kind
-    if name in kind._fields:
-        return record.items[kind._fields.index(name)]
+    if name in field_names(kind):
+        return record.items[field_names(kind).index(name)]
     if name == "_replace":
-        return Method(Intrinsic(_replace, name), record)
+        return Method(Intrinsic(replace_fields, name), record)
     if name == "__class__":
         return kind
     if (defined := class_member(kind, name)) is None:

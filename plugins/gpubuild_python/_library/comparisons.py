@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import math
 import operator
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from gpubuild import ir
 
 from .._values import complexes, integers, prelude
+from .._values.captures import as_record
 from .._values.emitter import Emitter
 from .._values.enums import as_member, is_flag, shared_enum
 from .._values.joins import pick
@@ -31,7 +33,7 @@ from .._values.kinds import (
     items_of,
     usable,
 )
-from .._values.methods import overrides, special_method
+from .._values.methods import class_of, overrides, special_method
 from .._values.numbers import (
     BOOL,
     Numeric,
@@ -71,11 +73,13 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     name = _COMPARISONS[symbol]
     own, mirrored = f"__{name}__", f"__{_MIRRORED.get(name, name)}__"
     # Where the left record has no method of its own, that of `tuple` answers.
-    is_tuples = isinstance(left, Record) and not special_method(left, own)
+    is_tuples = isinstance(left, Record) and not (special_method(left, own) or _is_dataclass(left))
     if not is_tuples or overrides(right, left, mirrored):
         result = by_methods(out, left, own, right, mirrored)
         if result is not NotImplemented:
             return result
+    if _is_dataclass(left) or _is_dataclass(right):
+        return _compare_dataclasses(out, symbol, as_record(out, left), as_record(out, right))
     if type(left) is type(right) and isinstance(left, Range | Method | Dict) and left is not right:
         raise Refusal(f"`{symbol}` cannot compare {describe(left)} with another")
     if _is_static(left) and _is_static(right):
@@ -100,6 +104,29 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         are_equal = complexes.are_equal(out, left, right)
         return are_equal if symbol == "==" else unary(out, "not", are_equal)
     return wrap(_compare_numbers(out, name, numeric(left), numeric(right)))
+
+
+def _is_dataclass(value: Value) -> bool:
+    return isinstance(value, Record) and dataclasses.is_dataclass(value.kind)
+
+
+def _compare_dataclasses(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    """As the methods that `dataclasses` writes."""
+    kind, is_equality = class_of(left), symbol in ("==", "!=")
+    if symbol == "!=":
+        return unary(out, "not", compare(out, "==", left, right))
+    if is_equality and kind is not class_of(right):
+        return False
+    option = "eq" if is_equality else "order"
+    if kind is not class_of(right) or not getattr(kind.__dataclass_params__, option):
+        raise Refusal(
+            f"`{symbol}` cannot compare {describe(left)} with {describe(right)}",
+            f"Compare their fields, or write `@dataclass({option}=True)`.",
+        )
+    counted = [k for k, field in enumerate(dataclasses.fields(kind)) if field.compare]
+    return _compare_tuples(
+        out, symbol, *([side.items[k] for k in counted] for side in (left, right))
+    )
 
 
 def _is_static(value: Value) -> bool:
@@ -198,6 +225,7 @@ def _contains(out: Emitter, container: Value, item: Value) -> Value:
 
 def extreme(out: Emitter, name: str, first: Value, second: Value) -> Value:
     """`min` or `max` of two values. As in CPython, the first stays unless the second beats it."""
+    first, second = as_record(out, first), as_record(out, second)
     has_order = any(special_method(first, method) for method in ("__lt__", "__gt__"))
     if has_order or (items_of(first) is not None and items_of(second) is not None):
         wins = truth(out, compare(out, "<" if name == "min" else ">", second, first))

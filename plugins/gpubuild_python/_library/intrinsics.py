@@ -13,7 +13,8 @@ import gpubuild as gb
 from gpubuild import ir
 
 from .._limits import LARGEST_LOCAL, MAX_RANK
-from .._values import complexes, prelude
+from .._values import complexes, memory, prelude
+from .._values.captures import as_record
 from .._values.conversions import storable
 from .._values.emitter import Emitter
 from .._values.enums import as_member, enum_of
@@ -26,6 +27,7 @@ from .._values.kinds import (
     Record,
     Refusal,
     Selection,
+    Struct,
     Value,
     components,
     describe,
@@ -51,7 +53,7 @@ from .._values.numbers import (
 )
 from . import series
 from .annotations import datatype, make_record
-from .arrays import address_of, as_array, extent_value, field_address
+from .arrays import address_of, as_array, extent_value
 from .combining import collective, combine
 from .complex_maths import COMPLEX_MATHS
 from .folds import FOLDS
@@ -59,6 +61,7 @@ from .introspection import INTROSPECTION
 from .iterators import ITERATORS
 from .maths import MATHS, Handler
 from .operators import on_integers
+from .records import RECORDS
 from .text import print_, text_of
 
 
@@ -175,7 +178,9 @@ def _atomic(name: str, out: Emitter, array: Value, index: Value, *values: Value)
         return complexes.from_parts(
             out,
             [
-                out.atomic(name, field_address(address, field), cast(out, part, element.part))
+                memory.atomic(
+                    out, name, memory.moved(address, field.offset), cast(out, part, element.part)
+                )
                 for field, part in parts
             ],
         )
@@ -186,7 +191,7 @@ def _atomic(name: str, out: Emitter, array: Value, index: Value, *values: Value)
         )
     address, place = address_of(out, array, index), f"an element of `{target.name}`"
     stored = (storable(out, value, element, place) for value in values)
-    return widen(out, out.atomic(name, address, *stored))
+    return widen(out, memory.atomic(out, name, address, *stored))
 
 
 def _atomic_handler(name: str) -> Handler:
@@ -195,7 +200,9 @@ def _atomic_handler(name: str) -> Handler:
 
 def _each_number(out: Emitter, value: Value, operation: str, *others: ir.Value) -> Value:
     """A warp or block operation on a number, or on each number of a tuple or a record."""
-    if (items := components(value)) is not None:
+    if isinstance(value, Struct):
+        raise Refusal(f"{describe(value)} is a view of memory, and no value", "Pass its fields.")
+    if (items := components(value := as_record(out, value))) is not None:
         results = tuple(_each_number(out, item, operation, *others) for item in items)
         return (
             make_record(out, value.kind, results)
@@ -245,6 +252,7 @@ INTRINSICS: dict[Any, Handler] = {
     **MATHS,
     **COMPLEX_MATHS,
     **FOLDS,
+    **RECORDS,
     **ITERATORS,
     **INTROSPECTION,
     len: _len,

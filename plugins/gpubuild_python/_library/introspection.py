@@ -25,6 +25,7 @@ from .._values.kinds import (
     Range,
     Record,
     Refusal,
+    Struct,
     Text,
     Value,
     Vector,
@@ -40,6 +41,7 @@ from .functions import Function
 
 _PYTHON_TYPES: dict[type, type] = {
     **dict.fromkeys((Array, Lazy, Vector), np.ndarray),
+    Struct: np.void,
     Range: range,
     List: list,
     Dict: dict,

@@ -24,6 +24,7 @@ from .._values.kinds import (
     Number,
     Range,
     Refusal,
+    Struct,
     Value,
     describe,
     usable,
@@ -42,7 +43,7 @@ from .._values.numbers import (
     typed,
     wrap,
 )
-from .arrays import as_array, extent_value, subscript
+from .arrays import as_array, extent_value, fields_of, subscript
 
 
 @dataclass(eq=False)
@@ -240,6 +241,8 @@ def series_of(out: Emitter, value: Value) -> Series:
         value = tuple(value)
     if isinstance(value, Dict):
         value = value.keys
+    if isinstance(value, Struct):
+        value = fields_of(out, value)
     if isinstance(value, frozenset):
         value = capture(out, tuple(value), "")
     if (items := iterated_items(value)) is not None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from gpubuild import ir
+from gpubuild.plugin.python import field_names
 
 from .._limits import LONGEST_TEXT
 from .._values.emitter import Emitter
@@ -64,7 +65,7 @@ def text_of(out: Emitter, value: Value, specification: Value = "", conversion: s
             opening, closing = "[", "]"
         elif isinstance(value, Record):
             opening, closing = f"{value.kind.__name__}(", ")"
-            named = zip(value.kind._fields, texts, strict=True)
+            named = zip(field_names(value.kind), texts, strict=True)
             texts = [concatenate([literal(f"{name}="), text]) for name, text in named]
         return concatenate([literal(opening), concatenate(texts, ", "), literal(closing)])
     field = f"{{{conversion and '!' + conversion}{specification and ':' + specification}}}"

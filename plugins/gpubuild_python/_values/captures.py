@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import typing
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import INSTALL, Absent, datatype_of, is_record_class
+from gpubuild.plugin.python import INSTALL, Absent, datatype_of, field_names, is_record_class
 
 from .._limits import LARGEST_TABLE, MAX_FIELDS
 from .complexes import stored_as
@@ -27,6 +28,7 @@ from .kinds import (
     require_small,
 )
 from .numbers import widen
+from .reads import read
 
 
 @functools.cache
@@ -80,7 +82,7 @@ def capture(out: Emitter, value: Any, name: str) -> Value:
         return widen(out, ir.const(scalar, value.item()))
     if isinstance(value, np.void) and value.dtype.names:
         items = tuple(capture(out, value[field], name) for field in value.dtype.names)
-        return Record(_element_type(value.dtype), items)
+        return Record(element_class(value.dtype), items)
     if isinstance(value, np.ndarray):
         return capture(out, value[()], name) if value.ndim == 0 else _named(out, value, name)
     if isinstance(value, tuple | list | bytes | bytearray):
@@ -120,7 +122,7 @@ def _named(out: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
 def _record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
     """A captured record. Fields that are annotated `int` or `float` stay weak."""
     hints, typed = field_types(kind), []
-    for field, item in zip(kind._fields, items, strict=True):
+    for field, item in zip(field_names(kind), items, strict=True):
         hint = hints.get(field)
         scalar = scalar_of(hint) if isinstance(hint, type) and issubclass(hint, np.number) else None
         if scalar and isinstance(item, int | float):
@@ -131,13 +133,27 @@ def _record(out: Emitter, kind: Any, items: tuple[Value, ...]) -> Record:
     return Record(kind, tuple(typed))
 
 
+def as_record(out: Emitter, value: Value) -> Value:
+    """A captured instance of a dataclass as a record, which reads all its fields."""
+    kind = type(value)
+    if kind.__module__.startswith("gpubuild") or not dataclasses.is_dataclass(kind):
+        return value
+    kind = read("type", value)
+    items = (capture(out, read("attribute", value, name), name) for name in field_names(kind))
+    return _record(out, kind, tuple(as_record(out, item) for item in items))
+
+
 @functools.cache
-def _element_type(dtype: np.dtype[Any]) -> Any:
+def element_class(dtype: np.dtype[Any]) -> Any:
     """The scalar type of a dtype, or a record class with its fields. Raises `TypeError`."""
     if not dtype.names:
         return dtype.newbyteorder("=").type
-    fields = [(name, _element_type(dtype[name])) for name in dtype.names]
+    fields = [(name, element_class(dtype[name])) for name in dtype.names]
     return typing.NamedTuple("record", fields)
+
+
+def _has_sub_arrays(dtype: np.dtype[Any]) -> bool:
+    return bool(dtype.shape) or any(_has_sub_arrays(dtype[name]) for name in dtype.names or ())
 
 
 def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
@@ -150,7 +166,7 @@ def table(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
 def _packed(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
     name = out.findings.table_names.get(id(array), "table")
     try:
-        kind = _element_type(array.dtype)
+        kind = array.dtype if _has_sub_arrays(array.dtype) else element_class(array.dtype)
         element = datatype_of(kind)
     except (TypeError, ValueError):
         raise Refusal(
@@ -172,4 +188,4 @@ def _packed(out: Emitter, array: np.ndarray[Any, Any]) -> Array:
         lambda: ir.Allocation(name, pointer, len(contents) // element.size, contents),
     )
     parts = (ir.const(out.integer, number) for number in (0, *array.shape))
-    return Array((base, *parts), name, kind if is_record_class(kind) else None, is_table=True)
+    return dataclasses.replace(Array.of((base, *parts), name, kind), is_table=True)

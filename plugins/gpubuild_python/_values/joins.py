@@ -12,7 +12,7 @@ import numpy as np
 
 from gpubuild import ir
 
-from .captures import table
+from .captures import as_record, table
 from .complexes import has_complex
 from .emitter import Emitter, Node
 from .enums import as_member, shared_enum
@@ -184,6 +184,8 @@ class Join:
             return unusable
         if all(map(is_numeric, values)):
             return as_member(self._number(values, home), shared_enum(values))
+        if not all(value is first for value in values):
+            first, *_ = values = [as_record(self._out, value) for value in values]
         if (columns := _columns(values)) is not None:
             homes = _columns([first, home]) or [(None, None)] * len(columns)
             pairs = zip(columns, (own for _, own in homes), strict=True)
@@ -309,6 +311,7 @@ def fits(out: Emitter, form: Value, value: Value) -> bool:
             own == other or isinstance(own, ir.Variable)
             for own, other in zip(form.parts, arrays[1].parts, strict=True)
         )
+    value = as_record(out, value) if isinstance(form, Record) else value
     columns = _columns([form, value]) if components(form) is not None else None
     return columns is not None and all(fits(out, own, other) for own, other in columns)
 
@@ -333,7 +336,7 @@ def assign(out: Emitter, form: Value, value: Value) -> None:
             if isinstance(own, ir.Variable) and own is not part:
                 out.write(own, out.read(part) if isinstance(part, ir.Variable) else part)
     elif isinstance(form, tuple | Record | Composite):
-        for own, item in _columns([form, value]) or ():
+        for own, item in _columns([form, as_record(out, value)]) or ():
             assign(out, own, item)
 
 
@@ -364,6 +367,7 @@ def pick(out: Emitter, index: ir.Value, items: Sequence[Value]) -> Value:
         kind = meeting(out, numbers)
         picked = one_of(select([cast(out, n, kind.type) for n in numbers]), kind, numbers)
         return as_member(picked, shared_enum(items))
+    items = [as_record(out, item) for item in items]
     if (columns := _columns(items)) is not None:
         return like(items[0], [pick(out, index, column) for column in columns], *items)
     if arrays := _arrays(out, items):

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import is_record_class
+from gpubuild.plugin.python import is_record_class, is_structured
 
 from .._limits import MAX_ITEMS
 from .widening import Origin
@@ -88,8 +88,8 @@ class Array:
     parts: tuple[Any, ...]
     """The base, the offset, and then the extents."""
     name: str
-    record: type | None = None
-    """The class of its elements, if they are records."""
+    record: Any = None
+    """The class of its elements if they are records, or their dtype if that is structured."""
     is_table: bool = False
     made: int = -1
     """When `gb.local` made it, in the order of the graph's nodes."""
@@ -102,7 +102,8 @@ class Array:
     def of(cls, parts: Iterable[Any], name: str, kind: Any) -> Array:
         """An array whose elements have a Python type."""
         members = kind if isinstance(kind, enum.EnumType) else None
-        return cls(tuple(parts), name, kind if is_record_class(kind) else None, enum=members)
+        record = kind if is_record_class(kind) or is_structured(kind) else None
+        return cls(tuple(parts), name, record, enum=members)
 
     @property
     def view(self) -> ir.View:
@@ -123,7 +124,7 @@ class Array:
 
 @dataclass(slots=True, eq=False)
 class Record:
-    """An instance of a NamedTuple class."""
+    """An instance of a NamedTuple class or of a dataclass."""
 
     kind: Any
     items: tuple[Value, ...]
@@ -142,6 +143,31 @@ class Complex(Composite):
     """Its items are its real and imaginary parts. It has the type in which those two meet."""
 
     __slots__ = ()
+
+
+@dataclass(slots=True, eq=False)
+class Struct(Composite):
+    """An element of a structured array. As in NumPy it is a view, and no copy.
+
+    Its one item is an array of no dimensions, which starts at that element.
+    """
+
+    place: ir.Address
+    """Where it is, but that its item has the base and the index of the present path."""
+
+    @property
+    def array(self) -> Array:
+        array: Array = self.items[0]
+        return array
+
+    @property
+    def address(self) -> ir.Address:
+        return replace(self.place, base=self.array.parts[0], index=self.array.parts[1])
+
+    @property
+    def kind(self) -> Hashable:
+        """What two must share for either to be picked at run time."""
+        return self.array.record, self.place.offset, getattr(self.place, "steps", ())
 
 
 @dataclass(slots=True, eq=False)
@@ -437,6 +463,8 @@ def describe(value: Value) -> str:
             return (
                 "a c128" if ir.F64 in types else "a c64" if ir.F32 in types else "a complex number"
             )
+        case Struct():
+            return f"an element of `{value.array.name}`"
         case Record():
             return _article(value.kind.__name__)
         case Described():

@@ -20,9 +20,16 @@ def class_member(kind: type, name: str) -> Any:
     return read("member", kind, name)
 
 
+def is_generated(method: FunctionType) -> bool:
+    """Whether `dataclasses` wrote a method. Its code differs between versions of Python."""
+    return "__create_fn__" in method.__code__.co_qualname
+
+
 def special_method(value: Value, name: str) -> Any:
     """A method such as `__lt__` that the user has given a value's class, or None."""
     if (kind := class_of(value)) is None or (method := class_member(kind, name)) is None:
+        return None
+    if isinstance(method, FunctionType) and is_generated(method):
         return None
     if not isinstance(method, FunctionType):
         raise Refusal(

@@ -99,6 +99,18 @@ def called(function: Any, *arguments: Any) -> Any:
     return function(*arguments)
 
 
+def get_item(owner: Any, key: Any) -> Any:
+    return owner[key]
+
+
+def set_item(owner: Any, key: Any, value: Any) -> None:
+    owner[key] = value
+
+
+def copied(value: Any) -> Any:
+    return value.copy()
+
+
 def made(kind: Any, items: Any) -> Any:
     return kind(*items)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,6 +58,8 @@ class Operand:
     """Tells that library that the array is being written, if it wants to know."""
     unusable: str = ""
     """Why it may be copied but not given to a kernel, as the end of a sentence about it."""
+    original: Operand | None = None
+    """The caller's array, if this shows its memory as elements of another type."""
 
     def __post_init__(self) -> None:
         if self.strides is not None:
@@ -104,6 +106,22 @@ class Operand:
             "typestr": f"|V{self.itemsize}",
         }
         return np.asarray(_Described(self.owner, interface)).view(self.dtype)
+
+    def viewed_as(self, dtype: np.dtype[Any]) -> Operand | None:
+        """The same memory as other elements, for which it loses or gains a last axis if need be."""
+        shape, strides = self.shape, self.strided.strides
+        if dtype.itemsize < self.itemsize:
+            shape, strides = (*shape, self.itemsize // dtype.itemsize), (*strides, dtype.itemsize)
+        elif dtype.itemsize > self.itemsize:
+            if not shape or (shape[-1] * strides[-1], strides[-1]) != (
+                dtype.itemsize,
+                self.itemsize,
+            ):
+                return None
+            shape, strides = shape[:-1], strides[:-1]
+        view = replace(self, shape=shape, strides=strides, dtype=dtype, original=self)
+        view.owner = view.outline() if self.device is None else self.owner
+        return view
 
     def same_view(self, other: Operand) -> bool:
         """Whether both are the same elements in the same order."""

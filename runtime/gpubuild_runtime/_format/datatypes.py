@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -99,6 +100,10 @@ class Scalar(enum.Enum):
             else value
         )
 
+    def bits_for(self, value: float) -> int:
+        """The bits of the value of an emulated type that is nearest to a number."""
+        return int(np.array(self.rounded(value), self.dtype).view(f"u{self.size}"))
+
     @property
     def compute(self) -> Scalar:
         """The type that holds all its values, and that arithmetic on it is done in."""
@@ -136,6 +141,12 @@ class Field:
     type: DataType
     offset: int
     count: int | None = None
+    shape: tuple[int, ...] = ()
+    """That of an inline array of more than one dimension."""
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return () if self.count is None else self.shape or (self.count,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +168,25 @@ class Record:
             end, alignment = offset + datatype.size, max(alignment, datatype.alignment)
         return cls(name, tuple(fields), align(max(end, 1), alignment), alignment)
 
+    @classmethod
+    def from_dtype(cls, dtype: np.dtype[Any]) -> Record:
+        """A structured dtype's own layout, which may be packed. Raises `TypeError`."""
+        fields = []
+        described: Any = dtype.fields
+        for name in dtype.names or ():
+            own, offset, *title = described[name]
+            base, count = own.base, math.prod(own.shape) if own.shape else None
+            member = cls.from_dtype(base) if base.names else Scalar.of(base) or Complex.of(base)
+            if member is None or count == 0 or title:
+                problem = "a title" if title else f"the dtype {own}"
+                raise TypeError(f"the field `{name}` has {problem}, which a kernel cannot use")
+            fields.append(Field(name, member, offset, count, own.shape * (own.ndim > 1)))
+        for first, second in itertools.pairwise(sorted(fields, key=lambda field: field.offset)):
+            if first.offset + first.type.size * (first.count or 1) > second.offset:
+                raise TypeError(f"the fields `{first.name}` and `{second.name}` overlap")
+        alignment = math.gcd(max(field.type.alignment for field in fields), dtype.itemsize)
+        return cls("record", tuple(fields), dtype.itemsize, alignment)
+
     def __str__(self) -> str:
         return self.name
 
@@ -175,7 +205,7 @@ class Record:
         layout: Any = {
             "names": [field.name for field in self.fields],
             "formats": [
-                field.type.dtype if field.count is None else (field.type.dtype, field.count)
+                field.type.dtype if field.count is None else (field.type.dtype, field.extents)
                 for field in self.fields
             ],
             "offsets": [field.offset for field in self.fields],
@@ -251,7 +281,9 @@ def datatype_to_json(datatype: DataType) -> Any:
     """The form in which a manifest stores a type."""
     if isinstance(datatype, Scalar | Complex):
         return str(datatype)
-    fields = [[f.name, datatype_to_json(f.type), f.offset, f.count] for f in datatype.fields]
+    fields = [
+        [f.name, datatype_to_json(f.type), f.offset, [*f.shape] or f.count] for f in datatype.fields
+    ]
     return {
         "name": datatype.name,
         "fields": fields,
@@ -265,7 +297,9 @@ def datatype_from_json(data: Any) -> DataType:
     if isinstance(data, str):
         return number_type(data)
     fields = tuple(
-        Field(name, datatype_from_json(member), offset, count)
+        Field(name, datatype_from_json(member), offset, math.prod(count), tuple(count))
+        if isinstance(count, list)
+        else Field(name, datatype_from_json(member), offset, count)
         for name, member, offset, count in data["fields"]
     )
     return Record(data["name"], fields, data["size"], data["alignment"])

@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from .datatypes import DataType, Scalar, datatype_from_json, datatype_to_json
+from .datatypes import Complex, DataType, Scalar, datatype_from_json, datatype_to_json, leaves
 from .passing import PLAIN, Passing, decoded, is_integer
 from .shapes import Shapes
 from .slots import Dim3, Slot
@@ -89,6 +89,25 @@ class Parameter:
         if group := self.passing.shape:
             return group.folded(shape)
         return shape if self.kind == "array" else [math.prod(shape)] * self.rank
+
+    def takes_view_of(self, dtype: np.dtype[Any]) -> bool:
+        """Whether its elements can be seen in an array of another dtype.
+
+        A pair of floats is a complex number, and a record of one scalar type is a row of those.
+        """
+        if self.passing.bits_of:
+            return str(Scalar.of(dtype)) == self.passing.bits_of
+        if isinstance(self.type, Scalar):  # A vector type, such as `float2`, has more alignment.
+            is_vector = self.kind == "pointer" and self.alignment > self.type.size
+            twin = Complex.of(dtype)
+            return is_vector and twin is not None and twin.part is self.type
+        if isinstance(self.type, Complex) or dtype.names:
+            return False
+        if twin := Complex.of(dtype):
+            return twin == self.type.complex_twin
+        places = [(leaf.type, leaf.offset) for leaf in leaves(self.type)]
+        row = [(Scalar.of(dtype), k) for k in range(0, self.type.size, dtype.itemsize or 1)]
+        return len(row) > 1 and places == row
 
     def takes_rank(self, rank: int) -> bool:
         """Whether its argument may have this many dimensions."""

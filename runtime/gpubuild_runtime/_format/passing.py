@@ -43,6 +43,8 @@ class Passing:
     """Whether the launch makes the array if it is left out, and returns it."""
     layout_of: int | None = None
     """If set, the runtime gives this value: the strides of the array at that position."""
+    bits_of: str | None = None
+    """The name of a float type, such as "bf16", whose bits its unsigned integers stand for."""
 
     def to_json(self) -> dict[str, Any]:
         """Only the keys that are set."""
@@ -62,6 +64,7 @@ class Passing:
             Group.from_json(data["shape"]) if "shape" in data else None,
             data.get("output", False),
             data.get("layout_of"),
+            data.get("bits_of"),
         )
 
 

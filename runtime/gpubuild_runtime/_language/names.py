@@ -6,6 +6,7 @@ thread also work in plain Python, on NumPy values, so that a helper can be teste
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import itertools
 import math
@@ -67,7 +68,7 @@ _Number = TypeVar("_Number", bound=complex)
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 _Shape = TypeVar("_Shape", bound=tuple[int, ...])
 _Index: TypeAlias = int | tuple[int, ...]
-_View: TypeAlias = slice | EllipsisType | tuple[int | slice | EllipsisType | None, ...]
+_View: TypeAlias = str | slice | EllipsisType | tuple[int | slice | EllipsisType | None, ...]
 _State = TypeVar("_State")
 _Extent: TypeAlias = int | range
 
@@ -298,21 +299,39 @@ _NUMBERS |= {bool: Scalar.BOOL, int: Scalar.I32, float: Scalar.F64}
 _NUMBERS |= {complex: C128, np.complex64: C64, np.complex128: C128}
 
 
-def is_record_class(kind: object) -> bool:
-    """Whether something is a class made by `typing.NamedTuple`."""
+def is_named_tuple(kind: object) -> bool:
     return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
+def is_record_class(kind: object) -> bool:
+    """Whether something is a `NamedTuple` class or a dataclass."""
+    return is_named_tuple(kind) or (isinstance(kind, type) and dataclasses.is_dataclass(kind))
+
+
+def is_structured(kind: object) -> bool:
+    """Whether something is one of NumPy's structured dtypes."""
+    return isinstance(kind, np.dtype) and bool(kind.names)
+
+
+def field_names(kind: Any) -> tuple[str, ...]:
+    """The fields of a record class; of anything else, none."""
+    if is_named_tuple(kind):
+        return tuple(kind._fields)
+    return tuple(field.name for field in dataclasses.fields(kind)) if is_record_class(kind) else ()
+
+
 def datatype_of(kind: Any) -> DataType:
-    """The layout in memory of a scalar type or a record class. Raises `TypeError` for others."""
+    """The layout in memory of a type of number or of record. Raises `TypeError` for others."""
     if isinstance(kind, type) and kind in _NUMBERS:
         return _NUMBERS[kind]
     if is_record_class(kind):
         hints = typing.get_type_hints(kind)
-        if missing := [name for name in kind._fields if name not in hints]:
+        if missing := [name for name in field_names(kind) if name not in hints]:
             raise TypeError(f"the field `{missing[0]}` of {kind.__name__} has no annotation")
-        members = ((name, datatype_of(hints[name])) for name in kind._fields)
+        members = ((name, datatype_of(hints[name])) for name in field_names(kind))
         return Record.with_c_layout(kind.__name__, members)
+    if is_structured(kind):
+        return Record.from_dtype(kind)
     scalar: DataType | None = None
     if isinstance(kind, np.dtype):
         scalar = Scalar.of(kind) or Complex.of(kind)
@@ -325,12 +344,12 @@ def datatype_of(kind: Any) -> DataType:
             scalar = Scalar.I32
     if scalar is None:
         name = kind.__name__ if isinstance(kind, type) else kind
-        raise TypeError(f"{name} is neither a scalar type, such as gb.f32, nor a NamedTuple class")
+        raise TypeError(f"{name} is neither a scalar type, such as gb.f32, nor a type of record")
     return scalar
 
 
 def dtype(kind: object) -> np.dtype[Any]:
-    """The NumPy dtype of an array of a scalar type, or of a `NamedTuple` class laid out as in C."""
+    """The NumPy dtype of an array of a scalar type, or of a record class laid out as in C."""
     return datatype_of(kind).dtype
 
 

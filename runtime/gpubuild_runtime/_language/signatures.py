@@ -23,7 +23,7 @@ import numpy as np
 from .._format.datatypes import DataType, Record, Scalar, leaves
 from .._format.passing import Passing, Step
 from .._format.shapes import Shapes
-from .names import RANKS
+from .names import RANKS, field_names
 
 MAX_OVERLOADS = 256
 _MAX_DEPTH = 16
@@ -103,7 +103,13 @@ def as_passed(kind: DataType) -> DataType:
         return kind.compute if kind.is_emulated else kind
     if not any(leaf.type.is_emulated for leaf in leaves(kind)):
         return kind
-    return Record.with_c_layout(kind.name, [(f.name, as_passed(f.type)) for f in kind.fields])
+    fields = [replace(field, type=as_passed(field.type)) for field in kind.fields]
+    whole = Record.with_c_layout(
+        kind.name,
+        [(f.name, Record("", (), f.type.size * (f.count or 1), f.type.alignment)) for f in fields],
+    )
+    placed = (replace(f, offset=p.offset) for f, p in zip(fields, whole.fields, strict=True))
+    return replace(whole, fields=tuple(placed))
 
 
 def parameter_names(function: FunctionType) -> tuple[str, ...]:
@@ -224,15 +230,6 @@ def _constant(name: str, value: Any, way: Passing) -> Formal:
 
 def _python_number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
-
-
-def field_names(kind: Any) -> tuple[str, ...]:
-    """The fields of a NamedTuple class or a dataclass; of anything else, none."""
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return tuple(field.name for field in dataclasses.fields(kind))
-    return (
-        getattr(kind, "_fields", ()) if isinstance(kind, type) and issubclass(kind, tuple) else ()
-    )
 
 
 def field_hints(kind: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import math
 import operator
@@ -18,6 +19,7 @@ from .._errors import ArgumentError, LaunchError
 from .._format.datatypes import Complex, DataType, Field, Record, Scalar
 from .._format.manifest import Parameter
 from .._format.passing import decoded
+from .._language.names import field_names
 
 WIDER_INDEX = "use @gb.kernel(index=gb.i64)"
 
@@ -107,6 +109,9 @@ def operand_of(
         if parameter.passing.output and isinstance(argument, int | float | str):
             hint = "; where an output is left out, give the arguments after it by name"
         raise ArgumentError(f"expected an array, got {type(argument).__name__}{hint}")
+    if operand.dtype != parameter.dtype and parameter.takes_view_of(operand.dtype):
+        view = operand.viewed_as(parameter.dtype)
+        return view if view and parameter.takes_rank(len(view.shape)) else operand
     return operand
 
 
@@ -140,6 +145,9 @@ def slot_values(datatype: DataType, value: Any) -> list[Any]:
 
 def plain_values(parameter: Parameter, value: Any) -> list[Any]:
     """The slots of an argument that is no array: a value's, or a null pointer's."""
+    narrow = parameter.passing.bits_of
+    if narrow and parameter.kind == "value" and type(value) is not parameter.dtype.type:
+        return [Scalar(narrow).bits_for(*slot_values(Scalar.F64, value))]
     if parameter.kind == "value":
         return [] if parameter.passing.constant else slot_values(parameter.type, value)
     if parameter.passing.output:  # It is yet to be made.
@@ -156,13 +164,15 @@ def members_of(record: Record, value: Any) -> list[Any]:
         number = value.item() if isinstance(value, np.number) else scalar_of(value)
         if isinstance(number, complex | float | int if isinstance(record, Complex) else complex):
             return [number.real, number.imag]
-        if isinstance(record, Complex):
+        if isinstance(record, Complex) and not isinstance(value, Mapping):  # A default is one.
             raise ArgumentError(f"expected {record}, got {type(value).__name__}")
     if isinstance(value, Mapping):
         if value.keys() != set(names):
             raise ArgumentError(f"expected the fields {names}, got {tuple(value)}")
         return [value[name] for name in names]
-    labels = value.dtype.names if isinstance(value, np.void) else getattr(value, "_fields", None)
+    labels = value.dtype.names if isinstance(value, np.void) else field_names(type(value))
+    if dataclasses.is_dataclass(value):
+        value = tuple(getattr(value, label) for label in labels or ())
     if len(value if isinstance(value, tuple) else labels or ()) != len(names):
         raise ArgumentError(
             f"expected a {record}, a tuple of ({', '.join(names)}); got {value!r:.200}"
@@ -177,6 +187,11 @@ def _items(field: Field, member: Any) -> list[Any]:
     """The elements of an inline array, or else the member alone."""
     if field.count is None:
         return [member]
+    for extent in field.shape[1:]:  # Its rows are laid end to end.
+        rows = member if isinstance(member, tuple | list | np.ndarray) else ()
+        if not all(hasattr(row, "__len__") and len(row) == extent for row in rows):
+            raise ArgumentError(f"field {field.name}: expected the shape {field.shape}")
+        member = [item for row in rows for item in row]
     if (
         not hasattr(member, "__len__")
         or getattr(member, "shape", 1) == ()
@@ -212,10 +227,15 @@ def check_array(name: str, parameter: Parameter, operand: Operand, index: Scalar
     dtype, shape, wanted = operand.dtype, operand.shape, parameter.dtype
     problem = ""
     if dtype != wanted:
-        problem = f"expected an array of {wanted}, got {dtype}"
+        problem = f"expected an array of {parameter.passing.bits_of or wanted}, got {dtype}"
         if not dtype.isnative:
             problem += ", which is in the wrong byte order"
-        if wanted.names:
+        if wanted.names and parameter.takes_view_of(dtype):
+            count = wanted.itemsize // dtype.itemsize
+            problem += f" of shape {shape}; it needs a contiguous last axis of {count}" * (
+                count > 1
+            )
+        elif wanted.names:
             problem += f"; kernel.parameters[{parameter.name!r}].dtype is the layout"
     elif not parameter.takes_rank(len(shape)):
         group = parameter.passing.shape

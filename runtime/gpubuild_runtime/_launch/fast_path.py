@@ -21,11 +21,11 @@ from .._device.keep_alive import Loans
 from .._device.operands import FrameworkBuffer
 from .._device.streams import recording
 from .._errors import ArgumentError
-from .._format.datatypes import Complex, DataType, Scalar
+from .._format.datatypes import DataType, Scalar
 from .._format.guards import Verdicts
 from .._format.manifest import Parameter
 from .._format.passing import Step, decoded
-from .._language.signatures import field_names
+from .._language.names import field_names
 from .arguments import FLOAT_LIMITS, described
 from .general import Call, observed_into
 from .members import member
@@ -236,12 +236,17 @@ class _Writer:
             self.tests.append(f"type({name}) is {self.known(kind)}")
             self.tests.append(f"{name} == {self.known(value)}")
             return True
+        if parameter.kind == "value" and (narrow := parameter.passing.bits_of):
+            self.tests.append(f"type({name}) is float")
+            self.values.append(f"{self.known(Scalar(narrow).bits_for)}({name})")
+            return kind is float
         if parameter.kind == "value":
             return self._value(name, parameter.type, value, (k, 0))
         self.tests.append(f"type({name}) is {self.known(kind)}")
         if operand is None:
             self.values += ["0"] * (1 + parameter.rank)
             return True
+        seen, operand = operand, operand.original or operand
         rank, alignment = len(operand.shape), max(parameter.alignment, parameter.type.alignment)
         address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
         views, self._strides[k] = self._call.views, (f"{name}.strides", 1)
@@ -326,6 +331,10 @@ class _Writer:
             self._strides[k] = f"o{k}.strides", 1
             self._borrowed.append(f"o{k}.owner")
         self._shapes[k], self._bytes[k] = extents, " * ".join([*extents, str(operand.itemsize)])
+        if len(seen.shape) < rank:
+            self.tests.append(f"{extents.pop()} == {operand.shape[-1]}")
+        extents += map(str, seen.shape[rank:])
+        rank = len(extents)
         if group := parameter.passing.shape:
             leading = rank - len(group.extents)
             count = " * ".join(extents[:leading]) or "1"
@@ -414,15 +423,19 @@ class _Writer:
         self.tests.append(f"type({name}) is {self.known(type(value))}")
         if isinstance(datatype, Scalar):
             return self._scalar(name, datatype, type(value))
-        if isinstance(datatype, Complex):
-            return isinstance(value, complex | np.complex64) and all(
-                self._scalar(f"{name}.{part}", datatype.part, type(value.real))
+        if (twin := datatype.complex_twin) and isinstance(value, complex | np.complex64):
+            return all(
+                self._scalar(f"{name}.{part}", twin.part, type(value.real))
                 for part in ("real", "imag")
             )
         if type(value) is dict:
             self.tests.append(f"{name}.keys() == {self.known(set(value))}")
         elif isinstance(value, tuple):
             self.tests.append(f"len({name}) == {len(value)}")
+        elif labels := field_names(type(value)):
+            items = self.known(lambda own: [getattr(own, label) for label in labels])
+            self.tests.append(f"(r{len(self.tests)} := {items}({name}))")
+            name, value = f"r{len(self.tests) - 1}", [getattr(value, label) for label in labels]
         else:
             return False
         for number, field in enumerate(datatype.fields):

@@ -163,15 +163,18 @@ def _has_ranks(overload: Overload, binding: Binding, arrays: Mapping[int, Operan
     """A `value` has the rank 0, so it does not take what another overload takes as an array."""
     return all(
         parameter.takes_rank(len(array.shape))
-        for parameter, value in zip(overload.declared, binding.arguments, strict=True)
-        if (array := arrays.get(id(value))) is not None
+        for parameter, value, operand in zip(
+            overload.declared, binding.arguments, binding.operands, strict=True
+        )
+        if (array := operand or arrays.get(id(value))) is not None
     )
 
 
 def _total_cost(overload: Overload, binding: Binding, has_grid: bool) -> tuple[bool, float]:
     pairs = zip(overload.declared, binding.arguments, strict=True)
     cost = sum(_value_cost(p, value) for p, value in pairs if p.kind == "value")
-    return bool(overload.plans) == has_grid, cost
+    views = sum(operand.original is not None for operand in binding.operands if operand)
+    return bool(overload.plans) == has_grid, cost + 1000 * views
 
 
 def _value_cost(parameter: Parameter, value: Any) -> float:

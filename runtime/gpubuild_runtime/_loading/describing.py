@@ -8,8 +8,10 @@ hold these texts, so changing how one is written makes those wheels stale.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import enum
 import functools
+import json
 import sys
 import typing
 from collections.abc import Collection, Iterable, Iterator
@@ -19,8 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from .._language.names import Position, datatype_of, is_record_class
-from .._language.signatures import field_names
+from .._format.datatypes import datatype_to_json
+from .._language.names import Position, datatype_of, field_names, is_record_class, is_structured
 from .reads import UNDEFINED, digest, is_library, is_library_module
 from .rounding import Floats
 
@@ -256,16 +258,29 @@ def _record_class(kind: Any) -> Iterator[Any]:
     with contextlib.suppress(Exception):  # Then a frontend does not use them either.
         hints = typing.get_type_hints(kind)
     yield _Text(f"{kind.__name__}(")
-    yield from _named((name, Annotation(hints.get(name))) for name in kind._fields)
+    yield from _named((name, Annotation(hints.get(name))) for name in field_names(kind))
     yield _Text(")")
+    if dataclasses.is_dataclass(kind):
+        yield from _listed(" with (", _dataclass_options(kind))
+        return
     bases = tuple(filter(is_record_class, kind.__bases__))
     if bases or kind._field_defaults:
         has_new = bool(bases) and "__new__" in vars(kind)
         yield from _listed(" with (", (tuple(kind._field_defaults.items()), bases, has_new))
 
 
+def _dataclass_options(kind: Any) -> Iterator[Any]:
+    options = kind.__dataclass_params__
+    yield options.init, options.eq, options.order
+    for each in dataclasses.fields(kind):
+        defaults = (d for d in (each.default, each.default_factory) if d is not dataclasses.MISSING)
+        yield each.init, each.kw_only, each.compare, *defaults
+
+
 def _scalar_name(kind: Any) -> str:
     try:
+        if is_structured(kind):
+            return json.dumps(datatype_to_json(datatype_of(kind)))
         return kind.__name__ if kind is int or kind is float else str(datatype_of(kind))
     except (TypeError, ValueError):
         return ""

@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from .._language.names import datatype_of, is_record_class
+from .._format.datatypes import Scalar
+from .._language.names import datatype_of, is_named_tuple
 from .reads import digest, is_library
 from .source import annotations_of, enclosed, file_lines, segment, source_of
 
@@ -142,7 +143,7 @@ def _is_namespace(value: object) -> bool:
         return True
     if isinstance(value, type):
         return not (
-            is_library(value.__module__) or is_record_class(value) or issubclass(value, enum.Enum)
+            is_library(value.__module__) or is_named_tuple(value) or issubclass(value, enum.Enum)
         )
     plain = np.ndarray, np.generic, np.dtype, tuple, enum.Enum, FunctionType, MethodType
     return value is not None and not isinstance(value, (*plain, int, float, str, range))
@@ -221,7 +222,7 @@ class _Description:
             definition = _definition(*home, self._defining) if home else ""
             return f"{_TABLE}{digest(f'{value.dtype}{value.shape}')};{contents};{definition}"
         if isinstance(value, tuple | frozenset):
-            if is_record_class(type(value)):
+            if is_named_tuple(type(value)):
                 self.add(f"{path}.__class__", type(value))
             items = sorted(value, key=repr) if isinstance(value, frozenset) else value
             texts = [self._text(f"{path}[{k}]", item, None) for k, item in enumerate(items)]
@@ -262,7 +263,7 @@ class _Description:
             return self._function_text(path, value)
         if isinstance(value, enum.EnumType):
             return self._text(path, tuple(value.__members__.values()), None)
-        if is_record_class(value):
+        if is_named_tuple(value):
             return self._record_text(path, value)
         if type(value).__module__ == "gpubuild_runtime._language.names":
             return repr(value)
@@ -338,14 +339,16 @@ class _Description:
     def _hint_text(self, path: str, hint: Any) -> str:
         """Nothing for an annotation that the compiler ignores, which may name an absent library."""
         is_enum = self._inside and isinstance(hint, enum.EnumType)
-        if is_enum or isinstance(hint, typing.TypeVar | np.dtype) or is_record_class(hint):
+        if is_enum or isinstance(hint, typing.TypeVar | np.dtype) or is_named_tuple(hint):
             return self._text(path, hint, None)
         if typing.get_origin(hint) or type(hint).__name__ == "TypeAliasType":
             text = self._text(path, hint, None)
             return "" if text == "an annotation" else text
         try:
-            return hint.__name__ if hint in (int, float) else str(datatype_of(hint))
-        except (TypeError, ValueError):
+            if not isinstance(datatype := datatype_of(hint), Scalar):
+                return ""  # That release had no such type.
+            return hint.__name__ if hint in (int, float) else str(datatype)
+        except (TypeError, ValueError, NameError, RecursionError):
             return ""
 
     def add_chains(

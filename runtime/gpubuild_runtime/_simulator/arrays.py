@@ -7,25 +7,50 @@ import enum
 import functools
 import operator
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._errors import ArgumentError
-from .._language.names import is_record_class
-from .numbers import KINDS, integer, is_float, number, settled, stored
+from .._language.names import field_names, is_record_class, is_structured
+from .numbers import KINDS, integer, is_float, is_number, number, settled, stored
 from .races import READ, WRITE, Shadow
 from .threads import Fault, current
 
 field_types: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
+def record_of(kind: Any, items: Iterable[Any]) -> Any:
+    """A record with some fields, made without running its class's own code."""
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, items)
+    record = object.__new__(kind)
+    for name, item in zip(field_names(kind), items, strict=True):
+        object.__setattr__(record, name, item)
+    return record
+
+
+def items_of(value: Any) -> list[Any] | None:
+    """The items of a tuple, or the fields of any sort of record."""
+    if issubclass(type(value), tuple | np.void | Struct):
+        return [*value]
+    return [getattr(value, name) for name in field_names(type(value))] or None
+
+
+def _field_kind(kind: Any, name: str) -> Any:
+    if not isinstance(kind, np.dtype):
+        return field_types(kind)[name]
+    return kind[name].base if kind[name].base.names else kind[name].base.type
+
+
 def as_declared(value: Any, kind: Any) -> Any:
     """A NumPy scalar or record as the type that the kernel declares for it."""
     if is_record_class(kind):
         types = field_types(kind)
-        return kind._make(as_declared(value[name], types[name]) for name in kind._fields)
+        return record_of(
+            kind, [as_declared(value[name], types[name]) for name in field_names(kind)]
+        )
     if isinstance(kind, enum.EnumType):
         with contextlib.suppress(ValueError):  # Memory can hold any number.
             return kind(int(value))
@@ -91,7 +116,7 @@ class Array:
         """Fill it from a tuple, from an array that can be broadcast, or with one value."""
         if is_array(values):
             values = np.broadcast_to(np.asarray(values), self.data.shape)
-        elif type(values) not in (tuple, list):
+        elif type(values) is not list and (type(values) is not tuple or self.data.dtype.names):
             values = [values] * len(self)
         if len(values) != len(self):
             problem = f"{len(values)} values do not fill `{self.name}`, whose length is {len(self)}"
@@ -101,6 +126,9 @@ class Array:
 
     def select(self, key: Any) -> Array | Element | Picked:
         """What a subscript names, without reading it."""
+        if isinstance(key, str):
+            kind = _field_kind(self.kind, key)
+            return Array(self.data[key], kind, f"{self.name}[{key!r}]", self.shadow)
         parts = key if isinstance(key, tuple) else (key,)
         if any(is_array(part) or isinstance(part, list) for part in parts):
             return Picked(self, parts)
@@ -182,25 +210,34 @@ class Element:
     def has_field(self, name: str) -> bool:
         return name in (self.data.dtype.names or ())
 
-    def field(self, name: str) -> Element:
-        kind, address = field_types(self.kind)[name], self.address + self.data.dtype.fields[name][1]
+    def field(self, name: str) -> Element | Array:
+        kind, address = _field_kind(self.kind, name), self.address + self.data.dtype.fields[name][1]
+        if self.data.dtype[name].shape:
+            return Array(
+                self.data[name][self.index], kind, f"{self.name()}.{name}", self.array.shadow
+            )
         return Element(
             self.array, self.data[name], self.index, kind, address, f"{self.fields}.{name}"
         )
 
     def load(self) -> Any:
         shadow = self.array.shadow
+        if is_structured(self.kind):
+            return Struct(self)
         if not self.data.dtype.names:
             self._note(READ)
         elif shadow and shadow.made_at:  # An argument's record is often copied for one field.
-            return self.kind._make(self.field(name).load() for name in self.kind._fields)
+            return record_of(self.kind, [*Struct(self)])
         return as_declared(self.data[self.index], self.kind)
 
     def store(self, value: Any) -> None:
         if names := self.data.dtype.names:
-            if not issubclass(type(value), tuple | np.void) or len(value) != len(names):
-                raise Fault(f"`{self.name()}` is a {self.kind.__name__}, and is given {value!r}")
-            for name, item in zip(names, value, strict=True):
+            is_spread = is_structured(self.kind) and is_number(value)
+            items = [value] * len(names) if is_spread else items_of(value)
+            if items is None or len(items) != len(names):
+                kind = getattr(self.kind, "__name__", "record")
+                raise Fault(f"`{self.name()}` is a {kind}, and is given {value!r}")
+            for name, item in zip(names, items, strict=True):
                 self.field(name).store(item)
         else:
             self.update(WRITE, lambda old: stored(value, self.data.dtype.type))
@@ -221,3 +258,34 @@ class Element:
             size = self.data.real.itemsize  # A view may show one part of a complex number.
             for address in range(self.address, self.address + self.data.itemsize, size):
                 shadow.note(access, address, size, self.name, changes)
+
+
+class Struct:
+    """An element of a structured array, which is a view of it, as `np.void` is."""
+
+    def __init__(self, element: Element) -> None:
+        self._element, self.dtype = element, element.data.dtype
+
+    def __repr__(self) -> str:
+        return repr(self._element.data[self._element.index])
+
+    def __len__(self) -> int:
+        return len(self.dtype.names)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[name] for name in self.dtype.names)
+
+    def select(self, key: Any) -> Array | Element:
+        return self._element.field(key if isinstance(key, str) else self.dtype.names[key])
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self.select(key)
+        return found.load() if isinstance(found, Element) else found
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.select(key).store(value)
+
+    def copy(self) -> Any:
+        array = Array(np.zeros(1, self.dtype), self.dtype, "copy", None)
+        array[0] = self
+        return array[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import itertools
@@ -17,12 +18,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._language.names import Position, is_record_class
+from .._language.names import Position, field_names, is_record_class
 from .._language.signatures import plain
 from .._loading.reads import is_library
 from .._loading.source import enclosed, evaluate
 from . import intrinsics, maths, numbers, whole_arrays
-from .arrays import Array, Element, Picked, field_types, is_array
+from .arrays import Array, Element, Picked, Struct, field_types, is_array, record_of
 from .numbers import is_float, is_number, number
 from .rewriting import is_rewritten, rewritten
 from .threads import Fault, current, fail
@@ -174,12 +175,20 @@ class Compared:
     __eq__, __ne__ = functools.partialmethod(_by, "eq"), functools.partialmethod(_by, "ne")
 
 
+def _has_field(owner: Any, name: str) -> bool:
+    """Whether an attribute is a field, as in a `np.recarray`. An array's own come first."""
+    if type(owner) is Array or isinstance(owner, np.ndarray):
+        names = (owner.data if type(owner) is Array else owner).dtype.names
+        return name in (names or ()) and not hasattr(np.ndarray, name)
+    return issubclass(type(owner), np.void | Struct) and name in owner.dtype.names
+
+
 def attribute(owner: Any, name: str) -> Any:
     if type(owner) is Position and name in ("x", "y", "z"):
         return intrinsics.position(owner, name)
-    if type(owner) is Array and not hasattr(owner, name):
+    if type(owner) is Array and not (hasattr(owner, name) or _has_field(owner, name)):
         return whole_arrays.attribute(owner, name)
-    if isinstance(owner, np.void):  # A record of a captured table.
+    if _has_field(owner, name):
         return owner[name]
     if type(owner) in numbers.KINDS:
         if name in maths.METHODS:
@@ -196,6 +205,11 @@ class Known:
     """A reference to a value that has been computed already."""
 
     value: Any
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "value" in vars(self):
+            raise Fault("only an element of an array, or a field of one, can be assigned")
+        super().__setattr__(name, value)
 
 
 class _InMemory:
@@ -216,7 +230,7 @@ class _InMemory:
 def item(owner: Any, key: Any) -> Known | _InMemory:
     if isinstance(owner, np.ndarray) and not owner.dtype.names:
         owner = Array(owner, owner.dtype.type, "array", None)
-    return _InMemory(owner.select(key)) if isinstance(owner, Array) else Known(owner[key])
+    return _InMemory(owner.select(key)) if isinstance(owner, Array | Struct) else Known(owner[key])
 
 
 def member(owner: Known | _InMemory, name: str) -> Known | _InMemory:
@@ -226,9 +240,11 @@ def member(owner: Known | _InMemory, name: str) -> Known | _InMemory:
         and owner.place.has_field(name)
     ):
         return _InMemory(owner.place.field(name))
-    if name in ("real", "imag") and type(value := owner.value) is Array:
+    if type(value := owner.value) in (Array, Struct) and _has_field(value, name):
+        return _InMemory(value.select(name))
+    if name in ("real", "imag") and type(value) is Array:
         return _InMemory(attribute(value, name))
-    return Known(attribute(owner.value, name))
+    return Known(attribute(value, name))
 
 
 def updating(target: Known | _InMemory, symbol: str) -> Callable[[Any], None]:
@@ -270,9 +286,9 @@ def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
             if is_fixed or type(value) in (int, float)
             else None
         )
-    if issubclass(type(value), tuple | np.void):
+    if issubclass(type(value), tuple | np.void | Struct):
         if is_record_class(hint):
-            return value if isinstance(value, hint) else _as_record(hint._make(value))
+            return value if isinstance(value, hint) else _as_record(record_of(hint, value))
         if typing.get_origin(hint) is tuple:
             hints = typing.get_args(hint)
             hints = hints[:1] * len(value) if hints[-1:] == (...,) else hints
@@ -292,8 +308,8 @@ def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
 
 def _as_record(record: Any) -> Any:
     types = field_types(record.__class__)
-    pairs = zip(record._fields, record, strict=True)
-    return record._make(conform(value, types.get(name), True) for name, value in pairs)
+    names = field_names(type(record))
+    return record_of(type(record), [conform(getattr(record, n), types.get(n), True) for n in names])
 
 
 class Loop:
@@ -422,6 +438,7 @@ _FUNCTIONS: dict[Any, _Function] = {
     ),
     len: lambda value, /: numbers.integer(len(value)) if type(value) is Array else len(value),
     range: _Range,
+    dataclasses.replace: lambda old, /, **changes: _as_record(dataclasses.replace(old, **changes)),
     print: _print,
     type: _type,
     isinstance: _isinstance,

@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import LaunchError
 from .._language import names
 from . import numbers, races
-from .arrays import Array, Element, as_declared
+from .arrays import Array, Element, as_declared, items_of, record_of
 from .numbers import integer, number
 from .races import Shadow
 from .threads import Fault, Thread, current, here, latest
@@ -109,10 +109,9 @@ def _compare_and_swap(old: Any, expected: Any, new: Any) -> Any:
 
 def _total(values: list[Any]) -> Any:
     """A sum in pairs, as devices make it. It wraps."""
-    if isinstance(first := values[0], tuple):
-        return getattr(first, "_make", tuple)(
-            _total(list(each)) for each in zip(*values, strict=True)
-        )
+    if items_of(values[0]) is not None:
+        columns = zip(*(items_of(each) or () for each in values), strict=True)
+        return record_of(type(values[0]), [_total(list(each)) for each in columns])
     values = [*map(number, values)]
     while len(values) > 1:
         pairs = zip(values[::2], values[1::2], strict=False)

@@ -15,8 +15,10 @@ from .._device.device import Device
 from .._device.discovery import SIMULATOR, named_device
 from .._device.streams import Stream, as_stream, recorder
 from .._errors import ArgumentError, Error, KernelError, LaunchError
+from .._format import datatypes
 from .._format.manifest import Parameter
-from .._language.signatures import Formal, field_names
+from .._language.names import field_names
+from .._language.signatures import Formal
 from .._launch import arguments as checks
 from .._launch.outputs import Outputs
 from .._launch.overloads import bind
@@ -24,7 +26,7 @@ from .._launch.shape import Shape, block_for
 from .._loading.settings import checks_are_forced
 from ..driver import Dim3
 from . import evaluation, numbers
-from .arrays import Array, as_declared
+from .arrays import Array, as_declared, items_of, record_of
 from .overloads import overloads_of
 from .races import Shadow
 from .threads import Block, Fault, Grid, is_own, positions
@@ -142,27 +144,19 @@ def _assembled(formal: Formal, leaves: Iterator[Any]) -> Any:
     if not formal.members:
         value = next(leaves)
         return value if formal.rank or formal.is_constant else as_declared(value, formal.kind)
-    items = [_assembled(member, leaves) for member in formal.members]
-    if issubclass(formal.kind, tuple):
-        return tuple.__new__(formal.kind, items)
-    bundle = object.__new__(formal.kind)
-    for field, item in zip(field_names(formal.kind), items, strict=True):
-        object.__setattr__(bundle, field, item)
-    return bundle
+    return record_of(formal.kind, [_assembled(member, leaves) for member in formal.members])
 
 
 def _scalar_or_record(name: str, parameter: Parameter, value: Any) -> Any:
     try:
-        scalars = iter(checks.plain_values(parameter, value))
+        scalars = checks.plain_values(parameter, value)
     except ArgumentError as error:
         raise checks.wrong_argument(name, parameter, error) from None
 
-    def nested(dtype: np.dtype[Any]) -> Any:
-        if dtype.kind == "c":
-            return complex(next(scalars), next(scalars))
-        return tuple(nested(dtype[n]) for n in dtype.names) if dtype.names else next(scalars)
-
-    return np.array(nested(parameter.dtype), parameter.dtype)[()]
+    whole = np.zeros(1, parameter.dtype)
+    for leaf, scalar in zip(datatypes.leaves(parameter.type), scalars, strict=True):
+        np.ndarray(1, leaf.type.dtype, whole.view(np.uint8), leaf.offset)[0] = scalar
+    return whole[0]
 
 
 def _blocks(kernel: PythonKernel, shape: Shape | None, device: Device) -> tuple[Dim3, Dim3]:
@@ -182,8 +176,8 @@ def _blocks(kernel: PythonKernel, shape: Shape | None, device: Device) -> tuple[
 
 
 def _result(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_result, value))
+    if (items := items_of(value)) is not None:
+        return tuple(map(_result, items))
     value = numbers.number(value)
     return (
         value.item()

@@ -1,4 +1,4 @@
-// Everyday C#. Each kernel takes some inputs and some outputs, and is compared with .NET.
+// Everyday C#. Each kernel that takes `x` and `y` is compared with .NET.
 using System;
 using System.Collections.Concurrent;
 using System.Collections.Generic;
@@ -65,6 +65,16 @@ public static class Everyday
         Steps(x[i], ref count);
         y[i] = Gcd(x[i], x[i + 1]) + 7 * Power(3L, x[i] & 15, 1L) + 100 * Find([1, 200, 500, 900, 2000], x[i]) + 1000 * count;
     });
+
+    [Kernel] public static (int, Complex) Turn(Complex[] z, Complex by, int count = 2, double gain = 0.5)
+    {
+        Complex total = 0;
+        Gpu.ForAll(count, i => total += z[i] *= by * gain);
+        return (count, total);
+    }
+
+    [Kernel] public static void Lengths(Vector3[] points, float[] y) => Gpu.ForAll(points.Length, i => { y[i] = points[i].Length(); points[i] *= 2; });
+    [Kernel] public static void Lengths(Vector2[] points, float[] y) => Gpu.ForAll(points.Length, i => y[i] = -points[i].Length());
 
     const string Bases = "ACGT";
     static readonly ImmutableArray<int> Primes = [2, 3, 5, 7], Squares = Enumerable.Range(0, 8).Select(k => k * k).ToImmutableArray();
