@@ -42,7 +42,7 @@ def test_the_runtime_api(program, every_device):
 
 FILES = {
     "Makefile": "app: main.o k.o\n\tgcc main.o k.o -L$(CUDA)/lib64 -lcuda -lcudart -o app\n"
-    "k.o: k.cu\n\t$(CUDA)/bin/nvcc -Xcompiler -Wall,-DTWO=2 -I $(CUDA)/include -c k.cu\n",
+    "k.o: k.cu\n\t$(CUDA)/bin/nvcc -std=c++11 -Xcompiler -Wall,-DTWO=2 -I $(CUDA)/include -c k.cu\n",
     # Nothing starts before the first call, so `malloc` gives fresh pages, as programs assume.
     "main.c": """#include <stdlib.h>
 int twice(int);
@@ -52,10 +52,13 @@ int main() {
     return twice(21);
 }""",
     "k.cu": """#include <cuda_gl_interop.h>
+#include <vector>
+using namespace std;
+const int size = 4;
 __global__ void times(int* x) { *x *= TWO; }
 extern "C" int twice(int n) {
     int* x;
-    if (cudaMallocManaged(&x, 4)) return cudaGetLastError();
+    if (cudaMallocManaged(&x, size)) return cudaGetLastError();
     *x = n, times<<<1, 1>>>(x), cudaThreadSynchronize();
     return *x;
 }""",

@@ -16,10 +16,11 @@ from .reporting import report
 
 def compile_cuda(flags: Flags, source: str, output: str, scratch: Path) -> None:
     context = context_for(flags, scratch)
-    # The headers need C++17, in which all but a few older programs mean what they did.
-    newer = [f"-std={flags.standard}"] * flags.standard.endswith(("20", "23"))
+    # The headers need C++14. C++17 adds names, such as `std::size`, that older programs use.
+    year = flags.standard.partition("++")[2] or "17"
+    standard = [f"-std=gnu++{'14' if year in ('98', '03', '0x', '11') else year}"]
     path = Path(os.path.abspath(source))
-    job = Job(clang_for_programs(flags), path, context, scratch, (), newer + flags.preprocessor)
+    job = Job(clang_for_programs(flags), path, context, scratch, (), standard + flags.preprocessor)
     compiled = job.run()
     report(compiled.errors)
     # clang would link OpenMP's loops with a library of its own.
