@@ -14,8 +14,8 @@ from gpubuild.plugin import Context, Diagnostic, SourceError
 from ._clang.compiling import Compiled
 from ._llvm.debug import DebugInformation
 from ._llvm.link_and_inline import kernels_defined, link_and_inline
-from ._llvm.refusals import EXCLUDE_IT, Unsupported
-from ._llvm.syntax import Module, symbol_name
+from ._llvm.refusals import EXCLUDE_IT, Pruned, Unsupported
+from ._llvm.syntax import Module, demangled, symbol_name
 from ._llvm.types import size_of
 from ._lowering.kernels import read_kernel
 from ._lowering.pools import Pools
@@ -42,6 +42,12 @@ def translate_module(
         except SourceError as error:
             remedy = error.diagnostic.remedy.removesuffix(EXCLUDE_IT).strip()
             errors.append(replace(error.diagnostic, remedy=remedy))
+            continue
+        except Pruned as pruned:
+            message = f"{demangled(symbol)} calls a function that uses what only host code has"
+            errors += compiled.omissions.functions.get(
+                pruned.args[0], [Diagnostic("error", message)]
+            )
             continue
         if any(other.name == kernel.name for other in kernels.values()):
             kernel = replace(kernel, name=f"{kernel.name} ({symbol_name(symbol)})")

@@ -42,7 +42,7 @@ def test_the_runtime_api(program, every_device):
 
 FILES = {
     "Makefile": "app: main.o k.o\n\tgcc main.o k.o -L$(CUDA)/lib64 -lcuda -lcudart -o app\n"
-    "k.o: k.cu\n\t$(CUDA)/bin/nvcc -std=c++11 -Xcompiler -Wall,-DTWO=2 -I $(CUDA)/include -c k.cu\n",
+    "k.o: k.cu\n\t$(CUDA)/bin/nvcc -std=c++11 -Xcompiler -Wall,-DTWO=2 -I$(CUDA)/include -c k.cu\n",
     # Nothing starts before the first call, so `malloc` gives fresh pages, as programs assume.
     "main.c": """#include <stdlib.h>
 int twice(int);
@@ -55,11 +55,17 @@ int main() {
 #include <vector>
 using namespace std;
 const int size = 4;
-__global__ void times(int* x) { *x *= TWO; }
+int on_host(int n) { return n; }
+__host__ __device__ int never_on_the_device(int n) { return on_host(n); }
+__global__ void times(int* x) {
+    #pragma unroll
+    *x *= TWO;
+}
 extern "C" int twice(int n) {
     int* x;
     if (cudaMallocManaged(&x, size)) return cudaGetLastError();
-    *x = n, times<<<1, 1>>>(x), cudaThreadSynchronize();
+    int zeros[n][2] = {{0}};
+    *x = never_on_the_device(n) + zeros[n - 1][1], times<<<1, 1>>>(x), cudaThreadSynchronize();
     return *x;
 }""",
 }
@@ -99,11 +105,17 @@ def test_device_code_that_is_compiled_separately(tmp_path, monkeypatch):
     assert run(tmp_path / "a.out", "cpu").stdout == str(1 + 3 * 6 + 400)
 
 
+CALLS_THE_HOST = """int f();
+__host__ __device__ int both() { return f(); }
+__global__ void k(int* x) { *x = both(); }"""
+
+
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [
-        ("int main() { cudaGraphCreate(0, 0); }", "reference to `cudaGraphCreate"),
+        ("main() { cudaGraphCreate(0, 0); }", "reference to `cudaGraphCreate"),
         ('\n__global__ void k() { asm("exit;"); }', ":2: error: a kernel cannot use inline PTX"),
+        (CALLS_THE_HOST, "k.cu:2: error: reference to __host__ function 'f'"),
         ("#include <cublas_v2.h>", "k.cu:1: error: 'cublas_v2.h' file not found"),
     ],
 )  # fmt: skip

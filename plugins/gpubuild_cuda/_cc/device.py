@@ -22,7 +22,7 @@ def compile_cuda(flags: Flags, source: str, output: str, scratch: Path) -> None:
     path = Path(os.path.abspath(source))
     job = Job(clang_for_programs(flags), path, context, scratch, (), standard + flags.preprocessor)
     compiled = job.run()
-    report(compiled.errors)
+    report(() if compiled.text else compiled.errors)
     # clang would link OpenMP's loops with a library of its own.
     command = [
         *job.host_command(),

@@ -33,6 +33,8 @@ _HOST = "--cuda-host-only -fPIC -Xclang -target-sdk-version=12.0"
 # Host code was tested with GCC, and clang exploits undefined behaviour that GCC lets pass.
 _FORGIVING = "-fwrapv -fno-strict-aliasing -fno-delete-null-pointer-checks -fno-finite-loops"
 _PHYSICAL_PLACES = "-Xclang -fno-diagnostics-use-presumed-location"
+_HOST_ONLY = "in __host__ __device__ function"
+"""Ends the error for host code in such a function, which nvcc accepts until a kernel calls it."""
 _PROJECT_MACRO = re.compile(r"(?!NDEBUG\b)[A-Za-z]\w*")
 _DEPENDENCY = re.compile(r"(?:\\.|[^\s\\])+")
 _MAX_SECONDS = 120
@@ -62,7 +64,8 @@ def compile_file(clang: Clang, path: Path, context: Context, wanted: Sequence[st
 class Job:
     """The runs of clang that one file needs.
 
-    `program` has the flags of a file that `gpubuild cc` compiles, from which nothing is left out.
+    `program` has the flags of a file that `gpubuild cc` compiles. Only what a kernel could not
+    run is left out of that.
     """
 
     def __init__(
@@ -90,12 +93,10 @@ class Job:
         self._files = ("-include", str(path), str(main)) if wanted else (str(path),)
 
     def run(self) -> Compiled:
-        compiled = self._compile()
-        while compiled.errors and self._stand_ins.supply(
-            (error.message for error in compiled.errors), compiled.inputs
-        ):
-            compiled = self._compile()
-        prunes = compiled.errors and self._program is None
+        compiled, errors = self._compile()
+        while errors and self._stand_ins.supply(errors, compiled.inputs):
+            compiled, errors = self._compile()
+        prunes = errors and (self._program is None or all(_HOST_ONLY in e.text for e in errors))
         return self._without_errors(compiled) if prunes else compiled
 
     def host_command(self) -> list[str]:
@@ -136,7 +137,8 @@ class Job:
         failure = Message(str(self._path), 0, 0, f"clang failed: {said[:2000]}")
         return b"", read_errors(said, str(self._path)) or [[failure]]
 
-    def _compile(self) -> Compiled:
+    def _compile(self) -> tuple[Compiled, list[Message]]:
+        """The result, and its errors as clang words them."""
         listing = self._scratch / "inputs"
         output, errors = self._clang(*self._sources(), "-MMD", "-MT", "inputs", "-MF", str(listing))
         # A missing header leaves no listing.
@@ -144,7 +146,8 @@ class Job:
         own = (file for file in found if self._scratch not in file.parents)
         self._inputs = list(dict.fromkeys((*self._inputs, *own, *self._stand_ins.recoded)))
         diagnostics = tuple(map(self._diagnostic, errors))
-        return Compiled(output.decode(errors="replace"), diagnostics, tuple(self._inputs))
+        compiled = Compiled(output.decode(errors="replace"), diagnostics, tuple(self._inputs))
+        return compiled, [error for error, *_ in errors]
 
     def _is_own(self, path: str) -> bool:
         return Path(os.path.abspath(path)) in self._inputs
@@ -158,9 +161,10 @@ class Job:
         pruner, file = Pruner(text, self._is_own), self._scratch / "pruned.cu"
         # Those of the first run have their notes, and the columns of the source.
         known = {_identity(error): error for error in failed.errors}
+        standard = [flag for flag in self._program or () if flag.startswith("-std=")]
         for attempt in range(_MAX_PRUNINGS if text and pruner.is_balanced else 0):
             file.write_bytes(pruner.render())
-            output, errors = self._clang(*_PHYSICAL_PLACES.split(), str(file))
+            output, errors = self._clang(*standard, *_PHYSICAL_PLACES.split(), str(file))
             if not errors:
                 code = output.decode(errors="replace")
                 return replace(failed, text=code, omissions=pruner.omissions)

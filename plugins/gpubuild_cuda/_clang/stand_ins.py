@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpubuild.plugin import read_source
+
+from .messages import Message
+from .repairs import repaired, with_whole_chevrons
 
 _UNDECLARED = re.compile(r"(?:use of undeclared identifier|unknown type name) '(\w+)'")
 _NOT_IN_TORCH = re.compile(
@@ -14,7 +18,6 @@ _NOT_IN_TORCH = re.compile(
 )
 _NOT_FOUND = re.compile(r"'(.*)' file not found")
 _IN_UTF_16 = re.compile(r"UTF-16 .* detected in '(.*)', but")
-_SPACED_LAUNCH = re.compile(r"(<\s*<\s*<)([^;{}]*?)(>\s*>\s*>)(?=\s*\()")
 
 _PART_OF_THE_RUNTIME = (
     r"(?:sm_\d+_\w+|(?:cuda_)?(?:texture|surface)_\w+|device_types|host_defines|library_types"
@@ -65,7 +68,9 @@ class StandIns:
         """The declarations of each file that has been made, by the names that they declare."""
         self.skipped_headers: set[str] = set()
         self.recoded: dict[Path, Path] = {}
-        """The copy that clang reads of each file in UTF-16, or with spaces inside `<<<`."""
+        """The copy that clang reads of each file in UTF-16, or that needs repairs."""
+        self._repairs: dict[Path, str] = {}
+        """The text of those copies."""
         self._add("__gb_runtime.h", "", "")
 
     def arguments(self) -> Iterator[str]:
@@ -75,11 +80,16 @@ class StandIns:
         for original, copy in self.recoded.items():
             yield from ("-Xclang", "-remap-file", "-Xclang", f"{original};{copy}")
 
-    def supply(self, messages: Iterable[str], sources: Iterable[Path]) -> bool:
+    def supply(self, errors: Iterable[Message], sources: Iterable[Path]) -> bool:
         """Add what these errors ask for. Gives whether another try may do better."""
-        before, texts = self._count(), {path: source_text(path) for path in sources}
+        before, originals = self._count(), {path: source_text(path) for path in sources}
+        earlier = originals | self._repairs
+        texts = {path: with_whole_chevrons(own) for path, own in earlier.items()}
         text = "".join(texts.values())
-        for message in messages:
+        for error in errors:
+            message, path = error.text, Path(os.path.abspath(error.path))
+            if path in texts:
+                texts[path] = repaired(texts[path], error)
             if found := _UNDECLARED.match(message):
                 if declaration := _declaration(found[1], text, self._count()):
                     self._add("__gb_runtime.h", found[1], declaration)
@@ -92,11 +102,11 @@ class StandIns:
                 for name in re.findall(r"include\s*<([^>\n]*)>", text):
                     self._skip(name)
             elif found := _IN_UTF_16.match(message):
-                self._recode(Path(found[1]))
-        for path, own in texts.items():
-            if _with_whole_chevrons(own) != own:
-                self._recode(path)
-        return self._count() > before
+                self._recode(path := Path(found[1]), with_whole_chevrons(source_text(path)))
+        changed = {path: own for path, own in texts.items() if own != earlier[path]}
+        for path, own in changed.items():
+            self._recode(path, own)
+        return bool(changed) or self._count() > before
 
     def _add(self, file: str, name: str, declaration: str) -> None:
         self._files.setdefault(file, {}).setdefault(name, declaration)
@@ -111,21 +121,13 @@ class StandIns:
                 return True
         return False
 
-    def _recode(self, path: Path) -> None:
+    def _recode(self, path: Path, text: str) -> None:
+        self._repairs[path] = text
         copy = self.recoded.setdefault(path, self._scratch / f"{len(self.recoded)}.h")
-        copy.write_bytes(_with_whole_chevrons(source_text(path)).encode(errors="surrogateescape"))
+        copy.write_bytes(text.encode(errors="surrogateescape"))
 
     def _count(self) -> int:
         return sum(map(len, self._files.values())) + len(self.recoded)
-
-
-def _with_whole_chevrons(text: str) -> str:
-    """nvcc takes `<< <1, 1 >> >`, as some editors write a launch. No line or column moves."""
-
-    def joined(found: re.Match[str]) -> str:
-        return f"<<<{found[1].replace('<', '')}{found[2]}{found[3].replace('>', '')}>>>"
-
-    return _SPACED_LAUNCH.sub(joined, text)
 
 
 def _declaration(name: str, text: str, serial: int) -> str:
