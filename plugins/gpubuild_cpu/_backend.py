@@ -24,7 +24,7 @@ class CpuBackend(Backend):
 
     name = "cpu"
     interface_version = 1
-    capabilities = frozenset(ir.Capability)
+    capabilities = frozenset(ir.Capability) - ir.OPTIONAL_CAPABILITIES
     runs_on_gpu = False
     options = (
         Option("platform", "native", "the system that the code is for", ("native", *PLATFORMS)),

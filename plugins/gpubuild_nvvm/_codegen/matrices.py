@@ -64,7 +64,7 @@ def descriptor(is_transposed: int, step: int) -> int:
     Its fields count 16 bytes. Groups of eight lines are a stride apart. A transposed panel also has
     a leading offset, between its blocks of 64 lines.
     """
-    start, leading = (step * _LINE, 64 * _LINE) if is_transposed else (step * 2, 16)
+    start, leading = (step * _LINE, 64 * _LINE) if is_transposed else (step * 2, 0)
     return start // 16 | leading // 16 << 16 | 8 * _LINE // 16 << 32 | _SWIZZLE_128 << 62
 
 

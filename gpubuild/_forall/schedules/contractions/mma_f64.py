@@ -19,6 +19,7 @@ class Mma8x8(InRegisters):
     """With the instruction of 8 by 8 sums. Two of those make a fragment of 16 by 8."""
 
     step = 4
+    height = 8
 
     def layout(self, factor: Factor, span: int) -> Layout:
         return Padded(span, self.tile.depth, factor.is_k_major)
@@ -35,36 +36,14 @@ class Mma8x8(InRegisters):
             b.store(into.address(number), b.load(source.address(panels.shared)))
 
     def accumulate(self, b: ir.Builder, sums: ir.Allocation, held: Sequence[Fragments]) -> None:
-        rows, columns = self.tile.warp_shape
+        (rows, columns), name = self.tile.warp_shape, f"mma_f64_{self.height}x8"
         with counting(b, rows // 16) as row, counting(b, columns // 8) as column:
-            own = (row * (columns // 8) + column) * 4
-            self._fragment(b, own, sums, held[0], row * 2, held[1].pointer(column))
-
-    def _fragment(
-        self,
-        b: ir.Builder,
-        own: Index,
-        sums: ir.Value,
-        rows: Fragments,
-        row: Index,
-        column: ir.Value,
-    ) -> None:
-        for half in range(2):
-            perform(
-                b, "mma_f64_8x8", (own + 2 * half).pointer(sums), rows.pointer(row + half), column
-            )
+            for half in range(16 // self.height):
+                own = ((row * (columns // 8) + column) * 4 + 2 * half).pointer(sums)
+                perform(b, name, own, held[0].pointer(row * 2 + half), held[1].pointer(column))
 
 
 class Mma16x8(Mma8x8):
     """With the instruction of 16 by 8 sums, which is twice as fast where both exist."""
 
-    def _fragment(
-        self,
-        b: ir.Builder,
-        own: Index,
-        sums: ir.Value,
-        rows: Fragments,
-        row: Index,
-        column: ir.Value,
-    ) -> None:
-        perform(b, "mma_f64_16x8", own.pointer(sums), rows.pointer(row), column)
+    height = 16
