@@ -54,7 +54,7 @@ def register_autocast(operator: Any, signature: Signature) -> None:
             return operator(*arguments[: len(given)])
 
     for device_type, key in _KEYS.items():
-        rule = functools.partial(cast, device_type)
+        rule = functools.partial(torch._disable_dynamo(cast), device_type)
         operator._lib.impl(operator._name, rule, key, with_keyset=True)
 
     # PyTorch's own method would refuse to register a second rule.

@@ -17,6 +17,8 @@ from .._operators.backward import Backward
 from .._operators.signature import Signature
 from ._implementation import as_tuple
 
+_BACKENDS = "CPU", "CUDA"
+
 
 def register_backward(
     operator: Any, signature: Signature, backward: Backward, run: Callable[..., Sequence[Any]]
@@ -38,15 +40,18 @@ def register_backward(
     operator.register_autograd(gradients, setup_context=save)
 
 
-def register_checks(operator: Any, signature: Signature) -> None:
+def register_checks(operator: Any, signature: Signature, run: Callable[..., Any]) -> None:
     """Stand before `custom_op`'s own autograd kernel.
 
     That one drops forward-mode tangents, lets a mutation cut the graph, and fails under
-    `torch.func.grad`.
+    `torch.func.grad`. Where the dispatcher has nothing more to do, this one calls `run` itself.
     """
     overload = operator._opoverload
     usual, under_transforms = make_autograd_impl(overload, operator), _for_functorch(operator)
     below, after = torch._C._AutoDispatchBelowAutograd, torch._C._after_autograd_keyset
+
+    plain = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in _BACKENDS]
+    kernels, is_plain = dict(operator._backend_fns), dict[int, bool]()
 
     def differentiate(keyset: Any, *arguments: Any) -> Any:
         if forward_ad._current_level >= 0:
@@ -56,7 +61,11 @@ def register_checks(operator: Any, signature: Signature) -> None:
                         f"{signature.name} has no forward-mode derivative, and "
                         f"{parameter.name!r} has a tangent"
                     )
-        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+        if not (torch.is_grad_enabled() and _any_requires_grad(arguments)):
+            if (bits := keyset.raw_repr()) not in is_plain:
+                is_plain[bits] = keyset & after in plain
+            if is_plain[bits] and operator._backend_fns == kernels:
+                return run(*arguments)
             with below():
                 return overload.redispatch(keyset & after, *arguments)
         if signature.mutated:
@@ -69,8 +78,13 @@ def register_checks(operator: Any, signature: Signature) -> None:
                 return under_transforms(*arguments, keyset & after)
         return usual(keyset, *arguments)
 
-    for key in ("AutogradCPU", "AutogradCUDA"):
-        operator._lib.impl(operator._name, differentiate, key, with_keyset=True)
+    rule = torch._disable_dynamo(differentiate)
+    for key in _BACKENDS:
+        operator._lib.impl(operator._name, rule, f"Autograd{key}", with_keyset=True)
+
+
+def _any_requires_grad(arguments: Sequence[Any]) -> bool:
+    return True in [getattr(each, "requires_grad", False) for each in arguments]
 
 
 def _for_functorch(operator: Any) -> Any:

@@ -40,14 +40,15 @@ def define(name: str, signature: Signature, backward: Backward | None) -> Any:
         name,
         implementation.run,
         mutates_args=[signature.inputs[k].name for k in signature.mutated],
-        device_types=("cpu", "cuda"),
+        device_types="cpu",
         schema=_schema(signature),
     )
     operator.__doc__ = signature.kernel.__doc__
+    operator.register_kernel("cuda", implementation.run)  # Apart, so that either can be replaced.
     operator.register_fake(implementation.fake)
     register_vmap(operator, implementation)
     register_autocast(operator, signature)
-    _autograd.register_checks(operator, signature)
+    _autograd.register_checks(operator, signature, implementation.run)
     if backward is not None:
         gradient = define(name.replace("::", "::_backward_of_"), backward.signature, None)
         _autograd.register_backward(

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from gpubuild_runtime import ArgumentError, Stream, device
-from gpubuild_runtime._device.operands import FrameworkBuffer
+from gpubuild_runtime._device.operands import FrameworkBuffer, c_strides
 from gpubuild_runtime._device.pytorch import numpy_dtype
 from gpubuild_runtime._device.streams import as_stream
 
@@ -24,8 +25,8 @@ class _Layout(NamedTuple):
 
     stream: Stream
     inputs: list[tuple[int, np.dtype[Any], tuple[int, ...]]]
-    outputs: list[tuple[np.dtype[Any], tuple[int, ...], Any, bool]]
-    """With PyTorch's dtype, and whether it must start as zeros."""
+    outputs: list[tuple[np.dtype[Any], tuple[int, ...], Callable[[], Any]]]
+    """Each with what makes it."""
 
 
 class Implementation:
@@ -48,7 +49,6 @@ class Implementation:
         for k in signature.arrays:
             if (tensor := values[k]) is not None:
                 key += k, tensor.shape, tensor.dtype, (number := tensor.get_device())
-                last = tensor
         key.append(host_device() if number < 0 else torch._C._cuda_getCurrentRawStream(number))
         stream, inputs, outputs = self._layouts.get(whole := tuple(key)) or self._add(whole, values)
 
@@ -65,10 +65,9 @@ class Implementation:
                 name = signature.inputs[k].name
                 raise ArgumentError(f"{signature.name}: argument {name!r} has no memory")
             values[k] = FrameworkBuffer(stream, dtype, shape, address, strides)
-        for dtype, shape, kind, needs_zeros in outputs:
-            tensor = (last.new_zeros if needs_zeros else last.new_empty)(shape, dtype=kind)
+        for dtype, shape, make in outputs:
+            made.append(tensor := make())
             values.append(FrameworkBuffer(stream, dtype, shape, tensor.data_ptr()))
-            made.append(tensor)
         signature.launch(grid, values)
         return from_tuple(made)
 
@@ -84,7 +83,7 @@ class Implementation:
             if arguments[k] is not None
         ]
         outputs = [
-            (dtype, shape, torch_dtype(dtype), signature.needs_zeros(k))
+            (dtype, shape, _maker(shape, torch_dtype(dtype), place, signature.needs_zeros(k)))
             for k, (shape, dtype) in enumerate(signature.results(arguments, self._dtype))
         ]
         if len(self._layouts) >= _REMEMBERED:
@@ -115,6 +114,13 @@ class Implementation:
         first = self._first(arguments)
         results = self.signature.results(arguments, self._dtype, _equal)
         return from_tuple([first.new_empty(shape, dtype=torch_dtype(d)) for shape, d in results])
+
+
+def _maker(shape: tuple[int, ...], dtype: Any, place: Any, is_zeroed: bool) -> Callable[[], Any]:
+    if is_zeroed or 0 in shape:
+        return functools.partial(torch.zeros, shape, dtype=dtype, device=place)
+    strides = c_strides(shape, 1)  # Of PyTorch's ways to make a tensor, this is the quickest.
+    return functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device=place)
 
 
 def _equal(first: Any, second: Any) -> bool:

@@ -42,4 +42,4 @@ def register_vmap(operator: Any, implementation: Implementation) -> None:
             outputs = tuple(map(torch.stack, zip(*each, strict=True)))
         return from_tuple(outputs), from_tuple([0] * len(outputs))
 
-    operator.register_vmap(rule)
+    operator.register_vmap(torch._disable_dynamo(rule))

@@ -226,6 +226,21 @@ def test_autocast_finds_an_overload(weigh, random):
         assert weigh(x.double(), w.double()).dtype is torch.float64
 
 
+def test_pytorchs_own_ways_to_watch_or_change_an_operator(random):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    operator, x, w = gpubuild.torch.op("tests::changed", kernels.weigh), random(3), random(3)
+    for trace in (lambda f: make_fx(f)(x, w), lambda f: torch.jit.trace(f, (x, w))):
+        same(trace(lambda x, w: operator(x, w))(w, x), expected(w, x))
+    operator.register_autograd(lambda ctx, dy: (7 * dy, None, None)[: len(ctx.needs_input_grad)])
+    same(torch.func.grad(lambda x: operator(x, w).sum())(x), torch.full_like(x, 7))
+    operator.register_autocast(x.device.type, torch.float64)
+    with torch.autocast(x.device.type):
+        assert operator(x, w).dtype is torch.float64
+    operator.register_kernel(x.device.type, lambda x, w: x - w)
+    same(operator(x, w), x - w)
+
+
 def test_bad_calls(weigh, count, random):
     x = random(3, 4)
     for function in (weigh, lambda *a: weigh(*(each.to("meta") for each in a))):
