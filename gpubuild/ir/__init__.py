@@ -79,6 +79,7 @@ from ._nodes import (
 from ._operations import (
     APPROXIMATIONS,
     ATOMICS,
+    COUNTERS,
     OPERATIONS,
     OPTIONAL_CAPABILITIES,
     OPTIONAL_OPERATIONS,
@@ -112,6 +113,7 @@ __all__ = [
     "BOOL",
     "C64",
     "C128",
+    "COUNTERS",
     "F16",
     "F32",
     "F64",

@@ -213,7 +213,7 @@ class Store:
 class Atomic:
     """Update a number in memory indivisibly, and give its old value. It orders no other access.
 
-    `operation` is a key of `ATOMICS`.
+    `operation` is a key of `ATOMICS`, or one of `COUNTERS`.
     """
 
     result: Temp
@@ -402,7 +402,10 @@ class Hints:
     """What a backend may use to make better code. None of it changes what a kernel means."""
 
     is_scheduled: bool = False
-    """It is a stage of a parallel loop, whose work for each thread has been chosen already."""
+    """It is a stage of a parallel loop, whose work for each thread has been chosen already.
+
+    It shuffles by less than a warp, and uses nothing that it takes from an absent lane.
+    """
     non_temporal: NonTemporal | None = None
     is_fallback: bool = False
     """It runs only in launches that fail a guard, so small code counts for more than fast code."""

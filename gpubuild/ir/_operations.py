@@ -267,3 +267,9 @@ ATOMICS: Mapping[str, frozenset[Scalar]] = {
 `cas` has two operands, (expected, new), and compares bits. The others have one, and mean what the
 operation of that name does. A float `add` may flush subnormals, as NVIDIA's hardware does.
 """
+
+COUNTERS = ("increment", "decrement")
+"""Further atomic operations, on a U32, that count up or down through 0 to the operand and wrap.
+
+`increment` gives 0 from the operand or above, and `decrement` the operand from 0 or above it.
+"""

@@ -10,7 +10,7 @@ from gpubuild_runtime._format.datatypes import Scalar, leaves
 
 from . import _nodes as n
 from ._constants import const
-from ._operations import ATOMICS, OPERATIONS, SIGNED
+from ._operations import ATOMICS, COUNTERS, OPERATIONS, SIGNED
 from ._traversal import bodies, falls_through, operands, result
 
 
@@ -131,9 +131,8 @@ class _Verifier:
             case n.Load(value, address) | n.Store(address, value):
                 self._access(address, value.type)
             case n.Atomic(temp, name, address, values):
-                self._require(
-                    temp.type in ATOMICS.get(name, ()), f"no atomic {name} of {temp.type}"
-                )
+                allowed = {Scalar.U32} if name in COUNTERS else ATOMICS.get(name, ())
+                self._require(temp.type in allowed, f"no atomic {name} of {temp.type}")
                 wanted = [temp.type] * (2 if name == "cas" else 1)
                 self._require(
                     [v.type for v in values] == wanted, f"wrong operands of atomic {name}"

@@ -244,7 +244,10 @@ class Backend(Plugin):
     keeps_checks: ClassVar[bool] = False
     """Whether it is given each `Check`, and calls `transforms.lower_checks` after its passes."""
     keeps_approximations: ClassVar[bool] = False
-    """Whether it is given `ir.APPROXIMATIONS`, and not the accurate operations in their place."""
+    """Whether it is given `ir.APPROXIMATIONS` and `ir.COUNTERS`, and not code in their place."""
+    compiles_on_demand: ClassVar[bool] = False
+    """Whether a first launch compiles only those of a plan's stages that it runs. That suits a slow
+    backend which refuses next to nothing, since a refusal then comes in the middle of a call."""
 
     def target(self, context: Context) -> Target:
         """The hardware that `forall` loops are scheduled for, if more is known than its kind."""

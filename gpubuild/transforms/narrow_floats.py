@@ -119,17 +119,20 @@ def _encode(b: ir.Builder, value: ir.Value, scalar: ir.Scalar) -> ir.Value:
     if isinstance(value, ir.Const) and value.value != value.value:
         return ir.const(_as_bits(scalar), nan)
     bits, dropped = b.apply("bitcast", value, result=ir.U32), _FRACTION - scalar.fraction_bits
-    size, rebias = b.apply("and", bits, 0x7FFFFFFF), _BIAS - scalar.bias << _FRACTION
     # Just under a half, and one more where that makes the result even.
-    half = b.apply("add", b.apply("and", b.apply("shr", size, dropped), 1), (1 << dropped - 1) - 1)
+    half = b.apply("add", b.apply("and", b.apply("shr", bits, dropped), 1), (1 << dropped - 1) - 1)
+    if scalar.bias == _BIAS:  # It is the upper part of the f32, sign and all.
+        is_nan = b.apply("ne", value, value)
+        rounded = b.apply("select", is_nan, nan << dropped, b.apply("add", bits, half))
+        return b.convert(b.apply("shr", rounded, dropped), _as_bits(scalar))
+    size, rebias = b.apply("and", bits, 0x7FFFFFFF), _BIAS - scalar.bias << _FRACTION
     narrow = b.apply("shr", b.apply("add", b.apply("sub", size, rebias), half), dropped)
-    if rebias:
-        # Added to this, a subnormal is rounded by the hardware and left in the lowest bits.
-        anchor = ir.const(ir.F32, 2.0 ** (dropped + 1 - scalar.bias))
-        total = b.apply("add", b.apply("bitcast", size, result=ir.F32), anchor)
-        tiny = b.apply("sub", *(b.apply("bitcast", v, result=ir.U32) for v in (total, anchor)))
-        is_tiny = b.apply("lt", size, rebias + (1 << _FRACTION))
-        narrow = b.apply("select", is_tiny, tiny, b.apply("min", narrow, _top(scalar)))
+    # Added to this, a subnormal is rounded by the hardware and left in the lowest bits.
+    anchor = ir.const(ir.F32, 2.0 ** (dropped + 1 - scalar.bias))
+    total = b.apply("add", b.apply("bitcast", size, result=ir.F32), anchor)
+    tiny = b.apply("sub", *(b.apply("bitcast", v, result=ir.U32) for v in (total, anchor)))
+    is_tiny = b.apply("lt", size, rebias + (1 << _FRACTION))
+    narrow = b.apply("select", is_tiny, tiny, b.apply("min", narrow, _top(scalar)))
     narrow = b.apply("select", b.apply("gt", size, _INFINITY), nan, narrow)
     sign = b.apply("shl", b.apply("shr", bits, 31), scalar.bits - 1)
     return b.convert(b.apply("or", narrow, sign), _as_bits(scalar))

@@ -26,6 +26,7 @@ class CpuBackend(Backend):
     interface_version = 1
     capabilities = frozenset(ir.Capability) - ir.OPTIONAL_CAPABILITIES
     runs_on_gpu = False
+    compiles_on_demand = True
     options = (
         Option("platform", "native", "the system that the code is for", ("native", *PLATFORMS)),
         Option(

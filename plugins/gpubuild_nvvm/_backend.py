@@ -65,6 +65,7 @@ class NvvmBackend(Backend):
     capabilities = frozenset(ir.Capability)
     embeds_lines = True
     keeps_checks = True
+    compiles_on_demand = True
     keeps_approximations = True
     options = (
         Option(

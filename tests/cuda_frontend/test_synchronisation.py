@@ -76,6 +76,7 @@ def test_a_meeting_that_cannot_be_joined_is_an_error(kernels):
 SYSTEM = """__global__ void __launch_bounds__(64) k(int* x, float* y, unsigned long long* z) {
     atomicAdd_system(x, 2), atomicMin_system(x + 1, -threadIdx.x), atomicSub_system(z, 1);
     atomicInc_system((unsigned*)x + 2, 99), atomicAdd_system(y, 1), atomicExch_system(y + 1, 5);
+    atomicDec_system((unsigned*)x + 3, 9);
 }
 __global__ void wait(long long* ticks) {
     clock_t start = clock();
@@ -85,9 +86,9 @@ __global__ void wait(long long* ticks) {
 
 
 def test_atomics_of_the_system_and_launch_bounds(device, tmp_path_factory):
-    x, y, z = np.zeros(3, np.int32), np.zeros(2, np.float32), np.uint64([100])
+    x, y, z = np.int32([0, 0, 0, 50]), np.zeros(2, np.float32), np.uint64([100])
     compiled(tmp_path_factory, SYSTEM, device._backend)["k"][1, 64](x, y, z)
-    assert [*x, *y, *z] == [128, -63, 64, 64, 5, 36]
+    assert [*x, *y, *z] == [128, -63, 64, 6, 64, 5, 36]
     folder = compiled(tmp_path_factory, SYSTEM, "nvvm")._path
     ptx = "".join(path.read_text() for path in folder.glob("*.ptx"))
     assert set(re.findall(r"\b(?:atom|red)\.(\w+)", ptx)) == {"sys"}

@@ -164,7 +164,7 @@ private:
             return;
         case op_cp: return copy(thread, in);
         case op_wgmma: return product(thread, in);
-        case op_activemask: return thread.set(at[0], thread.registers[lanemask_eq]);
+        case op_activemask: thread.state = Thread::in_warp; return;
         case op_ld: case op_ldu: case op_st: return access(thread, in);
         case op_atom: case op_red: return atomic(thread, in);
         case op_mov: return move(thread, in);
@@ -306,6 +306,15 @@ private:
         for (int lane = 0; lane < count; lane++) {
             if (lanes[lane].state != Thread::in_warp) continue;
             const Instruction &in = code[lanes[lane].next - 1];
+            if (in.opcode == op_activemask) {  // The lanes that happen to be here together.
+                u32 here = 0;
+                for (int k = 0; k < count; k++)
+                    here |= u32(lanes[k].state == Thread::in_warp && lanes[k].next == lanes[lane].next) << k;
+                for (int k = 0; k < count; k++)
+                    if (here >> k & 1) lanes[k].set(in.operands[0], here), lanes[k].state = Thread::ready;
+                any = true;
+                continue;
+            }
             bool is_whole = in.opcode == op_mma || in.opcode == op_ldmatrix || in.opcode == op_wgmma;
             u32 named = is_whole ? ~0u : lanes[lane].get(in.operands.back()), members = 0;
             if (!(named >> lane & 1)) throw Fault(715, in.name + " by a lane that its mask lacks");

@@ -13,6 +13,7 @@ import pytest
 import gpubuild as gb
 from forall.building import assert_as_in_python, built, lowered, main_stages, reasons, whole
 from gpubuild import ir
+from gpubuild_cpu import CpuBackend
 from gpubuild_runtime._format import plan_arithmetic
 from gpubuild_runtime._format.manifest import Overload, Parameter
 from gpubuild_runtime._launch.plan import VERSION, Plan
@@ -253,7 +254,11 @@ def _load(plan, launches):
         return lambda stream, *values: launches.append((grid, *values))
 
     stage = SimpleNamespace(
-        stage=SimpleNamespace(block=(32, 1, 1)), max_threads=32, bind=bind, defers=False
+        stage=SimpleNamespace(block=(32, 1, 1)),
+        max_threads=32,
+        bind=bind,
+        defers=False,
+        is_compiled=True,
     )
     variant = Overload((Parameter("n", ir.I32, "value"),), ir.I32, ())
     return Plan("example", variant, plan, gb.device("cpu")._processor, [stage])
@@ -283,6 +288,7 @@ def _shapes(function, registers, *values):
             max_threads=1024,
             resident_blocks=lambda threads: min(65536 // (needed * threads), 2048 // threads, 32),
             defers=False,
+            is_compiled=True,
             bind=lambda grid, block, _: lambda *_: launches.append((grid[0], block[0])),
         )
 
@@ -332,3 +338,18 @@ def test_remembered_arithmetic_tells_the_zeros_apart(device):
 def test_a_plan_that_cannot_be_run_is_refused(change, message):
     with pytest.raises(gb.ArtifactError, match=message):
         _load(RELEASED | change, [])
+
+
+def test_a_first_launch_compiles_only_the_stages_that_it_runs(cpu, monkeypatch, tmp_path):
+    @gb.kernel
+    def row_sums(x: gb.Array2D[gb.f32], y: gb.Array[gb.f32]):
+        for i in gb.forall(len(x)):
+            y[i] = x[i].sum()
+
+    compiled, compile_ = [], CpuBackend.compile
+    monkeypatch.setenv("GPUBUILD_CACHE", str(tmp_path))
+    monkeypatch.setattr(CpuBackend, "compile", lambda *a: compiled.append(a) or compile_(*a))
+    for width, stages in ((3, 1), (5, 1), (200, 2)):
+        row_sums(x := whole((4, width)), y := np.zeros(4, np.float32))
+        np.testing.assert_array_equal(y, x.sum(1))
+        assert len(compiled) == stages

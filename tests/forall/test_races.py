@@ -121,6 +121,24 @@ def test_an_atomic_sum_is_checked_for_overflow(device):
                 kernel(k, w, *(np.array([start], np.int32) for start in starts))
 
 
+def several_terms(k: Ints, u: Ints, v: Ints, sums: Ints, differences: Ints):
+    for i in gb.forall(len(k)):
+        sums[k[i]] = sums[k[i]] + u[i] + u[i]
+        differences[k[i]] -= v[i]
+
+
+def test_the_terms_of_an_atomic_sum_do_not_wrap(device):
+    def run(u, v):
+        totals = np.zeros((2, 1), np.int32)
+        built(several_terms, False, checked=True)(*np.int32([[0], [u], [v]]), *totals)
+        return totals.ravel().tolist()
+
+    assert run(2**30 - 1, 1 - 2**31) == [2**31 - 2, 2**31 - 1]
+    for u, v in ((2**30, 0), (0, -(2**31))):
+        with pytest.raises(gb.KernelError, match="overflows"):
+            run(u, v)
+
+
 def doubling(a: Ints, b: Ints, k: int):
     d = 1
     while d < len(a):

@@ -22,7 +22,15 @@ def indivisibly(store: ir.Store, how: str | Policy) -> ir.Body:
     """Join a store's value into its element: by an operation, or by keeping the extreme."""
     builder, address, value = ir.Builder(store.location), store.address, store.value
     scalar = ir.accessed_type(store)
-    if isinstance(how, Policy) and scalar.is_float:
+    if isinstance(how, Policy) and scalar.is_float and how.nan == "ignored":
+        # A NaN that is there stays, since nothing is greater; and none can arrive.
+        seen = ir.Temp(scalar)
+        builder.emit(ir.Load(seen, address, builder.location, volatile=True))
+        pair = (builder.convert(each, widened(scalar)) for each in (value, seen))
+        with builder.when(builder.apply("gt" if how.greatest else "lt", *pair)):
+            builder.atomic("max" if how.greatest else "min", address, value)
+        return builder.finish()
+    if isinstance(how, Policy) and scalar.is_float and how.nan == "wins":
         policy = how
 
         def keep_extreme(old: ir.Value) -> ir.Value:

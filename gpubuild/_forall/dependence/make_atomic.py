@@ -229,7 +229,9 @@ class _Finder:
             if is_native or not self._retry(update):
                 if checks and not is_native:
                     return
-                self._from_identity(update, identity(name, scalar), name)
+                # Unless it is one term, what is added to the element may itself overflow.
+                is_term = len(checks) == 1 and not any(map(_subtracts, steps))
+                self._from_identity(update, identity(name, scalar), name, not is_term)
                 updates.checked |= {s.location: s.address.base for s in update.stores if checks}
         elif not checks and (policy := self._policy(body, element)):
             kind = atomics.kind_of(policy, scalar)
@@ -250,7 +252,9 @@ class _Finder:
                 self._apart.update((id(write), element) for write in changes(made))
         return made
 
-    def _from_identity(self, update: _Update, start: ir.Const, how: str | Policy) -> None:
+    def _from_identity(
+        self, update: _Update, start: ir.Const, how: str | Policy, keeps_checks: bool = False
+    ) -> None:
         def change(statement: ir.Statement) -> ir.Body:
             if isinstance(statement, ir.Store) and update.owns(statement):
                 return self._replace(statement, atomics.indivisibly(statement, how))
@@ -261,7 +265,7 @@ class _Finder:
             if isinstance(statement, ir.Apply):  # A part of a sum may overflow, if the whole fits.
                 name = statement.operation.removesuffix("_nowrap")
                 return (replace(statement, operation=name),)
-            return () if isinstance(statement, ir.Check) else (statement,)
+            return () if isinstance(statement, ir.Check) and not keeps_checks else (statement,)
 
         self.body = ir.rewrite(self.body, change)
 
@@ -328,6 +332,10 @@ def _after(update: _Update, rest: ir.Body) -> Iterator[ir.Statement]:
         is_after |= isinstance(statement, ir.Store) and update.owns(statement)
         if is_after and id(statement) in others:
             yield statement
+
+
+def _subtracts(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Apply) and statement.operation.startswith("sub")
 
 
 def _touches(influence: ForwardSlice, statement: ir.Statement) -> bool:

@@ -19,16 +19,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
-from gpubuild.plugin import Diagnostic, Plugin, Translation
+from gpubuild.plugin import Artifact, Diagnostic, Plugin, Translation
 from gpubuild_runtime._errors import CompileError
-from gpubuild_runtime._format.manifest import FILE_NAME, KernelEntry, Overload
-from gpubuild_runtime._loading.bundle import Bundle
+from gpubuild_runtime._format.manifest import FILE_NAME, CodeFile, KernelEntry, Overload
+from gpubuild_runtime._loading.bundle import UNCOMPILED, Bundle
 
 from .. import diagnostics
 from ..diagnostics import Failure
 from ..errors import ConfigError
 from ..lowering import describing
-from ..lowering.lowering import Lowering, deep_recursion
+from ..lowering.lowering import Lowering, decode, deep_recursion, encode
 from ..plugins.blame import blaming, bug
 from ..plugins.registry import Registered, installed
 from ..project import config
@@ -139,6 +139,15 @@ def _compile(folder: Path, backend: str, translate: _Translate) -> Bundle:
     return bundle
 
 
+class _OnDemand(Lowering):
+    """Keeps a plan's stages as IR. Most are for other shapes than a program's, and never run."""
+
+    def code(self, kernel: ir.Kernel) -> tuple[Sequence[Artifact], bool]:
+        if kernel.hints.is_scheduled and self.backend.plugin.compiles_on_demand:
+            return [Artifact(UNCOMPILED, "", encode(kernel), "")], False
+        return super().code(kernel)
+
+
 def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]) -> Bundle:
     frontend, translation = translate(toolchain)
     if diagnostics.has_errors(translation.diagnostics):
@@ -155,7 +164,7 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
     def entry(
         some: Sequence[Translated], with_fallbacks: bool, found: list[Diagnostic]
     ) -> KernelEntry:
-        lowering = Lowering(toolchain, backend, with_fallbacks)
+        lowering = _OnDemand(toolchain, backend, with_fallbacks)
         overloads = []
         for source in some:
             lowered = lowering.recall(source.encoded) or lowering.lower(source.encoded)
@@ -185,8 +194,23 @@ def _bundle(toolchain: Toolchain, translate: _Translate, found: list[Diagnostic]
         found.extend(new)
         return made.overloads[0]
 
+    @functools.cache
+    def code_of(waiting: str) -> tuple[CodeFile, ...]:
+        try:
+            with _lock, deep_recursion():
+                artifacts, _ = Lowering(toolchain, backend).code(decode(files[waiting]))
+        except Failure as failure:
+            root = toolchain.config.root
+            raise CompileError(diagnostics.render(failure.diagnostics, root)) from None
+        code = tuple(describing.code_file(first.name, artifact) for artifact in artifacts)
+        files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
+        return code
+
+    def finished(code: Sequence[CodeFile]) -> Sequence[CodeFile]:
+        return code_of(code[0].file) if code[0].format == UNCOMPILED else code
+
     whole = replace(first, overloads=(*first.overloads, *blanks))
-    return Bundle(whole, lambda code: files[code.file], None, compiled)
+    return Bundle(whole, lambda code: files[code.file], None, compiled, finished)
 
 
 def _announce(found: Sequence[Diagnostic], root: Path) -> None:

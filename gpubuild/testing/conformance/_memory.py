@@ -78,6 +78,21 @@ def test_atomics(scalar: ir.Scalar, in_shared: bool) -> None:
                 assert after == _REDUCTIONS[name].reduce(given, dtype=x.dtype, initial=3), name
 
 
+@pytest.mark.parametrize("scalar", [ir.F32, ir.F64], ids=str)
+@case
+def test_atomic_extremes_at_the_edges(scalar: ir.Scalar) -> None:
+    values = np.array([-np.inf, -2, -0.0, 0, 3, np.inf, np.nan, -np.nan], scalar.dtype)
+    starts, given = (grid.ravel() for grid in np.meshgrid(values, values))
+    b = ir.Builder(HERE)
+    arrays = [ir.array_parameter(name, scalar) for name in ("x", "min", "max", "old")]
+    x, low, high, old = (ir.Address(each.slots[0], b.global_idx("x")) for each in arrays)
+    b.atomic("min", low, b.load(x))
+    b.store(old, b.atomic("max", high, b.load(x)))
+    found = np.array([starts, starts, given])
+    from_ir(ir.Kernel("extremes", tuple(arrays), b.finish(), HERE))[1, len(given)](given, *found)
+    np.testing.assert_array_equal(found, [np.fmin(starts, given), np.fmax(starts, given), starts])
+
+
 class _Pair(NamedTuple):
     x: gb.f32
     y: gb.f32

@@ -1,7 +1,7 @@
 """Writes kernels as one module of NVVM IR.
 
 They have been through `lower_collectives`, so every lane that has not returned reaches each warp
-operation, and no shuffle reads an absent lane.
+operation, and nothing is used that a shuffle reads from an absent lane.
 """
 
 from __future__ import annotations

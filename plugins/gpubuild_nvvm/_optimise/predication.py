@@ -24,7 +24,8 @@ def lower_collectives(kernel: ir.Kernel, whole_warps: bool) -> tuple[ir.Kernel, 
     """
     if not collective_effects(*kernel.body):
         return kernel, True
-    collectives = WarpCollectives(ir.Builder(kernel.location), whole_warps)
+    builder = ir.Builder(kernel.location)
+    collectives = WarpCollectives(builder, whole_warps, kernel.hints.is_scheduled)
     kernel = predicate(replace(kernel, body=_with_early_returns(kernel.body)), collectives)
     return kernel, collectives.whole_barriers
 

@@ -21,9 +21,9 @@ class WarpCollectives(Collectives):
 
     waits_for_returned = False
 
-    def __init__(self, builder: ir.Builder, whole_warps: bool) -> None:
+    def __init__(self, builder: ir.Builder, whole_warps: bool, is_scheduled: bool) -> None:
         super().__init__(builder)
-        self._whole_warps = whole_warps
+        self._whole_warps, self._is_scheduled = whole_warps, is_scheduled
         self.whole_barriers = True
         """Whether no lane returns while others of its warp go on to a barrier."""
         self._scratch = ir.Allocation("sums", ir.Pointer(ir.U64, ir.Space.SHARED), _MAX_WARPS + 1)
@@ -67,6 +67,8 @@ class WarpCollectives(Collectives):
         self, name: str, value: ir.Value, count: ir.Value, active: ir.Value, uniform: bool
     ) -> ir.Value:
         b = self.builder
+        if self._is_scheduled:
+            return b.apply(name, value, count)
         if active != ir.TRUE or not self._all_lanes:
             present = b.apply("ballot", active)
             return self._checked_shuffle(name, value, count, present)

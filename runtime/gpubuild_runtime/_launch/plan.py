@@ -117,6 +117,7 @@ class Plan:
             ]
             self._results = [leaf.type for each in self._returned for leaf in leaves(each)]
             self._same = {(j, k) for j, k in plan["same"]}
+            self._launched: list[LoadedStage] = []
             self._steps = self._sequence(plan["steps"])
             self._other = other = plan.get("overlapping") or {}
             self.waits = bool(self._sizes or (other and other["buffers"]))
@@ -125,6 +126,10 @@ class Plan:
             raise ArtifactError(
                 f"the plan of {name} is damaged ({error!r}): build it again"
             ) from None
+        # Loading now keeps a run from stopping halfway. Of uncompiled stages, one stands for all.
+        for stage in self._launched:
+            if stage.is_compiled or stage is self._launched[-1]:
+                _ = stage.max_threads
         self._pairs = [
             (j, k)
             for j, k in itertools.combinations(self._arrays, 2)
@@ -335,7 +340,7 @@ class Plan:
     ) -> _Step:
         (x, y, z, *threads), fixed = grid, stage.stage.block or (1, 1, 1)
         if not shared_bytes:  # A stage that is given some may not be for this device.
-            _ = stage.max_threads  # This loads it, so that no run stops halfway for that.
+            self._launched.append(stage)
         most_x, most_y, most_z = limits = self._processor.limits.grid
         arguments = [*arguments, *[self._reports] * stage.defers]
         origin = slice(self._origin, self._origin + 3)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .._device.device import Device
 from .._errors import LaunchError
 from .._format.manifest import Stage
-from .._loading.bundle import Bundle
-from ..driver import Dim3, Executable, Launch
+from .._loading.bundle import UNCOMPILED, Bundle
+from ..driver import Dim3, Executable, Launch, Program
 from .reporting import reporting
 
 _REMEMBERED_SHAPES = 256
@@ -32,8 +32,14 @@ class LoadedStage:
         self.stage, self._failures = stage, device._failures
         self.defers = defers and bool(stage.messages)
         self._name, self._processor = bundle.entry.name, processor
-        self._program = bundle.program(stage, backend)
+        self._describe = partial(bundle.program, stage, backend)
+        self.is_compiled = stage.code[backend][0].format != UNCOMPILED
         self._bound: dict[tuple[Dim3, Dim3, int], Launch] = {}
+
+    @cached_property
+    def _program(self) -> Program:
+        """After a first launch, this may have to compile it."""
+        return self._describe()
 
     @cached_property
     def _executable(self) -> Executable:

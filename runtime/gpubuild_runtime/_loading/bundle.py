@@ -9,7 +9,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,9 @@ from .settings import have_changed
 _REPAIR = "build or install the package again"
 _PLAIN_NAME = re.compile(r"[\w-][\w.-]*")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+UNCOMPILED = "ir"
+"""The format of a stage that a first launch has left to be compiled if it ever runs."""
 
 
 class DamagedArtifact(ArtifactError):
@@ -39,6 +42,8 @@ class Bundle:
     """Where the code files are, if they are plain files."""
     compiled: Callable[[int, bool], Overload] | None = None
     """If a first launch made it, its entry may lack code, which this compiles when it is needed."""
+    finished: Callable[[Sequence[CodeFile]], Sequence[CodeFile]] = tuple
+    """Likewise gives a stage's code, for the files that the entry lists."""
 
     def overload(self, number: int, with_fallback: bool = False) -> Overload:
         """One of its overloads, with its code."""
@@ -57,7 +62,7 @@ class Bundle:
                 functools.partial(self.read, file),
                 None if self.folder is None else str(self.folder / file.file),
             )
-            for file in stage.code[backend]
+            for file in self.finished(stage.code[backend])
         )
         return Program(self.entry.name, stage.slots, code, stage.shared_bytes)
 

@@ -99,7 +99,7 @@ class Rows(Strategy):
         return share_loads(body, self.work.memory, across_barriers=True)
 
     def _on_lanes(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
-        """It takes every length that no block does."""
+        """On a GPU it takes the rows that need one pass, and on a CPU all."""
         host, frame = site.host, self._frame(site)
         shift: ir.Value = ir.const(ir.I32, 5)
         block = ir.WARP_SIZE
@@ -117,7 +117,8 @@ class Rows(Strategy):
             with b.when(b.apply("lt", row, rows)), frame.iteration(row):
                 share(self.work, group, layout)
         body, grid = frame.finish(group.is_leader, block), [frame.blocks(tiles, block)]
-        return Launches(ir.TRUE, [Stage(body, b.location, ir.const(ir.I32, block), grid)])
+        suits = host.apply("le", threads, ir.WARP_SIZE) if layout.peels else ir.TRUE
+        return Launches(suits, [Stage(body, b.location, ir.const(ir.I32, block), grid)])
 
     def _on_block(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
         host, frame, most = site.host, self._frame(site), site.target.max_block
@@ -212,9 +213,24 @@ def rows(work: Worksharing, target: Target) -> list[Strategy]:
         return [Rows(work, group, Layout(copies), widths=widths) for group in ("block", "lanes")]
     wide = wide if wide and wide.run <= copies else None
     run = wide.run if wide else 1
-    layout = Layout(copies // run, run, peels=len(nests) > 1 or work.column_updates)
+    later = {loop: _later_copies(loop, copies, target) // run for loop in work.loops}
+    peels = len(nests) > 1 or work.column_updates
+    layouts: dict[Literal["block", "lanes"], Layout] = {
+        "block": Layout(copies // run, run, peels=peels, later_chunks=later),
+        "lanes": Layout(copies // run, run, peels=True, later_chunks=dict.fromkeys(later, 0)),
+    }
     found: list[Strategy] = [Rows(work, "blocks", Layout(copies))] if can_split(work) else []
-    for group in ("block", "lanes"):
+    for group, layout in layouts.items():
         found += [Rows(work, group, layout, wide, is_aligned=True)] if wide else []
         found.append(Rows(work, group, layout, wide))
     return found
+
+
+def _later_copies(loop: SharedLoop, copies: int, target: Target) -> int:
+    """Past the first pass nothing is kept, so a light loop can have more loads under way."""
+    accesses, body = ir.accesses(loop.nest.body), loop.nest.body
+    is_light = sum(ir.accessed_type(access).size for access in accesses) <= 2 and not any(
+        map(dataflow.is_slow, ir.walk(body))
+    )
+    own = copies_that_fit([loop], _COPIES, target)
+    return max(own * 2 if is_light and own == _COPIES else own, copies)

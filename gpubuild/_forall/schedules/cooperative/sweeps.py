@@ -6,7 +6,8 @@ group apart, and each chunk is a run of adjacent iterations.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from gpubuild import ir
@@ -42,6 +43,8 @@ class Layout:
     """Whether the last pass is like the others. If not, what is left over goes one at a time."""
     peels: bool = False
     """Whether the first pass stands ahead of the loop, where later loops can reuse its loads."""
+    later_chunks: Mapping[SharedLoop, int] = field(default_factory=dict)
+    """With `peels`, each loop's `chunks` in its other passes; or 0 if no row needs another."""
 
     @property
     def copies(self) -> int:
@@ -82,29 +85,39 @@ class Sweep:
 
     def emit(self, part: Part = WHOLE, backwards: bool = False) -> None:
         """Going `backwards` meets first what an earlier loop has left in the caches."""
-        b, layout = self._b, self._layout
+        b, skipped = self._b, ir.const(self._scalar, 0)
+        if not self._layout.peels:
+            self._loop_of_passes(skipped, self._count, part, backwards)
+            return
+        self._pass(skipped)
+        if chunks := self._layout.later_chunks[self._loop]:
+            first, self._layout = self._span, replace(self._layout, chunks=chunks)
+            with b.when(b.apply("gt", self._count, first)):
+                self._span = self._op("mul", self._size, self._layout.copies // self._unit)
+                self._loop_of_passes(first, self._op("sub", self._count, first), part, backwards)
+
+    def _loop_of_passes(
+        self, first: ir.Value, count: ir.Value, part: Part, backwards: bool
+    ) -> None:
+        b, is_masked = self._b, self._layout.is_masked
         number, stride = (b.convert(n, self._scalar) for n in (part.number, part.count))
-        passes = self._passes() if layout.is_masked else b.apply("quot", self._count, self._span)
-        if layout.peels:
-            self._pass(ir.const(self._scalar, 0))
-            number = ir.const(self._scalar, 1)
+        passes = self._passes(count) if is_masked else b.apply("quot", count, self._span)
         own = divide_up(b, self._op("sub", b.apply("max", passes, number), number), stride)
         with b.count(own, "pass") as step:
             if backwards and not self._loop.needs_order:
                 step = self._op("sub", self._op("sub", own, 1), step)
-            self._pass(
-                self._op("mul", self._op("add", self._op("mul", step, stride), number), self._span)
-            )
-        if not layout.is_masked:
+            step = self._op("add", self._op("mul", step, stride), number)
+            self._pass(self._op("add", self._op("mul", step, self._span), first))
+        if not is_masked:
             with b.when(b.apply("eq", b.apply("rem", passes, stride), number)):
                 self._remainder(self._op("mul", passes, self._span))
 
-    def _passes(self) -> ir.Value:
+    def _passes(self, count: ir.Value) -> ir.Value:
         """Most rows take one, and are spared a division that costs as much as a few elements."""
         b = self._b
-        passes = b.variable(b.apply("min", self._count, 1), "passes")
-        with b.when(b.apply("gt", self._count, self._span)):
-            b.write(passes, divide_up(b, self._count, self._span))
+        passes = b.variable(b.apply("min", count, 1), "passes")
+        with b.when(b.apply("gt", count, self._span)):
+            b.write(passes, divide_up(b, count, self._span))
         return b.read(passes)
 
     def _offsets(self) -> list[ir.Value]:
@@ -184,7 +197,7 @@ class OrderedSweep(Sweep):
         variables = {variable: variable for variable in scan.variables}
         starts = states.read(b, variables)
         has_effects = dataflow.holds(body, (ir.Store, ir.Atomic, ir.Check))
-        with b.count(self._passes(), "pass") as step:
+        with b.count(self._passes(self._count), "pass") as step:
             places, own = self._places(self._op("mul", step, self._span)), states.fresh(b)
             self._replicate(scan.share, places, own)
             earlier, total = self._group.scan(states, own)

@@ -15,12 +15,6 @@
     __GB_ATOMIC(atomicXor, xor, s, T, suffix) __GB_CAS(s, T, suffix)                              \
     __GB_DEVICE T atomicSub##s(T* at, T v) { return atomicAdd##s(at, (T)(0ull - v)); }
 
-#define __GB_COUNTER(name, scope, next)                                                           \
-    __GB_DEVICE unsigned name##scope(unsigned* at, unsigned limit) {                              \
-        for (unsigned old = atomicAdd##scope(at, 0u), seen;; old = seen)                          \
-            if ((seen = atomicCAS##scope(at, old, next)) == old) return old;                      \
-    }
-
 // The sum of doubles is a template, since programs from before CUDA had it define their own.
 #define __GB_ATOMICS(s)                                                                           \
     __GB_INTEGER_ATOMICS(s, int, i32) __GB_INTEGER_ATOMICS(s, unsigned, u32)                      \
@@ -31,8 +25,8 @@
     template <class = void> __GB_DEVICE double atomicAdd##s(double* at, double v) {               \
         return __gb_atomic_add##s##_f64(at, v);                                                   \
     }                                                                                             \
-    __GB_COUNTER(atomicInc, s, old >= limit ? 0 : old + 1)                                        \
-    __GB_COUNTER(atomicDec, s, old == 0 || old > limit ? limit : old - 1)
+    __GB_ATOMIC(atomicInc, increment, s, unsigned, u32)                                           \
+    __GB_ATOMIC(atomicDec, decrement, s, unsigned, u32)
 __GB_ATOMICS()
 __GB_ATOMICS(_system)
 
