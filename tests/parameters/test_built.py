@@ -7,6 +7,7 @@ import sys
 import pytest
 
 TYPES = """
+from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 import gpubuild as gb
 
@@ -17,7 +18,8 @@ class Scaled(NamedTuple, Generic[T]):
     values: gb.Array2D[T]
     factor: int
 
-class Offsets(NamedTuple):
+@dataclass(frozen=True)
+class Offsets:
     first: int | None
 
 USUAL = Offsets(1)

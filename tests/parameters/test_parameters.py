@@ -1,5 +1,6 @@
 """Optional arrays, `Literal` constants, tuples and bundles of arrays, and their defaults."""
 
+import dataclasses
 import enum
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -60,7 +61,8 @@ class Order(enum.Enum):
     DOWN = "down"
 
 
-class Fields(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Fields:
     pair: tuple[Floats, Floats]
     order: Literal[Order.UP, Order.DOWN] = Order.UP
     mask: gb.Array[bool] | None = None
@@ -88,6 +90,18 @@ def test_an_optional_argument_may_be_none_or_left_out(anyhow):
     ]:
         affine.over(3)(x := np.ones(3, np.float32), *given, **named)
         assert x.tolist() == expected
+
+
+def test_a_type_variable_may_list_whole_arrays(anyhow):
+    Either = TypeVar("Either", Floats, gb.Array2D[gb.f32])
+
+    @gb.kernel
+    def rank(x: Either):
+        x.ravel()[0] = x.ndim
+
+    for x in (np.zeros(1, np.float32), np.zeros((1, 1), np.float32)):
+        rank(x)
+        assert x.item() == x.ndim
 
 
 def test_a_union_takes_an_array_or_a_number(anyhow):

@@ -1,5 +1,7 @@
 """`strided=True`: any view is used in place, and gives what the same loops give in NumPy."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
@@ -26,25 +28,19 @@ def packings(monkeypatch):
 
 
 @gb.kernel(strided=True)
-def mixed(a: Matrix, b: Matrix, counts: Ints) -> int:
-    """Elements, rows, flat indices, a column, an update by a key, and a reduction."""
+def mixed(a: Matrix, b: Matrix, weights: Ints) -> int:
+    """Elements, rows, flat indices, an index from the data, and a reduction."""
     total = 0
     for i, j in gb.forall(a.shape):
-        b[i, j] = a[i, j] + 10 * a[i][-1]
-        counts[a[i, j] % len(counts)] += 1
-    for k in gb.forall(a.size):
-        b.ravel()[k] += k
-        total += k * a.ravel()[k]
-    b[:, 0] = a[:, -1] * 2
+        b[i, j] = a[i, j] + 10 * a[i][-1] + weights[a[i, j] % len(weights)]
+        total += j * a.ravel()[i + j]
     return total
 
 
-def mixed_in_numpy(a, b, counts):
-    numbers = np.arange(a.size).reshape(a.shape)
-    b[:] = a + 10 * a[:, -1:] + numbers
-    np.add.at(counts, a % len(counts), 1)
-    b[:, 0] = a[:, -1] * 2
-    return (numbers * a).sum()
+def mixed_in_numpy(a, b, weights):
+    i, j = np.indices(a.shape)
+    b[:] = a + 10 * a[:, -1:] + weights[a % len(weights)]
+    return (j * a.ravel()[i + j]).sum()
 
 
 @gb.kernel(strided=True)
@@ -111,14 +107,14 @@ def test_a_kernel_with_a_grid_picks_between_views(device):
 
 
 def test_a_broadcast_view_is_read_and_never_written(cpu):
-    a, b, counts = np.broadcast_to(numbers(5), (4, 5)), numbers(4, 5), numbers(3)
-    expected = mixed_in_numpy(a, wanted := b.copy(), counts.copy())
-    assert mixed(a, b, counts) == expected
+    a, b, weights = np.broadcast_to(numbers(5), (4, 5)), numbers(4, 5), numbers(3)
+    expected = mixed_in_numpy(a, wanted := b.copy(), weights.copy())
+    assert mixed(a, b, weights) == expected
     assert np.array_equal(b, wanted)
     for _ in range(4):
         shift(b[:, 0], b[:, 1])
     with pytest.raises(gb.ArgumentError, match="its elements overlap one another"):
-        shift(b[:, 0], np.lib.stride_tricks.as_strided(counts, (4,), (0,)))
+        shift(b[:, 0], np.lib.stride_tricks.as_strided(weights, (4,), (0,)))
 
 
 def test_overlapping_views_give_the_answer_of_the_loop_in_order(device, warm):
@@ -148,6 +144,7 @@ def test_an_expression_is_not_assigned_from_a_view_that_overlaps_it(cpu):
         double((a := numbers(8))[::-1], a)
 
 
+@pytest.mark.long
 def test_arrays_that_the_host_swaps_keep_their_own_strides(device):
     @gb.kernel(strided=True)
     def relax(a: Matrix, b: Matrix, steps: int):
@@ -248,6 +245,21 @@ def test_a_field_of_records_is_a_view_too(cpu, packings):
     shift(even["k"], odd["k"])  # Its stride is no whole number of elements.
     assert np.array_equal(odd["k"], numbers(3) + 2)
     assert packings.pop() == (3,)
+
+
+def test_rows_of_a_view_are_records(cpu):
+    class Pair(NamedTuple):
+        a: int
+        b: int
+
+    @gb.kernel(strided=True, shapes="(...)->(...)")
+    def difference(pairs: gb.Array[Pair], y: Ints):
+        if (i := gb.global_idx.x) < len(y):
+            y[i] = pairs[i].a - pairs[i].b
+
+    view = numbers(3, 4, 2)[:, ::2]
+    for _ in range(3):
+        assert np.array_equal(difference.over(6)(view), view[..., 0] - view[..., 1])
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])

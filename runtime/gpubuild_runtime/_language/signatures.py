@@ -125,19 +125,39 @@ def signatures(
 ) -> list[Signature]:
     """A kernel's overloads. `attribute` reads a default's field. Raises `SignatureError`."""
     names = parameter_names(function)
-    choices = {
-        name: _formals(name, hints.get(name, Unannotated), {}, Passing(), 0) for name in names
-    }
-    outputs = _with_shapes(choices, shapes) if shapes is not None else ()
     positional = reversed(names[: function.__code__.co_argcount])
     defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-    for name, value in {**defaults, **(function.__kwdefaults__ or {})}.items():
-        if name not in outputs or not (value is None or value is ...):
-            choices[name] = _with_default(choices[name], value, attribute)
+    defaults |= function.__kwdefaults__ or {}
 
-    variables: dict[TypeVar, list[Any]] = {}
-    for name, leaf in ((n, leaf) for n in names for f in choices[n] for leaf in f.leaves()):
-        if isinstance(kind := leaf.kind, TypeVar):
+    def choices_with(bindings: Bindings) -> dict[str, list[Formal]]:
+        return {n: _formals(n, hints.get(n, Unannotated), bindings, Passing(), 0) for n in names}
+
+    variables = _variables(unbound := choices_with({}))
+    _require_few(None, [*variables.values(), *unbound.values()])
+    found: dict[object, Signature] = {}
+    for types in itertools.product(*variables.values()):
+        choices = choices_with(bindings := dict(zip(variables, types, strict=True)))
+        outputs = _with_shapes(choices, shapes) if shapes is not None else ()
+        for name, value in defaults.items():
+            if name not in outputs or not (value is None or value is ...):
+                choices[name] = _with_default(choices[name], value, attribute)
+        chosen = frozenset(name for name in names if choices[name][1:])
+        _require_few(None, [*variables.values(), *choices.values()])
+        for formals in itertools.product(*choices.values()):
+            signature = Signature(formals, bindings, chosen)
+            # Types that only an absent array has make no difference.
+            key = ((f.name, f.rank, f.passing.constant or id(f.kind)) for f in signature.leaves())
+            found.setdefault(tuple(key), signature)
+    return [*found.values()]
+
+
+def _variables(choices: Mapping[str, Sequence[Formal]]) -> dict[TypeVar, list[Any]]:
+    """The type variables of some parameters, each with its types."""
+    variables = {}
+    for name, formals in choices.items():
+        for kind in (leaf.kind for formal in formals for leaf in formal.leaves()):
+            if not isinstance(kind, TypeVar):
+                continue
             if not kind.__constraints__:
                 raise SignatureError(
                     name,
@@ -145,25 +165,7 @@ def signatures(
                     f'List them: `TypeVar("{kind.__name__}", gb.f32, gb.f64)`.',
                 )
             variables[kind] = [*dict.fromkeys(kind.__constraints__)]
-    _require_few(None, [*variables.values(), *choices.values()])
-    chosen = frozenset(name for name in names if choices[name][1:])
-    found: dict[tuple[Formal, ...], Signature] = {}
-    for types in itertools.product(*variables.values()):
-        bindings = dict(zip(variables, types, strict=True))
-        for formals in itertools.product(*choices.values()):
-            bound = tuple(_bound(formal, bindings) for formal in formals)
-            # Types that only an absent array has make no difference.
-            key: Any = tuple(
-                (leaf.name, leaf.rank, leaf.passing.constant or id(leaf.kind))
-                for formal in bound
-                for leaf in formal.leaves()
-            )
-            found.setdefault(key, Signature(bound, bindings, chosen))
-    return [*found.values()]
-
-
-def _bound(formal: Formal, bindings: Bindings) -> Formal:
-    return formal.map(lambda leaf: replace(leaf, kind=plain(leaf.kind, bindings)))
+    return variables
 
 
 def _require_few(parameter: str | None, choices: Sequence[Sequence[object]]) -> None:
@@ -176,7 +178,7 @@ def _require_few(parameter: str | None, choices: Sequence[Sequence[object]]) -> 
 
 
 def _formals(name: str, hint: Any, bindings: Bindings, way: Passing, depth: int) -> list[Formal]:
-    """The choices for one parameter or member. `bindings` are those of a generic bundle."""
+    """The choices for one parameter or member."""
     hint, owner = plain(hint, bindings), way.owner or name
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if depth > _MAX_DEPTH:
@@ -205,7 +207,8 @@ def _formals(name: str, hint: Any, bindings: Bindings, way: Passing, depth: int)
         steps = [Step(k, len(types)) for k in range(len(types))]
     else:
         fields, given = field_hints(kind), [plain(each, bindings) for each in arguments]
-        bindings = dict(zip(getattr(kind, "__parameters__", ()), given, strict=False))
+        own_types = zip(getattr(kind, "__parameters__", ()), given, strict=False)
+        bindings = {**bindings, **dict(own_types)}
         types = tuple(fields.values())
         steps = [Step(k, tuple(fields)) for k in range(len(types))]
     choices = [

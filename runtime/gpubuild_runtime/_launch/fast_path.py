@@ -251,7 +251,7 @@ class _Writer:
         address, extents = f"p{k}", [f"{name}.shape[{axis}]" for axis in range(rank)]
         views, self._strides[k] = self._call.views, (f"{name}.strides", 1)
         may_be_view = k in views.kept if views else parameter.in_place and operand.pooled
-        if operand.strides is not None and not may_be_view:
+        if (operand.strides is not None and not may_be_view) or (views and seen is not operand):
             return False
         if kind is DeviceArray and (views or value._form is not None):
             self.tests.append(
