@@ -21,6 +21,7 @@ from gpubuild_runtime._language.signatures import (
     SignatureError,
     Unannotated,
     as_passed,
+    field_hints,
     plain,
     signatures,
 )
@@ -65,6 +66,7 @@ __all__ = [
     "definition_in",
     "enclosed",
     "evaluate",
+    "field_hints",
     "field_names",
     "file_lines",
     "held_kernels",

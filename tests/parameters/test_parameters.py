@@ -104,6 +104,20 @@ def test_a_type_variable_may_list_whole_arrays(anyhow):
         assert x.item() == x.ndim
 
 
+def test_a_helpers_type_variable_is_that_of_its_bundle(anyhow):
+    def third(m: Csr[T], x: gb.Array[T] | None):
+        rounded: T = gb.f64(m.data[0]) / 3
+        return rounded
+
+    @gb.kernel
+    def thirds(m: Csr[gb.f32], y: gb.Array[gb.f64]):
+        y[0] = third(m, None)
+
+    keys = np.zeros(1, np.int32)
+    thirds(Csr(np.ones(1, np.float32), keys, keys, (1, 1)), y := np.zeros(1))
+    assert y[0] == np.float32(1 / 3)
+
+
 def test_a_union_takes_an_array_or_a_number(anyhow):
     @gb.kernel
     def scale(x: Floats, by: Floats | gb.f32):

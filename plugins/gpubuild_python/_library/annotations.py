@@ -5,13 +5,21 @@ from __future__ import annotations
 import enum
 import itertools
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from types import UnionType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gpubuild import ir
-from gpubuild.plugin.python import RANKS, datatype_of, field_names, is_record_class, is_structured
+from gpubuild.plugin.python import (
+    RANKS,
+    datatype_of,
+    field_hints,
+    field_names,
+    is_record_class,
+    is_structured,
+)
 from gpubuild.plugin.python import Bindings as Bindings
 from gpubuild.plugin.python import plain as plain
 
@@ -82,6 +90,27 @@ def element_type(array: Array) -> Any:
     return array.record or array.element.dtype.type
 
 
+def _parts(hint: Any, value: Value) -> Iterator[tuple[Any, Value]]:
+    """An annotation with its argument, and then the same for each member of a bundle."""
+    yield (hint := plain(hint, {})), value
+    origin, members = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, UnionType):
+        yield from (part for side in members for part in _parts(side, value))
+        return
+    if isinstance(value, Record) and origin is value.kind:
+        own = dict(zip(origin.__parameters__, members, strict=False))
+        members = tuple(_substituted(each, own) for each in field_hints(origin).values())
+    elif origin is not tuple:
+        return
+    for member, item in zip(members, items_of(value) or (), strict=False):
+        yield from _parts(member, item)
+
+
+def _substituted(hint: Any, types: Bindings) -> Any:
+    variables = getattr(hint, "__parameters__", ()) if typing.get_origin(hint) else ()
+    return hint[tuple(types.get(v, v) for v in variables)] if variables else plain(hint, types)
+
+
 def bind_types(
     out: Emitter, hints: Mapping[str, Any], arguments: Mapping[str, Value], outer: Bindings
 ) -> Bindings:
@@ -89,8 +118,7 @@ def bind_types(
     bindings = dict(outer)
     scalars: dict[TypeVar, list[Value]] = {}
     elements: dict[TypeVar, Any] = {}
-    for name, value in arguments.items():
-        hint = plain(hints.get(name), {})
+    for hint, value in (part for n, v in arguments.items() for part in _parts(hints.get(n), v)):
         for variable in type_variables(hint):
             bindings.pop(variable, None)
             if array_form(hint, {}) and (array := as_array(out, value)):
