@@ -14,6 +14,8 @@ from typing import Any
 from gpubuild_runtime import LaunchError
 
 _MAJOR_VERSION = 0
+_FIRST_MINOR_VERSION = 1
+"""That of an XLA which does not yet say what its own is."""
 _METADATA_EXTENSION = 1
 _UNKNOWN_ERROR = 2
 
@@ -148,7 +150,8 @@ def handler(execute: Callable[[CallFrame], None]) -> Any:
             extension = _Extension.from_address(frame.extensions)
             if extension.kind == _METADATA_EXTENSION:
                 # Minor versions only add to what is used here, and XLA refuses old ones in time.
-                minor, metadata = frame.api[0].version.minor, extension.metadata[0]
+                minor = frame.api[0].version.minor if frame.api else _FIRST_MINOR_VERSION
+                metadata = extension.metadata[0]
                 metadata.version = _Version(ctypes.sizeof(_Version), None, _MAJOR_VERSION, minor)
                 metadata.traits = 0
                 return None

@@ -175,7 +175,7 @@ def test_the_structs_are_those_of_jaxlibs_header(tmp_path):
 
 def test_shards_exports_and_an_exit_with_work_under_way():
     program = """if True:
-        import jax, numpy as np
+        import jax, jax.export, numpy as np
         from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
         jax.config.update("jax_num_cpu_devices", 2)
         from operators.test_jax import expected, gradients, same, weigh
