@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from gpubuild_runtime import ArgumentError, Kernel
@@ -115,7 +115,7 @@ class Backward:
         self,
         run: Callable[..., Sequence[Any]],
         arguments: Sequence[Any],
-        of_outputs: Sequence[Any],
+        of_outputs: Sequence[Any] | Mapping[int, Any],
         saved: Sequence[Any],
     ) -> list[Any]:
         """A gradient or None for each argument. `run` is the backward kernel's own operator."""

@@ -163,16 +163,18 @@ class Function:
     def _gradients(self, constants: str, kept: Any, cotangents: Sequence[Any]) -> tuple[Any]:
         assert self._backward and self._gradient
         operands, saved = kept
-        of_outputs = [
-            jnp.zeros(each.shape, each.dtype)
-            if isinstance(each, SymbolicZero) and k in self._backward.float_outputs
-            else each
-            for k, each in enumerate(cotangents)
-        ]
+        of_outputs = {k: _conjugate(cotangents[k]) for k in self._backward.float_outputs}
         arguments = _merged(constants, operands)
         found = self._backward.gradients(self._gradient._apply, arguments, of_outputs, saved)
         pairs = zip(found, operands, strict=True)
-        return ([None if each is None else each.astype(a.dtype) for each, a in pairs],)
+        return ([None if each is None else _conjugate(each).astype(a.dtype) for each, a in pairs],)
+
+
+def _conjugate(gradient: Any) -> Any:
+    """A backward kernel has PyTorch's complex gradients, which are the conjugates of JAX's."""
+    if isinstance(gradient, SymbolicZero):
+        return jnp.zeros(gradient.shape, gradient.dtype)
+    return gradient.conj() if gradient.dtype.kind == "c" else gradient
 
 
 def _merged(constants: str, operands: Sequence[Any]) -> list[Any]:

@@ -76,3 +76,18 @@ def pool(
         value = min(x[i] if mask is None else x[i] * mask[i], limit)
         found = found + value if how == "sum" else max(found, value)
     out[0] = found
+
+
+Complexes = gb.Array[gb.c64]
+
+
+@gb.kernel(shapes="(n)->(n)", strided=True)
+def square(z: Complexes, out: Complexes, factor: gb.c64 = 1j) -> None:
+    for i in gb.forall(len(z)):
+        out[i] = factor * z[i] * z[i]
+
+
+@gb.kernel(shapes="(n),(n)->(n)")
+def square_backward(dout: Complexes, z: Complexes, factor: gb.c64, dz: Complexes) -> None:
+    for i in gb.forall(len(z)):
+        dz[i] = dout[i] * (2 * factor * z[i]).conjugate()

@@ -115,6 +115,16 @@ def test_zeroed_outputs_optional_arrays_and_literals(random):
     same(jax.vmap(lambda x: pool(x, None))(x.reshape(3, 3)), x.reshape(3, 3).sum(1))
 
 
+def test_complex_gradients_have_jaxs_convention(random):
+    square = gpubuild.jax.op(kernels.square, backward=kernels.square_backward)
+    z = random(6) + 1j * random(6)
+    same(square(z), 1j * z**2)
+    same(
+        jax.grad(lambda z: jnp.sin(square(z, 2 - 1j).imag).sum())(z),
+        jax.grad(lambda z: jnp.sin(((2 - 1j) * z**2).imag).sum())(z),
+    )
+
+
 def test_a_written_argument_is_returned_and_stays_as_it_was(random):
     x, y = random(3, 4), random(3, 4)
     before = np.array(y)

@@ -102,6 +102,15 @@ def test_optional_arrays_literals_and_an_infinite_default(random):
     same(torch.compile(pool, fullgraph=True, backend="aot_eager")(x, None, "max"), x.max())
 
 
+def test_complex_numbers_and_views_in_place(random):
+    square = gpubuild.torch.op("tests::square", kernels.square, backward=kernels.square_backward)
+    z = random(12, dtype=torch.complex64)
+    same(square(z[1::3].conj()), 1j * z[1::3].conj() ** 2)
+    for factor in (2 - 1j, 3.0, 2 - 1j):
+        ours = with_gradients(lambda z, f=factor: square(z[::2], f).imag, z)
+        same(ours, with_gradients(lambda z, f=factor: (f * z[::2] ** 2).imag, z))
+
+
 def test_mutation(add_to, random):
     x, y = random(4), random(8)
     before, version = y.clone(), y._version
