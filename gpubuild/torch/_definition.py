@@ -16,7 +16,7 @@ from .._operators.backward import Backward
 from .._operators.signature import Signature
 from . import _autograd
 from ._autocast import register_autocast
-from ._implementation import Implementation, as_tuple, is_not_finite
+from ._implementation import Implementation, as_tuple, has_no_spelling
 from ._vmap import register_vmap
 
 _OLDEST = "2.6"
@@ -63,10 +63,10 @@ def _schema(signature: Signature) -> str:
         zip(signature.inputs, signature.defaults, strict=True)
     ):
         kind = _type(signature, parameter) + f"(a{k}!)" * (k in signature.mutated)
-        if is_not_finite(default) or None in signature.constants(parameter):
+        if has_no_spelling(default) or None in signature.constants(parameter):
             kind += "?"
         convert: Any = {"bool": bool, "float": float, "str": json.dumps}.get(kind.strip("?"), repr)
-        text = None if default is None or is_not_finite(default) else convert(default)
+        text = None if default is None or has_no_spelling(default) else convert(default)
         inputs.append(f"{kind} {parameter.name}" + f"={text}" * (parameter.default is not None))
     outputs = ", ".join(["Tensor"] * len(signature.outputs))
     return f"({', '.join(inputs)}) -> {outputs if len(signature.outputs) == 1 else f'({outputs})'}"

@@ -34,14 +34,14 @@ class Implementation:
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
-        self._not_finite = [k for k, d in enumerate(signature.defaults) if is_not_finite(d)]
+        self._unspelt = [k for k, d in enumerate(signature.defaults) if has_no_spelling(d)]
         self._layouts: dict[tuple[Any, ...], _Layout] = {}
 
     def run(self, *given: Any) -> Any:
         """Launch the kernel on the current stream."""
         signature = self.signature
         values = [*given, *signature.defaults[len(given) :]]
-        for k in self._not_finite:
+        for k in self._unspelt:
             values[k] = signature.defaults[k] if values[k] is None else values[k]
         if signature.refresh():
             self._layouts.clear()
@@ -132,9 +132,9 @@ def _equal(first: Any, second: Any) -> bool:
     return True
 
 
-def is_not_finite(default: Any) -> bool:
-    """A schema cannot spell such a default, and has None in its place."""
-    return isinstance(default, float) and not math.isfinite(default)
+def has_no_spelling(default: Any) -> bool:
+    """Whether a schema has to have None in place of this default."""
+    return type(default) is complex or (type(default) is float and not math.isfinite(default))
 
 
 def torch_dtype(dtype: np.dtype[Any]) -> Any:

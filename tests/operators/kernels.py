@@ -82,7 +82,7 @@ Complexes = gb.Array[gb.c64]
 
 
 @gb.kernel(shapes="(n)->(n)", strided=True)
-def square(z: Complexes, out: Complexes, factor: gb.c64 = 1j) -> None:
+def square(z: Complexes, out: Complexes, factor: gb.c64 = 1 + 1j) -> None:
     for i in gb.forall(len(z)):
         out[i] = factor * z[i] * z[i]
 

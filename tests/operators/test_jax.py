@@ -118,7 +118,7 @@ def test_zeroed_outputs_optional_arrays_and_literals(random):
 def test_complex_gradients_have_jaxs_convention(random):
     square = gpubuild.jax.op(kernels.square, backward=kernels.square_backward)
     z = random(6) + 1j * random(6)
-    same(square(z), 1j * z**2)
+    same(square(z), (1 + 1j) * z**2)
     same(
         jax.grad(lambda z: jnp.sin(square(z, 2 - 1j).imag).sum())(z),
         jax.grad(lambda z: jnp.sin(((2 - 1j) * z**2).imag).sum())(z),

@@ -105,7 +105,7 @@ def test_optional_arrays_literals_and_an_infinite_default(random):
 def test_complex_numbers_and_views_in_place(random):
     square = gpubuild.torch.op("tests::square", kernels.square, backward=kernels.square_backward)
     z = random(12, dtype=torch.complex64)
-    same(square(z[1::3].conj()), 1j * z[1::3].conj() ** 2)
+    same(square(z[1::3].conj()), (1 + 1j) * z[1::3].conj() ** 2)
     for factor in (2 - 1j, 3.0, 2 - 1j):
         ours = with_gradients(lambda z, f=factor: square(z[::2], f).imag, z)
         same(ours, with_gradients(lambda z, f=factor: (f * z[::2] ** 2).imag, z))

@@ -38,7 +38,7 @@ def load(kind, function, launches):
             return lambda *values: launches.append((number, shape, values))
 
         usual = {"max_threads": 1024, "resident_blocks": lambda threads: 4, "defers": number % 2}
-        return SimpleNamespace(stage=kernel, bind=bind, **usual)
+        return SimpleNamespace(stage=kernel, bind=bind, is_compiled=True, **usual)
 
     addresses, found = itertools.count(1 << 50, 1 << 30), lowered(function)
     limits = Limits(compute_units=100, grid=(5000, 65535, 65535))
