@@ -3,7 +3,7 @@
 The iterations are cut into segments, and the loop becomes three (reduce, then scan):
 
 1. each segment reduces its iterations' shares of the running values,
-2. one block scans the segments' totals,
+2. the segments' totals are scanned, on a GPU in groups of one tile each,
 3. each segment runs the loop's own body, from the values that the earlier segments leave.
 
 Everything is joined in the loop's order, and the segments follow from the loop's length alone. So a
@@ -13,7 +13,7 @@ float scan has the same bits on every run.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -37,6 +37,11 @@ class _Shape:
     shortest: int
     """The fewest iterations of a segment: a multiple of what its threads take at a time."""
     max_segments: int
+
+    @property
+    def group(self) -> int:
+        """How many segments' totals are scanned together. There is a lane for each group."""
+        return self.max_segments // self.lanes
 
 
 _GPU = _Shape(lanes=ir.WARP_SIZE, run=4, shortest=512, max_segments=4096)
@@ -92,11 +97,13 @@ class _Writer:
     def passes(self) -> Passes:
         b, location = self._b, self._loop.location
         earlier = b.apply("sub", self._segments, 1)  # Nothing needs the last segment's total.
-        any_to_join = b.convert(b.apply("gt", earlier, 1), ir.I32)
+        groups = self._divided(
+            b.apply("select", b.apply("gt", earlier, 1), earlier, 0), self._shape.group
+        )
         before, loops = b.finish(), []
         for extent, write in (
             (earlier, self._reduce),
-            (any_to_join, lambda _: self._join(earlier)),
+            (groups, lambda group: self._join(group, earlier)),
             (self._segments, self._finish),
         ):
             self._b, index = ir.Builder(location), ir.Temp(ir.I32, "segment")
@@ -216,14 +223,15 @@ class _Writer:
         with b.when(b.apply("eq", self._lane(), 0)):
             self._store(segment, self._states.read(b, carry))
 
-    def _join(self, count: ir.Value) -> None:
-        """Replace each segment's total by the join of those up to it."""
-        b, states = self._b, self._states
-        run, own = self._divided(count, self._shape.lanes), states.fresh(b)
-        first = b.apply("mul_nowrap", self._lane(), run)
+    def _join(self, group: ir.Value, count: ir.Value) -> None:
+        """Replace each segment's total by the join of those of its group up to it."""
+        b, states, shape = self._b, self._states, self._shape
+        run = ir.const(ir.I32, shape.run) if shape.lanes > 1 else count
+        own = states.fresh(b)
+        first = b.apply("mul_nowrap", b.apply("flat_index", group, shape.lanes, self._lane()), run)
         if self._shape.lanes > 1:
             self._each(run, first, count, lambda k: states.absorb(b, own, self._load(k)))
-            _assign(b, own.values(), self._scan_lanes(states.fresh(b), own))
+            states.write(b, own, self._scan_lanes(states.fresh(b), own))
 
         def advance(segment: ir.Value) -> None:
             states.absorb(b, own, self._load(segment))
@@ -235,7 +243,15 @@ class _Writer:
         b, states, variables = self._b, self._states, self._scan.variables
         carry = states.fresh(b)
         with b.when(b.apply("gt", segment, 0)):
-            _assign(b, carry.values(), self._load(b.apply("sub_nowrap", segment, 1)))
+            previous, size = b.apply("sub_nowrap", segment, 1), self._shape.group
+            if self._shape.lanes > 1:
+                own = states.fresh(b)
+                with b.when(b.apply("lt", self._lane(), b.apply("quot", previous, size))):
+                    states.write(
+                        b, own, self._load(b.apply("flat_index", self._lane(), size, size - 1))
+                    )
+                self._scan_lanes(carry, own)
+            states.absorb(b, carry, self._load(previous))
 
         def iteration(at: ir.Value) -> None:
             b.emit(*Cloner(self._indices(at)).body(self._loop.body))
@@ -246,15 +262,8 @@ class _Writer:
             earlier = states.read(b, carry)
             if self._shape.lanes > 1:
                 earlier = self._scan_lanes(carry, self._shares(each))
-            _assign(b, variables, self._starts)
+            states.write(b, {v: v for v in variables}, self._starts)
             states.deliver(b, earlier)
             each(iteration)
 
         self._tiles(segment, tile)
-
-
-def _assign(
-    builder: ir.Builder, variables: Iterable[ir.Variable], values: Sequence[ir.Value]
-) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        builder.write(variable, value)
