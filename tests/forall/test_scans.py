@@ -193,6 +193,24 @@ def back_and_forth(x: Ints):
     return n
 
 
+def without_a_branch(x: gb.Array2D[gb.i32], out: gb.Array2D[gb.i32]):
+    for i in gb.forall(len(x)):
+        n = 0
+        for j in gb.forall(x.shape[1]):
+            out[i, n] = x[i, j]
+            n += x[i, j] > 0
+    n = 0
+    for j in gb.forall(x.shape[1]):
+        out[0, n] = x[0, j]
+        n += x[0, j] < 0
+
+
+def test_where_a_cursor_stands_still_the_last_store_wins(device):
+    assert reasons(without_a_branch)
+    x = whole((3, 700), np.int32)
+    assert_as_in_python(lambda f: built(f, True), without_a_branch, x, x * 0)
+
+
 @pytest.mark.parametrize("function", [in_place, back_and_forth])
 def test_a_cursor_that_may_conflict_runs_in_order(cpu, function):
     assert reasons(function)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import backward_slice
 
@@ -160,12 +161,17 @@ class Dependences:
 
     def _is_scatter(self, store: ir.Store) -> bool:
         """Whether data chooses a store's element, so that any of several such stores may win."""
-        model = self.iteration
+        model, body = self.iteration, self._loop.body
+        # What moves a cursor is not such data: in `out[n] = v; n += keeps`, the last store wins.
+        carried = dataflow.upward_exposed(body)
+        own = ir.rewrite(
+            body, lambda s: () if isinstance(s, ir.Write) and s.variable in carried else (s,)
+        )
         return any(
             isinstance(source, ir.Temp)
             and source in model.varying
             and isinstance(model.definitions.get(source), ir.Load | ir.Atomic)
-            for source in backward_slice(self._loop.body, [store.address.index])
+            for source in backward_slice(own, [store.address.index])
         )
 
     def _add(self, tests: Tests, write: ir.Access, other: ir.Access) -> None:
