@@ -56,7 +56,9 @@ def with_few_indices(loop: ir.Forall) -> ir.Forall:
     return replace(loop, indices=loop.indices[first], extents=loop.extents[first], body=(inner,))
 
 
-def merged(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall] | None:
+def merged(
+    loop: ir.Forall, memory: KernelArrays, most: float = _MAX_INDICES
+) -> tuple[ir.Body, ir.Forall] | None:
     """A loop that ends in another, as one loop and the code that must then come before it.
 
     Each of its iterations repeats what came before the inner loop.
@@ -76,7 +78,7 @@ def merged(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall] |
     loaded = [s.result for s in setup if isinstance(s, ir.Load)]
     varying = ForwardSlice(setup, [*loop.indices, *loaded]).values
     if (
-        len(loop.indices + inner.indices) > _MAX_INDICES
+        len(loop.indices + inner.indices) > most
         or not all(map(can_repeat, setup))
         or not varying.isdisjoint(inner.extents)
     ):
@@ -88,7 +90,7 @@ def merged(loop: ir.Forall, memory: KernelArrays) -> tuple[ir.Body, ir.Forall] |
     indices, extents = loop.indices + inner.indices, loop.extents + inner.extents
     independent = loop.independent and inner.independent
     whole = replace(loop, indices=indices, extents=extents, body=body, independent=independent)
-    further, whole = merged(whole, memory) or ((), whole)
+    further, whole = merged(whole, memory, most) or ((), whole)
     return before + further, whole
 
 

@@ -5,7 +5,8 @@ import pytest
 
 import gpubuild as gb
 from benchmarks import loop_kernels as loops
-from forall.building import assert_as_in_python, built, whole
+from forall.building import assert_as_in_python, built, main_stages, whole
+from gpubuild import ir
 from gpubuild_runtime._launch.stage import LoadedStage
 
 Ints, Matrix, Cube = gb.Array[gb.i32], gb.Array2D[gb.i32], gb.Array3D[gb.i32]
@@ -289,8 +290,9 @@ def by_channel(x: gb.Array4D[gb.f32], y: gb.Array4D[gb.f32]) -> None:
 
 
 def channels_last(x: gb.Array4D[gb.f32], y: gb.Array4D[gb.f32]) -> None:
-    for b, c, i, j in gb.forall(x.shape):
-        y[b, i, j, c] = x[b, c, i, j]
+    for b, c in gb.forall(x.shape[0], x.shape[1]):
+        for i, j in gb.forall(x.shape[2], x.shape[3]):
+            y[b, i, j, c] = x[b, c, i, j]
 
 
 @pytest.mark.long
@@ -306,3 +308,15 @@ def test_four_indices_are_all_dealt_out(build, launched):
         y = np.zeros((n, h, w + padding, c), np.float32)
         assert_as_in_python(build, channels_last, whole((n, c, h, w)), y)
     assert len(launched) == 2  # Through shared memory, and by number.
+
+
+def cumulative(x: gb.Array4D[gb.f32], y: gb.Array4D[gb.f32]) -> None:
+    for b, s, h in gb.forall(x.shape[0], x.shape[1], x.shape[2]):
+        np.cumsum(x[b, s, h], out=y[b, s, h])
+
+
+def test_a_view_of_a_row_is_proved_to_be_its_iterations_own(build, launched):
+    x = whole((2, 3, 4, 40))
+    assert_as_in_python(build, cumulative, x, x * 0)
+    assert len(launched) == 1  # No inspector.
+    assert "shuffle_up" in ir.format_kernel(main_stages(cumulative, checked=True)[0])

@@ -159,8 +159,10 @@ def only_walks_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) ->
 
 def has_large_stride(inner: ir.Forall, memory: KernelArrays) -> bool:
     """Whether an access moves far from one iteration of a loop to the next, as down a column."""
-    subscripts, (index,) = Ownership(inner, memory.definitions).subscripts, inner.indices
-    strides = (subscripts.of(a.address.index).coefficient(index) for a in ir.accesses(inner.body))
+    subscripts = Ownership(inner, memory.definitions).subscripts
+    moving = ForwardSlice(inner.body, inner.indices).values  # Data that picks a row moves far too.
+    indices = (subscripts.of(access.address.index) for access in ir.accesses(inner.body))
+    strides = (index.coefficient(atom) for index in indices for atom in index.atoms & moving)
     return not all(stride.is_small for stride in strides)
 
 

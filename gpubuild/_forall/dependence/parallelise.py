@@ -6,6 +6,7 @@ A loop whose independence takes a test at run time becomes
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -103,10 +104,10 @@ class Analysis:
         return tuple(made)
 
     def _loop(self, loop: ir.Forall, constants: Mapping[ir.Variable, ir.Const]) -> ir.Body:
-        few, inner_warning = nests.with_few_indices(loop), None
-        if few is not loop and (made := self._with_all_indices(loop, constants)):
-            return made
-        loop = few
+        before, whole = nests.merged(loop, self._memory, math.inf) or ((), loop)
+        if made := self._with_all_indices(whole, constants):
+            return before + made
+        loop, inner_warning = nests.with_few_indices(loop), None
         if merged := nests.merged(loop, self._memory):
             try:
                 return merged[0] + self._parallel(merged[1], constants)
@@ -126,7 +127,8 @@ class Analysis:
         self, loop: ir.Forall, constants: Mapping[ir.Variable, ir.Const]
     ) -> ir.Body | None:
         """A GPU deals out any number of indices, if the loop only maps elements to elements."""
-        if self._target.is_gpu and not dataflow.holds(loop.body, (ir.Loop, ir.Forall)):
+        has_many = nests.with_few_indices(loop) is not loop
+        if has_many and self._target.is_gpu and not dataflow.holds(loop.body, (ir.Loop, ir.Forall)):
             with suppress(_InOrder):
                 made = self._parallel(loop, constants)
                 found = self.loops[loop.label]

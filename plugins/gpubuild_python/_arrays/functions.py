@@ -97,7 +97,7 @@ def _running(symbol: str, emitter: Emitter, a: Value, /, *, out: Value = None) -
         arrays.store_at(emitter, place.array, address(at), total)
         return total
 
-    over(emitter, (length,), int(symbol == "*"), step, in_order=emitter.parallel_depth > 0)
+    over(emitter, (length,), int(symbol == "*"), step)
     note_store(emitter, place.array)
     return out
 
