@@ -47,7 +47,9 @@ _BACKEND = {f"src/@PACKAGE@/{name}": name for name in ("backend.py", "driver.py"
 _OPTIONAL = ("README.md", ".gitignore")
 
 _BUILT_IN = ("cpu", "msil", "nvvm", "opencl", "python", "wgpu", "wgsl")
-_TAKEN = frozenset({"cuda", "llvmlite", "numpy", "pip", "pluggy", "pytest", "setuptools", "tests"})
+_TAKEN = frozenset(
+    {"cuda", "llvmlite", "ml_dtypes", "numpy", "pip", "pluggy", "pytest", "setuptools", "tests"}
+)
 
 
 def create(directory: Path, csharp: bool = False) -> list[Path]:

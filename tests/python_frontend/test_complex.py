@@ -165,6 +165,17 @@ def test_sums_scatters_atomics_and_results(anywhere):
         spread(keys, z, "1j", z[:5].copy())
 
 
+def test_a_scatter_never_mixes_the_parts_of_two_numbers(device):
+    @gb.kernel
+    def scatter(keys: gb.Array[int], z: gb.Array[gb.c64], out: gb.Array[gb.c64]):
+        for i in gb.forall(len(z)):
+            out[keys[i]] = z[i]
+
+    z, out = noise(50_000), np.zeros(3, np.complex64)
+    scatter(np.arange(len(z), dtype=np.int32) % 3, z, out)
+    assert out.tolist() == z[[-2, -1, -3]].tolist()
+
+
 @gb.kernel
 def whole(a: gb.Array2D[gb.c64], x: gb.Array[gb.c64], y: gb.Array[gb.c64]) -> complex:
     for i in gb.forall(len(a)):

@@ -111,9 +111,8 @@ def test_they_pass_through_dlpack(cpu, kind):
     assert wide.tolist() == narrow.to_numpy().astype(float).tolist() == [[1.5, -2]]
 
 
-def test_ml_dtypes_is_needed_only_by_those_who_use_it():
-    script = "import sys; sys.modules['ml_dtypes'] = None; from gpubuild import *; print(f16)"
-    script += "; import gpubuild; gpubuild.bf16"
-    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "float16" in finished.stdout
-    assert "bf16 needs the package ml_dtypes" in finished.stderr
+def test_ml_dtypes_is_imported_only_by_those_who_use_it():
+    script = "import sys; from gpubuild import *; print('ml_dtypes' in sys.modules)"
+    script += "; import gpubuild; print(gpubuild.bf16.__name__)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["False", "bfloat16"]

@@ -80,6 +80,23 @@ def _element(model: Iteration, access: ir.Access) -> ir.Address:
     return address
 
 
+def _is_part_of_a_number(model: Iteration, store: ir.Store) -> bool:
+    """Whether it stores half of a complex number, or a piece of a misaligned field.
+
+    If two iterations' stores raced there, the number would be neither's.
+    """
+    kind = ir.pointer_type((address := _element(model, store)).base).element
+    if address is not store.address:  # It is not known which field it is in.
+        return True
+    offset = address.offset
+    while isinstance(kind, ir.Record) and not isinstance(kind, ir.Complex):
+        holders = (f for f in kind.fields if 0 <= offset - f.offset < f.type.size * (f.count or 1))
+        if (field := next(holders, None)) is None:
+            return False
+        kind, offset = field.type, (offset - field.offset) % field.type.size
+    return kind.size > ir.accessed_type(store).size
+
+
 class Dependences:
     """The questions about one loop, whose inner loops are ordinary ones."""
 
@@ -167,7 +184,7 @@ class Dependences:
         own = ir.rewrite(
             body, lambda s: () if isinstance(s, ir.Write) and s.variable in carried else (s,)
         )
-        return any(
+        return not _is_part_of_a_number(model, store) and any(
             isinstance(source, ir.Temp)
             and source in model.varying
             and isinstance(model.definitions.get(source), ir.Load | ir.Atomic)

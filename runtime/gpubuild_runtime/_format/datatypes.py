@@ -79,11 +79,7 @@ class Scalar(enum.Enum):
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.is_emulated:
-            try:
-                import ml_dtypes  # noqa: F401  It adds its names to NumPy's.
-            except ImportError as error:
-                error.add_note(f"{self} needs the package ml_dtypes: add it to your dependencies")
-                raise
+            import ml_dtypes  # noqa: F401  It adds its names to NumPy's.
         return np.dtype(self.numpy_name)
 
     def rounded(self, value: float) -> float:

@@ -21,6 +21,8 @@ from .._errors import Error
 from .._format.datatypes import C64, C128, Complex, DataType, Record, Scalar
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
     # Checkers cannot follow weak types, so to them every width is Python's own number.
     i8: TypeAlias = int
     """A signed 8-bit integer, which widens to `int` when it is read. Calling it converts."""
@@ -65,7 +67,7 @@ WARP_SIZE: Final = 32
 
 _T = TypeVar("_T")
 _Number = TypeVar("_Number", bound=complex)
-_Record = TypeVar("_Record", bound=tuple[Any, ...])
+_Record = TypeVar("_Record", bound="tuple[Any, ...] | DataclassInstance")
 _Shape = TypeVar("_Shape", bound=tuple[int, ...])
 _Index: TypeAlias = int | tuple[int, ...]
 _View: TypeAlias = str | slice | EllipsisType | tuple[int | slice | EllipsisType | None, ...]

@@ -14,7 +14,6 @@ from .._device.discovery import describe
 from .._device.operands import Operand
 from .._device.streams import Stream, recorder, submit
 from .._errors import ArgumentError
-from .._format.datatypes import Scalar
 from .._format.manifest import Overload, Parameter
 from . import arguments as arguments_
 from .members import as_constant
@@ -113,7 +112,7 @@ def _maker(like: Any, parameter: Parameter, stream: Stream) -> Maker:
     if recorder() is not None:
         raise ArgumentError("it must be given, since a command list makes only our own arrays")
     if torch and isinstance(like, torch.Tensor):
-        if (theirs := getattr(torch, dtype.name, None)) is None or not Scalar.of(dtype):
+        if (theirs := getattr(torch, dtype.name, None)) is None:
             raise ArgumentError(f"it must be given, since PyTorch has no type for {parameter.type}")
         new = torch.Tensor.new_zeros if is_zeroed else torch.Tensor.new_empty
         return Maker(functools.partial(new, dtype=theirs))
