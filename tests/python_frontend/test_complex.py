@@ -122,6 +122,7 @@ CLOSE = (
     lambda z, w: cmath.rect(*cmath.polar(z)) + cmath.log(w, 3) + cmath.sqrt(-abs(w)),
     lambda z, w: np.angle(z, deg=True) + np.sign(w) + np.square(z) + np.reciprocal(w),
     lambda z, w: np.expm1(z) + np.log1p(w) + np.exp2(z) + np.log2(w) + np.round(z, 1),
+    lambda z, w: np.sinc(z) + np.iscomplexobj(z) + 2 * np.isrealobj(w.real),
     lambda z, w: complex(z.imag, w.real) + complex(w) + gb.c64(np.real(z)) + np.imag(w),
     lambda z, w: (1, 1j, -1, -1j)[int(abs(z) * 9) % 4] * z * cmath.exp(1j * math.pi / 3),
     lambda z, w: np.isclose(z, z * 1.000001) + 2 * cmath.isclose(z, w) + 4 * np.iscomplex(z * 0),

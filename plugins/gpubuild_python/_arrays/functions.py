@@ -197,6 +197,8 @@ FUNCTIONS: dict[Any, _Handler] = {
     },
     np.matmul: _dot,
     np.vdot: _vdot,
+    np.iscomplexobj: lambda out, x, /: isinstance(element_type(out, x), ir.Complex),
+    np.isrealobj: lambda out, x, /: not isinstance(element_type(out, x), ir.Complex),
     np.real: functools.partial(complex_part, "real"),
     np.imag: functools.partial(complex_part, "imag"),
     np.cross: _cross,

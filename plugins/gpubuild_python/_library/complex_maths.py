@@ -122,7 +122,7 @@ _CMATH: dict[str, Handler] = {
 _NUMPY: dict[str, Handler] = {
     **{
         name: _inlined(getattr(complex_prelude, name))
-        for name in ("exp2", "expm1", "log2", "log1p", "sign")
+        for name in ("exp2", "expm1", "log2", "log1p", "sign", "sinc")
     },
     **{name: _each_part(getattr(np, name)) for name in ("rint", "round", "around")},
     "absolute": _abs,

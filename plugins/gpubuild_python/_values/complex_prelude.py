@@ -183,6 +183,10 @@ def tan(z: Any) -> Any:
     return _turned_right(tanh(_turned_left(z)))
 
 
+def sinc(z: Any) -> Any:
+    return _select(z == 0, 1, sin(math.pi * z) / (math.pi * z))
+
+
 def _is_huge(z: Any) -> Any:
     return abs(z) > 2.0**60
 
