@@ -34,7 +34,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     def suits_the_emulator(item):
-        chosen = item.callspec.params.get("every_device") if hasattr(item, "callspec") else None
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        chosen = params.get("every_device") or params.get("anywhere")
         uses_it = chosen == "cuda" if chosen else {"cuda", "device"} & set(item.fixturenames)
         return uses_it and not item.get_closest_marker("vast")
 

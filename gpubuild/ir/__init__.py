@@ -79,6 +79,7 @@ from ._nodes import (
 from ._operations import (
     APPROXIMATIONS,
     ATOMICS,
+    CONVERSIONS,
     COUNTERS,
     OPERATIONS,
     OPTIONAL_CAPABILITIES,
@@ -113,6 +114,7 @@ __all__ = [
     "BOOL",
     "C64",
     "C128",
+    "CONVERSIONS",
     "COUNTERS",
     "F16",
     "F32",

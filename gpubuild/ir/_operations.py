@@ -159,6 +159,13 @@ for _fast, _accurate in APPROXIMATIONS.items():
     _define(_fast, _table[_accurate].operands, "T", frozenset({Scalar.F32}),
             "Within the error that CUDA states for its intrinsic, such as `__sinf`.")
 
+CONVERSIONS = ("encode_bf16", "encode_f8e4m3", "encode_f8e5m2", "decode_f8e4m3", "decode_f8e5m2")
+"""Only a backend that `keeps_conversions` gets these, so that it can use a device's instruction."""
+_define(" ".join(CONVERSIONS[:3]), (Scalar.F32, U32), U32, _NONE,
+        "(number, bits): the bits, which are those of the number when it is converted to the type.")
+_define(" ".join(CONVERSIONS[3:]), (U32, Scalar.F32), Scalar.F32, _NONE,
+        "(bits, number): the number, which is what the bits stand for in the type.")
+
 for _position in ("thread_idx", "block_idx", "block_dim", "grid_dim"):
     _define(" ".join(f"{_position}.{axis}" for axis in "xyz"), (), I32, _NONE, "As in CUDA.")
 _define("lane", (), I32, _NONE, "The thread's number in its block, x fastest, modulo 32.")

@@ -241,6 +241,8 @@ class Backend(Plugin):
     """Whether `forall` loops are scheduled for many light threads, or for a few cores."""
     embeds_lines: ClassVar[bool] = False
     """Whether its artifacts depend on where in the sources the statements are."""
+    keeps_conversions: ClassVar[bool] = False
+    """Whether it is given `ir.CONVERSIONS`, which mark the bit operations that stand for them."""
     keeps_checks: ClassVar[bool] = False
     """Whether it is given each `Check`, and calls `transforms.lower_checks` after its passes."""
     keeps_approximations: ClassVar[bool] = False

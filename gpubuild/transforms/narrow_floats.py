@@ -20,12 +20,15 @@ _INFINITY = 0x7F800000
 _FRACTION, _BIAS = ir.F32.fraction_bits, ir.F32.bias
 
 
-def widen_narrow_floats(kernel: ir.Kernel) -> ir.Kernel:
-    """The kernel without emulated types, which it may have only loaded, stored and converted."""
+def widen_narrow_floats(kernel: ir.Kernel, marks: bool = False) -> ir.Kernel:
+    """The kernel without emulated types, which it may have only loaded, stored and converted.
+
+    With `marks`, a conversion's result passes through its operation of `ir.CONVERSIONS`, if any.
+    """
     values = (v for s in ir.walk(kernel.body) for v in (*ir.operands(s), ir.result(s)) if v)
     if all(_as_bits(value.type) == value.type for value in (*kernel.slots, *values)):
         return kernel
-    rewriter = _Rewriter()
+    rewriter = _Rewriter(marks)
     parameters = tuple(
         replace(p, type=_as_bits(p.type), slots=tuple(map(rewriter.twin, p.slots)))
         for p in kernel.parameters
@@ -49,7 +52,8 @@ def _is_emulated(kind: ir.Type) -> bool:
 
 
 class _Rewriter:
-    def __init__(self) -> None:
+    def __init__(self, marks: bool) -> None:
+        self._marks = ir.CONVERSIONS if marks else ()
         self._twins: dict[object, Any] = {}
 
     def twin(self, thing: _Typed) -> _Typed:
@@ -68,6 +72,18 @@ class _Rewriter:
             return value
         return _encode(ir.Builder(ir.Location("")), ir.const(ir.F32, value.value), value.type)
 
+    def _decode(self, b: ir.Builder, stored: ir.Value, scalar: ir.Scalar) -> ir.Value:
+        number, mark = _decode(b, stored, scalar), f"decode_{scalar}"
+        if mark not in self._marks or isinstance(number, ir.Const):
+            return number
+        return b.apply(mark, b.convert(stored, ir.U32), number)
+
+    def _encode(self, b: ir.Builder, number: ir.Value, scalar: ir.Scalar) -> ir.Value:
+        bits, mark = _encode(b, number, scalar), f"encode_{scalar}"
+        if mark not in self._marks or isinstance(bits, ir.Const):
+            return bits
+        return b.convert(b.apply(mark, number, b.convert(bits, ir.U32)), _as_bits(scalar))
+
     def statement(self, old: ir.Statement) -> ir.Body:
         new: Any = ir.map_operands(old, self._value)
         builder, result = ir.Builder(old.location), ir.result(old)
@@ -76,9 +92,9 @@ class _Rewriter:
                 target.is_emulated or _is_emulated(operand.type)
             ):
                 value, source = new.operands[0], ir.scalar_type(operand)
-                value = _decode(builder, value, source) if source.is_emulated else value
+                value = self._decode(builder, value, source) if source.is_emulated else value
                 if target.is_emulated:
-                    self._twins[temp] = _encode(builder, _odd_f32(builder, value), target)
+                    self._twins[temp] = self._encode(builder, _odd_f32(builder, value), target)
                 else:
                     self._twins[temp] = builder.convert(value, target)
                 return builder.finish()

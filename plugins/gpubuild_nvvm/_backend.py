@@ -64,6 +64,7 @@ class NvvmBackend(Backend):
     interface_version = 1
     capabilities = frozenset(ir.Capability)
     embeds_lines = True
+    keeps_conversions = True
     keeps_checks = True
     compiles_on_demand = True
     keeps_approximations = True

@@ -18,6 +18,7 @@ from ._optimise.cost_model import recipes
 from ._optimise.multiversioning import Version, general_version, prepared, special_versions
 from ._toolchain import ptx as _ptx
 from ._toolchain.architectures import PTX_VERSIONS, able_to_run, needed_architecture
+from ._toolchain.conversions import with_conversions
 from ._toolchain.tools import Toolchain, ToolFailure
 
 
@@ -89,8 +90,9 @@ class Compilation:
         options = ["-lineinfo", f"-O{3 if self.optimise else 0}"]
 
         def one(architecture: str) -> tuple[bytes, dict[str, dict[str, int]]]:
+            text = with_conversions(ptx, architecture)
             try:
-                cubin, report = self.toolchain.assemble(ptx, architecture, options)
+                cubin, report = self.toolchain.assemble(text, architecture, options)
             except ToolFailure as failure:
                 if excess := re.search(r"uses too much (.*)", str(failure)):
                     message = f"the kernel needs more of a GPU's {excess[1].strip()}"

@@ -103,6 +103,7 @@ EXACT = (
 )
 
 
+@pytest.mark.long
 def test_arithmetic_has_numpys_bits(every_device):
     values = grid([0.0, -0.0, 1.0, -2.7, 1e15, math.inf], np.complex64)
     z, w = (each.ravel().copy() for each in np.meshgrid(values, values))
@@ -130,6 +131,7 @@ CLOSE = (
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.long
 def test_powers_and_the_other_functions(anywhere):
     z, w = noise(20), noise(20, seed=1)
     for k, (function, row) in enumerate(zip(CLOSE, table(CLOSE, z, w), strict=True)):
@@ -189,6 +191,7 @@ def whole(a: gb.Array2D[gb.c64], x: gb.Array[gb.c64], y: gb.Array[gb.c64]) -> co
     return np.vdot(x, a[1]) + np.array([1, x[0]]).prod()
 
 
+@pytest.mark.long
 def test_whole_arrays_and_views_of_parts(anywhere):
     like_numpy(whole, noise((4, 40)), noise(40), noise(4), rtol=1e-4)
 

@@ -187,6 +187,7 @@ def drift(bodies: gb.Array[Body], push: Vector, kind: int) -> Vector:
     return least
 
 
+@pytest.mark.long
 def test_dataclasses_are_records(anywhere):
     for _ in range(3):  # A repeated launch takes the fast path.
         bodies = np.array([((1, 1), 0, 2j), ((-3, 4), 1, 1), ((-9, 0), 7, 0)], gb.dtype(Body))

@@ -241,11 +241,10 @@ class Lowering:
         plugin = self.backend.plugin
         atomics = ir.Capability.ATOMICS in plugin.capabilities
         own = stages if plugin.keeps_approximations else map(without_approximations, stages)
+        widened = [widen_narrow_floats(stage, plugin.keeps_conversions) for stage in own]
         return [
             (stage if plugin.keeps_checks else lower_checks(stage, atomics), messages)
-            for stage, messages in number_reports(
-                [*map(widen_narrow_floats, own)], dependent_stages(kernel, stages)
-            )
+            for stage, messages in number_reports(widened, dependent_stages(kernel, stages))
         ]
 
     def _tuned(

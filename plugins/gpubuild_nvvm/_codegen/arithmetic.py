@@ -11,6 +11,8 @@ from llvmlite import ir as ll
 from gpubuild import ir
 from gpubuild_llvm import Arithmetic, constant, llvm_type
 
+from .._toolchain.conversions import placeholder
+
 _LIBDEVICE = {
     **{n: n for n, entry in ir.OPERATIONS.items() if entry.capability is ir.Capability.MATHS},
     **{name: name for name in ("floor", "ceil", "trunc", "rint", "copysign")},
@@ -58,6 +60,8 @@ class NvvmArithmetic(Arithmetic):
     ) -> Any:
         if operation == "bitcast":
             return self.builder.bitcast(operands[0], register_type(result))
+        if operation in ir.CONVERSIONS:
+            return self.ptx(placeholder(operation), llvm_type(result), *operands)
         if result.is_float and operation in _LIBDEVICE:
             name = f"__nv_{_LIBDEVICE[operation]}{'f' if result is ir.F32 else ''}"
             return self.call(name, llvm_type(result), *operands)

@@ -15,6 +15,7 @@ OLDEST_VERSION = "6.3"
 """The first version of PTX that has everything which the backend writes. It came with CUDA 10."""
 
 _VERSION = re.compile(r"^\.version (\S+)$", re.MULTILINE)
+_TARGET = re.compile(r"^\.target (\w+)", re.MULTILINE)
 _ENTRY = re.compile(r"\.entry [^(]*\(([^)]*)\)")
 _PARAMETER = re.compile(r"\.param \.[busf](\d+)")
 _LOC = re.compile(r"^\t\.loc\s+(\d+) (\d+) (\d+).*\n", re.MULTILINE)
@@ -43,6 +44,19 @@ def least_version(ptx: str) -> str:
 def with_version(ptx: str, version: str) -> str:
     """A driver refuses PTX that declares a later version than its own, whatever it holds."""
     return _VERSION.sub(f".version {version}", ptx, count=1)
+
+
+def at_least(ptx: str, target: str, version: str) -> str:
+    """PTX that declares neither an older architecture nor an older version than these."""
+    [old_target], [old_version] = _TARGET.findall(ptx), _VERSION.findall(ptx)
+    if architecture_number(old_target) < architecture_number(target):
+        ptx = _TARGET.sub(f".target {target}", ptx)
+    return with_version(ptx, max(old_version, version, key=float))
+
+
+def architecture_number(name: str) -> int:
+    """90 for "sm_90", "sm_90a" and "compute_90"."""
+    return int(re.sub(r"\D", "", name))
 
 
 def _wrapping_absolute(found: re.Match[str]) -> str:
