@@ -66,16 +66,17 @@ class Traits:
             axes.sort(key=lambda axis: axis != best)
         return tuple(axes)
 
-    def streams(self) -> dict[ir.Value, ir.Scalar]:
-        """The arrays whose element `i` iteration `i` always reaches, with their scalar types."""
+    def streams(self) -> dict[ir.Value, ir.Scalar | ir.Record]:
+        """The arrays of numbers whose element `i` iteration `i` always reaches, with its type."""
         own, inner = Polynomial.of(self.loop.nest.indices[0]), ir.definitions(self._body)
         return {
-            access.address.base: ir.accessed_type(access)
+            access.address.base: element
             for access in self._body
             if isinstance(access, ir.Load | ir.Store)
             and isinstance(access.address.base, ir.Temp)
             and access.address.base not in inner
-            and ir.pointer_type(access.address.base).element is ir.accessed_type(access)
+            and (element := ir.pointer_type(access.address.base).element)
+            and (element is ir.accessed_type(access) or isinstance(element, ir.Complex))
             and self._owners.subscripts.of(access.address.index) == own
         }
 
