@@ -22,6 +22,8 @@ class CpuArithmetic(Arithmetic):
     def __init__(self, builder: Any, contract: bool, level: InstructionSet) -> None:
         super().__init__(builder, contract)
         self._level = level
+        self.is_scalar = False
+        """Whether no lane is ever inactive, so that LLVM may be told what does not wrap."""
 
     def _op(self, operation: str, scalar: Scalar, *operands: Any) -> Any:
         """Apply an operation to values and Python numbers. The last ones have type `scalar`."""
@@ -36,9 +38,12 @@ class CpuArithmetic(Arithmetic):
     def apply(self, operation: str, operands: Any, types: Any, result: Scalar) -> Any:
         if operation == "bitcast" and result is ir.F16:
             return operands[0]
-        return super().apply(operation.removesuffix("_nowrap"), operands, types, result)
+        operation = operation if self.is_scalar else operation.removesuffix("_nowrap")
+        return super().apply(operation, operands, types, result)
 
     def op_flat_index(self, scalar: Scalar, row: Any, extent: Any, column: Any) -> Any:
+        if self.is_scalar:
+            return super().op_flat_index(scalar, row, extent, column)
         return self.builder.add(self.builder.mul(row, extent), column)
 
     def op_quot(self, scalar: Scalar, a: Any, b: Any) -> Any:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from gpubuild import ir
+from gpubuild.analysis.ranges.idioms import Idioms
 from gpubuild.transforms.reports import is_failure_exit
 from gpubuild_llvm import llvm_type
 
@@ -23,6 +24,7 @@ from .flow import Flow, Place, Region
 from .gang import Cell, Gang, Holder, Lanes, Value, held_as
 from .memory import GangMemory, Spot
 from .operations import apply, compare_run
+from .speculation import Speculation
 from .warps import apply_to_warp
 
 # Running this many pure statements for nothing costs less than a mispredicted branch.
@@ -81,6 +83,8 @@ class BodyEmitter:
     ) -> None:
         self._gang, self._builder, self._memory = gang, gang.builder, memory
         self._surroundings, self._survey, self._uniformity = surroundings, survey, uniformity
+        self._idioms = Idioms(ir.definitions(survey.kernel.body))
+        self._speculation = Speculation(gang, self._idioms)
         self._flow = Flow(survey.kernel, uniformity)
         self._temps: dict[ir.Value, Lanes] = {}
         self._saved: dict[ir.Value, tuple[int, Holder]] = {}
@@ -156,15 +160,27 @@ class BodyEmitter:
         elif self._only_branches(result) and (passed := compare_run(gang, operation, operands)):
             self._define(result, passed)
         elif operands:
-            self._define(result, apply(gang, statement, operands, self._uniformity.of(result).x))
+            stride = self._uniformity.of(result).x
+            usual = self._speculation.shortcut(statement, operands, stride)
+            self._define(result, usual or apply(gang, statement, operands, stride))
         else:
             self._define(result, self._surroundings.position(operation))
 
     def _only_branches(self, temp: ir.Temp) -> bool:
         return all(isinstance(user, ir.If) for user in self._survey.users[temp])
 
+    def _displaced(self, address: ir.Address) -> ir.Address:
+        """With a constant term of its index in its offset, so that neighbours share a register."""
+        pointer = ir.pointer_type(address.base)
+        if pointer.space is ir.Space.GLOBAL and not self._survey.suspends:
+            match self._idioms.parts(address.index, "add_nowrap"):
+                case index, ir.Const(scalar, count) if scalar.is_signed and 0 < count < 1 << 16:
+                    offset = address.offset + int(count) * pointer.element.size
+                    return ir.Address(address.base, index, offset)
+        return address
+
     def _spot(self, statement: ir.Load | ir.Store | ir.Atomic) -> Spot:
-        address = statement.address
+        address = self._displaced(statement.address)
         base, index = self._value(address.base), self._value(address.index)
         volatile = not isinstance(statement, ir.Atomic) and statement.volatile
         spot = self._memory.locate(address, base, index, ir.accessed_type(statement), volatile)

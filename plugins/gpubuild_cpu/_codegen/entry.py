@@ -22,7 +22,7 @@ from gpubuild import ir
 from gpubuild.ir import Scalar
 from gpubuild_llvm import llvm_type
 
-from .._passes.survey import Grouping, Survey
+from .._passes.survey import Grouping, Survey, usual_path
 from .._targets import InstructionSet
 from .control import BodyEmitter
 from .gang import I1, I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
@@ -192,7 +192,7 @@ class _Blocks:
         ):
             self._admit(builder.sub(row_length, x))
             self._set_position("thread_idx", [x, y, z])
-            self._positions["thread_idx.x"] = Lanes(ir.I32, x, 1)
+            self._positions["thread_idx.x"] = Lanes(ir.I32, x, int(gang.width > 1))
             self._positions["lane"] = self._find_lane()
             yield
 
@@ -210,6 +210,10 @@ class _Blocks:
         gang, survey = self._gang, self._survey
         self.finish = gang.new_block("finish")
         uniformity = ir.analyse_uniformity(survey.kernel, survey.known_variations(self.grouping))
+        results = filter(None, map(ir.result, usual_path(survey.kernel.body)))
+        gang.arithmetic.is_scalar = all(
+            uniformity.of(temp).is_uniform for temp in results if survey.users[temp]
+        )
         roots = {ir.Space.SHARED: self._shared, ir.Space.LOCAL: locals_}
         BodyEmitter(gang, GangMemory(gang, self._layout, roots), self, survey, uniformity).emit()
         gang.resume_at(self.finish)

@@ -224,13 +224,17 @@ class Gang:
         self.builder.position_at_end(block)
 
     def choose(
-        self, condition: Value | None, likely: Callable[[], Value], other: Callable[[], Value]
+        self,
+        condition: Value | None,
+        likely: Callable[[], Value],
+        other: Callable[[], Value],
+        odds: int = 16,
     ) -> Value:
         """Run one of two pieces of code, and give its value if it has one. None stands for true."""
         if condition is None:
             return likely()
         blocks = [self.new_block(name) for name in ("likely", "other", "chosen")]
-        self.builder.cbranch(condition, *blocks[:2]).set_weights([16, 1])
+        self.builder.cbranch(condition, *blocks[:2]).set_weights([odds, 1])
         results = []
         for block, emit in zip(blocks, (likely, other), strict=False):
             self.resume_at(block)

@@ -176,6 +176,8 @@ class Survey:
             return consecutive
         if not grouping.in_rows:
             return ir.VARYING if operation.startswith("thread_idx") else None
+        if grouping.width == 1:  # Its code is that of a plain loop, with no vectors or masks.
+            return ir.UNIFORM if operation.startswith("thread_idx") else None
         if operation.startswith("thread_idx"):
             return consecutive if operation == "thread_idx.x" else ir.UNIFORM
         match statement.operands:

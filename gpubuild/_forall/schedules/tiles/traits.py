@@ -12,7 +12,7 @@ from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.unroll_and_jam import variation
 
 from ... import words as _words
-from ...arrays import KernelArrays
+from ...arrays import KernelArrays, is_private
 from ...dependence.parallelise import ParallelLoop
 from ...ownership import Ownership
 from ..replication import can_repeat
@@ -24,6 +24,14 @@ SHORT_BODY = 80
 _TILE_STATEMENTS = 4000
 _TILE_WORDS = 64
 """The registers that a thread's running values may fill."""
+_DENSE = 6
+"""The float operations for each access at which SIMD pays for its gathers."""
+
+
+def _is_dense(body: ir.Body) -> bool:
+    results = (s.result for s in ir.walk(body) if isinstance(s, ir.Apply) and s.result)
+    operations = sum(result.type in (ir.F32, ir.F64) for result in results)
+    return operations >= _DENSE * sum(not is_private(access) for access in ir.accesses(body))
 
 
 class Traits:
@@ -118,6 +126,7 @@ class Traits:
             loop.bound in by_data
             and loop.bound in self._owners.varying
             and not any(map(dataflow.is_slow, ir.walk(loop.rest)))
+            and not _is_dense(loop.rest)
             and any(access.address.index in by_data for access in ir.accesses(loop.rest))
             for loop in filter(None, map(counted_loop, ir.walk(self._body)))
         )
