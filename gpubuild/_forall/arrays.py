@@ -27,6 +27,8 @@ class KernelArrays(Aliases):
     ) -> None:
         super().__init__(kernel)
         self._index = kernel.index
+        self.has_atomics = any(isinstance(s, ir.Atomic) for s in ir.walk(kernel.body))
+        """Whether the kernel has any as it was written."""
         self._buffers = dict[ir.Value, int](buffers.items())
         moved = [
             s.result

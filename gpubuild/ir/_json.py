@@ -33,7 +33,7 @@ _LAYOUTS: dict[type, str] = {
     n.Write: "xv",
     n.Load: "taf",
     n.Store: "avf",
-    n.Atomic: "tsaVf",
+    n.Atomic: "tsaVff",
     n.If: "vbb",
     n.Block: "lb",
     n.Loop: "lbfu",

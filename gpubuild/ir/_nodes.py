@@ -223,6 +223,8 @@ class Atomic:
     location: Location
     system: bool = False
     """Whether it is indivisible for the host and other devices too, where they share the memory."""
+    is_exclusive: bool = False
+    """Whether only the threads of this block reach the number, so that a CPU needs no lock."""
 
 
 @dataclass(frozen=True, slots=True)

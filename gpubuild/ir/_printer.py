@@ -79,7 +79,7 @@ class _Printer:
             case n.Store(address, value, _, volatile):
                 return f"{'volatile ' * volatile}{self._address(address)} = {self._name(value)}"
             case n.Atomic(_, operation, address, values):
-                scope = "system " * statement.system
+                scope = "system " * statement.system + "exclusive " * statement.is_exclusive
                 return f"{scope}atomic {operation}({self._address(address)}, {self._list(values)})"
             case n.If(condition, then):
                 return f"{'if' if then else 'unless'} {self._name(condition)}:"

@@ -247,3 +247,42 @@ def test_a_checked_build_names_the_line(build):
     k[4321] = 50
     with pytest.raises(gb.KernelError, match=f":{gather.__code__.co_firstlineno + 2}"):
         build(gather, checked=True)(x, k, out)
+
+
+def deposit(k: gb.Array[int], x: Floats, cells: Floats):
+    for i in gb.forall(len(k)):
+        cells[k[i]] += x[i]
+        cells[(k[i] + 1) % len(cells)] -= 2 * x[i]
+
+
+def deposit_atomically(k: gb.Array[int], x: Floats, cells: Floats):
+    for i in gb.forall(len(k)):
+        gb.atomic_add(cells, k[i], x[i])
+
+
+def test_a_cpu_may_leave_scattered_updates_to_one_core(build):
+    def has_no_locks(function, on_gpu):
+        statements = (s for stage in main_stages(function, on_gpu) for s in ir.walk(stage.body))
+        return {s.is_exclusive for s in statements if isinstance(s, ir.Atomic)}
+
+    assert has_no_locks(deposit, False) == {False, True}
+    assert has_no_locks(deposit, True) == has_no_locks(deposit_atomically, False) == {False}
+    k = whole(300_000, np.int32, 0, 7)  # Two cores without locks would lose many updates.
+    build(deposit)(k, x := whole(len(k)), cells := np.zeros(50_000, np.float32))
+    sums = np.bincount(k, x, len(cells))
+    np.testing.assert_array_equal(cells, sums - 2 * np.roll(sums, 1))
+
+
+def ragged_remainders(ends: gb.Array[int], k: gb.Array[int], n: int, out: gb.Array2D[int]):
+    for i in gb.forall(len(out)):
+        for j in range(ends[i], ends[i + 1]):
+            out[i, 0] += k[j] % n + 100 * (k[j] // n) + 10_000 * k[k[j]]
+    for i in gb.forall(len(out)):
+        out[i, 1] = k[i] % n + 100 * k[n] + 10_000 * k[n:][0]
+
+
+@pytest.mark.parametrize("n", [7, 1, 30, -5])
+def test_remainders_and_indices_inside_and_outside_their_usual_range(build, n):
+    k = np.concatenate([whole(64, np.int32, 0, 7), whole(236, np.int32, -20, 20)])
+    ends = np.arange(0, 301, 3, dtype=np.int32)
+    assert_as_in_python(build, ragged_remainders, ends, k, n, np.zeros((100, 2), np.int32))

@@ -28,7 +28,7 @@ def update_atomically(
     """Emit an atomic operation. Its result is meaningful only if it is `used`."""
     builder, operation = gang.builder, statement.operation
     scalar, element = ir.scalar_type(statement.result), llvm_type(spot.scalar)
-    is_contended = spot.space is ir.Space.GLOBAL
+    is_contended = spot.space is ir.Space.GLOBAL and not statement.is_exclusive
 
     if spot.index.is_uniform and operation == "add" and scalar.is_integer and not used:
         total = gang.total(scalar, gang.addend(operands[0]))

@@ -130,6 +130,8 @@ class Grid:
         if (short := self.schedule.folded) is not None:
             conditions.append(host.apply("lt", self.loop.nest.extents[short], _SHORT_ROW))
             conditions.append(host.apply("ge", self.axes[0].extent, _SHORT_ROW))
+        if cores := self.schedule.one_core_up_to:
+            conditions.append(host.apply("le", self.device.units, cores))
         if self.schedule.needs_many:
             tiles = capped_product(host, [axis.tiles for axis in self.axes])
             half = host.convert(host.apply("quot", self.device.units, 2), ir.I64)
@@ -146,7 +148,9 @@ class Grid:
     def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
         """At least one block, and so few that one more can join their results."""
         schedule, grid = self.schedule, dict[int, ir.Value]()
-        if self.target.is_gpu:
+        if schedule.one_core_up_to:
+            room: ir.Value = ir.const(ir.I32, 1)
+        elif self.target.is_gpu:
             # Blocks have equal work, so any that had to wait for room would run on an idle device.
             resident: ir.Value = self._occupancy.blocks
             if schedule.adapts:

@@ -50,6 +50,9 @@ class Schedule:
     strides: bool = False
     """Whether a block takes many tiles even if the loop has no reductions or private arrays."""
 
+    one_core_up_to: int = 0
+    """If not 0, one block takes every tile. It is used only on devices of at most so many cores."""
+
     @property
     def tested(self) -> list[ir.Value]:
         """The values, beside extents and shapes, that the host needs in order to choose it."""

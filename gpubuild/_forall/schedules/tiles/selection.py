@@ -9,6 +9,7 @@ from gpubuild.plugin import Target
 
 from ...reductions.partials import GPU_BLOCK
 from .collapse import collapse
+from .one_core import break_even_cores
 from .privatisation import find_private_arrays
 from .schedule import Schedule
 from .traits import SHORT_BODY, Traits
@@ -27,6 +28,9 @@ def tile_schedules(traits: Traits, target: Target) -> list[Schedule]:
     if traits.is_short and (collapsed := collapse(loop.nest)):
         flat = tile_schedules(Traits(replace(loop, nest=collapsed.nest), memory), target)
         return [*(replace(schedule, collapsed=collapsed) for schedule in flat), schedules[-1]]
+    if not target.is_gpu and (cores := break_even_cores(loop, memory)):
+        alone = replace(schedules[-1], outputs=None, strides=True, one_core_up_to=cores)
+        schedules = [alone, *schedules]
     if private_arrays := find_private_arrays(loop.nest.body, memory, _spare_bytes(target)):
         general = replace(schedules[-1], adapts=False, outputs=None)
         repeats = 8 if general.copies > 1 and general.rows == 1 else 1

@@ -14,6 +14,7 @@ from ...arrays import KernelArrays
 from ...reductions.partials import Partials
 from ..arithmetic import all_of
 from .grids import Grid
+from .one_core import without_locks
 from .privatisation import privatised, redirect
 from .shared_tiling import Side
 
@@ -149,6 +150,7 @@ class Tiling:
         def run(copies: Sequence[Copy]) -> None:
             body = jam(loop.nest.body, indices, copies)
             body = share_loads(body, memory, positions) if copies[1:] else body
+            body = without_locks(body) if schedule.one_core_up_to else body
             builder.emit(*redirect(body, schedule.private_arrays))
 
         def copy_at(at: Sequence[ir.Value], own: dict[ir.Variable, ir.Variable]) -> Copy:
