@@ -1,6 +1,8 @@
 """The sample plugins install as distributions of their own, and pass their own tests."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -43,3 +45,10 @@ def test_a_wheel_made_by_both_runs_with_the_driver_and_no_compiler(
         print(out)
         """
     assert runtime.run("python", "-c", script, PYTHONPATH=tmp_path / "site") == "[ 5. 13.]\n"
+
+
+def test_the_scientific_library_agrees_with_scipy(copy_of, tmp_path):
+    root = copy_of("samples/science", tmp_path / "science")
+    command = [sys.executable, "-m", "pytest", "--gpubuild-device=cpu", "-Werror::UserWarning"]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert " 9 passed in " in done.stdout, done.stdout
