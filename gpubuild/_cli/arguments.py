@@ -92,6 +92,12 @@ def parser() -> argparse.ArgumentParser:
         compile_.add_argument(
             flag, dest=option, action="append", default=[], metavar=value, help=text
         )
+    for flag, value, parse, text in (
+        ("--project", "DIR", Path, "where settings are looked for, and what paths are shown from"),
+        ("--references", "FILE", Path, "lists the assemblies that kernels may call, one a line"),
+        ("--platform", "NAME", str, "the system that the CPU code is for"),
+    ):
+        compile_.add_argument(flag, type=parse, metavar=value, help=text)
     style = compile_.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print the result as one line of JSON")
     style.add_argument("--msbuild", action="store_true", help="print diagnostics as MSBuild's")

@@ -41,12 +41,28 @@ def run_compile(options: Namespace) -> int:
             "exclude": options.exclude,
             "include-dirs": [os.path.abspath(folder) for folder in options.include_dirs],
             "defines": options.defines,
+            "references": _listed_paths(options.references) if options.references else [],
         }
         return project.compile_files(
-            options.files, options.output, options.backend, options.kernel, ProgressBar(), added
+            options.files,
+            options.output,
+            options.backend,
+            options.kernel,
+            ProgressBar(),
+            added,
+            folder=options.project,
+            platform=options.platform,
         )
 
     return _run(work, options.json, options.msbuild)
+
+
+def _listed_paths(listing: Path) -> list[str]:
+    try:
+        lines = listing.read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"cannot read the list {listing}: {error}") from None
+    return [os.path.abspath(line) for line in lines if line]
 
 
 def run_clean(options: Namespace) -> int:

@@ -22,6 +22,7 @@ class MsilFrontend(Frontend):
     interface_version = 1
     options = (
         Option("kernels", (), "globs for static methods that are kernels without the attribute"),
+        Option("references", (), "other assemblies that kernels may call, from the project's root"),
         Option(
             "configuration",
             "auto",

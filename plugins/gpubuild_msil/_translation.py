@@ -35,7 +35,8 @@ def translate(files: Sequence[Path], context: Context, pipe: str | None) -> Tran
         compiled = _compile(files, context, pipe, outputs)
         ready = [path for path in files if path.suffix.lower() == ".dll"]
         built = [result.assembly for result in compiled if result.assembly]
-        loader = Loader([*ready, *built, *(p for result in compiled for p in result.references)])
+        referenced = [p for result in compiled for p in result.references]
+        loader = Loader([*_given_references(context), *ready, *built, *referenced])
         paths = [*built, *(p for p in ready if p.name not in {b.name for b in built})]
         translator = _Translator(context, loader, paths)
         translator.diagnostics += [d for result in compiled for d in result.diagnostics]
@@ -50,6 +51,11 @@ def translate(files: Sequence[Path], context: Context, pipe: str | None) -> Tran
         tuple(sorted(path for path in inputs if not path.is_relative_to(context.cache))),
         {_typed_module.FILE_NAME: _typed_module.write(kernels)} if kernels else {},
     )
+
+
+def _given_references(context: Context) -> list[Path]:
+    """Assemblies whose code kernels may call, and whose own kernels are not built."""
+    return [context.root / path for path in context.options["references"]]
 
 
 def _compile(
@@ -86,6 +92,7 @@ def _compile(
         tools = sdk.require(context.cache)
         libraries = [path for path in files if path.suffix.lower() == ".dll"]
         libraries += [result.assembly for result in compiled if result.assembly]
+        libraries += _given_references(context)
         context.cache.mkdir(parents=True, exist_ok=True)
         folder = Path(outputs.enter_context(tempfile.TemporaryDirectory(dir=context.cache)))
         arguments = roslyn.loose_arguments(tools, loose, libraries, configuration, folder)

@@ -190,10 +190,10 @@ def test_dotnet_build_compiles_the_kernels(tmp_path, cpu):
     for name in ("GpuBuild.targets", "GpuBuild.cs"):
         shutil.copy(sdk.DECLARATIONS / name, tmp_path)
 
-    def build(*options):
+    def build(*options, verb="build"):
         command = [
             dotnet.sdk().dotnet,
-            "build",
+            verb,
             "--disable-build-servers",
             "-tl:off",
             "-o",
@@ -212,7 +212,13 @@ def test_dotnet_build_compiles_the_kernels(tmp_path, cpu):
     assert x[1] == 14
     again = build("--no-restore")
     assert "Build succeeded" in again and "K kernels -> " not in again
-    write(tmp_path, {"Factor.cs": factor('"text".Length')})
+    (tmp_path / "out/kernels/notes.txt").touch()
+    build(verb="clean")
+    assert listing(tmp_path / "out/kernels") == ["notes.txt"]
+    build("--no-restore", verb="publish")
+    gb.load(tmp_path / "out/kernels")["Scale"][1, 2](x, 2)
+    assert x[1] == 14 * 14
+    write(tmp_path, {"Factor.cs": factor("new object().GetHashCode()")})
     assert f"{tmp_path / 'Factor.cs'}(1,57): error GB0001: " in build("--no-restore")
 
 

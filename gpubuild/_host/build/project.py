@@ -24,7 +24,13 @@ from . import publishing
 from .pipeline import Build, Progress
 from .stamp import BuildStamp
 
-_FLAGS = {"kernels": "--kernel", "exclude": "--exclude", "include-dirs": "-I", "defines": "-D"}
+_FLAGS = {
+    "kernels": "--kernel",
+    "exclude": "--exclude",
+    "include-dirs": "-I",
+    "defines": "-D",
+    "references": "--references",
+}
 
 
 @dataclass(frozen=True)
@@ -99,17 +105,30 @@ def compile_files(
     kernels: Sequence[str] = (),
     progress: Progress | None = None,
     added: Mapping[str, Sequence[str]] | None = None,
+    *,
+    folder: Path | None = None,
+    platform: str | None = None,
 ) -> Result:
     """Build loose files into one folder.
 
     `kernels` replaces frontends' option of that name, and `added` extends their other lists.
+    `platform` replaces backends' option of that name. The settings are those of the project around
+    `folder`, which is by default the one that holds the files.
     """
     files = [Path(os.path.abspath(path)) for path in files]
     output = Path(os.path.abspath(output))
     if output.exists() and not output.is_dir():
         raise ConfigError(f"{output} is a file, and the output must be a folder")
     sources = discovery.loose(files, output)
-    settings = replace(config.load_enclosing(Path(_common_folder(files)), backends), include=())
+    if folder and not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder")
+    folder = Path(os.path.abspath(folder or _common_folder(files)))
+    settings = replace(config.load_enclosing(folder, backends), include=())
+    for name in settings.backends if platform else ():
+        table = settings.options(name, installed().backend(name).plugin.options)
+        if "platform" in table:
+            tables = {**settings.tables, name: table | {"platform": platform}}
+            settings = replace(settings, tables=tables)
     given = {key: values for key, values in {**(added or {}), "kernels": kernels}.items() if values}
     for frontend in installed().frontends:
         table = settings.options(frontend.name, frontend.plugin.options)
