@@ -233,6 +233,23 @@ def running_sums(x: Matrix, y: Matrix) -> None:
 
 
 @gb.kernel
+def running_sum(x: Floats, y: Floats) -> None:
+    total = 0.0
+    for i in gb.forall(len(x)):
+        total += x[i]
+        y[i] = total
+
+
+@gb.kernel
+def positives(x: Floats, out: Floats) -> None:
+    n = 0
+    for i in gb.forall(len(x)):
+        if x[i] > 0:
+            out[n] = x[i]
+            n += 1
+
+
+@gb.kernel
 def channel_means(x: Images, out: Floats) -> None:
     n, channels, height, width = x.shape
     for c in gb.forall(channels):

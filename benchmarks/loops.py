@@ -26,6 +26,7 @@ ROWS = (8192, 4096), (524288, 64), (5001, 3001)
 LONG_ROWS = (8192, 4096), (512, 128256), (24, 1000003)
 COLUMNS = (65536, 1024), (1024, 65536), (100003, 301)
 SQUARES = (8192, 8192), (64, 1 << 20), (5001, 3001)
+LINES = (1 << 26,), (1 << 23,), (30_000_001,)
 IMAGES = (64, 256, 56, 56), (32, 64, 128, 128), (33, 301, 57, 41)
 
 
@@ -137,6 +138,8 @@ CASES = {
     ),
     "SwiGLU, bf16": (ours.swiglu, lambda a, b: functional.silu(a) * b, matrices(2, 0, BF16), ROWS),
     "running sums of rows": (ours.running_sums, lambda x: x.cumsum(1), matrices(1), ROWS),
+    "running sum": (ours.running_sum, lambda x: x.cumsum(0), matrices(1), LINES),
+    "compaction": (ours.positives, lambda x: x[x > 0], matrices(1), LINES),
     "channel means": (ours.channel_means, lambda x: x.mean((0, 2, 3)), matrices(1), IMAGES),
     "instance norm": (ours.instance_norm, functional.instance_norm, matrices(1), IMAGES),
     "swap of middle axes": (

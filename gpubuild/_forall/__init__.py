@@ -4,7 +4,7 @@
 |---|---|
 | Decide which loops are parallel, with which atomics and which run-time tests | `dependence` |
 | Prove that two accesses never alias | `formulas` |
-| Find the loops' reductions and scans | `reductions` |
+| Find the loops' reductions | `reductions` |
 | Choose how each is dealt out to threads, and write those | `schedules` |
 | Split the code around them between the host and the device | `plan` |
 """

@@ -24,6 +24,8 @@ class Target:
     """The widest access that one thread can make."""
     cooperates: bool = True
     """Whether threads have warps, barriers and shared memory. If not, loops get plain schedules."""
+    blocks_may_wait: bool = False
+    """Whether a block that has started keeps running, so that a later one may spin on its store."""
     optional_operations: frozenset[str] = frozenset()
     """Those of `ir.OPTIONAL_OPERATIONS` that some of its devices have."""
 

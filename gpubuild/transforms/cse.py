@@ -53,7 +53,8 @@ def share_loads(
                         same[temp] = first
                         continue
             if isinstance(statement, ir.Load):
-                if not any(memory.shares_array(statement, change) for change in written):
+                is_steady = not any(memory.shares_array(statement, change) for change in written)
+                if is_steady and not statement.volatile:
                     source = held.setdefault(key(statement), statement)
                     if source is not statement:
                         same[statement.result] = value_at(source)

@@ -80,7 +80,9 @@ class NvvmBackend(Backend):
     )
 
     def target(self, context: Context) -> Target:
-        target = Target(max_block=1024, shared_bytes=self.shared_bytes, registers=48)
+        target = Target(
+            max_block=1024, shared_bytes=self.shared_bytes, registers=48, blocks_may_wait=True
+        )
         if not context.options["optimise"]:  # Fragments would stay in memory.
             return target
         has = _toolchain(context).has_architecture

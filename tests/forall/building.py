@@ -19,6 +19,8 @@ from gpubuild.transforms import simplify
 from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild_python import gpubuild_frontends
 
+WAITING_GPU = replace(GPU, blocks_may_wait=True)
+
 
 @functools.cache
 def translated(function, checked=False, index=int):
@@ -55,14 +57,18 @@ def reasons(function, **options):
 
 @functools.cache
 def built(function, as_for_gpu, **options):
-    """A callable kernel. `as_for_gpu` gives it a GPU's schedules on any device."""
+    """A callable kernel. `as_for_gpu` gives it a GPU's schedules on any device.
+
+    It may be the `Target` whose schedules those are.
+    """
     # The name keeps the two kinds apart in the cache.
-    suffix, lower = "_as_for_gpu" * as_for_gpu, _forall.lower
+    gpu = GPU if as_for_gpu is True else as_for_gpu
+    suffix, lower = f"_as_for_gpu{gpu.blocks_may_wait:d}" if gpu else "", _forall.lower
     kernel = from_ir(*(replace(k, name=k.name + suffix) for k in translated(function, **options)))
 
     def call(*arguments):
         def chosen(variant, target):
-            return lower(variant, GPU if as_for_gpu and not target.is_gpu else target)
+            return lower(variant, gpu if gpu and not target.is_gpu else target)
 
         with mock.patch.object(_forall, "lower", chosen), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*(runs in order|runs in one thread)")

@@ -16,6 +16,6 @@ def build(request, device):
 def pytest_collection_modifyitems(items):
     def is_repeat(item):
         given = getattr(getattr(item, "callspec", None), "params", {})
-        return given.get("build") == "gpu-like" and given["gpubuild_device"] != "cpu"
+        return given.get("build", "own") != "own" and given["gpubuild_device"] != "cpu"
 
     items[:] = [item for item in items if not is_repeat(item)]

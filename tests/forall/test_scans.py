@@ -1,5 +1,6 @@
 """Reductions whose running values are used on the way: scans, and compaction."""
 
+import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,11 +8,31 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from forall.building import assert_as_in_python, built, main_stages, reasons, translated, whole
+from forall.building import (
+    WAITING_GPU,
+    assert_as_in_python,
+    built,
+    main_stages,
+    reasons,
+    translated,
+    whole,
+)
 from gpubuild import _forall
 from gpubuild.plugin import Target
 
 Ints, Floats = gb.Array[gb.i32], gb.Array[gb.f32]
+
+
+@pytest.fixture(
+    params=[
+        "own",
+        pytest.param("gpu-like", marks=pytest.mark.long),
+        pytest.param("single-pass", marks=pytest.mark.long),
+    ]
+)
+def build(request, device):
+    schedules = {"own": False, "gpu-like": True, "single-pass": WAITING_GPU}[request.param]
+    return functools.partial(built, as_for_gpu=schedules)
 
 
 def running(x: Floats, k: Ints, out: gb.Array2D[gb.f32]):
@@ -31,7 +52,7 @@ def running(x: Floats, k: Ints, out: gb.Array2D[gb.f32]):
 
 def test_running_values_are_those_of_the_loop_in_order(build):
     assert not reasons(running)
-    for size in (0, 1, 130, 1025, 33_000):
+    for size in (0, 1, 4, 130, 1025, 4097, 33_000):
         arrays = whole(size), whole(size, np.int32, seed=1), np.zeros((4, size), "f4")
         assert_as_in_python(build, running, *arrays)
 
@@ -121,6 +142,42 @@ def test_a_float_scan_has_the_same_bits_on_every_run(build):
     assert {build(cumulative)(x, y) for y in found} == {found[0, -1]}
     assert (found == found[0]).all()
     np.testing.assert_allclose(found[0], np.cumsum(x, dtype=float), rtol=2e-5)
+
+
+def test_one_pass_gives_the_same_bits_at_any_address(device):
+    run, values = built(cumulative, WAITING_GPU), np.random.default_rng(0).random(150_003, "f4")
+    x, found = np.zeros(len(values) + 4, "f4"), np.zeros((4, len(values)), "f4")
+    for shift, y in enumerate(found):
+        (given := x[shift : shift + len(values)])[:] = values
+        assert run(given, y) == y[-1]
+    assert (found == found[0]).all()
+    np.testing.assert_allclose(found[0], np.cumsum(values, dtype=float), rtol=2e-6)
+
+
+def gathered(x: Ints, k: Ints, y: Ints):
+    total = 0
+    for i in gb.forall(len(k)):
+        total += x[k[i]]
+        y[i] = total
+
+
+@pytest.mark.long
+def test_no_tile_waits_for_one_whose_check_has_failed(device):
+    x, k = whole(9, np.int32), np.zeros(30_000, np.int32)
+    k[:5000] = 9
+    with pytest.raises(gb.KernelError, match="out of bounds"):
+        built(gathered, WAITING_GPU, checked=True)(x, k, k * 0)
+    with pytest.raises(gb.KernelError, match="overflow"):
+        built(offsets, WAITING_GPU, checked=True)(k + 2**30, k * 0)
+
+
+@pytest.mark.long
+@pytest.mark.vast
+def test_tiles_look_back_through_three_levels(device):
+    counts = np.resize(whole(100_003, np.int32), 4_500_002)
+    starts, sums = np.zeros_like(counts), counts.cumsum()
+    assert built(offsets, WAITING_GPU, checked=True)(counts, starts) == sums[-1]
+    np.testing.assert_array_equal(starts, sums - counts)
 
 
 def test_an_exact_kernel_keeps_the_order_of_a_float_scan():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gpubuild import ir
 from gpubuild.transforms.cloning import clone
@@ -13,8 +13,18 @@ from ..arrays import KernelArrays
 from ..reductions.combinations import combined_variables, recognise_combination
 from ..reductions.kinds import Accumulation, Reduction
 from ..reductions.recognition import Carried, NeedsOrder, Recogniser, lasting_variables
-from ..reductions.scans import Scan
 from .slicing import executable_slice
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What a loop carries from one iteration to the next."""
+
+    variables: tuple[ir.Variable, ...]
+    reductions: tuple[Reduction, ...]
+    share: ir.Body
+    """The part of an iteration that updates the reductions."""
+    before: ir.Body
 
 
 def find_scan(

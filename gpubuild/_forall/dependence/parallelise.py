@@ -27,10 +27,9 @@ from ..reductions.keys import recognise
 from ..reductions.kinds import Accumulation, Reduction
 from ..reductions.nans import with_second_try
 from ..reductions.recognition import Carried, NeedsOrder
-from ..reductions.scans import Scan, reduce_then_scan
 from ..reductions.totals import gather_totals
 from . import warnings
-from .carried import find_scan
+from .carried import Scan, find_scan
 from .guards import conflicts_at_launch, offsets_test
 from .inner_loops import with_row_index
 from .inspector import inspector
@@ -60,8 +59,8 @@ class ParallelLoop:
     """Whether it is a test or a fallback, and so is not worth several schedules."""
     shadows: tuple[tuple[ir.Temp, ir.Value], ...] = ()
     """Memory that must be reserved before it: the address of each piece, and its bytes."""
-    threads: int = 0
-    """If it is not 0, the body is written for a block of so many, which takes one iteration."""
+    scan: Scan | None = None
+    """If there is one, the body uses the running values of its reductions, and has no others."""
     is_exact: bool = False
     """Whether a float scan in an inner loop must keep its order."""
 
@@ -202,18 +201,9 @@ class Analysis:
         return builder.finish(), passed, made
 
     def _scanned(self, updates: Updates, scan: Scan, setting: _Setting) -> ir.Body:
-        passes = reduce_then_scan(updates.atomic, scan, self._target)
-        self._memory.add_buffer(passes.buffer[0])
-        for each in passes.loops:
-            self.loops[each.label] = ParallelLoop(
-                each,
-                (),
-                setting.counts,
-                updates.checked,
-                shadows=(passes.buffer,),
-                threads=passes.lanes,
-            )
-        return (*passes.before, *passes.loops, *passes.after)
+        loop = updates.atomic
+        self.loops[loop.label] = ParallelLoop(loop, (), setting.counts, updates.checked, scan=scan)
+        return (*scan.before, loop)
 
     def _conflicts(
         self, builder: ir.Builder, updates: Updates, cursors: Mapping[ir.Variable, ir.Value]

@@ -81,7 +81,7 @@ class Planner:
             if isinstance(statement, ir.Forall):
                 loop = replace(self._loops[statement.label], nest=statement)
                 self._make_room(loop)
-                (self._block_per_iteration if loop.threads else self._loop)(loop)
+                self._loop(loop)
             elif not self._placement.runs_on_host(statement):
                 self._on_the_device(statement)
             elif isinstance(statement, ir.If) and self._is_device_test(statement.condition):
@@ -102,19 +102,6 @@ class Planner:
         scratch = {address for each in self._loops.values() for address, _ in each.shadows}
         if loop.shadows and not scratch.isdisjoint(dataflow.free_temps(tuple(self._waiting))):
             self._flush()
-
-    def _block_per_iteration(self, loop: ParallelLoop) -> None:
-        """Queue a loop that needs no schedule, since its body is written for a block already."""
-        nest, (extent, *counts) = loop.nest, self._fetch([*loop.nest.extents, *loop.counts])
-        for count in counts:
-            self._refuse_too_many(replace(nest, extents=()), count)
-        for number, (address, size) in enumerate(loop.shadows):
-            self._script.steps.append(["reserve", address, number, size])
-        if not self._can_wait_for(nest):
-            self._flush()
-        block = ir.Apply(nest.indices[0], "block_idx.x", (), nest.location)
-        body = clone((*self._waiting, block, *with_overflow_checks(nest.body, loop.checked)), {})
-        self._add(Stage(body, nest.location, ir.const(ir.I32, loop.threads), [extent]))
 
     def _is_device_test(self, condition: ir.Value) -> bool:
         return condition in self._tests and condition in self._on_device
@@ -274,7 +261,7 @@ class Planner:
         for strategy in (
             strategies[-1:] if loop.is_minor or self._kernel.hints.is_fallback else strategies
         ):
-            suits, launched = strategy.plan(site)
+            suits, launched, after = strategy.plan(site)
             is_chosen = host.apply("and", is_left, suits)
             is_left = host.apply("and", is_left, host.apply("not", suits))
             for stage in launched:
@@ -287,6 +274,8 @@ class Planner:
         self._script.steps += (occupancy.step for occupancy in site.occupancies)
         self._script.steps += (stage.requirement.step for stage in stages if stage.requirement)
         self._host(host)
+        for number, (address, size) in enumerate(site.reserved, len(loop.shadows)):
+            self._script.steps.append(["reserve", address, number, size])
         for stage in stages:
             self._add(stage)
         self._partial_bytes = max(self._partial_bytes, site.scratch_bytes)
@@ -296,3 +285,6 @@ class Planner:
             partials.deliver(rest, partials.gather(start, blocks, block))
             self._gathering = start.finish(), block
             self._waiting += rest.finish()
+        elif after:
+            self._gathering = (), 1  # It must run before another loop reuses the buffer.
+            self._waiting += after

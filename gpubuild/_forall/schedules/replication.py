@@ -9,12 +9,39 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from gpubuild import ir
 from gpubuild.analysis.alias import Aliases, changes
 from gpubuild.analysis.slices import ForwardSlice
+from gpubuild.plugin import Target
+from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import Cloner
+from gpubuild.transforms.cse import share_loads
 from gpubuild.transforms.unroll_and_jam import Copy, jam
+
+_MAX_STATEMENTS = 768
+Place: TypeAlias = tuple[Mapping[ir.Value, ir.Value], ir.Value, Mapping[ir.Variable, ir.Variable]]
+
+
+def copies_that_fit(bodies: Sequence[ir.Body], most: int, target: Target) -> int:
+    """How many iterations a thread can take at once, for its registers and the code's size."""
+    loads = {
+        access.address.base: ir.accessed_type(access).size
+        for body in bodies
+        for access in ir.accesses(body)
+        if not isinstance(access, ir.Store)
+    }
+    words = sum(max(size // 4, 1) for size in loads.values())
+    size = max(sum(1 for _ in ir.walk(body)) for body in bodies)
+    room = max(min(most, target.registers // max(words, 3), _MAX_STATEMENTS // max(size, 1)), 1)
+    return 1 << room.bit_length() - 1
+
+
+def loading_once(body: ir.Body, aliases: Aliases) -> ir.Body:
+    """A stage's body in which later passes over the same iterations keep the first one's loads."""
+    body = simplify(ir.Kernel("", (), body, body[0].location)).body
+    return share_loads(body, aliases, across_barriers=True)
 
 
 def can_repeat(body: ir.Body, aliases: Aliases) -> bool:
@@ -73,12 +100,17 @@ def replicate(
 
     The copies update `state`, which stands for the reductions' variables, one after another.
     """
-    masks = {is_real for _, is_real in places} - {ir.TRUE}
+    return replicate_apart(body, [(*place, state) for place in places], aliases)
+
+
+def replicate_apart(body: ir.Body, places: Sequence[Place], aliases: Aliases) -> ir.Body:
+    """As `replicate`, where each place also says which state it updates."""
+    masks = {is_real for _, is_real, _ in places} - {ir.TRUE}
     is_safe = not masks or can_repeat(body, aliases)
-    early, late = _updates_last(body, [*state]) if is_safe else ((), body)
-    copies = [Copy(dict(values), {}, is_real) for values, is_real in places]
+    early, late = _updates_last(body, [*places[0][2]]) if is_safe else ((), body)
+    copies = [Copy(dict(values), {}, is_real) for values, is_real, _ in places]
     made = list(jam(early, [*places[0][0]], copies))
-    for copy in copies if late else ():
+    for copy, (_, _, state) in zip(copies, places, strict=True) if late else ():
         own = Cloner({**copy.values, **state}).body(late)
         made += own if copy.is_real == ir.TRUE else [ir.If(copy.is_real, own, (), own[0].location)]
     return _with_joined_masks(tuple(made), masks)

@@ -19,6 +19,8 @@ from .cooperative.ragged import ragged
 from .cooperative.rows import rows
 from .cooperative.worksharing import Worksharing, find_worksharing
 from .flattening import fused
+from .scans.segments import Segments
+from .scans.single_pass import SinglePass, can_look_back
 from .strategy import Restricted, Strategy
 from .tiles.collapse import collapse
 from .tiles.schedule import Schedule
@@ -31,6 +33,9 @@ from .vectorised import Numbered, vectorised
 
 def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Strategy]:
     """The last suits every launch."""
+    if scan := loop.scan:
+        is_single = can_look_back(loop.nest, scan, target) and Traits(loop, memory).can_copy
+        return [SinglePass(scan) if is_single and not loop.is_minor else Segments(scan)]
     if with_few_indices(loop.nest) is not loop.nest:
         return _with_many_indices(loop, memory, target)
     traits = Traits(loop, memory)

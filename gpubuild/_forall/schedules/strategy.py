@@ -34,6 +34,8 @@ class Site:
     """The values that the host does not have."""
     occupancies: list[Occupancy] = field(default_factory=list)
     """What the runtime must be asked before the host's arithmetic."""
+    reserved: list[tuple[ir.Temp, ir.Value]] = field(default_factory=list)
+    """Memory whose size follows from that arithmetic: the address of each piece, and its bytes."""
 
     def is_on_host(self, values: Iterable[ir.Value]) -> bool:
         return self.on_device.isdisjoint(values)
@@ -44,6 +46,8 @@ class Launches(NamedTuple):
 
     suits: ir.Value
     stages: Sequence[Stage]
+    after: ir.Body = ()
+    """For one that suits every launch, code that takes its results from the scratch buffer."""
 
 
 class Strategy(ABC):
@@ -77,6 +81,6 @@ class Restricted(Strategy):
     def plan(self, site: Site) -> Launches:
         holds, loop = self.holds(site.host), site.loop
         site.loop = replace(loop, nest=self.nest or loop.nest)
-        suits, stages = self.strategy.plan(site)
+        suits, stages, _ = self.strategy.plan(site)
         site.loop = loop
         return Launches(site.host.apply("and", holds, suits), stages)

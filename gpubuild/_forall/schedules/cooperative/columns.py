@@ -15,11 +15,12 @@ from gpubuild import ir
 from ...reductions.partials import MAX_BLOCKS
 from ...stages import Stage
 from ..arithmetic import all_of, clamp, divide_up, log2_up, product, saturated
+from ..replication import copies_that_fit
 from ..strategy import Launches, Site, Strategy
 from .frame import Frame
 from .groups import Strided
 from .splitting import Phase, Splitting, can_split
-from .sweeps import Layout, copies_that_fit, share
+from .sweeps import Layout, share
 from .worksharing import Worksharing
 
 _BLOCK = 256
@@ -57,7 +58,7 @@ class Columns(Strategy):
         conditions = [fits, host.apply("ge", length, least)]
         if site.loop.reductions:
             conditions.append(host.apply("le", tiles, MAX_BLOCKS))
-        layout = Layout(copies_that_fit(work.loops, _COPIES, site.target), is_masked=False)
+        layout = Layout(copies_that_fit(work.bodies, _COPIES, site.target), is_masked=False)
         phases: list[Phase | None] = [None]
         if self.is_split:
             blocks = host.apply("mul", units, _BLOCKS_PER_UNIT)

@@ -40,7 +40,7 @@ class Group(ABC):
     def broadcast(self, values: State, rank: ir.Value) -> State:
         """In every thread, the values that one thread has."""
         b = self.builder
-        exchange = _Exchange(b, values, ir.WARP_SIZE)
+        exchange = Exchange(b, values, ir.WARP_SIZE)
         with b.when(b.apply("eq", self.rank, rank)):
             exchange.put(self.number, values)
         self.wait()
@@ -85,7 +85,7 @@ class Group(ABC):
                 states.absorb(b, own, self._shuffled("shuffle_down", states.read(b, own), distance))
 
 
-class _Exchange:
+class Exchange:
     """Shared memory for some states."""
 
     def __init__(
@@ -142,7 +142,7 @@ class WholeBlock(Group):
 
     def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
         b, lanes = self.builder, ir.const(ir.I32, ir.WARP_SIZE)
-        warps, total = _Exchange(b, own, ir.WARP_SIZE), _Exchange(b, own, 1)
+        warps, total = Exchange(b, own, ir.WARP_SIZE), Exchange(b, own, 1)
         self._fold_lanes(states, own, lanes)
         with b.when(b.apply("eq", b.apply("and", self.rank, ir.WARP_SIZE - 1), 0)):
             warps.put(b.apply("shr", self.rank, 5), states.read(b, own))
@@ -158,7 +158,7 @@ class WholeBlock(Group):
     def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
         b, lanes, last = self.builder, ir.const(ir.I32, ir.WARP_SIZE), ir.WARP_SIZE - 1
         lane, warp = b.apply("and", self.rank, last), b.apply("shr", self.rank, 5)
-        warps = _Exchange(b, own, ir.WARP_SIZE)
+        warps = Exchange(b, own, ir.WARP_SIZE)
         in_warp, so_far = self._scan_lanes(states, states.read(b, own), lanes, lane)
         with b.when(b.apply("eq", lane, last)):
             warps.put(warp, so_far)
@@ -170,7 +170,7 @@ class WholeBlock(Group):
         return earlier, self._shuffled("shuffle", so_far, last)
 
     def _take_warps(
-        self, states: States, own: dict[ir.Variable, ir.Variable], warps: _Exchange, lane: ir.Value
+        self, states: States, own: dict[ir.Variable, ir.Variable], warps: Exchange, lane: ir.Value
     ) -> None:
         """Give each lane the state of the warp with its number, if there is one."""
         b = self.builder
@@ -190,7 +190,7 @@ class Strided(Group):
 
     def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
         b = self.builder
-        each, totals = _Exchange(b, own, self._block), _Exchange(b, own, ir.WARP_SIZE)
+        each, totals = Exchange(b, own, self._block), Exchange(b, own, ir.WARP_SIZE)
         each.put(self._thread, states.read(b, own))
         self.wait()
         with b.when(self.is_leader):
@@ -203,7 +203,7 @@ class Strided(Group):
 
     def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
         b = self.builder
-        each, earlier = _Exchange(b, own, self._block), states.fresh(b)
+        each, earlier = Exchange(b, own, self._block), states.fresh(b)
         each.put(self._thread, states.read(b, own))
         self.wait()
         states.reset(b, own)

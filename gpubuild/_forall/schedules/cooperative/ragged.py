@@ -16,10 +16,11 @@ from gpubuild.analysis.slices import ForwardSlice
 from ...dependence.inner_loops import has_large_stride
 from ...stages import Stage
 from ..arithmetic import clamp, divide_up, log2_up, product, saturated
+from ..replication import copies_that_fit
 from ..strategy import Launches, Site, Strategy
 from .frame import Frame
 from .groups import Lanes, WholeBlock
-from .sweeps import Layout, copies_that_fit, share
+from .sweeps import Layout, share
 from .worksharing import Worksharing
 
 _BLOCK = 256
@@ -41,7 +42,7 @@ class Ragged(Strategy):
     def plan(self, site: Site) -> Launches:
         host, location = site.host, self.work.nest.location
         rows, fits = product(host, site.loop.nest.extents)
-        layout = Layout(copies_that_fit(self.work.loops, _COPIES, site.target))
+        layout = Layout(copies_that_fit(self.work.bodies, _COPIES, site.target))
         average = host.apply("quot", saturated(host, self.elements), rows)
         wanted = host.apply("max", divide_up(host, average, layout.copies), 1)
         shift = clamp(host, log2_up(host, wanted), 0, 5)

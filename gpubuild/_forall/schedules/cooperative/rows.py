@@ -15,20 +15,19 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Polynomial
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.plugin import Target
-from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import substitute
-from gpubuild.transforms.cse import share_loads
 
 from ...dependence.inner_loops import has_large_stride, walks_rows
 from ...stages import Stage
 from ..arithmetic import all_of, clamp, divide_up, log2_up, product, saturated
+from ..replication import copies_that_fit, loading_once
 from ..strategy import Launches, Site, Strategy
 from ..wide import Wide, are_aligned, find_wide
 from .frame import Frame
 from .groups import Lanes, WholeBlock
 from .shared_loops import SharedLoop
 from .splitting import Splitting, can_split
-from .sweeps import Layout, copies_that_fit, share
+from .sweeps import Layout, share
 from .worksharing import Worksharing
 
 _COPIES = 16
@@ -80,23 +79,19 @@ class Rows(Strategy):
             layout = replace(layout, is_adjacent=self.wide.divides(host, extents))
         threads = divide_up(host, length, layout.copies)
         plan = {"lanes": self._on_lanes, "block": self._on_block, "blocks": self._on_blocks}
-        suits, stages = plan[self.group](site, layout, rows, threads)
+        suits, stages, _ = plan[self.group](site, layout, rows, threads)
         if self.wide and self.is_aligned:
             pointers, assume = self.wide.pointers, self.wide.assume
             stages = [
                 replace(s, body=substitute(assume(s.body), same), aligned=pointers) for s in stages
             ]
         if layout.peels or any(loop.scan for loop in work.loops):
-            stages = [replace(s, body=self._loading_once(s.body)) for s in stages]
+            stages = [replace(s, body=loading_once(s.body, work.memory)) for s in stages]
         return Launches(all_of(host, [*conditions, suits]), stages)
 
     def _frame(self, site: Site) -> Frame:
         gathers = self.work.column_updates and self.layout.peels
         return Frame(site, range(len(site.loop.nest.indices))[::-1], gathers)
-
-    def _loading_once(self, body: ir.Body) -> ir.Body:
-        body = simplify(ir.Kernel("", (), body, self.work.nest.location)).body
-        return share_loads(body, self.work.memory, across_barriers=True)
 
     def _on_lanes(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
         """On a GPU it takes the rows that need one pass, and on a CPU all."""
@@ -208,7 +203,7 @@ def rows(work: Worksharing, target: Target) -> list[Strategy]:
     fixed = [v for v in dataflow.free_temps(work.nest.body) if v not in work.nest.indices]
     bodies = [(nest.indices[0], nest.body) for nest in nests]
     wide = find_wide(bodies, work.subscripts, varying, fixed, target.vector_bytes)
-    copies = copies_that_fit(work.loops, _COPIES, target)
+    copies = copies_that_fit(work.bodies, _COPIES, target)
     if widths:
         return [Rows(work, group, Layout(copies), widths=widths) for group in ("block", "lanes")]
     wide = wide if wide and wide.run <= copies else None
@@ -232,5 +227,5 @@ def _later_copies(loop: SharedLoop, copies: int, target: Target) -> int:
     is_light = sum(ir.accessed_type(access).size for access in accesses) <= 2 and not any(
         map(dataflow.is_slow, ir.walk(body))
     )
-    own = copies_that_fit([loop], _COPIES, target)
+    own = copies_that_fit([body], _COPIES, target)
     return max(own * 2 if is_light and own == _COPIES else own, copies)

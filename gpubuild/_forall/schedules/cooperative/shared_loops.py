@@ -15,13 +15,12 @@ from gpubuild.transforms.marks import without_marks
 
 from ...arrays import KernelArrays
 from ...dependence import inner_loops
-from ...dependence.carried import find_scan
+from ...dependence.carried import Scan, find_scan
 from ...dependence.parallelise import ParallelLoop
 from ...reductions.checked import Checked
 from ...reductions.kinds import Accumulation, Reduction, Selection
 from ...reductions.partials import States
 from ...reductions.recognition import Carried, NeedsOrder, Recogniser
-from ...reductions.scans import Scan
 from ..arithmetic import Invariants
 from ..flattening import fused, linearised
 

@@ -12,17 +12,15 @@ from typing import TypeAlias
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.plugin import Target
 
 from ...arrays import KernelArrays
-from ...reductions.scans import Scan
+from ...dependence.carried import Scan
 from ..arithmetic import divide_up
 from ..replication import replicate
 from .groups import Group
 from .shared_loops import SharedLoop
 from .worksharing import Worksharing
 
-_MAX_STATEMENTS = 768
 _SCAN_RUN = 8
 _Places: TypeAlias = list[tuple[ir.Value, ir.Value]]
 """A thread's iterations in one pass: each one's index, and whether it is real."""
@@ -214,20 +212,6 @@ class OrderedSweep(Sweep):
         last = b.apply("rem", self._op("sub", b.apply("max", self._count, 1), 1), self._span)
         rank = b.convert(b.apply("quot", last, self._layout.chunks), ir.I32)
         states.write(b, variables, self._group.broadcast(states.read(b, variables), rank))
-
-
-def copies_that_fit(loops: list[SharedLoop], most: int, target: Target) -> int:
-    """How many iterations a thread can take at once, for its registers and the code's size."""
-    loads = {
-        access.address.base: ir.accessed_type(access).size
-        for loop in loops
-        for access in ir.accesses(loop.nest.body)
-        if not isinstance(access, ir.Store)
-    }
-    words = sum(max(size // 4, 1) for size in loads.values())
-    size = max(sum(1 for _ in ir.walk(loop.nest.body)) for loop in loops)
-    room = max(min(most, target.registers // max(words, 3), _MAX_STATEMENTS // max(size, 1)), 1)
-    return 1 << room.bit_length() - 1
 
 
 def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None = None) -> None:

@@ -81,6 +81,10 @@ class Worksharing:
                         raise _Unsuitable
 
     @property
+    def bodies(self) -> list[ir.Body]:
+        return [loop.nest.body for loop in self.loops]
+
+    @property
     def has_fixed_extents(self) -> bool:
         """Whether the host knows the length of every shared loop."""
         return all(self.invariants.inputs(loop.extent) is not None for loop in self.loops)
