@@ -131,14 +131,24 @@ class _Translator:
                     self._place(path),
                     "use the assembly from `bin/`, and not the one in `ref/`",
                 )
+            made: list[ir.Kernel] = []
             for request in found:
                 self._unmatched -= request.globs
                 with self._reporting(path):
                     checked = request.wants_checks or self._context.forces_checks
                     self._program.checked = self._context.checked and checked
                     kernels, diagnostics = _kernels.translate(request, self._program, self._lines)
-                    self.kernels += (replace(kernel, checked=checked) for kernel in kernels)
+                    made += (replace(kernel, checked=checked) for kernel in kernels)
                     self.diagnostics += diagnostics
+            origin = self._origin(assembly) if made else {}
+            self.kernels += (replace(kernel, origin=origin) for kernel in made)
+
+    def _origin(self, assembly: Assembly) -> dict[str, dict[str, str]]:
+        """What the .NET runtime compares with the assemblies that it has loaded."""
+        if assembly.path.is_relative_to(self._context.cache):  # No program loads such a one.
+            return {}
+        used = {assembly, *self._program.assemblies}
+        return {"modules": dict(sorted(each.identity for each in used))}
 
     def _find_write(self, fields: Sequence[FieldDefinition]) -> _table_writes.Write | None:
         """Look through the package's assemblies, and the one that has the fields."""

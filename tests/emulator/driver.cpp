@@ -173,6 +173,11 @@ int cuLaunchKernelEx(Configuration *given, Function *function, void **arguments,
         Machine(launch, allocations).run();
     }));
 }
+int cuLaunchKernel(Function *function, u32 x, u32 y, u32 z, u32 width, u32 height, u32 depth, u32 shared,
+                   void *stream, void **arguments, void **extra) {
+    Configuration given{{x, y, z}, {width, height, depth}, shared, stream};
+    return cuLaunchKernelEx(&given, function, arguments, extra);
+}
 
 int cuStreamCreate(intptr_t *stream, unsigned) { IN_CONTEXT((*stream = gpu.streams++, 0)); }
 int cuStreamDestroy(void *) { return 0; }

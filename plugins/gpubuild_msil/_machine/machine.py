@@ -95,6 +95,7 @@ class Machine(References):
             )
         identity = self.identity(method, arguments)
         self._refuse_recursion(method, identity)
+        self.program.assemblies.add(definition.assembly)
         locations = self.program.locations(method, caller if self.frames else None)
         frame = Frame(method, definition, self.site(), identity, locations)
         place, made = self.place, self.made

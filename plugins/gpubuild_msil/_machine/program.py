@@ -44,6 +44,8 @@ class Program:
         """For each jagged table, the items of all its rows."""
         self.copied: dict[ir.Value, set[ir.Value]] = {}
         """For each jagged table, the tables that those items were copied from."""
+        self.assemblies: set[Assembly] = set()
+        """Those whose code has been interpreted."""
         self.checked = checked
         """Whether the kernel that is being translated gets its checks."""
         self._source_path = source_path

@@ -5,13 +5,14 @@ from __future__ import annotations
 import bisect
 import os
 import re
+import uuid
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from .._limits import DEEPEST_TYPE, LARGEST_FILE
-from .blob import Damaged
+from .blob import Blob, Damaged
 from .code import Instruction, stack_effect
 from .definitions import Definition, MethodDefinition, TypeDefinition
 from .image import Image
@@ -74,6 +75,15 @@ class Assembly:
         self._names: dict[int, Named] = {}
         self._methods: dict[tuple[int, Generics], Method] = {}
         self._fields: dict[tuple[int, Generics], Field] = {}
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Its name, and the id of its module, which differs between any two builds that do."""
+        rows = [self.metadata.row(token) for token in self.metadata.tokens(Table.ASSEMBLY)[:1]]
+        number = self.metadata.row(1, Table.MODULE)[2]
+        heap = self.metadata.streams.get("#GUID", b"")
+        module = uuid.UUID(bytes_le=Blob(heap, 16 * (number - 1)).take(16) if number else bytes(16))
+        return self.metadata.string(rows[0][7]) if rows else self.path.stem, str(module)
 
     @cached_property
     def pdb(self) -> Pdb | None:
