@@ -204,7 +204,7 @@ def test_scans_and_compaction_along_rows(build, launched):
     for shape in ROWS:
         x = whole(shape, np.int32)
         assert_as_in_python(build, running, x, x * 0, x * 0, np.zeros(len(x), np.int32))
-    assert len(launched) == 5  # One thread; lanes and a block, each wide or not.
+    assert len(launched) == 8  # One thread; lanes and a block, each wide or not; three stages.
     x = np.zeros((2, 2000), np.int32)
     x[1, [5, 900, 901]] = 2**31 - 2, 1, -1
     with pytest.raises(gb.KernelError, match="overflow"):
@@ -225,7 +225,86 @@ def test_a_scan_down_columns_need_not_commute(build, launched):
     for shape in COLUMNS[:4]:
         a = whole(shape)
         assert_as_in_python(build, recurrence, a, a * 0, a[0] * 0)
-    assert len(launched) == 2
+    assert len(launched) == 5  # One thread, a block, and three stages.
+
+
+def row_sums_so_far(x: gb.Array2D[gb.f32], y: gb.Array2D[gb.f32]) -> None:
+    for i in gb.forall(len(x)):
+        np.cumsum(x[i], out=y[i])
+
+
+@pytest.mark.long
+def test_a_float_scan_does_not_change_with_the_address(build):
+    for rows, n in ((7, 128), (3, 2048)):
+        values = np.random.default_rng(0).random((rows, n), np.float32)
+        room, sums = np.zeros(rows * n + 3, np.float32), np.zeros((4, rows, n), np.float32)
+        for shift in range(4):
+            (x := room[shift : shift + rows * n].reshape(rows, n))[:] = values
+            build(row_sums_so_far)(x, sums[shift])
+        assert (sums == sums[0]).all()
+        np.testing.assert_allclose(sums[0], values.cumsum(1, float), rtol=1e-6)
+
+
+def searches(x: gb.Array2D[gb.f32], out: gb.Array2D[gb.f32]) -> None:
+    for i in gb.forall(len(x)):
+        top, at, first = x[i, 0], 0, -1
+        for j in gb.forall(x.shape[1]):
+            top = max(x[i, j], top)
+            if x[i, j] < x[i, at]:
+                at = j
+            if first < 0 and x[i, j] > 90:
+                first = j
+        out[i, 0], out[i, 1], out[i, 2] = top, at, first
+
+
+@pytest.mark.long
+def test_rows_share_extremes_by_a_key_and_those_that_restart_after_a_nan(build, launched):
+    for shape in ((9, 12), (4, 101), (3, 1501), (2, 70_000)):
+        x = whole(shape, low=-99, high=99)
+        x[0, [3, -4]] = 99, np.nan
+        assert_as_in_python(build, searches, x, np.zeros((len(x), 3), np.float32))
+    assert len(launched) >= 4
+
+
+def segment_shares(starts: Ints, x: Ints, y: Ints, places: Ints) -> int:
+    total = 0
+    for i in gb.forall(len(places)):
+        places[i], top, at = -1, -99, 0
+        for k in gb.forall(range(starts[i], starts[i + 1])):
+            if x[k] > top:
+                top, at = x[k], k
+        for k in gb.forall(range(starts[i], starts[i + 1])):
+            y[k] = y[k] * 3 + top - x[k]
+        places[i] = at
+        total += at % 5
+    return total
+
+
+@pytest.mark.long
+def test_ragged_rows_may_store_and_feed_a_reduction(build):
+    assert "ballot" in "".join(map(ir.format_kernel, main_stages(segment_shares, checked=True)))
+    lengths = np.random.default_rng(0).integers(0, 30, 700)
+    lengths[[0, 17, 18, 699]] = 3000, 300, 900, 400
+    starts = np.r_[0, lengths.cumsum()].astype(np.int32)
+    x = whole(starts[-1], np.int32, -90, 90)
+    assert_as_in_python(build, segment_shares, starts, x, x // 2, np.zeros(700, np.int32))
+
+
+def around(firsts: Ints, x: Matrix, sums: Ints) -> None:
+    for i in gb.forall(len(x)):
+        total = 0
+        for j in gb.forall(range(firsts[i], x.shape[1])):
+            x[i, j] = x[i, j] * 2 + 1
+            total += x[i, j]
+        sums[i] = total
+
+
+@pytest.mark.long
+def test_a_row_whose_indices_wrap_runs_in_order(build):
+    assert "shuffle" in "".join(map(ir.format_kernel, main_stages(around, checked=True)))
+    for n in (40, 900):
+        firsts = np.int32([0, -1, 5, -n, -33, n])
+        assert_as_in_python(build, around, firsts, whole((6, n), np.int32), firsts * 0)
 
 
 def ordinary_maxima(x: gb.Array2D[gb.f32], out: gb.Array[gb.f32]) -> None:

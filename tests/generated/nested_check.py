@@ -14,6 +14,7 @@ from gpubuild.plugin import Target
 _SHAPES = {
     "rows": [(0, 5), (3, 0), (37, 12), (9, 64), (5, 101), (3, 1024), (2, 1501), (1, 17_000)],
     "columns": [(3, 0), (0, 40), (5, 9), (33, 40), (3, 2100), (1, 5000)],
+    "line": [(1, 0), (1, 3), (1, 700), (1, 4099), (1, 17_000)],
     "ragged": [(0, 1), (300, 3), (40, 40)],
     "flat": [(0, 0), (3, 5), (16, 16), (72, 72), (13, 100), (65, 33)],
     "boxes": [(2, 0, 3, 3), (2, 3, 4, 8), (3, 13, 5, 7), (2, 16, 12, 20), (40, 2, 3, 33)],
@@ -45,9 +46,10 @@ def disagreement(program, devices):
     For most seeds a CPU is given a GPU's strategies.
     """
     rng, lower = np.random.default_rng(program.seed), _forall.lower
+    gpu = Target(blocks_may_wait=program.seed % 3 == 0)
 
     def lower_as_for_gpu(kernel, target):
-        return lower(kernel, target if target.is_gpu or program.seed % 3 == 2 else Target())
+        return lower(kernel, target if target.is_gpu or program.seed % 3 == 2 else gpu)
 
     with (
         tempfile.TemporaryDirectory() as folder,

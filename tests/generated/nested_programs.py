@@ -6,6 +6,7 @@ Every value is a small whole number, so that a sum is exact in any order.
 import random
 from dataclasses import dataclass
 
+KINDS = "rows", "columns", "ragged", "boxes", "flat", "line", "rows", "boxes"
 _HEAD = """\
 import gpubuild as gb
 
@@ -42,9 +43,8 @@ class _Writer:
         self.writes = False
 
     def element(self, array, j="j"):
-        return {"columns": f"{array}[{j}, i]", "ragged": f"{array}[0, {j}]"}.get(
-            self.kind, f"{array}[i, {j}]"
-        )
+        places = {"columns": f"{j}, i", "ragged": f"0, {j}", "line": f"0, {j}"}
+        return f"{array}[{places.get(self.kind, f'i, {j}')}]"
 
     def value(self):
         terms = [self.element("x"), "w[j]", f"gb.{self.scalar}(j & 3)", *self.known]
@@ -57,12 +57,20 @@ class _Writer:
         """The lines of one inner loop, with the code that uses its result."""
         rng, name, zero = self.rng, f"v{number}", f"gb.{self.scalar}(0)"
         counts = ["m", "m", "m", "range(1, m)", "m // 2"]
-        counts += ["(i * 37) % (m + 1)"] * (self.kind == "rows")
+        counts += ["(i * 37) % (m + 1)", "range(max(int(w[i % 3]), -m), m)"] * (self.kind == "rows")
         count = "range(starts[i], starts[i + 1])" if self.kind == "ragged" else rng.choice(counts)
         head, kept = f"for j in gb.forall({count}):", f"{name} % 5"
         value = self.value()
         plain = ["sum", "sum", "max", "where", "count", "map", "map", "both"]
-        match rng.choice([*plain, "ordered max", "scan", "scan", "compaction", "combine"]):
+        plain += ["key", "first", "ordered max"]
+        match rng.choice([*plain, "scan", "scan", "compaction", "combine"]):
+            case "key":
+                lines = [f"{name} = w[0]", head, f"    if abs(c := {value}) > abs({name}):"]
+                lines.append(f"        {name} = c")
+            case "first":
+                lines = [f"{name} = -1", head, f"    if {name} < 0 and {value} > 3:"]
+                lines.append(f"        {name} = j")
+                kept = f"gb.{self.scalar}({name} % 5)"
             case "ordered max":
                 head = head.replace("gb.forall", "" if count.startswith("range") else "range")
                 lines = [f"{name} = w[1]", head, f"    {name} = max({name}, {value} - 4)"]
@@ -75,7 +83,7 @@ class _Writer:
                     *pair[:: 1 if self.writes else rng.choice([1, -1])],
                 ]
                 self.writes = True
-            case "compaction" if self.kind == "rows":
+            case "compaction" if self.kind in ("rows", "line") and "-m" not in count:
                 keep = f"    if (c := {self.element('x')}) > {rng.choice(self.known)}:"
                 lines = [
                     f"{name} = 0",
@@ -93,7 +101,8 @@ class _Writer:
             case "sum":
                 lines = [f"{name} = {zero}", head, f"    {name} += {value}"]
             case "max":
-                lines = [f"{name} = w[1]", head, f"    {name} = max({name}, {value})"]
+                pair = ", ".join(rng.sample([name, value], 2))
+                lines = [f"{name} = w[1]", head, f"    {name} = max({pair})"]
             case "where":
                 test = f"    if (c := {value}) {rng.choice(['<', '>='])} best{number}:"
                 lines = [f"best{number}, {name} = w[0], -1", head, test]
@@ -110,6 +119,11 @@ class _Writer:
                 lines = [f"{name} = {zero}", head, store, f"    {name} += {self.element('x')}"]
         self.known.append(f"k{number}")
         return [*lines, f"k{number} = {kept}"]
+
+    def line(self):
+        """The same loops, as outermost ones."""
+        lines = [line for number in range(3) for line in self.inner(number)]
+        return ["i = 0", *lines, f"total += {' + '.join(self.known)}"]
 
     def body(self):
         rng, lines = self.rng, []
@@ -162,11 +176,13 @@ def _boxes(rng, order, scalar):
 
 def generate(seed):
     rng, order = random.Random(seed), ()
-    kind = ("rows", "columns", "ragged", "boxes", "flat", "rows", "boxes")[seed % 7]
+    kind = KINDS[seed % len(KINDS)]
     scalar = rng.choice(["f32", "f32", "f64", "i32"])
     if kind == "boxes":
         order = rng.choice([(0, 1, 2, 3), (0, 1, 2, 3), (0, 2, 3, 1), (0, 2, 1, 3), (1, 0, 3, 2)])
         lines = _boxes(rng, order, scalar)
+    elif kind == "line":
+        lines = _Writer(rng, kind, scalar).line()
     else:
         lines = _flat(rng) if kind == "flat" else _Writer(rng, kind, scalar).body()
     index, rank = rng.choice(["int", "int", "gb.i64"]), 4 if order else 2

@@ -23,6 +23,7 @@ from gpubuild.transforms.licm import with_reads_first
 from .. import nests
 from ..arrays import KernelArrays, is_blind, is_owned, is_private
 from ..ownership import Ownership
+from .guards import conflicts_at_launch
 from .races import Conflict, Dependences
 
 _MAX_REPEATED = 24
@@ -99,23 +100,28 @@ def is_independent(loop: ir.Forall, memory: KernelArrays) -> bool:
     )
 
 
-def has_no_races(
+def race_test(
+    builder: ir.Builder,
     loop: ir.Forall,
     memory: KernelArrays,
     cursors: Mapping[ir.Variable, ir.Value],
     is_unordered: bool,
-) -> bool:
-    """Whether dependence analysis proves the iterations independent, with no test."""
+) -> ir.Value | None:
+    """Emit whether the iterations may conflict, if arithmetic ahead of the loop can tell."""
     written = changes(loop.body)
     if not _may_be_shared(loop, memory) or any(isinstance(s, ir.Atomic) for s in written):
-        return False
+        return None
     # Where data chooses the element, a `forall` lets any store win; an ordinary loop does not.
     sources = backward_slice(loop.body, [store.address.index for store in written])
     if not is_unordered and any(ir.result(load) in sources for load in ir.accesses(loop.body)):
-        return False
+        return None
     with suppress(Conflict):
-        return not Dependences(loop, memory, cursors).tests({})
-    return False
+        tests = (dependences := Dependences(loop, memory, cursors)).tests({})
+        if not tests:
+            return ir.FALSE
+        if not (tests.pointers or tests.offsets or tests.pairs):
+            return conflicts_at_launch(builder, loop, tests, dependences.iteration.symbols)
+    return None
 
 
 def _strides(

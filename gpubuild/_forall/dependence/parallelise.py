@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
+from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.plugin import Diagnostic, Target
 from gpubuild.transforms.cse import share_loads
 from gpubuild.transforms.dead_code import eliminate_dead_code
@@ -41,8 +42,8 @@ _WORTH_A_WARNING = 16384
 """The fewest iterations for which a launch says that its arguments put a loop in order."""
 _ENOUGH_TO_FOLD = 1024
 """With so many iterations of its other indices, a loop need not deal out the one that shares."""
-_ENOUGH_TO_FOLD_ADJACENT = 16384
-"""The same on a GPU, where neighbours update adjacent elements, which is the faster for it."""
+_ENOUGH_TO_FOLD_SPREAD = 65536
+"""The same on a GPU, where neighbours update different elements, which is the faster for it."""
 
 
 @dataclass(frozen=True)
@@ -271,7 +272,6 @@ class Analysis:
             rank == 1
             or not set(dataflow.writes(plain.body)).isdisjoint(setting.read_outside)
             or found.reductions
-            or found.counts
             or _has_atomics(plain.body)
             or not _has_atomics(found.nest.body)
             or any(a.type.space is ir.Space.LOCAL for a in ir.allocations(plain.body))
@@ -284,8 +284,11 @@ class Analysis:
             updates = make_atomic(other, self._memory, setting.read_outside)
             if _has_atomics(updates.atomic.body) or not self._needs_no_test(updates):
                 continue
-            is_adjacent = self._target.is_gpu and axis < rank - 1
-            least = _ENOUGH_TO_FOLD_ADJACENT if is_adjacent else _ENOUGH_TO_FOLD
+            moving = ForwardSlice(plain.body, [plain.indices[axis]]).values
+            is_spread = axis < rank - 1 or any(
+                update.address.index in moving for update in changes(plain.body)
+            )
+            least = _ENOUGH_TO_FOLD_SPREAD if self._target.is_gpu and is_spread else _ENOUGH_TO_FOLD
             builder = ir.Builder(plain.location)
             enough = builder.apply("ge", nests.capped_product(builder, other.extents), least)
             with suppress(_InOrder):

@@ -10,7 +10,8 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.slices import backward_slice
 from gpubuild.transforms.cloning import clone
 
-_ON_HOST = {"add", "sub", "mul", "quot", "min", "max", "convert", "select", "lt", "le", "gt", "ge"}
+_ON_HOST = {"add", "sub", "mul", "quot", "rem", "min", "max", "convert", "select", "shr"}
+_ON_HOST |= {"lt", "le", "gt", "ge", "eq", "ne", "and", "or", "xor", "not"}
 
 
 def all_of(builder: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:

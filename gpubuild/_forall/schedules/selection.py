@@ -14,10 +14,11 @@ from ..nests import in_order, with_few_indices
 from ..reductions.partials import GPU_BLOCK
 from .arithmetic import all_of, product
 from .contractions.selection import contractions
-from .cooperative.columns import columns
+from .cooperative.columns import Columns, columns
 from .cooperative.ragged import ragged
-from .cooperative.rows import rows
-from .cooperative.worksharing import Worksharing, find_worksharing
+from .cooperative.rows import Rows, rows
+from .cooperative.splitting import can_split
+from .cooperative.worksharing import Worksharing, find_worksharing, with_distinct_arrays
 from .flattening import fused
 from .scans.segments import Segments
 from .scans.single_pass import SinglePass, can_look_back
@@ -65,11 +66,20 @@ def _others(traits: Traits, target: Target) -> list[Strategy]:
 
 
 def _cooperative(work: Worksharing, traits: Traits, target: Target) -> list[Strategy]:
-    found = ragged(work) if target.is_gpu and not work.has_fixed_extents else []
-    found = found or rows(work, target)
-    if target.is_gpu:
-        found = found or ragged(work) or columns(work, traits.axes)
-    return [Restricted(each, work.tested, work.holds) for each in found]
+    def sharing(work: Worksharing) -> list[Restricted]:
+        found = ragged(work) if target.is_gpu and not work.has_fixed_extents else []
+        found = found or rows(work, target)
+        if target.is_gpu:
+            found = found or ragged(work) or columns(work, traits.axes)
+        return [Restricted(each, work.tested, work.holds) for each in found]
+
+    found = sharing(work)
+    if found and target.is_gpu and not can_split(work):
+        apart = with_distinct_arrays(traits.loop, work.memory, target)
+        for each in sharing(apart) if apart else ():
+            if isinstance(each.strategy, Rows | Columns) and each.strategy.splits:
+                return [each, *found]
+    return [*found]
 
 
 def _with_many_indices(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Strategy]:

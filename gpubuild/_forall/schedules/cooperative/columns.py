@@ -39,7 +39,7 @@ class Columns(Strategy):
     work: Worksharing
     axes: tuple[int, ...]
     """The loop's indices, that along which accesses are adjacent first."""
-    is_split: bool
+    splits: bool
 
     @property
     def tested(self) -> list[ir.Value]:
@@ -56,11 +56,13 @@ class Columns(Strategy):
         are_few = host.apply("lt", total, host.apply("mul", units, _THREADS_PER_UNIT))
         least = host.apply("select", are_few, ir.const(ir.I32, _SHORTEST), _ALWAYS_WORTH_IT)
         conditions = [fits, host.apply("ge", length, least)]
+        if any(loop.scan for loop in work.loops):  # Positions past the end must not overflow.
+            conditions.append(host.apply("lt", length, 1 << 30))
         if site.loop.reductions:
             conditions.append(host.apply("le", tiles, MAX_BLOCKS))
         layout = Layout(copies_that_fit(work.bodies, _COPIES, site.target), is_masked=False)
         phases: list[Phase | None] = [None]
-        if self.is_split:
+        if self.splits:
             blocks = host.apply("mul", units, _BLOCKS_PER_UNIT)
             passes = host.apply("quot", length, host.apply("shr", _BLOCK * layout.copies, shift))
             room = host.apply(
@@ -102,10 +104,12 @@ def columns(work: Worksharing, axes: tuple[int, ...]) -> list[Strategy]:
     """The strategies, if every iteration meets the same barriers."""
     differs = work.by_iteration
     if any(
-        work.invariants.inputs(loop.extent) is None or differs.controls(loop.counted.loop)
+        work.invariants.inputs(loop.extent) is None
+        or differs.controls(loop.counted.loop)
+        or work.is_guarded(loop)
         for loop in work.loops
     ) or any(differs.controls(s) and work.may_conflict(s) for s in work.outside):
         return []
     if not any(loop.reductions for loop in work.loops):
         return []
-    return [Columns(work, axes, is_split) for is_split in (True, False)[not can_split(work) :]]
+    return [Columns(work, axes, splits) for splits in (True, False)[not can_split(work) :]]

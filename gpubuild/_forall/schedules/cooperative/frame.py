@@ -30,6 +30,8 @@ class Frame:
         self._extents = [nest.extents[axis] for axis in axes]
         self.builder = ir.Builder(nest.location)
         self._state = site.partials.fresh(self.builder)
+        self.reduced = [*self._state]
+        """The variables of the loop's reductions."""
 
     def blocks(self, tiles: ir.Value, block: ir.Operand) -> ir.Value:
         """On the host, the grid for so many tiles of iterations, in blocks of some size."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 from gpubuild import ir
 
 from ...reductions.kinds import State, widened
 from ...reductions.partials import States
 
+Own: TypeAlias = dict[ir.Variable, ir.Variable]
+"""A thread's variables in place of the reductions'."""
 _DISTANCES = (16, 8, 4, 2, 1)
 
 
@@ -30,12 +33,23 @@ class Group(ABC):
         self.builder.perform("barrier")
 
     @abstractmethod
-    def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
+    def reduce(self, states: States, own: Own) -> State:
         """In every thread, the join of all the threads' states. Its order is fixed."""
 
     @abstractmethod
-    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+    def scan(self, states: States, own: Own) -> tuple[State, State]:
         """The join of the earlier threads' states, and that of all, in the threads' order."""
+
+    @property
+    def stripe(self) -> ir.Value:
+        """How many of its threads are neighbouring lanes: a power of two."""
+        return ir.const(ir.I32, 1)
+
+    def scan_runs(self, states: States, runs: Sequence[Own]) -> tuple[list[State], State]:
+        """As `scan`, for several states a thread. A stripe's first ones precede all its second."""
+        (own,) = runs
+        earlier, total = self.scan(states, own)
+        return [earlier], total
 
     def broadcast(self, values: State, rank: ir.Value) -> State:
         """In every thread, the values that one thread has."""
@@ -75,9 +89,7 @@ class Group(ABC):
             )
         return moved
 
-    def _fold_lanes(
-        self, states: States, own: dict[ir.Variable, ir.Variable], count: ir.Value
-    ) -> None:
+    def _fold_lanes(self, states: States, own: Own, count: ir.Value) -> None:
         """Leave the join of each `count` neighbouring lanes, a power of two, in the first."""
         b = self.builder
         for distance in _DISTANCES:
@@ -121,14 +133,27 @@ class Lanes(Group):
     def wait(self) -> None:
         self.builder.perform("warp_barrier")
 
-    def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
+    def reduce(self, states: States, own: Own) -> State:
         self._fold_lanes(states, own, self.size)
         return self._shuffled("shuffle", states.read(self.builder, own), self._first)
 
-    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+    def scan(self, states: States, own: Own) -> tuple[State, State]:
         b = self.builder
         earlier, so_far = self._scan_lanes(states, states.read(b, own), self.size, self.rank)
         return earlier, self.broadcast(so_far, b.apply("sub", self.size, 1))
+
+    @property
+    def stripe(self) -> ir.Value:
+        return self.size
+
+    def scan_runs(self, states: States, runs: Sequence[Own]) -> tuple[list[State], State]:
+        b, found = self.builder, list[State]()
+        carry = states.fresh(b)
+        for own in runs:
+            earlier, total = self.scan(states, own)
+            found.append(states.join(b, states.read(b, carry), earlier))
+            states.absorb(b, carry, total)
+        return found, states.read(b, carry)
 
     def broadcast(self, values: State, rank: ir.Value) -> State:
         return self._shuffled("shuffle", values, self.builder.apply("add", self._first, rank))
@@ -140,7 +165,7 @@ class WholeBlock(Group):
     def __init__(self, builder: ir.Builder) -> None:
         super().__init__(builder, builder.apply("block_dim.x"), builder.apply("thread_idx.x"))
 
-    def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
+    def reduce(self, states: States, own: Own) -> State:
         b, lanes = self.builder, ir.const(ir.I32, ir.WARP_SIZE)
         warps, total = Exchange(b, own, ir.WARP_SIZE), Exchange(b, own, 1)
         self._fold_lanes(states, own, lanes)
@@ -155,23 +180,28 @@ class WholeBlock(Group):
         self.wait()
         return total.get(ir.const(ir.I32, 0))
 
-    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
-        b, lanes, last = self.builder, ir.const(ir.I32, ir.WARP_SIZE), ir.WARP_SIZE - 1
-        lane, warp = b.apply("and", self.rank, last), b.apply("shr", self.rank, 5)
-        warps = Exchange(b, own, ir.WARP_SIZE)
-        in_warp, so_far = self._scan_lanes(states, states.read(b, own), lanes, lane)
-        with b.when(b.apply("eq", lane, last)):
-            warps.put(warp, so_far)
-        self.wait()
-        self._take_warps(states, own, warps, lane)
-        self.wait()
-        before, so_far = self._scan_lanes(states, states.read(b, own), lanes, lane)
-        earlier = states.join(b, self._shuffled("shuffle", before, warp), in_warp)
-        return earlier, self._shuffled("shuffle", so_far, last)
+    def scan(self, states: States, own: Own) -> tuple[State, State]:
+        (earlier,), total = self.scan_runs(states, [own])
+        return earlier, total
 
-    def _take_warps(
-        self, states: States, own: dict[ir.Variable, ir.Variable], warps: Exchange, lane: ir.Value
-    ) -> None:
+    @property
+    def stripe(self) -> ir.Value:
+        return ir.const(ir.I32, ir.WARP_SIZE)
+
+    def scan_runs(self, states: States, runs: Sequence[Own]) -> tuple[list[State], State]:
+        b, lanes = self.builder, Lanes(self.builder, self.stripe, 0)
+        within, total = lanes.scan_runs(states, runs)
+        warp, warps = b.apply("shr", self.rank, 5), Exchange(b, total, ir.WARP_SIZE)
+        with b.when(lanes.is_leader):
+            warps.put(warp, total)
+        self.wait()
+        self._take_warps(states, own := states.fresh(b), warps, lanes.rank)
+        self.wait()
+        earlier, total = lanes.scan(states, own)
+        before = lanes.broadcast(earlier, warp)
+        return [states.join(b, before, each) for each in within], total
+
+    def _take_warps(self, states: States, own: Own, warps: Exchange, lane: ir.Value) -> None:
         """Give each lane the state of the warp with its number, if there is one."""
         b = self.builder
         states.reset(b, own)
@@ -188,7 +218,7 @@ class Strided(Group):
         super().__init__(builder, size, rank)
         self.number = builder.apply("sub", self._thread, builder.apply("shl", rank, shift))
 
-    def reduce(self, states: States, own: dict[ir.Variable, ir.Variable]) -> State:
+    def reduce(self, states: States, own: Own) -> State:
         b = self.builder
         each, totals = Exchange(b, own, self._block), Exchange(b, own, ir.WARP_SIZE)
         each.put(self._thread, states.read(b, own))
@@ -201,7 +231,7 @@ class Strided(Group):
         self.wait()
         return totals.get(self.number)
 
-    def scan(self, states: States, own: dict[ir.Variable, ir.Variable]) -> tuple[State, State]:
+    def scan(self, states: States, own: Own) -> tuple[State, State]:
         b = self.builder
         each, earlier = Exchange(b, own, self._block), states.fresh(b)
         each.put(self._thread, states.read(b, own))

@@ -1,19 +1,23 @@
 """Balances rows of unequal lengths, as in the product of a CSR matrix and a vector.
 
 A row gets as many lanes as the average length calls for. A far longer one would hold up its block,
-so it is left to a second stage, where a whole block takes it.
+so the whole block takes it, after the short ones.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import ForwardSlice
+from gpubuild.transforms.cloning import clone
 
 from ...dependence.inner_loops import has_large_stride
+from ...dependence.slicing import executable_slice
 from ...stages import Stage
 from ..arithmetic import clamp, divide_up, log2_up, product, saturated
 from ..replication import copies_that_fit
@@ -34,102 +38,106 @@ class Ragged(Strategy):
     work: Worksharing
     elements: ir.Value
     """The length of an array that the rows divide among them."""
+    probe: ir.Body
+    """The part of an iteration that finds its row's `length`."""
+    length: ir.Variable
 
     @property
     def tested(self) -> list[ir.Value]:
         return [self.elements]
 
     def plan(self, site: Site) -> Launches:
-        host, location = site.host, self.work.nest.location
+        host, frame = site.host, Frame(site, [0])
         rows, fits = product(host, site.loop.nest.extents)
         layout = Layout(copies_that_fit(self.work.bodies, _COPIES, site.target))
         average = host.apply("quot", saturated(host, self.elements), rows)
         wanted = host.apply("max", divide_up(host, average, layout.copies), 1)
         shift = clamp(host, log2_up(host, wanted), 0, 5)
         longest = host.apply("max", host.apply("shl", layout.copies * _MAX_PASSES, shift), _BLOCK)
-        halves = [
-            (
-                self._short_rows(site, layout, rows, longest, shift),
-                host.apply("shr", _BLOCK, shift),
-            ),
-            (self._long_rows(site, layout, rows, longest), ir.const(ir.I32, _BLOCK)),
-        ]
-        block = ir.const(ir.I32, _BLOCK)
-        stages = [Stage(body, location, block, [divide_up(host, rows, n)]) for body, n in halves]
-        return Launches(fits, stages)
+        b, each = frame.builder, host.apply("shr", _BLOCK, shift)
+        lanes, tiles = Lanes(b, host.apply("shl", 1, shift), _BLOCK), divide_up(host, rows, each)
+        with frame.each_tile(tiles) as tile:
 
-    def _is_long(self, b: ir.Builder, longest: ir.Value) -> ir.Value:
-        """Emit the start of an iteration, which finds its row's length."""
-        b.emit(*_around_first_loop(self.work)[0])
-        length = self.work.loops[0].counted.bound
-        return b.apply("gt", length, b.convert(longest, ir.scalar_type(length)))
+            def row_of(thread: ir.Value) -> ir.Value:
+                return b.apply("flat_index", tile, each, b.apply("shr", thread, shift))
 
-    def _short_rows(
-        self, site: Site, layout: Layout, rows: ir.Value, longest: ir.Value, shift: ir.Value
-    ) -> ir.Body:
-        frame = Frame(site, [0])
-        b = frame.builder
-        group = Lanes(b, site.host.apply("shl", 1, shift), _BLOCK)
-        with frame.each_tile(rows) as tile:
-            own = b.apply("shr", b.apply("thread_idx.x"), shift)
-            row = b.apply("flat_index", tile, b.apply("shr", _BLOCK, shift), own)
-            with (
-                b.when(b.apply("lt", row, rows)),
-                frame.iteration(row),
-                b.when(b.apply("not", self._is_long(b, longest))),
-            ):
-                share(self.work, group, layout, _around_first_loop(self.work)[1])
-        return b.finish()
-
-    def _long_rows(self, site: Site, layout: Layout, rows: ir.Value, longest: ir.Value) -> ir.Body:
-        """Each thread looks at one row, and the block then takes the long ones in turn."""
-        frame, warps = Frame(site, [0]), _BLOCK // ir.WARP_SIZE
-        b = frame.builder
-        group, is_long = WholeBlock(b), b.variable(ir.FALSE, "is_long")
-        found = ir.Allocation("long_rows", ir.Pointer(ir.U32, ir.Space.SHARED), warps)
-        with frame.each_tile(rows) as tile:
-            row = b.apply("flat_index", tile, _BLOCK, group.rank)
+            is_long, row = b.variable(ir.FALSE, "is_long"), row_of(b.apply("thread_idx.x"))
             with b.when(b.apply("lt", row, rows)), frame.iteration(row):
-                b.write(is_long, self._is_long(b, longest))
-            votes = b.apply("ballot", b.read(is_long))
-            with b.when(b.apply("eq", b.apply("and", group.rank, ir.WARP_SIZE - 1), 0)):
-                b.store(ir.Address(found, b.apply("shr", group.rank, 5)), votes)
-            group.wait()
-            with b.count(ir.const(ir.I32, warps), "warp") as warp:
-                left = b.variable(b.load(ir.Address(found, warp)), "left")
-                with b.loop() as label:
-                    with b.when(b.apply("eq", bits := b.read(left), 0)):
-                        b.leave(label)
-                    b.write(left, b.apply("and", bits, b.apply("sub", bits, 1)))
-                    thread = b.apply("flat_index", warp, ir.WARP_SIZE, b.apply("ctz", bits))
-                    with frame.iteration(b.apply("flat_index", tile, _BLOCK, thread)):
-                        share(self.work, group, layout)
-        return b.finish()
+                b.emit(*clone(self.probe, {}))
+                limit = b.convert(longest, ir.scalar_type(self.length))
+                with b.when(b.apply("gt", b.read(self.length), limit)):
+                    b.write(is_long, lanes.is_leader)
+                with b.otherwise():
+                    share(self.work, lanes, layout)
+            with _each_voter(b, b.read(is_long)) as thread:
+                row = row_of(thread)
+                with b.when(b.apply("lt", row, rows)):  # A warp whose check failed cast no votes.
+                    self._long_row(frame, row, layout)
+            if site.loop.reductions:
+                b.perform("barrier")
+        body, block = frame.finish(lanes.is_leader, _BLOCK), ir.const(ir.I32, _BLOCK)
+        return Launches(fits, [Stage(body, b.location, block, [frame.blocks(tiles, _BLOCK)])])
+
+    def _long_row(self, frame: Frame, row: ir.Value, layout: Layout) -> None:
+        b = frame.builder
+        group = WholeBlock(b)
+        with frame.iteration(row):
+            before = {variable: b.read(variable) for variable in frame.reduced}
+            share(self.work, group, layout)
+            with b.when(b.apply("not", group.is_leader)):  # The row must count only once.
+                for variable, value in before.items():
+                    b.write(variable, value)
 
 
-def _around_first_loop(work: Worksharing) -> tuple[ir.Body, ir.Body]:
-    body, first = work.nest.body, work.loops[0].counted.loop
-    position = next((k for k, statement in enumerate(body) if statement is first), 0)
-    return body[:position], body[position:]
+@contextmanager
+def _each_voter(b: ir.Builder, vote: ir.Value) -> Iterator[ir.Value]:
+    """Code that the whole block runs for each thread that votes true, given its number."""
+    thread, warps = b.apply("thread_idx.x"), _BLOCK // ir.WARP_SIZE
+    found = ir.Allocation("votes", ir.Pointer(ir.U32, ir.Space.SHARED), warps)
+    lane, votes = b.apply("and", thread, ir.WARP_SIZE - 1), b.apply("ballot", vote)
+    with b.when(b.apply("eq", lane, 0)):
+        b.store(ir.Address(found, b.apply("shr", thread, 5)), votes)
+    b.perform("barrier")
+    seen: list[ir.Value] = [
+        b.load(ir.Address(found, ir.const(ir.I32, warp))) for warp in range(warps)
+    ]
+    anyone = b.apply("ne", reduce(lambda p, q: b.apply("or", p, q), seen), 0)
+    with b.when(anyone), b.count(ir.const(ir.I32, warps), "warp") as warp:
+        left = b.variable(b.load(ir.Address(found, warp)), "left")
+        with b.loop() as label:
+            with b.when(b.apply("eq", bits := b.read(left), 0)):
+                b.leave(label)
+            b.write(left, b.apply("and", bits, b.apply("sub", bits, 1)))
+            yield b.apply("flat_index", warp, ir.WARP_SIZE, b.apply("ctz", bits))
+
+
+def _probe(work: Worksharing, length: ir.Variable) -> ir.Body | None:
+    first, location = work.loops[0].counted, work.nest.location
+
+    def note(statement: ir.Statement) -> ir.Body:
+        is_first = isinstance(statement, ir.Loop) and statement.label is first.loop.label
+        return (ir.Write(length, first.bound, location),) * is_first + (statement,)
+
+    start = ir.Write(length, ir.const(ir.scalar_type(length), 0), location)
+    noting = replace(work.nest, body=(start, *ir.rewrite(work.nest.body, note)))
+    found = executable_slice(noting, work.memory, variables=[length])
+    return None if found is None or dataflow.holds(found, ir.Loop) else found
 
 
 def ragged(work: Worksharing) -> list[Strategy]:
     """The strategy, if each iteration finds a row's length and then walks part of an array."""
-    head, first = _around_first_loop(work)[0], work.loops[0]
-    written = changes(work.nest.body)
+    first = work.loops[0]
+    length = ir.Variable(first.counted.bound.type, "length")
     if (
-        work.kept
-        or len(work.nest.indices) > 1
-        or first.counted.bound not in ir.definitions(head)
-        # The second stage finds each length again.
-        or any(work.memory.may_alias(a, w) for a in ir.accesses(head) for w in written)
-        or dataflow.holds(head, (ir.Store, ir.Atomic, ir.Loop))
+        len(work.nest.indices) > 1
+        or first.counted.bound not in work.by_iteration.values
         or any(has_large_stride(loop.walk, work.memory) for loop in work.loops)
+        or not (probe := _probe(work, length))
     ):
         return []
     moving = ForwardSlice(first.nest.body, first.nest.indices).values
     for access in ir.accesses(first.nest.body):
         shape = work.memory.shapes.get(access.address.base, ())
         if len(shape) == 1 and access.address.index in moving:
-            return [Ragged(work, shape[0])]
+            return [Ragged(work, shape[0], probe, length)]
     return []

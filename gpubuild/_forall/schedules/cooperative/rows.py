@@ -12,7 +12,7 @@ from typing import Literal
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.analysis.affine import Polynomial
+from gpubuild.analysis.affine import Polynomial, Subscripts
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.plugin import Target
 from gpubuild.transforms.cloning import substitute
@@ -53,6 +53,10 @@ class Rows(Strategy):
     """Whether it is for launches that allow `wide`. The other launches get the same sums."""
     widths: tuple[ir.Value, ...] = ()
     """For the loops whose lengths differ from row to row, those of the rows that they walk."""
+
+    @property
+    def splits(self) -> bool:
+        return self.group == "blocks"
 
     @property
     def tested(self) -> list[ir.Value]:
@@ -178,9 +182,10 @@ def _alike_lengths(work: Worksharing) -> dict[ir.Value, ir.Value]:
 
 def _width(work: Worksharing, loop: SharedLoop) -> ir.Value | None:
     """The length of the rows of an array along which a loop walks."""
-    for access in ir.accesses(loop.nest.body):
+    subscripts = Subscripts(ir.definitions(loop.walk.body), widening=True)
+    for access in ir.accesses(loop.walk.body):
         shape = work.memory.shapes.get(access.address.base, ())
-        step = work.subscripts.of(access.address.index).coefficient(loop.nest.indices[0])
+        step = subscripts.of(access.address.index).coefficient(loop.walk.indices[0])
         if len(shape) > 1 and step == Polynomial.of(1):
             return shape[-1]
     return None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,16 +11,21 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.loops import CountedLoop, counted_loop
+from gpubuild.transforms.cloning import Cloner
 from gpubuild.transforms.marks import without_marks
 
-from ...arrays import KernelArrays
+from ...arrays import KernelArrays, without_wraps
 from ...dependence import inner_loops
 from ...dependence.carried import Scan, find_scan
 from ...dependence.parallelise import ParallelLoop
+from ...dependence.slicing import executable_slice
+from ...nests import with_signed_indices
 from ...reductions.checked import Checked
+from ...reductions.keys import recognise
 from ...reductions.kinds import Accumulation, Reduction, Selection
+from ...reductions.nans import with_second_try
 from ...reductions.partials import States
-from ...reductions.recognition import Carried, NeedsOrder, Recogniser
+from ...reductions.recognition import Carried, NeedsOrder
 from ..arithmetic import Invariants
 from ..flattening import fused, linearised
 
@@ -43,6 +48,12 @@ class SharedLoop:
     """If there is one, the reductions are joined in order, and the body does not update them."""
     signed_zeros: tuple[ir.Variable, ...] = ()
     """Extremes of an ordinary loop. If one comes out as zero, only the order decides its sign."""
+    conflicts: ir.Value = ir.FALSE
+    """A result of the setup. If it is true, the loop must run in order after all."""
+    results: tuple[ir.Variable, ...] = ()
+    """The variables that it leaves for other code."""
+    after: ir.Body = ()
+    """The code that computes an extreme again, if a NaN has made its order matter."""
 
     @property
     def extent(self) -> ir.Value:
@@ -51,6 +62,11 @@ class SharedLoop:
     @property
     def needs_order(self) -> bool:
         return any(reduction.needs_order for reduction in self.reductions)
+
+    @property
+    def uses_running_values(self) -> bool:
+        """Whether it is a scan whose body must run, and not just a reduction in order."""
+        return bool(self.scan) and dataflow.holds(self.nest.body, (ir.Store, ir.Atomic, ir.Check))
 
     @cached_property
     def states(self) -> States:
@@ -79,7 +95,7 @@ class Finder:
             is_unordered = all(next(loops).unordered for _ in whole.indices)
             if made := self._recognised(flat, whole, is_unordered, read_outside):
                 return made
-        plain = SharedLoop(counted, setup, inner, inner)
+        plain = SharedLoop(counted, setup, inner, replace(inner, body=without_wraps(inner.body)))
         return self._recognised(plain, inner, loop.unordered, read_outside)
 
     def _flattened(
@@ -109,7 +125,15 @@ class Finder:
         read_outside: Collection[ir.Variable],
     ) -> SharedLoop | None:
         """The loop with its reductions, if the iterations of its source are independent."""
+        b = ir.Builder(loop.nest.location)
+        conflicts: ir.Value = ir.FALSE
         made = self._as_reduction(loop, read_outside) or self._as_scan(loop, read_outside)
+        if loop.extent.type is ir.U32 and (made is None or made.needs_order):
+            conflicts = b.apply("gt", loop.extent, ir.I32.maximum)
+            fitting, nest = with_signed_indices(loop.nest)  # A position may have to be -1.
+            self._memory.definitions |= ir.definitions((*fitting, nest))
+            loop = replace(loop, setup=loop.setup + fitting, nest=nest)
+            made = self._as_reduction(loop, read_outside) or self._as_scan(loop, read_outside)
         if made is None or (made.needs_order and not ir.scalar_type(made.extent).is_signed):
             return None
         if not is_unordered and (inexact := [r for r in made.reductions if not _is_exact(r)]):
@@ -117,32 +141,50 @@ class Finder:
             if len(leaders) < len(inexact) or made.scan or changes(source.body):
                 return None
             made = replace(made, signed_zeros=tuple(leaders))
-        if inner_loops.is_independent(source, self._memory):
-            return made
+        if not inner_loops.is_independent(source, self._memory):
+            cursors = self._cursors(made)
+            races = inner_loops.race_test(b, source, self._memory, cursors, is_unordered)
+            if races is None:
+                return None
+            conflicts = b.apply("or", conflicts, races) if races != ir.FALSE else conflicts
+        results = tuple(v for v in dataflow.writes((loop.counted.loop,)) if v in read_outside)
+        if not all(isinstance(variable.type, ir.Scalar) for variable in results):
+            return None
+        return replace(made, setup=made.setup + b.finish(), conflicts=conflicts, results=results)
+
+    def _cursors(self, loop: SharedLoop) -> dict[ir.Variable, ir.Value]:
         starts = {
             variable: inner_loops.value_before(loop.counted.loop, variable, self._outer.body)
-            for variable in (made.scan.variables if made.scan else ())
+            for variable in (loop.scan.variables if loop.scan else ())
             if variable.type in (ir.I32, ir.I64)
         }
-        cursors = {variable: start for variable, start in starts.items() if start}
-        is_proved = inner_loops.has_no_races(source, self._memory, cursors, is_unordered)
-        return made if is_proved else None
+        return {variable: start for variable, start in starts.items() if start}
 
     def _as_reduction(
         self, loop: SharedLoop, read_outside: Collection[ir.Variable]
     ) -> SharedLoop | None:
-        with suppress(Carried, NeedsOrder):
-            nest = replace(loop.nest, body=without_marks(loop.nest.body))
-            found = Recogniser(nest, read_outside, self._memory)
-            # The threads interleave their iterations, so a reduction must commute.
-            if all(isinstance(r, Accumulation | Selection | Checked) for r in found.reductions):
-                return replace(
-                    loop,
-                    setup=loop.setup + found.before.finish(),
-                    nest=replace(nest, body=found.body),
-                    reductions=tuple(found.reductions),
-                )
-        return None
+        source, memory = replace(loop.nest, body=without_marks(loop.nest.body)), self._memory
+        try:
+            keys, found = recognise(source, read_outside, memory)
+        except (Carried, NeedsOrder):
+            return None
+        # The threads interleave their iterations, so a reduction must commute.
+        if not all(isinstance(r, Accumulation | Selection | Checked) for r in found.reductions):
+            return None
+        # The body makes each iteration's share of a checked sum in the sum's own variable.
+        shares = {r.target: replace(r.target) for r in found.reductions if isinstance(r, Checked)}
+        nest = replace(source, body=Cloner(dict(shares.items())).body(found.body))
+        reductions = tuple(found.reductions)
+        start, after = ir.Body(), ir.Body()
+        if leaders := found.restarting:
+            body = executable_slice(source, memory, variables=leaders)
+            pairs = itertools.product(ir.accesses(body or ()), changes(source.body))
+            if body is None or any(itertools.starmap(memory.may_alias, pairs)):
+                return None
+            start, nest, flag, after = with_second_try(nest, leaders, replace(source, body=body))
+            reductions += (flag,)
+        setup = (*loop.setup, *start, *keys, *found.before.finish())
+        return replace(loop, setup=setup, nest=nest, reductions=reductions, after=after)
 
     def _as_scan(
         self, loop: SharedLoop, read_outside: Collection[ir.Variable]

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from gpubuild import ir
-from gpubuild.analysis import dataflow
 
 from ...arrays import KernelArrays
-from ...dependence.carried import Scan
+from ...reductions.kinds import State
 from ..arithmetic import divide_up
-from ..replication import replicate
-from .groups import Group
+from ..replication import Place, replicate, replicate_apart
+from .groups import Group, Own, Strided
 from .shared_loops import SharedLoop
 from .worksharing import Worksharing
 
@@ -172,46 +171,123 @@ class Sweep:
 
 
 class OrderedSweep(Sweep):
-    """For a scan. In a pass each thread takes one stretch of iterations, after its neighbour's.
+    """For a scan, or for a reduction that need not commute.
 
-    It reduces its stretch, the group scans the threads' totals, and the thread then runs the loop's
-    own body from the values that all earlier iterations leave.
+    In a pass each thread reduces its runs, and the group scans their totals. The thread then goes
+    through each run with the loop's own body, from the values that all earlier iterations leave.
     """
 
     def __init__(
-        self, loop: SharedLoop, group: Group, layout: Layout, memory: KernelArrays
+        self,
+        loop: SharedLoop,
+        group: Group,
+        layout: Layout,
+        memory: KernelArrays,
+        part: Part = WHOLE,
     ) -> None:
         run = layout.run if layout.is_adjacent == ir.TRUE else 1
-        copies = min(layout.copies, _SCAN_RUN)
+        copies = min(layout.copies, _SCAN_RUN) if loop.uses_running_values else layout.copies
         super().__init__(loop, group, Layout(copies // run, run), memory)
-        self._group = group
+        assert loop.scan
+        b, self._group, self._scan = self._b, group, loop.scan
+        self._first: ir.Value = ir.const(self._scalar, 0)
+        self._own = self._passes(self._count)
+        """How many passes it makes from the first. A part takes one stretch of them."""
+        if part is not WHOLE:
+            number, count = (b.convert(n, self._scalar) for n in (part.number, part.count))
+            passes, each = self._own, divide_up(b, self._own, count)
+            self._first = b.apply("min", self._op("mul", number, each), passes)
+            self._own = b.apply("min", self._op("sub", passes, self._first), each)
+        self._lead = self._op("mul", self._rank, self._layout.chunks)
+        self._stripe: ir.Value = ir.const(self._scalar, 1)
 
     def _offsets(self) -> list[ir.Value]:
-        first = self._op("mul", self._rank, self._layout.chunks)
-        return [self._op("add", first, k) for k in range(self._layout.chunks)]
+        steps = (self._op("mul", self._stripe, k) for k in range(self._layout.chunks))
+        return [self._op("add", self._lead, step) for step in steps]
 
-    def scan(self, scan: Scan) -> None:
-        b, states, body = self._b, self._loop.states, self._loop.nest.body
-        variables = {variable: variable for variable in scan.variables}
+    def _start(self, step: ir.Operand) -> ir.Value:
+        return self._op("mul", self._op("add", self._first, step), self._span)
+
+    def total(self) -> State:
+        """In every thread, the join of the iterations. The loop's variables keep their values."""
+        b, states, share = self._b, self._loop.states, self._scan.share
+        starts = [*map(b.read, self._scan.variables)]
+        if isinstance(self._group, Strided):
+            # Its threads' accesses are apart in any case, so each can keep to one long stretch.
+            first, chunks = self._op("mul", self._lead, self._own), self._layout.chunks
+            with b.count(self._own, "pass") as step:
+                self._lead = self._op("add", first, self._op("mul", step, chunks))
+                self._replicate(share, self._places(self._start(0)), self.state)
+            states.write(b, self.state, self._group.reduce(states, self.state))
+        else:
+            with b.count(self._own, "pass") as step:
+                self._replicate(share, self._places(self._start(step)), own := states.fresh(b))
+                states.absorb(b, self.state, self._group.scan(states, own)[1])
+        states.write(b, {variable: variable for variable in self._scan.variables}, starts)
+        return states.read(b, self.state)
+
+    def _scan_pass(self, start: ir.Value, starts: State) -> None:
+        b, states, variables = self._b, self._loop.states, self._scan.variables
+        places, index = self._places(start), self._loop.nest.indices[0]
+        size = len(places) if isinstance(self._group, Strided) else self._layout.run
+        runs = [places[k : k + size] for k in range(0, len(places), size)]
+
+        def replicate_runs(body: ir.Body, owns: list[Own]) -> None:
+            pairs = zip(runs, owns, strict=True)
+            copies: list[Place] = [({index: k}, real, own) for run, own in pairs for k, real in run]
+            b.emit(*replicate_apart(body, copies, self._memory))
+
+        replicate_runs(self._scan.share, shares := [states.fresh(b) for _ in runs])
+        (within, total), running = self._group.scan_runs(states, shares), []
+        for earlier in within:
+            states.write(b, {variable: variable for variable in variables}, starts)
+            states.deliver(b, states.join(b, states.read(b, self.state), earlier))
+            running.append({v: b.variable(b.read(v), v.name) for v in variables})
+        replicate_runs(self._loop.nest.body, running)
+        for run, own in zip(runs, running, strict=True):
+            with b.when(run[0][1]):
+                states.write(b, {variable: variable for variable in own}, states.read(b, own))
+        states.absorb(b, self.state, total)
+
+    def scan(self) -> ir.Value:
+        """Run the loop's body, after the iterations that `state` stands for.
+
+        It gives whether this part had the last iteration, whose values the variables then hold.
+        """
+        b, states, chunks = self._b, self._loop.states, self._layout.chunks
+        # Neighbouring lanes take neighbouring runs, so that their stores fill whole lines.
+        self._stripe = stripe = b.convert(self._group.stripe, self._scalar)
+        mask = self._op("sub", stripe, 1)
+        lane = b.apply("and", self._rank, mask)
+        self._lead = self._op(
+            "add", self._op("mul", self._op("sub", self._rank, lane), chunks), lane
+        )
+        variables = {variable: variable for variable in self._scan.variables}
         starts = states.read(b, variables)
-        has_effects = dataflow.holds(body, (ir.Store, ir.Atomic, ir.Check))
-        with b.count(self._passes(self._count), "pass") as step:
-            places, own = self._places(self._op("mul", step, self._span)), states.fresh(b)
-            self._replicate(scan.share, places, own)
-            earlier, total = self._group.scan(states, own)
-            if has_effects:
-                states.write(b, variables, starts)
-                states.deliver(b, states.join(b, states.read(b, self.state), earlier))
-                self._replicate(body, places, variables)
-            states.absorb(b, self.state, total)
-        if not has_effects:
-            states.write(b, variables, starts)
-            states.deliver(b, states.read(b, self.state))
-            return
+        with b.count(self._own, "pass") as step:
+            self._scan_pass(self._start(step), starts)
         # The last iteration's own values, since a float total might round otherwise.
-        last = b.apply("rem", self._op("sub", b.apply("max", self._count, 1), 1), self._span)
-        rank = b.convert(b.apply("quot", last, self._layout.chunks), ir.I32)
-        states.write(b, variables, self._group.broadcast(states.read(b, variables), rank))
+        last = self._op("sub", b.apply("max", self._count, 1), 1)
+        offset = b.apply("rem", last, self._span)
+        first = b.apply("and", b.apply("quot", offset, chunks), b.apply("not", mask))
+        rank = b.apply("or", first, b.apply("and", offset, mask))
+        values = self._group.broadcast(states.read(b, variables), b.convert(rank, ir.I32))
+        states.write(b, variables, values)
+        step = b.apply("sub", b.apply("quot", last, self._span), self._first)
+        return b.apply("and", b.apply("ge", step, 0), b.apply("lt", step, self._own))
+
+
+def _scan(loop: SharedLoop, group: Group, layout: Layout, memory: KernelArrays) -> None:
+    b = group.builder
+    if not loop.uses_running_values:
+        loop.states.deliver(b, OrderedSweep(loop, group, layout, memory).total())
+    elif isinstance(layout.is_adjacent, ir.Const):
+        OrderedSweep(loop, group, layout, memory).scan()
+    else:  # Shapes that allow wide accesses get the same runs wherever the arrays lie.
+        with b.when(layout.is_adjacent):
+            _scan(loop, group, replace(layout, is_adjacent=ir.TRUE), memory)
+        with b.otherwise():
+            _scan(loop, group, replace(layout, is_adjacent=ir.FALSE), memory)
 
 
 def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None = None) -> None:
@@ -219,7 +295,7 @@ def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None 
 
     def sweep(loop: SharedLoop) -> None:
         if loop.scan:
-            OrderedSweep(loop, group, layout, work.memory).scan(loop.scan)
+            _scan(loop, group, layout, work.memory)
             return
         own = Sweep(loop, group, layout, work.memory)
         own.emit(backwards=layout.copies > 1 and work.loops.index(loop) % 2 == 1)

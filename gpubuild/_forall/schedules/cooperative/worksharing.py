@@ -71,6 +71,7 @@ class Worksharing:
                     raise _Unsuitable
             elif isinstance(statement, ir.Loop) and (shared := self._finder.shared(statement)):
                 self.loops.append(shared)
+                self.outside += ir.accesses(shared.setup + shared.after)
             else:
                 count = len(self.loops)
                 for inner in ir.bodies(statement):
@@ -89,6 +90,10 @@ class Worksharing:
         """Whether the host knows the length of every shared loop."""
         return all(self.invariants.inputs(loop.extent) is not None for loop in self.loops)
 
+    def is_guarded(self, loop: SharedLoop) -> bool:
+        """Whether each iteration must test for itself that a loop can be shared."""
+        return self.invariants.inputs(loop.conflicts) is None
+
     @cached_property
     def column_updates(self) -> bool:
         """Whether all iterations add to one row, as `dw[j] += ...` does in a backward pass."""
@@ -103,7 +108,8 @@ class Worksharing:
     @property
     def tested(self) -> list[ir.Value]:
         """What the host needs for `holds`."""
-        values = (v for loop in self.loops for v in itertools.chain(loop.factors, *loop.equal))
+        values = [v for loop in self.loops for v in itertools.chain(loop.factors, *loop.equal)]
+        values += (loop.conflicts for loop in self.loops)
         inputs = (each for value in values for each in self.invariants.inputs(value) or ())
         return [*inputs, *itertools.chain(*self._distinct)]
 
@@ -118,6 +124,8 @@ class Worksharing:
         for loop in self.loops:
             conditions += (host.apply("eq", *known(pair)) for pair in loop.equal)
             conditions.append(product(host, known(loop.factors))[1])
+            if not self.is_guarded(loop):
+                conditions.append(host.apply("not", *known([loop.conflicts])))
         return all_of(host, conditions)
 
     def emit(
@@ -150,7 +158,13 @@ class Worksharing:
                 group.wait()
             if loop:
                 b.emit(*loop.setup)
-                _with_right_zeros(b, loop, share)
+                if self.is_guarded(loop):
+                    with b.when(loop.conflicts):
+                        _in_the_leader(group, loop)
+                    with b.otherwise():
+                        _with_right_zeros(b, loop, share)
+                else:
+                    _with_right_zeros(b, loop, share)
                 counter = loop.counted.variable
                 b.write(counter, b.apply("max", loop.counted.bound, b.read(counter)))
             elif isinstance(statement, ir.Store | ir.Atomic):
@@ -170,11 +184,23 @@ class Worksharing:
         return any(self.memory.may_alias(a, b) for a in written for b in others)
 
 
+def _in_the_leader(group: Group, loop: SharedLoop) -> None:
+    """Run a loop in order, and give every thread its results."""
+    b = group.builder
+    with b.when(group.is_leader):
+        b.emit(*clone((loop.counted.loop,), {}))
+    if loop.results:
+        values = group.broadcast([*map(b.read, loop.results)], ir.const(ir.I32, 0))
+        for variable, value in zip(loop.results, values, strict=True):
+            b.write(variable, value)
+
+
 def _with_right_zeros(b: ir.Builder, loop: SharedLoop, share: Callable[[SharedLoop], None]) -> None:
     """Share a loop. If the sign of an extreme is then open, each thread runs it again, in order."""
     original = (loop.counted.loop,) if loop.signed_zeros else ()
     starts = {variable: b.read(variable) for variable in dataflow.writes(original)}
     share(loop)
+    b.emit(*loop.after)
     if original:
         extremes = (b.convert(b.read(v), widened(ir.scalar_type(v))) for v in loop.signed_zeros)
         zeros = [b.apply("eq", extreme, 0) for extreme in extremes]
@@ -207,9 +233,15 @@ def find_worksharing(
     with suppress(_Unsuitable):
         if (found := Worksharing(loop, memory, target)).loops:
             return found
+    return with_distinct_arrays(loop, memory, target)
+
+
+def with_distinct_arrays(
+    loop: ParallelLoop, memory: KernelArrays, target: Target
+) -> Worksharing | None:
+    """For launches that give no array twice, in which fewer accesses need to keep their order."""
     if not memory.same:
         return None
-    # An inner loop may depend on its order only if one array is given twice.
     twins = [pair for pair in itertools.combinations(memory.shapes, 2) if memory.may_overlap(*pair)]
     (apart := copy.copy(memory)).forbid_same()
     with suppress(_Unsuitable):

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpubuild import ir
 from gpubuild.transforms.cloning import Cloner
@@ -22,11 +22,9 @@ from ...dependence.carried import Scan
 from ...reductions.kinds import State
 from ...stages import Stage
 from ..arithmetic import divide_up
-from ..cooperative.groups import Lanes
+from ..cooperative.groups import Lanes, Own
 from ..strategy import Launches, Site, Strategy
 from .sequence import Sequence
-
-_Own: TypeAlias = dict[ir.Variable, ir.Variable]
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ class _Writer:
             with b.when(b.apply("lt", position, stop) if self._shape.lanes > 1 else ir.TRUE):
                 do(position)
 
-    def _scan_lanes(self, carry: _Own, own: _Own) -> State:
+    def _scan_lanes(self, carry: Own, own: Own) -> State:
         """The join of the carry and the earlier lanes' states. The carry takes in them all."""
         b, states, lanes = self._b, self._states, self._shape.lanes
         before, total = states.read(b, carry), states.read(b, own)
@@ -144,7 +142,7 @@ class _Writer:
             thread = b.apply("flat_index", tile, shape.lanes, self._lane(scalar))
             return do(visit(ir.const(scalar, shape.run), b.apply("mul_nowrap", thread, shape.run)))
 
-    def _shares(self, each: Callable[..., None]) -> _Own:
+    def _shares(self, each: Callable[..., None]) -> Own:
         """The state of a lane's iterations in one tile."""
         b, sequence, own = self._b, self._sequence, self._states.fresh(self._b)
         share = sequence.scan.share

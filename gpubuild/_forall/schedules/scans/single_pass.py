@@ -145,12 +145,8 @@ class _Tile:
             (at, ir.TRUE, own) for run, own in zip(indices, shares, strict=True) for at in run
         ]
         b.emit(*replicate_apart(scan.share, places, self._memory))
-        carry, within = states.fresh(b), []
-        for own in shares:
-            earlier, total = self._lanes.scan(states, own)
-            within.append(states.join(b, states.read(b, carry), earlier))
-            states.absorb(b, carry, total)
-        before = self._before_warp(look_back, tile, states.read(b, carry))
+        within, total = self._lanes.scan_runs(states, shares)
+        before = self._before_warp(look_back, tile, total)
 
         real, running = list[Place](), []
         for offset, run, earlier in zip(offsets, indices, within, strict=True):
