@@ -163,6 +163,7 @@ def parser() -> argparse.ArgumentParser:
         "start a new project, or add gpubuild to an existing one",
         "blur",
         "blur --csharp",
+        "blur --dotnet",
         "",
         "my-language --plugin frontend",
     )
@@ -170,9 +171,12 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("directory", nargs="?", default=".", type=Path, metavar="DIR", help=text)
     kind = init.add_mutually_exclusive_group()
     kind.add_argument("--csharp", action="store_true", help="for kernels in C#, not Python")
+    kind.add_argument("--dotnet", action="store_true", help="start a .NET console program")
     kind.add_argument(
         "--plugin", choices=("frontend", "backend"), help="start a plugin, with tests"
     )
+    text = "with --dotnet, a folder that has the GpuBuild package (default: make one in DIR)"
+    init.add_argument("--feed", type=Path, metavar="FEED", help=text)
 
     clean = command("clean", "building", "remove a project's artifacts", "", "--cache")
     _add_directory(clean)

@@ -14,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
+from xml.sax.saxutils import quoteattr
 
 from gpubuild._host.errors import ConfigError
 
@@ -43,6 +44,13 @@ _PLUGIN = {
     "tests/test_@PACKAGE@.py": "test.py",
 }
 _BACKEND = {f"src/@PACKAGE@/{name}": name for name in ("backend.py", "driver.py", "interpreter.py")}
+_DOTNET = {
+    "@NAME@.csproj": "dotnet/project.csproj",
+    ".gitignore": "dotnet/gitignore",
+    **{n: f"dotnet/{n}" for n in ("Program.cs", "Filters.cs", "nuget.config", "README.md")},
+}
+OWN_FEED = "feed"
+"""The folder of a new .NET project that holds the GpuBuild package, unless another is given."""
 # A new repository often has these already, and the project does not depend on what they say.
 _OPTIONAL = ("README.md", ".gitignore")
 
@@ -69,6 +77,26 @@ def create_plugin(directory: Path, kind: str) -> list[Path]:
     return _write_project(directory, templates | {".gitignore": "gitignore"}, "build")
 
 
+def create_dotnet(directory: Path, feed: Path | None) -> list[Path]:
+    """As `create`, for a .NET console program that takes the GpuBuild package from a folder."""
+    name = Path(os.path.abspath(directory)).name
+    if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() == "gpubuild":
+        raise ConfigError(
+            f"the project is named after its folder, and {name!r} must hold only letters, digits, "
+            "'.', '-' and '_', and differ from the package's name, GpuBuild"
+        )
+    if feed and not feed.is_dir():
+        raise ConfigError(f"the feed {feed} is not a folder")
+    for project in directory.glob("*.??proj"):
+        raise ConfigError(f"{project} exists already: give it a PackageReference to GpuBuild")
+    fields = {
+        "@NAME@": name,
+        "@VERSION@": metadata.version("gpubuild"),
+        "@FEED@": quoteattr(os.path.abspath(feed) if feed else OWN_FEED),
+    }
+    return _write_templates(directory, _DOTNET, fields)
+
+
 def _write_project(directory: Path, templates: Mapping[str, str], extra: str) -> list[Path]:
     package = _package_name(Path(os.path.abspath(directory)).name)
     fields = {
@@ -77,6 +105,12 @@ def _write_project(directory: Path, templates: Mapping[str, str], extra: str) ->
         "@EXTRA@": extra,
         "@URL@": origin(),
     }
+    return _write_templates(directory, templates, fields)
+
+
+def _write_templates(
+    directory: Path, templates: Mapping[str, str], fields: Mapping[str, str]
+) -> list[Path]:
     files = {}
     for name, template in templates.items():
         path = directory / _filled(name, fields)
