@@ -34,7 +34,7 @@ from .stamp import BuildStamp
 from .translation import TranslatedUnit
 
 if TYPE_CHECKING:
-    from ..plugins.workers import Died
+    from ..plugins.workers import Died, Pool
 
 T = TypeVar("T")
 
@@ -60,6 +60,7 @@ class LastBuild:
     """The digests of the kernels' IR."""
     lowered: Mapping[str, Lowered] = field(default_factory=dict)
     """By cache key."""
+    pool: Pool | None = None
 
 
 @dataclass
@@ -345,7 +346,11 @@ class Build:
         numbers, results = list(jobs), []
         report(step, 0, len(jobs))
         running = workers.run(
-            list(jobs.values()), self.toolchain.config.timeout, reuse, self.on_wait
+            list(jobs.values()),
+            self.toolchain.config.timeout,
+            reuse,
+            self.on_wait,
+            self.memory.pool,
         )
         with contextlib.closing(running):
             for position, result in running:

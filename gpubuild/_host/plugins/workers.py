@@ -14,7 +14,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # A fork starts warm, in a millisecond. macOS's system libraries do not survive one.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+_MOST_JOBS = 200
+"""A worker that has done so many is not kept, since compilers leak memory."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,35 @@ class Died:
     """What it printed, with its Python stack if there was time for that."""
 
 
+@dataclass
+class Pool:
+    """Workers that are kept, warm, from one `run` to the next."""
+
+    idle: list[_Worker] = field(default_factory=list)
+
+    def close(self) -> None:
+        _end(self.idle)
+        self.idle.clear()
+
+
 def run(
-    jobs: Sequence[Callable[[], T]], timeout: float, reuse: bool, on_wait: Callable[[float], None]
+    jobs: Sequence[Callable[[], T]],
+    timeout: float,
+    reuse: bool,
+    on_wait: Callable[[float], None],
+    pool: Pool | None = None,
 ) -> Generator[tuple[int, T | Died], None, None]:
     """Give each job's number and result as it ends. Without `reuse`, each has a fresh process.
 
     `on_wait` is told, once a second or more, how long the oldest job has run, and may raise.
-    When the iterator ends or is closed, no worker is left, nor any process in a worker's group.
+    When the iterator ends or is closed, no worker is left outside the pool, nor any process in
+    such a worker's group.
     """
     waiting = deque(enumerate(jobs))
     busy: dict[_Worker, int] = {}
-    started: list[_Worker] = []
-    idle: list[_Worker] = []
+    kept = pool.idle if pool and reuse else []
+    started, idle = [*kept], [worker for worker in kept if worker.process.is_alive()]
+    kept.clear()
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     try:
         while waiting or busy:
@@ -69,10 +88,15 @@ def run(
                     worker.release()
                 yield busy.pop(worker), result
     finally:
-        for worker in started:
-            worker.kill()
-        for worker in started:
-            worker.release()
+        kept += (worker for worker in idle if pool and worker.jobs < _MOST_JOBS)
+        _end([worker for worker in started if worker not in kept])
+
+
+def _end(workers: Sequence[_Worker]) -> None:
+    for worker in workers:
+        worker.kill()
+    for worker in workers:
+        worker.release()
 
 
 class _Worker:
@@ -81,7 +105,7 @@ class _Worker:
         self.connection, theirs = context.Pipe()
         descriptor, self.log_path = tempfile.mkstemp(prefix="gpubuild-", suffix=".log")
         self.log = open(descriptor, "rb", buffering=0)  # noqa: SIM115
-        self.deadline = 0.0
+        self.deadline, self.jobs = 0.0, 0
         self.process = context.Process(target=_serve, args=(theirs, self.log_path), daemon=True)
         with warnings.catch_warnings():
             # The other threads are the file watcher's, whose locks no worker takes.
@@ -90,7 +114,7 @@ class _Worker:
         theirs.close()
 
     def start(self, job: Callable[[], object], timeout: float) -> None:
-        self.deadline = time.monotonic() + timeout
+        self.deadline, self.jobs = time.monotonic() + timeout, self.jobs + 1
         with contextlib.suppress(OSError):  # If it has died, `result` says how.
             self.connection.send(job)
 

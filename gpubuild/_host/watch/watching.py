@@ -18,6 +18,7 @@ from ..build.pipeline import Build, LastBuild, Progress
 from ..build.project import Result
 from ..cache import digests, identity
 from ..errors import ConfigError
+from ..plugins.workers import Pool
 from ..project import tuning_file
 from ..project.discovery import Sources
 from ..project.toolchain import Toolchain
@@ -54,13 +55,14 @@ class Watch:
     _plan: object = None
     """What the last build was made from, apart from the files' content."""
     _memory: LastBuild = field(default_factory=LastBuild)
+    _pool: Pool = field(default_factory=Pool)
     _prepared: set[str] = field(default_factory=set)
     _environment: str = field(default_factory=translation.environment)
     _tools_changed_ns: int = field(default_factory=time.time_ns)
 
     def run(self) -> None:
         """Go on until interrupted, or until `ToolsChanged`."""
-        self._modules = Modules(self.root)
+        self._modules, self._memory.pool = Modules(self.root), self._pool
         try:
             while True:
                 # Following comes before looking, so that no change can fall between the two.
@@ -74,6 +76,7 @@ class Watch:
                     self.changes.wait()
         finally:
             self.changes.close()
+            self._pool.close()
             if self._toolchain:
                 self._toolchain.close()
 
@@ -154,6 +157,7 @@ class Watch:
             if found.name not in self._prepared:
                 self._prepared.add(found.name)
                 toolchain.prepare(found)
+                self._pool.close()  # New workers inherit what it has prepared.
                 # A worker's collector would otherwise touch, and so copy, all that was loaded.
                 gc.freeze()
 
