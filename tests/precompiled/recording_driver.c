@@ -8,6 +8,7 @@
 #define cuEventRecord base_record
 #define cuEventElapsedTime base_elapsed
 #define cuMemsetD32Async base_fill
+#define cuOccupancyMaxActiveBlocksPerMultiprocessor base_occupancy
 #include "../nvvm/fake_driver.c"
 #undef cuModuleLoadData
 #undef cuModuleGetFunction
@@ -17,6 +18,7 @@
 #undef cuEventRecord
 #undef cuEventElapsedTime
 #undef cuMemsetD32Async
+#undef cuOccupancyMaxActiveBlocksPerMultiprocessor
 
 long (*on_load)(const char *image);
 int (*on_launch)(struct config *config, long module, const char *name, void **arguments);
