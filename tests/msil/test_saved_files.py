@@ -22,7 +22,7 @@ public static class Größe_NAME
     [Kernel]
     public static void Faulty(int[] x)
     {
-        /* 核😀 */ x[0] = "é".Length;
+        /* 核😀 */ x[0] = int.Parse("é");
     }
 
     static void Warned() { /* 核😀 */ int ünused; }
@@ -70,4 +70,4 @@ def test_an_error_has_its_line_and_caret(built, name):
             # A terminal gives each of these two columns.
             source = source.replace("核😀", "wide")
             marked[found.location.line] = source[marks.index("^") : len(marks)]
-    assert marked == {17: 'x[0] = "é".Length;', 20: "ünused"}
+    assert marked == {17: 'x[0] = int.Parse("é");', 20: "ünused"}
