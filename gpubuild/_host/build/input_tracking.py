@@ -35,10 +35,10 @@ class InputTracker:
     _written: set[str] = field(default_factory=set)
 
     def start(self) -> None:
+        roots = tuple(os.path.join(root, "") for root in self.import_roots)
         for name, module in list(sys.modules.items()):
             path = _file_of(module)
-            inside = any(path.startswith(os.path.join(root, "")) for root in self.import_roots)
-            if inside and name != "__main__" and self._is_own(path):
+            if path.startswith(roots) and name != "__main__" and self._is_own(path):
                 del sys.modules[name]
         self._modules_before = set(sys.modules)
         self._environment = dict(os.environ)

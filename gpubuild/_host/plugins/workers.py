@@ -13,7 +13,7 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
@@ -37,13 +37,26 @@ class Died:
 
 @dataclass
 class Pool:
-    """Workers that are kept, warm, from one `run` to the next."""
+    """Keeps workers from one `run` to the next, so that none has to start or end in a hurry."""
 
-    idle: list[_Worker] = field(default_factory=list)
+    warm: list[_Worker] = field(default_factory=list)
+    fresh: list[_Worker] = field(default_factory=list)
+    killed: list[_Worker] = field(default_factory=list)
+
+    def rest(self) -> None:
+        """Use a pause between runs."""
+        with _signals_held():
+            while self.killed:
+                self.killed.pop().release()
+            self.fresh = self.fresh or [_Worker()]
 
     def close(self) -> None:
-        _end(self.idle)
-        self.idle.clear()
+        workers = [*self.warm, *self.fresh]
+        for worker in workers:
+            worker.kill()
+        for worker in (*workers, *self.killed):
+            worker.release()
+        self.warm, self.fresh, self.killed = [], [], []
 
 
 def run(
@@ -56,12 +69,12 @@ def run(
     """Give each job's number and result as it ends. Without `reuse`, each has a fresh process.
 
     `on_wait` is told, once a second or more, how long the oldest job has run, and may raise.
-    When the iterator ends or is closed, no worker is left outside the pool, nor any process in
-    such a worker's group.
+    Once the iterator and any pool are closed, no worker is left, nor any process in its group.
     """
     waiting = deque(enumerate(jobs))
     busy: dict[_Worker, int] = {}
-    kept = pool.idle if pool and reuse else []
+    own = pool or Pool()
+    kept = own.warm if reuse else own.fresh
     started, idle = [*kept], [worker for worker in kept if worker.process.is_alive()]
     kept.clear()
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -69,7 +82,8 @@ def run(
         while waiting or busy:
             while waiting and len(busy) < min(cores, 30 if sys.platform == "win32" else cores):
                 if not idle:
-                    started.append(_Worker())
+                    with _signals_held():
+                        started.append(_Worker())
                     idle.append(started[-1])
                 worker = idle.pop()
                 busy[worker], job = waiting.popleft()
@@ -85,18 +99,31 @@ def run(
                 else:
                     started.remove(worker)
                     worker.kill()
-                    worker.release()
+                    own.killed.append(worker)
+                    if len(own.killed) > cores:  # Each holds some open files.
+                        own.killed.pop(0).release()
                 yield busy.pop(worker), result
     finally:
-        kept += (worker for worker in idle if pool and worker.jobs < _MOST_JOBS)
-        _end([worker for worker in started if worker not in kept])
+        kept += (worker for worker in idle if worker.jobs < _MOST_JOBS)
+        Pool([worker for worker in started if worker not in kept]).close()
+        if pool is None:
+            own.close()
 
 
-def _end(workers: Sequence[_Worker]) -> None:
-    for worker in workers:
-        worker.kill()
-    for worker in workers:
-        worker.release()
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """Python would drop the exception of a Ctrl-C that met its hooks for a fork, or a finaliser."""
+    held: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    handled = [each for each in signal.valid_signals() if callable(signal.getsignal(each))]
+    usual = {each: signal.signal(each, lambda n, _: held.append(n)) for each in handled if is_main}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        for number in held:
+            signal.raise_signal(number)
 
 
 class _Worker:
@@ -176,6 +203,7 @@ def _serve(connection: Connection[Any, Any], log_path: str) -> None:
         # In a group of its own it gets no Ctrl-C, and can be ended with all that it started.
         os.setpgid(0, 0)
         os.unlink(log_path)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         faulthandler.register(signal.SIGTERM, 2, all_threads=False, chain=True)

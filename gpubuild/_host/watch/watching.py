@@ -22,7 +22,7 @@ from ..plugins.workers import Pool
 from ..project import tuning_file
 from ..project.discovery import Sources
 from ..project.toolchain import Toolchain
-from .changes import Changes, status
+from .changes import QUIET_SECONDS, Changes, status
 from .modules import Modules
 
 ABANDON_AFTER_SECONDS = 5.0
@@ -71,6 +71,7 @@ class Watch:
                 if self.rerun and (self._modules.have_changed() or has_built) and self._is_good:
                     self.rerun()
                 if has_built:
+                    self._pool.rest()
                     self.changes.settle()
                 elif followed == self._followed():
                     self.changes.wait()
@@ -141,6 +142,7 @@ class Watch:
                 raise _Superseded
 
         work.memory, work.on_wait = self._memory, abandon_if_superseded
+        work.started_ns -= int(QUIET_SECONDS * 1e9)  # The files have been left alone for so long.
         work.translate()
         try:
             return project.finish(work)
