@@ -8,7 +8,7 @@ from gpubuild_python._values import complexes
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 100042])
 def test_compiled_code_gives_numpys_result(device, seed):
     assert not arrays_check.disagreement(arrays_programs.generate(seed), [device])
 

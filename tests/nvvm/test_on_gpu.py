@@ -1,6 +1,7 @@
 """What only a real GPU can show of the backend and its driver."""
 
 import ctypes
+import re
 import threading
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpubuild.testing import from_ir
 from gpubuild_nvvm import _compilation
 from gpubuild_nvvm._optimise.multiversioning import Recipe
 from gpubuild_runtime.driver import Strided
-from nvvm.building import translate
+from nvvm.building import BACKEND, context, translate
 from nvvm.programs import arguments, program
 
 SHAPES = [((8, 4), (16, 4)), ((7, 3), (5, 9)), ((5, 3), (16, 4)), ((4, 2), (32, 1))]
@@ -92,6 +93,29 @@ def test_fills_and_strided_copies(cuda, dtype):
         assert target.to_numpy()[: 1002 * size].tobytes() == bytes(size) + element * 1000 + bytes(
             size
         )
+
+
+PACKED = np.dtype([("mark", "u1"), ("half", gb.f16), ("single", "f4")])
+
+
+@gb.kernel
+def packed(x: gb.Array[gb.f32], out: gb.Array[PACKED]) -> None:
+    i = gb.thread_idx.x
+    out[i]["half"] = out[i]["single"] = x[i] * 3
+
+
+def test_a_float_is_stored_byte_by_byte(cuda):
+    x = np.linspace(-9, 99, 64, dtype=np.float32)
+    packed[1, 64](x, out := np.zeros(64, PACKED))
+    for name in PACKED.names[1:]:
+        np.testing.assert_array_equal(out[name], (x * 3).astype(PACKED[name]))
+
+
+def test_no_store_cuts_short_the_result_of_a_conversion():
+    [ptx, *_] = BACKEND.compile(translate(packed), context(architectures=("sm_90",)))
+    text = ptx.data.decode()
+    converted = set(re.findall(r"cvt\.rn\.f16\.f32 (%rs\d+)", text))
+    assert converted and converted.isdisjoint(re.findall(r"st\.global\.u8.*, (%rs\d+);", text))
 
 
 def test_nested_extremes_keep_a_negated_operand(cuda):

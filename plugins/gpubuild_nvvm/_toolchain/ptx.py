@@ -23,6 +23,9 @@ _FILE = re.compile(r'^\t\.file\s+(\d+) "(.*)".*\n', re.MULTILINE)
 _COMMENT = re.compile(r"^\s*//.*\n", re.MULTILINE)
 _NEWER_HINT = re.compile(r'^\s*\.pragma "used_bytes_mask.*\n', re.MULTILINE)
 _ABSOLUTE = re.compile(r"\tabs\.s(16|32|64)\s+(%\w+), (%\w+);")
+_INTEGER_STORE = re.compile(r"\t(st\.\S*[usb](8|16|32))\s+(\[.*\]), (.*);")
+_FLOAT_IN_BITS = re.compile(r"\s(?![\w.]*\.[us]\d)[\w.]*\.b?f(16|32|64)\s+\{?%r")
+_REGISTER_BITS = {"%rs": 16, "%r": 32, "%rd": 64}
 _SIGNED_EXTREME = re.compile(r"\t(min|max)\.s(16|32)\b")
 _NEGATIONS = [
     re.compile(rf"\t{name}\.s(16|32)\s+(%\w+), {operands};")
@@ -68,10 +71,28 @@ def _wrapping_absolute(found: re.Match[str]) -> str:
     )
 
 
+def _masked_store(found: re.Match[str]) -> str:
+    """If a store cuts short what a float operation wrote, ptxas converts it to an integer."""
+    opcode, bits, address, source = found.groups()
+    steps: list[str] = []
+
+    def masked(register: re.Match[str]) -> str:
+        if (width := _REGISTER_BITS.get(register[1], 0)) <= int(bits):
+            return register[0]
+        low, mask = f"low{len(steps)}", 2 ** int(bits) - 1
+        steps.append(f".reg .b{width} {low}; and.b{width} {low}, {register[0]}, {mask}; ")
+        return low
+
+    source = re.sub(r"(%[a-z]+)\d+", masked, source)
+    return f"\t{{ {''.join(steps)}{opcode} {address}, {source}; }}" if steps else found[0]
+
+
 def portable(ptx: str) -> str:
     """libNVVM's text without its comments, and without what some versions of ptxas get wrong."""
     ptx = _NEWER_HINT.sub("", _COMMENT.sub("", ptx))
     ptx = _ABSOLUTE.sub(_wrapping_absolute, ptx)
+    if _FLOAT_IN_BITS.search(ptx):
+        ptx = _INTEGER_STORE.sub(_masked_store, ptx)
     if not _SIGNED_EXTREME.search(ptx):
         return ptx
     # For sm_90 and sm_100, ptxas 12.9 and 13.0 fuse min(min(a, -b), c) into one instruction and
