@@ -1,6 +1,7 @@
 """Runs one generated Python kernel on devices and in the model."""
 
 import collections
+import functools
 import importlib.util
 import re
 import tempfile
@@ -83,10 +84,8 @@ def _disagreement(program, devices, versions):
         if python_model.overflows and "overflow" in program.uses:
             allowed |= {"overflow", "does not fit in i32"}
         shape = None if program.is_forall else (program.grid, program.block)
-        kernel = module.kernel
-        for where, found in outcomes(
-            kernel, lambda: translate(kernel), shape, given, devices, versions, may_fail=True
-        ):
+        kernel, its_ir = module.kernel, functools.partial(translate, module.kernel, checked=True)
+        for where, found in outcomes(kernel, its_ir, shape, given, devices, versions, True):
             is_failure = isinstance(found, gb.KernelError)
             ENDINGS["failure" if is_failure else "result"] += 1
             if is_failure:

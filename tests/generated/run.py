@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
+import emulator
 import gpubuild as gb
 from nvvm import versions
 
@@ -57,9 +58,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--device", action="append", help="repeatable; by default the CPU")
+    parser.add_argument("--emulated-gpu", action="store_true", help="interpret PTX, as `cuda`")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--shrink", action="store_true", help="print each failure, made small")
     options = parser.parse_args()
+    if options.emulated_gpu:
+        emulator.install()
+        options.device = options.device or ["cuda"]
     seeds, size = range(options.first, options.first + options.count), _BATCHES[options.language]
     batches = [seeds[k : k + size] for k in range(0, len(seeds), size)]
     failures, variants = 0, collections.Counter()

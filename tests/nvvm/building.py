@@ -23,10 +23,11 @@ def usual(kernel):
     return (hoist_checks(general) or [general])[0]
 
 
-def translate(kernel, exact=False):
+def translate(kernel, exact=False, checked=False):
     """A Python kernel's IR."""
     [frontend] = gpubuild_frontends()
     options = {option.name: option.default for option in frontend.options}
-    translation = frontend.translate_object(kernel, Context(Path.cwd(), options, Path("unused")))
+    settings = Context(Path.cwd(), options, Path("unused"), checked=checked)
+    translation = frontend.translate_object(kernel, settings)
     [translated] = translation.kernels
     return simplify(replace(translated, exact=exact or translated.exact, origin={}))
