@@ -86,7 +86,11 @@ def make({", ".join(f"k{number}" for number in range(len(writer.constants)))}):
     def launch(*given, **named):
         if len(given) == {count} and not ({names} or {busy}):
             [{", ".join(f"g{k}" for k in range(count))}] = given
-            if {" and ".join(writer.tests) or "True"}:
+            try:
+                is_alike = {" and ".join(writer.tests) or "True"}
+            except RuntimeError:  # As from a tensor that has no memory. The general path says so.
+                is_alike = False
+            if is_alike:
                 {"result =" if afterwards else "return"} {launch}({values})
                 {afterwards}
         return {fallback}(*given, **named)
