@@ -15,6 +15,7 @@ import timeit
 from functools import partial
 
 import torch
+import torch._functorch.config
 from transformer_ops import torch as ours
 
 from ..loops import microseconds
