@@ -5,6 +5,8 @@ A launch has `folder`, `kernel` and `arguments`; and `grid`, `block` and perhaps
 end]}`, or `type`, `shape`, `data` in base 64 and `on_device`. The outcome has `printed`, `warned`,
 and either `error`, which is a kind and a message, or `results` and the `arguments` as they are
 afterwards.
+
+`variable` is the name of a state of integers, and a value to fill it with first.
 """
 
 import base64
@@ -55,6 +57,8 @@ def _launch(launch):
     kernel, given = gb.load(launch["folder"])[launch["kernel"]], []
     for each in launch["arguments"]:
         given.append(_argument(each, given))
+    if "variable" in launch:
+        kernel.variable(launch["variable"][0]).fill(launch["variable"][1])
     if "over" in launch:
         kernel = kernel.over(*launch["over"])
     elif "grid" in launch:

@@ -13,6 +13,8 @@ public sealed class Kernel
     private static readonly ConditionalWeakTable<MethodInfo, Kernel> ByMethod = [];
 
     private readonly Launcher[] overloads;
+    private readonly Folder folder;
+    private readonly Parameter[] variables;
     private readonly Origin origin;
     private readonly HostType? resultType;
 
@@ -21,6 +23,7 @@ public sealed class Kernel
         (Name, Place, Documentation) = (entry.At("name").Text(), entry.At("place").Text(), entry.At("doc").Text());
         origin = new Origin(Name, folder, entry, assembly);
         Overload[] all = entry.At("variants").Map(each => new Overload(each, folder.HasDigest));
+        (this.folder, variables) = (folder, [.. all.SelectMany(each => each.Parameters).Where(each => each.State is not null)]);
         // One with layouts is for strided views, which .NET's arrays never are.
         overloads = [.. all.Where(each => !each.Parameters.Any(parameter => parameter.IsLayout)).Select(each => new Launcher(Name, folder, each))];
         Json.Require(overloads.Length > 0, $"{Name} has no overload");
@@ -33,7 +36,8 @@ public sealed class Kernel
     /// <summary>The overload of a kernel that was built from one method.</summary>
     private Kernel(Kernel whole, MethodInfo method)
     {
-        (Name, Place, Documentation, origin) = (whole.Name, whole.Place, whole.Documentation, whole.origin);
+        (Name, Place, Documentation) = (whole.Name, whole.Place, whole.Documentation);
+        (folder, variables, origin) = (whole.folder, whole.variables, whole.origin);
         overloads = Array.FindAll(whole.overloads, each => Methods.Declares(method, each.Signature));
         resultType = method.ReturnType == typeof(void) ? null : HostType.Of(method.ReturnType);
         if (overloads.Length == 0)
@@ -100,6 +104,22 @@ public sealed class Kernel
         T result = default!;
         Execute(target, null, Wrap(arguments), new Receiver(HostType<T>.Value, HostType.BytesOf(ref result)));
         return result;
+    }
+
+    /// <summary>A view of a <c>__device__</c> or <c>__constant__</c> variable that it uses, with all its elements along one axis.</summary>
+    /// <exception cref="ArgumentException">It uses none of that name and type.</exception>
+    public Buffer<T> Variable<T>(string name, Device device) where T : unmanaged
+    {
+        ArgumentNullException.ThrowIfNull(device);
+        var known = variables.DistinctBy(each => each.Name).ToDictionary(each => each.Name.TrimStart(':'));
+        string[] matches = known.ContainsKey(name) ? [name] : [.. known.Keys.Where(full => full.EndsWith($".{name}", StringComparison.Ordinal))];
+        Parameter variable = matches is [var only] ? known[only] : throw new ArgumentException(
+            $"'{name}' is not one of the variables of {Name}: {string.Join(", ", known.Keys.DefaultIfEmpty("none"))}", nameof(name));
+        if (new Fit(HostType<T>.Value, variable) is { Cost: Fit.Never } misfit)
+        {
+            throw new ArgumentException($"the variable {name} of {Name} holds {variable.Type}, and not {HostType<T>.Value}{misfit.Hint}", nameof(name));
+        }
+        return new(device, folder.Parse(Name, () => States.Of(folder, variable, device)), 0, [variable.State!.Length], isOwner: false);
     }
 
     /// <summary>Its name and parameters, with a line for each overload.</summary>

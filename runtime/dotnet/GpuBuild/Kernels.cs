@@ -14,6 +14,7 @@ public sealed class Kernels : IReadOnlyCollection<Kernel>
     private const string Suffix = ".kernels";
 
     private static readonly ConditionalWeakTable<Assembly, Kernels> ByAssembly = [];
+    private static readonly ConcurrentDictionary<string, ((DateTime, long) Stamp, Kernels Kernels)> ByPath = new();
 
     private readonly Folder folder;
     private readonly Assembly? assembly;
@@ -32,13 +33,16 @@ public sealed class Kernels : IReadOnlyCollection<Kernel>
     public Kernel this[string name] => found.TryGetValue(name, out Kernel? kernel) ? kernel : found.GetOrAdd(name, Find(name));
 
     /// <summary>Reads the output of <c>gpubuild compile</c>, or the <c>_gpubuild</c> folder of a package.</summary>
-    /// <remarks>The folder holds native code, so trust it as you would an assembly.</remarks>
+    /// <remarks>It is read again only if a build has replaced it. It holds native code, so trust it as you would an assembly.</remarks>
     /// <exception cref="ArtifactException">Its manifest is missing or damaged.</exception>
     public static Kernels Load(string folder)
     {
         ArgumentException.ThrowIfNullOrEmpty(folder);
         string inner = Path.Combine(folder, "_gpubuild");
-        return new(!HasManifest(folder) && HasManifest(inner) ? inner : folder, null);
+        string path = Path.GetFullPath(!HasManifest(folder) && HasManifest(inner) ? inner : folder);
+        var manifest = new FileInfo(Path.Combine(path, Folder.ManifestName));
+        var stamp = (manifest.LastWriteTimeUtc, manifest.Exists ? manifest.Length : -1);
+        return (ByPath.TryGetValue(path, out var known) && known.Stamp == stamp ? known : ByPath[path] = (stamp, new(path, null))).Kernels;
     }
 
     /// <summary>The kernels that were built from an assembly, which are in the folder <c>NAME.kernels</c> beside it.</summary>

@@ -46,6 +46,10 @@ static class Cases
         {
             given.Add(Decode(each, given, method?.GetParameters()[given.Count].ParameterType.GetElementType()));
         }
+        if (launch.TryGetProperty("variable", out JsonElement variable))
+        {
+            kernel.Variable<int>(variable[0].GetString()!, device).Fill(variable[1].GetInt32());
+        }
         object? result = GridOf(launch) is { } grid ? kernel.Launch(device, grid, [.. given]) : kernel.Run(device, [.. given]);
         device.Synchronize();
         outcome["results"] = (result is null ? [] : result as object[] ?? [result]).Select(Encode).ToArray();

@@ -7,7 +7,10 @@ namespace GpuBuild.Format;
 internal enum ParameterKind { Value, Array, Pointer }
 
 /// <summary>An array that outlasts launches, such as a `__device__` variable. `Contents` is hexadecimal, or empty for zeros.</summary>
-internal sealed record State(string Key, long[] Shape, string Contents);
+internal sealed record State(string Key, long[] Shape, string Contents)
+{
+    public long Length { get; } = Shape.Aggregate(1L, (product, extent) => checked(product * extent));
+}
 
 /// <summary>The way from a tuple or a class to one of its `Count` members, which may have names.</summary>
 internal sealed record MemberStep(int Position, int Count, string[]? Names);

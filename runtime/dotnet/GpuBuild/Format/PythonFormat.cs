@@ -91,7 +91,7 @@ internal static partial class PythonFormat
     }
 
     /// <summary>The fewest digits that tell a value from its neighbours.</summary>
-    private static int Shortest(IFormattable value) =>
+    private static int Shortest<T>(T value) where T : IFormattable =>
         Math.Max(value.ToString("R", Invariant).Split('E')[0].Replace(".", "").Trim('0').Length, 1);
 
     /// <summary>The digits of a value times a power of ten, rounded to even as .NET's own formats do not.</summary>

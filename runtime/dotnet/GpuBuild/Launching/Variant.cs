@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using System.Diagnostics.CodeAnalysis;
 using GpuBuild.Drivers;
 using GpuBuild.Format;
@@ -12,8 +11,6 @@ internal readonly record struct Destination(LaunchTarget Target, nint Stream, lo
 [SuppressMessage("Design", "CA1001", Justification = "It lasts as long as its kernel.")]
 internal sealed class Variant
 {
-    private static readonly ConcurrentDictionary<(Device, string Folder, string Key, string Form), Lazy<Resource>> States = new();
-
     private readonly string name;
     private readonly Device device;
     private readonly LoadedStage[] stages;
@@ -69,21 +66,11 @@ internal sealed class Variant
         else chosen.plan.Run(destination, new Slots(values, bytes), results);
     }
 
-    private unsafe (int, long[], long) StateOf(Folder folder, Parameter parameter, int slot)
+    private (int, long[], long) StateOf(Folder folder, Parameter parameter, int slot)
     {
-        var (key, shape, contents) = parameter.State!;
-        long count = shape.Aggregate(1L, (product, extent) => checked(product * extent)), bytes = checked(count * parameter.Type.Size);
-        byte[] first = Convert.FromHexString(contents);
-        Json.Require(first.Length <= bytes && (parameter.Kind == ParameterKind.Pointer || shape.Length == parameter.Rank), "a state does not fit its parameter");
-        Resource Make()
-        {
-            var made = Resource.Memory(device.Driver, bytes);
-            device.Driver.Set(made.Value, 0, 1, bytes, 0);
-            fixed (byte* start = first) device.Driver.Upload(made.Value, start, first.Length, 0);
-            return made;
-        }
-        string form = $"{parameter.Type} {string.Join(',', shape)} {contents}";
-        Resource memory = States.GetOrAdd((device, folder.Location, key, form), new Lazy<Resource>(Make, LazyThreadSafetyMode.PublicationOnly)).Value;
-        return (slot, [memory.Value, .. parameter.Kind == ParameterKind.Array ? shape : Enumerable.Repeat(count, parameter.Rank)], bytes);
+        Resource memory = States.Of(folder, parameter, device);
+        long[] extents = parameter.Kind == ParameterKind.Array ? parameter.State!.Shape : [.. Enumerable.Repeat(parameter.State!.Length, parameter.Rank)];
+        Json.Require(extents.Length == parameter.Rank, "a state does not fit its parameter");
+        return (slot, [memory.Value, .. extents], memory.Bytes);
     }
 }
