@@ -8,6 +8,7 @@ import pytest
 from gpubuild._host.build import entries
 from gpubuild._host.project import config
 from gpubuild.plugin import Backend
+from gpubuild.transforms import recursion
 from gpubuild_cpu._codegen import layout
 from gpubuild_cuda._clang import compiling
 from gpubuild_cuda._llvm import refusals
@@ -62,6 +63,8 @@ FIGURES = {
         "Importing": next(o.default for o in config.SETTINGS if o.name == "timeout"),
         "Nesting": entries.DEEPEST_NESTING,
         "Shared memory": Backend.shared_bytes,
+        "Depth of [recursion]": recursion.MAX_DEPTH,
+        "The stack": recursion.LARGEST_STACK,
         "A thread's local arrays": layout._LOCAL_LIMIT,
     },
     **{

@@ -11,7 +11,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -106,6 +106,7 @@ def _for_overlaps(kernel: ir.Kernel, target: Target, main: Lowered) -> Lowered:
 def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
     """Stages that are numbered from past 0 are those for arguments that overlap."""
     private = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)}
+    warnings: Sequence[Diagnostic] = ()
     while True:
         extended, buffers = with_buffers(kernel, private)
         memory = KernelArrays(extended, buffers, overlapping=first > 0)
@@ -115,6 +116,8 @@ def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
             apart.forbid_same()
             if len((second := Analysis(extended, apart, target)).warnings) < len(analysis.warnings):
                 memory, analysis = apart, second
+        if len(analysis.warnings) != len(warnings):  # Or else they would blame the new buffers.
+            warnings = analysis.warnings
         # An array of a loop that turned out to run in order may be used by several stages.
         private &= analysis.loops.keys()
         if len(with_buffers(kernel, private)[1]) == len(buffers):
@@ -123,7 +126,7 @@ def _lower(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
     analysed = traced("parallelise", replace(extended, body=_unmarked(analysis.body)))
     planner = Planner(analysed, loops, analysis.tests, memory, target)
     stages, steps = planner.finish(kernel.slots, buffers, first)
-    return Lowered(stages, {"same": memory.same, **steps}, tuple(analysis.warnings))
+    return Lowered(stages, {"same": memory.same, **steps}, tuple(warnings))
 
 
 def _unmarked(body: ir.Body) -> ir.Body:

@@ -32,7 +32,7 @@ from ._builder import (
     suggest_name,
     value_parameter,
 )
-from ._cfg.graph import BasicBlock, Branch, Iterate, Jump
+from ._cfg.graph import BasicBlock, Branch, Iterate, Jump, redirect, reverse_postorder, successors
 from ._cfg.scopes import repair_scopes
 from ._cfg.structurise import structurise
 from ._constants import FALSE, TRUE, const, fold
@@ -219,13 +219,16 @@ __all__ = [
     "pointer_parameter",
     "pointer_roots",
     "pointer_type",
+    "redirect",
     "repair_scopes",
     "result",
+    "reverse_postorder",
     "rewrite",
     "scalar_type",
     "shared_layout",
     "split_variables",
     "structurise",
+    "successors",
     "suggest_name",
     "value_parameter",
     "variables",

@@ -6,12 +6,13 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpubuild import ir
 from gpubuild.analysis.shapes import equal_slots
 from gpubuild.plugin import Diagnostic, SourceError
+from gpubuild.transforms import recursion
 from gpubuild.transforms.cloning import substitute
 
 from . import _declarations, _generics
@@ -29,6 +30,7 @@ from ._machine.values import (
     Array,
     MemoryRef,
     Refusal,
+    Site,
     Struct,
     TooLarge,
     Value,
@@ -39,6 +41,17 @@ from ._metadata.types import VOID, ArrayType, Method, PointerType, Type, argumen
 
 _SHARED = 3
 """CuSharp's `ArrayMemoryLocation.SHARED`."""
+
+
+@dataclass
+class _Findings:
+    """What one attempt at a kernel leaves for the next, as `Machine` describes them."""
+
+    addressed: set[Hashable] = field(default_factory=set)
+    recursive: set[tuple[Site, Method]] = field(default_factory=set)
+
+    def count(self) -> int:
+        return len(self.addressed) + len(self.recursive)
 
 
 def translate(
@@ -66,9 +79,10 @@ def translate(
             exact=bool(options.get("Exact")),
             doc=doc,
         )
+        depth = _depth(options.get("RecursionDepth", recursion.DEFAULT_DEPTH))
         for suffix, method in _generics.instances(definition, options.get("For")):
             kernel, found = _overload(
-                program, method, replace(template, name=request.name + suffix)
+                program, method, replace(template, name=request.name + suffix), depth
             )
             kernels += [_with_shapes(kernel, options.get("Shapes"))] if kernel else []
             diagnostics += found
@@ -107,43 +121,57 @@ def _block(given: Any) -> tuple[int, int, int] | None:
     return x, y, z
 
 
+def _depth(given: object) -> int:
+    if not isinstance(given, int) or not 0 < given <= recursion.MAX_DEPTH:
+        raise Refusal(
+            f"`RecursionDepth` must be from 1 to {recursion.MAX_DEPTH:,}",
+            "give the most calls of one method that a thread may be in at once",
+        )
+    return given
+
+
 def _overload(
-    program: Program, method: Method, template: ir.Kernel
+    program: Program, method: Method, template: ir.Kernel, depth: int
 ) -> tuple[ir.Kernel | None, list[Diagnostic]]:
     """One overload, unless it has errors, and what there is to say about it."""
-    addressed: set[Hashable] = set()
+    findings = _Findings()
     while True:
-        known = len(addressed)
-        kernel, diagnostics = _attempt(program, method, template, addressed)
-        if kernel or len(addressed) == known:
+        known = findings.count()
+        kernel, diagnostics = _attempt(program, method, template, depth, findings)
+        if kernel or findings.count() == known:
             return kernel, diagnostics
 
 
 def _attempt(
-    program: Program, method: Method, template: ir.Kernel, addressed: set[Hashable]
+    program: Program, method: Method, template: ir.Kernel, depth: int, findings: _Findings
 ) -> tuple[ir.Kernel | None, list[Diagnostic]]:
-    """Translate with some variables in memory. It fails if it has to add to them."""
+    """Translate with what is known so far. It fails if it has to add to that."""
     location, result = template.location, method.signature.result
 
     def measure() -> None:
         with contextlib.suppress(Inconclusive, SourceError):
-            _interpret(Sizer(program, location), method, addressed)
+            _interpret(Sizer(program, location), method, findings)
 
     m = Machine(program, location)
     m.on_many_calls = functools.cache(measure)
     kernel, errors = None, []
     try:
-        parameters = _interpret(m, method, addressed)
+        parameters = _interpret(m, method, findings)
+        graph = m.graph()
+        recursion.lower_recursion(graph, m.calls, depth, "the kernel's `RecursionDepth`")
         kernel = replace(
             template,
             parameters=parameters,
-            body=ir.structurise(m.graph(), location),
+            body=ir.structurise(graph, location),
             results=m.results,
             returns_tuple=result != VOID and not (layout.scalar_of(result) or _is_complex(result)),
             complex_results=tuple(k for k, t in enumerate(_number_types(result)) if _is_complex(t)),
             lenient_barriers=m.uses_cusharp,
         )
         kernel = with_fences(kernel, m.interlocked)
+    except recursion.Refused as error:
+        remedy = error.remedy[0].lower() + error.remedy[1:].rstrip(".")
+        errors = [Diagnostic("error", error.message, error.location, remedy)]
     except TooLarge:
         message = f"the kernel has more than {MAX_STEPS:,} instructions once its calls are inlined"
         remedy = "call large methods from fewer places, such as from one loop"
@@ -155,17 +183,17 @@ def _attempt(
     except SourceError as error:
         recovery = Recovery(program, location)
         with contextlib.suppress(TooLarge, Damaged, RecursionError):
-            _interpret(recovery, method, addressed)
+            _interpret(recovery, method, findings)
         errors = list(dict.fromkeys([error.diagnostic, *recovery.errors.values()]))
     warnings = [Diagnostic("warning", w.message, at, w.remedy) for at, w in m.warnings.items()]
     return kernel, errors + warnings
 
 
-def _interpret(m: Machine, method: Method, addressed: set[Hashable]) -> tuple[ir.Parameter, ...]:
+def _interpret(m: Machine, method: Method, findings: _Findings) -> tuple[ir.Parameter, ...]:
     """Run through a kernel, and give its parameters."""
     definition, result = method.definition, method.signature.result
     assert definition is not None
-    m.addressed = addressed
+    m.addressed, m.recursive = findings.addressed, findings.recursive
     if cusharp := definition.attribute(CUSHARP):
         m.array_space = ir.Space.SHARED if _SHARED in cusharp.positional else ir.Space.GLOBAL
         m.uses_cusharp = True

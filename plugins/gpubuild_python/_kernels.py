@@ -17,6 +17,7 @@ from gpubuild.plugin.python import (
     SignatureError,
     signatures,
 )
+from gpubuild.transforms import recursion
 
 from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
@@ -187,10 +188,17 @@ class KernelTranslator:
         if out.unasked_f64 and not out.names_f64:
             self.diagnostics.append(out.unasked_f64)
         out.location = self._location
+        try:
+            body = out.tree(self._kernel.recursion_depth)
+        except recursion.Refused as error:
+            self.diagnostics.append(
+                Diagnostic("error", error.message, error.location, error.remedy)
+            )
+            return None
         return ir.Kernel(
             self._name,
             (*filter(None, parameters.values()), *layouts),
-            out.tree(),
+            body,
             self._location,
             results,
             returns_tuple=items_of(result) is not None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from .. import _nodes as n
@@ -77,6 +77,17 @@ def successors(block: BasicBlock) -> tuple[BasicBlock, ...]:
             return body, done
         case _:
             return ()
+
+
+def redirect(block: BasicBlock, to: dict[BasicBlock, BasicBlock]) -> None:
+    """Make a block's edges to some blocks lead to others."""
+    match last := block.terminator:
+        case Jump(target):
+            block.terminator = replace(last, target=to.get(target, target))
+        case Branch(_, yes, no):
+            block.terminator = replace(last, if_true=to.get(yes, yes), if_false=to.get(no, no))
+        case Iterate(_, _, body, done):
+            block.terminator = replace(last, body=to.get(body, body), done=to.get(done, done))
 
 
 def reverse_postorder(entry: BasicBlock, unseen: set[BasicBlock] | None = None) -> list[BasicBlock]:

@@ -18,7 +18,7 @@ from gpubuild_runtime._format.datatypes import Scalar
 from .. import _nodes as n
 from .._builder import Builder
 from .._constants import const
-from .graph import BasicBlock, Branch, Iterate, Jump, reverse_postorder, successors
+from .graph import BasicBlock, Branch, Iterate, Jump, redirect, reverse_postorder, successors
 from .jumps import tidy_jumps
 from .scopes import repair_scopes
 
@@ -36,18 +36,8 @@ def structurise(entry: BasicBlock, location: n.Location) -> n.Body:
 def _copy(entry: BasicBlock) -> BasicBlock:
     copies = {block: replace(block) for block in reverse_postorder(entry)}
     for block in copies.values():
-        _redirect(block, copies)
+        redirect(block, copies)
     return copies[entry]
-
-
-def _redirect(block: BasicBlock, to: dict[BasicBlock, BasicBlock]) -> None:
-    match last := block.terminator:
-        case Jump(target):
-            block.terminator = replace(last, target=to.get(target, target))
-        case Branch(_, yes, no):
-            block.terminator = replace(last, if_true=to.get(yes, yes), if_false=to.get(no, no))
-        case Iterate(_, _, body, done):
-            block.terminator = replace(last, body=to.get(body, body), done=to.get(done, done))
 
 
 @dataclass(eq=False)
@@ -135,7 +125,7 @@ def _dispatch(
         choose = n.Write(wanted, const(Scalar.I32, number), location)
         for source in sources[entry]:
             edge = BasicBlock(source.order, (choose,), Jump(header, location))
-            _redirect(source, {entry: edge})
+            redirect(source, {entry: edge})
             region.append(edge)
             if source in members:
                 component.append(edge)

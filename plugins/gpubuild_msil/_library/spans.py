@@ -8,7 +8,6 @@ from gpubuild import ir
 
 from .._machine import arithmetic, layout
 from .._machine.layout import SPANS
-from .._machine.memory import table
 from .._machine.values import (
     NULL,
     Array,
@@ -177,7 +176,7 @@ def _constant_span(c: Call) -> Value:
     (element,), data = c.method.arguments, _initialiser(c.arguments[0])
     datatype = layout.datatype_of(element)
     return Array.of(
-        element, table("data", datatype, data), ir.const(ir.I32, len(data) // datatype.size)
+        element, c.m.literal("data", datatype, data), ir.const(ir.I32, len(data) // datatype.size)
     )
 
 

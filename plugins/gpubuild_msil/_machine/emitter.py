@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from gpubuild import ir
+from gpubuild.transforms import recursion
 
 from .layout import stack_type
 from .values import Site
@@ -32,6 +33,7 @@ class Emitter:
         self.checked = checked
         self.node = Node(0, (), ir.Builder(location))
         self.nodes = [self.node]
+        self.calls = recursion.Calls()
         self._serial = 0
         self._definitions: dict[ir.Value, tuple[str, tuple[ir.Value, ...]]] = {}
 
@@ -49,6 +51,12 @@ class Emitter:
         self.node = Node(self._serial, order, ir.Builder(self.location))
         self.nodes.append(self.node)
         return self.node
+
+    def discard(self, first: int) -> None:
+        """Drop the nodes from some position on, whose code is to be interpreted again."""
+        for node in self.nodes[first:]:
+            node.discarded = True
+        del self.nodes[first:]
 
     def definition(self, value: ir.Value) -> tuple[str, tuple[ir.Value, ...]]:
         """The operation and the operands that gave a value, or ("", ())."""

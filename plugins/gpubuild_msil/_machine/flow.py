@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, NoReturn
 
 from gpubuild import ir
+from gpubuild.transforms import recursion
 
 from .emitter import Emitter, Node
 from .joins import Joiner, transform
@@ -80,6 +82,8 @@ class Flow(Emitter):
         self.born: dict[Cell | ir.Value, int] = {}
         """The node that made each allocation and each cell."""
         self.results: tuple[ir.Scalar, ...] = ()
+        self.recursing: list[recursion.Function] = []
+        """The recursive methods around here."""
         self._cells: dict[tuple[Site, object], Cell] = {}
         self._in_finished_loops: set[int] = set()
         self._loop_values: dict[Site, State] = {}
@@ -204,9 +208,7 @@ class Flow(Emitter):
             changed = {c: v for c, v in widened.items() if start and start.get(c) != v}
             self._loop_values.setdefault(order, {}).update(changed)
             start, facts = widened, facts & _common_facts(back)
-            for node in self.nodes[mark:]:
-                node.discarded = True
-            del self.nodes[mark:]
+            self.discard(mark)
 
     def _carried(self, state: State, start: State | None, head: Node) -> State:
         """What survives into the next iteration, which makes its arrays and closures anew."""
@@ -281,13 +283,24 @@ class Flow(Emitter):
 
     def fail(self, message: str, *values: ir.Value) -> NoReturn:
         """End the thread, or its iteration of a parallel loop, as an exception would."""
-        if self.checked:
+        if self.checked or self.recursing:  # Nothing but a check leaves a recursion halfway.
             self.check(ir.FALSE, message, *values)
         if self._iteration_ends:
             self._iteration_ends[-1].append(self.leave())
-        else:
+        elif not self.recursing:
             self.builder.return_(*(ir.const(scalar, 0) for scalar in self.results))
         raise PathEnded
+
+    @contextmanager
+    def inside(self, function: recursion.Function) -> Iterator[None]:
+        """Interpret a recursive method, from which no edge may lead out."""
+        ends, self._iteration_ends = self._iteration_ends, []
+        self.recursing.append(function)
+        try:
+            yield
+        finally:
+            self.recursing.pop()
+            self._iteration_ends = ends
 
     def repeat(self, iterate: Callable[[list[Edge]], None], changing: Iterable[Cell] = ()) -> None:
         """Run an action again and again. It adds the edges that leave the loop to a list."""

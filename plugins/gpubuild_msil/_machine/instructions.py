@@ -162,7 +162,9 @@ def _store_local(m: Machine, f: Frame, i: Instruction) -> None:
     local, value = f.local(i), f.pop()
     if i.suffix == TAIL and _refers_to_frame(value, f):
         raise Refusal(
-            "a kernel cannot use recursion that passes on a reference to a local", "write a loop"
+            "a method that ends by calling itself becomes a loop, which cannot pass on a reference "
+            "to a local",
+            "write the `ref`, `in` or `out` of the local in the call itself",
         )
     if isinstance(value, ir.Temp) and isinstance(local.reference, CellRef):
         ir.suggest_name(value, local.reference.cell.name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gpubuild import ir
@@ -18,16 +19,19 @@ from .._metadata.types import VOID, Field, Method, PointerType, Type, is_larger
 from . import arithmetic, calls, instructions, layout
 from .flow import Edge, Loop, PathEnded
 from .frame import Frame, Local
-from .memory import References, table
+from .memory import References
+from .recursion import Given, Recursion
 from .schedule import Cycle
 from .values import (
     NULL,
+    POISON,
     Cell,
     CellRef,
     Delegate,
     Opaque,
     Refusal,
     Scattered,
+    Site,
     TooLarge,
     Value,
     inside,
@@ -67,6 +71,10 @@ class Machine(References):
         """The results of the atomic operations that order other accesses."""
         self.steps = 0
         self.on_many_calls: Callable[[], None] = lambda: None
+        self.recursive: set[tuple[Site, Method]] = set()
+        """The calls whose methods have proved to call themselves."""
+        self._recursions: dict[Site, Recursion] = {}
+        self._endless: set[MethodDefinition] = set()
         self._calls: Counter[MethodDefinition] = Counter()
 
     def refuse(self, refusal: Refusal) -> None:
@@ -83,7 +91,7 @@ class Machine(References):
 
     def inline(self, method: Method, arguments: Sequence[Value]) -> Value:
         """Interpret a method's own instructions."""
-        definition, caller = method.definition, self.location
+        definition = method.definition
         assert definition is not None
         self._calls[definition] += 1
         if self._calls[definition] == _MANY_CALLS:
@@ -94,10 +102,27 @@ class Machine(References):
                 "if a generic method calls itself with a larger type, write a loop",
             )
         identity = self.identity(method, arguments)
-        self._refuse_recursion(method, identity)
         self.program.assemblies.add(definition.assembly)
+        twins = [frame for frame in reversed(self.frames) if frame.identity == identity]
+        if twins and (result := self._call_again(twins, arguments)) is not None:
+            return result
+        self._require_shallow(definition)
+        interpret = partial(self._interpret, method, site := self.site(), identity)
+        if not self.recursive or (site, method) not in self.recursive:
+            return interpret(arguments)
+        self._recursions[site] = Recursion(self, method, site, Given.of(self, arguments))
+        try:
+            return self._recursions[site].run(interpret)
+        finally:
+            del self._recursions[site]
+
+    def _interpret(
+        self, method: Method, site: Site, identity: Hashable, arguments: Sequence[Value]
+    ) -> Value:
+        caller = self.location
+        assert method.definition is not None
         locations = self.program.locations(method, caller if self.frames else None)
-        frame = Frame(method, definition, self.site(), identity, locations)
+        frame = Frame(method, method.definition, site, identity, locations)
         place, made = self.place, self.made
         self.place, self.made = (*frame.site, -1), 0
         self.frames.append(frame)
@@ -117,18 +142,35 @@ class Machine(References):
         targets = [part for part in parts if isinstance(part, Delegate | CellRef)]
         return method, *(t.kind for t in targets if isinstance(t, Delegate) or t.cell.escapes)
 
-    def _refuse_recursion(self, method: Method, identity: Hashable) -> None:
-        deep = len(self.frames) >= DEEPEST_CALL
-        for depth, frame in reversed(list(enumerate(self.frames))):
-            if frame.identity == identity or (deep and frame.definition is method.definition):
-                cycle = " -> ".join(str(f.method) for f in (*self.frames[depth:], frame))
-                raise Refusal(
-                    f"a kernel cannot use recursion: {cycle}",
-                    "write a loop, with a `stackalloc` span if it needs a stack; a method may call "
-                    "itself only as the last thing that it does",
-                )
-        if deep:
-            raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "flatten some")
+    def _call_again(self, twins: Sequence[Frame], arguments: Sequence[Value]) -> Value | None:
+        """Call a method that is running. None if no call so far was given its cells alike."""
+        given = Given.of(self, arguments)
+        for twin in twins:
+            if (running := self._recursions.get(twin.site)) is None:
+                self.recursive.add((twin.site, twin.method))
+                raise Refusal(POISON.message)  # The kernel is translated again.
+            if running.pattern == given.pattern:
+                return running.call_again(given)
+        return None
+
+    def running(self) -> list[Recursion]:
+        """The recursive methods that are being interpreted."""
+        return [self._recursions[f.site] for f in self.frames if f.site in self._recursions]
+
+    def _require_shallow(self, definition: MethodDefinition) -> None:
+        if definition in self._endless:  # Each of its other calls would take as long to refuse.
+            raise Refusal(POISON.message)
+        if len(self.frames) < DEEPEST_CALL:
+            return
+        counts = Counter(frame.definition for frame in self.frames)
+        if repeated := [frame for frame in self.frames if counts[frame.definition] > 2]:
+            self._endless.update(frame.definition for frame in repeated)
+            raise Refusal(
+                f"`{repeated[0].method}` is inlined into itself more than {DEEPEST_CALL} deep",
+                "that happens in a static initialiser, and if each call is given another lambda "
+                "or other type arguments; pass on the same ones, or write a loop",
+            )
+        raise Refusal(f"calls are nested more than {DEEPEST_CALL} deep", "flatten some")
 
     def _bind(self, frame: Frame, arguments: Sequence[Value]) -> None:
         method, definition = frame.method, frame.definition
@@ -300,7 +342,7 @@ class Machine(References):
             value = self.program.library.static_field(field)
         elif definition.has_data:
             size = layout.datatype_of(field.type).size
-            return table("data", ir.U8, definition.data(size))
+            return self.literal("data", ir.U8, definition.data(size))
         elif to_write or not definition.is_readonly:
             raise Refusal(
                 f"`{field}` is a static field that can change, and a kernel cannot share the "

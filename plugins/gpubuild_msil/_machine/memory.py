@@ -56,6 +56,9 @@ class References(Flow):
         """The origins of the variables that have proved to need an address."""
         self.rows: dict[ir.Value, Array] = {}
         """For each jagged table, the items of all its rows."""
+        self._literals: dict[tuple[ir.DataType, bytes], MemoryRef] = {}
+        self.writes = 0
+        """Counts the writes to memory that have been interpreted."""
         self._guards: dict[Cell, tuple[Array, Opaque]] = {}
         self._displacements: dict[ir.Value, ir.Value] = {}
         """For each base that has been reinterpreted, its bytes from the start of its array."""
@@ -67,6 +70,14 @@ class References(Flow):
         """
         self._guards[cell] = array, spoilt
 
+    def guards(self) -> list[Cell]:
+        """The cells of the present path that a write may spoil."""
+        return [cell for cell in self._guards if cell in self.state]
+
+    def spoil_guards(self, cells: Iterable[Cell]) -> None:
+        """Spoil some of those, since there may have been any write."""
+        self.state |= {cell: self._guards[cell][1] for cell in cells}
+
     def note_write(self, reference: MemoryRef) -> None:
         """Refuse a write to a table, and spoil the cells that rely on the memory."""
         if any(isinstance(r, ir.Allocation) and r.contents is not None for r in reference.roots):
@@ -74,6 +85,7 @@ class References(Flow):
                 "this writes to a static table, which kernels can only read",
                 "pass the array to the kernel as a parameter",
             )
+        self.writes += 1
         for cell, (array, spoilt) in self._guards.items():
             if cell not in self.state:
                 continue
@@ -119,7 +131,13 @@ class References(Flow):
             alignment = 16 if pointer.element is ir.U8 else _ALIGNMENT
             self._allocations[key] = ir.Allocation(name, pointer, key[2], alignment=alignment)
         self.born[self._allocations[key]] = self.node.serial
+        if self.recursing and space is ir.Space.LOCAL:
+            self.recursing[-1].allocations.add(self._allocations[key])
         return MemoryRef.to(self._allocations[key])
+
+    def literal(self, name: str, element: ir.DataType, contents: bytes) -> MemoryRef:
+        """Constant data, which is the same each time that its code is interpreted."""
+        return self._literals.setdefault((element, contents), table(name, element, contents))
 
     def clear(self, start: MemoryRef) -> None:
         """Zero a new allocation."""

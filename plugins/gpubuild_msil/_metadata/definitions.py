@@ -166,7 +166,7 @@ class MethodDefinition(Definition):
     @cached_property
     def code(self) -> Code:
         count = len(self.signature.parameters) + self.signature.has_this
-        return with_loops(read_code(self.body), self._is_itself, count)
+        return with_loops(read_code(self.body), self._is_itself, count, self.assembly.stack_effect)
 
     def _is_itself(self, token: int) -> bool:
         """Whether a call is of this method, with its own type arguments."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .code import Block, Code, Instruction, find_live_locals
 
 TAIL = "tail"
 """The suffix of the `starg` instructions that stand for such a call."""
+_StackEffect = Callable[[Instruction], tuple[int, int]]
 
 
 def _only_returns(block: Block, position: int) -> bool:
@@ -26,13 +27,26 @@ def _only_returns(block: Block, position: int) -> bool:
     return False
 
 
-def with_loops(code: Code, is_itself: Callable[[int], bool], argument_count: int) -> Code:
+def _lends_local(before: Sequence[Instruction], effect: _StackEffect, count: int) -> bool:
+    """Whether some code leaves the address of a local among a call's arguments."""
+    stack: list[bool] = []
+    for instruction in before:
+        if instruction.name != "ldflda":
+            pops, pushes = effect(instruction)
+            stack[max(len(stack) - pops, 0) :] = [instruction.name in ("ldloca", "ldarga")] * pushes
+    return any(stack[::-1][:count])
+
+
+def with_loops(
+    code: Code, is_itself: Callable[[int], bool], argument_count: int, effect: _StackEffect
+) -> Code:
     """The code, changed in place. `is_itself` is given the token of a method that it calls."""
     calls = [
         (block, position)
         for block in code.blocks
         for position, (_, name, _, token) in enumerate(block.instructions)
         if name == "call" and _only_returns(block, position + 1) and is_itself(token)
+        if not _lends_local(block.instructions[:position], effect, argument_count)
     ]
     before = [(block, block.instructions, block.successors) for block, _ in calls]
     for block, position in calls:

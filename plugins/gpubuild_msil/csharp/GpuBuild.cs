@@ -18,6 +18,9 @@ namespace GpuBuild
         /// <summary>If false, the kernel does not test for what makes .NET throw.</summary>
         public bool Checked { get; set; } = true;
 
+        /// <summary>How many calls of one recursive method a thread may be in at once.</summary>
+        public int RecursionDepth { get; set; } = 64;
+
         /// <summary>The types that a generic kernel is built for.</summary>
         public Type[] For { get; set; }
 

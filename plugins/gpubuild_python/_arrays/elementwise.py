@@ -171,6 +171,13 @@ def elementwise(out: Emitter, function: Callable[..., Value], *values: Value) ->
     return expression(out, shape, lambda at: function(*(s.at(at) for s in sources)), (), sources)
 
 
+def in_registers(out: Emitter, array: Value) -> Value:
+    """A copy of an array as a `Vector` if it is short, and else the array itself."""
+    if not _is_short((source := lazy(out, array)).shape):
+        return array
+    return _vector(out, frozenset(), constant_shape(source.shape) or (), source.at, ())
+
+
 def _snapshot(out: Emitter, source: Lazy) -> Lazy:
     return lazy(out, _vector(out, frozenset(), constant_shape(source.shape) or (), source.at, ()))
 

@@ -112,7 +112,7 @@ class Call:
             return form
 
         frame.variables = {
-            key: join(_name(key), [edge.variables[key] for edge in edges], self._homes.get(key))
+            key: join(name_of(key), [edge.variables[key] for edge in edges], self._homes.get(key))
             for key in edges[0].variables
             if _is_live(key, live) and all(key in e.variables for e in edges)
         }
@@ -364,7 +364,7 @@ class Call:
             samples = out.findings.samples.get((site, key), [])
             form = value
             if samples or str(key).removesuffix(IS_SET) in loop.assigned or key == _FOLDED:
-                form = Join(out, _name(key)).form([value, *samples], self._homes.get(key), True)
+                form = Join(out, name_of(key)).form([value, *samples], self._homes.get(key), True)
                 self._assign(form, value)
             forms[key] = form
         self.frame.variables = dict(forms)
@@ -375,7 +375,7 @@ class Call:
         for key, value in self.frame.variables.items():
             is_new = key in done.live and key not in exhausted.variables
             if is_new and (value is POISON or _is_numbers(value)):
-                form = Join(self._out, _name(key)).form([value], varies=True)
+                form = Join(self._out, name_of(key)).form([value], varies=True)
                 self._assign(form, value)
                 exhausted.variables[key] = form
 
@@ -386,7 +386,7 @@ class Call:
             if value is form:
                 continue
             if _made_after(value, head.order):
-                name = _name(key)
+                name = name_of(key)
                 message = f"`{name}` keeps an array that this loop makes for the next iteration"
                 remedy = f"Make it before the loop, and assign `{name}[:] = ...`, or swap two."
                 out.refuse(Refusal(message, remedy))
@@ -459,7 +459,7 @@ def _is_live(key: Hashable, live: Container[str]) -> bool:
     return not isinstance(key, str) or key.removesuffix(IS_SET) in live or key == _FOLDED
 
 
-def _name(key: Any) -> str:
+def name_of(key: Any) -> str:
     return key if isinstance(key, str) else str(key[1])
 
 

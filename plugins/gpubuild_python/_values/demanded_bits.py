@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
 from gpubuild import ir
+from gpubuild.transforms.recursion import is_stack
 
 # Each bit of their results depends on no higher bit of these operands.
 _MODULAR = {
@@ -50,7 +51,7 @@ def without_harmless_checks(
             pending.append((statement.operands[0], True))  # Another grouping may read any field.
         elif isinstance(statement, ir.Read) or ir.is_pure(statement):
             makers[ir.result(statement)].append(statement)
-        else:
+        elif not (isinstance(statement, ir.Store) and is_stack(statement.address.base)):
             pending += [(value, True) for value in ir.operands(statement)]
 
     def inputs(statement: ir.Statement, is_whole: bool) -> Iterator[_Use]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from gpubuild import ir
 from gpubuild.plugin import Diagnostic
+from gpubuild.transforms import recursion
 
 from .._limits import MAX_STEPS
 from .demanded_bits import without_harmless_checks
@@ -49,6 +50,8 @@ class Findings:
     """The array expressions whose results need memory, as those that are changed in place do."""
     in_registers: dict[Hashable, tuple[int, ...]] = field(default_factory=dict)
     """The calls such as `np.zeros` whose arrays share a variable with vectors, of these shapes."""
+    recursive: set[Hashable] = field(default_factory=set)
+    """The calls whose functions go on to call themselves."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
@@ -136,6 +139,9 @@ class Emitter(ir.Builder):
         self.returns_at: ir.Location | None = None
         self.ends_early: list[Node] = []
         self.must_not_branch = False
+        self.calls = recursion.Calls()
+        self.recursing: list[recursion.Function] = []
+        """The recursive functions around here."""
         self.steps = 0
         self._bounds: dict[ir.Value, tuple[int, int]] = {}
         self._narrow_floats: dict[ir.Value, ir.Value] = {}
@@ -241,7 +247,10 @@ class Emitter(ir.Builder):
         """An allocation that is the same object in every attempt."""
         if key not in self.findings.allocations:
             self.findings.allocations[key] = make()
-        return self.findings.allocations[key]
+        allocation = self.findings.allocations[key]
+        if self.recursing and allocation.type.space is ir.Space.LOCAL:
+            self.recursing[-1].allocations.add(allocation)
+        return allocation
 
     def refuse(self, refusal: Refusal) -> None:
         """Report an error, unless it has no message or its place already has one."""
@@ -256,8 +265,8 @@ class Emitter(ir.Builder):
         warning = Diagnostic("warning", message, place, remedy)
         self.diagnostics.setdefault((place.path, place.line, message), warning)
 
-    def tree(self) -> ir.Body:
-        """The whole graph, structured."""
+    def tree(self, depth: int) -> ir.Body:
+        """The whole graph, structured, with stacks of some depth. Raises `recursion.Refused`."""
         blocks: dict[Node, ir.BasicBlock] = {}
         pending: list[Node] = []
 
@@ -282,5 +291,6 @@ class Emitter(ir.Builder):
                 )
             elif targets:
                 blocks[node].terminator = ir.Jump(targets[0], location)
+        recursion.lower_recursion(entry, self.calls, depth, "the kernel's `recursion_depth`")
         body = ir.structurise(entry, self.location) if entry.terminator else entry.body
         return without_harmless_checks(body, self.overflows, self.truncations, self.compared)

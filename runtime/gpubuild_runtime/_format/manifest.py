@@ -305,13 +305,15 @@ class Overload:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
+        stages = tuple(map(Stage.from_json, data["stages"]))
         return cls(
             tuple(map(Parameter.from_json, data["parameters"])),
             Scalar(data["index"]),
-            tuple(map(Stage.from_json, data["stages"])),
+            stages,
             data["plans"],
             data["omitted"],
-            data.get("checked", False),
+            # Manifests did not always say how a kernel was built, and then its messages show it.
+            data.get("checked", any(m.is_error for stage in stages for m in stage.messages)),
             data.get("constants", {}),
             data.get("guard"),
             cls.from_json(data["fallback"]) if "fallback" in data else None,

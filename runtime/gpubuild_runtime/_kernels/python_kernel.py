@@ -7,6 +7,7 @@ import importlib
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from numbers import Integral
 from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, overload
 
@@ -16,7 +17,12 @@ from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
 from .._format.manifest import Overload
 from .._format.shapes import parse
-from .._language.names import datatype_of, is_record_class
+from .._language.names import (
+    DEFAULT_RECURSION_DEPTH,
+    MAX_RECURSION_DEPTH,
+    datatype_of,
+    is_record_class,
+)
 from .._launch.shape import Shape, dim3
 from .._loading.bundle import Bundle, Folder, folder_of_module
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile
@@ -40,13 +46,14 @@ class PythonKernel(Kernel):
         checked: bool,
         notation: str | None = None,
         strided: bool = False,
+        recursion_depth: int = DEFAULT_RECURSION_DEPTH,
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self.definition = function
         """The function as it was written."""
         self.exact, self.index, self.block, self.checked = exact, index, block, checked
-        self.strided = strided
+        self.strided, self.recursion_depth = strided, recursion_depth
         self.notation = notation
         """The text of its `shapes`."""
         self._name: str | None = None
@@ -84,6 +91,8 @@ class PythonKernel(Kernel):
         options = {"exact": self.exact, "index": self.index.value, "block": block}
         options |= {"shapes": self.notation} if self.notation else {}
         options |= {"strided": True} if self.strided else {}
+        if self.recursion_depth != DEFAULT_RECURSION_DEPTH:
+            options["recursion_depth"] = self.recursion_depth
         return options if self.checked else {**options, "checked": False}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,7 +100,7 @@ class PythonKernel(Kernel):
 
         path = _paths(self._home).get(self)
         if path is None or self._home["__name__"] == "__main__":
-            keys = "exact", "index", "block", "checked", "notation", "strided"
+            keys = "exact", "index", "block", "checked", "notation", "strided", "recursion_depth"
             if reduced := by_value(self, {key: getattr(self, key) for key in keys}):
                 return reduced
         if path is None:
@@ -318,6 +327,7 @@ def kernel(
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
     strided: bool = False,
+    recursion_depth: int = ...,
 ) -> Callable[[Callable[..., Any]], PythonKernel]: ...
 @overload
 def kernel(
@@ -327,6 +337,7 @@ def kernel(
     block: int | tuple[int, ...] | None = None,
     checked: bool = True,
     strided: bool = False,
+    recursion_depth: int = ...,
 ) -> Callable[[Callable[_P, _R]], _TypedKernel[_P, _R]]: ...
 def kernel(
     function: Callable[..., Any] | None = None,
@@ -338,6 +349,7 @@ def kernel(
     checked: bool = True,
     strided: bool = False,
     shapes: str | None = None,
+    recursion_depth: int = DEFAULT_RECURSION_DEPTH,
 ) -> Any:
     """Make a function a kernel.
 
@@ -345,6 +357,7 @@ def kernel(
     indices 64 bits. `block` fixes the block's shape. `checked=False` leaves its checks out.
     `shapes`, as in "(m,n),(n)->(m)", has its arrays' extents checked and its outputs made.
     `strided` also builds code that takes any view in place, where others get a packed copy.
+    `recursion_depth` is how many calls of one recursive function a thread may be in at once.
     """
     try:
         _ = shapes is None or parse(shapes)
@@ -362,13 +375,26 @@ def kernel(
         raise ArgumentError(str(error)) from None
     if shape is not None and not 1 <= shape[0] * shape[1] * shape[2] <= 1024:
         raise ArgumentError(f"a kernel's block has 1 to 1024 threads, unlike {block!r}")
+    if (
+        not isinstance(recursion_depth, Integral)
+        or not 0 < int(recursion_depth) <= MAX_RECURSION_DEPTH
+    ):
+        wanted = f"an integer from 1 to {MAX_RECURSION_DEPTH:,}"
+        raise ArgumentError(f"a kernel's recursion_depth is {wanted}, not {recursion_depth!r}")
 
     def decorate(function: Any) -> PythonKernel:
         function = function._kernel.definition if type(function) is _OnRecords else function
         if not isinstance(function, FunctionType):
             raise ArgumentError(f"@gb.kernel takes a plain function, not {function!r}")
         return PythonKernel(
-            function, bool(exact), scalar, shape, bool(checked), shapes, bool(strided)
+            function,
+            bool(exact),
+            scalar,
+            shape,
+            bool(checked),
+            shapes,
+            bool(strided),
+            int(recursion_depth),
         )
 
     return decorate if function is None else decorate(function)

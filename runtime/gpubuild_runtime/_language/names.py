@@ -65,6 +65,10 @@ else:
 WARP_SIZE: Final = 32
 """The number of threads in a warp, on every device."""
 
+DEFAULT_RECURSION_DEPTH: Final = 64
+"""How many calls of one function a thread may be in at once, unless its kernel says otherwise."""
+MAX_RECURSION_DEPTH: Final = 1 << 16
+
 _T = TypeVar("_T")
 _Number = TypeVar("_Number", bound=complex)
 _Record = TypeVar("_Record", bound="tuple[Any, ...] | DataclassInstance")

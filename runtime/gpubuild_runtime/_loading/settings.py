@@ -17,11 +17,7 @@ def checks_are_forced() -> bool:
 
 def missing_checks(entry: KernelEntry) -> str:
     """Says so if a kernel lacks the checks that `GPUBUILD_CHECKED` asks for."""
-    # Manifests did not always say how a kernel was built, and then only its messages show it.
-    if checks_are_forced() and not any(
-        overload.checked or any(m.is_error for stage in overload.stages for m in stage.messages)
-        for overload in entry.overloads
-    ):
+    if checks_are_forced() and not any(overload.checked for overload in entry.overloads):
         return f"{entry.name} was built without the checks that GPUBUILD_CHECKED=1 asks for"
     return ""
 

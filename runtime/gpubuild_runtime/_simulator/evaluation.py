@@ -26,10 +26,12 @@ from . import intrinsics, maths, numbers, whole_arrays
 from .arrays import Array, Element, Picked, Struct, field_types, is_array, record_of
 from .numbers import is_float, is_number, number
 from .rewriting import is_rewritten, rewritten
-from .threads import Fault, current, fail
+from .threads import Fault, current, fail, on_new_stack
 
 KEY = np.s_
 """Gives back the subscript that it is given, slices and all."""
+
+_CALLS_ON_A_STACK = 80
 
 _Function = Callable[..., Any]
 _rewritten: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, FunctionType]]
@@ -39,12 +41,28 @@ _scopes: dict[tuple[str, str], dict[str, Any]] = {}
 
 
 def call(site: int, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    path = current().path
-    path += site, 0
+    thread, resolved = current(), resolve(function)
+    code = _own_code(resolved)
+    thread.path += site, 0
+    thread.depths[code] += 1
     try:
-        return resolve(function)(*arguments, **keywords)
+        if code and thread.depths[code] > (depth := thread.block.grid.recursion_depth):
+            message = f"recursion of `{code.co_name}` goes past a depth of {depth}"
+            raise Fault(f"{message}: raise the kernel's `recursion_depth`")
+        if code and (thread.depths.total() - thread.depths[None]) % _CALLS_ON_A_STACK == 0:
+            return on_new_stack(functools.partial(resolved, *arguments, **keywords))
+        return resolved(*arguments, **keywords)
     finally:
-        del path[-2:]
+        thread.depths[code] -= 1
+        del thread.path[-2:]
+
+
+def _own_code(function: _Function) -> CodeType | None:
+    """The code that a resolved callable runs, if that is the author's."""
+    while type(function) is functools.partial:
+        function = function.func
+    is_own = type(function) is FunctionType and is_rewritten(function.__code__)
+    return function.__code__ if is_own else None
 
 
 def resolve(function: Any) -> _Function:

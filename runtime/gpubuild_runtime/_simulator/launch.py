@@ -96,6 +96,7 @@ def launch(
         kernel.checked or checks_are_forced(),
         kernel.index.bits == 64,
         dict(signature.bindings),
+        kernel.recursion_depth,
     )
 
     def work(stream: int) -> Any:

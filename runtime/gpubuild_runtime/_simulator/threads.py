@@ -10,8 +10,9 @@ import itertools
 import math
 import sys
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, TypeAlias
@@ -56,6 +57,7 @@ class Grid:
     """Whether `int` has 64 bits."""
     types: Mapping[Any, Any]
     """What each of a generic kernel's type variables stands for."""
+    recursion_depth: int
 
 
 @dataclass(eq=False, slots=True)
@@ -65,6 +67,8 @@ class Thread:
     index: Dim3
     path: list[int] = field(default_factory=list)
     """For each call and loop that it is in, the site and the iteration. Smaller is earlier."""
+    depths: Counter[object] = field(default_factory=Counter)
+    """How many calls of each function's code it is in."""
     clock: int = 0
     """The fences that it has passed."""
     acquired: Mapping[object, int] = field(default_factory=dict)
@@ -93,6 +97,25 @@ def current() -> Thread:
     """The simulated thread that is running."""
     thread: Thread = _running.thread
     return thread
+
+
+def on_new_stack(function: Callable[[], Any]) -> Any:
+    """Run a part of this simulated thread on another system thread, since Python limits each."""
+    thread, tracer = current(), None if threading.gettrace() else sys.gettrace()
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        if tracer:
+            sys.settrace(tracer)
+        _running.thread = thread
+        try:
+            with np.errstate(all="ignore"):
+                outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
 
 
 def is_own(frame: FrameType) -> bool:

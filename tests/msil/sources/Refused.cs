@@ -20,7 +20,7 @@ public class Refused
     static IEnumerable<int> Yields() { yield return 1; }
 
     static int A(int n) => n > 0 ? B(n - 1) : 0;
-    static int B(int n) => A(n) + 1; // error: recursion: Refused.A -> Refused.B -> Refused.A
+    static int B(int n) { Gpu.Barrier(); return A(n) + 1; } // error: a barrier cannot be inside the recursive function `Refused.A`
     [Kernel] public static void Cycle(int[] x)
     {
         x[0] = 1;
@@ -98,10 +98,15 @@ public class Refused
 
     static readonly int[][] Ragged = [[1], null];
     static readonly List<int> Fixed = [1];
-    static int Forever(int n) => Forever(n + 1); // error: cannot use recursion
-    static int Chain(ref int last, int n) { int own = n; return n == 0 ? last : Chain(ref own, n - 1); } // error: a reference to a local
-    [Kernel] public static void Endless(int[] x) => x[0] = Forever(x[1]);
+    static int Forever(int n) => Forever(n + 1);
+    static int Chain(ref int last, int n) { int own = n; ref int next = ref n > 3 ? ref own : ref last; return n == 0 ? last : Chain(ref next, n - 1); } // error: a reference to a local
+    [Kernel] public static void Endless(int[] x) => x[0] = Forever(x[1]); // error: `Refused.Forever` has no way to return
     [Kernel] public static void Chained(int[] x) => x[0] = Chain(ref x[2], x[1]);
+    static int[] Made(int n) => n == 0 ? new int[2] : new[] { Made(n - 1)[0], 1 };
+    [Kernel] public static void Returned(int[] x) => x[0] = Made(x[1])[0]; // error: gives back an array or a lambda that it makes
+    static int Wrapped(Func<int> f, int n) => n == 0 ? f() : Wrapped(() => f() + n, n - 1) + Wrapped(() => n, n - 1); // error: is inlined into itself
+    [Kernel] public static void Wraps(int[] x) => x[0] = Wrapped(() => 1, x[1]);
+    [Kernel(RecursionDepth = 0)] public static void Depthless(int[] x) => x[0] = 1; // error: `RecursionDepth` must be from 1 to 65,536
     [Kernel] public static void NullRow(int[] x) => x[0] = Ragged[x[1]][0]; // error: has a row that is null
     [Kernel] public static void Grows(int[] x) => Fixed.Add(x[0]); // error: changes a static list
     [Kernel] public static void Locks(int[] x) { lock (x) x[0]++; } // error: only inside a parallel loop
