@@ -59,9 +59,10 @@ def test_an_unrolled_loop_checks_before_it_loads(cpu, kernel):
     try_every_fault(from_ir(version.entry.kernel)[1, 1], kernel)
     if kernel is gather:  # Its loads are still under way together.
         loop = next(s for s in ir.walk(version.entry.kernel.body) if isinstance(s, ir.Loop))
-        kinds = [type(s) for s in loop.body if isinstance(s, ir.Load | ir.Check | ir.Store)]
+        kinds = [type(s) for s in ir.walk(loop.body) if type(s) in (ir.Load, ir.Check, ir.Store)]
         count = kinds.count(ir.Store)
         assert kinds == [k for k in (ir.Load, ir.Check, ir.Load, ir.Store) for _ in range(count)]
+        assert not any(isinstance(s, ir.Check) for s in loop.body)  # They share one branch.
 
 
 @gb.kernel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from .branches import join_exits
 from .coarsening import Factors, Merger
 from .full_unroll import unroll_short_loops
 from .no_wrap import LIMITS, prove_no_wrap
+from .ordering import checks_together
 from .predication import lower_collectives
 from .unroll import Unrolled, unroll_loads
 
@@ -188,6 +189,7 @@ class _Specialiser:
         if not self._gains:
             return None
         kernel, whole_barriers = lower_collectives(self._kernel, self._has_whole_warps)
+        kernel = _with_checks_together(kernel, unrolled)
         most = math.prod(kernel.block) if kernel.block else recipe.most_threads
         roomy = unrolled and (recipe.ahead or all(loop.knows_step for loop in unrolled.values()))
         rolled = edges.union(unrolled)
@@ -260,6 +262,15 @@ class _Specialiser:
             tests = (guards.divides(k, guards.slot(slots.index(s))) for s, k in multiples.items())
             self._note("wide accesses", needs, *tests)
         return multiples
+
+
+def _with_checks_together(kernel: ir.Kernel, loops: Collection[ir.Label]) -> ir.Kernel:
+    def change(statement: ir.Statement) -> ir.Body:
+        if isinstance(statement, ir.Loop) and statement.label in loops:
+            return (replace(statement, body=checks_together(statement.body)),)
+        return (statement,)
+
+    return replace(kernel, body=ir.rewrite(kernel.body, change))
 
 
 def _span(

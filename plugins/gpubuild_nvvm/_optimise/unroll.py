@@ -171,8 +171,9 @@ class _Loop:
             getattr(s, "value", 0) == 1 for _, s in self.counters()
         ):
             count = _USUAL_COPIES
-        # libNVVM unrolls what is left over only if it knows the step.
-        if count > _FEWEST_COPIES and not knows_step:
+        # libNVVM unrolls what is left over only if it knows the step, and no check can end it.
+        has_checks = any(isinstance(statement, ir.Check) for statement in ir.walk(self._work))
+        if count > _FEWEST_COPIES and (has_checks or not knows_step):
             return [count, _FEWEST_COPIES]
         return [count] if count >= _FEWEST_COPIES else []
 
