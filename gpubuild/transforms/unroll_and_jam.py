@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 from gpubuild import ir
@@ -59,6 +60,17 @@ class _Jammer(Coarsener[Copy]):
             return thing
         fresh = self._variables.setdefault((thing, self.key(statement, copy)), replace(thing))
         return copy.variables.get(thing, fresh)
+
+    def run(self, statements: Sequence[ir.Statement], copies: Sequence[Copy]) -> ir.Body:
+        """Copies of a check go under one branch. Else each load would wait for the last's check."""
+        made = super().run(statements, copies)
+        if not (made[1:] and all(isinstance(statement, ir.Check) for statement in made)):
+            return made
+        b = ir.Builder(made[0].location)
+        passes = reduce(partial(b.apply, "and"), (ir.operands(check)[0] for check in made))
+        with b.when(b.apply("not", passes)):
+            b.emit(*made)
+        return b.finish()
 
     def finish(self, statement: ir.Statement, copy: Copy) -> ir.Statement:
         if _is_effect(statement) and copy.is_real != ir.TRUE:

@@ -46,7 +46,9 @@ def test_a_row_gets_lanes_a_block_or_several(build, launched):
     for shape in ROWS:
         x = whole(shape, np.int32, -90, 90)
         assert_as_in_python(build, centre, x, np.zeros_like(x))
-    assert len(launched) == 8  # One thread; lanes and a block, each wide or not; three stages.
+    # One thread; lanes and a block, each wide or not; three stages; and where blocks are
+    # small, one that keeps nothing.
+    assert len(launched) in (8, 9)
 
 
 def reverse_sums(x: Matrix, y: Matrix, skip: Ints) -> int:
@@ -139,6 +141,9 @@ def test_ragged_rows(device, as_for_gpu):
         run(starts, columns, values, x, y)
         sums = np.r_[0, (values * x[columns]).cumsum(dtype=float)]
         np.testing.assert_array_equal(y, np.diff(sums[starts]))
+    starts[0] = -40  # Its row begins near the end.
+    run(starts, columns, values, x, y)
+    assert y[0] == sums[starts[1]] + sums[-1] - sums[-41]
     columns[3000] = 50
     with pytest.raises(gb.KernelError, match="index 50 is out of bounds for `x`"):
         run(starts, columns, values, x, y)
@@ -284,10 +289,56 @@ def segment_shares(starts: Ints, x: Ints, y: Ints, places: Ints) -> int:
 def test_ragged_rows_may_store_and_feed_a_reduction(build):
     assert "ballot" in "".join(map(ir.format_kernel, main_stages(segment_shares, checked=True)))
     lengths = np.random.default_rng(0).integers(0, 30, 700)
-    lengths[[0, 17, 18, 699]] = 3000, 300, 900, 400
+    lengths[[0, 17, 18, 25, 699]] = 3000, 300, 900, 2100, 400
     starts = np.r_[0, lengths.cumsum()].astype(np.int32)
     x = whole(starts[-1], np.int32, -90, 90)
     assert_as_in_python(build, segment_shares, starts, x, x // 2, np.zeros(700, np.int32))
+
+
+def drained(starts: Ints, lengths: Ints, x: Ints, sums: Ints) -> None:
+    for i in gb.forall(len(sums)):
+        total = 0
+        for k in gb.forall(range(starts[i], starts[i] + lengths[i])):
+            total += x[k]
+        sums[i] += total
+        lengths[i] = 1000 - lengths[i]
+
+
+@pytest.mark.long
+def test_a_row_that_changes_its_own_length_runs_once(build):
+    lengths, x = whole(300, np.int32, 0, 9), whole(1400, np.int32)
+    assert_as_in_python(build, drained, np.arange(300, dtype=np.int32), lengths, x, lengths * 0)
+
+
+def shifted(shifts: Ints, x: Matrix) -> None:
+    for i in gb.forall(len(x)):
+        shift, total = min(max(shifts[i], 0), 50), 0
+        for j in gb.forall(range(50, 90)):
+            x[i, j + shift] = x[i, j] + 1
+            total += x[i, j]
+        shifts[i] = total
+
+
+@pytest.mark.long
+def test_each_row_tests_its_own_dependences(build):
+    assert "warp_barrier" in "".join(map(ir.format_kernel, main_stages(shifted, checked=True)))
+    shifts = np.int32([0, 1, 40, 7, 39, 50])
+    assert_as_in_python(build, shifted, shifts, whole((6, 140), np.int32))
+
+
+def weighted(a: gb.Array2D[gb.f32], x: gb.Array[gb.f32], y: gb.Array[gb.f32]) -> None:
+    for i in gb.forall(len(a)):
+        y[i] = sum(a[i, k] * x[k] for k in gb.forall(len(x)))
+
+
+@pytest.mark.long
+def test_warps_split_a_few_long_rows(build, launched, device):
+    for rows, n, shift in ((3, 70_000, 0), (3, 70_000, 1), (11, 66_001, 0), (1, 65_540, 0)):
+        a, x, y = whole((rows, n)), whole(n + 1, seed=1)[shift:][:n], np.zeros(rows, np.float32)
+        build(weighted)(a, x, y)
+        np.testing.assert_array_equal(y, a.astype(float) @ x)
+    # Two stages each: wide, narrow, and for the odd address, which a copy to a GPU does not keep.
+    assert len(launched) == (6 if device.name.startswith("cpu") else 4)
 
 
 def around(firsts: Ints, x: Matrix, sums: Ints) -> None:

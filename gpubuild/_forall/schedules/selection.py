@@ -52,6 +52,8 @@ def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Str
         special = [
             s for s in special if (s.needs_many and tiles) or (s.private_arrays and copies_arrays)
         ]
+        if len(traits.axes) == 1:  # Such tiles are hardly the faster, and far fewer.
+            special = [replace(s, needs_many=400) if s.needs_many else s for s in special]
     products = contractions(loop, memory, target) if traits.can_copy else []
     return [*products, *map(Tiles, special), *others, Tiles(general)]
 
@@ -76,10 +78,13 @@ def _cooperative(work: Worksharing, traits: Traits, target: Target) -> list[Stra
     found = sharing(work)
     if found and target.is_gpu and not can_split(work):
         apart = with_distinct_arrays(traits.loop, work.memory, target)
-        for each in sharing(apart) if apart else ():
-            if isinstance(each.strategy, Rows | Columns) and each.strategy.splits:
-                return [each, *found]
+        splits = [each for each in (sharing(apart) if apart else ()) if _splits(each.strategy)]
+        return [*splits, *found]
     return [*found]
+
+
+def _splits(strategy: Strategy) -> bool:
+    return isinstance(strategy, Rows | Columns) and strategy.splits
 
 
 def _with_many_indices(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Strategy]:

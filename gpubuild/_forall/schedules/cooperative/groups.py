@@ -159,6 +159,17 @@ class Lanes(Group):
         return self._shuffled("shuffle", values, self.builder.apply("add", self._first, rank))
 
 
+class ScatteredLanes(Lanes):
+    """For code that only some of a warp's groups run. There, skipping a shuffle takes a vote."""
+
+    def _fold_lanes(self, states: States, own: Own, count: ir.Value) -> None:
+        b = self.builder
+        for distance in _DISTANCES:
+            theirs = self._shuffled("shuffle_down", states.read(b, own), distance)
+            with b.when(b.apply("gt", count, distance)):
+                states.absorb(b, own, theirs)
+
+
 class WholeBlock(Group):
     """A block of whole warps."""
 

@@ -19,14 +19,14 @@ from gpubuild.transforms.cloning import substitute
 
 from ...dependence.inner_loops import has_large_stride, walks_rows
 from ...stages import Stage
-from ..arithmetic import all_of, clamp, divide_up, log2_up, product, saturated
+from ..arithmetic import all_of, clamp, divide_up, log2_up, product, saturated, unravel
 from ..replication import copies_that_fit, loading_once
 from ..strategy import Launches, Site, Strategy
 from ..wide import Wide, are_aligned, find_wide
 from .frame import Frame
 from .groups import Lanes, WholeBlock
 from .shared_loops import SharedLoop
-from .splitting import Splitting, can_split
+from .splitting import Phase, Splitting, can_split
 from .sweeps import Layout, share
 from .worksharing import Worksharing
 
@@ -39,6 +39,7 @@ _LANES_BLOCK = 128
 _USUAL_BLOCK = 256
 _SPLIT_BLOCKS_PER_UNIT = 8
 _SPLIT_CAPACITY = 4096
+_SPLIT_WARPS = 32768
 _FEWEST_SPLIT_PASSES = 16
 """Of a usual block, in a row that is worth the further launches of a split."""
 
@@ -46,22 +47,25 @@ _FEWEST_SPLIT_PASSES = 16
 @dataclass(frozen=True)
 class Rows(Strategy):
     work: Worksharing
-    group: Literal["lanes", "block", "blocks"]
+    group: Literal["lanes", "block", "blocks", "warps"]
     layout: Layout
     wide: Wide | None = None
     is_aligned: bool = False
     """Whether it is for launches that allow `wide`. The other launches get the same sums."""
     widths: tuple[ir.Value, ...] = ()
     """For the loops whose lengths differ from row to row, those of the rows that they walk."""
+    unless: Wide | None = None
+    """It is only for launches whose shapes do not allow this, and rows of several passes."""
 
     @property
     def splits(self) -> bool:
-        return self.group == "blocks"
+        return self.group in ("blocks", "warps")
 
     @property
     def tested(self) -> list[ir.Value]:
         extents = (self.work.invariants.inputs(loop.extent) for loop in self.work.loops)
         wide = (*self.wide.pointers, *self.wide.strides) if self.wide else ()
+        wide += self.unless.strides if self.unless else ()
         return [*(value for inputs in extents for value in inputs or ()), *wide, *self.widths]
 
     def plan(self, site: Site) -> Launches:
@@ -79,11 +83,17 @@ class Rows(Strategy):
             conditions += (host.apply("eq", *pair) for pair in same.items())
             conditions.append(self.wide.divides(host, extents))
             conditions.append(are_aligned(host, self.wide.pointers, site.target.vector_bytes))
+        elif self.wide and self.splits:
+            conditions.append(self.wide.divides(host, extents))
         elif self.wide:
             layout = replace(layout, is_adjacent=self.wide.divides(host, extents))
         threads = divide_up(host, length, layout.copies)
-        plan = {"lanes": self._on_lanes, "block": self._on_block, "blocks": self._on_blocks}
-        suits, stages, _ = plan[self.group](site, layout, rows, threads)
+        if self.unless:
+            conditions.append(host.apply("not", self.unless.divides(host, extents)))
+            conditions.append(host.apply("gt", threads, 2 * site.target.max_block))
+        plans = {"lanes": self._on_lanes, "block": self._on_block}
+        plans |= {"blocks": self._on_blocks, "warps": self._on_warps}
+        suits, stages, _ = plans[self.group](site, layout, rows, threads)
         if self.wide and self.is_aligned:
             pointers, assume = self.wide.pointers, self.wide.assume
             stages = [
@@ -150,17 +160,62 @@ class Rows(Strategy):
             host.apply("ge", passes, _FEWEST_SPLIT_PASSES),
             host.apply("gt", parts, 1),
         ]
-        stages = []
-        for phase in Splitting(self.work, site, rows, parts, _SPLIT_CAPACITY).phases():
-            frame = self._frame(site)
-            row = frame.builder.apply("block_idx.x")
-            group = WholeBlock(frame.builder)
-            with frame.iteration(row):
-                phase.emit(group, layout, row)
-            body = frame.finish(ir.TRUE, 1) if phase.is_last else frame.builder.finish()
-            block = ir.const(ir.I32, _USUAL_BLOCK)
-            stages.append(Stage(body, self.work.nest.location, block, [rows, phase.parts]))
+        phases = Splitting(self.work, site, rows, parts, _SPLIT_CAPACITY).phases()
+        stages = [self._phase(site, phase, layout, rows) for phase in phases]
         return Launches(all_of(host, conditions), stages)
+
+    def _on_warps(self, site: Site, layout: Layout, rows: ir.Value, threads: ir.Value) -> Launches:
+        """For one loop. A block's warps take the same part of several rows, and share its loads."""
+        host, location = site.host, self.work.nest.location
+        passes, block = divide_up(host, threads, ir.WARP_SIZE), ir.const(ir.I32, _USUAL_BLOCK)
+        most = host.apply("min", host.apply("shr", passes, 1), _SPLIT_CAPACITY)
+        parts = clamp(host, host.apply("quot", _SPLIT_WARPS, rows), 1, most)
+        few = _SPLIT_CAPACITY if _shares_loads(self.work) else site.device.units
+        conditions = [
+            host.apply("lt", rows, few),
+            host.apply("ge", threads, _FEWEST_SPLIT_PASSES * _USUAL_BLOCK),
+        ]
+        first, last = Splitting(self.work, site, rows, parts, _SPLIT_WARPS).phases()
+        frame, warps = self._frame(site), _USUAL_BLOCK // ir.WARP_SIZE
+        b = frame.builder
+        warp = b.apply("shr", b.apply("thread_idx.x"), 5)
+        number = b.apply("flat_index", b.apply("block_idx.x"), warps, warp)
+        row, part = unravel(b, number, [rows, parts], host)
+        with b.when(b.apply("lt", part, parts)), frame.iteration(row):
+            first.emit(Lanes(b, ir.const(ir.I32, ir.WARP_SIZE), _USUAL_BLOCK), layout, row, part)
+        grid = [divide_up(host, host.apply("mul", rows, parts), warps)]
+        stages = [Stage(b.finish(), location, block, grid), self._phase(site, last, layout, rows)]
+        return Launches(all_of(host, conditions), stages)
+
+    def _phase(self, site: Site, phase: Phase, layout: Layout, rows: ir.Value) -> Stage:
+        frame = self._frame(site)
+        row = frame.builder.apply("block_idx.x")
+        group = WholeBlock(frame.builder)
+        with frame.iteration(row):
+            phase.emit(group, layout, row)
+        body = frame.finish(ir.TRUE, 1) if phase.is_last else frame.builder.finish()
+        block = ir.const(ir.I32, _USUAL_BLOCK)
+        return Stage(body, self.work.nest.location, block, [rows, phase.parts])
+
+
+def _shares_loads(work: Worksharing) -> bool:
+    """Whether all rows load the same elements as they go, as from the vector in `a @ x`."""
+    (loop,) = work.loops
+    moving = ForwardSlice(loop.nest.body, loop.nest.indices).values
+    own = ForwardSlice((*work.nest.body, *loop.setup, *loop.nest.body), work.nest.indices).values
+    indices = (access.address.index for access in ir.accesses(loop.nest.body))
+    return any(index in moving and index not in own for index in indices)
+
+
+def _split(work: Worksharing, copies: int, wide: Wide | None) -> list[Strategy]:
+    (loop, *others), plain = work.loops, Layout(copies)
+    if others or loop.scan or not loop.reductions:
+        return [Rows(work, "blocks", plain)]
+    found: list[Strategy] = []
+    if wide:
+        aligned = Rows(work, "warps", Layout(copies // wide.run, wide.run), wide, is_aligned=True)
+        found = [aligned] if loop.is_exact else [aligned, replace(aligned, is_aligned=False)]
+    return [*found, Rows(work, "warps" if _shares_loads(work) else "blocks", plain)]
 
 
 def _alike_lengths(work: Worksharing) -> dict[ir.Value, ir.Value]:
@@ -219,7 +274,10 @@ def rows(work: Worksharing, target: Target) -> list[Strategy]:
         "block": Layout(copies // run, run, peels=peels, later_chunks=later),
         "lanes": Layout(copies // run, run, peels=True, later_chunks=dict.fromkeys(later, 0)),
     }
-    found: list[Strategy] = [Rows(work, "blocks", Layout(copies))] if can_split(work) else []
+    found = _split(work, copies, wide) if can_split(work) else []
+    if wide and len(nests) > 1 and not work.column_updates:
+        # Keeping a small part of a row would leave too few registers for narrow loads' addresses.
+        found.append(Rows(work, "block", Layout(copies), unless=wide))
     for group, layout in layouts.items():
         found += [Rows(work, group, layout, wide, is_aligned=True)] if wide else []
         found.append(Rows(work, group, layout, wide))

@@ -28,6 +28,7 @@ from ...reductions.partials import States
 from ...reductions.recognition import Carried, NeedsOrder
 from ..arithmetic import Invariants
 from ..flattening import fused, linearised
+from .range_tests import with_range_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,11 @@ class SharedLoop:
         """Whether it is a scan whose body must run, and not just a reduction in order."""
         return bool(self.scan) and dataflow.holds(self.nest.body, (ir.Store, ir.Atomic, ir.Check))
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether its results are the same however its iterations are dealt out."""
+        return all(map(_is_exact, self.reductions))
+
     @cached_property
     def states(self) -> States:
         return States(self.reductions)
@@ -95,7 +101,13 @@ class Finder:
             is_unordered = all(next(loops).unordered for _ in whole.indices)
             if made := self._recognised(flat, whole, is_unordered, read_outside):
                 return made
-        plain = SharedLoop(counted, setup, inner, replace(inner, body=without_wraps(inner.body)))
+        b = ir.Builder(loop.location)
+        conflicts: ir.Value = ir.FALSE
+        definitions = ir.definitions((*self._outer.body, *setup))
+        if Invariants(self._outer, definitions).inputs(inner.extents[0]) is None:
+            inner, conflicts = with_range_test(b, inner, self._memory.definitions | definitions)
+        walk = replace(inner, body=without_wraps(inner.body))
+        plain = SharedLoop(counted, setup + b.finish(), inner, walk, conflicts=conflicts)
         return self._recognised(plain, inner, loop.unordered, read_outside)
 
     def _flattened(
@@ -125,11 +137,10 @@ class Finder:
         read_outside: Collection[ir.Variable],
     ) -> SharedLoop | None:
         """The loop with its reductions, if the iterations of its source are independent."""
-        b = ir.Builder(loop.nest.location)
-        conflicts: ir.Value = ir.FALSE
+        b, conflicts = ir.Builder(loop.nest.location), loop.conflicts
         made = self._as_reduction(loop, read_outside) or self._as_scan(loop, read_outside)
         if loop.extent.type is ir.U32 and (made is None or made.needs_order):
-            conflicts = b.apply("gt", loop.extent, ir.I32.maximum)
+            conflicts = b.apply("or", conflicts, b.apply("gt", loop.extent, ir.I32.maximum))
             fitting, nest = with_signed_indices(loop.nest)  # A position may have to be -1.
             self._memory.definitions |= ir.definitions((*fitting, nest))
             loop = replace(loop, setup=loop.setup + fitting, nest=nest)

@@ -73,12 +73,14 @@ class Phase:
         """The blocks along y."""
         return self.splitting.parts if self.loop else ir.const(ir.I32, 1)
 
-    def emit(self, group: Group, layout: Layout, iteration: ir.Value) -> None:
-        """Write the stage for the group of the iteration with this number."""
+    def emit(
+        self, group: Group, layout: Layout, iteration: ir.Value, number: ir.Value | None = None
+    ) -> None:
+        """Write the stage for one part of an iteration: by default, that of the block along y."""
         b, splitting = group.builder, self.splitting
         loops = splitting.work.loops
         own = loops.index(self.loop) if self.loop else len(loops)
-        part = Part(b.apply("block_idx.y"), self.parts)
+        part = Part(number or b.apply("block_idx.y"), self.parts)
 
         def share(loop: SharedLoop) -> None:
             position = loops.index(loop)
@@ -165,11 +167,12 @@ class Splitting:
             loop.states.deliver(b, self.join(loop, group, iteration, self.parts))
 
     def join(self, loop: SharedLoop, group: Group, iteration: ir.Value, count: ir.Value) -> State:
-        """In every thread, the join of the first parts' results, in their order."""
+        """In every thread, the join of the first parts' results; for a scan, in their order."""
         b, states = group.builder, loop.states
         own, each = states.fresh(b), divide_up(b, count, group.size)
         with b.count(each, "pass") as step:
-            part = b.apply("flat_index", group.rank, each, step)
+            place = (group.rank, each, step) if loop.scan else (step, group.size, group.rank)
+            part = b.apply("flat_index", *place)
             with b.when(b.apply("lt", part, count)):
                 pairs = zip(self.places(b, loop, iteration, part), states.types, strict=True)
                 states.absorb(b, own, [words.load(b, self.scratch, *pair) for pair in pairs])

@@ -290,8 +290,10 @@ def _scan(loop: SharedLoop, group: Group, layout: Layout, memory: KernelArrays) 
             _scan(loop, group, replace(layout, is_adjacent=ir.FALSE), memory)
 
 
-def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None = None) -> None:
-    """Write a whole iteration for one group."""
+def share(
+    work: Worksharing, group: Group, layout: Layout, tested: SharedLoop | None = None
+) -> None:
+    """Write a whole iteration for one group. A `tested` loop is known to have no conflicts."""
 
     def sweep(loop: SharedLoop) -> None:
         if loop.scan:
@@ -302,4 +304,4 @@ def share(work: Worksharing, group: Group, layout: Layout, body: ir.Body | None 
         if loop.reductions:
             loop.states.deliver(group.builder, group.reduce(loop.states, own.state))
 
-    work.emit(group, sweep, body=body)
+    work.emit(group, sweep, tested=tested)

@@ -134,6 +134,7 @@ class Worksharing:
         share: Callable[[SharedLoop], None],
         writes: ir.Value | None = None,
         body: ir.Body | None = None,
+        tested: SharedLoop | None = None,
     ) -> None:
         """Write the body for a group. `share` writes each shared loop, after its setup.
 
@@ -144,7 +145,7 @@ class Worksharing:
 
         def nested(inner: ir.Body) -> ir.Body:
             with b.collect() as made:
-                self.emit(group, share, writes, inner)
+                self.emit(group, share, writes, inner, tested)
             return tuple(made)
 
         for statement in self.nest.body if body is None else body:
@@ -158,7 +159,7 @@ class Worksharing:
                 group.wait()
             if loop:
                 b.emit(*loop.setup)
-                if self.is_guarded(loop):
+                if self.is_guarded(loop) and loop is not tested:
                     with b.when(loop.conflicts):
                         _in_the_leader(group, loop)
                     with b.otherwise():

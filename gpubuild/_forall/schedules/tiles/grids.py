@@ -134,8 +134,9 @@ class Grid:
             conditions.append(host.apply("le", self.device.units, cores))
         if self.schedule.needs_many:
             tiles = capped_product(host, [axis.tiles for axis in self.axes])
-            half = host.convert(host.apply("quot", self.device.units, 2), ir.I64)
-            conditions.append(host.apply("ge", tiles, half))
+            least = host.apply("mul", self.device.units, self.schedule.needs_many)
+            least = host.convert(host.apply("quot", least, 100), ir.I64)
+            conditions.append(host.apply("ge", tiles, least))
             conditions += (host.apply("ge", axis.extent, axis.span) for axis in self.axes)
         conditions += (host.apply("ge", n, least) for n, least in self.schedule.at_least)
         for private in self.schedule.private_arrays:

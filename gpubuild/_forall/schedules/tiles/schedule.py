@@ -35,8 +35,8 @@ class Schedule:
     """The loop to run in place of the given one. It is used only if that is the same."""
     folded: int | None = None
     """An index that each thread runs through by itself. It is used only if that index is short."""
-    needs_many: bool = False
-    """It is used only if there are enough whole tiles to occupy the device."""
+    needs_many: int = 0
+    """It is used only if there are so many whole tiles for a hundred compute units."""
     repeats_edges: bool = False
     """Whether a thread at an edge repeats the last iteration, in place of taking a slower path."""
     tilings: tuple[SharedTiling, ...] = ()

@@ -114,7 +114,7 @@ def _for_gpu(traits: Traits, target: Target) -> list[Schedule]:
         if {panel.direction for panel in tiling.panels} == {0, 1}
     )
     tilings = tuple(filter(None, fitted))[:1]
-    tiled = replace(tiled, needs_many=True, repeats_edges=True, tilings=tilings)
+    tiled = replace(tiled, needs_many=50, repeats_edges=True, tilings=tilings)
     return [tiled, *along_rows, general]
 
 

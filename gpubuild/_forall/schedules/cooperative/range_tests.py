@@ -1,0 +1,73 @@
+"""Tests a row's ends once, in place of each index between them.
+
+    for k in range(n):                  leaves = n > 0 and (lo < 0 or lo + n > len(x))
+        j = wrap(lo + k)         =>     for k in range(n):
+        check j < len(x)                    ... x[lo + k]
+        ... x[j]
+
+A row that `leaves` its array must run the loop as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gpubuild import ir
+from gpubuild.analysis import dataflow
+from gpubuild.transforms.cloning import substitute
+from gpubuild.transforms.dead_code import eliminate_dead_code
+
+from ...arrays import unwrapped
+
+
+def _leaves(b: ir.Builder, start: ir.Value, count: ir.Value, length: ir.Value) -> ir.Value:
+    is_narrow = all(ir.scalar_type(value).bits == 32 for value in (start, count, length))
+    scalar, unsigned = (ir.I32, ir.U32) if is_narrow else (ir.I64, ir.U64)
+    first, end = b.convert(start, scalar), b.convert(length, scalar)
+    end = b.apply("min", end, ir.scalar_type(start).maximum)  # No index may wrap on the way.
+    room = b.convert(b.apply("sub", end, first), unsigned)
+    outside = b.apply("or", b.apply("lt", first, 0), b.apply("gt", first, end))
+    return b.apply("or", outside, b.apply("gt", b.convert(count, unsigned), room))
+
+
+def with_range_test(
+    b: ir.Builder, loop: ir.Forall, outer: Mapping[ir.Value, ir.Statement]
+) -> tuple[ir.Forall, ir.Value]:
+    """The loop without such checks, and whether any of them would fail or count from the end."""
+    inner, (index,), (extent,) = ir.definitions(loop.body), loop.indices, loop.extents
+    made = {**outer, **inner}
+
+    def source(value: ir.Value) -> ir.Value:
+        """What a value is a conversion of, unless that cuts it short."""
+        match made.get(value):
+            case ir.Apply(_, "convert", (ir.Temp(ir.Scalar(is_integer=True) as given) as temp,)):
+                return source(temp) if given.bits <= ir.scalar_type(value).bits else value
+        return value
+
+    def start_of(position: ir.Value) -> ir.Value | None:
+        match made.get(source(position)):
+            case ir.Apply(ir.Temp(ir.I32 | ir.I64), "add" | "add_nowrap", (start, step)):
+                return start if source(step) is index and start not in inner else None
+        return None
+
+    leaves: ir.Value = ir.FALSE
+    proved, plain = set[int](), dict[ir.Value, ir.Value]()
+    for check in loop.body:
+        match made.get(check.condition) if isinstance(check, ir.Check) else None:
+            case ir.Apply(_, "lt", (ir.Temp(ir.U32 | ir.U64) as place, limit)):
+                wrapped, length = source(place), source(limit)
+                position = unwrapped(wrapped, made) or wrapped
+                if length in inner or length.type not in (ir.I32, ir.I64):
+                    continue
+                if not (start := start_of(position)):
+                    continue
+                outside = _leaves(b, start, extent, length)
+                leaves = b.apply("or", leaves, outside)
+                proved.add(id(check))
+                plain[wrapped] = position
+    if not proved or extent.type not in (ir.I32, ir.U32, ir.I64):
+        return loop, ir.FALSE
+    body = substitute(tuple(s for s in loop.body if id(s) not in proved), plain)
+    body = eliminate_dead_code(body, dataflow.writes(body))
+    return replace(loop, body=body), b.apply("and", leaves, b.apply("gt", extent, 0))
