@@ -69,19 +69,25 @@ def lower(kernel: ir.Kernel, target: Target) -> Lowered:
         remedy = "Choose the array inside the parallel loop that uses it."
         warning = Diagnostic("warning", message, problem.location, remedy)
         warnings = (warning,) * dataflow.holds(kernel.body, ir.Forall)
-        main = replace(_in_one_thread(kernel, target), diagnostics=warnings)
+        try:
+            main = replace(_in_one_thread(kernel, target), diagnostics=warnings)
+        except UnpassablePointer:
+            message = "this kernel's data decides which array is used here, and then it makes one"
+            remedy = "Make the arrays first, or copy in place of swapping: `a[:] = b`."
+            return Lowered((), None, (Diagnostic("error", message, problem.location, remedy),))
     results = [str(each) for each in kernel.returned]
     returned = results if kernel.returns_tuple or len(results) > 1 else next(iter(results), None)
     plan = {"version": VERSION, "returns": returned, **main.plan}
     arrays = [p.name for p in kernel.parameters if p.kind == "array"]
     if len(arrays) < 2 or ir.written_parameters(kernel).isdisjoint(arrays):
         return replace(main, plan=plan)
-    other = _for_overlaps(kernel, target, main)
+    if (other := _for_overlaps(kernel, target, main)) is None:
+        return replace(main, plan=plan)
     return Lowered(main.stages + other.stages, plan | {"overlapping": other.plan}, main.diagnostics)
 
 
-def _for_overlaps(kernel: ir.Kernel, target: Target, main: Lowered) -> Lowered:
-    """The plan for arguments that overlap, in which only promised loops are parallel."""
+def _for_overlaps(kernel: ir.Kernel, target: Target, main: Lowered) -> Lowered | None:
+    """The plan for overlapping arguments, if any. Only its promised loops are parallel."""
 
     def in_order_unless_promised(loop: ir.Statement) -> ir.Body:
         if not isinstance(loop, ir.Forall) or loop.independent:
@@ -92,7 +98,11 @@ def _for_overlaps(kernel: ir.Kernel, target: Target, main: Lowered) -> Lowered:
         return ordinary(loop) + builder.finish()
 
     loops = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Forall)]
-    made = _in_one_thread(kernel, target, first := len(main.stages))
+    first = len(main.stages)
+    try:
+        made = _in_one_thread(kernel, target, first)
+    except UnpassablePointer:
+        return None
     # One stage is the least to compile, unless it would ask more of the backend than the others do.
     needs = {need for stage in main.stages for need in ir.needs(stage)}
     if any(loop.independent for loop in loops) or not needs.issuperset(ir.needs(made.stages[0])):
@@ -139,6 +149,8 @@ def _unmarked(body: ir.Body) -> ir.Body:
 
 
 def _in_one_thread(kernel: ir.Kernel, target: Target, first: int = 0) -> Lowered:
+    if ir.reservations(kernel.body):  # The host has to come between its stages.
+        return _lower(replace(kernel, body=in_order(without_marks(kernel.body))), target, first)
     memory, builder = KernelArrays(kernel, {}), ir.Builder(kernel.location)
     with builder.loop() as label:  # The host enters no loop that lacks a parallel one.
         builder.emit(*in_order(without_marks(kernel.body)))

@@ -30,6 +30,7 @@ class KernelArrays(Aliases):
         self.has_atomics = any(isinstance(s, ir.Atomic) for s in ir.walk(kernel.body))
         """Whether the kernel has any as it was written."""
         self._buffers = dict[ir.Value, int](buffers.items())
+        self._reserved = ir.reservations(kernel.body)
         moved = [
             s.result
             for s in ir.walk(kernel.body)
@@ -93,6 +94,8 @@ class KernelArrays(Aliases):
         for root in self.roots(pointer) if self.is_whole(pointer) else ():
             if shape := self.shapes.get(root):
                 count = functools.reduce(lambda a, b: builder.apply("mul", a, b), shape)
+            elif root in self._reserved:
+                count = builder.convert(self._reserved[root], self._index)
             elif isinstance(root, ir.Allocation) or root in self._buffers:
                 size = root.size if isinstance(root, ir.Allocation) else self._buffers[root]
                 count = ir.const(self._index, size // ir.pointer_type(root).element.size)

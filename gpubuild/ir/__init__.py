@@ -38,7 +38,7 @@ from ._cfg.structurise import structurise
 from ._constants import FALSE, TRUE, const, fold
 from ._json import kernel_from_json, kernel_to_json
 from ._live_ranges import split_variables
-from ._memory import SharedLayout, pointer_roots, shared_layout, written_parameters
+from ._memory import SharedLayout, pointer_roots, reservations, shared_layout, written_parameters
 from ._needs import needs
 from ._nodes import (
     WARP_SIZE,
@@ -81,6 +81,7 @@ from ._operations import (
     ATOMICS,
     CONVERSIONS,
     COUNTERS,
+    MAX_RESERVED,
     OPERATIONS,
     OPTIONAL_CAPABILITIES,
     OPTIONAL_OPERATIONS,
@@ -124,6 +125,7 @@ __all__ = [
     "I16",
     "I32",
     "I64",
+    "MAX_RESERVED",
     "OPERATIONS",
     "OPTIONAL_CAPABILITIES",
     "OPTIONAL_OPERATIONS",
@@ -221,6 +223,7 @@ __all__ = [
     "pointer_type",
     "redirect",
     "repair_scopes",
+    "reservations",
     "result",
     "reverse_postorder",
     "rewrite",

@@ -171,7 +171,7 @@ class Builder:
         )
         if isinstance(signature.result, Scalar):
             result = signature.result
-        elif signature.result != "R":
+        elif signature.result not in ("R", "address"):
             result = generic
         if result is None or signature.result is None:
             raise TypeError(f"cannot tell the type of the result of {operation}")

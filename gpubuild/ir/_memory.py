@@ -12,8 +12,14 @@ from . import _nodes as n
 from ._traversal import allocations, walk
 
 
+def reservations(body: n.Body) -> dict[n.Value, n.Value]:
+    """The result of each `reserve`, with its count."""
+    applied = (statement for statement in walk(body) if isinstance(statement, n.Apply))
+    return {s.result: s.operands[0] for s in applied if s.operation == "reserve" and s.result}
+
+
 def pointer_roots(kernel: n.Kernel) -> Mapping[n.Value | n.Variable, tuple[n.Value, ...]]:
-    """For each pointer, the parameters' slots and the allocations that it may point into.
+    """For each pointer, the parameters' slots, allocations and reservations it may point into.
 
     A pointer that is never set has none.
     """
@@ -29,7 +35,7 @@ def pointer_roots(kernel: n.Kernel) -> Mapping[n.Value | n.Variable, tuple[n.Val
                 flows[value].append(variable)
     roots: dict[n.Value | n.Variable, tuple[n.Value, ...]] = defaultdict(tuple)
     slots: list[n.Value] = [slot for slot in kernel.slots if isinstance(slot.type, n.Pointer)]
-    slots += allocations(kernel.body)
+    slots += (*allocations(kernel.body), *reservations(kernel.body))
     for root in slots:
         pending: list[n.Value | n.Variable] = [root]
         while pending:

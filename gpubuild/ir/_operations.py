@@ -203,6 +203,12 @@ _define("warp_sum", _1, "T", NUMBERS, "As `block_sum`, over the lanes that are p
 _define("warp_barrier", (), None, _NONE, "Orders the memory accesses of the lanes present.",
         Effect.WARP, Capability.WARPS)
 
+MAX_RESERVED = 1 << 48
+_define("reserve", (Scalar.I64,), "address", _NONE,
+        "Global memory for so many elements, which overlaps no other and starts undefined. It "
+        "lasts until this statement runs again. It makes a kernel one without a grid, and may not "
+        "be in a `Forall`. The launch fails past what an index can hold, or `MAX_RESERVED`. The "
+        "host removes it, so no backend sees one.", Effect.FENCE)
 _define("advance", ("pointer", "index"), "pointer", _NONE, "The pointer, that many elements on.",
         capability=Capability.POINTER_ARITHMETIC)
 _define("reinterpret", ("pointer",), "R", _NONE,

@@ -33,7 +33,7 @@ def every_operation(types):
         return ir.Address(arrays[scalar].slots[0], ir.const(ir.I32, next(places)))
 
     for name, operation in ir.OPERATIONS.items():
-        if name in ("yield", "shared_barrier", "combine_mark"):  # This backend is given none.
+        if name in ("yield", "shared_barrier", "combine_mark", "reserve"):  # It is given none.
             continue
         if name in ir.OPTIONAL_OPERATIONS:  # Older GPUs lack them.
             continue

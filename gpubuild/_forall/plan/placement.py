@@ -16,6 +16,10 @@ from gpubuild_runtime._format import plan_arithmetic
 from ..dependence.parallelise import ParallelLoop
 
 
+def _needs_the_host(statement: ir.Statement) -> bool:
+    return dataflow.holds((statement,), ir.Forall) or bool(ir.reservations((statement,)))
+
+
 class Placement:
     """The values, variables and compound statements that are the device's."""
 
@@ -55,7 +59,7 @@ class Placement:
             case ir.Read(_, variable) | ir.Write(variable):
                 return variable not in self.on_device and all(map(self._knows, operands))
             case ir.If() | ir.Block() | ir.Loop():
-                return dataflow.holds((statement,), ir.Forall) or self._steers(statement)
+                return _needs_the_host(statement) or self._steers(statement)
         return isinstance(statement, dataflow.Jump)
 
     def _steers(self, statement: ir.If | ir.Block | ir.Loop) -> bool:
@@ -76,7 +80,7 @@ class Placement:
 
 def with_one_return(body: ir.Body, kernel: ir.Kernel) -> ir.Body:
     """A body whose code after the last loop can all run on the device, with no word to the host."""
-    start = max((k + 1 for k, s in enumerate(body) if dataflow.holds((s,), ir.Forall)), default=0)
+    start = max((k + 1 for k, s in enumerate(body) if _needs_the_host(s)), default=0)
     tail = body[start:]
     if not any(isinstance(s, ir.Return) and s is not tail[-1] for s in ir.walk(tail)):
         return body

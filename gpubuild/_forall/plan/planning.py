@@ -52,6 +52,8 @@ class Planner:
         self._device = Device(ir.Temp(ir.I32, "units"), (origin[0], origin[1], origin[2]))
         self._partials, self._partial_bytes = ir.Temp(POINTER, "partials"), 0
         self._script = Script()
+        self._pieces: dict[object, int] = {}
+        """The numbers of the pieces of scratch memory. Loops share theirs."""
         self._stages: list[Stage] = []
         self._fetches: list[Fetch] = []
         self._waiting: list[ir.Statement] = []
@@ -82,6 +84,8 @@ class Planner:
                 loop = replace(self._loops[statement.label], nest=statement)
                 self._make_room(loop)
                 self._loop(loop)
+            elif isinstance(statement, ir.Apply) and statement.operation == "reserve":
+                self._work_array(statement)
             elif not self._placement.runs_on_host(statement):
                 self._on_the_device(statement)
             elif isinstance(statement, ir.If) and self._is_device_test(statement.condition):
@@ -102,6 +106,22 @@ class Planner:
         scratch = {address for each in self._loops.values() for address, _ in each.shadows}
         if loop.shadows and not scratch.isdisjoint(dataflow.free_temps(tuple(self._waiting))):
             self._flush()
+
+    def _reserve(self, address: ir.Value, owner: object, size: ir.Value) -> None:
+        piece = self._pieces.setdefault(owner, len(self._pieces))
+        self._script.steps.append(["reserve", address, piece, size])
+
+    def _work_array(self, statement: ir.Apply) -> None:
+        address, host = statement.result, ir.Builder(place := statement.location)
+        assert address is not None
+        (count,) = self._fetch(statement.operands)
+        most = min(self._kernel.index.maximum, ir.MAX_RESERVED)
+        fails = host.apply("gt", count, most)
+        size = host.apply("mul", host.apply("max", count, 1), ir.pointer_type(address).element.size)
+        self._host(host)
+        message = f"the array at {place.path}:{place.line} would have more than {most} elements"
+        self._script.steps.append(["if", fails, [["fail", message, count]], []])
+        self._reserve(address, address, size)
 
     def _is_device_test(self, condition: ir.Value) -> bool:
         return condition in self._tests and condition in self._on_device
@@ -237,7 +257,7 @@ class Planner:
         for count in known[rank:]:
             self._refuse_too_many(loop.nest, count)
         for number, (address, size) in enumerate(loop.shadows):
-            self._script.steps.append(["reserve", address, number, *self._fetch([size])])
+            self._reserve(address, number, *self._fetch([size]))
         if not self._can_wait_for(loop.nest):
             self._flush()
         location, partials = loop.nest.location, Partials(loop.reductions, self._partials)
@@ -275,7 +295,7 @@ class Planner:
         self._script.steps += (stage.requirement.step for stage in stages if stage.requirement)
         self._host(host)
         for number, (address, size) in enumerate(site.reserved, len(loop.shadows)):
-            self._script.steps.append(["reserve", address, number, size])
+            self._reserve(address, number, size)
         for stage in stages:
             self._add(stage)
         self._partial_bytes = max(self._partial_bytes, site.scratch_bytes)

@@ -222,7 +222,8 @@ class Lowering:
     def _split(
         self, kernel: ir.Kernel, warnings: list[Diagnostic]
     ) -> tuple[Sequence[ir.Kernel], Any]:
-        if not kernel.results and not any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body)):
+        has_loops = any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body))
+        if not (has_loops or kernel.results or ir.reservations(kernel.body)):
             is_marked = any(map(is_mark, ir.walk(kernel.body)))
             plain = simplify(on_body(without_marks)(kernel)) if is_marked else kernel
             return [with_strides(plain)], None

@@ -68,8 +68,7 @@ class LoadedVariant:
 
             name, plan = bundle.entry.name, overload.plans[backend]
             self.plan = MemoisedPlan(name, overload, plan, processor, self.stages, device._failures)
-        fetches = _fetches(overload.plans[backend]["steps"]) if overload.plans else False
-        self.blocks = fetches or bool(messages and not self.records)
+        self.blocks = bool(self.plan and self.plan.fetches) or bool(messages and not self.records)
         """Whether a launch waits for the device, wherever its arrays are."""
         self.waits = self.blocks or bool(self.plan and self.plan.waits)
         """Whether a launch does more than queue commands that could be replayed on any stream."""
@@ -78,11 +77,6 @@ class LoadedVariant:
     def fallback(self) -> LoadedVariant:
         """What runs where the guard does not hold."""
         return LoadedVariant(*self._source, is_fallback=True)
-
-
-def _fetches(steps: Any) -> bool:
-    """Whether some of a plan's steps, at any depth, read a value from the device."""
-    return isinstance(steps, list) and (steps[:1] == ["fetch"] or any(map(_fetches, steps)))
 
 
 def _records(name: str, stages: Sequence[Stage], device: Device) -> dict[bool, Records]:
@@ -163,7 +157,7 @@ class Call:
         """Whether it goes into another library's graph, which then runs it without asking us."""
         with self.stream._beside_capture():
             self.loaded = kernel._load(bundle, number, self.device)
-            self.geometry = shape and self._geometry(shape)
+            self.geometry = self._geometry(shape) if shape and not overload.plans else None
             self.guard = guard = self.loaded.guard
             self.falls_back = guard is not None and not guard.allows(self._sizes(), self.geometry)
             if self.falls_back:
@@ -289,11 +283,12 @@ class Call:
 def _shape_for(name: str, shape: Shape | None, overload: Overload) -> Shape | None:
     """The shape of a launch, if it was asked for in a way that suits the kernel."""
     if overload.plans:
-        if shape is not None:
+        if shape is not None and shape[:2] != (_ONE, _ONE):
             raise LaunchError(
-                f"{name} has forall loops, so it takes no grid: call it as kernel(...)"
+                f"{name} has forall loops, or operations on whole arrays, so it takes no grid: "
+                "call it as kernel(...)"
             )
-        return None
+        return shape
     stage = overload.stages[0]
     is_single = not (stage.uses_position or stage.dynamic_shared) and stage.block in (None, _ONE)
     if shape is None:

@@ -39,6 +39,13 @@ _BLOCK_SIZES = (256, 128, 64, 32)
 _USUAL_RESIDENT_THREADS = 2048
 
 
+def _has_step(steps: Any, kind: str) -> bool:
+    """Whether some of a plan's steps, at any depth, are of a kind."""
+    if not isinstance(steps, list):
+        return False
+    return steps[:1] == [kind] or any(_has_step(step, kind) for step in steps)
+
+
 class _Buffers:
     """The memory of one thread's runs on one stream, which that stream's order keeps apart."""
 
@@ -120,7 +127,12 @@ class Plan:
             self._launched: list[LoadedStage] = []
             self._steps = self._sequence(plan["steps"])
             self._other = other = plan.get("overlapping") or {}
-            self.waits = bool(self._sizes or (other and other["buffers"]))
+            self.fetches = _has_step(plan["steps"], "fetch")
+            """Whether a run may read a value from the device."""
+            self.waits = any(
+                each["buffers"] or _has_step(each["steps"], "reserve")
+                for each in (plan, other or plan)
+            )
             """Whether a run does more than queue launches that could be replayed on any stream."""
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ArtifactError(
