@@ -110,7 +110,7 @@ def test_a_helpers_type_variable_is_that_of_its_bundle(anyhow):
         return rounded
 
     @gb.kernel
-    def thirds(m: Csr[T], y: gb.Array[gb.f64]):
+    def thirds(m: Csr[gb.f32], y: gb.Array[gb.f64]):
         y[0] = third(m, None)
 
     keys = np.zeros(1, np.int32)

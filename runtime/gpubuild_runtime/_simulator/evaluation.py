@@ -22,7 +22,7 @@ from .._language.names import Position, field_names, is_record_class
 from .._language.signatures import plain
 from .._loading.reads import is_library
 from .._loading.source import enclosed, evaluate
-from . import intrinsics, maths, numbers, whole_arrays
+from . import generics, intrinsics, maths, numbers, whole_arrays
 from .arrays import Array, Element, Picked, Struct, field_types, is_array, record_of
 from .numbers import is_float, is_number, number
 from .rewriting import is_rewritten, rewritten
@@ -45,7 +45,9 @@ def call(site: int, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     code = _own_code(resolved)
     thread.path += site, 0
     thread.depths[code] += 1
+    types = thread.types
     try:
+        thread.types = generics.bound_in_call(types, function, arguments, keywords)
         if code and thread.depths[code] > (depth := thread.block.grid.recursion_depth):
             message = f"recursion of `{code.co_name}` goes past a depth of {depth}"
             raise Fault(f"{message}: raise the kernel's `recursion_depth`")
@@ -53,6 +55,7 @@ def call(site: int, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
             return on_new_stack(functools.partial(resolved, *arguments, **keywords))
         return resolved(*arguments, **keywords)
     finally:
+        thread.types = types
         thread.depths[code] -= 1
         del thread.path[-2:]
 
@@ -76,16 +79,16 @@ def resolve(function: Any) -> _Function:
     if method := _own_method(function, "__call__"):
         return functools.partial(method, function)
     if isinstance(function, TypeVar):
-        function = current().block.grid.types[function]
-    if type(function).__module__ == "numba.core.types.scalars":
-        function = getattr(np, function.name)
-    known = _FUNCTIONS.get(function)
+        function = current().types[function]
+    known = _FUNCTIONS.get(function := whole_arrays.as_numpys(function))
     if isinstance(function, np.ufunc) and function is not np.matmul:
         of_numbers = known or functools.partial(maths.by_numpy, function)
         return functools.partial(whole_arrays.with_output, of_numbers, function.nin)
     if known:
         return known
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        if function.__name__ != "at":
+            return functools.partial(whole_arrays.by_numpy, function)
         return functools.partial(whole_arrays.update_at, resolve(ufunc))
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     if function is np.real or function is np.imag:
@@ -100,12 +103,16 @@ def resolve(function: Any) -> _Function:
     if package == "numba" and function.__name__ == "prange":
         return _Range
     if isinstance(function, type) and issubclass(function, np.generic):
-        return lambda value=0: numbers.convert(
-            float(value) if type(value) is str else number(value), function
-        )
+        return functools.partial(_converted, function)
     if is_record_class(function):
         return lambda *given, **named: _as_record(function(*given, **named))
     return typing.cast("_Function", function)
+
+
+def _converted(kind: Any, value: Any = 0) -> Any:
+    if is_array(value):
+        return whole_arrays.by_numpy(np.asarray, value, kind)
+    return numbers.convert(float(value) if type(value) is str else number(value), kind)
 
 
 def _on_each(function: _Function) -> _Function:
@@ -299,11 +306,7 @@ def annotated(value: Any, hint: str, is_local: bool) -> Any:
 def conform(value: Any, hint: Any, is_fixed: bool) -> Any:
     hint = plain(hint, {})
     if isinstance(hint, TypeVar):  # A helper's takes the type of its arguments, if they have one.
-        hint = (
-            current().block.grid.types.get(hint)
-            if is_fixed or type(value) in (int, float)
-            else None
-        )
+        hint = current().types.get(hint) if is_fixed or type(value) in (int, float) else None
     if issubclass(type(value), tuple | np.void | Struct):
         if is_record_class(hint):
             return value if isinstance(value, hint) else _as_record(record_of(hint, value))
@@ -430,6 +433,7 @@ _UFUNCS = (
 _COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 _FUNCTIONS: dict[Any, _Function] = {
     **{each: _on_each(function) for each, function in maths.FUNCTIONS.items()},
+    math.dist: maths.FUNCTIONS[math.dist],
     **intrinsics.FUNCTIONS,
     **intrinsics.collectives(resolve),
     **{

@@ -47,7 +47,7 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
 def _shared(kind: Any, shape: Any = None) -> Array:
     thread = _in_a_grid()
     grid, made = thread.block.grid, thread.block.shared
-    kind = grid.types.get(kind, kind)
+    kind = current().types.get(kind, kind)
     if grid.manner == "over":
         raise LaunchError(
             f"`over` cannot choose a block for {grid.name}, which uses shared memory: give the "
@@ -67,12 +67,12 @@ def _shared(kind: Any, shape: Any = None) -> Array:
 
 
 def _local(kind: Any, shape: Any) -> Array:
-    kind = current().block.grid.types.get(kind, kind)
+    kind = current().types.get(kind, kind)
     return Array(np.zeros(shape, dtype_of(kind)), kind, "local", None)
 
 
 def _forall(*extents: Any, independent: bool = False) -> Any:
-    if (grid := current().block.grid).manner != "call":
+    if (grid := current().block.grid).manner == "over" or {*grid.blocks, *grid.block} != {1}:
         raise LaunchError(
             f"{grid.name} has forall loops, so it takes no grid: call it as kernel(...)"
         )

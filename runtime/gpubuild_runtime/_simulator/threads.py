@@ -75,6 +75,11 @@ class Thread:
     """A vector clock: how far it knows other threads and blocks to have got, through atomics."""
     released: Mapping[object, int] = field(default_factory=dict)
     """What its atomics tell others, as of its last fence."""
+    types: Mapping[Any, Any] = field(init=False)
+    """What each type variable stands for in the call that it is in."""
+
+    def __post_init__(self) -> None:
+        self.types = self.block.grid.types
 
     def __str__(self) -> str:
         return f"thread {self.index} of block {self.block.index}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from . import numbers
 from .arrays import Array, Picked, is_array
 
 _Function = Callable[..., Any]
-_VIEWS = {np.asarray, np.ascontiguousarray, np.flip, np.ravel, np.reshape, np.transpose}
+_VIEWS = {np.asarray, np.ascontiguousarray, np.ravel, np.reshape, np.broadcast_to}
+_VIEWS |= {np.flip, np.flipud, np.fliplr, np.transpose, np.swapaxes, np.moveaxis}
+_VIEWS |= {np.expand_dims, np.squeeze}
 
 
 def elementwise(function: _Function, *operands: Any, out: Any = None, **options: Any) -> Any:
@@ -22,11 +24,17 @@ def elementwise(function: _Function, *operands: Any, out: Any = None, **options:
     shape = np.broadcast_shapes(*(each.shape for each in arrays if each is not None))
     spread = [each if each is None else np.broadcast_to(each, shape) for each in arrays]
     pairs = list(zip(operands, spread, strict=True))
-    results = (
+    results = [
         function(*(own if array is None else array[index] for own, array in pairs), **options)
         for index in np.ndindex(shape)
-    )
-    return _into(out, np.array([*map(numbers.numpy_value, results)]).reshape(shape))
+    ]
+    if results and isinstance(results[0], tuple):  # As from `np.modf`.
+        return tuple(_as_array(column, shape) for column in zip(*results, strict=True))
+    return _into(out, _as_array(results, shape))
+
+
+def _as_array(items: Iterable[Any], shape: tuple[int, ...]) -> Any:
+    return np.array([*map(numbers.numpy_value, items)]).reshape(shape)
 
 
 def with_output(function: _Function, inputs: int, *arguments: Any, **options: Any) -> Any:
@@ -46,8 +54,16 @@ def update_at(operate: _Function, array: Any, index: Any, values: Any) -> None:
         element.store(operate(element.load(), value))
 
 
+def as_numpys(value: Any) -> Any:
+    """NumPy's type for one of numba's. Anything else stays."""
+    is_numbas = type(value).__module__ == "numba.core.types.scalars"
+    return getattr(np, value.name) if is_numbas else value
+
+
 def by_numpy(function: _Function, *arguments: Any, out: Any = None, **options: Any) -> Any:
     """One of NumPy's functions of arrays, such as a reduction."""
+    arguments = tuple(map(as_numpys, arguments))
+    options = {name: as_numpys(value) for name, value in options.items()}
     if options.get("dtype") is int:
         options["dtype"] = numbers.numpy_value(0).dtype
     if function in _VIEWS and type(array := arguments[0]) is Array:
@@ -77,6 +93,8 @@ def _into(out: Any, result: Any) -> Any:
 
 def attribute(array: Array, name: str) -> Any:
     """An attribute that an array has from NumPy."""
+    if name == "itemsize":
+        return array.data.itemsize
     if name == "T":
         return array.viewing(array.data.T)
     if name in ("real", "imag"):
@@ -90,12 +108,14 @@ def attribute(array: Array, name: str) -> Any:
             return array.viewing(data) if is_view else np.asarray(array).reshape(data.shape)
 
         return reshaped
+    if name in ("swapaxes", "squeeze", "transpose"):
+        return lambda *given, **named: array.viewing(getattr(array.data, name)(*given, **named))
     if name == "flat":
         return attribute(array, "reshape")(-1)
     if name == "fill":
         return array.store
     if name == "sort":
-        return lambda: array.store(np.sort(array))
+        return lambda *given, **named: array.store(np.sort(array, *given, **named))
     if name == "astype":
         return lambda dtype: elementwise(lambda v: numbers.convert(v, np.dtype(dtype).type), array)
     if name == "copy":
