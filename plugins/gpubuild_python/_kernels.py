@@ -21,6 +21,7 @@ from gpubuild.transforms import recursion
 
 from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
+from ._interpreter.row_loops import row_loops
 from ._library.functions import Function, span_of
 from ._limits import MAX_ATTEMPTS, MAX_STEPS
 from ._parameters import Arguments, parameter
@@ -35,6 +36,7 @@ from ._values.kinds import (
     Unusable,
     Value,
     describe,
+    is_array,
     items_of,
 )
 from ._values.numbers import is_numeric, numeric, own_value
@@ -53,6 +55,15 @@ def _choices_made(signature: Signature) -> Iterator[str]:
     for variable, kind in signature.bindings.items():
         yield f"{variable.__name__} = {scalar_of(kind) or getattr(kind, '__name__', kind)}"
     yield from (f"{leaf.name} = {leaf.kind!r}" for leaf in signature.leaves() if leaf.is_constant)
+
+
+def _tells_threads_apart(out: Emitter) -> bool:
+    """Whether it could matter to a kernel how many threads run it."""
+    body = tuple(statement for node in out.nodes for statement in node.statements)
+    return any(array.type.space is ir.Space.SHARED for array in ir.allocations(body)) or any(
+        isinstance(s, ir.Atomic) or (isinstance(s, ir.Apply) and not (s.operands and ir.is_pure(s)))
+        for s in ir.walk(body)
+    )
 
 
 class KernelTranslator:
@@ -147,7 +158,7 @@ class KernelTranslator:
     def _overload(self, signature: Signature, layouts: Sequence[ir.Parameter]) -> ir.Kernel | None:
         findings, parameters, bindings = Findings(), None, signature.bindings
         for _ in range(MAX_ATTEMPTS):
-            findings.settled = True
+            findings.settled, findings.has_new_types, placements = True, False, findings.placements
             out = self._out = Emitter(self._location, self._kernel.index, self._checked, findings)
             out.is_exact, out.is_generic = self._kernel.exact, bool(bindings)
             out.is_parallel = not {"forall", "prange"}.isdisjoint(self._code.co_names)
@@ -163,7 +174,12 @@ class KernelTranslator:
             values = Arguments(out, parameters)
             arguments = {formal.name: values.of(formal) for formal in signature.formals}
             result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
-            if more := out.demands.sites() - findings.widened:
+            findings.row_loops |= row_loops(out)
+            if out.wants_launches and not (out.has_no_grid or self._kernel.block):
+                findings.has_no_grid = not _tells_threads_apart(out)
+            if findings.placements != placements:
+                findings.samples.clear()
+            elif more := out.demands.sites() - findings.widened:
                 findings.widened |= more
             elif findings.settled:
                 break
@@ -269,7 +285,10 @@ class KernelTranslator:
             if not is_numeric(item):
                 raise Refusal(
                     f"a kernel can return only numbers, and this is {describe(item)}",
-                    "Store it in an array that you pass.",
+                    "Make it a parameter, and list it after `->` in `@gb.kernel(shapes=...)`. The "
+                    "call then makes it and returns it."
+                    if is_array(item)
+                    else "Store it in an array that you pass.",
                 )
         values = [own_value(out, numeric(item)) for item in items]
         if hint is not ...:

@@ -104,9 +104,11 @@ class Arguments:
             return formal.kind
         if (own := self._parameters[formal.name]) is None:
             return POISON
+        self._out.given.update(own.slots)
         out, slots = self._out, (self._equal.get(slot, slot) for slot in own.slots)
         if formal.rank:
             base, *extents = (next(slots), *(out.within(s, 0, out.integer.maximum) for s in slots))
+            out.roots.add(base)
             return Array.of((base, ir.const(out.integer, 0), *extents), formal.name, formal.kind)
 
         def value(kind: Any) -> Value:

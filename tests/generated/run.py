@@ -19,7 +19,7 @@ from nvvm import versions
 
 from .tree import shrink
 
-_BATCHES = {"python": 5, "csharp": 25, "racing": 10, "nested": 2, "arrays": 2}
+_BATCHES = {"python": 5, "csharp": 25, "racing": 10, "nested": 2, "arrays": 2, "aliasing": 5}
 
 
 def _try(options, seeds):

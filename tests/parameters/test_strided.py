@@ -140,7 +140,7 @@ def test_an_expression_is_not_assigned_from_a_view_that_overlaps_it(cpu):
 
     for views in (lambda a: (a[::2], a[1::2]), lambda a: (a[::-1], a[::-1])):
         agrees(cpu, double, double.definition, [numbers(8)], views)
-    with pytest.raises(gb.KernelError, match="overlaps it"):
+    with pytest.raises(gb.KernelError, match="overlaps it"), pytest.warns(match="in order"):
         double((a := numbers(8))[::-1], a)
 
 

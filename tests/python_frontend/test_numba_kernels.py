@@ -210,6 +210,114 @@ def numbas_own_names(x: Line, y: Line, z: gb.Array[gb.f32]):
     np.cumsum(y, out=y)
 
 
+@case((400,), 0.1, 5)
+def heat_with_a_copy(u: Line, rate: float, steps: int):
+    for _ in range(steps):
+        old = u.copy()
+        for i in prange(1, len(u) - 1):
+            u[i] = old[i] + rate * (old[i + 1] - 2 * old[i] + old[i - 1])
+
+
+@case((40, 30), (40, 30), 5)
+def pressure_in_place(p: Grid, b: Grid, steps: int):
+    for _ in range(steps):
+        p[1:-1, 1:-1] = (p[1:-1, 2:] + p[1:-1, :-2] + p[2:, 1:-1] + p[:-2, 1:-1]) / 4 - b[
+            1:-1, 1:-1
+        ]
+        p[:, -1], p[0, :] = p[:, -2], p[1, :]
+
+
+@case(np.arange(30) % 4, np.arange(400) ** 2 % 5)
+def levenshtein(s: Ints, t: Ints) -> int:
+    before, row = np.arange(len(t) + 1, dtype=np.int64), np.zeros(len(t) + 1, dtype=np.int64)
+    for i in range(1, len(s) + 1):
+        row[0] = i
+        for j in range(1, len(t) + 1):
+            row[j] = min(before[j] + 1, row[j - 1] + 1, before[j - 1] + (s[i - 1] != t[j - 1]))
+        before, row = row, before
+    return before[-1]
+
+
+@case((300, 4), (300,), (4,), 10)
+def logistic_regression(x: Grid, y: Line, w: Line, steps: int):
+    for _ in range(steps):
+        w -= np.dot((1.0 / (1.0 + np.exp(-y * np.dot(x, w))) - 1.0) * y, x)
+
+
+@case((300, 3), (3, 3), np.zeros(300, int))
+def viterbi(emitted: Grid, moves: Grid, path: Ints) -> float:
+    steps, states = emitted.shape
+    best, back = np.empty((steps, states)), np.zeros((steps, states), dtype=np.int32)
+    best[0] = np.log(emitted[0])
+    for t in range(1, steps):
+        for k in range(states):
+            scores = best[t - 1] + np.log(moves[:, k])
+            back[t, k], best[t, k] = np.argmax(scores), np.max(scores) + np.log(emitted[t, k])
+    path[-1] = best[-1].argmax()
+    for t in range(steps - 2, -1, -1):
+        path[t] = back[t + 1, path[t + 1]]
+    return best[-1].max()
+
+
+@case((300, 4), (300, 4), (4, 4))
+def gram_schmidt(a: Grid, q: Grid, r: Grid):
+    for j in range(a.shape[1]):
+        v = a[:, j]
+        for i in range(j):
+            r[i, j] = q[:, i] @ a[:, j]
+            v = v - r[i, j] * q[:, i]
+        r[j, j] = np.linalg.norm(v)
+        q[:, j] = v / r[j, j]
+
+
+@case((300, 300), 1e-9)
+def power_iteration(a: Grid, tolerance: float) -> float:
+    x, change = np.ones(len(a)), 1.0
+    while change > tolerance:
+        y = a @ x
+        y /= np.linalg.norm(y)
+        change, x = np.abs(y - x).max(), y
+    return x @ a @ x
+
+
+@case((4, 3), (4, 3), (4,))
+def ray_marching(origins: Grid, directions: Grid, out: Line):
+    for i in prange(len(origins)):
+        position, d = origins[i], directions[i] / np.linalg.norm(directions[i])
+        for _ in range(10):
+            position = position + 0.1 * d
+            if position[0] > 1:
+                d = d - 2 * d[0] * np.array([1.0, 0, 0])
+        out[i] = position.sum()
+
+
+@case((50, 40), (50, 40), (40, 40))
+def softmax_and_covariance(x: Grid, y: Grid, c: Grid):
+    e = np.exp(x - x.max(axis=1, keepdims=True))
+    y[:] = e / e.sum(axis=1, keepdims=True)
+    x -= x.mean(axis=0)
+    c[:] = x.T @ x / (len(x) - 1)
+
+
+@case(5000)
+def sieve(n: int) -> int:
+    is_prime = np.ones(n + 1, dtype=np.bool_)
+    is_prime[:2] = False
+    for i in range(2, math.isqrt(n) + 1):
+        if is_prime[i]:
+            is_prime[i * i :: i] = False
+    return is_prime.sum()
+
+
+@case(np.arange(3000) ** 2 % 300, (3000,), 300, (3000,))
+def group_means(keys: Ints, x: Line, groups: int, out: Line):
+    sums, counts = np.zeros(groups), np.zeros(groups, np.int64)
+    for i in prange(len(x)):
+        sums[keys[i]] += x[i]
+        counts[keys[i]] += 1
+    out[:] = (sums / np.maximum(counts, 1))[keys]
+
+
 def inputs(arguments):
     rng = np.random.default_rng(5)
     return [

@@ -1,6 +1,7 @@
 """Views and whole-array expressions, beside the same functions in NumPy."""
 
 import collections
+import math
 import re
 
 import numba
@@ -173,7 +174,73 @@ def aliases(a, n, out):
     column += 3
 
 
+def overlaps(a, n, out):
+    out[:5, :7] = a
+    out[0, 1:] = out[0, :-1]
+    out[1, :-n] -= out[1, n:]
+    out[2] = out[2, ::-1]
+    out[3] = out[:, 1] + out.sum(1)
+    out[4, n:][out[4, :-n] > 0] = 1
+    out[1:-1, 1:-1] += out[2:, 1:-1] - out[:-2, :-2]
+    out[:] = out.T - out.mean(axis=0)
+    out[7, np.arange(8) * 3 % 8] = out[7]
+
+
+def rebinding(a, n, out):
+    older, old, x, whole = a[0] * 0, a[1].copy(), a[2], np.zeros(7 + n - 2, np.int32)
+    for k in range(n + 1):
+        older, old, x = old, old + older, x + k * old
+        whole = whole + x / 2
+        if k == n:
+            old = -old
+    for _ in range(n - 2):
+        x = 2 * x
+    out[0, :7], out[1, :7], out[2, :7], out[3, :7] = older, old, x, whole
+
+
+def axes(a, n, out):
+    cube = a[1:, :6].copy().reshape(2, 3, 4)
+    out[0, :3], out[0, 3:5] = cube.sum((0, 2)), np.max(cube, axis=(-1, 1), keepdims=True)[:, 0, 0]
+    out[0, 5:], out[1, :4] = cube.transpose(2, 0, 1)[n, 1], np.moveaxis(cube, 0, -1)[1, :, 0]
+    out[1, 4:] = np.squeeze(np.expand_dims(cube.swapaxes(0, 2)[:, 1, 1], -1), 1)
+    out[2, :7] = np.cumsum(a, 0)[3] + np.sort(a)[1] + np.sort(a, axis=0)[1] + np.diff(a, 2, 0)[1]
+    out[3, :7] = np.roll(a, (1, -n), (0, 1))[0] + np.flip(a, (0, 1))[n] + np.fliplr(np.flipud(a))[0]
+    out[4, :7] = np.tril(a, 1)[n] + np.triu(a)[3] + np.add.reduce(a) + np.diag(a[0, :5], -2)[4]
+    out[5, :4], out[5, 4:7] = np.diagonal(a, 3), np.average(cube, 2, a[0, :4] ** 2)[0]
+    out[6, :7] = np.einsum("ij,i->j", a, a[:, 0]) + np.subtract.outer(a[0], a[1])[n]
+    out[6, 7], out[7, :3] = np.einsum("ii", a[:, :5]), (cube @ cube[0].T)[1, n]
+    out[7, 3:6], out[7, 6:] = np.cross(a[:, :3], a[0, 3:6])[n], np.dot(cube, a[:4])[:, 1, 1]
+
+
+def joining(a, n, out):
+    row = a[0, : n + 1]
+    out[0] = np.concatenate((row, np.arange(2), a[1, :3])) + np.append(a[0], 5)
+    out[1, :7], out[1, 7] = np.vstack((a, a[0]))[5] + np.stack((a[0], a[1]), 1)[:, 1], n
+    out[2] = np.hstack((row, 1, a[:4, 0])) + np.column_stack((a[:, 0], a))[n]
+    out[3, :6], out[3, 6:] = np.tile(row, n) + np.repeat(row, 2), np.meshgrid(row, TABLE)[1][1:3, n]
+    for k, mode in enumerate(("constant", "edge", "wrap", "reflect", "symmetric")):
+        out[4] += 10**k * np.pad(row, (1, 4), mode)
+    out[5, :7] = np.convolve(a[1], TABLE, "same") + np.correlate(TABLE, a[1], "same")
+    out[6, :7] = np.gradient(a[2], 0.5) + np.gradient(a)[0][-1] + np.pad(a, 1)[n, :7]
+    out[7, :5], out[7, 5:] = (
+        np.convolve(row, row),
+        np.select([row > 3, row < 0], [row, -row], 7)[:3],
+    )
+
+
+def selections(a, n, out):
+    out[:5, :7] = a
+    out[0, :7][a[1] > 0] = np.sqrt(a[1][a[1] > 0]) * a[2][a[1] > 0]
+    out[out[:, 1] < 0] = 3
+    holes = np.where(a[1] < 0, np.nan, a[1])
+    out[5, :4] = np.median(a[a > n]), np.nanmedian(holes), np.nanargmin(holes), 0
+    out[5, 4] = math.dist(a[0], a[1])
+    out[6, :7] = np.isin(a[0], a[1]) + np.modf(a[0] / 4)[0] + np.float32(a[1]) + sp.softmax(a[2])
+    out[7, :3] = np.logspace(0, n, 3) + np.zeros(3, "float32") + a[0, 0].item()
+
+
 FUNCTIONS = [views, updates, vectors, reductions, indexing, shapes, statistics, matrices, aliases]
+FUNCTIONS += [overlaps, rebinding, axes, joining, selections]
 
 
 @pytest.mark.parametrize("where", [pytest.param("compiled", marks=pytest.mark.long), "simulated"])
@@ -182,13 +249,28 @@ def test_they_agree_with_numpy(device, monkeypatch, function, where):
     if where == "simulated":
         monkeypatch.setenv("GPUBUILD_DEVICE", "python")
 
+    @gb.kernel(block=1)
+    def kernel(a: gb.Array2D[float], n: int, out: gb.Array2D[float]):
+        function(a, n, out)
+
+    assert_as_numpy(kernel[1, 1], function)
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("function", [overlaps, rebinding, aliases, selections])
+def test_they_agree_as_launches_of_their_own(device, function):
     @gb.kernel
     def kernel(a: gb.Array2D[float], n: int, out: gb.Array2D[float]):
         function(a, n, out)
 
+    assert_as_numpy(kernel, function)
+
+
+def assert_as_numpy(launch, function):
     a = np.random.default_rng(1).integers(-9, 10, (5, 7)).astype(float)
     found, wanted = np.zeros((2, 8, 8))
-    kernel(a, 2, found)
+    launch(a, 2, found)
     function(a, 2, wanted)
     np.testing.assert_allclose(found, wanted, rtol=1e-12, atol=1e-12)
 
@@ -274,7 +356,7 @@ def test_in_parallel_loops(device):
 
 
 def test_what_numpy_would_answer_otherwise_is_a_failure(device):
-    @gb.kernel
+    @gb.kernel(block=1)
     def attempt(case: int, x: gb.Array[int], y: gb.Array[int]):
         if case == 0:
             y[:] = x[::-1]
@@ -285,13 +367,13 @@ def test_what_numpy_would_answer_otherwise_is_a_failure(device):
         elif case == 2:
             y[:] = x[1:] + 1
         elif case == 3:
-            y[1:] = y[:-1]
+            y[x > 0] = x[x < 3]
         else:
             y[0], y[1] = x
 
     x = np.arange(4, dtype=np.int32)
     for case, message in enumerate(
-        ["overlaps it", "may have been written", "lengths 4 and 3", "overlaps it", "4 items cannot"]
+        ["overlaps it", "may have been written", "lengths 4 and 3", "equal masks", "4 items cannot"]
     ):
         with pytest.raises(gb.KernelError, match=re.escape(message)):
             attempt[1, 1](case, x, x)
@@ -325,13 +407,16 @@ REFUSED = {
     "p[0, :3] = np.zeros(3) + np.zeros(4)": "lengths 3 and 4 do not match",
     "p[0, 0] = 1 if p[0] > 0 else 2": "neither true nor false",
     "p[0, 0] = p[p > 0][0]": "can only reduce it",
-    "p[p[:, 0] > 0] = 1": "must be the only index",
+    "p[0, 0] = p[p[:, 0] > 0].sum()": "must be the only index",
     "p[0] = np.cumsum(p[1])": "need memory",
     "t = np.empty(len(p))": "needs a bound",
-    "for _ in gb.forall(2): p[0, 0] = 1\n t = p.copy()": "list it after `->`",
+    "v = p[0]\n for k in range(3): v[0] = 1; v = np.ones(2) * v": "might or might not change",
+    "p[0] = np.pad(p[0], 1, 'mean')": "a kernel pads as",
+    "p[0] = p.sum((1, -1))": "be given once",
+    "p[0] = np.einsum('ij,j', p, p)": "a letter for each axis",
     "p[0] = np.nonzero(p[1])": "count what you store",
     "p[0, 0] = sp.j0(1.0)": "cannot call `scipy.special.j0`",
-    "p[0, 0] = sp.softmax(p[0])[0]": "cannot call `scipy.special.softmax`",
+    "p[0, 0] = sp.log_softmax(p[0])[0]": "cannot call `scipy.special.log_softmax`",
     "p[0, 0] = p.sum(where=p > 0)": "takes no argument `where`",
     "p[0, 0] = cuda.threadIdx.x": "Write `gb.thread_idx`",
 }
@@ -340,6 +425,6 @@ REFUSED = {
 @pytest.mark.parametrize("body", REFUSED)
 def test_refusals(tmp_path, body):
     imports = "import numpy as np, gpubuild as gb, scipy.special as sp; from numba import cuda"
-    text = f"{imports}\n@gb.kernel\ndef k(p: gb.Array2D[float]):\n {body}\n"
+    text = f"{imports}\n@gb.kernel(block=1)\ndef k(p: gb.Array2D[float]):\n {body}\n"
     (error,) = translate(load(tmp_path / "m.py", text).k).diagnostics
     assert REFUSED[body] in f"{error.message} {error.remedy}"

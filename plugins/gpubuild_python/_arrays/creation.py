@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,25 @@ import numpy as np
 from gpubuild import ir
 
 from .._library.annotations import datatype
-from .._library.arrays import extent_value
-from .._library.series import all_items, make_range, series_of
-from .._values import prelude
+from .._library.arrays import extent_value, size
+from .._library.series import make_range, series_of
+from .._values import integers, prelude
 from .._values.emitter import Emitter
-from .._values.kinds import Indices, Refusal, Value, is_array, items_of
+from .._values.kinds import Array, Indices, Intrinsic, Refusal, Value, is_array, items_of
 from .._values.numbers import integer, kind_of, numeric, own_value, wrap
-from . import routines
-from .elementwise import assign, element_type, elementwise, equal_extent, expression, stretched
+from . import arranging, routines
+from .elementwise import (
+    assign,
+    common_type,
+    element_type,
+    elementwise,
+    equal_extent,
+    expression,
+    over,
+    stretched,
+)
 from .storage import local_array
-from .views import lazy, reshaped
+from .views import axes_of, lazy, reshaped
 
 
 def astype(out: Emitter, a: Value, /, dtype: Value, copy: Value = True) -> Value:
@@ -27,7 +37,7 @@ def astype(out: Emitter, a: Value, /, dtype: Value, copy: Value = True) -> Value
     return elementwise(out, lambda item: out.inline(prelude.astype, item, kind), a)
 
 
-def _extents(out: Emitter, shape: Value) -> Indices:
+def extents_of(out: Emitter, shape: Value) -> Indices:
     lengths = (integer(out, n, "the shape of this array") for n in items_of(shape) or (shape,))
     return tuple(out.convert(own_value(out, n), out.integer) for n in lengths)
 
@@ -41,26 +51,44 @@ def _new(out: Emitter, shape: Indices, kind: Value, contents: Value, is_zeroed: 
         source = stretched(out, lazy(out, astype(out, contents or 0, kind)), shape)
         out.site = site
         return expression(out, shape, source.at, [source])
-    array = local_array(out, kind, shape, is_zeroed)
-    if contents is not None:
+    array = local_array(out, kind, shape)
+    if is_zeroed:
+        _zero(out, array)
+    elif contents is not None:
         assign(out, array, contents)
-    if not array.record:
+    if not array.record and array.parts[0] not in out.roots:
         out.made_at[array.parts] = site
     return array
 
 
-def zeros(out: Emitter, shape: Value, dtype: Value = float) -> Value:
-    return _new(out, _extents(out, shape), dtype or float, None, True)
+def _zero(out: Emitter, array: Array) -> None:
+    base, count = array.parts[0], size(out, array.parts[2:])
+    if base in out.roots:
+        over(out, (count,), None, lambda _, at: out.zero_element(base, at[0]))
+    else:
+        with out.count(count) as index:
+            out.zero_element(base, index)
 
 
-def _empty(out: Emitter, shape: Value, dtype: Value = float) -> Value:
-    return _new(out, _extents(out, shape), dtype or float, None, False)
+def _require_rows(order: Value) -> None:
+    if order != "C":
+        raise Refusal("the arrays that a kernel makes are in C's order", "Leave `order` out.")
+
+
+def zeros(out: Emitter, shape: Value, dtype: Value = float, order: Value = "C") -> Value:
+    _require_rows(order)
+    return _new(out, extents_of(out, shape), dtype or float, None, True)
+
+
+def _empty(out: Emitter, shape: Value, dtype: Value = float, order: Value = "C") -> Value:
+    _require_rows(order)
+    return _new(out, extents_of(out, shape), dtype or float, None, False)
 
 
 def _full(out: Emitter, shape: Value, fill_value: Value, dtype: Value = None) -> Value:
     kind = dtype or kind_of_elements(out, fill_value)
     contents = astype(out, fill_value, dtype) if dtype else fill_value
-    return _new(out, _extents(out, shape), kind, contents, False)
+    return _new(out, extents_of(out, shape), kind, contents, False)
 
 
 def _ones(out: Emitter, shape: Value, dtype: Value = float) -> Value:
@@ -86,7 +114,7 @@ def _full_like(out: Emitter, a: Value, fill_value: Value, dtype: Value = None) -
 
 def copy(out: Emitter, a: Value, /, dtype: Value = None) -> Value:
     if not is_array(a) and items_of(a) and any(map(is_array, items_of(a) or ())):
-        a = _stack(out, a)
+        a = out.inline(arranging.stack, a)
     return _full(out, shape_of(out, a), a, dtype)
 
 
@@ -106,34 +134,40 @@ def _arange(out: Emitter, *bounds: Value, dtype: Value = None) -> Value:
         values = out.inline(routines.arange_of_floats, *bounds)
     else:
         series = series_of(out, make_range(out, *bounds))
-        shape = _extents(out, series.count)
+        shape = extents_of(out, series.count)
         values = expression(out, shape, lambda at: series.item(wrap(at[0], True)), [])
     return astype(out, values, dtype) if dtype else values
 
 
-def _joined(out: Emitter, arrays: Sequence[Value]) -> Value:
-    """Arrays end to end along their first axis, as a vector."""
-    rows = [all_items(out, array) for array in arrays]
-    if any(row is None for row in rows):
-        raise Refusal(
-            "to join arrays, a kernel needs to know their lengths at build time",
-            "Assign each to a slice of the result.",
-        )
-    return _stack(out, tuple(item for row in rows for item in row or ()))
+def _concatenate(out: Emitter, arrays: Value, /, axis: Value = 0) -> Value:
+    if is_array(arrays) or not (given := items_of(arrays)):
+        raise Refusal("`np.concatenate` needs a tuple or a list of arrays")
+    pieces = [lazy(out, reshaped(out, a, (-1,)) if axis is None else a) for a in given]
+    if len(ranks := {len(piece.shape) for piece in pieces}) > 1 or 0 in ranks:
+        raise Refusal("the arrays that are joined must have the same number of dimensions")
+    (along,), shape = axes_of(out, axis or 0, *ranks), list(pieces[0].shape)
+    starts: list[ir.Value] = [ir.const(out.integer, 0)]
+    for piece in pieces:
+        starts.append(integers.ring(out, "+", starts[-1], piece.shape[along]))
+        for k in set(range(len(shape))) - {along}:
+            shape[k] = equal_extent(out, shape[k], piece.shape[k])
+    shape[along] = starts[-1]
+    kinds = [element_type(out, piece) for piece in pieces]
+    kind = functools.reduce(common_type, kinds).dtype
 
+    def at(indices: Indices, number: int = 0) -> Value:
+        def own(out: Emitter) -> Value:
+            inside = out.apply("sub_nowrap", indices[along], starts[number])
+            item = pieces[number].at((*indices[:along], inside, *indices[along + 1 :]))
+            return item if len(set(kinds)) == 1 else astype(out, item, kind)
 
-def _stack(out: Emitter, arrays: Value, /) -> Value:
-    def numbers(value: Value) -> Value:
-        if not is_array(value) and items_of(value) is None:
-            return value
-        if (items := all_items(out, value)) is None:
-            raise Refusal(
-                "to make one array of others, a kernel needs to know their lengths at build time",
-                "Assign each to a row of the result.",
-            )
-        return tuple(map(numbers, items))
+        if number == len(pieces) - 1:
+            return own(out)
+        is_own = wrap(out.apply("lt", indices[along], starts[number + 1]))
+        later = Intrinsic(lambda _: at(indices, number + 1), "")
+        return out.inline(prelude.either, is_own, Intrinsic(own, ""), later)
 
-    return elementwise(out, lambda item: item, numbers(arrays))
+    return expression(out, tuple(shape), at, pieces)
 
 
 CREATION: dict[Any, Callable[..., Value]] = {
@@ -149,6 +183,5 @@ CREATION: dict[Any, Callable[..., Value]] = {
     np.asarray: _as_array,
     np.ascontiguousarray: _contiguous,
     np.arange: _arange,
-    np.concatenate: lambda out, arrays, /: _joined(out, items_of(arrays) or (arrays,)),
-    np.stack: _stack,
+    np.concatenate: _concatenate,
 }

@@ -11,15 +11,26 @@ import dataclasses
 import math
 from collections.abc import Callable, Hashable, Sequence
 
+import numpy as np
+
 from gpubuild import ir
+from gpubuild.plugin.python import datatype_of
 
 from .._library import arrays
 from .._values import complexes, prelude
 from .._values.emitter import Emitter
 from .._values.kinds import POISON, Indices, Intrinsic, Lazy, Refusal, Struct, Value, Vector
-from .._values.numbers import meeting, numeric, own_value, stored_type
-from .hazards import nested, note_store, require_no_overlap, watched
-from .storage import constant_shape, lack_of_room, local_array
+from .._values.numbers import meeting, numeric, own_value, stored_type, wrap
+from .hazards import (
+    are_harmless,
+    is_likely_to_overlap,
+    maybe_a_view,
+    nested,
+    note_store,
+    require_no_overlap,
+    watched,
+)
+from .storage import constant_shape, is_sure_to_fit, lack_of_room, local_array
 from .views import lazy, made, mapped, require
 
 SHORT = 32
@@ -36,9 +47,11 @@ def over(
     start: Value,
     step: Callable[[Value, Indices], Value],
     in_order: bool = False,
+    independent: bool = False,
 ) -> Value:
     """Fold over every position of a shape. In a kernel of `forall` loops, these are too."""
-    is_parallel = (out.is_parallel or out.has_forall) and not in_order
+    is_parallel = out.has_no_grid and not (in_order or out.serial_depth or out.recursing)
+    out.wants_launches |= not _is_short(shape)
 
     def axis(result: Value, indices: Indices) -> Value:
         if not (rest := shape[len(indices) :]):
@@ -56,7 +69,7 @@ def over(
                 1 if out.parallel_depth else sum(not _is_short(rest[k:]) for k in range(len(rest)))
             )
             counts = tuple(map(arrays.extent_value, rest[:long]))
-            result = out.inline(prelude.fold_in_parallel, counts, result, inner)
+            result = out.inline(prelude.fold_in_parallel, counts, result, inner, independent)
         else:
             result = out.inline(prelude.fold_in_order, arrays.extent_value(rest[0]), result, inner)
         if result is POISON:
@@ -93,6 +106,8 @@ def stretched(out: Emitter, source: Lazy, shape: Indices) -> Lazy:
     ):
         return source
 
+    out.findings.move_to_memory(source.costly)  # Each of its elements is used many times.
+
     def to(indices: Indices) -> Indices:
         pairs = zip(source.shape, indices[len(shape) - rank :], strict=True)
         return tuple(zero if extent == one else index for extent, index in pairs)
@@ -106,19 +121,31 @@ def expression(
     at: Callable[[Indices], Value],
     sources: Sequence[Lazy],
     aligned: Sequence[Lazy] = (),
+    is_costly: bool = False,
 ) -> Value:
-    """The array whose elements `at` computes. Of the `aligned`, it reads just the same position."""
+    """The array whose elements `at` computes. Of the `aligned`, it reads just the same position.
+
+    One whose every element takes a loop `is_costly`, and is not computed twice if there is room.
+    """
     site, identities = out.site, frozenset({(out.site, object())})
+    if len(lengths := out.findings.in_registers.get(site, ())) == len(shape):
+        pairs = zip(shape, lengths, strict=True)
+        shape = tuple(equal_extent(out, own, ir.const(out.integer, n)) for own, n in pairs)
     if _is_short(shape):
         result = _vector(out, identities, constant_shape(shape) or (), at, ())
     else:
         reads = [access.after(None) for source in sources for access in source.reads]
         reads += (access for source in aligned for access in source.reads)
         identities = frozenset() if lack_of_room(out, shape) else identities
-        result = dataclasses.replace(made(out, shape, at), reads=(*reads,), identities=identities)
-        result = watched(out, result)
+        costly = frozenset().union(*(source.costly for source in aligned))
+        if (is_costly or costly) and is_sure_to_fit(out, shape):
+            costly = identities
+        result = dataclasses.replace(
+            made(out, shape, at), reads=(*reads,), identities=identities, costly=costly
+        )
+        result = watched(out, result, is_sure_to_fit=is_sure_to_fit(out, shape))
     if shape and site in out.findings.in_memory:
-        kind, out.site = element_type(out, result), site
+        kind, out.site = element_type(out, result), (site, "memory")
         assign(out, array := local_array(out, kind.dtype, shape), result)
         result = array
     out.site = site, "next"  # One call may make several arrays.
@@ -138,6 +165,12 @@ def element_type(out: Emitter, value: Value) -> ir.DataType:
         raise Refusal("")
     narrow = None if complexes.has_complex(numbers) else stored_type(map(numeric, numbers))
     return narrow or type_of_numbers(out, numbers)
+
+
+def common_type(a: ir.DataType, b: ir.DataType) -> ir.DataType:
+    """The type of an array that holds the elements of two."""
+    wide = (kind.compute if isinstance(kind, ir.Scalar) else kind for kind in (a, b))
+    return a if a == b else datatype_of(np.result_type(*(kind.dtype for kind in wide)))
 
 
 def type_of_numbers(out: Emitter, numbers: Sequence[Value]) -> ir.DataType:
@@ -178,19 +211,21 @@ def in_registers(out: Emitter, array: Value) -> Value:
     return _vector(out, frozenset(), constant_shape(source.shape) or (), source.at, ())
 
 
-def _snapshot(out: Emitter, source: Lazy) -> Lazy:
-    return lazy(out, _vector(out, frozenset(), constant_shape(source.shape) or (), source.at, ()))
+def _snapshot(out: Emitter, source: Lazy, shape: Indices) -> Lazy:
+    return lazy(out, _vector(out, frozenset(), constant_shape(shape) or (), source.at, ()))
 
 
 def assign(out: Emitter, destination: Value, value: Value, mask: Lazy | None = None) -> None:
     """`destination[...] = value`, or `destination[mask] = value[mask]`."""
     if (target := lazy(out, destination)).address is None:
+        if any(watch.may_be_view for watch in target.watches):
+            raise maybe_a_view("this assignment")
         out.findings.move_to_memory(target.identities)
         raise Refusal(
             "the result of an array expression is in no memory, so its elements cannot be assigned",
             "Assign it to an array that you pass, as in `d[:] = a - b`, and change that.",
         )
-    (place,), address = target.reads, target.address
+    (place,) = target.reads
     arrays.require_writable(out, place.array)
     is_one_record = type(value) is tuple and place.array.record is not None
     source = made(out, (), lambda _: value) if is_one_record else lazy(out, value)
@@ -202,16 +237,50 @@ def assign(out: Emitter, destination: Value, value: Value, mask: Lazy | None = N
             equal_extent(out, own, wanted)
     source = stretched(out, source, shape)
     if _is_short(shape):  # All of it is read before any is written.
-        source = _snapshot(out, source)
-        mask = mask and _snapshot(out, mask)
-    require_no_overlap(out, place, source.reads + (mask.reads if mask else ()))
+        source = _snapshot(out, source, shape)
+        mask = mask and _snapshot(out, mask, shape)
+    reads = source.reads + (mask.reads if mask else ())
+    near = [access for access in reads if is_likely_to_overlap(place, access)]
+    near = [] if near and lack_of_room(out, shape) else near
+    site = out.site
 
+    def directly(out: Emitter) -> None:
+        require_no_overlap(out, place, [a for a in reads if not any(a is b for b in near)])
+        _store(out, target, shape, source, mask, independent=bool(near))
+
+    def through_copies(out: Emitter) -> None:
+        out.site, out.target = (site, "copy"), ""
+        copy = _copied(out, source, shape, place.array.record or place.array.element.dtype)
+        out.site = site, "mask"
+        _store(out, target, shape, copy, mask and _copied(out, mask, shape, bool))
+
+    if near:
+        ways = Intrinsic(directly, ""), Intrinsic(through_copies, "")
+        out.inline(prelude.either, wrap(are_harmless(out, place, near)), *ways)
+    else:
+        directly(out)
+    note_store(out, place.array)
+
+
+def _copied(out: Emitter, source: Lazy, shape: Indices, kind: Value) -> Lazy:
+    _store(out, copy := lazy(out, local_array(out, kind, shape)), shape, source, None)
+    return copy
+
+
+def _store(
+    out: Emitter,
+    target: Lazy,
+    shape: Indices,
+    source: Lazy,
+    mask: Lazy | None,
+    independent: bool = False,
+) -> None:
     def store(_: object, at: Indices) -> None:
-        arrays.store_at(out, place.array, address(at), source.at(at))
+        assert target.address is not None
+        arrays.store_at(out, target.reads[0].array, target.address(at), source.at(at))
 
     def store_if_selected(_: None, at: Indices) -> None:
         assert mask is not None
         out.inline(prelude.unless_empty, mask.at(at), Intrinsic(lambda o: store(o, at), ""), None)
 
-    over(out, shape, None, store_if_selected if mask else store)
-    note_store(out, place.array)
+    over(out, shape, None, store_if_selected if mask else store, independent=independent)

@@ -69,7 +69,7 @@ def view(out: Emitter, source: Lazy, field: ir.Field) -> Lazy:
     array = dataclasses.replace(
         Array.of(whole.parts, whole.name, kind),
         is_table=whole.is_table,
-        made=whole.made,
+        makers=whole.makers,
         field=dataclasses.replace(field, offset=start + field.offset),
     )
 

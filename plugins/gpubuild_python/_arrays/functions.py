@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -17,31 +18,34 @@ from .._library.intrinsics import INTRINSICS
 from .._library.operators import binary
 from .._values import complexes
 from .._values.emitter import Emitter
-from .._values.kinds import Indices, Refusal, Value, Vector, is_array, items_of
-from .._values.numbers import integer, truth
-from . import creation, fields, indexing, linear_algebra, reductions, routines, sorting
-from .elementwise import assign, element_type, elementwise, equal_extent, expression, over
-from .hazards import note_store, require_no_overlap
+from .._values.kinds import Complex, Indices, Refusal, Value, Vector, is_array, items_of
+from .._values.numbers import integer, is_numeric, truth
+from . import (
+    arranging,
+    creation,
+    fields,
+    indexing,
+    linear_algebra,
+    products,
+    reductions,
+    routines,
+    sorting,
+)
+from .elementwise import (
+    assign,
+    broadcast_shape,
+    element_type,
+    elementwise,
+    equal_extent,
+    expression,
+    over,
+    stretched,
+)
+from .hazards import note_store, require_no_overlap, watched
 from .storage import lack_of_room
-from .views import lazy, require, reshaped, transposed
+from .views import axes_of, lazy, part, require, reshaped, transposed
 
 _Handler = Callable[..., Value]
-
-
-def _dot(out: Emitter, a: Value, b: Value, /) -> Value:
-    left, right = lazy(out, a), lazy(out, b)
-    if not {len(left.shape), len(right.shape)} <= {1, 2}:
-        raise Refusal("a product of arrays needs one or two dimensions on each side")
-    inner, rows = equal_extent(out, left.shape[-1], right.shape[0]), len(left.shape) - 1
-
-    def at(indices: Indices) -> Value:
-        def step(total: Value, k: Indices) -> Value:
-            factors = left.at((*indices[:rows], *k)), right.at((*k, *indices[rows:]))
-            return binary(out, "+", total, binary(out, "*", *factors))
-
-        return over(out, (inner,), 0, step)
-
-    return expression(out, (*left.shape[:-1], *right.shape[1:]), at, [left, right])
 
 
 def _conjugate(out: Emitter, a: Value, /) -> Value:
@@ -49,7 +53,7 @@ def _conjugate(out: Emitter, a: Value, /) -> Value:
 
 
 def _vdot(out: Emitter, a: Value, b: Value, /) -> Value:
-    return _dot(out, _conjugate(out, reshaped(out, a, (-1,))), reshaped(out, b, (-1,)))
+    return products.dot(out, _conjugate(out, reshaped(out, a, (-1,))), reshaped(out, b, (-1,)))
 
 
 def complex_part(name: str, out: Emitter, value: Value, /) -> Value:
@@ -61,19 +65,22 @@ def complex_part(name: str, out: Emitter, value: Value, /) -> Value:
         return fields.view(out, source, element.fields[name == "imag"])
     if source.address and name == "real":
         return value
-    part = elementwise(out, lambda item: complexes.part_of(out, item, name), value)
-    if isinstance(part, Vector):  # It is a view in NumPy, so a change to either must reach both.
-        part.identities = source.identities or part.identities
-    return part
+    half = elementwise(out, lambda item: complexes.part_of(out, item, name), value)
+    if isinstance(half, Vector):  # It is a view in NumPy, so a change to either must reach both.
+        half.identities = source.identities or half.identities
+    return half
 
 
 def _cross(out: Emitter, a: Value, b: Value, /) -> Value:
     return elementwise(out, lambda item: item, out.inline(routines.cross, a, b))
 
 
-def _running(symbol: str, emitter: Emitter, a: Value, /, *, out: Value = None) -> Value:
+def _running(
+    symbol: str, emitter: Emitter, a: Value, /, axis: Value = None, *, out: Value = None
+) -> Value:
     """`cumsum` or `cumprod`."""
-    source = lazy(emitter, reshaped(emitter, a, (-1,)))
+    source = lazy(emitter, reshaped(emitter, a, (-1,)) if axis is None else a)
+    (axis,) = axes_of(emitter, axis or 0, len(source.shape))
     if out is None:
         if lack_of_room(emitter, source.shape):
             raise Refusal(
@@ -84,6 +91,9 @@ def _running(symbol: str, emitter: Emitter, a: Value, /, *, out: Value = None) -
         if isinstance(kind, ir.Scalar):
             kind = {ir.BOOL: emitter.integer, ir.U32: ir.U64}.get(kind, kind.compute)
         out = creation.zeros(emitter, creation.shape_of(emitter, source), kind.dtype)
+    if len(source.shape) > 1:
+        running = np.cumsum if symbol == "+" else np.cumprod
+        return emitter.inline(routines.running_along, running, source, axis, out)
     target = lazy(emitter, out)
     if (address := target.address) is None or len(target.shape) != 1:
         assign(emitter, out, source)
@@ -102,13 +112,19 @@ def _running(symbol: str, emitter: Emitter, a: Value, /, *, out: Value = None) -
     return out
 
 
-def _for_each(out: Emitter, routine: _Handler, values: Value, *fixed: Value) -> Value:
+def _for_each(
+    out: Emitter, routine: _Handler, values: Value, *fixed: Value, is_costly: bool = False
+) -> Value:
     """A routine whose last argument is a number, for a number or for each element of an array."""
     compute = functools.partial(out.inline, routine, *fixed)
     if not is_array(values):
         return compute(values)
     source, tables = lazy(out, values), [lazy(out, each) for each in fixed if is_array(each)]
-    return expression(out, source.shape, lambda at: compute(source.at(at)), tables, [source])
+    for table in tables:
+        out.findings.move_to_memory(table.costly)
+    return expression(
+        out, source.shape, lambda at: compute(source.at(at)), tables, [source], is_costly
+    )
 
 
 def _searchsorted(out: Emitter, a: Value, v: Value, side: Value = "left") -> Value:
@@ -128,6 +144,46 @@ def _unravel_index(out: Emitter, indices: Value, shape: Value) -> Value:
 
 def _reshape(out: Emitter, a: Value, /, *shape: Value) -> Value:
     return reshaped(out, a, items_of(shape[0]) or shape if len(shape) == 1 else shape)
+
+
+def _transpose(out: Emitter, a: Value, /, *order: Value, axes: Value = None) -> Value:
+    source = lazy(out, a)
+    given = (order[0] if len(order) == 1 else order or axes) or range(len(source.shape))[::-1]
+    found = axes_of(out, tuple(given) if isinstance(given, range) else given, len(source.shape))
+    if len(found) != len(source.shape):
+        raise Refusal("`transpose` needs each of the array's axes once")
+    return transposed(source, found)
+
+
+def _squeeze(out: Emitter, a: Value, /, axis: Value = None) -> Value:
+    shape = lazy(out, a).shape
+    if axis is None:
+        raise Refusal("in a kernel, `squeeze` needs to be told which `axis`")
+    axes = axes_of(out, axis, len(shape))
+    for each in axes:
+        equal_extent(out, shape[each], ir.const(out.integer, 1))
+    return part(out, a, [0 if k in axes else slice(None) for k in range(len(shape))])
+
+
+def _broadcast_to(out: Emitter, array: Value, shape: Value) -> Value:
+    source, wanted = lazy(out, array), creation.extents_of(out, shape)
+    whole = broadcast_shape(out, [wanted, source.shape])
+    if len(whole) > len(wanted):
+        raise Refusal(f"{len(whole)} dimensions cannot be broadcast to {len(wanted)}")
+    whole = tuple(equal_extent(out, *pair) for pair in zip(wanted, whole, strict=True))
+    return watched(out, dataclasses.replace(stretched(out, source, whole), address=None), True)
+
+
+def _reduce(reduction: _Handler, out: Emitter, array: Value, axis: Value = 0) -> Value:
+    return reduction(out, array, axis)
+
+
+def _outer(ufunc: np.ufunc, out: Emitter, a: Value, b: Value, /) -> Value:
+    return out.inline(routines.each_with_each, ufunc, a, b)
+
+
+def _refuse(out: Emitter, message: str) -> Value:
+    raise Refusal(message)
 
 
 def _ravel(out: Emitter, a: Value, /) -> Value:
@@ -156,7 +212,7 @@ def _of_each(routine: _Handler) -> _Handler:
 
 
 _SHARED: dict[str, _Handler] = {
-    "dot": _dot,
+    "dot": products.dot,
     "cumsum": functools.partial(_running, "+"),
     "cumprod": functools.partial(_running, "*"),
     "searchsorted": _searchsorted,
@@ -164,9 +220,12 @@ _SHARED: dict[str, _Handler] = {
     "copy": creation.copy,
     "ravel": _ravel,
     "reshape": _reshape,
-    "transpose": lambda out, a, /: transposed(lazy(out, a)),
-    "take": _written(routines.take),
-    "trace": _written(routines.trace),
+    "transpose": _transpose,
+    "squeeze": _squeeze,
+    **{
+        name: _written(getattr(arranging, name))
+        for name in ("take", "trace", "diagonal", "swapaxes", "repeat")
+    },
 }
 METHODS: dict[str, _Handler] = {
     **_SHARED,
@@ -179,14 +238,35 @@ METHODS: dict[str, _Handler] = {
     "item": _item,
 }
 _ROUTINES = (
-    "outer inner linspace eye identity diag diff roll flip ndenumerate array_equal allclose "
-    "average trapezoid"
+    "outer inner linspace logspace eye identity ndenumerate array_equal allclose average trapezoid"
 )
+_ARRANGING = (
+    "moveaxis expand_dims roll flip flipud fliplr tile pad stack hstack vstack column_stack append "
+    "meshgrid diag tril triu diff gradient convolve correlate select ravel_multi_index"
+)
+_REDUCED = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.minimum: np.min,
+    np.maximum: np.max,
+    np.logical_and: np.all,
+    np.logical_or: np.any,
+}
 FUNCTIONS: dict[Any, _Handler] = {
     **{getattr(np, name): handler for name, handler in _SHARED.items()},
     **creation.CREATION,
     **reductions.REDUCTIONS,
     **{getattr(np, name): _written(getattr(routines, name)) for name in _ROUTINES.split()},
+    **{getattr(np, name): _written(getattr(arranging, name)) for name in _ARRANGING.split()},
+    **{
+        ufunc.reduce: functools.partial(_reduce, reductions.REDUCTIONS[function])
+        for ufunc, function in _REDUCED.items()
+    },
+    **{
+        ufunc.outer: functools.partial(_outer, ufunc)
+        for ufunc in INTRINSICS
+        if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout) == (2, 1)
+    },
     **{
         getattr(np.linalg, name): _written(getattr(linear_algebra, name))
         for name in ("det", "solve", "inv", "cholesky")
@@ -195,7 +275,15 @@ FUNCTIONS: dict[Any, _Handler] = {
         ufunc.at: functools.partial(indexing.update_at, INTRINSICS[ufunc])
         for ufunc in (np.add, np.subtract, np.multiply, np.minimum, np.maximum)
     },
-    np.matmul: _dot,
+    np.matmul: products.matmul,
+    np.einsum: products.einsum,
+    np.broadcast_to: _broadcast_to,
+    np.isin: lambda out, element, test_elements: _for_each(
+        out, routines.isin, element, test_elements
+    ),
+    np.isscalar: lambda out, element: is_numeric(element) or isinstance(element, Complex),
+    arranging.refuse: _refuse,
+    arranging.tabulate: functools.partial(_for_each, is_costly=True),
     np.vdot: _vdot,
     np.iscomplexobj: lambda out, x, /: isinstance(element_type(out, x), ir.Complex),
     np.isrealobj: lambda out, x, /: not isinstance(element_type(out, x), ir.Complex),
@@ -229,6 +317,7 @@ SCIPY: dict[str, _Handler] = {
         name: _of_each(getattr(routines, name))
         for name in ("i0", "expit", "logit", "ndtr", "xlogy")
     },
+    "softmax": _written(routines.softmax),
     "logsumexp": reductions.logsumexp,
 }
 """The functions of `scipy.special`, by name."""

@@ -47,11 +47,13 @@ def nested(values: Iterable[Value], into_vectors: bool = True) -> Iterator[Value
                 yield from nested(held or (), into_vectors)
 
 
-def watched(out: Emitter, value: Lazy, may_be_view: bool = False) -> Lazy:
+def watched(
+    out: Emitter, value: Lazy, may_be_view: bool = False, is_sure_to_fit: bool = False
+) -> Lazy:
     """Something that NumPy computes here, and a kernel where it is used."""
     operands, is_fresh = [access.array for access in value.reads], out.variable(ir.TRUE)
     watch = Watch(operands, is_fresh, value.identities, may_be_view, out.next_order())
-    out.has_expressions = True
+    watch.is_sure_to_fit, out.has_expressions = is_sure_to_fit, True
     return dataclasses.replace(value, watches=(*value.watches, watch))
 
 
@@ -76,7 +78,7 @@ def note_store(out: Emitter, written: Array | None) -> None:
             if out.checked and (apart := _disjoint(out, array, written)) != ir.TRUE:
                 out.write(watch.is_fresh, out.apply("and", out.read(watch.is_fresh), apart))
         is_used_again = any(watch.made < start < watch.used for start in out.loops)
-        if watch.is_spoiled and is_used_again and not out.checked:
+        if watch.is_spoiled and is_used_again and (watch.is_sure_to_fit or not out.checked):
             raise _stale(out, watch)
 
 
@@ -89,23 +91,63 @@ def require_fresh(out: Emitter, expression: Lazy) -> None:
             out.check(out.read(watch.is_fresh), f"{_STALE}: {_COPY}")
 
 
-def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) -> None:
-    """Each element that is assigned may be read only to compute that element itself."""
+def maybe_a_view(change: str) -> Refusal:
+    return Refusal(
+        f"{change} might or might not change the array that this was taken from",
+        "Update that array itself, or start from a `.copy()`.",
+    )
+
+
+def _is_aligned(target: Access, access: Access) -> bool:
+    return access.pattern is not None and access.pattern == target.pattern
+
+
+def _is_plainly_harmless(target: Access, access: Access) -> bool:
+    source, written = access.array, target.array
+    is_same = _is_aligned(target, access) and source.parts == written.parts
+    return is_same or _are_other_fields(source, written)
+
+
+def is_likely_to_overlap(target: Access, access: Access) -> bool:
+    """Whether an operand is from the very row that is assigned, or from an array around it."""
+    source, written = access.array, target.array
+    if source.parts[0] is not written.parts[0] or _is_plainly_harmless(target, access):
+        return False
+    if source.path == written.path and _is_aligned(target, access):
+        return source.parts[2:] != written.parts[2:] and not source.path
+    steps = zip(source.path, written.path, strict=False)
+    return all(a == b or isinstance(a, tuple) or isinstance(b, tuple) for a, b in steps)
+
+
+def are_harmless(out: Emitter, target: Access, reads: Iterable[Access]) -> ir.Value:
+    """Whether each element that is assigned is read only to compute that element itself."""
+    found: ir.Value = ir.TRUE
     for access in reads:
         source, written = access.array, target.array
-        is_aligned = access.pattern is not None and access.pattern == target.pattern
-        if (is_aligned and source.parts == written.parts) or _are_other_fields(source, written):
+        if source.parts == written.parts:
+            return ir.FALSE
+        safe = _disjoint(out, source, written)
+        is_alike = _is_aligned(target, access) and source.pointer == written.pointer
+        if safe != ir.TRUE and is_alike and not access.pattern:
+            (start, _), (other, _) = _spans(out, source, written)
+            is_same = out.apply("eq", start, other)
+            safe = out.apply("or", safe, _unless_tangled(out, source, written, is_same))
+        found = out.apply("and", found, safe)
+    return found
+
+
+def require_no_overlap(out: Emitter, target: Access, reads: Iterable[Access]) -> None:
+    """Refuse, or have the launch fail, unless some reads `are_harmless`."""
+    for access in reads:
+        source, written, is_aligned = access.array, target.array, _is_aligned(target, access)
+        if _is_plainly_harmless(target, access):
             continue
         message = f"`{written.name}` is assigned from memory that overlaps it"
         is_same_array = source.parts[0] is written.parts[0]
         if source.parts == written.parts or (is_same_array and not (out.checked or is_aligned)):
-            raise Refusal(message, "Assign to another array, or write the loop.")
-        if out.checked and (safe := _disjoint(out, source, written)) != ir.TRUE:
-            if is_aligned and not access.pattern and source.pointer == written.pointer:
-                (start, _), (other, _) = _spans(out, source, written)
-                is_same = out.apply("eq", start, other)
-                safe = out.apply("or", safe, _unless_tangled(out, source, written, is_same))
-            out.check(safe, f"{message}: assign to another array, or write the loop")
+            raise Refusal(message, "Take a `.copy()` of the operand.")
+        if out.checked and (safe := are_harmless(out, target, [access])) != ir.TRUE:
+            out.check(safe, f"{message}: take a `.copy()` of the operand")
 
 
 def _are_other_fields(a: Array, b: Array) -> bool:
@@ -119,6 +161,9 @@ def _are_other_fields(a: Array, b: Array) -> bool:
 def _disjoint(out: Emitter, a: Array, b: Array) -> ir.Value:
     first, second = a.parts[0], b.parts[0]
     if a.is_table or a.pointer.space is not b.pointer.space:
+        return ir.TRUE
+    is_made = min(a.makers) > 0 or min(b.makers) > 0
+    if is_made and first is not second and {first, second} <= out.roots:
         return ir.TRUE
     own = [base for base in (first, second) if isinstance(base, ir.Allocation)]
     if len(own) == 2 and first is not second and any(base.count for base in own):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gpubuild import ir
 
 from .._library import arrays
-from .._library.operators import binary
 from .._values import prelude
 from .._values.emitter import Emitter
 from .._values.kinds import Indices, Intrinsic, Lazy, List, Refusal, Selection, Value, is_array
+from . import routines
 from .elementwise import (
     assign,
     broadcast_shape,
@@ -23,7 +23,7 @@ from .elementwise import (
     stretched,
 )
 from .hazards import note_store, require_no_overlap
-from .views import lazy, made, select
+from .views import lazy, made, mapped, select
 
 
 def is_advanced(parts: Sequence[Value]) -> bool:
@@ -34,18 +34,23 @@ def _is_mask(out: Emitter, part: Value) -> bool:
     return is_advanced([part]) and element_type(out, part) is ir.BOOL
 
 
-def _mask_for(out: Emitter, source: Lazy, parts: Sequence[Value]) -> Lazy | None:
+def _mask_for(
+    out: Emitter, source: Lazy, parts: Sequence[Value], ranks: Iterable[int] = ()
+) -> Lazy | None:
     if not any(_is_mask(out, part) for part in parts):
         return None
-    mask = lazy(out, parts[0])
-    if len(parts) > 1 or len(mask.shape) != len(source.shape):
+    mask = lazy(out, next(part for part in parts if _is_mask(out, part)))
+    is_only = all(part is ... or part == slice(None) for part in parts[1:])
+    if not is_only or len(mask.shape) not in (len(source.shape), *ranks):
         raise Refusal(
-            "in a kernel, a mask must be the only index, and have the array's shape",
+            "in a kernel, a mask must be the only index, and to read it needs the array's shape",
             "Write a loop with an `if`, or use `np.where`.",
         )
-    for pair in zip(source.shape, mask.shape, strict=True):
+    for pair in zip(source.shape, mask.shape, strict=False):
         equal_extent(out, *pair)
-    return mask
+    if (rank := len(mask.shape)) == len(source.shape):
+        return mask
+    return mapped(mask, source.shape, None, lambda at: at[:rank])
 
 
 def _gathered(out: Emitter, source: Lazy, parts: Sequence[Value]) -> tuple[Lazy, list[Lazy]]:
@@ -95,8 +100,9 @@ def write(out: Emitter, owner: Value, parts: Sequence[Value], value: Value) -> N
     target = lazy(out, owner)
     if target.address is None:
         assign(out, owner, value)
-    elif mask := _mask_for(out, target, parts):
-        if isinstance(value, Selection) and value.index is parts[0]:
+    elif mask := _mask_for(out, target, parts, range(len(target.shape))):
+        if isinstance(value, Selection):
+            _require_mask(out, value, parts[0], parts[0])
             value, mask = value.values, lazy(out, value.mask)
         elif is_array(value) or isinstance(value, Selection | tuple):
             raise Refusal(
@@ -111,18 +117,29 @@ def write(out: Emitter, owner: Value, parts: Sequence[Value], value: Value) -> N
         assign(out, picked, value)
 
 
-def combined(out: Emitter, symbol: str, left: Value, right: Value) -> Selection:
-    """An operator on a selection. It is applied only to the elements that are selected."""
-    own = left if isinstance(left, Selection) else right
-    sides = [
-        side.values if isinstance(side, Selection) and side.index is own.index else side
-        for side in (left, right)
-    ]
-    if any(is_array(side) for side in (left, right)) or Selection in map(type, sides):
+def _require_mask(out: Emitter, selection: Selection, index: Value, mask: Value) -> None:
+    if selection.index is index:
+        return
+    if not out.checked:
+        raise Refusal(
+            "without checks, two selections that meet must have one mask",
+            "Compute the mask once, and give it a name.",
+        )
+    out.inline(routines.require_one_mask, selection.mask, mask)
+
+
+def combined(out: Emitter, operate: Callable[..., Value], *operands: Value) -> Selection:
+    """A function of selections and numbers. It is applied only to what is selected."""
+    own = next(each for each in operands if isinstance(each, Selection))
+    for each in operands:
+        if isinstance(each, Selection):
+            _require_mask(out, each, own.index, own.mask)
+    sides = [each.values if isinstance(each, Selection) else each for each in operands]
+    if any(map(is_array, operands)):
         raise Selection.refusal()
 
-    def on_numbers(is_selected: Value, *pair: Value) -> Value:
-        compute = Intrinsic(lambda out: binary(out, symbol, *pair), symbol)
+    def on_numbers(is_selected: Value, *numbers: Value) -> Value:
+        compute = Intrinsic(lambda _: operate(*numbers), "")
         return out.inline(prelude.unless_empty, is_selected, compute, 0)
 
     return Selection((elementwise(out, on_numbers, own.mask, *sides), own.mask), own.index)

@@ -18,18 +18,18 @@ from .._values import prelude
 from .._values.conversions import convert
 from .._values.emitter import Emitter
 from .._values.kinds import Complex, Indices, Lazy, Number, Refusal, Selection, Value
-from .._values.numbers import integer, known, truth, wrap
+from .._values.numbers import known, truth, wrap
 from . import routines
 from .creation import astype
 from .elementwise import expression, over
 from .sorting import median, quantile
-from .views import lazy, mapped, require, reshaped
+from .views import axes_of, lazy, mapped, require, reshaped
 
 _Handler = Callable[..., Value]
 
 
 def _reduction(of_all: _Handler, of_selection: _Handler | None = None) -> _Handler:
-    """A function of all elements, which can also be taken along one axis."""
+    """A function of all elements, which can also be taken along some axes."""
 
     def handler(
         out: Emitter, a: Value, axis: Value = None, *, keepdims: Value = False, **options: Value
@@ -40,20 +40,21 @@ def _reduction(of_all: _Handler, of_selection: _Handler | None = None) -> _Handl
         rank, one = len(source.shape), ir.const(out.integer, 1)
         if axis is None and not keepdims:
             return of_all(out, source, **options)
-        number = None if axis is None else known(integer(out, axis, "`axis`"))
-        if number is None or not -rank <= number < rank or known(keepdims) is None:
-            raise Refusal(
-                f"`axis` must be a constant from {-rank} to {rank - 1}, and `keepdims` too"
-            )
-        along, kept = int(number) % rank, bool(keepdims)
+        if known(keepdims) is None:
+            raise Refusal("`keepdims` must be known at build time")
+        along = sorted(range(rank) if axis is None else axes_of(out, axis, rank))
+        kept = [k for k in range(rank) if keepdims or k not in along]
 
         def at(indices: Indices) -> Value:
-            before, after = indices[:along], indices[along + kept :]
-            line = mapped(source, source.shape[along:][:1], None, lambda k: (*before, *k, *after))
+            def to(inner: Indices) -> Indices:
+                found = dict(zip((*kept, *along), indices + inner, strict=True))
+                return tuple(found[k] for k in range(rank))
+
+            line = mapped(source, tuple(source.shape[k] for k in along), None, to)
             return of_all(out, line, **options)
 
-        shape = (*source.shape[:along], *[one] * kept, *source.shape[along + 1 :])
-        return expression(out, shape, at, [source])
+        shape = tuple(one if k in along else source.shape[k] for k in kept)
+        return expression(out, shape, at, [source], is_costly=True)
 
     own = [*inspect.signature(handler).parameters.values()][:-1]
     more = [p for p in inspect.signature(of_all).parameters.values() if p.kind is p.KEYWORD_ONLY]
@@ -160,6 +161,10 @@ def _position(is_greatest: bool, out: Emitter, source: Lazy) -> Value:
     return out.inline(routines.position_of_extreme, _flat(out, source), is_greatest)
 
 
+def _position_among_numbers(is_greatest: bool, out: Emitter, source: Lazy) -> Value:
+    return out.inline(routines.nan_position, _flat(out, source), is_greatest)
+
+
 def _quantile(out: Emitter, source: Lazy, *, q: Value) -> Value:
     return quantile(out, _flat(out, source), q)
 
@@ -194,7 +199,12 @@ REDUCTIONS: dict[Any, _Handler] = {
     np.amax: METHODS["max"],
     np.ptp: _reduction(lambda out, source: out.inline(routines.peak_to_peak, source)),
     np.count_nonzero: _reduction(functools.partial(_truths, "+")),
-    np.median: _reduction(lambda out, source: median(out, _flat(out, source))),
+    np.median: _reduction(
+        lambda out, source: median(out, _flat(out, source)), routines.selected_median
+    ),
+    np.nanmedian: _ignoring_nan(routines.selected_median),
+    np.nanargmin: _reduction(functools.partial(_position_among_numbers, False)),
+    np.nanargmax: _reduction(functools.partial(_position_among_numbers, True)),
     np.quantile: lambda out, a, q, axis=None: _of_rank(out, a, axis, q=q),
     np.percentile: lambda out, a, q, axis=None: _of_rank(out, a, axis, q=binary(out, "/", q, 100)),
     np.linalg.norm: lambda out, x, ord=None, axis=None, keepdims=False: _norm(

@@ -17,6 +17,10 @@ def _precedes(a: Any, b: Any) -> Any:
 
 
 def cross(a: Any, b: Any) -> Any:
+    if np.ndim(a) > 1 or np.ndim(b) > 1:
+        a, b = np.asarray(a), np.asarray(b)
+        assert a.shape[-1] == b.shape[-1] == 3, "a cross product needs vectors of three"
+        return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
     (ax, ay, az), (bx, by, bz) = a, b
     return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
 
@@ -26,7 +30,19 @@ def outer(a: Any, b: Any) -> Any:
 
 
 def inner(a: Any, b: Any) -> Any:
-    return np.dot(a, np.transpose(b))
+    return np.dot(a, np.swapaxes(b, -1, -2) if np.ndim(b) > 1 else b)
+
+
+def each_with_each(ufunc: Any, a: Any, b: Any) -> Any:
+    return ufunc(np.asarray(a)[(..., *(None,) * np.ndim(b))], b)
+
+
+def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
+    return base ** linspace(start, stop, num, endpoint)
+
+
+def isin(test_elements: Any, element: Any) -> Any:
+    return element in test_elements
 
 
 def arange_of_floats(first: Any, stop: Any = None, step: Any = 1) -> Any:
@@ -48,43 +64,6 @@ def identity(n: Any, dtype: Any = float) -> Any:
     return eye(n, dtype=dtype)
 
 
-def diag(v: Any) -> Any:
-    """That of a matrix is a copy."""
-    if v.ndim == 1:
-        return np.where(eye(len(v), dtype=bool), v, 0)
-    k = np.arange(min(v.shape))
-    return v[k, k]
-
-
-def trace(a: Any) -> Any:
-    rows, columns = a.shape
-    k = np.arange(min(rows, columns))
-    return a[k, k].sum()
-
-
-def diff(a: Any) -> Any:
-    return a[..., 1:] != a[..., :-1] if a.dtype == np.bool_ else a[..., 1:] - a[..., :-1]
-
-
-def _along(a: Any, axis: Any, index: Any) -> Any:
-    return a[(slice(None),) * (axis % a.ndim) + (index,)]
-
-
-def take(a: Any, indices: Any, axis: Any = None) -> Any:
-    return a.ravel()[indices] if axis is None else _along(a, axis, indices)
-
-
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    count = a.size if axis is None else a.shape[axis]
-    k = np.arange(count) - shift % max(count, 1)
-    return take(a, k.reshape(a.shape) if axis is None else k, axis)
-
-
-def flip(m: Any, axis: Any = None) -> Any:
-    backwards = slice(None, None, -1)
-    return m[(backwards,) * m.ndim] if axis is None else _along(m, axis, backwards)
-
-
 def ndenumerate(arr: Any) -> Any:
     return zip(np.ndindex(arr.shape), arr.flat)  # noqa: B905
 
@@ -93,19 +72,21 @@ def array_equal(a1: Any, a2: Any) -> Any:
     return np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2))
 
 
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    return np.all(np.isclose(a, b, rtol, atol))
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return np.all(np.isclose(a, b, rtol, atol) | (np.isnan(a) & np.isnan(b) & equal_nan))
 
 
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return np.mean(a, axis)
+    if np.ndim(weights) == 1 and a.ndim > 1 and axis is not None:
+        return np.sum(np.moveaxis(a, axis, -1) * weights, -1) / np.sum(weights)
     assert np.ndim(weights) == a.ndim, "the weights must have the array's shape"
     return np.sum(a * weights, axis) / np.sum(weights, axis)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
-    return ((dx if x is None else diff(x)) * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+    return ((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
 
 
 def polyval(p: Any, x: Any) -> Any:
@@ -153,6 +134,10 @@ def without_nans(routine: Any, a: Any, *options: Any) -> Any:
     return routine(a, a == a, *options)
 
 
+def require_one_mask(a: Any, b: Any) -> None:
+    assert array_equal(a, b), "in a kernel, selections that meet must have equal masks"
+
+
 def selected_sum(a: Any, mask: Any) -> Any:
     return np.where(mask, a, 0).sum()
 
@@ -186,6 +171,26 @@ def selected_min(a: Any, mask: Any) -> Any:
 
 def selected_max(a: Any, mask: Any) -> Any:
     return _padded(a, mask).max()
+
+
+def _packed(a: Any, mask: Any) -> Any:
+    kept, count = np.empty(a.size, a.dtype), 0
+    for item, is_kept in zip(a.flat, mask.flat, strict=True):
+        if is_kept:
+            kept[count] = item
+            count += 1
+    return kept[:count]
+
+
+def selected_median(a: Any, mask: Any) -> Any:
+    kept = _packed(a, mask)
+    return median(kept) if len(kept) else math.nan
+
+
+def nan_position(a: Any, is_greatest: Any) -> Any:
+    assert (a == a).any(), "all the elements are NaN"
+    worst = -math.inf if is_greatest else math.inf
+    return position_of_extreme(np.where(a == a, a, worst), is_greatest)
 
 
 def position_of_extreme(a: Any, is_greatest: Any) -> Any:
@@ -230,6 +235,20 @@ def sort(a: Any, precedes: Any = _precedes) -> None:
                 k -= gap
             a[k] = item
         gap //= 3
+
+
+def sort_along(a: Any, axis: Any) -> None:
+    lines = np.moveaxis(a, axis, -1)
+    for index in np.ndindex(lines.shape[:-1]):
+        lines[index].sort()
+
+
+def running_along(running: Any, a: Any, axis: Any, out: Any) -> Any:
+    assert a.shape == out.shape, "`out` must have the array's shape"
+    lines, results = np.moveaxis(a, axis, -1), np.moveaxis(out, axis, -1)
+    for index in np.ndindex(lines.shape[:-1]):
+        running(lines[index], out=results[index])
+    return out
 
 
 def argsort(a: Any) -> Any:
@@ -318,6 +337,11 @@ def ndtr(x: Any) -> Any:
 
 def xlogy(x: Any, y: Any) -> Any:
     return _select((x == 0) & (y == y), 0, x * np.log(y))
+
+
+def softmax(x: Any, axis: Any = None) -> Any:
+    powers = np.exp(x - np.max(x, axis, keepdims=True))
+    return powers / np.sum(powers, axis, keepdims=True)
 
 
 def logsumexp(a: Any) -> Any:

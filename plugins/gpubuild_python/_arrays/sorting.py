@@ -11,7 +11,7 @@ from . import routines
 from .creation import copy
 from .elementwise import assign
 from .storage import constant_shape
-from .views import lazy
+from .views import axes_of, lazy, reshaped
 
 _LARGEST_NETWORK = 64
 
@@ -41,19 +41,22 @@ def _by_network(out: Emitter, a: Value, exchange: Value) -> tuple[Value, ...] | 
 
 def _require_one_axis(out: Emitter, a: Value) -> None:
     if len(lazy(out, a).shape) != 1:
-        raise Refusal("a kernel sorts only an array of one dimension", "Sort each row in a loop.")
+        raise Refusal("in a kernel, `argsort` takes one dimension", "Call it for each row.")
 
 
-def sort(out: Emitter, a: Value, /) -> None:
-    _require_one_axis(out, a)
-    if items := _by_network(out, a, routines.in_order):
+def sort(out: Emitter, a: Value, /, axis: Value = -1, kind: Value = None) -> None:
+    (along,) = axes_of(out, axis, rank := len(lazy(out, a).shape))
+    if rank > 1:
+        out.inline(routines.sort_along, a, along)
+    elif items := _by_network(out, a, routines.in_order):
         assign(out, a, items)
     else:
         out.inline(routines.sort, a)
 
 
-def sorted_copy(out: Emitter, a: Value, /) -> Value:
-    sort(out, result := copy(out, a))
+def sorted_copy(out: Emitter, a: Value, /, axis: Value = -1, kind: Value = None) -> Value:
+    result = copy(out, reshaped(out, a, (-1,)) if axis is None else a)
+    sort(out, result, axis or 0)
     return result
 
 

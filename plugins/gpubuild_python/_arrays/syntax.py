@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,11 +27,11 @@ from .._values.kinds import (
     is_array,
 )
 from .._values.numbers import known
-from . import fields, indexing, reductions, views
+from . import fields, indexing, products, reductions, views
 from .creation import astype
 from .elementwise import assign, element_type, elementwise
 from .functions import FUNCTIONS, METHODS, complex_part
-from .hazards import nested
+from .hazards import maybe_a_view, nested
 
 
 @dataclass(eq=False)
@@ -134,9 +135,9 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left, Selection) or isinstance(right, Selection):
         if symbol != plain and sum(value is left for value in nested(out.held())) > 1:
             raise Selection.refusal()
-        return indexing.combined(out, plain, left, right)
+        return indexing.combined(out, functools.partial(operators.binary, out, plain), left, right)
     if plain == "@" and (is_array(left) or is_array(right)):
-        result = METHODS["dot"](out, left, right)
+        result = products.matmul(out, left, right)
     elif symbol == plain or not is_array(left):
         return operators.written_binary(out, symbol, left, right)
     else:
@@ -169,10 +170,7 @@ def _require_one_name(out: Emitter, symbol: str, value: Vector | Lazy) -> None:
     """A result that is in no memory is replaced, which no other variable would see."""
     watches = set(getattr(value, "watches", ()))
     if any(watch.may_be_view for watch in watches):
-        raise Refusal(
-            f"`{symbol}` might or might not change the array that this was reshaped from",
-            "Update that array itself, or a `.copy()`.",
-        )
+        raise maybe_a_view(f"`{symbol}`")
 
     def is_shared(other: Value) -> bool:
         return isinstance(other, Vector | Lazy) and bool(

@@ -22,6 +22,7 @@ from .._values.kinds import (
     Struct,
     Value,
     describe,
+    items_of,
     plural,
 )
 from .._values.numbers import integer, known, own_value, wrap
@@ -81,8 +82,24 @@ def mapped(source: Lazy, shape: Indices, step: Hashable, to: Callable[[Indices],
     )
 
 
-def transposed(source: Lazy) -> Lazy:
-    return mapped(source, source.shape[::-1], "transposed", lambda indices: indices[::-1])
+def transposed(source: Lazy, axes: Sequence[int] = ()) -> Lazy:
+    order = tuple(axes or reversed(range(len(source.shape))))
+    if order == tuple(sorted(order)):
+        return source
+
+    def to(indices: Indices) -> Indices:
+        return tuple(indices[order.index(axis)] for axis in range(len(order)))
+
+    return mapped(source, tuple(source.shape[k] for k in order), ("transposed", order), to)
+
+
+def axes_of(out: Emitter, axis: Value, rank: int) -> tuple[int, ...]:
+    """An axis or a tuple of them, each counted from the start."""
+    given = [known(integer(out, each, "an axis")) for each in items_of(axis) or (axis,)]
+    axes = tuple(int(each) % rank for each in given if each is not None and -rank <= each < rank)
+    if len(set(axes)) < len(given):
+        raise Refusal(f"an axis must be a constant from {-rank} to {rank - 1}, and be given once")
+    return axes
 
 
 def part(out: Emitter, value: Value, parts: Sequence[Value]) -> Value:
@@ -156,6 +173,7 @@ def _slice(out: Emitter, cut: slice, extent: ir.Value) -> tuple[ir.Value, ir.Val
     if (size := integers.absolute(out, step)) != one:
         gaps = integers.divide(out, "//", integers.ring(out, "-", count, one), size)
         count = out.within(out.apply("add_nowrap", gaps, one), 0, out.bounds(count)[1])
+    out.cut_from[count] = extent
     last = out.apply("sub_nowrap", out.apply("sub_nowrap", extent, one), start)
     return out.apply("select", is_backwards, last, start), step, count
 

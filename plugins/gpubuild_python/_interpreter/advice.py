@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 _BY_NAMES = {
-    "np.nonzero np.flatnonzero np.argwhere np.unique np.extract np.compress np.delete np.append": (
+    "np.nonzero np.flatnonzero np.argwhere np.unique np.extract np.compress np.delete": (
         "The length of its result depends on data. Pass an array with room, and count what you "
         "store: `if x[i] > 0: out[n] = i; n += 1` runs in parallel."
     ),
     "np.bincount np.histogram np.histogram2d": (
-        "Pass the counts as an argument, and write `counts[k] += 1` in a `gb.forall` loop, which "
+        "Start the counts at zero, and write `counts[k] += 1` in a `gb.forall` loop, which "
         "becomes atomic."
     ),
-    "np.hstack np.vstack np.column_stack np.tile np.repeat np.pad": (
-        "Make the result, or pass it as an argument, and assign to its slices."
-    ),
-    "np.einsum np.tensordot np.kron np.convolve np.correlate": "Write the sum with `@` or a loop.",
-    "np.meshgrid np.indices": "Loop over the indices, or broadcast `x[:, None]` with `y`.",
+    "np.tensordot np.kron np.vecdot": "Write it with `np.einsum`.",
+    "np.indices np.ix_": "Loop over the indices, or broadcast `x[:, None]` with `y`.",
+    "np.nditer": "Loop over `a.flat`.",
+    "np.partition np.argpartition": "Write `np.sort` or `np.argsort`.",
     "set frozenset dict": "Keep flags or values in an array, by their integer keys.",
     "numba.get_thread_id numba.get_num_threads": (
         "An array that is made in the loop is the iteration's own, and updates such as "

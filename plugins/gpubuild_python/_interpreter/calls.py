@@ -20,6 +20,7 @@ from gpubuild.plugin.python import Absent, is_library, is_record_class
 
 from .._arrays.elementwise import assign
 from .._arrays.functions import FUNCTIONS, SCIPY
+from .._arrays.indexing import combined
 from .._library.annotations import datatype
 from .._library.attributes import suggestion
 from .._library.complex_maths import OF_ELEMENTS
@@ -36,6 +37,7 @@ from .._values.kinds import (
     Intrinsic,
     Method,
     Refusal,
+    Selection,
     Value,
     describe,
     is_array,
@@ -68,6 +70,8 @@ def call(
     if isinstance(callee, Intrinsic):
         return _run(out, callee.handler, callee.name, arguments, keywords)
     if handler := _handler(callee):
+        if _is_elementwise(callee) and Selection in map(type, arguments):
+            return combined(out, lambda *numbers: call(out, callee, numbers, keywords), *arguments)
         if _is_elementwise(callee) and any(map(is_array, (*arguments, *keywords.values()))):
             return _on_arrays(out, callee, arguments, keywords)
         return _run(out, handler, callee, arguments, keywords)
@@ -88,6 +92,8 @@ def call(
     if isinstance(callee, typing.NewType):
         return _run(out, lambda out, value, /: value, callee.__name__, arguments, keywords)
     if scalar_of(callee):
+        if callee not in (int, float, bool) and len(arguments) == 1 and is_array(arguments[0]):
+            return call(out, np.asarray, (*arguments, callee), keywords)
         return _run(out, functools.partial(_convert, callee), callee, arguments, keywords)
     if isinstance(callee, functools.partial):
         given = {name: capture(out, value, name) for name, value in callee.keywords.items()}
@@ -147,12 +153,16 @@ def _on_arrays(
     given = [*arguments, *keywords.values()]
     varying = [k for k, value in enumerate(given) if is_array(value) or isinstance(value, tuple)]
 
-    def on_numbers(*numbers: Value) -> Value:
+    def on_numbers(output: int | None, *numbers: Value) -> Value:
         each = [*(dict(enumerate(given)) | dict(zip(varying, numbers, strict=True))).values()]
         named = dict(zip(keywords, each[len(arguments) :], strict=True))
-        return real_or_complex(call(out, callee, each[: len(arguments)], named))
+        result = call(out, callee, each[: len(arguments)], named)
+        return real_or_complex(result if output is None else result[output])
 
-    return out.elementwise(on_numbers, *(given[k] for k in varying))
+    def whole(output: int | None) -> Value:
+        return out.elementwise(functools.partial(on_numbers, output), *(given[k] for k in varying))
+
+    return (whole(0), whole(1)) if getattr(callee, "nout", 1) == 2 else whole(None)
 
 
 def _unwrapped(callee: Value) -> Value:

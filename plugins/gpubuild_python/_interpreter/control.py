@@ -35,6 +35,8 @@ from .._values.kinds import (
 )
 from .._values.numbers import is_numeric, known, own_value, truth, wrap
 from .frame import IS_SET, Frame, Variables, detached
+from .rebinding import Rebinding
+from .row_loops import note_carried, noting
 
 _STEPS_OF_A_CALL = 12
 _FOLDED = "the result"
@@ -299,9 +301,7 @@ class Call:
             self._unroll(loop, iterator)
         else:
             out.loops.append(out.next_order())
-            out.parallel_depth += isinstance(iterator, Forall)
             self._repeat(loop, iterator)
-            out.parallel_depth -= isinstance(iterator, Forall)
             out.loops.pop()
         del out.iterated[outer:]
         out.frozen, out.iterated_outside = frozen, outer
@@ -315,7 +315,7 @@ class Call:
                 raise Refusal(
                     "the length of this list is not known at build time",
                     "Leave out the brackets, to give `sum`, `min` or `max` a generator expression. "
-                    "Or write a `for` loop.",
+                    "For an array, fill one from `np.empty` in a `for` loop.",
                 )
         except Refusal as refusal:
             out.refuse(refusal)
@@ -324,12 +324,31 @@ class Call:
         return stack[-1]
 
     def _repeat(self, loop: Loop, iterator: Value) -> None:
+        site = self.frame.site, loop.header.instructions[0].index
+        homes = self._enter_homes(rebinding := Rebinding(self._out, site))
+        with noting(self._out, site, isinstance(iterator, Forall), self.frame.function.is_ours):
+            self._iterate(loop, iterator, rebinding, homes)
+
+    def _enter_homes(self, rebinding: Rebinding) -> Variables:
+        """The forms of the variables that a loop gives new arrays."""
+        homes = {}
+        for key, value in [*self.frame.variables.items()]:
+            try:
+                if (form := rebinding.enter(key, value)) is not None:
+                    homes[key] = form
+            except Refusal as refusal:
+                self._out.refuse(refusal)
+                homes[key] = POISON
+        return homes
+
+    def _iterate(self, loop: Loop, iterator: Value, rebinding: Rebinding, homes: Variables) -> None:
         out, frame, header = self._out, self.frame, loop.header
         first = header.instructions[0]
         site = frame.site, first.index
         unset = [name for name in loop.assigned if frame.variables.get(name + IS_SET) is False]
         unset = sorted(unset) if isinstance(iterator, Forall) else []
-        forms = self._enter_loop(loop, site)
+        forms = self._enter_loop(loop, site, homes)
+        note_carried(out, (*forms.values(), iterator))
         outer, self._homes = self._homes, self._homes | forms
         head, current, exhausted = out.go_on(pinned=True), None, None
         head.location = location = out.location
@@ -340,8 +359,13 @@ class Call:
         self._visit(loop.body)
         is_sure_to_run = isinstance(iterator, Counter) and iterator.is_sure_to_run
         if repeats := self._arrive(header):
-            out.go_on(pinned=True)
             out.location = location
+            try:
+                frame.variables |= rebinding.close(forms, frame.variables)
+            except Refusal as refusal:
+                out.refuse(refusal)
+                frame.variables = dict(forms)
+            out.go_on(pinned=True)
             self._close_loop(forms, site, head)
             if exhausted and is_sure_to_run:
                 self._pass_on_new_locals(exhausted, header.successors[1])
@@ -355,7 +379,7 @@ class Call:
             self._pending[header.successors[1]].insert(0, exhausted)
         self._homes = outer
 
-    def _enter_loop(self, loop: Loop, site: Hashable) -> Variables:
+    def _enter_loop(self, loop: Loop, site: Hashable, homes: Variables) -> Variables:
         """Put the variables that a loop changes in the forms that they have at its start."""
         out, forms = self._out, {}
         for key, value in self.frame.variables.items():
@@ -363,7 +387,9 @@ class Call:
                 continue
             samples = out.findings.samples.get((site, key), [])
             form = value
-            if samples or str(key).removesuffix(IS_SET) in loop.assigned or key == _FOLDED:
+            if key in homes:
+                form = homes[key]
+            elif samples or str(key).removesuffix(IS_SET) in loop.assigned or key == _FOLDED:
                 form = Join(out, name_of(key)).form([value, *samples], self._homes.get(key), True)
                 self._assign(form, value)
             forms[key] = form
@@ -389,6 +415,8 @@ class Call:
                 name = name_of(key)
                 message = f"`{name}` keeps an array that this loop makes for the next iteration"
                 remedy = f"Make it before the loop, and assign `{name}[:] = ...`, or swap two."
+                if isinstance(value, Array) and -1 in value.makers:
+                    remedy = f"Where `{name}` is a part of another array, take a `.copy()` of that."
                 out.refuse(Refusal(message, remedy))
             if fits(out, form, value):
                 self._assign(form, value)
@@ -470,7 +498,7 @@ def _is_numbers(value: Value) -> bool:
 
 def _made_after(value: Value, order: int) -> bool:
     if isinstance(value, Array):
-        return value.made > order
+        return max(value.makers) > order
     if isinstance(value, Maybe):
         return _made_after(value.value, order)
     return any(_made_after(item, order) for item in components(value) or ())

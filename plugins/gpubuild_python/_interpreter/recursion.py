@@ -156,7 +156,7 @@ class Recursion:
         return self._resume(caller, after, left)
 
     def _is_own(self, value: Value) -> bool:
-        return isinstance(value, Array) and value.made > self._entry.order
+        return isinstance(value, Array) and max(value.makers) > self._entry.order
 
     def _by_value(self, value: Value) -> Value:
         """A result with its short arrays in registers, if nothing else can refer to them."""

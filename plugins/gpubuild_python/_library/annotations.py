@@ -58,6 +58,8 @@ def array_form(hint: Any, bindings: Bindings) -> tuple[Any, int] | None:
 
 def datatype(out: Emitter, kind: Any) -> ir.DataType:
     """The layout of a type that the kernel names."""
+    if isinstance(kind, str) and kind in np.sctypeDict:
+        kind = np.dtype(kind)
     if not isinstance(kind, type | np.dtype):
         raise Refusal(
             f"a type is needed here, and this is {describe(kind)}",

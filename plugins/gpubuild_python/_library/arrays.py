@@ -388,7 +388,7 @@ def _part_of(out: Emitter, array: Array, parts: Sequence[Value]) -> Array:
     leading = parts[:-1] if cut else parts
     indices, shape = _indices(out, array, leading), array.parts[2:]
     extents = shape[len(indices) :]
-    offset = array.parts[1]
+    offset, path = array.parts[1], (*array.path, *indices)
     if indices:
         row = out.element(
             ir.View(array.parts[0], ir.const(out.integer, 0), shape[: len(indices)]), indices
@@ -404,9 +404,13 @@ def _part_of(out: Emitter, array: Array, parts: Sequence[Value]) -> Array:
         offset = out.apply(
             "add_nowrap", offset, out.apply("mul_nowrap", start, size(out, extents[1:]))
         )
+        out.cut_from[length] = extents[0]
         extents = (length, *extents[1:])
+        path += (tuple(getattr(bound, "value", bound) for bound in (cut.start, cut.stop)),)
     name = array.name if array.name.endswith("]") or not parts else f"{array.name}[...]"
-    return dataclasses.replace(array, parts=(array.parts[0], offset, *extents), name=name)
+    return dataclasses.replace(
+        array, parts=(array.parts[0], offset, *extents), name=name, path=path
+    )
 
 
 def clamp(out: Emitter, bound: Value, extent: ir.Value) -> ir.Value:

@@ -164,8 +164,9 @@ def _of_number(out: Emitter, number: Numeric, name: str) -> Value:
         if isinstance(number, int) and name.startswith("bit_"):  # It may have any width.
             return Intrinsic(lambda out: getattr(number, name)(), name)
         return Method(_METHODS_OF_NUMBERS[name], number)
-    remedy = "Use the number as it is." if name == "item" else ""
-    raise Refusal(f"{describe(number)} has no attribute `{name}` in a kernel", remedy)
+    if name == "item":
+        return Method(float if scalar.is_float else bool if scalar is ir.BOOL else int, number)
+    raise Refusal(f"{describe(number)} has no attribute `{name}` in a kernel")
 
 
 def _of_member(out: Emitter, member: Number | PickedConstant, name: str) -> Value:

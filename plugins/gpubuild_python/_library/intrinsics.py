@@ -131,7 +131,7 @@ def allocate(
     if space is ir.Space.LOCAL:
         if is_zeroed:
             out.zero(base)
-        array.made = out.next_order()
+        array.makers = frozenset({out.next_order()})
     return array
 
 

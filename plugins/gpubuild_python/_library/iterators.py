@@ -104,7 +104,7 @@ def _sorted(
     if (items := all_items(out, iterable)) is None:
         raise Refusal(
             "`sorted` needs to know the number of items at build time",
-            "Copy them into `gb.local(type, size)`, and sort that in a loop.",
+            "For an array, write `np.sort`.",
         )
     if not isinstance(is_reversed := truth(out, reverse), ir.Const):
         raise Refusal("`reverse` must be known at build time")

@@ -153,7 +153,9 @@ def _hypot(out: Emitter, *coordinates: Value) -> Value:
 
 def _dist(out: Emitter, p: Value, q: Value, /) -> Value:
     first, second = all_items(out, p), all_items(out, q)
-    if first is None or second is None or len(first) != len(second):
+    if first is None or second is None:
+        return out.inline(prelude.distance, p, q)
+    if len(first) != len(second):
         raise Refusal("`dist` needs two tuples of one length")
     return _hypot(out, *(binary(out, "-", a, b) for a, b in zip(first, second, strict=True)))
 

@@ -13,7 +13,7 @@ from gpubuild.transforms import recursion
 
 from .._limits import MAX_STEPS
 from .demanded_bits import without_harmless_checks
-from .kinds import Array, Maybe, Number, Refusal, TooLarge, Value
+from .kinds import Array, Maybe, Number, Refusal, TooLarge, Unusable, Value
 from .widening import Demands
 
 
@@ -30,6 +30,19 @@ class Node:
     location: ir.Location | None = None
     pinned: bool = False
     """It marks the start or the end of a loop, so it stays even if it is empty."""
+
+
+@dataclass
+class OuterLoop:
+    """An ordinary loop that is in no parallel one."""
+
+    site: Hashable
+    carried: set[ir.Variable] = field(default_factory=set)
+    """The numbers that it changes."""
+    operations: list[list[Node]] = field(default_factory=list)
+    """The nodes of each outermost parallel loop inside it."""
+    holds_forall: bool = False
+    """Whether the author wrote one of those."""
 
 
 @dataclass
@@ -52,14 +65,34 @@ class Findings:
     """The calls such as `np.zeros` whose arrays share a variable with vectors, of these shapes."""
     recursive: set[Hashable] = field(default_factory=set)
     """The calls whose functions go on to call themselves."""
+    rebound: dict[Hashable, tuple[ir.DataType, tuple[int, ...] | None]] = field(
+        default_factory=dict
+    )
+    """By loop and name, the variables that are given new arrays, with their type and any
+    constant shape."""
+    has_no_grid: bool = False
+    """Whether the kernel works on whole arrays, and never tells one thread from another."""
+    row_loops: set[Hashable] = field(default_factory=set)
+    """The ordinary loops whose operations on arrays are too small for launches of their own."""
     table_names: dict[int, str] = field(default_factory=dict)
     tables: dict[int, tuple[Any, Array]] = field(default_factory=dict)
     """Each NumPy array that has been packed, by its identity."""
     settled: bool = False
+    has_new_types: bool = False
+    """Whether this attempt has added a sample that is no array."""
 
     def add(self, key: Hashable, sample: Value) -> None:
-        self.samples.setdefault(key, []).append(sample)
+        # An array's type may come from a number's, and no later sample could take it back.
+        if not (isinstance(sample, Array | Unusable) and self.has_new_types):
+            self.samples.setdefault(key, []).append(sample)
+        self.has_new_types |= not isinstance(sample, Array | Unusable)
         self.settled = False
+
+    @property
+    def placements(self) -> Hashable:
+        """Changes when an array is found another place, which puts the samples out of date."""
+        counts = map(len, (self.in_memory, self.in_registers, self.row_loops))
+        return *counts, *self.rebound.values(), self.has_no_grid
 
     def move_to_memory(self, identities: Iterable[tuple[Hashable, object]]) -> None:
         """Have the next attempt keep some results in local arrays."""
@@ -106,6 +139,19 @@ class Emitter(ir.Builder):
         """When each loop around here began, in the order of the graph's nodes."""
         self.parallel_depth = 0
         """How many of those loops are `forall` loops."""
+        self.serial_depth = 0
+        """How many are row loops."""
+        self.open_loops: list[OuterLoop] = []
+        self.outer_loops: list[OuterLoop] = []
+        """The loops that have ended, and whose only parallel loops are operations on arrays."""
+        self.wants_launches = False
+        """Whether one thread has been given work on whole arrays, outside any parallel loop."""
+        self.given: set[ir.Value] = set()
+        """The slots of the kernel's parameters."""
+        self.cut_from: dict[ir.Value, ir.Value] = {}
+        """For the length of a slice, that of its array."""
+        self.roots: set[ir.Value] = set()
+        """The addresses of the arguments and of the work arrays."""
         self.made_at: dict[tuple[Any, ...], Hashable] = {}
         """For the parts of each array from a call such as `np.zeros`, the site of that call."""
         self.has_expressions = False
@@ -146,8 +192,18 @@ class Emitter(ir.Builder):
         self._bounds: dict[ir.Value, tuple[int, int]] = {}
         self._narrow_floats: dict[ir.Value, ir.Value] = {}
         self._count = 0
+        self.nodes: list[Node] = []
         self.entry = self.node = self.new_node()
         self.enter(self.entry)
+
+    @property
+    def has_no_grid(self) -> bool:
+        return self.is_parallel or self.has_forall or self.findings.has_no_grid
+
+    @property
+    def is_outside_threads(self) -> bool:
+        """Whether a parallel loop here would be a launch of its own."""
+        return self.has_no_grid and not (self.parallel_depth or self.serial_depth or self.recursing)
 
     def count_steps(self, count: int) -> None:
         self.steps += count
@@ -155,7 +211,8 @@ class Emitter(ir.Builder):
             raise TooLarge
 
     def new_node(self, pinned: bool = False) -> Node:
-        return Node(self.next_order(), pinned=pinned)
+        self.nodes.append(Node(self.next_order(), pinned=pinned))
+        return self.nodes[-1]
 
     def next_order(self) -> int:
         self._count += 1
@@ -176,10 +233,12 @@ class Emitter(ir.Builder):
     def rehearsal(self) -> Iterator[None]:
         """Write code that never runs, to learn the types of its values."""
         saved = self.node, self._statements, self.has_forall, self.ends_early[:]
+        loops, self.open_loops = self.open_loops, []
         self.enter(self.new_node())
         try:
             yield
         finally:
+            self.open_loops = loops
             self.node, self._statements, self.has_forall, self.ends_early = saved
 
     def go_on(self, pinned: bool = False) -> Node:

@@ -122,7 +122,7 @@ def _blend(arrays: Sequence[Array], parts: Sequence[Any]) -> Array:
         arrays[0],
         parts=tuple(parts),
         is_table=any(array.is_table for array in arrays),
-        made=max(array.made for array in arrays),
+        makers=frozenset().union(*(array.makers for array in arrays)),
     )
 
 
@@ -205,9 +205,13 @@ class Join:
             shape = _shape_of(vector)
             for each in arrays:
                 is_alike = isinstance(each, Array) and each.rank == len(shape)
-                site = out.made_at.get(each.parts) if is_alike else None
-                if site and site not in findings.in_registers:
-                    findings.in_registers[site], findings.settled = shape, False
+                sites = {out.made_at.get(each.parts) if is_alike else None} - {None}
+                if isinstance(each, Lazy) and len(each.shape) == len(shape):
+                    sites = {site for site, _ in each.identities}
+                for site in sites:
+                    findings.in_registers.setdefault(site, shape)
+                if is_alike and -1 not in each.makers and findings.in_memory >= sites:
+                    findings.move_to_memory(vector.identities)
         elif self._edges:  # A loop would need two copies.
             for each in arrays:
                 findings.move_to_memory(getattr(each, "identities", ()))
@@ -238,12 +242,14 @@ class Join:
             remedy = "To choose at run time, use an enum whose values are integers."
         elif all(map(is_array, values)) and any(isinstance(v, Lazy | Vector) for v in values):
             name = self._name or "x"
-            remedy = (
-                f"Start from a `.copy()`, and change that in place: `{name} += ...` or "
-                f"`{name}[:] = ...`."
-            )
+            remedy = f"Where `{name}` is a part of another array, take a `.copy()` of that."
             if all(isinstance(value, Array) or getattr(value, "address", None) for value in values):
                 remedy = "Choose the index, and take the view afterwards."
+        elif all(isinstance(value, Array) for value in values):
+            if len({value.element for value in values}) > 1:
+                remedy = "Give the arrays one dtype."
+            elif len({value.rank for value in values}) == 1:
+                remedy = "Take a `.copy()` of the one that is an argument, or assign in place."
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"

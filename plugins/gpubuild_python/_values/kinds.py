@@ -91,12 +91,15 @@ class Array:
     record: Any = None
     """The class of its elements if they are records, or their dtype if that is structured."""
     is_table: bool = False
-    made: int = -1
-    """When `gb.local` made it, in the order of the graph's nodes."""
+    makers: frozenset[int] = frozenset({-1})
+    """For each array that it may be, when the kernel made that, in the order of the graph's nodes.
+    One that it did not make has -1."""
     enum: Any = None
     """The enum whose members it holds."""
     field: ir.Field | None = None
     """Behind a view such as `z.real`, the part of each element that the view shows."""
+    path: tuple[Hashable, ...] = ()
+    """The indices by which it was taken from a whole array. A slice's is a pair of bounds."""
 
     @classmethod
     def of(cls, parts: Iterable[Any], name: str, kind: Any) -> Array:
@@ -260,6 +263,8 @@ class Watch:
     used: int = 0
     """When it was made and last used, in the order of the graph's nodes."""
     is_spoiled: bool = False
+    is_sure_to_fit: bool = False
+    """Whether there is room for it in memory, whatever its shape turns out to be."""
 
 
 @dataclass(eq=False)
@@ -276,6 +281,8 @@ class Lazy(Described):
     """Only a view has it, and then `reads` is its one array."""
     identities: frozenset[tuple[Hashable, object]] = frozenset()
     """As a `Vector` has them, if it is a result that could be moved to memory, or a view of one."""
+    costly: frozenset[tuple[Hashable, object]] = frozenset()
+    """Those of the results in it that take a loop for each element, and that have room."""
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -408,7 +415,7 @@ def is_data(value: Value) -> bool:
     return value is None or isinstance(value, Number | Slot | PickedConstant | Array | int | float)
 
 
-LIST_REMEDY = "For values that change, use an array: `np.zeros(size, type)`, with a constant size."
+LIST_REMEDY = "For values that change, use an array from `np.zeros`, and a count if it grows."
 
 
 def require_items(count: int) -> None:

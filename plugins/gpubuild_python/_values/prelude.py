@@ -153,14 +153,26 @@ def fold_in_order(count: Any, result: Any, step: Any) -> Any:
     return result
 
 
-def fold_in_parallel(counts: Any, result: Any, step: Any) -> Any:
-    for indices in gb.forall(counts):
+def fold_in_parallel(counts: Any, result: Any, step: Any, independent: Any) -> Any:
+    for indices in gb.forall(counts, independent=independent):
         result = step(result, *indices)
     return result
 
 
+def distance(p: Any, q: Any) -> Any:
+    assert len(p) == len(q), "dist() is given points of two lengths"
+    total = 0.0
+    for k in range(len(p)):
+        total = math.hypot(total, p[k] * 1.0 - q[k])
+    return total
+
+
 def keyed(key: Any, item: Any) -> Any:
     return key(item), item
+
+
+def either(condition: Any, then: Any, otherwise: Any) -> Any:
+    return then() if condition else otherwise()
 
 
 def unless_empty(count: Any, compute: Any, default: Any) -> Any:
