@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,19 @@ def library():
     return dotnet.assembly("GpuBuild", files, options=options)
 
 
-def compile_kernels(sources, folder, *more, **variables):
-    command = [sys.executable, "-m", "gpubuild", "compile", *sources, "-o", folder]
-    dotnet.run([*command, *(more or ("--backend", "cpu", "--backend", "nvvm"))], **variables)
+def compile_kernels(sources, folder, backends=("cpu", "nvvm"), optimise=True):
+    """Build with few targets, which is quicker. Other GPUs compile the PTX."""
+    settings = f"""
+        [tool.gpubuild]
+        backends = {json.dumps(backends)}
+        nvvm.architectures = ["sm_90"]
+        cpu.instruction_sets = {json.dumps(["avx2"] * optimise)}
+        cpu.optimise = {json.dumps(optimise)}
+    """
+    with tempfile.TemporaryDirectory() as project:
+        Path(project, "pyproject.toml").write_text(settings)
+        command = [sys.executable, "-m", "gpubuild", "compile", *sources, "-o", folder]
+        dotnet.run([*command, "--project", project])
 
 
 def executable(name, files, folder, references=()):

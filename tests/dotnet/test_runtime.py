@@ -1,5 +1,6 @@
 """The .NET runtime, by the tests in `program`, and on kernels that are launched from Python too."""
 
+import json
 import re
 import shutil
 
@@ -9,6 +10,7 @@ import pytest
 from benchmarks.suite import cases as suite
 from dotnet import runtime
 from formats import launches
+from gpubuild_runtime._format.manifest_text import sealed
 from msil import dotnet, test_language
 
 pytestmark = pytest.mark.long
@@ -57,7 +59,7 @@ def test_a_kernel_is_refused_once_an_assembly_that_it_was_built_from_has_changed
     helper = dotnet.assembly("Helper", [sources / "Helper.cs"])
     app = runtime.executable("App", [sources / "App.cs"], tmp_path, [helper])
     assert "ArtifactException: the kernels of App are not in" in runtime.start(app).stderr
-    runtime.compile_kernels([app], folder := tmp_path / "App.kernels", "--backend", "cpu")
+    runtime.compile_kernels([app], folder := tmp_path / "App.kernels", ["cpu"])
     assert runtime.start(app).stdout == runtime.start(app, folder).stdout == "101"
 
     shutil.copy(dotnet.assembly("Helper", [sources / "Helper.cs"], options=edited), tmp_path)
@@ -81,10 +83,12 @@ def launch_all(requests, where="cpu"):
 
 
 def test_the_language_gives_what_dotnet_does(tmp_path):
-    built, explained, _ = test_language.built("Release")
+    explained = test_language.built("Release")[1]
+    # Without RELEASE it lacks the kernels that are for static initialisers.
+    files, references = test_language.FILES, [runtime.library()]
+    built = dotnet.assembly("Language", files, "Launched", references, ("-optimize+",))
     dll = shutil.copy(built, tmp_path)
-    only = "--backend", "cpu", "--exclude", "*Initialised*"
-    runtime.compile_kernels([dll], tmp_path / "Language.kernels", *only)
+    runtime.compile_kernels([dll], tmp_path / "Language.kernels", ["cpu"], optimise=False)
     inputs, cases = test_language.INPUTS, test_language.CASES
     blank = np.zeros((len(inputs), test_language.WIDTH), np.int64)
     common = {"assembly": dll, "grid": [3], "block": [32]}
@@ -101,6 +105,13 @@ def test_the_language_gives_what_dotnet_does(tmp_path):
 def ten_kernels(tmp_path_factory):
     source = runtime.HERE.parents[1] / "benchmarks/suite/Kernels.cs"
     runtime.compile_kernels([source], folder := tmp_path_factory.mktemp("ten"))
+    # The emulated GPU takes only PTX, which so gets the keys that a real one meets in a cubin.
+    manifest = json.loads((folder / "manifest.json").read_text())
+    for kernel in manifest["kernels"]:
+        files = kernel["variants"][0]["stages"][0]["code"]["nvvm"]
+        by_format = {file["format"]: file for file in files}
+        by_format["ptx"]["details"] = by_format["cubin"]["details"]
+    (folder / "manifest.json").write_bytes(sealed(manifest))
     return folder
 
 

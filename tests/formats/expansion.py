@@ -5,6 +5,7 @@ import hashlib
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 
@@ -56,6 +57,17 @@ def _argument(given, on_device):
     return given
 
 
+def _launches(case, folder, kernel):
+    """With its arrays on the device, and then, unless it is `once`, on the host."""
+    keys = case.keys() & {"grid", "block", "shared", "over", "variable"}
+    launch = {"folder": str(folder), "kernel": kernel} | {key: case[key] for key in keys}
+    has_views = any(isinstance(each, dict) and "view" in each for each in case["arguments"])
+    return [
+        launch | {"arguments": [_argument(each, on_device) for each in case["arguments"]]}
+        for on_device in ([True] if has_views or case.get("once") else [True, False])
+    ]
+
+
 def _edit(node, path, value):
     first, _, rest = path.partition("/")
     for key in range(len(node)) if first == "*" else [int(first) if first.isdigit() else first]:
@@ -95,7 +107,9 @@ class Folders:
         self._edited, self._count = {}, 0
 
     def add(self, case):
-        """The launches of a case: with its arrays on the device, and unless it is `once` not."""
+        """The launches of a case."""
+        if "wheel" in case:
+            return _launches(case, self._released(case["wheel"]), case["kernel"])
         case, entry = self._entry(dict(case))
         for path, value in case.get("edit", {}).items():
             _edit(entry, path, value)
@@ -105,17 +119,17 @@ class Folders:
             self._edited[entry["name"]] = entry
         if case.keys() & {"manifest", "code"}:
             folder = self._damaged(case, entry)
-        keys = case.keys() & {"grid", "block", "shared", "over", "variable"}
-        launch = {"folder": str(folder), "kernel": entry["name"]} | {key: case[key] for key in keys}
-        has_views = any(isinstance(each, dict) and "view" in each for each in case["arguments"])
-        return [
-            launch | {"arguments": [_argument(each, on_device) for each in case["arguments"]]}
-            for on_device in ([True] if has_views or case.get("once") else [True, False])
-        ]
+        return _launches(case, folder, entry["name"])
 
     def write(self):
         kernels = [*self._built.values(), *self._edited.values()]
         (self._common / "manifest.json").write_bytes(sealed(self._manifest | {"kernels": kernels}))
+
+    def _released(self, name):
+        if not (self._root / name).is_dir():
+            [wheel] = Path(__file__).parents[1].glob(f"compatibility/{name}-*.whl")
+            shutil.unpack_archive(wheel, self._root, "zip")
+        return self._root / name / "_gpubuild"
 
     def _damaged(self, case, entry):
         self._count += 1

@@ -1,4 +1,4 @@
-"""More cases than are worth writing down: every operation and number format, at edge values."""
+"""More cases than are worth writing down: every operation and number format, and long arrays."""
 
 import itertools
 import math
@@ -102,5 +102,21 @@ def formats():
             yield {"kernel": "say", "printed": "|".join(texts), **message}
 
 
+def schedules():
+    """Sizes at which real plans take their other steps. The answers are NumPy's."""
+    x = np.arange(70_001) % 7 - 3
+    arguments, results = [["i32", x], ["i32", 0 * x]], [["i32", x.sum()], ["c128", len(x) - 1j]]
+    expected = {"results": results, "afterwards": {1: x.cumsum()}}
+    yield {"kernel": "running", "arguments": arguments, **expected}
+    for m, n, k in ((3, 2, 2000), (70, 65, 40)):
+        a, b = x[: m * k].reshape(m, k), x[1 : 1 + k * n].reshape(k, n)
+        yield {
+            "kernel": "product",
+            "arguments": [["f32", a], ["f32", b]],
+            "results": [["f32", a @ b]],
+        }
+
+
 def cases():
-    return [case | {"device": "cpu", "once": True} for case in (*operations(), *formats())]
+    on_the_host = [case | {"device": "cpu", "once": True} for case in (*operations(), *formats())]
+    return [*on_the_host, *schedules()]

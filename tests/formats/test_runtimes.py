@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -71,10 +72,12 @@ def test_every_case(built, tmp_path, language, where):
     written = [json.loads(path.read_text("utf-8")) for path in sorted(HERE.glob("cases/*.json"))]
     cases = [case for groups in written for case in expansion.flattened(groups)] + sweeps.cases()
     device, folders = "cpu" if where == "cpu" else "cuda", expansion.Folders(built, tmp_path)
+    is_native = device == "cuda" or (sys.platform, platform.machine()) == ("linux", "x86_64")
     pairs = [
         (case, launch)
         for case in cases
         if case.get("runtime", language) == language and case.get("device", device) == device
+        if is_native or "wheel" not in case
         for launch in folders.add(case)
     ]
     folders.write()

@@ -113,3 +113,9 @@ def running(x: Integers, y: Integers) -> tuple[int, complex]:
         total += x[i]
         y[i] = total
     return total, complex(len(x), -1)
+
+
+@gb.kernel(shapes="(m,k),(k,n)->(m,n)")
+def product(a: gb.Array2D[gb.f32], b: gb.Array2D[gb.f32], c: gb.Array2D[gb.f32]) -> None:
+    for i, j in gb.forall(c.shape):
+        c[i, j] = sum(a[i, k] * b[k, j] for k in range(len(b)))

@@ -31,7 +31,7 @@ internal sealed unsafe class CpuExecutable : Executable
             $"the CPU code of {kernel} is for {string.Join(" and ", files.Select(file => file.Target))}, and this is {CpuDriver.Platform}");
         JsonElement details = code.Details;
         if (details.At("abi").GetInt32() != Abi) throw new NotSupportedException($"the CPU ABI {details.At("abi")}");
-        details.Knows("abi entries shared_bytes block_bytes grid_bytes lane_axis suspends blocks_merge cost loaded_sha256");
+        details.Knows("abi entries shared_bytes block_bytes grid_bytes lane_axis suspends blocks_merge cost loaded_sha256 tuned");
         JsonElement[] entries = details.At("entries").Map(each => each);
         int best = Array.FindIndex(entries, each => each.At("needs").Map(Json.Text).All(HasFeature));
         if (best < 0)

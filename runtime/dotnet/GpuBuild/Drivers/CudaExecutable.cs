@@ -8,6 +8,9 @@ internal sealed unsafe class CudaExecutable : Executable
 {
     private const int MaxThreadsKey = 0, SharedBytesKey = 1, LocalBytesKey = 3, DynamicAllowanceKey = 8, UsualSharedBytes = 48 * 1024;
 
+    /// <summary>What the assembler said of a cubin's function, which the driver is asked instead.</summary>
+    private const string Resources = "registers shared_bytes spills";
+
     private readonly CudaDriver driver;
     private readonly string kernel;
     private readonly nint module;
@@ -22,7 +25,7 @@ internal sealed unsafe class CudaExecutable : Executable
         general = Find(code.Symbol, new Extents(1));
         var versions = code.Details.Map("variants", version =>
         {
-            version.Knows("symbol description merged guard");
+            version.Knows($"symbol description merged guard {Resources}");
             Extents merged = version.At("merged").Extents();
             return (Symbol: version.At("symbol").Text(), Merged: merged, Guard: Guard.Parse(version.At("guard"), stage.Slots, merged));
         });
@@ -77,6 +80,7 @@ internal sealed unsafe class CudaExecutable : Executable
     {
         using var scope = driver.Enter();
         if (files.Any(file => file.Details.Find("arguments") is not null)) throw new NotSupportedException("precompiled code, such as Triton's");
+        Array.ForEach(files, file => file.Details.Knows($"variants tuned {Resources}"));
         string reason = $"it was built for {string.Join(", ", files.Select(file => file.Target).Distinct().Order())}";
         foreach (CodeFile code in CudaDriver.Suitable(files, driver.Capability))
         {
