@@ -7,7 +7,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpubuild import ir
 from gpubuild.analysis.waiting import dependent_stages
@@ -42,6 +42,13 @@ class Lowered:
     """Why the backend cannot take it. It then has no stages."""
     is_new: bool = False
     """Whether the backend compiled any of it just now."""
+
+
+class _Split(NamedTuple):
+    stages: Sequence[ir.Kernel]
+    plan: Any
+    gated: Sequence[int]
+    """The stages that must not run once a check has failed."""
 
 
 def encode(kernel: ir.Kernel) -> bytes:
@@ -136,7 +143,7 @@ class Lowering:
         """The IR that the backend is given for a kernel, in launches that meet its guard."""
         with deep_recursion():
             kernel = make_versions(self.prepared(encoded)).usual
-            return [stage for stage, _ in self._reporting(kernel, self._split(kernel, [])[0])]
+            return [stage for stage, _ in self._reporting(self._split(kernel, []))]
 
     def key(self, encoded: bytes) -> str:
         """The cache key of the result for this IR."""
@@ -182,8 +189,8 @@ class Lowering:
         tuned_as: ir.Kernel | None,
     ) -> Lowered:
         """One version of a kernel: its stages and their code, in an overload that has none yet."""
-        pieces, plan = self._split(kernel, warnings)
-        reporting = self._reporting(kernel, pieces)
+        split = self._split(kernel, warnings)
+        reporting, plan = self._reporting(split), split.plan
         plugin = self.backend.plugin
         if lacks := [each for piece, _ in reporting for each in refusals.beyond(plugin, piece)]:
             return Lowered(overload, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
@@ -219,33 +226,38 @@ class Lowering:
         verify(changed, found)
         return changed
 
-    def _split(
-        self, kernel: ir.Kernel, warnings: list[Diagnostic]
-    ) -> tuple[Sequence[ir.Kernel], Any]:
+    def _split(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> _Split:
         has_loops = any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body))
         if not (has_loops or kernel.results or ir.reservations(kernel.body)):
             is_marked = any(map(is_mark, ir.walk(kernel.body)))
             plain = simplify(on_body(without_marks)(kernel)) if is_marked else kernel
-            return [with_strides(plain)], None
+            return _Split([with_strides(plain)], None, ())
+        # In a watch, one new line moves all the kernels below it.
+        cached = self.context.may_be_slow and relocation.Derived(
+            self.toolchain, kernel, "stages", self.identity
+        )
+        if cached and (found := cached.recall()):
+            return _Split(found[0], *found[1])
         from gpubuild._forall import lower
 
         lowered = lower(kernel, self.backend.plugin.target(self.context))
         _report(lowered.diagnostics, warnings)
         for stage in lowered.stages:
             verify(stage, "gpubuild's lowering of forall loops")
-        return lowered.stages, lowered.plan
+        gated = sorted(dependent_stages(kernel, lowered.stages))
+        if cached and not lowered.diagnostics:
+            cached.keep(lowered.stages, [lowered.plan, gated])
+        return _Split(lowered.stages, lowered.plan, gated)
 
-    def _reporting(
-        self, kernel: ir.Kernel, stages: Sequence[ir.Kernel]
-    ) -> list[tuple[ir.Kernel, tuple[manifest.Message, ...]]]:
+    def _reporting(self, split: _Split) -> list[tuple[ir.Kernel, tuple[manifest.Message, ...]]]:
         """Each stage with its checks and prints as the backend takes them, and their texts."""
-        plugin = self.backend.plugin
+        plugin, stages = self.backend.plugin, split.stages
         atomics = ir.Capability.ATOMICS in plugin.capabilities
         own = stages if plugin.keeps_approximations else map(without_approximations, stages)
         widened = [widen_narrow_floats(stage, plugin.keeps_conversions) for stage in own]
         return [
             (stage if plugin.keeps_checks else lower_checks(stage, atomics), messages)
-            for stage, messages in number_reports(widened, dependent_stages(kernel, stages))
+            for stage, messages in number_reports(widened, split.gated)
         ]
 
     def _tuned(

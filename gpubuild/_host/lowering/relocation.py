@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,36 @@ from typing import Any
 from gpubuild import ir
 
 from .. import diagnostics
+from ..cache import digests, identity
+from ..cache.store import Entry
+from ..project.toolchain import Toolchain
 
 Moves = Mapping[ir.Location, ir.Location]
+
+
+class Derived:
+    """The cache's place for the kernels that one step makes of another, and for some JSON."""
+
+    def __init__(self, toolchain: Toolchain, kernel: ir.Kernel, *step: object) -> None:
+        self._toolchain, self._kernel = toolchain, kernel
+        self._key = digests.of_json(*step, unplaced(kernel), identity.code_digest())
+
+    def recall(self) -> tuple[list[ir.Kernel], Any] | None:
+        """What was kept, at the places where the kernel now is."""
+        entry = self._toolchain.recall(self._key)
+        if entry is None or (found := moves(entry.record[0], self._kernel)) is None:
+            return None
+        _, kernels, rest = entry.record
+        return [_moved(ir.kernel_from_json(stored), found) for stored in kernels], rest
+
+    def keep(self, kernels: Sequence[ir.Kernel], rest: Any) -> None:
+        """Keep them, unless they name a place that could not be followed."""
+        places = set(_places(self._kernel))
+        is_traceable = all(places.issuperset(_places(kernel)) for kernel in kernels)
+        text, paths = json.dumps(rest), {json.dumps(place.path)[1:-1] for place in places}
+        if is_traceable and not any(path in text for path in paths):
+            record = [stored_places(self._kernel), [*map(ir.kernel_to_json, kernels)], rest]
+            self._toolchain.remember(self._key, Entry(record, []))
 
 
 def unplaced(kernel: ir.Kernel) -> Any:
@@ -34,7 +63,7 @@ def is_still(moves: Moves) -> bool:
     return all(old == new for old, new in moves.items())
 
 
-def moved(kernel: ir.Kernel, moves: Moves) -> ir.Kernel:
+def _moved(kernel: ir.Kernel, moves: Moves) -> ir.Kernel:
     if is_still(moves):
         return kernel
     body = ir.rewrite(kernel.body, lambda s: (replace(s, location=moves[s.location]),))

@@ -13,10 +13,8 @@ from gpubuild.analysis import guards
 from gpubuild.transforms.check_elimination import hoist_checks, remove_checks
 from gpubuild.transforms.pipeline import traced
 
-from ..cache import digests, identity
-from ..cache.store import Entry
 from ..project.toolchain import Toolchain
-from . import relocation
+from .relocation import Derived
 
 
 class Versions(NamedTuple):
@@ -40,25 +38,15 @@ class CachedVersions:
     """`make_versions` for one kernel, through the cache."""
 
     def __init__(self, toolchain: Toolchain, prepared: ir.Kernel) -> None:
-        self._toolchain, self._kernel = toolchain, prepared
-        content = relocation.unplaced(prepared)
-        self._key = digests.of_json("versions", content, identity.code_digest())
+        self._kernel, self._cached = prepared, Derived(toolchain, prepared, "versions")
 
     def recall(self) -> Versions | None:
-        entry = self._toolchain.recall(self._key)
-        if entry is None or (moves := relocation.moves(entry.record[0], self._kernel)) is None:
+        if (found := self._cached.recall()) is None:
             return None
-        _, usual, guard, fallback = entry.record
-
-        def restored(stored: Any) -> ir.Kernel:
-            return relocation.moved(ir.kernel_from_json(stored), moves)
-
-        return Versions(restored(usual), guard, fallback and restored(fallback))
+        (usual, *fallback), guard = found
+        return Versions(usual, guard, *fallback)
 
     def make(self) -> Versions:
         made = usual, guard, fallback = make_versions(self._kernel)
-        stored = [ir.kernel_to_json(usual), guard, fallback and ir.kernel_to_json(fallback)]
-        self._toolchain.remember(
-            self._key, Entry([relocation.stored_places(self._kernel), *stored], [])
-        )
+        self._cached.keep([usual, fallback] if fallback else [usual], guard)
         return made

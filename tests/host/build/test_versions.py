@@ -44,10 +44,33 @@ def test_a_kernel_that_has_moved_is_as_if_built_anew(project, monkeypatch, tmp_p
     assert project.published() == moved
 
 
-def test_a_draft_has_one_version_with_all_the_checks(project):
+def draft(project):
     with host.closing(host.begin(project.root, draft=True)) as work:
         work.claim()
         work.translate()
         assert not host.finish(work).diagnostics
+    return project.published()
+
+
+def test_a_draft_has_one_version_with_all_the_checks(project):
+    draft(project)
     assert "fallback" not in project.manifest()["kernels"][0]["variants"][0]
     assert_right(project, 6)
+
+
+SCATTER = """
+@gb.kernel
+def scatter(x: gb.Array[gb.f32], at: gb.Array[gb.i32]) -> gb.f32:
+    for i in gb.forall(len(at)):
+        x[at[i]] = x[at[i]] * 2 + 1
+    return x.sum()
+"""
+
+
+def test_a_draft_that_has_moved_is_as_if_built_anew(project, monkeypatch, tmp_path):
+    for lines in ("", "\n\n"):
+        project.write("src/pkg/k.py", SOURCE.format(lines) + SCATTER)
+        moved = draft(project)
+    assert_right(project, 8)
+    monkeypatch.setenv("GPUBUILD_CACHE", str(tmp_path / "another cache"))
+    assert draft(project) == moved
