@@ -8,42 +8,15 @@ from dataclasses import replace
 from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
-from gpubuild.analysis.control_flow import Destination, exits
 from gpubuild.analysis.slices import ForwardSlice, backward_slice
 from gpubuild.transforms.cloning import clone, drop_no_wrap, substitute
-from gpubuild.transforms.jumps import retarget
+from gpubuild.transforms.sequential import in_order as in_order
+from gpubuild.transforms.sequential import iteration as iteration
+from gpubuild.transforms.sequential import ordinary as ordinary
 
 from .arrays import KernelArrays
 
 _MAX_INDICES = 3
-
-
-def in_order(body: ir.Body) -> ir.Body:
-    """A body with ordinary loops in place of every `Forall`."""
-    return ir.rewrite(body, lambda s: ordinary(s) if isinstance(s, ir.Forall) else (s,))
-
-
-def ordinary(loop: ir.Forall) -> ir.Body:
-    body = iteration(loop)
-    for index, extent in zip(loop.indices[::-1], loop.extents[::-1], strict=True):
-        builder = ir.Builder(loop.location)
-        with builder.count(extent, index.name) as counter:
-            builder.emit(*substitute(body, {index: counter}))
-        *start, made = builder.finish()
-        assert isinstance(made, ir.Loop)
-        body = (*start, replace(made, unordered=True))
-    if Destination(loop.label) in exits(*body):
-        return (ir.Block(loop.label, body, loop.location),)
-    return body
-
-
-def iteration(loop: ir.Forall) -> ir.Body:
-    """A loop's body, with its end in place of `Continue`."""
-    end = ir.Label("iteration")
-    body = retarget(loop.body, Destination(loop.label, repeats=True), Destination(end))
-    if Destination(end) in exits(*body):
-        return (ir.Block(end, body, loop.location),)
-    return body
 
 
 def with_few_indices(loop: ir.Forall) -> ir.Forall:

@@ -22,6 +22,7 @@ from gpubuild.transforms import recursion
 from ._bytecode.instructions import Span, is_generator
 from ._interpreter.inlining import Inliner
 from ._interpreter.row_loops import row_loops
+from ._interpreter.small_loops import with_small_forms
 from ._library.functions import Function, span_of
 from ._limits import MAX_ATTEMPTS, MAX_STEPS
 from ._parameters import Arguments, parameter
@@ -214,7 +215,7 @@ class KernelTranslator:
         return ir.Kernel(
             self._name,
             (*filter(None, parameters.values()), *layouts),
-            body,
+            with_small_forms(body, out.operations) if out.operations else body,
             self._location,
             results,
             returns_tuple=items_of(result) is not None,

@@ -5,6 +5,7 @@ import pytest
 
 import gpubuild as gb
 from gpubuild import ir
+from gpubuild_runtime._launch.stage import LoadedStage
 from python_frontend.translating import translate
 
 Line, Grid = gb.Array[float], gb.Array2D[float]
@@ -59,6 +60,18 @@ def counting(x: Line, count: gb.Array[int]):
 )
 def test_whole_arrays_get_launches_and_rows_do_not(function, count):
     assert launches(body_of(function)) == count
+
+
+@pytest.mark.long
+def test_a_time_loop_over_a_small_array_is_one_launch(cpu, monkeypatch):
+    kernel, bind, made = gb.kernel(time_loop), LoadedStage.bind, []
+    monkeypatch.setattr(LoadedStage, "bind", lambda *given: made.append(1) or bind(*given))
+    for n, count in ((20, 1), (2000, 7)):
+        found, wanted = (np.cos(np.arange(2.0 * n)).reshape(2, n) for _ in "12")
+        made.clear()
+        kernel(*found, 7)
+        time_loop(*wanted, 7)
+        assert (found == wanted).all() and count <= len(made) <= 2 * count
 
 
 def test_a_loop_over_windows_has_its_room_before_it_starts(cpu):

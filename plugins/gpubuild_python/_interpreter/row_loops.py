@@ -37,9 +37,11 @@ def noting(out: Emitter, site: Hashable, is_forall: bool, is_ours: bool) -> Iter
         out.serial_depth -= is_serial
         out.open_loops.pop()
     if is_outer and is_forall:
+        nodes = [first] * bool(first.forall) + out.nodes[start:]
+        out.operations.update(node.forall[0][0] for node in nodes if node.forall and is_ours)
         for outer in out.open_loops:
             outer.holds_forall |= not is_ours
-            outer.operations.append([first] * bool(first.forall) + out.nodes[start:])
+            outer.operations.append(nodes)
     elif is_outer and loop.operations and not loop.holds_forall:
         out.outer_loops.append(loop)
 

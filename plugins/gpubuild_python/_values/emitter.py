@@ -144,6 +144,8 @@ class Emitter(ir.Builder):
         self.open_loops: list[OuterLoop] = []
         self.outer_loops: list[OuterLoop] = []
         """The loops that have ended, and whose only parallel loops are operations on arrays."""
+        self.operations: set[ir.Temp] = set()
+        """The first index of each parallel loop that comes from an operation on arrays."""
         self.wants_launches = False
         """Whether one thread has been given work on whole arrays, outside any parallel loop."""
         self.given: set[ir.Value] = set()
