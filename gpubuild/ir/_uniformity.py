@@ -153,6 +153,8 @@ class Analysis:
         self._rivals: list[_Rival] = []
         self._thread_indices: set[n.Value] = set()
         self._carried: dict[n.Label, dict[n.Variable, Variation | None]] = {}
+        self._held_back: dict[n.Label, list[frozenset[_Cause]]] = {}
+        """For each loop, the causes of the joins around it when it was last visited."""
         self._written: dict[int, set[n.Variable]] = {}
         self._exits: dict[int, frozenset[Place | None]] = {}
         # All local arrays count as one variable, which no store ever makes uniform again.
@@ -323,6 +325,8 @@ class Analysis:
         end = _Join((loop.label, False), written, is_loop_exit=True)
         self._joins.append(end)
         _absorb(carried, bindings)
+        for join, causes in zip(self._joins, self._held_back.get(loop.label, ()), strict=False):
+            join.causes |= causes
         while True:
             head = bindings | {v: _Binding(object(), held) for v, held in carried.items() if held}
             waiting = [len(join.causes) for join in self._joins]
@@ -335,6 +339,7 @@ class Analysis:
             changed = _absorb(carried, self._merge(repeat) or {})
             if not changed and waiting == [len(join.causes) for join in self._joins]:
                 break
+        self._held_back[loop.label] = [join.causes for join in self._joins]
         self._joins.pop()
         return self._merge(end)
 
