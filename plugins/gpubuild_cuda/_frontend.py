@@ -28,6 +28,7 @@ class CudaFrontend(Frontend):
         Option("kernels", (), "globs for the names of the only kernels to build"),
         Option("exclude", (), "globs for the names of kernels to leave out"),
         Option("exact", False, "keep multiplies and adds from fusing"),
+        Option("recursion-depth", 64, "how many calls of one function a thread may be in at once"),
     )
 
     def version(self, context: Context) -> str:

@@ -56,7 +56,6 @@ REFUSED = {
     'void k{n}(int* x) {{ asm("exit;"); }}': "inline PTX",
     "void k{n}(int* x) {{ *x = *(int*)long(*x); }}": "a pointer that is made from an integer",
     "void k{n}(int* x) {{ *x = (*x ? down : twice)(*x); }}": "a function pointer",
-    "void k{n}(int* x) {{ *x = down(*x); }}": "recursion",
     "void k{n}(int* x) {{ *x = nowhere(); }}": "the function nowhere",
     "void k{n}(int*** x) {{ ***x = 1; }}": "finds by way of two others",
     "void k{n}(int** x) {{ if (*x) **x = 1; }}": "null as the value of `x[]`",

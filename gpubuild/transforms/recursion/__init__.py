@@ -68,7 +68,7 @@ def lower_recursion(entry: ir.BasicBlock, calls: Calls, depth: int, option: str)
     for region in regions:
         for function, start in region.entries.items():
             stacks[function].link(start, region.blocks[function], pointers)
-        _inline(region, [stacks[function] for function in region.entries], entry, regions)
+        _inline(region, entry, regions)
 
 
 def _blocks(entry: ir.BasicBlock, regions: list[Region]) -> list[ir.BasicBlock]:
@@ -88,17 +88,15 @@ def _refuse_collectives(region: Region) -> None:
                 )
 
 
-def _inline(
-    region: Region, stacks: list[Stack], entry: ir.BasicBlock, regions: list[Region]
-) -> None:
+def _inline(region: Region, entry: ir.BasicBlock, regions: list[Region]) -> None:
     """Put a linked region, as one tree, in the place of its outermost call."""
     site = region.sites[0]
     builder, tree = ir.Builder(site.location), ir.structurise(site.sending, site.location)
     others = [block for block in _blocks(entry, regions) if block not in region.members]
     pointers = Pointers([ir.BasicBlock(0, tree), *others])
     shared = {variable for block in others for variable in writes(block.body)}
-    for stack in stacks:
-        builder.write(stack.level, 0)
+    for function in region.entries:
+        builder.write(function.level, 0)
     # No analysis can tell that a call's results are set before it returns, and they would seem to
     # pass from one iteration of a `Forall` to the next.
     for variable in upward_exposed(builder.finish() + tree):

@@ -23,6 +23,8 @@ class Function:
     name: str
     allocations: set[ir.Allocation] = field(default_factory=set)
     """The local arrays that it makes, of which each call has its own. None may be returned."""
+    level: ir.Variable = field(default_factory=lambda: ir.Variable(ir.I32, "level"))
+    """How many of its calls are under way, which its blocks may read."""
 
 
 @dataclass(frozen=True)

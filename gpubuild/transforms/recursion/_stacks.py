@@ -27,9 +27,7 @@ class Stack:
 
     def __init__(self, sites: Sequence[Site], depth: int, option: str) -> None:
         self._sites, self._depth, self._option = sites, depth, option
-        self._name = sites[0].call.function.name
-        self.level = ir.Variable(ir.I32, "level")
-        """How many calls are under way."""
+        self._name, self._level = sites[0].call.function.name, sites[0].call.function.level
         self._memory: dict[ir.Scalar, ir.Allocation] = {}
         """For each type, that part of every frame."""
         self._frame_bytes = 0
@@ -60,7 +58,7 @@ class Stack:
             builder = ir.Builder(statement.location)
 
             def start(array: ir.Value) -> ir.Value:
-                below = builder.apply("sub_nowrap", builder.read(self.level), 1)
+                below = builder.apply("sub_nowrap", builder.read(self._level), 1)
                 return builder.apply("mul_nowrap", below, larger[array][1])
 
             def own(value: ir.Value) -> ir.Value:
@@ -107,7 +105,7 @@ class Stack:
 
     def _frame(self, builder: ir.Builder, variables: Sequence[ir.Variable]) -> list[ir.Address]:
         """The places of a site's number and of its variables, in the first frame that is free."""
-        level, taken, addresses = builder.read(self.level), Counter[ir.Scalar](), []
+        level, taken, addresses = builder.read(self._level), Counter[ir.Scalar](), []
         for scalar in (ir.I32, *map(ir.scalar_type, variables)):
             memory = self._memory[scalar]
             start = builder.apply("mul_nowrap", level, (memory.count or 0) // self._depth)
@@ -121,19 +119,19 @@ class Stack:
         builder = ir.Builder(site.location)
         message = f"recursion of `{self._name}` goes past a depth of {self._depth}: raise "
         message = (message + self._option).replace("{", "{{").replace("}", "}}")
-        builder.check(builder.apply("lt", level := builder.read(self.level), self._depth), message)
+        builder.check(builder.apply("lt", level := builder.read(self._level), self._depth), message)
         values: list[ir.Value] = [ir.const(ir.I32, number), *map(builder.read, variables)]
         for address, value in zip(self._frame(builder, variables), values, strict=True):
             builder.store(address, value)
         # The arguments come first, since one may be the caller's own part of a local array.
         builder.emit(*site.sending.body)
-        builder.write(self.level, builder.apply("add_nowrap", level, 1))
+        builder.write(self._level, builder.apply("add_nowrap", level, 1))
         site.sending.body, site.sending.terminator = builder.finish(), ir.Jump(entry, site.location)
 
     def _pop(self, order: object) -> ir.BasicBlock:
         *others, last = self._sites
         builder, target = ir.Builder(at := self._sites[0].location), last.receiving
-        builder.write(self.level, builder.apply("sub_nowrap", builder.read(self.level), 1))
+        builder.write(self._level, builder.apply("sub_nowrap", builder.read(self._level), 1))
         caller = builder.load(self._frame(builder, ())[0])
         for number, site in reversed(list(enumerate(others))):
             is_it = (test := ir.Builder(at)).apply("eq", caller, number)

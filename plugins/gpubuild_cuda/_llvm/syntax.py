@@ -109,13 +109,16 @@ class Module:
         )
         return {symbol: (header, body) for header, symbol, body in found}
 
+    @cached_property
+    def functions(self) -> dict[str, tuple[str, str]]:
+        """Likewise for every function."""
+        found = re.findall(rf"^(define [^@\n]*(@{NAME})\(.*)\n((?:.*\n)*?)\}}", self._text, re.M)
+        return {symbol: (header, body) for header, symbol, body in found}
+
     def named_type(self, name: str) -> Type:
         if name not in self._types:
             self._types[name] = _Cursor(self, self.definitions[name].removeprefix("type")).type()
         return self._types[name]
-
-    def defines(self, function: str) -> bool:
-        return bool(re.search(rf"^define .*{re.escape(function)}\(", self._text, re.M))
 
     def launch_bounds(self, header: str) -> ir.Hints:
         """What a kernel's `__launch_bounds__` say."""

@@ -13,7 +13,7 @@ from typing import Any
 from gpubuild import ir
 
 from .._llvm.refusals import MAX_INSTRUCTIONS, Pruned, Unsupported
-from .._llvm.syntax import Instruction, Module, demangled
+from .._llvm.syntax import Instruction, demangled
 from .._passes.reconvergence import mask_marker
 from .arithmetic import register_type
 from .pointers import PointerAccess
@@ -25,11 +25,12 @@ _INTRINSICS = {"fabs": "abs", "minnum": "min", "maxnum": "max", "fmuladd": "fma"
 _SAME = "sqrt floor ceil trunc rint copysign fma abs exp exp2 log log2 log10 pow sin cos tan tanh"
 _INTRINSICS |= {name: name for name in _SAME.split()}
 _INTRINSICS |= {"ctpop": "popcount", "ctlz": "clz", "cttz": "ctz", "bitreverse": "reverse_bits"}
+TOO_LARGE = (
+    f"calls that come to more than {MAX_INSTRUCTIONS:,} instructions when they are inlined",
+    "Call a large function from a loop, and not from many places.",
+)
 _REFUSED = {
-    "too_large": (
-        f"calls that come to more than {MAX_INSTRUCTIONS:,} instructions when they are inlined",
-        "Call a large function from a loop, and not from many places.",
-    ),
+    "too_large": TOO_LARGE,
     "heap": ("memory that it allocates", "Use an argument, or an array of a fixed size."),
     "grid_barrier": ("a barrier for the whole grid", "Make it two kernels."),
 }
@@ -42,8 +43,8 @@ TAKE_TEXT = ("@__gb_format_text", "@__gb_fail")
 class Calls:
     """Emits the calls of one kernel."""
 
-    def __init__(self, builder: ir.Builder, memory: PointerAccess, module: Module) -> None:
-        self._builder, self._memory, self._module = builder, memory, module
+    def __init__(self, builder: ir.Builder, memory: PointerAccess) -> None:
+        self._builder, self._memory = builder, memory
         self._printed: list[Address | ir.Value] = []
 
     def emit(self, call: Instruction, arguments: Sequence[Any]) -> ir.Value | None:
@@ -56,8 +57,6 @@ class Calls:
             return self._ours(ours[1], ours[2], arguments)
         if name.startswith("llvm."):
             return self._intrinsic(name, call, arguments)
-        if self._module.defines(callee):
-            raise Unsupported("recursion", "Write it as a loop.")
         if name.startswith(("_Znw", "_Zna")):  # The operator `new`.
             raise Unsupported(*_REFUSED["heap"])
         shown = demangled(callee)

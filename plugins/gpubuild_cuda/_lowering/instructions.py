@@ -55,7 +55,7 @@ class Instructions:
             b, self._memory, numbering, self._array, self._tested, self._addresses
         )
         self._wide = wide.WideArithmetic(b, self._memory)
-        self._calls = Calls(b, self._memory, module)
+        self._calls = Calls(b, self._memory)
         self.values: dict[str, Any] = {}
         self._copies: dict[ir.Value, Mapping[int, ir.Value]] = {}
         """For the local copy of each struct parameter, its scalars by their offsets."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpubuild import ir
 from gpubuild.plugin import Context, SourceError
+from gpubuild.transforms import recursion
 
 from .._llvm.debug import DebugInformation
 from .._llvm.refusals import Unsupported
@@ -35,6 +36,14 @@ def is_wanted(name: str, context: Context) -> bool:
     return (matches("kernels") or not context.options["kernels"]) and not matches("exclude")
 
 
+def _depth(context: Context, place: ir.Location) -> int:
+    depth: int = context.options["recursion-depth"]
+    if not 0 < depth <= recursion.MAX_DEPTH:
+        message = f"`recursion-depth` must be from 1 to {recursion.MAX_DEPTH:,}, not {depth}"
+        raise SourceError(message, place, "Change it in [tool.gpubuild.cuda].")
+    return depth
+
+
 def read_kernel(
     module: Module, debug: DebugInformation, symbol: str, file: Path, context: Context
 ) -> list[ir.Kernel]:
@@ -51,7 +60,7 @@ def read_kernel(
             parameters = kernel_parameters(module, debug, described, symbol, pools)
         except Unsupported as error:
             raise error.at(place, f"{name} cannot take") from None
-        function = Function(module, debug, parameters, pools, body, place)
+        function = Function(module, debug, parameters, pools, body, place, _depth(context, place))
         translated = function.translate()
         kernel = ir.Kernel(
             name,
