@@ -17,6 +17,7 @@ from gpubuild_msil import _limits as csharp
 from gpubuild_python import _limits as python
 from gpubuild_runtime._device import array
 from gpubuild_runtime._format import manifest_checks, reports
+from gpubuild_runtime._language import signatures
 from gpubuild_runtime.driver import Limits
 
 PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text("utf-8")
@@ -28,10 +29,12 @@ CONSTANTS = {
         "A file": "LARGEST_SOURCE",
         "Bytecode instructions": "MAX_STEPS",
         "Depth of calls": "DEEPEST_CALL",
-        "Overloads": "MAX_OVERLOADS",
+        "Overloads": signatures.MAX_OVERLOADS,
+        "Depth of a parameter's": signatures._MAX_DEPTH,
         "Passes": "MAX_ATTEMPTS",
         "A captured table": "LARGEST_TABLE",
         "One local array": "LARGEST_LOCAL",
+        "Elements of one whose shape": "DEFAULT_ROOM",
         "Items in a tuple": "MAX_ITEMS",
         "Items that a range": "MAX_UNPACKED",
         "Items of a tuple whose loop": "MAX_UNROLLED",
@@ -68,7 +71,7 @@ FIGURES = {
         "A thread's local arrays": layout._LOCAL_LIMIT,
     },
     **{
-        section: {row: getattr(MODULES[section], name) for row, name in rows.items()}
+        section: {row: vars(MODULES[section]).get(name, name) for row, name in rows.items()}
         for section, rows in CONSTANTS.items()
     },
     "CUDA C++": {
@@ -117,4 +120,6 @@ def test_each_figure_is_the_code_s(section):
 def test_no_table_and_no_limit_of_a_frontend_is_left_out():
     assert list(stated()) == list(FIGURES)
     for section, module in MODULES.items():
-        assert set(filter(str.isupper, vars(module))) == set(CONSTANTS[section].values())
+        names = {name for name in CONSTANTS[section].values() if isinstance(name, str)}
+        in_prose = {"MAX_ROOM", "MAX_RANK"}  # A row's note has one, and docs/python.md the other.
+        assert set(filter(str.isupper, vars(module))) - in_prose == names
