@@ -196,9 +196,8 @@ def along_rows(a: Matrix, b: Matrix, x: gb.Array[gb.f64], out: gb.Array[gb.f64])
 
 
 def test_rows_that_a_warp_fetches_together_keep_their_order(build):
-    for on_gpu in (False, True):
-        assert len(ir.shared_layout(main_stages(along_rows, on_gpu)[0]).offsets) == 3
-    for n, m in ((0, 64), (1, 64), (33, 31), (70, 128), (95, 203)):
+    assert len(ir.shared_layout(main_stages(along_rows)[0]).offsets) == 3
+    for n, m in ((0, 64), (1, 64), (33, 31), (70, 128), (95, 203), (7, 300)):
         a, b, x = whole((n, m), float), whole((n, m + 7), float, high=900), whole(m, float, seed=1)
         assert_as_in_python(build, along_rows, a, b, x, np.zeros(n))
 

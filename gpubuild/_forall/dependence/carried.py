@@ -10,7 +10,7 @@ from gpubuild.transforms.cloning import clone
 from gpubuild.transforms.marks import without_marks
 
 from ..arrays import KernelArrays
-from ..reductions.combinations import combined_variables, recognise_combination
+from ..reductions.combinations import Combination, combined_variables, recognise_combination
 from ..reductions.kinds import Accumulation, Reduction
 from ..reductions.recognition import Carried, NeedsOrder, Recogniser, lasting_variables
 from .slicing import executable_slice
@@ -25,6 +25,11 @@ class Scan:
     share: ir.Body
     """The part of an iteration that updates the reductions."""
     before: ir.Body
+
+    @property
+    def commutes(self) -> bool:
+        """Whether threads may take turns at the iterations when they only want the total."""
+        return not any(isinstance(each, Combination) for each in self.reductions)
 
 
 def find_scan(

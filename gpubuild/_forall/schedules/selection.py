@@ -16,6 +16,7 @@ from .arithmetic import all_of, product
 from .contractions.selection import contractions
 from .cooperative.columns import Columns, columns
 from .cooperative.ragged import ragged
+from .cooperative.range_tests import with_range_tests
 from .cooperative.rows import Rows, rows
 from .cooperative.splitting import can_split
 from .cooperative.worksharing import Worksharing, find_worksharing, with_distinct_arrays
@@ -55,16 +56,20 @@ def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Str
         if len(traits.axes) == 1:  # Such tiles are hardly the faster, and far fewer.
             special = [replace(s, needs_many=400) if s.needs_many else s for s in special]
     products = contractions(loop, memory, target) if traits.can_copy else []
-    return [*products, *map(Tiles, special), *others, Tiles(general)]
+    last: Strategy = Tiles(general)
+    if traits.is_ragged and not target.is_gpu:
+        last = Restricted(last, (), lambda _: ir.TRUE, with_range_tests(loop.nest, memory))
+    return [*products, *map(Tiles, special), *others, last]
 
 
 def _others(traits: Traits, target: Target) -> list[Strategy]:
     loop, memory = traits.loop, traits.memory
-    if not (target.is_gpu and traits.is_short) or loop.reductions or len(traits.axes) == 1:
+    if not traits.is_short or loop.reductions or len(traits.axes) == 1:
         return []
     if not traits.can_copy or collapse(loop.nest):
         return []
-    return transposed(loop.nest, memory, target) or vectorised(loop.nest, traits.axes, target)
+    found = transposed(loop.nest, memory, target)
+    return found or (vectorised(loop.nest, traits.axes, target) if target.is_gpu else [])
 
 
 def _cooperative(work: Worksharing, traits: Traits, target: Target) -> list[Strategy]:

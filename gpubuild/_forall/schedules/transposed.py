@@ -19,6 +19,8 @@ from ..stages import Stage
 from .arithmetic import all_of, divide_up, product, unravel
 from .replication import can_repeat, replicate
 from .strategy import Launches, Site, Strategy
+from .tiles.schedule import Schedule
+from .tiles.strategy import Tiles
 
 _BLOCK = 256
 _TILES = ((64, 64), (64, 32), (32, 32))
@@ -26,6 +28,7 @@ _TILES = ((64, 64), (64, 32), (32, 32))
 _NARROWEST = 12
 """Along an index with fewer iterations, most of a tile's threads would idle."""
 _MAX_STATEMENTS = 800
+_ROWS_ON_CPU = 16
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,9 @@ def transposed(nest: ir.Forall, memory: KernelArrays, target: Target) -> list[St
     size = sum(ir.accessed_type(load).size for load in loads)
     statements = sum(1 for _ in ir.walk(nest.body))
     axes = tuple(dict.fromkeys((load_axis, store_axis, *range(len(nest.indices)))))
+    if not target.is_gpu:  # One lane reads a few rows side by side, and fills a line from them.
+        least = tuple((nest.extents[axis], _NARROWEST) for axis in axes[:2])
+        return [Tiles(Schedule(axes, 1, 1, rows=_ROWS_ON_CPU, at_least=least, strides=True))]
     found: list[Strategy] = [
         Transposed(axes, tuple(loads), tile)
         for tile in _TILES

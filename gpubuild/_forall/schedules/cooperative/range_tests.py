@@ -15,10 +15,13 @@ from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
-from gpubuild.transforms.cloning import substitute
+from gpubuild.analysis.loops import counted_loop
+from gpubuild.transforms.cloning import clone, substitute
 from gpubuild.transforms.dead_code import eliminate_dead_code
 
-from ...arrays import unwrapped
+from ...arrays import KernelArrays, unwrapped
+from ...dependence.inner_loops import as_forall
+from ...nests import ordinary
 
 
 def _leaves(b: ir.Builder, start: ir.Value, count: ir.Value, length: ir.Value) -> ir.Value:
@@ -71,3 +74,27 @@ def with_range_test(
     body = substitute(tuple(s for s in loop.body if id(s) not in proved), plain)
     body = eliminate_dead_code(body, dataflow.writes(body))
     return replace(loop, body=body), b.apply("and", leaves, b.apply("gt", extent, 0))
+
+
+def with_range_tests(nest: ir.Forall, memory: KernelArrays) -> ir.Forall:
+    """A parallel loop in which each row chooses between its inner loop and such a copy."""
+    outer = memory.definitions | ir.definitions(nest.body)
+
+    def versions(loop: ir.Statement) -> ir.Body:
+        if not ((counted := counted_loop(loop)) and (found := as_forall(loop, nest, memory))):
+            return (loop,)
+        b = ir.Builder(loop.location)
+        b.emit(*clone(found[0], copies := dict[ir.Value, ir.Value]()))
+        (inner,) = clone(found[1:], copies)
+        assert isinstance(inner, ir.Forall)
+        plain, leaves = with_range_test(b, inner, outer | ir.definitions(b.finish()))
+        if leaves == ir.FALSE:
+            return (loop,)
+        with b.when(leaves):
+            b.emit(loop)
+        with b.otherwise():
+            b.emit(*ordinary(plain))
+            b.write(counted.variable, b.apply("max", counted.bound, b.read(counted.variable)))
+        return b.finish()
+
+    return replace(nest, body=tuple(made for each in nest.body for made in versions(each)))

@@ -33,7 +33,7 @@ from .worksharing import Worksharing
 _COPIES = 16
 """The elements of a row that a thread takes at once."""
 _SHORTEST = 12
-_SHORTEST_ON_CPU = 96
+_SHORTEST_ON_CPU = {"stores": 32, "sums": 64, "positions": 128}
 """A shorter row is left to one thread."""
 _LANES_BLOCK = 128
 _USUAL_BLOCK = 256
@@ -75,7 +75,7 @@ class Rows(Strategy):
         extents = [work.invariants.on_host(host, extent) for extent in fixed]
         lengths = [saturated(host, extent) for extent in (*extents, *self.widths)]
         length = reduce(lambda a, b: host.apply("max", a, b), lengths)
-        least = _SHORTEST if site.target.is_gpu else _SHORTEST_ON_CPU
+        least = _SHORTEST if site.target.is_gpu else _SHORTEST_ON_CPU[_kind(work)]
         conditions = [fits, host.apply("ge", length, least)]
         conditions += (host.apply("gt", each, 0) for each in lengths)
         layout, same = self.layout, _alike_lengths(work)
@@ -196,6 +196,14 @@ class Rows(Strategy):
         body = frame.finish(ir.TRUE, 1) if phase.is_last else frame.builder.finish()
         block = ir.const(ir.I32, _USUAL_BLOCK)
         return Stage(body, self.work.nest.location, block, [rows, phase.parts])
+
+
+def _kind(work: Worksharing) -> str:
+    """SIMD saves most on stores and slow functions, and pays most to join positions."""
+    statements = (statement for body in work.bodies for statement in ir.walk(body))
+    if any(isinstance(s, ir.Store) or dataflow.is_slow(s) for s in statements):
+        return "stores"
+    return "positions" if any(loop.needs_order for loop in work.loops) else "sums"
 
 
 def _shares_loads(work: Worksharing) -> bool:

@@ -77,14 +77,16 @@ class _Writer:
         # Nothing needs the last segment's total.
         earlier = host.apply("max", host.apply("sub", segments, 1), 0)
         to_join = host.apply("select", host.apply("gt", earlier, 1), earlier, 0)
-        stages, block = [], ir.const(ir.I32, self._shape.lanes)
+        stages, lanes = list[Stage](), self._shape.lanes
+        in_lanes = lanes == 1 and self._site.target.cooperates and self._sequence.scan.commutes
         for blocks, write in (
-            (earlier, self._reduce),
+            (earlier, self._reduce_in_lanes if in_lanes else self._reduce),
             (divide_up(host, to_join, self._shape.group), lambda group: self._join(group, earlier)),
             (segments, self._finish),
         ):
             self._b = ir.Builder(location)
             write(self._b.apply("block_idx.x"))
+            block = ir.const(ir.I32, ir.WARP_SIZE if in_lanes and not stages else lanes)
             stages.append(Stage(self._b.finish(), location, block, [blocks]))
         return stages
 
@@ -159,6 +161,21 @@ class _Writer:
         with b.when(b.apply("eq", self._lane(), 0)):
             self._store(segment, self._states.read(b, carry))
 
+    def _reduce_in_lanes(self, segment: ir.Value) -> None:
+        """On a CPU, with SIMD. Only the last segment could end in part of a vector."""
+        b, states, scalar = self._b, self._states, self._sequence.scalar
+        lanes = Lanes(b, ir.const(ir.I32, ir.WARP_SIZE), ir.WARP_SIZE)
+        start = b.apply("mul_nowrap", b.convert(segment, scalar), self._length)
+
+        def each(body: Callable[[ir.Value], None]) -> None:
+            with b.count(b.apply("quot", self._length, ir.WARP_SIZE), "step") as step:
+                within = b.apply("flat_index", step, ir.WARP_SIZE, b.convert(lanes.rank, scalar))
+                body(b.apply("add_nowrap", start, within))
+
+        total = lanes.reduce(states, self._shares(each))
+        with b.when(lanes.is_leader):
+            self._store(segment, total)
+
     def _join(self, group: ir.Value, count: ir.Value) -> None:
         """Replace each segment's total by the join of those of its group up to it."""
         b, states, shape = self._b, self._states, self._shape
@@ -191,8 +208,9 @@ class _Writer:
 
         def iteration(at: ir.Value) -> None:
             sequence.run(b, at)
-            with b.when(b.apply("eq", at, b.apply("sub_nowrap", self._count, 1))):
-                sequence.store_results(b)
+            if self._shape.lanes > 1:
+                with b.when(b.apply("eq", at, b.apply("sub_nowrap", self._count, 1))):
+                    sequence.store_results(b)
 
         def tile(each: Callable[..., None]) -> None:
             earlier = states.read(b, carry)
@@ -202,3 +220,6 @@ class _Writer:
             each(iteration)
 
         self._tiles(segment, tile)
+        if self._shape.lanes == 1:
+            with b.when(b.apply("eq", b.apply("add", segment, 1), b.apply("grid_dim.x"))):
+                sequence.store_results(b)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
 from gpubuild.plugin import Target
 
 from ...reductions.partials import GPU_BLOCK
@@ -16,6 +17,7 @@ from .traits import SHORT_BODY, Traits
 
 _PANEL_BYTES = 16 * 1024
 """More shared memory would leave room for too few blocks."""
+_LONG_ROW = 256
 _TILE_CHUNKS = (32, 16, 8, 4)
 _ROW_CHUNKS = {True: (64, 32, 16, 8), False: (64, 32)}
 """How many iterations of an inner loop to stage at once, on a GPU and on a CPU."""
@@ -46,6 +48,12 @@ def _spare_bytes(target: Target) -> int:
 def _for_cpu(traits: Traits, target: Target) -> list[Schedule]:
     if traits.is_ragged:  # Lanes would gather from rows far apart, and wait for the longest.
         return [Schedule(traits.axes, 1, 1, strides=True)]
+    if length := traits.own_row_length():
+        # Several long rows at once hide the latency of their sums. Short ones overlap anyway.
+        single = Schedule(traits.axes, 1, 1, strides=True)
+        several = replace(single, run=min(4, traits.room), at_least=((length, _LONG_ROW),))
+        is_fixed = length in dataflow.free_temps(traits.loop.nest.body)
+        return [several, single] if traits.can_copy and is_fixed else [single]
     plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE)
     # Then only the last tile of a row needs a mask, which would cost as much as a short body.
     plain = replace(plain, strides=traits.is_short)

@@ -13,6 +13,7 @@ from gpubuild.transforms.unroll_and_jam import variation
 
 from ... import words as _words
 from ...arrays import KernelArrays, is_private
+from ...dependence.inner_loops import as_forall, has_large_stride, walks_own_rows
 from ...dependence.parallelise import ParallelLoop
 from ...ownership import Ownership
 from ..replication import can_repeat
@@ -116,6 +117,17 @@ class Traits:
     def can_repeat(self) -> bool:
         """Whether an iteration without its stores is harmless, even while the real one runs."""
         return not dataflow.holds(self._body, ir.Atomic) and can_repeat(self._body, self.memory)
+
+    def own_row_length(self) -> ir.Value | None:
+        """If inner loops do little but go along rows that lie far apart, the first one's extent."""
+        nest = self.loop.nest
+        loops = [s for s in ir.walk(self._body) if isinstance(s, ir.Loop)]
+        walks = [found[1] for loop in loops if (found := as_forall(loop, nest, self.memory))]
+        if any(has_large_stride(walk, self.memory) for walk in walks) or any(
+            dataflow.is_slow(s) for loop in loops for s in ir.walk(loop.body)
+        ):
+            return None
+        return next((w.extents[0] for w in walks if walks_own_rows(w, nest, self.memory)), None)
 
     @property
     def is_ragged(self) -> bool:
