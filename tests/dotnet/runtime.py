@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -21,6 +20,7 @@ LIBRARY = HERE.parents[1] / "runtime/dotnet/GpuBuild"
 PROGRAM = sorted((HERE / "program").glob("*.cs"))
 DEVICES = ("cpu", "emulated", "cuda")
 _USINGS = HERE / "program/Usings.cs"
+_scratch = tempfile.TemporaryDirectory(prefix="gpubuild-dotnet-")
 
 
 @functools.cache
@@ -64,11 +64,9 @@ def executable(name, files, folder, references=()):
 @functools.cache
 def program():
     """The tests' program, with its kernels beside it."""
-
-    def make(folder):
-        compile_kernels([executable("Tests", PROGRAM, folder)], folder / "Tests.kernels")
-
-    return dotnet.kept([library(), *PROGRAM, os.getpid()], make) / "Tests.dll"
+    dll = executable("Tests", PROGRAM, Path(_scratch.name))
+    compile_kernels([dll], dll.with_suffix(".kernels"))
+    return dll
 
 
 def variables_for(device):

@@ -1,5 +1,6 @@
 """The .NET runtime, by the tests in `program`, and on kernels that are launched from Python too."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -54,13 +55,24 @@ def test_a_wrong_setting_is_named(variable, value):
     assert re.search(f"LaunchException: {variable}.*'{value}'", done.stderr)
 
 
-def test_a_kernel_is_refused_once_an_assembly_that_it_was_built_from_has_changed(tmp_path):
+def test_a_kernel_is_refused_once_what_it_was_built_from_has_changed(tmp_path):
     sources, edited = runtime.HERE / "stale", ("-define:EDITED",)
     helper = dotnet.assembly("Helper", [sources / "Helper.cs"])
     app = runtime.executable("App", [sources / "App.cs"], tmp_path, [helper])
     assert "ArtifactException: the kernels of App are not in" in runtime.start(app).stderr
     runtime.compile_kernels([app], folder := tmp_path / "App.kernels", ["cpu"])
     assert runtime.start(app).stdout == runtime.start(app, folder).stdout == "101"
+
+    # A build made in place is compared with its project's files too.
+    sound = (folder / "manifest.json").read_bytes()
+    manifest = json.loads(sound) | {"project": ".."}
+    manifest["kernels"][0]["sources"] = {"pyproject.toml": hashlib.sha256(b"built").hexdigest()}
+    (folder / "manifest.json").write_bytes(sealed(manifest))
+    (tmp_path / "pyproject.toml").write_text("built")
+    assert runtime.start(app).stdout == "101"
+    (tmp_path / "pyproject.toml").write_text("edited")
+    assert "out of date, since pyproject.toml has changed" in runtime.start(app).stderr
+    (folder / "manifest.json").write_bytes(sound)
 
     shutil.copy(dotnet.assembly("Helper", [sources / "Helper.cs"], options=edited), tmp_path)
     assert "out of date: the assembly Helper has changed" in runtime.start(app).stderr

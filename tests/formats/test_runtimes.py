@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    sources = [HERE / "sources/kernels.py", HERE / "sources/kernels.cu"]
+    sources = sorted(HERE.glob("sources/[kK]ernels.*"))
     runtime.compile_kernels(sources, folder := tmp_path_factory.mktemp("formats"))
     return folder
 

@@ -71,7 +71,7 @@ def run(command, cwd=None, **variables):
     return done.stdout
 
 
-def kept(parts, make):
+def _kept(parts, make):
     """The folder that `make` fills, once for each content."""
     data = [part.read_bytes() if isinstance(part, Path) else repr(part).encode() for part in parts]
     folder = CACHE / hashlib.sha256(b"\0".join(data)).hexdigest()[:24]
@@ -122,7 +122,7 @@ def assembly(name, files, configuration="Release", references=(), options=()):
             for file in filter(Path.exists, (path, path.with_suffix(".pdb"))):
                 (folder / file.name).write_bytes(file.read_bytes())
 
-    return kept([name, configuration, options, *paths, *references], make) / f"{name}.dll"
+    return _kept([name, configuration, options, *paths, *references], make) / f"{name}.dll"
 
 
 def fsharp_core():
@@ -170,7 +170,7 @@ def oracle(dll, calls):
         (folder / "request.json").unlink()
         np.savez_compressed(folder / "answer.npz", text=np.frombuffer(answer.encode(), np.uint8))
 
-    folder = kept([dll, SOURCES / "Oracle.cs", request], make)
+    folder = _kept([dll, SOURCES / "Oracle.cs", request], make)
     answers = json.loads(np.load(folder / "answer.npz")["text"].tobytes())
     return [
         [

@@ -119,3 +119,8 @@ def running(x: Integers, y: Integers) -> tuple[int, complex]:
 def product(a: gb.Array2D[gb.f32], b: gb.Array2D[gb.f32], c: gb.Array2D[gb.f32]) -> None:
     for i, j in gb.forall(c.shape):
         c[i, j] = sum(a[i, k] * b[k, j] for k in range(len(b)))
+
+
+@gb.kernel(checked=False)
+def along_y(out: Integers) -> None:
+    out[gb.global_idx.x * 4 + gb.global_idx.y] = 10 * gb.global_idx.x + gb.global_idx.y

@@ -53,7 +53,11 @@ internal sealed class Variant
     /// <summary>`values` and `bytes` have one more slot than the parameters fill.</summary>
     public void Launch(LaunchTarget target, nint stream, in Grid? grid, Span<long> values, Span<long> bytes, Span<long> results)
     {
-        if (plan is not null && grid.HasValue) throw new LaunchException($"{name} has parallel loops or a result, so it takes no grid");
+        // A plan does the work of one thread, so that is the one grid that means the same.
+        if (plan is not null && grid is { } asked && (asked.Size != 1 || asked.Block != 1))
+        {
+            throw new LaunchException($"{name} has parallel loops or a result, so it takes no grid");
+        }
         foreach (var state in states)
         {
             state.Values.CopyTo(values[state.Slot..]);
