@@ -11,8 +11,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import filelock
+import numpy as np
 import pytest
 
+import gpubuild as gb
 from gpubuild._cli import main
 from gpubuild_msil._toolchain import msbuild
 from msil import dotnet
@@ -160,8 +162,21 @@ def test_artifacts_follow_their_assembly(started, tmp_path):
     assert run_alone(built) == LAUNCHED.replace("-216 -38", "-324 -57")
     assert {*names(built.with_name(folder.name))} == {*names(folder)} - {"csharp.py"}
 
+    # gpubuild builds such a project too, for Python.
+    command = "-m", "gpubuild", "compile", "Acme.Filters.csproj", "--backend", "cpu", "-o", "py"
+    run(sys.executable, *command, cwd=library)
+    x = np.int32([5])
+    gb.load(library / "py")["Apply<Twice>"](x)
+    assert x[0] == 15
+
     sdk("clean", cwd=app)
     assert names(app / "bin") == names(library / "bin") == []
+
+    sdk(
+        "publish", "-r", "win-x64", "--no-self-contained", "-p:UseAppHost=false", "-o", "w", cwd=app
+    )
+    code = {*names(app / "w" / folder.name)} - {"manifest.json"}
+    assert code and all("windows_x86_64" in name for name in code)
 
 
 @pytest.fixture

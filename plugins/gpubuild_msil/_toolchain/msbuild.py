@@ -151,6 +151,7 @@ class _Builder:
             "ArtifactsPath": self.folder / "artifacts",
             "OutDir": f"{self.folder / 'out'}{os.sep}",
             "CustomAfterMicrosoftCommonTargets": sdk.DECLARATIONS / "Hosted.targets",
+            "GpuBuildProject": self.project,
             "GpuBuildReports": self.folder / "reports",
             "GpuBuildNeedsCuSharp": "CuSharp" in roslyn.missing_declarations(sources, ()),
             "DebugType": "portable",

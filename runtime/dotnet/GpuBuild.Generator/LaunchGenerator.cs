@@ -37,9 +37,7 @@ public sealed class LaunchGenerator : IIncrementalGenerator
     /// <summary>Hot reload would leave the kernels as they were. It cannot change a constant, so this makes it ask for a build.</summary>
     private static void WriteDigest(SourceProductionContext context, Compilation compilation)
     {
-        // Under hot reload, the projects that this one refers to are sources too.
-        var projects = compilation.References.OfType<CompilationReference>().Select(project => project.Compilation).Prepend(compilation);
-        byte[] checksums = [.. projects.SelectMany(project => project.SyntaxTrees).SelectMany(file => file.GetText(context.CancellationToken).GetChecksum())];
+        byte[] checksums = [.. compilation.SyntaxTrees.SelectMany(file => file.GetText(context.CancellationToken).GetChecksum())];
         string digest = Convert.ToHexString(SHA256.HashData(checksums));
         context.AddSource("KernelSources.g.cs", $"{Preamble}file static class KernelSources {{ const string Digest = \"{digest}\"; }}\n");
     }
