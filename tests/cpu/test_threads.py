@@ -200,6 +200,6 @@ def test_ctrl_c_ends_a_launch_between_blocks(run, threads):
 def test_a_processor_without_the_build_machines_instructions(run):
     if os.uname().machine != "x86_64" or not shutil.which("qemu-x86_64"):
         pytest.skip("needs qemu-x86_64 on x86-64")
-    run(
-        "check(); check_that_four_blocks_run_at_once()", launcher=["qemu-x86_64", "-cpu", "Nehalem"]
-    )
+    # That variable would have NumPy itself use the build machine's.
+    launcher = ["env", "-u", "OPENBLAS_CORETYPE", "qemu-x86_64", "-cpu", "Nehalem"]
+    run("check(); check_that_four_blocks_run_at_once()", launcher=launcher)

@@ -85,10 +85,11 @@ PROBES = {
 def test_it_has_every_backend_and_every_capability():
     plugins = {name: installed().backend(name).plugin for name in BACKENDS}
     assert BACKENDS == ["nvvm", "cpu", "opencl", "wgsl"]
-    assert ROWS.keys() == {*PROBES, SHARED_BYTES} >= {capability.value for capability in C}
+    needed = set(C) - ir.OPTIONAL_CAPABILITIES  # Only a schedule asks for those, if they are there.
+    assert ROWS.keys() == {*PROBES, SHARED_BYTES} >= {capability.value for capability in needed}
     for name in BACKENDS:
         assert ROWS[SHARED_BYTES][name] == f"{plugins[name].shared_bytes // 1024} KiB"
-        for capability in C:
+        for capability in needed:
             is_claimed = capability in plugins[name].capabilities
             assert is_claimed == (ROWS[capability.value][name] != "no")
 
