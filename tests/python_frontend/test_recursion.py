@@ -371,6 +371,41 @@ def test_every_backend_fails_past_the_default_depth(every_device, checked):
     fails_past(with_depth(checked=checked), 64)
 
 
+@dataclass
+class Base:
+    value: int
+
+    def __pow__(self, n):
+        return 1 if n == 0 else self.value * self ** (n - 1)
+
+
+@pytest.mark.long
+def test_the_depth_of_an_operator_is_counted_too(anywhere):
+    @gb.kernel(recursion_depth=4)
+    def power(base: int, n: int) -> int:
+        return Base(base) ** n
+
+    assert power(5, 3) == 125
+    with pytest.raises(gb.KernelError, match="`__pow__` goes past a depth of 4"):
+        power(5, 4)
+
+
+@gb.kernel
+def rounds(x: gb.Array[gb.f32], n: int) -> gb.f32:
+    total = gb.f32(0)
+    for i in gb.forall(len(x)):
+        x[i] += n
+        total += x[i]
+    return total + rounds(x, n - 1) if n else total
+
+
+@pytest.mark.long
+def test_a_kernel_of_parallel_loops_calls_itself(device):
+    x = np.zeros(1000, np.float32)
+    assert rounds(x, 4) == 1000 * (4 + 7 + 9 + 10 + 10)
+    assert x.tolist() == [10] * 1000
+
+
 @pytest.mark.long
 def test_a_project_without_checks_has_that_of_the_depth(tmp_path):
     project = Project(tmp_path, "checked = false")

@@ -31,7 +31,7 @@ from .threads import Fault, current, fail, on_new_stack
 KEY = np.s_
 """Gives back the subscript that it is given, slices and all."""
 
-_CALLS_ON_A_STACK = 80
+_CALLS_ON_A_STACK = 64
 
 _Function = Callable[..., Any]
 _rewritten: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, FunctionType]]
@@ -42,30 +42,29 @@ _scopes: dict[tuple[str, str], dict[str, Any]] = {}
 
 def call(site: int, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     thread, resolved = current(), resolve(function)
-    code = _own_code(resolved)
     thread.path += site, 0
-    thread.depths[code] += 1
     types = thread.types
     try:
         thread.types = generics.bound_in_call(types, function, arguments, keywords)
-        if code and thread.depths[code] > (depth := thread.block.grid.recursion_depth):
-            message = f"recursion of `{code.co_name}` goes past a depth of {depth}"
-            raise Fault(f"{message}: raise the kernel's `recursion_depth`")
-        if code and (thread.depths.total() - thread.depths[None]) % _CALLS_ON_A_STACK == 0:
-            return on_new_stack(functools.partial(resolved, *arguments, **keywords))
         return resolved(*arguments, **keywords)
     finally:
         thread.types = types
-        thread.depths[code] -= 1
         del thread.path[-2:]
 
 
-def _own_code(function: _Function) -> CodeType | None:
-    """The code that a resolved callable runs, if that is the author's."""
-    while type(function) is functools.partial:
-        function = function.func
-    is_own = type(function) is FunctionType and is_rewritten(function.__code__)
-    return function.__code__ if is_own else None
+def _counted(function: FunctionType, /, *arguments: Any, **keywords: Any) -> Any:
+    """Run a function of the author's, unless the thread is in too many calls of it already."""
+    thread, code = current(), function.__code__
+    thread.depths[code] += 1
+    try:
+        if thread.depths[code] > (depth := thread.block.grid.recursion_depth):
+            message = f"recursion of `{code.co_name}` goes past a depth of {depth}"
+            raise Fault(f"{message}: raise the kernel's `recursion_depth`")
+        if thread.depths.total() % _CALLS_ON_A_STACK == 0:
+            return on_new_stack(functools.partial(function, *arguments, **keywords))
+        return function(*arguments, **keywords)
+    finally:
+        thread.depths[code] -= 1
 
 
 def resolve(function: Any) -> _Function:
@@ -96,7 +95,8 @@ def resolve(function: Any) -> _Function:
     if package in ("numpy", "scipy") and not isinstance(function, type):
         return functools.partial(whole_arrays.by_numpy, function)
     if type(function) is FunctionType:
-        return _in_the_language(function)
+        own = _in_the_language(function)
+        return functools.partial(_counted, own) if is_rewritten(own.__code__) else own
     if hasattr(function, "__wrapped__"):  # A kernel, or a helper under a cache or numba.
         plain = resolve(function.__wrapped__)
         return _on_each(plain) if type(function).__name__ == "DUFunc" else plain
