@@ -13,7 +13,8 @@ from forall.building import translated, whole
 from gpubuild import _forall, ir
 from gpubuild._forall.schedules import selection
 from gpubuild._forall.schedules.contractions import mma, mma_f64, register_tiles, wgmma
-from gpubuild._forall.schedules.contractions.recognition import find_contraction
+from gpubuild._forall.schedules.contractions.recognition import find_contractions
+from gpubuild._forall.schedules.contractions.staging import SeveralSums, SplitSum
 from gpubuild.plugin._target import GPU
 from gpubuild.testing import from_ir
 from gpubuild.testing.emulation import emulate
@@ -67,22 +68,26 @@ def case(dtype, transposes, batch, rows, columns, length, spare=0):
     return [*(np.ascontiguousarray(x, dtype) for x in (a, b)), bias, c, length], expected
 
 
-def choosing(kind, tile):
+def choosing(kind, tile, splits=False):
     """Gives contractions one strategy, and leaves out all others, so that no other can pass."""
 
     def choose(loop, memory, target, usual=selection.choose):
         if loop.is_minor:
             return usual(loop, memory, target)
-        return [kind(find_contraction(loop.nest, memory), replace(tile, percent=0))]
+        *earlier, last = find_contractions(loop.nest, memory)
+        strategy = kind(last, replace(tile, percent=0))
+        if earlier:
+            return [SeveralSums(strategy, tuple(earlier))]
+        return [SplitSum(strategy) if splits else strategy]
 
     return mock.patch.object(selection, "choose", choose)
 
 
 @functools.cache
-def built_with(kind, tile, function, suffix="", **options):
+def built_with(kind, tile, function, suffix="", splits=False, **options):
     """A callable kernel. On a device that lacks the strategy's operations, they are emulated."""
     # The name keeps the builds apart in the cache.
-    name, lower = f"{function.__name__} {kind.__name__} {tile}{suffix}", _forall.lower
+    name, lower = f"{function.__name__} {kind.__name__} {tile}{suffix} {splits}", _forall.lower
     kernel = from_ir(
         *(replace(k, name=name) for k in translated(function, checked=True, **options))
     )
@@ -94,7 +99,7 @@ def built_with(kind, tile, function, suffix="", **options):
         return replace(lowered, stages=tuple(map(emulate, lowered.stages)))
 
     def call(*arguments):
-        with mock.patch.object(_forall, "lower", emulated), choosing(kind, tile):
+        with mock.patch.object(_forall, "lower", emulated), choosing(kind, tile, splits):
             return kernel(*arguments)
 
     return call

@@ -142,6 +142,58 @@ def test_the_epilogue_may_reduce_and_keeps_its_checks(small):
         kernel(a, b, limits[:100])
 
 
+def gated(x: Halves, w: Halves, v: Halves, y: Floats) -> None:
+    for i, j in gb.forall(y.shape):
+        gate, up = 0.0, 1.0
+        for k in gb.forall(x.shape[1]):
+            gate += x[i, k] * w[j, k]
+            up -= x[i, k] * v[k, j]
+        y[i, j] = max(gate, 0.0) * up + sum(w[j, k] * x[i, k] for k in gb.forall(len(v) - 9))
+
+
+@pytest.mark.long
+def test_a_body_may_have_several_sums(small):
+    x, w, v = (whole(s, np.float16, seed=k) for k, s in enumerate(((70, 40), (33, 40), (40, 33))))
+    small("mma", gated)(x, w, v, y := np.zeros((70, 33), np.float32))
+    x, w = x.astype(float), w.T
+    np.testing.assert_array_equal(y, np.maximum(x @ w, 0) * (1 - x @ v) + x[:, :31] @ w[:31])
+
+
+def causal(a: Floats, b: Floats, c: Floats) -> None:
+    for i, j in gb.forall(c.shape):
+        if j > i or j >= len(b):
+            continue
+        c[i, j] = sum(a[i, k] * b[j, k] for k in gb.forall(a.shape[1]))
+
+
+@pytest.mark.long
+def test_a_sum_under_a_condition_loads_only_what_exists(small):
+    a, b, c = whole((70, 20)), whole((90, 20), seed=1), np.full((70, 90), 0.5, np.float32)
+    small("registers", causal)(a, b, c)
+    np.testing.assert_array_equal(c, np.where(np.tri(70, 90), a @ b.T, 0.5))
+    small("registers", causal)(a, b[:70], c := c * 0)
+    assert not c.any()  # The one strategy of this build has refused.
+
+
+def gradient(x: Halves, dy: Halves, dw: Floats) -> float:
+    top = 0.0
+    for i, j in gb.forall(dw.shape):
+        total = dw[i, j]
+        for k in gb.forall(len(x)):
+            total += x[k, i] * dy[k, j]
+        dw[i, j], top = total, max(top, total)
+    return top
+
+
+@pytest.mark.long
+def test_a_long_sum_is_split(small):
+    for n, rows in ((1100, 40), (1537, 33)):
+        x, dy = whole((n, rows), np.float16), whole((n, 40), np.float16, seed=1)
+        expected = (dw := whole((rows, 40))) + x.T.astype(float) @ dy
+        assert small("wgmma", gradient, splits=True)(x, dy, dw) == expected.max()
+        np.testing.assert_array_equal(dw, expected)
+
+
 def in_order(a: Floats, b: Floats, c: Floats) -> None:
     for i, j in gb.forall(c.shape):
         total = 0.0
@@ -184,8 +236,8 @@ def rounds_each_step(a: Halves, b: Halves, c: Halves) -> None:
 
 def protected_loads(a: Floats, b: Floats, c: Floats) -> None:
     for i, j in gb.forall(c.shape):
-        if i < len(a):
-            c[i, j] = sum(a[i, k] * b[k, j] for k in gb.forall(len(b)))
+        if i > 0:
+            c[i, j] = sum(a[i - 1, k] * b[k, j] for k in gb.forall(len(b)))
 
 
 def triangular(a: Floats, b: Floats, c: Floats) -> None:

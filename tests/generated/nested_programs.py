@@ -6,7 +6,7 @@ Every value is a small whole number, so that a sum is exact in any order.
 import random
 from dataclasses import dataclass
 
-KINDS = "rows", "columns", "ragged", "boxes", "flat", "line", "rows", "boxes"
+KINDS = "rows", "columns", "ragged", "boxes", "flat", "line", "product", "rows", "boxes"
 _HEAD = """\
 import gpubuild as gb
 
@@ -31,6 +31,11 @@ class Program:
     source: str
     order: tuple[int, ...] = ()
     """For boxes, the axis of `x` that each axis of `y` stands for."""
+
+    @property
+    def round(self):
+        """How many earlier seeds have had each kind."""
+        return self.seed // len(KINDS)
 
     def text(self):
         return self.source
@@ -174,6 +179,31 @@ def _boxes(rng, order, scalar):
     return [head(outer), *(f"    {line}" for line in lines)]
 
 
+def _product(rng, scalar):
+    """One or two products of parts of `x`, each over `m` terms, and an epilogue."""
+    wide = "f32" if scalar == "f16" else scalar
+
+    def total(name):
+        flipped = rng.random() < 0.3
+        a, b = (
+            ("x[k, i]", "x[k, j]") if flipped else ("x[i, k]", rng.choice(["x[j, k]", "x[k, j]"]))
+        )
+        a = a if scalar == "f16" or rng.random() < 0.7 else f"({a} - w[k])"
+        head = f"for k in gb.forall({rng.choice(['m', 'm', 'range(1, m)'])}):"
+        step = f"    {name} {rng.choice('++-')}= gb.{wide}({a}) * gb.{wide}({b})"
+        return [f"{name} = gb.{wide}({rng.choice(['0', 'w[j]'])})", head, step]
+
+    lines = total("v")
+    if rng.random() < 0.3:
+        lines += *total("u"), "v -= u"
+    lines.append(f"y[{rng.choice(['i, j', 'j, i'])}] {rng.choice(['=', '+='])} gb.{scalar}(v % 7)")
+    if rng.random() < 0.3:
+        lines.append(f"total = max(total, gb.{scalar}(v % 101))")
+    if rng.random() < 0.25:
+        lines[:0] = "if j > i:", "    continue"
+    return ["for i, j in gb.forall(n, n - 3):", *(f"    {line}" for line in lines)]
+
+
 def generate(seed):
     rng, order = random.Random(seed), ()
     kind = KINDS[seed % len(KINDS)]
@@ -181,6 +211,8 @@ def generate(seed):
     if kind == "boxes":
         order = rng.choice([(0, 1, 2, 3), (0, 1, 2, 3), (0, 2, 3, 1), (0, 2, 1, 3), (1, 0, 3, 2)])
         lines = _boxes(rng, order, scalar)
+    elif kind == "product":
+        lines = _product(rng, scalar := rng.choice(["f16", "f32", "f64"]))
     elif kind == "line":
         lines = _Writer(rng, kind, scalar).line()
     else:

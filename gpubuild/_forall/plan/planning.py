@@ -294,7 +294,7 @@ class Planner:
         self._script.steps += (occupancy.step for occupancy in site.occupancies)
         self._script.steps += (stage.requirement.step for stage in stages if stage.requirement)
         self._host(host)
-        for number, (address, size) in enumerate(site.reserved, len(loop.shadows)):
+        for number, (address, size) in enumerate(site.reserved.values(), len(loop.shadows)):
             self._reserve(address, number, size)
         for stage in stages:
             self._add(stage)

@@ -34,8 +34,18 @@ class Site:
     """The values that the host does not have."""
     occupancies: list[Occupancy] = field(default_factory=list)
     """What the runtime must be asked before the host's arithmetic."""
-    reserved: list[tuple[ir.Temp, ir.Value]] = field(default_factory=list)
-    """Memory whose size follows from that arithmetic: the address of each piece, and its bytes."""
+    reserved: dict[ir.Scalar, tuple[ir.Temp, ir.Value]] = field(default_factory=dict)
+    """For each type of element, the address of some scratch memory, and its bytes."""
+
+    def reserve(self, scalar: ir.Scalar, count: ir.Value) -> ir.Temp:
+        """Memory for as many elements as an I64 of the host says. A loop's strategies share it."""
+        if scalar not in self.reserved:
+            self.memory.add_buffer(address := ir.Temp(ir.Pointer(scalar, ir.Space.GLOBAL), "room"))
+            self.reserved[scalar] = address, ir.const(ir.I64, scalar.size)
+        address, size = self.reserved[scalar]
+        wanted = self.host.apply("mul", count, scalar.size)
+        self.reserved[scalar] = address, self.host.apply("max", size, wanted)
+        return address
 
     def is_on_host(self, values: Iterable[ir.Value]) -> bool:
         return self.on_device.isdisjoint(values)

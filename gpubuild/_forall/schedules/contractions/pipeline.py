@@ -156,13 +156,18 @@ class Pipelined(Strategy):
         return max(pair * tile.slots, sums)
 
     def plan(self, site: Site) -> Launches:
-        return replace(self, contraction=self.contraction.on_host(site.host))._plan(site)
+        return replace(self, contraction=self.contraction.on_host(site.host)).on_host(site)
 
-    def _plan(self, site: Site) -> Launches:
+    def counts(self, host: ir.Builder) -> list[ir.Value]:
+        """The tiles along the rows and the columns, and the batches."""
+        extent, batches = self.contraction.extent, self.contraction.batches
+        sides = [divide_up(host, extent(factor.index), span) for factor, span in self._spans]
+        return [*sides, *map(extent, batches)]
+
+    def on_host(self, site: Site) -> Launches:
+        """As `plan`, for a contraction whose extents the host has computed."""
         host, contraction, tile = site.host, self.contraction, self.tile
-        counts = [divide_up(host, contraction.extent(f.index), span) for f, span in self._spans]
-        counts += map(contraction.extent, contraction.batches)
-        tiles, fits = product(host, counts)
+        tiles, fits = product(host, counts := self.counts(host))
         requirement = Requirement(self._shared_bytes)
         suits = all_of(host, [requirement.is_met, fits, *self._is_worth_it(site, tiles)])
 
@@ -184,6 +189,7 @@ class Pipelined(Strategy):
     def _is_worth_it(self, site: Site, tiles: ir.Value) -> Iterator[ir.Value]:
         host, length = site.host, self.contraction.length
         sides = [saturated(host, self.contraction.extent(f.index)) for f, _ in self._spans]
+        yield from (host.apply("le", *pair) for pair in self.contraction.limits)
         yield host.apply("ge", length, _NARROWEST)
         yield host.apply("lt", length, ir.scalar_type(length).maximum)  # It may have been cut down.
         if percent := self.tile.percent:
@@ -213,10 +219,10 @@ class Pipelined(Strategy):
         element = contraction.factors[0].type
         shared = ir.Allocation("panels", ir.Pointer(element, ir.Space.SHARED), None, alignment=1024)
         panels, first = list[Panels](), 0
-        corner = _grouped(b, number, down, across)
+        corner, length = _grouped(b, number, down, across), contraction.length_in(b, batch)
         for (factor, span), place in zip(self._spans, corner, strict=True):
             layout, extent = self.layout(factor, span), contraction.extent(factor.index)
-            rows, extents = Span.of(b, place, span, extent), (extent, contraction.length)
+            rows, extents = Span.of(b, place, span, extent), (extent, length)
             panels.append(Panels(factor, layout, shared, first, tile.threads, batch, rows, extents))
             first += layout.count * tile.slots
 
@@ -224,7 +230,7 @@ class Pipelined(Strategy):
         sums = ir.Allocation("sums", ir.Pointer(scalar, ir.Space.LOCAL), count)
         with counting(b, count) as each:
             b.store(each.address(sums), 0)
-        self.multiply(b, Ring(b, tile, panels, contraction.length), sums)
+        self.multiply(b, Ring(b, tile, panels, length), sums)
         b.perform("barrier")
 
         staged = ir.Allocation("staged", ir.Pointer(scalar, ir.Space.SHARED), None, alignment=16)

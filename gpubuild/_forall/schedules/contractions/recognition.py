@@ -2,13 +2,16 @@
 
 One factor depends on an index of the parallel loop that the other does not, and the other way
 round. Those are the rows and the columns of a matrix product; any further indices count batches.
-The rest of the body is the epilogue.
+The rest of the body is the epilogue. A body may have several such sums.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
 
 from gpubuild import ir
 from gpubuild.analysis import dataflow
@@ -22,6 +25,10 @@ from ...arrays import KernelArrays
 from ...dependence.inner_loops import as_forall, is_independent
 from ...nests import with_signed_indices
 from ..arithmetic import Invariants
+
+_MAX_SUMS = 4
+_Update: TypeAlias = tuple[ir.Variable, str, Sequence[ir.Value]]
+"""A variable, `add` or `sub`, and two factors."""
 
 
 @dataclass(frozen=True)
@@ -75,19 +82,44 @@ class Contraction:
     is_ordered: bool
     """Whether the terms must be added one by one, in order."""
     invariants: Invariants
+    limits: tuple[tuple[ir.Value, ir.Value], ...] = ()
+    """If not every iteration runs the sum, extents and the lengths that they must not exceed."""
+    part: tuple[ir.Temp, ir.Value] | None = None
+    """If the sum is split, the index of the batches that are its parts, and the length of one."""
 
     @property
     def inputs(self) -> list[ir.Value]:
         """What the host needs in order to compute the extents."""
-        extents = self.length, *self.nest.extents
+        extents = self.length, *self.nest.extents, *itertools.chain(*self.limits)
         return [value for extent in extents for value in self.invariants.inputs(extent) or ()]
 
     def on_host(self, host: ir.Builder) -> Contraction:
         """This, with extents that the host computes. Some may have been the body's own values."""
-        length, *extents = (
-            self.invariants.on_host(host, extent) for extent in (self.length, *self.nest.extents)
-        )
-        return replace(self, length=length, nest=replace(self.nest, extents=tuple(extents)))
+        known = partial(self.invariants.on_host, host)
+        nest = replace(self.nest, extents=tuple(map(known, self.nest.extents)))
+        limits = tuple((known(extent), known(most)) for extent, most in self.limits)
+        return replace(self, length=known(self.length), nest=nest, limits=limits)
+
+    def split(self, part: ir.Temp, parts: ir.Value, length: ir.Value) -> Contraction:
+        """With one more index of batches, each of which takes so many steps of the sum."""
+
+        def moved(factor: Factor) -> Factor:
+            b, counter = ir.Builder(self.nest.location), replace(factor.counter)
+            first = b.convert(b.apply("mul_nowrap", part, length), ir.scalar_type(counter))
+            step = ir.Apply(factor.counter, "add_nowrap", (first, counter), b.location)
+            return replace(factor, code=(*b.finish(), step, *factor.code), counter=counter)
+
+        indices, extents = (*self.nest.indices, part), (*self.nest.extents, parts)
+        nest, (rows, columns) = replace(self.nest, indices=indices, extents=extents), self.factors
+        return replace(self, nest=nest, factors=(moved(rows), moved(columns)), part=(part, length))
+
+    def length_in(self, b: ir.Builder, batch: Mapping[ir.Value, ir.Value]) -> ir.Value:
+        """The steps of the sum in one batch."""
+        if self.part is None:
+            return self.length
+        scalar = ir.scalar_type(self.length)
+        part, most = (b.convert(v, scalar) for v in (batch[self.part[0]], self.part[1]))
+        return b.apply("min", b.apply("sub", self.length, b.apply("mul", part, most)), most)
 
     def extent(self, index: ir.Temp) -> ir.Value:
         return self.nest.extents[self.nest.indices.index(index)]
@@ -99,44 +131,83 @@ class Contraction:
         return [index for index in reversed(self.nest.indices) if index not in own]
 
 
-def find_contraction(nest: ir.Forall, memory: KernelArrays) -> Contraction | None:
+def find_contractions(nest: ir.Forall, memory: KernelArrays) -> list[Contraction]:
+    """The sums of a body whose long loops are nothing else. They have one epilogue."""
     nest = _with_last_index(nest, memory)
-    loops = [s for s in ir.walk(nest.body) if isinstance(s, ir.Loop) and _walks_memory(s)]
-    if len(loops) != 1 or not (counted := counted_loop(loops[0])):
+    found, stand_ins = list[Contraction](), dict[ir.Label, ir.Body]()
+    for loop in (s for s in ir.walk(nest.body) if isinstance(s, ir.Loop) and _walks_memory(s)):
+        if not ((counted := counted_loop(loop)) and (made := _sums_of(counted, nest, memory))):
+            return []
+        found, stand_ins[loop.label] = found + made[0], made[1]
+
+    def with_sums(statement: ir.Statement) -> ir.Body:
+        known = stand_ins.get(statement.label) if isinstance(statement, ir.Loop) else None
+        return known or (statement,)
+
+    kinds = {(each.factors[0].type, each.sum.type, each.is_ordered) for each in found}
+    epilogue = ir.rewrite(nest.body, with_sums)
+    is_alike = len(kinds) == 1 and len(found) <= _MAX_SUMS
+    return [replace(each, epilogue=epilogue) for each in found] if is_alike else []
+
+
+def _sums_of(
+    counted: CountedLoop, nest: ir.Forall, memory: KernelArrays
+) -> tuple[list[Contraction], ir.Body] | None:
+    """An inner loop's sums, and the code that takes its place once they are known."""
+    path, found = _leading_to(counted, nest.body), as_forall(counted.loop, nest, memory)
+    if path is None or not found:
         return None
-    before, found = _leading_to(counted, nest.body), as_forall(counted.loop, nest, memory)
-    if before is None or not found:
-        return None
-    narrowing, inner = with_signed_indices(found[1])
-    if not (update := _update(inner.body)):
-        return None
-    setup, (total, operation, values) = found[0] + narrowing, update
-    (length,), (counter,) = inner.extents, inner.indices
+    (before, is_sure), (narrowing, inner) = path, with_signed_indices(found[1])
+    setup, (length,), (counter,) = found[0] + narrowing, inner.extents, inner.indices
     code = (*before, *setup, *inner.body)
     invariants = Invariants(nest, made := ir.definitions(code))
     for extent in (length, *nest.extents):
         if invariants.inputs(extent) is None or not ir.scalar_type(extent).is_signed:
             return None
-    # Tensor cores take narrow floats as they are, and their products are exact in an f32.
-    narrow = [_before_widening(value, made) for value in values]
-    if total.type is ir.F32 and narrow[0].type is narrow[1].type:
-        values = narrow
-    factors = _factors(nest, counter, code, values, memory)
-    is_ordered = not counted.loop.unordered
-    if not factors or (is_ordered and not _starts_at_zero(total, before)):
-        return None
-
-    b, result = ir.Builder(counted.loop.location), ir.Temp(total.type, "sum")
+    extents: dict[ir.Value, ir.Value] = dict(zip(nest.indices, nest.extents, strict=True))
+    b, sums, is_ordered = ir.Builder(counted.loop.location), [], not counted.loop.unordered
     b.emit(*setup)
-    b.write(total, b.apply(operation, b.read(total), result))
+    for total, operation, values in _updates(inner.body):
+        # Tensor cores take narrow floats as they are, and their products are exact in an f32.
+        narrow = [_before_widening(value, made) for value in values]
+        is_narrow = total.type is ir.F32 and narrow[0].type is narrow[1].type
+        factors = _factors(nest, counter, code, narrow if is_narrow else values, memory)
+        if not factors or (is_ordered and not _starts_at_zero(total, before)):
+            return None
+        limits = () if is_sure else _limits(factors, extents | {counter: length}, made, memory)
+        if limits is None:
+            return None
+        result = ir.Temp(total.type, "sum")
+        b.write(total, b.apply(operation, b.read(total), result))
+        sums.append(Contraction(nest, factors, length, result, (), is_ordered, invariants, limits))
     b.write(counted.variable, counted.bound)
+    return (sums, b.finish()) if sums else None
 
-    def with_sum(statement: ir.Statement) -> ir.Body:
-        is_sum = isinstance(statement, ir.Loop) and statement.label is counted.loop.label
-        return b.finish() if is_sum else (statement,)
 
-    epilogue = ir.rewrite(nest.body, with_sum)
-    return Contraction(nest, factors, length, result, epilogue, is_ordered, invariants)
+def _limits(
+    factors: Sequence[Factor],
+    extents: Mapping[ir.Value, ir.Value],
+    made: Mapping[ir.Value, ir.Statement],
+    memory: KernelArrays,
+) -> tuple[tuple[ir.Value, ir.Value], ...] | None:
+    """What makes it safe to load the factors for every iteration, if their indices are plain."""
+    found = []
+    for load in (access for factor in factors for access in ir.accesses(factor.code)):
+        position, shape = load.address.index, memory.shapes.get(load.address.base, ())
+        subscripts = []
+        for length in reversed(shape[1:]):
+            match made.get(position):
+                case ir.Apply(_, "flat_index", (position, width, column)) if width == length:
+                    subscripts.append(column)
+                case _:
+                    return None
+        for subscript, length in zip([*subscripts, position], reversed(shape), strict=False):
+            if subscript not in extents or subscript.type is not length.type:
+                return None
+            found.append((extents[subscript], length))
+        if not shape:
+            return None
+    return tuple(found)
 
 
 def _walks_memory(loop: ir.Loop) -> bool:
@@ -164,23 +235,24 @@ def _with_last_index(nest: ir.Forall, memory: KernelArrays) -> ir.Forall:
     return replace(nest, indices=indices, extents=extents, body=start + inner.body)
 
 
-def _leading_to(counted: CountedLoop, body: ir.Body) -> ir.Body | None:
-    """The statements before a loop, if every iteration is sure to pass them all and run it.
+def _leading_to(counted: CountedLoop, body: ir.Body) -> tuple[ir.Body, bool] | None:
+    """The statements before a loop, and whether every iteration is sure to pass them and run it.
 
-    A block loads for all of its iterations at once, so no test or check may protect those loads.
+    A block loads for all of its iterations at once, so no test or check then protects those loads.
     """
-    before: list[ir.Statement] = []
+    before, is_sure = list[ir.Statement](), True
     others = tuple(statement for statement in body if statement is not counted.loop)
     sets_counter = counted.variable in dataflow.writes(others)
     for statement in body:
         if statement is counted.loop:
-            return tuple(before)
-        if any(inner is counted.loop for inner in ir.walk((statement,))):
-            rest = _leading_to(counted, statement.body) if isinstance(statement, ir.Block) else None
-            return None if rest is None else (*before, *rest)
+            return tuple(before), is_sure
+        for inner in ir.bodies(statement):
+            if any(each is counted.loop for each in ir.walk(inner)):
+                rest = None if isinstance(statement, ir.Loop) else _leading_to(counted, inner)
+                is_sure &= isinstance(statement, ir.Block)
+                return rest and ((*before, *rest[0]), is_sure and rest[1])
         if sets_counter or not _skips_if_empty(statement, counted, ir.definitions(tuple(before))):
-            if ir.escapes((statement,)) or dataflow.holds((statement,), ir.Check):
-                return None
+            is_sure &= not (ir.escapes((statement,)) or dataflow.holds((statement,), ir.Check))
             before.append(statement)
     return None
 
@@ -198,14 +270,24 @@ def _skips_if_empty(
     return False
 
 
-def _update(body: ir.Body) -> tuple[ir.Variable, str, Sequence[ir.Value]] | None:
-    """The variable, `add` or `sub`, and the two factors, of a body that has no other effect."""
-    made = ir.definitions(body)
-    match [s for s in body if not (ir.is_pure(s) or isinstance(s, ir.Load))]:
-        case ir.Read(old, total), ir.Write(written, new) if written is total:
-            update = made.get(new)
-        case _:
-            return None
+def _updates(body: ir.Body) -> list[_Update]:
+    """Those of a body that has no other effect."""
+    made, effects = ir.definitions(body), [s for s in body if not isinstance(s, ir.Load)]
+    effects = [statement for statement in effects if not ir.is_pure(statement)]
+    olds = {s.variable: s.result for s in effects if isinstance(s, ir.Read)}
+    news = {s.variable: s.value for s in effects if isinstance(s, ir.Write)}
+    if olds.keys() != news.keys() or len(effects) != 2 * len(olds):
+        return []
+    found = [_update(total, old, made.get(news[total]), made) for total, old in olds.items()]
+    return [*filter(None, found)] if all(found) else []
+
+
+def _update(
+    total: ir.Variable,
+    old: ir.Temp,
+    update: ir.Statement | None,
+    made: Mapping[ir.Value, ir.Statement],
+) -> _Update | None:
     if total.type not in (ir.F32, ir.F64):
         return None
     match update:

@@ -12,7 +12,8 @@ from ...dependence.parallelise import ParallelLoop
 from ..strategy import Strategy
 from . import mma, mma_f64, register_tiles, wgmma
 from .pipeline import Pipelined, Tile
-from .recognition import Contraction, find_contraction
+from .recognition import Contraction, find_contractions
+from .staging import SeveralSums, SplitSum
 
 
 def contractions(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Strategy]:
@@ -22,14 +23,16 @@ def contractions(loop: ParallelLoop, memory: KernelArrays, target: Target) -> li
         return []
     if loop.is_exact:  # They all fuse, and tensor cores round in their own way.
         return []
-    if not (contraction := find_contraction(loop.nest, memory)):
+    if not (sums := find_contractions(loop.nest, memory)):
         return []
-    return [
-        kind(contraction, tile)
-        for operation, kind, tiles in _candidates(contraction)
-        if operation in offered
-        for tile in tiles
-    ]
+    (*earlier, last), found = sums, list[Strategy]()
+    for kind, tiles in (each[1:] for each in _candidates(last) if each[0] in offered):
+        *large, small = (kind(last, tile) for tile in tiles)
+        if earlier:
+            found += (SeveralSums(each, tuple(earlier)) for each in (*large, small))
+        else:
+            found += (*large, *[SplitSum(small)] * (not last.is_ordered), small)
+    return found
 
 
 def _candidates(contraction: Contraction) -> Iterator[tuple[str, type[Pipelined], Sequence[Tile]]]:

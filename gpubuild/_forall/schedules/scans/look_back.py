@@ -16,11 +16,18 @@ from ...reductions.kinds import State
 from ...reductions.partials import States
 from ..cooperative.groups import Lanes
 
-SLOTS = ir.Pointer(ir.U64, ir.Space.GLOBAL)
 _READY = 1 << 32
 _BITS = ir.WARP_SIZE.bit_length() - 1
 _FIRST = 16
 """The counter of the tiles that have been taken has a cache line to itself."""
+
+
+def slot_count(host: ir.Builder, states: States, tiles: ir.Value) -> ir.Value:
+    """How many U64s some tiles need, as an I64."""
+    tiles, size = host.convert(tiles, ir.I64), sum(map(words.count, states.types))
+    nodes = host.apply("add", tiles, host.apply("shr", tiles, _BITS - 1))
+    count = host.apply("add", host.apply("mul", nodes, size), _FIRST)
+    return host.apply("select", host.apply("gt", tiles, 1), count, 0)
 
 
 class LookBack:
@@ -29,13 +36,6 @@ class LookBack:
     def __init__(self, slots: ir.Value, states: States, tiles: ir.Value) -> None:
         self._slots, self._states, self._tiles = slots, states, tiles
         self._words = sum(map(words.count, states.types))
-
-    def count(self, host: ir.Builder) -> ir.Value:
-        """The slots that it needs, as an I64."""
-        tiles = host.convert(self._tiles, ir.I64)
-        nodes = host.apply("add", tiles, host.apply("shr", tiles, _BITS - 1))
-        count = host.apply("add", host.apply("mul", nodes, self._words), _FIRST)
-        return host.apply("select", host.apply("gt", tiles, 1), count, 0)
 
     def take_tile(self, b: ir.Builder) -> ir.Value:
         """The next tile's number. All that it will wait for have then been taken, and so run."""

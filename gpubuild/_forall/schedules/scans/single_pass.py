@@ -24,7 +24,7 @@ from ..cooperative.groups import Exchange, Lanes
 from ..replication import Place, copies_that_fit, loading_once, replicate_apart
 from ..strategy import Launches, Site, Strategy
 from ..wide import Wide, are_aligned, find_wide
-from .look_back import SLOTS, LookBack
+from .look_back import LookBack, slot_count
 from .sequence import Sequence
 
 _COPIES, _RUN = 16, 4
@@ -54,10 +54,8 @@ class SinglePass(Strategy):
         runs = host.apply("shr", sequence.count, run.bit_length() - 1)
         least = host.apply("min", sequence.count, 1)
         tiles = host.apply("max", divide_up(host, runs, GPU_BLOCK * copies // run), least)
-        site.memory.add_buffer(slots := ir.Temp(SLOTS, "slots"))
+        slots = site.reserve(ir.U64, count := slot_count(host, sequence.states, tiles))
         look_back = LookBack(slots, sequence.states, tiles)
-        count = look_back.count(host)
-        site.reserved.append((slots, host.apply("mul", host.apply("max", count, 1), 8)))
 
         body = _Tile(site, sequence, runs, run, copies // run).threads(look_back)
         stage = Stage(body, nest.location, ir.const(ir.I32, GPU_BLOCK), [tiles])
