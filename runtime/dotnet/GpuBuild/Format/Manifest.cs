@@ -214,7 +214,7 @@ internal sealed class Overload
         Json.Require(Plans.Count > 0 || (Stages.Length == 1 && Stages[0].Arguments.SequenceEqual(Slots)), "its slots do not fit its parameters");
         JsonElement? setting = data.Find("checked");
         MayDefer = setting is { ValueKind: JsonValueKind.String } word && word.ValueEquals("deferred");
-        IsChecked = MayDefer || (setting?.GetBoolean() ?? false) || Stages.Any(stage => stage.Reports is { Room: 0 });
+        IsChecked = MayDefer || (setting?.GetBoolean() ?? Stages.Any(stage => stage.Reports is { Room: 0 }));
         Guard = data.Find("guard") is { } guard ? new StepGuard(guard, Slots) : null;
         Fallback = data.Find("fallback") is { } fallback ? new Overload(fallback, isTrusted) : null;
         Json.Require(Guard is null || (Fallback is not null && Fallback.Slots.SequenceEqual(Slots)), "it has a guard and no fallback");
