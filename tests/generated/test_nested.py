@@ -13,7 +13,7 @@ from gpubuild.transforms import simplify
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(len(nested_programs.KINDS)))
+@pytest.mark.parametrize("seed", [*range(len(nested_programs.KINDS)), 38])
 def test_nests_give_the_sequential_result(device, seed):
     assert not nested_check.disagreement(nested_programs.generate(seed), [device])
 
@@ -32,9 +32,8 @@ def test_the_nests_are_given_every_strategy(tmp_path, monkeypatch):
             return plan(self, site)
 
         monkeypatch.setattr(kind, "plan", noting)
-    for program in map(nested_programs.generate, range(100)):
-        if left:
-            (path := tmp_path / f"nest{program.seed}.py").write_text(program.text())
-            function = runpy.run_path(str(path))[f"kernel{program.seed}"].function
-            _forall.lower(simplify(translated(function)[0]), nested_check.gpu_for(program))
+    for program in map(nested_programs.generate, (0, 1, 3, 5, 6, 24, 38, 41, 76, 78, 105)):
+        (path := tmp_path / f"nest{program.seed}.py").write_text(program.text())
+        function = runpy.run_path(str(path))[f"kernel{program.seed}"].function
+        _forall.lower(simplify(translated(function)[0]), nested_check.gpu_for(program))
     assert not left

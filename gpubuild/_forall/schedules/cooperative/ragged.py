@@ -18,7 +18,7 @@ from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.cloning import clone
 
-from ...dependence.inner_loops import has_large_stride
+from ...dependence.inner_loops import has_large_stride, walks_own_rows
 from ...dependence.slicing import executable_slice
 from ...stages import Stage
 from ..arithmetic import clamp, divide_up, log2_up, product, saturated
@@ -43,15 +43,15 @@ _BLOCKS_PER_UNIT, _MAX_SPAN = 16, 2048
 @dataclass(frozen=True)
 class Ragged(Strategy):
     work: Worksharing
-    elements: ir.Value
-    """The length of an array that the rows divide among them."""
+    shape: tuple[ir.Value, ...]
+    """That of an array whose longest axis the rows divide among them."""
     probe: ir.Body
     """The part of an iteration that finds its row's `length`, which is vast if it needs order."""
     length: ir.Variable
 
     @property
     def tested(self) -> list[ir.Value]:
-        return [self.elements]
+        return [*self.shape]
 
     def plan(self, site: Site) -> Launches:
         host, location = site.host, self.work.nest.location
@@ -74,7 +74,8 @@ class _Writer:
         host, self._strategy, self._work = site.host, strategy, strategy.work
         self._site, self._rows = site, rows
         self._layout = Layout(copies := copies_that_fit(self._work.bodies, _COPIES, site.target))
-        average = host.apply("quot", saturated(host, strategy.elements), rows)
+        elements = reduce(partial(host.apply, "max"), strategy.shape)
+        average = host.apply("quot", saturated(host, elements), rows)
         wanted = host.apply("max", divide_up(host, average, copies), 1)
         self._shift = shift = clamp(host, log2_up(host, wanted), 0, 5)
         self._for_warp = ir.const(ir.I32, copies * _WARP_PASSES * ir.WARP_SIZE)
@@ -225,12 +226,13 @@ def ragged(work: Worksharing) -> list[Strategy]:
         len(work.nest.indices) > 1
         or first.counted.bound not in work.by_iteration.values
         or any(has_large_stride(loop.walk, work.memory) for loop in work.loops)
+        or walks_own_rows(first.walk, work.nest, work.memory)
         or not (probe := _probe(work, length))
     ):
         return []
     moving = ForwardSlice(first.nest.body, first.nest.indices).values
     for access in ir.accesses(first.nest.body):
         shape = work.memory.shapes.get(access.address.base, ())
-        if len(shape) == 1 and access.address.index in moving:
-            return [Ragged(work, shape[0], probe, length)]
+        if shape and access.address.index in moving:
+            return [Ragged(work, tuple(shape), probe, length)]
     return []
