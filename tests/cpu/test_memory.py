@@ -16,6 +16,11 @@ PATTERNS = {
     "reversed": (lambda i, n: n - 1 - i, lambda b, i, n: b.apply("sub", b.apply("sub", n, 1), i)),
     "strided": (lambda i, n: 3 * i, lambda b, i, n: b.apply("mul", i, 3)),
     "rotated": (lambda i, n: (i + 5) % n, lambda b, i, n: b.apply("rem", b.apply("add", i, 5), n)),
+    "periodic": (lambda i, n: (i + 1) % n, lambda b, i, n: b.apply("rem", b.apply("add", i, 1), n)),
+    "clamped": (
+        lambda i, n: np.maximum(i, 1) - 1,
+        lambda b, i, n: b.apply("max", b.apply("sub", i, 1), 0),
+    ),
     "widened": (lambda i, n: i, lambda b, i, n: b.convert(b.convert(i, ir.U32), ir.I64)),
 }
 

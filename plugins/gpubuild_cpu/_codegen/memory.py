@@ -12,7 +12,7 @@ from gpubuild import ir
 from gpubuild.ir import Scalar
 from gpubuild_llvm import llvm_type, width_of
 
-from .gang import I8, I32, I64, POINTER, Gang, Lanes, Value, held_as
+from .gang import I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
 from .layout import Layout
 from .operations import add_scaled, convert
 
@@ -48,7 +48,7 @@ class GangMemory:
         """`roots` has the start of the block's shared memory, and of the gang's local memory."""
         self._gang, self._builder = gang, gang.builder
         self._layout, self._roots = layout, roots
-        self._unrollings_left = _UNROLLINGS
+        self._unrollings_left = self._edges_left = _UNROLLINGS
 
     def locate(
         self, address: ir.Address, base: Lanes, index: Lanes, scalar: Scalar, volatile: bool
@@ -105,7 +105,7 @@ class GangMemory:
                 spot,
                 lambda pointer: self._read_whole(spot, pointer),
                 lambda pointer: self._masked_load("load", spot, pointer),
-                lambda: self._gather_quickly(spot),
+                lambda: self._read_edge(spot),
             )
         if scalar is ir.BOOL:
             value = gang.arithmetic.convert(value, ir.U8, ir.BOOL)
@@ -194,6 +194,40 @@ class GangMemory:
         start = gang.at(self.pointer(spot, spot.index.first), lowest * spot.scalar.size)
         span = self._read(spot, start, abs(step) * (gang.width - 1) + 1)
         return gang.permute(span, (lane * step - lowest for lane in range(gang.width)))
+
+    def _read_edge(self, spot: Spot) -> Value:
+        """At a clamped or wrapped edge, all but a few lanes are adjacent. Those few come singly."""
+        gang, builder, index = self._gang, self._builder, spot.index
+        can_mask = spot.scalar.size in gang.level.masked_sizes and not spot.volatile
+        is_suspect = index.first is None and not index.is_data and spot.scale == spot.scalar.size
+        if not (can_mask and is_suspect and self._edges_left):
+            return self._gather_quickly(spot)
+        self._edges_left -= 1
+        middle = builder.lshr(gang.last_lane(), I32(1))
+        lead = gang.arithmetic.convert(middle, ir.I32, index.scalar)
+        run = Lanes(index.scalar, builder.sub(gang.picker(index)(middle), lead), 1)
+        differs = builder.icmp_unsigned("!=", gang.vector(run), index.vector)
+        mask = gang.mask
+        strays = builder.and_(mask, gang.bits(differs))
+
+        def patched() -> Value:
+            gang.mask = builder.xor(mask, strays)
+            vector = self._masked_load("load", spot, self.pointer(spot, run.first))
+            gang.put(found := gang.cell(vector.type), vector)
+            gang.choose(gang.any(strays), lambda: fill_in(found), lambda: None, odds=1)
+            gang.mask = mask
+            return gang.get(found)
+
+        def fill_in(found: Cell) -> None:
+            gang.mask, pointer_of = strays, self.pointer_picker(spot)
+            with gang.each_lane() as lane:
+                item = Lanes(spot.scalar, self._read(spot, pointer_of(lane)))
+                gang.mask = builder.trunc(builder.shl(I32(1), lane), gang.mask_type)
+                gang.put(found, gang.blend(gang.vector(item), gang.get(found)))
+
+        count = gang.arithmetic.intrinsic("ctpop", builder.zext(strays, I32))
+        are_few = builder.icmp_unsigned("<=", count, I32(gang.width // 8 + 1))
+        return gang.choose(are_few, patched, lambda: self._gather_quickly(spot), odds=1)
 
     def _write(self, spot: Spot, pointer: Value, value: Value) -> None:
         store = self._builder.store(value, pointer, align=1)

@@ -1,7 +1,8 @@
 """Branches past the operations that nearly always give back their operand.
 
 An index is seldom negative, so `i + n if i < 0 else i` is a branch that is predicted, and not three
-instructions on the way to every address. And `i % n`, for a periodic edge, is mostly `i`.
+instructions on the way to every address. And `i % n`, for a periodic edge, is mostly `i`,
+or else `i - n`.
 """
 
 from __future__ import annotations
@@ -49,10 +50,14 @@ class Speculation:
             value = gang.choose(is_below, lambda: usual.first, lambda: general().first)
             return Lanes(first.scalar, value)
         if stride is None and not first.is_uniform and statement.operation == "rem":
-            vector, limit = gang.vector(first), Lanes(last.scalar, self._positive(last))
-            outside = gang.bits(gang.builder.icmp_unsigned(">=", vector, gang.vector(limit)))
-            are_below = gang.builder.not_(gang.any(gang.builder.and_(outside, gang.mask)))
-            value = gang.choose(are_below, lambda: vector, lambda: gang.vector(general()))
+            builder, vector = gang.builder, gang.vector(first)
+            limit = gang.vector(Lanes(last.scalar, self._positive(last)))
+            is_past = gang.arithmetic.generic("ge", first.scalar, vector, limit)
+            rest = builder.select(is_past, builder.sub(vector, limit), vector)
+            size = gang.arithmetic.op_abs(first.scalar, rest) if first.scalar.is_signed else rest
+            outside = gang.bits(builder.icmp_unsigned(">=", size, limit))
+            are_near = builder.not_(gang.any(builder.and_(outside, gang.mask)))
+            value = gang.choose(are_near, lambda: rest, lambda: gang.vector(general()))
             return Lanes(first.scalar, vector=value, is_data=first.is_data)
         return None
 
