@@ -318,6 +318,31 @@ def group_means(keys: Ints, x: Line, groups: int, out: Line):
     out[:] = (sums / np.maximum(counts, 1))[keys]
 
 
+@case((700, 2), (3, 2), 3, (6,))
+def clusters_by_masks(x: Grid, centres: Grid, steps: int, counts: Line):
+    for _ in range(steps):
+        labels = ((x[:, None, :] - centres[None]) ** 2).sum(-1).argmin(1)
+        for k in range(len(centres)):
+            centres[k] = x[labels == k].mean(axis=0)
+    counts[:] = np.histogram(x[x > 0.2], 6, (0, 1))[0]
+
+
+@case((8, 8), (8,), (8,))
+def conjugate_gradients(a: Grid, b: Line, x: Line) -> int:
+    m = a @ a.T + np.eye(len(b))
+    r = p = b - m @ x
+    before = r @ r
+    for step in range(30):  # noqa: B007
+        mp = m @ p
+        alpha = before / (p @ mp)
+        x += alpha * p
+        r = r - alpha * mp
+        if np.sqrt(now := r @ r) < 1e-3:
+            break
+        p, before = r + now / before * p, now
+    return step
+
+
 def inputs(arguments):
     rng = np.random.default_rng(5)
     return [

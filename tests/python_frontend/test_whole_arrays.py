@@ -239,8 +239,22 @@ def selections(a, n, out):
     out[7, :3] = np.logspace(0, n, 3) + np.zeros(3, "float32") + a[0, 0].item()
 
 
+def counts(a, n, out):
+    good, (rows, columns) = a[a > 2 * n], np.where(a == a[1, 1])
+    good[0] += sum(v for v in a[0][a[0] < 0]) + np.sort(-a[1][a[1] > 0])[0]
+    out[0, : len(good[:8])], out[1, :3] = good[:8], (rows @ columns, *np.argwhere(a > 5)[n])
+    out[2, :7], out[2, 7] = a[a[:, 0] > 0].mean(axis=0), a[1:, a[0] < 0][1, -1]
+    out[3, :7][a[0] > 0] = np.arange(np.count_nonzero(a[0] > 0)) + np.flatnonzero(a[0] > 0)
+    keys = abs(a[0]).astype(np.int64) % 4
+    out[4, :5], out[4, 5:] = np.bincount(keys, a[1], 5), np.unique(a)[n : n + 3]
+    out[5, :4], out[6, :5] = np.histogram(a, 4)
+    out[5, 4:7], out[6, 5:] = np.histogram(a[0], TABLE, weights=a[1])[0], np.bincount(keys)[:3]
+    out[7, 4:6] = np.sum(a[a > 0] == a[a > 0].max()), isinstance(a[a > 0], np.ndarray)
+    out[7, :3], out[7, 3] = np.histogram(a, 3, (-3, 6))[0], len(np.unique(a[0] * np.nan))
+
+
 FUNCTIONS = [views, updates, vectors, reductions, indexing, shapes, statistics, matrices, aliases]
-FUNCTIONS += [overlaps, rebinding, axes, joining, selections]
+FUNCTIONS += [overlaps, rebinding, axes, joining, selections, counts]
 
 
 @pytest.mark.parametrize("where", [pytest.param("compiled", marks=pytest.mark.long), "simulated"])
@@ -258,7 +272,7 @@ def test_they_agree_with_numpy(device, monkeypatch, function, where):
 
 @pytest.mark.long
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("function", [overlaps, rebinding, aliases, selections])
+@pytest.mark.parametrize("function", [overlaps, rebinding, aliases])
 def test_they_agree_as_launches_of_their_own(device, function):
     @gb.kernel
     def kernel(a: gb.Array2D[float], n: int, out: gb.Array2D[float]):
@@ -407,14 +421,14 @@ REFUSED = {
     "p[0, :3] = np.zeros(3) + np.zeros(4)": "lengths 3 and 4 do not match",
     "p[0, 0] = 1 if p[0] > 0 else 2": "neither true nor false",
     "p[0, 0] = p[p > 0][0]": "can only reduce it",
-    "p[0, 0] = p[p[:, 0] > 0].sum()": "must be the only index",
     "p[0] = np.cumsum(p[1])": "need memory",
     "t = np.empty(len(p))": "needs a bound",
     "v = p[0]\n for k in range(3): v[0] = 1; v = np.ones(2) * v": "might or might not change",
     "p[0] = np.pad(p[0], 1, 'mean')": "a kernel pads as",
     "p[0] = p.sum((1, -1))": "be given once",
     "p[0] = np.einsum('ij,j', p, p)": "a letter for each axis",
-    "p[0] = np.nonzero(p[1])": "count what you store",
+    "p[0] = np.delete(p[1], 0)": "with a mask",
+    "f = 0.0\n for row in p: f += row[:2] * np.ones(2)": "not from a number",
     "p[0, 0] = sp.j0(1.0)": "cannot call `scipy.special.j0`",
     "p[0, 0] = sp.log_softmax(p[0])[0]": "cannot call `scipy.special.log_softmax`",
     "p[0, 0] = p.sum(where=p > 0)": "takes no argument `where`",

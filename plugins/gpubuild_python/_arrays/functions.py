@@ -16,12 +16,14 @@ from .._library import arrays
 from .._library.comparisons import compare
 from .._library.intrinsics import INTRINSICS
 from .._library.operators import binary
+from .._library.series import forall, make_range
 from .._values import complexes
 from .._values.emitter import Emitter
 from .._values.kinds import Complex, Indices, Refusal, Value, Vector, is_array, items_of
 from .._values.numbers import integer, is_numeric, truth
 from . import (
     arranging,
+    counting,
     creation,
     fields,
     indexing,
@@ -282,6 +284,11 @@ FUNCTIONS: dict[Any, _Handler] = {
         out, routines.isin, element, test_elements
     ),
     np.isscalar: lambda out, element: is_numeric(element) or isinstance(element, Complex),
+    **{
+        getattr(np, name): _written(getattr(counting, name))
+        for name in ("flatnonzero", "nonzero", "argwhere", "unique", "bincount", "histogram")
+    },
+    counting.positions: lambda out, n: (forall if out.is_outside_threads else make_range)(out, n),
     arranging.refuse: _refuse,
     arranging.tabulate: functools.partial(_for_each, is_costly=True),
     np.vdot: _vdot,

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from gpubuild import ir
 
 from .._library import arrays
 from .._values import prelude
 from .._values.emitter import Emitter
-from .._values.kinds import Indices, Intrinsic, Lazy, List, Refusal, Selection, Value, is_array
-from . import routines
+from .._values.kinds import (
+    POISON,
+    Indices,
+    Intrinsic,
+    Lazy,
+    List,
+    Refusal,
+    Selection,
+    Value,
+    is_array,
+)
+from . import counting, routines
 from .elementwise import (
     assign,
     broadcast_shape,
@@ -23,11 +33,12 @@ from .elementwise import (
     stretched,
 )
 from .hazards import note_store, require_no_overlap
+from .storage import lack_of_room
 from .views import lazy, made, mapped, select
 
 
 def is_advanced(parts: Sequence[Value]) -> bool:
-    return any(is_array(part) or isinstance(part, List) for part in parts)
+    return any(is_array(part) or isinstance(part, List | Selection) for part in parts)
 
 
 def _is_mask(out: Emitter, part: Value) -> bool:
@@ -37,26 +48,46 @@ def _is_mask(out: Emitter, part: Value) -> bool:
 def _mask_for(
     out: Emitter, source: Lazy, parts: Sequence[Value], ranks: Iterable[int] = ()
 ) -> Lazy | None:
-    if not any(_is_mask(out, part) for part in parts):
+    """The mask, if it is the only index, and has the array's rank or one of `ranks`."""
+    if not _is_mask(out, parts[0]) or not all(p is ... or p == slice(None) for p in parts[1:]):
         return None
-    mask = lazy(out, next(part for part in parts if _is_mask(out, part)))
-    is_only = all(part is ... or part == slice(None) for part in parts[1:])
-    if not is_only or len(mask.shape) not in (len(source.shape), *ranks):
-        raise Refusal(
-            "in a kernel, a mask must be the only index, and to read it needs the array's shape",
-            "Write a loop with an `if`, or use `np.where`.",
-        )
+    if (rank := len((mask := lazy(out, parts[0])).shape)) not in (len(source.shape), *ranks):
+        return None
     for pair in zip(source.shape, mask.shape, strict=False):
         equal_extent(out, *pair)
-    if (rank := len(mask.shape)) == len(source.shape):
+    if rank == len(source.shape):
         return mask
     return mapped(mask, source.shape, None, lambda at: at[:rank])
+
+
+def _without_masks(out: Emitter, source: Lazy, parts: Sequence[Value]) -> list[Value]:
+    """An index with the positions that each mask selects in its place."""
+    shapes = [lazy(out, part).shape if _is_mask(out, part) else () for part in parts]
+    spare = len(source.shape) - sum(max(len(shape), 1) for shape in shapes)
+    found: list[Value] = []
+    for part, shape in zip(parts, shapes, strict=True):
+        axis = len(found) + spare * any(each is ... for each in found)
+        for pair in zip(source.shape[axis:], shape, strict=False):
+            equal_extent(out, *pair)
+        if (own := out.inline(counting.nonzero, part) if shape else (part,)) is POISON:
+            raise Refusal("")
+        found += own
+    return found
+
+
+def _selection(out: Emitter, site: Hashable, values: Value, mask: Value, index: Value) -> Value:
+    """It is packed into an array if an earlier attempt found a use that needs one."""
+    if (site := (site, "selection")) in out.findings.in_memory:
+        return out.inline(counting.packed, values, mask)
+    has_room = not lack_of_room(out, lazy(out, values).shape)
+    return Selection((values, mask), index, frozenset([(site, object())] * has_room))
 
 
 def _gathered(out: Emitter, source: Lazy, parts: Sequence[Value]) -> tuple[Lazy, list[Lazy]]:
     """The elements that an index picks, with their addresses, and the arrays of positions."""
     if any(part is None for part in parts):
         raise Refusal("a kernel cannot index with both `None` and an array", "Use two subscripts.")
+    parts = _without_masks(out, source, parts)
     is_basic = [isinstance(part, slice) or part is ... for part in parts]
     numbers = [k for k, basic in enumerate(is_basic) if not basic]
     positions = [lazy(out, parts[k]) for k in numbers]
@@ -87,28 +118,25 @@ def _gathered(out: Emitter, source: Lazy, parts: Sequence[Value]) -> tuple[Lazy,
 
 def read(out: Emitter, owner: Value, parts: Sequence[Value]) -> Value:
     """`owner[parts]`, which is a copy."""
-    source = lazy(out, owner)
+    site, source = out.site, lazy(out, owner)
     if mask := _mask_for(out, source, parts):
         values, flags = (elementwise(out, lambda item: item, each) for each in (source, mask))
-        return Selection((values, flags), parts[0])
+        return _selection(out, site, values, flags, parts[0])
     picked, positions = _gathered(out, source, parts)
     return expression(out, picked.shape, picked.at, [picked, *positions])
 
 
 def write(out: Emitter, owner: Value, parts: Sequence[Value], value: Value) -> None:
     """`owner[parts] = value`."""
-    target = lazy(out, owner)
+    target, is_selection = lazy(out, owner), isinstance(value, Selection)
     if target.address is None:
         assign(out, owner, value)
-    elif mask := _mask_for(out, target, parts, range(len(target.shape))):
+    elif not (is_array(value) or isinstance(value, tuple)) and (
+        mask := _mask_for(out, target, parts, () if is_selection else range(len(target.shape)))
+    ):
         if isinstance(value, Selection):
             _require_mask(out, value, parts[0], parts[0])
             value, mask = value.values, lazy(out, value.mask)
-        elif is_array(value) or isinstance(value, Selection | tuple):
-            raise Refusal(
-                "under a mask, a kernel can assign only a number, or elements under the same mask",
-                "Write a loop with an `if`, or use `np.where`.",
-            )
         assign(out, target, value, mask)
     else:
         picked, positions = _gathered(out, target, parts)
@@ -128,9 +156,9 @@ def _require_mask(out: Emitter, selection: Selection, index: Value, mask: Value)
     out.inline(routines.require_one_mask, selection.mask, mask)
 
 
-def combined(out: Emitter, operate: Callable[..., Value], *operands: Value) -> Selection:
+def combined(out: Emitter, operate: Callable[..., Value], *operands: Value) -> Value:
     """A function of selections and numbers. It is applied only to what is selected."""
-    own = next(each for each in operands if isinstance(each, Selection))
+    site, own = out.site, next(each for each in operands if isinstance(each, Selection))
     for each in operands:
         if isinstance(each, Selection):
             _require_mask(out, each, own.index, own.mask)
@@ -142,7 +170,8 @@ def combined(out: Emitter, operate: Callable[..., Value], *operands: Value) -> S
         compute = Intrinsic(lambda _: operate(*numbers), "")
         return out.inline(prelude.unless_empty, is_selected, compute, 0)
 
-    return Selection((elementwise(out, on_numbers, own.mask, *sides), own.mask), own.index)
+    values = elementwise(out, on_numbers, own.mask, *sides)
+    return _selection(out, site, values, own.mask, own.index)
 
 
 def update_at(

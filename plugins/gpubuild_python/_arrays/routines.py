@@ -9,6 +9,8 @@ import numpy as np
 
 import gpubuild as gb
 
+from .counting import packed
+
 _select: Any = np.where
 
 
@@ -173,17 +175,8 @@ def selected_max(a: Any, mask: Any) -> Any:
     return _padded(a, mask).max()
 
 
-def _packed(a: Any, mask: Any) -> Any:
-    kept, count = np.empty(a.size, a.dtype), 0
-    for item, is_kept in zip(a.flat, mask.flat, strict=True):
-        if is_kept:
-            kept[count] = item
-            count += 1
-    return kept[:count]
-
-
 def selected_median(a: Any, mask: Any) -> Any:
-    kept = _packed(a, mask)
+    kept = packed(a, mask)
     return median(kept) if len(kept) else math.nan
 
 

@@ -133,7 +133,8 @@ def binary(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """An operator as the source has it. One such as `+=` changes an array in place."""
     plain = symbol.removesuffix("=")
     if isinstance(left, Selection) or isinstance(right, Selection):
-        if symbol != plain and sum(value is left for value in nested(out.held())) > 1:
+        is_shared = symbol != plain and sum(value is left for value in nested(out.held())) > 1
+        if is_shared or plain == "@":
             raise Selection.refusal()
         return indexing.combined(out, functools.partial(operators.binary, out, plain), left, right)
     if plain == "@" and (is_array(left) or is_array(right)):

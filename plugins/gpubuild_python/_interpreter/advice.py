@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 _BY_NAMES = {
-    "np.nonzero np.flatnonzero np.argwhere np.unique np.extract np.compress np.delete": (
-        "The length of its result depends on data. Pass an array with room, and count what you "
-        "store: `if x[i] > 0: out[n] = i; n += 1` runs in parallel."
-    ),
-    "np.bincount np.histogram np.histogram2d": (
-        "Start the counts at zero, and write `counts[k] += 1` in a `gb.forall` loop, which "
+    "np.extract np.compress np.delete": "Index the array with a mask, as in `x[x > 0]`.",
+    "np.histogram2d np.histogramdd": (
+        "Start the counts at zero, and write `counts[j, k] += 1` in a `gb.forall` loop, which "
         "becomes atomic."
     ),
     "np.tensordot np.kron np.vecdot": "Write it with `np.einsum`.",

@@ -149,7 +149,7 @@ def _on_arrays(
         assign(out, target, call(out, callee, arguments[:inputs], named))
         return target
     if callee is np.where and len(arguments) == 1:
-        raise Refusal("`np.where` needs three arguments in a kernel", advice("np.nonzero"))
+        return call(out, np.nonzero, arguments, keywords)
     given = [*arguments, *keywords.values()]
     varying = [k for k, value in enumerate(given) if is_array(value) or isinstance(value, tuple)]
 

@@ -15,6 +15,7 @@ import gpubuild as gb
 from gpubuild import ir
 from gpubuild.plugin.python import UNDEFINED
 
+from .._arrays.hazards import nested
 from .._arrays.syntax import subscript
 from .._bytecode.instructions import NULL, UNSET, Instruction, Span
 from .._library.annotations import Bindings, conform, plain
@@ -38,6 +39,7 @@ from .._values.kinds import (
     Raised,
     Record,
     Refusal,
+    Selection,
     Unusable,
     Value,
     components,
@@ -174,6 +176,8 @@ class Frame:
                     _require_call(results[0], instruction.successors[0])
         except Refusal as refusal:
             self.locate(instruction.span)
+            for selection in (each for each in nested(operands) if isinstance(each, Selection)):
+                self.out.findings.move_to_memory(selection.identities)
             # Before 3.14, a nested function's annotations are code. They are read from the source.
             if not self.function.body.is_in_annotation(instruction.span):
                 self.out.refuse(refusal)

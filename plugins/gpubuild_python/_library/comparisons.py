@@ -26,6 +26,7 @@ from .._values.kinds import (
     Range,
     Record,
     Refusal,
+    Selection,
     Text,
     Value,
     describe,
@@ -68,6 +69,8 @@ def compare(out: Emitter, symbol: str, left: Value, right: Value) -> Value:
         return _contains(out, right, left)
     if symbol == "is":
         return _is(out, left, right)
+    if isinstance(left, Selection) or isinstance(right, Selection):
+        raise Selection.refusal()
     if (is_array(left) and right is not None) or (is_array(right) and left is not None):
         return out.elementwise(lambda a, b: compare(out, symbol, a, b), left, right)
     name = _COMPARISONS[symbol]

@@ -30,6 +30,7 @@ from .scopes import HiddenName, annotated_lines, outer_locals
 
 OWN_MODULES = (
     "gpubuild_python._arrays.arranging",
+    "gpubuild_python._arrays.counting",
     "gpubuild_python._arrays.linear_algebra",
     "gpubuild_python._arrays.routines",
     "gpubuild_python._values.complex_prelude",

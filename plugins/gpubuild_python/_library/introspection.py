@@ -25,6 +25,7 @@ from .._values.kinds import (
     Range,
     Record,
     Refusal,
+    Selection,
     Struct,
     Text,
     Value,
@@ -40,7 +41,7 @@ from .attributes import attribute
 from .functions import Function
 
 _PYTHON_TYPES: dict[type, type] = {
-    **dict.fromkeys((Array, Lazy, Vector), np.ndarray),
+    **dict.fromkeys((Array, Lazy, Selection, Vector), np.ndarray),
     Struct: np.void,
     Range: range,
     List: list,

@@ -27,6 +27,7 @@ from .kinds import (
     PickedConstant,
     Record,
     Refusal,
+    Selection,
     Slot,
     Unusable,
     Value,
@@ -194,6 +195,8 @@ class Join:
             return first
         if arrays := _arrays(self._out, values):
             return _blend(arrays, [*map(self._part, zip(*(a.parts for a in arrays), strict=True))])
+        for selection in (value for value in values if isinstance(value, Selection)):
+            self._out.findings.move_to_memory(selection.identities)
         if all(map(is_array, values)):
             self._reconcile(values)
         return Unusable(self._mismatch(values))
@@ -250,6 +253,8 @@ class Join:
                 remedy = "Give the arrays one dtype."
             elif len({value.rank for value in values}) == 1:
                 remedy = "Take a `.copy()` of the one that is an argument, or assign in place."
+        elif not self._edges and is_numeric(values[0]) and any(map(is_array, values)):
+            remedy = "Start from an array, as from `np.zeros`, and not from a number."
         elif len(kinds) == 1:
             remedy = "Move the code that uses it into each branch."
         subject = f"`{self._name}`" if self._name else "this"

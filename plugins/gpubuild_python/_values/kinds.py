@@ -296,6 +296,8 @@ class Selection(Described):
     items: tuple[Value, Value]
     index: Value
     """The mask as the source gave it. Selections with the same one have the same positions."""
+    identities: frozenset[tuple[Hashable, object]] = frozenset()
+    """If there is room, the next attempt makes it an array once any use of it has been refused."""
     description = "a selection by a mask"
 
     @property
@@ -309,8 +311,8 @@ class Selection(Described):
     @staticmethod
     def refusal() -> Refusal:
         return Refusal(
-            "the length of a selection by a mask depends on data, so a kernel can only reduce it, "
-            "as in `x[x > 0].mean()`, or assign it under the same mask",
+            "the length of a selection by a mask depends on data, so without checks a thread can "
+            "only reduce it, as in `x[x > 0].mean()`, or assign it under the same mask",
             "Write a loop with an `if`: `if x[i] > 0: out[n] = x[i]; n += 1` runs in parallel.",
         )
 

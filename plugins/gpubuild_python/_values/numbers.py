@@ -22,6 +22,7 @@ from .kinds import (
     PickedConstant,
     Range,
     Refusal,
+    Selection,
     Slot,
     Text,
     Value,
@@ -373,7 +374,7 @@ def truth(out: Emitter, value: Value) -> ir.Value:
         return out.convert(value.value, ir.BOOL)
     if isinstance(value, PickedConstant):
         return value.build([ir.const(ir.BOOL, constant) for constant in value.constants])
-    if is_array(value):
+    if is_array(value) or isinstance(value, Selection):
         remedy = "Test an element, or use `.any()`, `.all()` or `len(...) > 0`."
         raise Refusal("an array is neither true nor false", remedy)
     if isinstance(value, Complex):

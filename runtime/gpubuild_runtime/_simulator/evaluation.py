@@ -434,6 +434,11 @@ _COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 _FUNCTIONS: dict[Any, _Function] = {
     **{each: _on_each(function) for each, function in maths.FUNCTIONS.items()},
     math.dist: maths.FUNCTIONS[math.dist],
+    np.where: lambda condition, *sides: (
+        whole_arrays.elementwise(maths.FUNCTIONS[np.where], condition, *sides)
+        if sides
+        else whole_arrays.by_numpy(np.nonzero, condition)
+    ),
     **intrinsics.FUNCTIONS,
     **intrinsics.collectives(resolve),
     **{
