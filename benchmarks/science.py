@@ -26,7 +26,7 @@ import scipy.sparse  # noqa: E402
 import smallsci  # noqa: E402
 from smallsci.gridding import BETA, WIDTH  # noqa: E402
 
-ROUNDS = 5
+ROUNDS = 9
 serial = numba.njit(cache=ONE_THREAD, error_model="numpy")
 parallel = numba.njit(cache=ONE_THREAD, error_model="numpy", parallel=not ONE_THREAD)
 

@@ -38,6 +38,13 @@ def test_the_examples_run(device, tmp_path, recwarn):
     assert not [warning for warning in recwarn if "warning:" in str(warning.message)]
 
 
+@pytest.mark.long
+def test_the_port_from_numba_runs(device, tmp_path):
+    page = (ROOT / "docs/numba.md").read_text("utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert load(tmp_path / "ported.py", example).pulls.shape == (3, 3)
+
+
 def test_every_name_of_the_language_is_documented():
     scalars = {name for name in NAMES if re.fullmatch(r"[iuf]\d+", name)}
     assert [name for name in NAMES if f"gb.{name}" not in PAGE and name not in scalars] == []

@@ -7,7 +7,7 @@ import numpy as np
 import gpubuild as gb
 
 
-@gb.kernel
+@gb.kernel(shapes="(x,y,z),(x,y,z)")
 def _diffuse(u: gb.Array3D[float], v: gb.Array3D[float], rate: float, steps: int) -> None:
     nx, ny, nz = u.shape
     for _ in range(steps):
