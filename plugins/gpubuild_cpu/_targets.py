@@ -28,7 +28,7 @@ class InstructionSet:
     masked_sizes: tuple[int, ...] = ()
     """The element sizes that have masked loads and stores."""
     free_masks: bool = False
-    """Whether those are as fast as plain ones."""
+    """Whether it has registers for masks."""
     gathers: bool = False
     scatters: bool = False
     rounds: bool = True

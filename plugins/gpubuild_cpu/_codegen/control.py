@@ -21,7 +21,7 @@ from gpubuild_llvm import llvm_type
 from .._passes.survey import Survey, always_returns, fails, usual_path
 from .atomics import update_atomically
 from .flow import Flow, Place, Region
-from .gang import Cell, Gang, Holder, Lanes, Value, held_as
+from .gang import I1, Cell, Gang, Holder, Lanes, Value, held_as
 from .memory import GangMemory, Spot
 from .operations import apply, compare_run
 from .speculation import Speculation
@@ -186,6 +186,8 @@ class BodyEmitter:
         spot = self._memory.locate(address, base, index, ir.accessed_type(statement), volatile)
         if spot.space is ir.Space.GLOBAL and address.base not in self._survey.loaded:
             spot = replace(spot, is_output=True)
+        if ir.result(statement) in self._survey.leaping:
+            return replace(spot, is_vast=I1(1))
         streaming = self._survey.streaming if self._gang.level.streams else None
         if streaming and (isinstance(statement, ir.Load) or address.base in self._survey.streamed):
             return replace(spot, is_vast=self._value(streaming).first)

@@ -38,7 +38,7 @@ class Spot:
     is_output: bool = False
     """Whether it is in global memory that the kernel only writes."""
     is_vast: Value = None
-    """If true at run time, the array is far too large for the caches."""
+    """If true at run time, the caches will not have it: loads prefetch, and stores pass them by."""
 
 
 class GangMemory:
@@ -157,8 +157,7 @@ class GangMemory:
         if index.provided is not None or not can_mask:
             condition = gang.both(index.provided, gang.is_whole())
             return gang.choose(condition, lambda: whole(pointer), scattered)
-        if gang.level.free_masks and gang.mask is not gang.everybody:
-            return masked(pointer)
+        # Even where a mask costs no time, a stream of masked accesses is half as fast on a Zen 5.
         return gang.choose(gang.is_whole(), lambda: whole(pointer), lambda: masked(pointer))
 
     def _suspect_stride(self, index: Lanes, stride: int) -> Lanes:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gpubuild import ir
+from gpubuild.analysis.alias import is_global
 from gpubuild.analysis.control_flow import has_effect
 from gpubuild.analysis.slices import data_dependents
 from gpubuild.transforms.reports import is_failure_exit
@@ -119,6 +120,14 @@ class Survey:
         """Whether a gang may have to give way to another before it has finished."""
         self.needs_warps = any(map(needs_warp, statements))
         loops = [s for s in statements if isinstance(s, ir.Loop)]
+        self.leaping = {
+            access.result
+            for loop in loops
+            if any(getattr(statement, "operation", "") == "yield" for statement in loop.body)
+            for access in ir.accesses(loop.body)
+            if isinstance(access, ir.Load) and is_global(access) and not access.volatile
+        }
+        """The loads of grid-stride loops, which make more streams than the hardware follows."""
         self._may_spin = any(map(may_spin, loops))
         self._length = sum(1 for _ in usual_path(kernel.body))
         self.cost = None if loops else self._length
