@@ -295,6 +295,23 @@ def test_ragged_rows_may_store_and_feed_a_reduction(build):
     assert_as_in_python(build, segment_shares, starts, x, x // 2, np.zeros(700, np.int32))
 
 
+def scaled(starts: Ints, x: Ints, sums: Ints) -> None:
+    for i in gb.forall(len(sums)):
+        sums[i] = 1
+        for k in range(starts[i], starts[i + 1]):
+            sums[i] += x[k]
+        for k in range(starts[i], starts[i + 1]):
+            x[k] *= sums[i] % 3
+
+
+@pytest.mark.long
+def test_ordinary_loops_over_ragged_rows_are_shared_without_atomics(build):
+    text = "".join(map(ir.format_kernel, main_stages(scaled, checked=True)))
+    assert "ballot" in text and "atomic" not in text
+    for starts in ([0, 3, 3, 90, 2500, 2503], [0, 40, 20, 60, -9, 5]):
+        assert_as_in_python(build, scaled, np.int32(starts), whole(2503, np.int32), whole(5, "i4"))
+
+
 def drained(starts: Ints, lengths: Ints, x: Ints, sums: Ints) -> None:
     for i in gb.forall(len(sums)):
         total = 0

@@ -48,28 +48,39 @@ def value_before(
     return None
 
 
+def _count(b: ir.Builder, start: ir.Value, end: ir.Value) -> ir.Value:
+    """How many values a range has. A U32 can tell for any I32s, and no loop outlasts an I64."""
+    unsigned = ir.U32 if start.type is ir.I32 else ir.U64
+    ends = (b.convert(value, unsigned) for value in (end, start))
+    count = b.apply("select", b.apply("lt", start, end), b.apply("sub", *ends), 0)
+    return count if unsigned is ir.U32 else b.convert(b.apply("min", count, ir.I64.maximum), ir.I64)
+
+
 def as_forall(
     loop: ir.Statement, outer: ir.Forall, memory: KernelArrays
 ) -> tuple[ir.Body, ir.Forall] | None:
-    """A long loop that counts up from a constant, as the code for its extent and a `Forall`."""
+    """A long loop that counts up, as the code for its extent and a `Forall`."""
     counting = counted_loop(loop)
     if not (counting and (step := counting.step)):
         return None
     start, bound = value_before(counting.loop, counting.variable, outer.body), counting.bound
-    if (
-        not isinstance(start, ir.Const)
-        or start.value < 0
-        or (start.value and not start.type.is_signed)
-        or (isinstance(bound, ir.Const) and bound.value < ir.WARP_SIZE)
-    ):
+    if start is None or (isinstance(bound, ir.Const) and bound.value < ir.WARP_SIZE):
+        return None
+    is_plain = isinstance(start, ir.Const) and start.value >= 0
+    if start.type not in (ir.I32, ir.I64) and start != ir.const(ir.scalar_type(start), 0):
         return None
     varying = ForwardSlice(counting.header, [counting.counter]).values
     setup, inside = ir.Builder(loop.location), ir.Builder(loop.location)
     setup.emit(*(s for s in counting.header if ir.result(s) not in varying))
-    if start.value:
+    if not is_plain:
+        bound = _count(setup, start, bound)
+    elif start != ir.const(ir.scalar_type(start), 0):
         bound = setup.apply("sub_nowrap", setup.apply("max", bound, start), start)
-    index = ir.Temp(counting.counter.type, counting.counter.name)
-    counter = inside.apply("add_nowrap", index, start)
+    index = ir.Temp(bound.type, counting.counter.name)
+    if is_plain:
+        counter = inside.apply("add_nowrap", index, start)
+    else:
+        counter = inside.apply("add", start, inside.convert(index, ir.scalar_type(start)))
     work: ir.Body = (
         *(s for s in counting.header[1:] if ir.result(s) in varying),
         *(s for s in counting.rest if s is not step),
@@ -151,6 +162,14 @@ def walks_own_rows(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> 
         along.terms
         and along.is_small
         and sum(not each.is_small for each in across) == len(outer.indices)
+        for along, across in _strides(inner, outer, memory)
+    )
+
+
+def slides(inner: ir.Forall, outer: ir.Forall, memory: KernelArrays) -> bool:
+    """Whether an access is adjacent along both loops, as in a window around each element."""
+    return any(
+        along.terms and any(each.is_small for each in across)
         for along, across in _strides(inner, outer, memory)
     )
 

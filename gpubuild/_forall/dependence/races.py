@@ -126,14 +126,18 @@ class Dependences:
         """Whether another iteration may write the same element, with no index negative."""
         if is_private(store):
             return False
-        for other in changes(self._loop.body):
-            if self._memory.shares_array(store, other):
-                formula = self._meeting(self._unwrapped, store, other)
-                if formula is None or any(
-                    not (solution and solution.is_exotic)
-                    for solution in self._solutions(self._unwrapped, formula)
-                ):
-                    return True
+        others = [o for o in changes(self._loop.body) if self._memory.shares_array(store, o)]
+        if (row := self._row(store)) and all(
+            other.address.base is store.address.base and self._row(other) == row for other in others
+        ):
+            return False  # A test of the offsets costs less than atomic updates.
+        for other in others:
+            formula = self._meeting(self._unwrapped, store, other)
+            if formula is None or any(
+                not (solution and solution.is_exotic)
+                for solution in self._solutions(self._unwrapped, formula)
+            ):
+                return True
         return False
 
     def tests(self, kinds: Mapping[int, Hashable]) -> Tests:

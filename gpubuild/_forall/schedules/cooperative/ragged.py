@@ -18,7 +18,7 @@ from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.cloning import clone
 
-from ...dependence.inner_loops import has_large_stride, walks_own_rows
+from ...dependence.inner_loops import has_large_stride, slides, walks_own_rows
 from ...dependence.slicing import executable_slice
 from ...stages import Stage
 from ..arithmetic import clamp, divide_up, log2_up, product, saturated
@@ -202,15 +202,19 @@ def _each_bit_of_block(b: ir.Builder, own: ir.Value) -> Iterator[tuple[ir.Value,
 def _probe(work: Worksharing, length: ir.Variable) -> ir.Body | None:
     first, location, scalar = work.loops[0], work.nest.location, ir.scalar_type(length)
 
-    def note(statement: ir.Statement) -> ir.Body:
-        b = ir.Builder(location)
-        if isinstance(statement, ir.Loop) and statement.label is first.counted.loop.label:
-            b.emit(*first.setup)
-            b.write(length, b.apply("select", first.conflicts, scalar.maximum, first.counted.bound))
-        return (*b.finish(), statement)
+    end = ir.Label("probe")
 
-    start = ir.Write(length, ir.const(ir.scalar_type(length), 0), location)
-    noting = replace(work.nest, body=(start, *ir.rewrite(work.nest.body, note)))
+    def note(statement: ir.Statement) -> ir.Body:
+        if not (isinstance(statement, ir.Loop) and statement.label is first.counted.loop.label):
+            return (statement,)
+        b = ir.Builder(location)
+        b.emit(*first.setup)
+        b.write(length, b.apply("select", first.conflicts, scalar.maximum, first.extent))
+        return (*b.finish(), ir.Break(end, location))
+
+    start = ir.Write(length, ir.const(scalar, 0), location)
+    rest = ir.Block(end, ir.rewrite(work.nest.body, note), location)
+    noting = replace(work.nest, body=(start, rest))
     found = executable_slice(noting, work.memory, variables=[length])
     # A row is probed again after it has run.
     pairs = itertools.product(ir.accesses(found or ()), changes(work.nest.body))
@@ -221,10 +225,11 @@ def _probe(work: Worksharing, length: ir.Variable) -> ir.Body | None:
 def ragged(work: Worksharing) -> list[Strategy]:
     """The strategy, if each iteration finds a row's length and then walks part of an array."""
     first = work.loops[0]
-    length = ir.Variable(first.counted.bound.type, "length")
+    length = ir.Variable(first.extent.type, "length")
     if (
         len(work.nest.indices) > 1
-        or first.counted.bound not in work.by_iteration.values
+        or work.invariants.inputs(first.extent) is not None
+        or slides(first.walk, work.nest, work.memory)
         or any(has_large_stride(loop.walk, work.memory) for loop in work.loops)
         or walks_own_rows(first.walk, work.nest, work.memory)
         or not (probe := _probe(work, length))
