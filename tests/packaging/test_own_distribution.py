@@ -14,6 +14,7 @@ def sources(checkout):
         for name, root in roots.items()
         for path in (checkout / name).rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
+        if not path.is_relative_to(checkout / "runtime/dotnet")  # That is a NuGet package.
     }
 
 
