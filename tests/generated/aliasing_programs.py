@@ -43,7 +43,7 @@ class Program:
 class _Writer(Dice):
     def __init__(self, seed):
         super().__init__(seed)
-        self.indices = ["0", "1", "-1"]
+        self.indices, self.has_loops = ["0", "1", "-1"], seed % 7 != 2
 
     def view(self):
         return self.pick("a[{}]", "a[{}]", "a[:, {}]").format(self.pick(*self.indices))
@@ -79,7 +79,7 @@ class _Writer(Dice):
     def compound(self, depth):
         outer, counter = self.indices, f"k{self.number()}"
         opening = f"if {self.pick(*_NAMES)}[{self.pick(*outer)}] % 2:"
-        if depth == 2 or self.chance(0.4):
+        if self.has_loops and (depth == 2 or self.chance(0.4)):
             opening = f"for {counter} in range(steps):"
             self.indices = [*outer, counter] if self.chance(0.5) else outer
         body = tuple(self.statement(depth - 1) for _ in range(self.pick(1, 2, 3)))

@@ -343,6 +343,23 @@ def conjugate_gradients(a: Grid, b: Line, x: Line) -> int:
     return step
 
 
+def at_most(v, limit):
+    length = np.linalg.norm(v)
+    return v if length <= limit else v * (limit / length)
+
+
+@case((30, 3), (30, 3), (30, 3))
+def rows_or_new_vectors(normals: Grid, rays: Grid, out: Grid):
+    for i in prange(len(rays)):
+        normal, ray = normals[i], at_most(rays[i], 0.9)
+        if normal @ ray > 0.7:
+            normal = -normal
+        elif normal[0] < 0.2:
+            normal = np.cross(normal, ray)
+        normals[i, 0] = 5
+        out[i] = ray - 2 * (ray @ normal) * normal
+
+
 def inputs(arguments):
     rng = np.random.default_rng(5)
     return [

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,11 +29,13 @@ from .._values.kinds import (
     Number,
     Raised,
     Refusal,
+    Unusable,
     Value,
     components,
     usable,
 )
 from .._values.numbers import is_numeric, known, own_value, truth, wrap
+from .choices import choice
 from .frame import IS_SET, Frame, Variables, detached
 from .rebinding import Rebinding
 from .row_loops import note_carried, noting
@@ -104,25 +106,30 @@ class Call:
             return True
         nodes, joined = [edge.node for edge in edges], out.new_node()
         live = block.live if block else ()
+        choices: dict[int, Callable[[], Value]] = {}
 
         def join(name: str, values: list[Value], home: Value = None) -> Value:
             form = Join(out, name, nodes).form(values, home)
+            if type(form) is Unusable and (made := choice(out, values, nodes)):
+                choices[id(form)] = made
             for node, value in zip(nodes, values, strict=True):
                 if form is not value:
                     with out.at(node):
                         self._assign(form, value)
             return form
 
-        frame.variables = {
-            key: join(name_of(key), [edge.variables[key] for edge in edges], self._homes.get(key))
+        columns = {
+            key: [edge.variables[key] for edge in edges]
             for key in edges[0].variables
             if _is_live(key, live) and all(key in e.variables for e in edges)
         }
+        variables = {key: join(name_of(key), columns[key], self._homes.get(key)) for key in columns}
         stack = [join("", list(column)) for column in zip(*(e.stack for e in edges), strict=False)]
         for node in nodes:
             node.targets = (joined,)
         out.enter(joined)
-        frame.stack = [read(out, form) for form in stack]
+        frame.variables = {key: _settled(form, choices) for key, form in variables.items()}
+        frame.stack = [read(out, _settled(form, choices)) for form in stack]
         return True
 
     def _assign(self, form: Value, value: Value) -> None:
@@ -481,6 +488,10 @@ class Call:
                 return
         frame.stack.pop()
         self._go(done)
+
+
+def _settled(form: Value, choices: Mapping[int, Callable[[], Value]]) -> Value:
+    return choices[id(form)]() if id(form) in choices else form
 
 
 def _is_live(key: Hashable, live: Container[str]) -> bool:

@@ -6,7 +6,6 @@ new value is copied there. No other name may see either array, so nothing can te
 
 from __future__ import annotations
 
-import dataclasses
 import graphlib
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -16,24 +15,20 @@ from gpubuild import ir
 from .._arrays.elementwise import assign, common_type, element_type, equal_extent
 from .._arrays.hazards import nested
 from .._arrays.storage import constant_shape, lack_of_room, local_array
-from .._arrays.views import lazy, made, require
-from .._values import prelude
+from .._arrays.views import lazy, require
 from .._values.emitter import Emitter
 from .._values.joins import read
 from .._values.kinds import (
     POISON,
     Array,
-    Indices,
-    Intrinsic,
     Lazy,
     Refusal,
     Unusable,
     Value,
     Vector,
-    Watch,
     is_array,
 )
-from .._values.numbers import wrap
+from .choices import one_of
 
 _Variables = Mapping[Hashable, Value]
 
@@ -94,25 +89,11 @@ class Rebinding:
             assign(out, array, value)
             home = _Home(array, array)
         else:
-            is_filled = out.variable(ir.FALSE)
-            home = _Home(array, self._either(is_filled, lazy(out, array), source), is_filled)
+            is_filled = out.variable(ir.const(ir.I32, 0))
+            either = one_of(out, array.parts[2:], is_filled, [source, lazy(out, array)])
+            home = _Home(array, either, is_filled)
         self._homes[key] = home
         return home.form
-
-    def _either(self, is_filled: ir.Variable, later: Lazy, first: Lazy) -> Lazy:
-        """An array that can only be read, since in the first iteration it is another's memory."""
-        out = self._out
-
-        def at(indices: Indices) -> Value:
-            sides = (Intrinsic(lambda _, a=a: a.at(indices), "") for a in (later, first))
-            return out.inline(prelude.either, wrap(out.read(is_filled)), *sides)
-
-        mark = Watch([], out.variable(ir.TRUE), frozenset(), True, out.next_order())
-        return dataclasses.replace(
-            made(out, later.shape, at),
-            reads=(*later.reads, *first.reads),
-            watches=(*first.watches, mark),
-        )
 
     def close(self, forms: _Variables, values: _Variables) -> _Variables:
         """At the end of an iteration, take each new array home. Gives those variables' forms."""
@@ -159,7 +140,7 @@ class Rebinding:
             out.site = self._site, key, "end"
             assign(out, home.array, value)
             if home.is_filled:
-                out.write(home.is_filled, ir.TRUE)
+                out.write(home.is_filled, ir.const(ir.I32, 1))
         return {key: forms[key] for key in moves}
 
     def _is_at_home(self, value: Value) -> bool:
