@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import re
+from typing import TypeVar
 
 import numpy as np
 import pytest
@@ -161,3 +162,14 @@ def test_parameters_may_have_defaults(device):
         assert limited(np.float32([1, 2]), 1) == 4
     with pytest.raises(gb.ArgumentError, match="lacks 'x'"):
         limited(gain=1)
+
+
+def test_a_generic_kernel_is_told_to_convert_by_its_arrays_type():
+    Pixel = TypeVar("Pixel", gb.u8, gb.f32)
+
+    @gb.kernel
+    def halve(x: gb.Array[Pixel]):
+        x[0] = x[0] * 0.5
+
+    (error,) = translate(halve).diagnostics
+    assert "`array.dtype.type(...)`" in error.remedy

@@ -43,8 +43,8 @@ def carries(carried: Carried) -> Diagnostic:
         return _warning(reason, carried.location, "Keep the iteration's index instead.")
     remedy = (
         "Set it before each use, or make it a reduction (a sum, product, minimum, maximum, and, "
-        "or, xor, or `combine`) that no other carried value feeds. For a position, write "
-        "`if v > best: best, where = v, i`."
+        "or, xor, or `combine`) that no other carried value feeds. For the position of an extreme, "
+        "set it and the value together, under a test such as `v > best`."
     )
     reason = f"{name} carries a value from one iteration to the next"
     return _warning(reason, carried.location, remedy)
@@ -58,7 +58,7 @@ def is_checked(checked: NeedsOrder) -> Diagnostic:
 
 def restarts(variable: ir.Variable, loop: ir.Forall) -> Diagnostic:
     reason = f"a NaN makes {_named(variable)} forget the values before it"
-    remedy = "Write `max(best, v)` or `if v > best: best = v`, which pass over a NaN."
+    remedy = "Replace it only under a test such as `v > best`, which passes over a NaN."
     return _warning(reason, dataflow.writes(loop.body)[variable].location, remedy)
 
 
