@@ -467,3 +467,17 @@ def test_a_view_of_a_row_is_proved_to_be_its_iterations_own(build, launched):
     assert_as_in_python(build, cumulative, x, x * 0)
     assert len(launched) == 1  # No inspector.
     assert "shuffle_up" in ir.format_kernel(main_stages(cumulative, checked=True)[0])
+
+
+def heads_first(x: gb.Array4D[gb.i32], y: gb.Array4D[gb.i32], z: gb.Array4D[gb.i32]) -> None:
+    for b, s, h in gb.forall(x.shape[0], x.shape[1], x.shape[2]):
+        for d in gb.forall(x.shape[3]):
+            y[b, h, s, d] = x[b, s, h, d] + d
+        for d in gb.forall(x.shape[3] - 9):
+            z[b, h, s, d] += x[b, s, h, d]
+
+
+def test_a_cpu_repeats_part_of_a_row_only_where_that_changes_nothing(cpu):
+    for n in (33, 64, 100):
+        x, y = whole((2, 3, 4, n), np.int32), np.zeros((2, 4, 3, n + 1), np.int32)
+        assert_as_in_python(lambda f: built(f, False), heads_first, x, y, y + 1)

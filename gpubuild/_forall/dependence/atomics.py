@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
 
 from ..reductions.kinds import beats, combine, widened
 from ..reductions.min_max import Policy
@@ -83,11 +84,22 @@ def compare_and_swap(
         builder.write(seen, found)
 
 
-def with_overflow_checks(body: ir.Body, checked: Mapping[ir.Location, ir.Value]) -> ir.Body:
+def with_overflow_checks(
+    body: ir.Body, loop: ir.Forall, checked: Mapping[ir.Location, ir.Value]
+) -> ir.Body:
     """Check the atomic additions at some places, and those of blocks' copies to their arrays.
 
     This comes after scheduling, which treats an addition best if its result is not used.
     """
+    made, types = ir.definitions(body), [extent.type for extent in loop.extents]
+    is_short = types == [ir.I32] and not dataflow.holds(loop.body, ir.Loop)
+
+    def constant(value: ir.Value) -> ir.Const | None:
+        match made.get(value):
+            case ir.Apply(ir.Temp(ir.Scalar() as scalar), "convert" | "add" | "sub" as name, given):
+                known = [*filter(None, map(constant, given))]
+                return ir.fold(name, known, scalar) if len(known) == len(given) else None
+        return value if isinstance(value, ir.Const) else None
 
     def change(statement: ir.Statement) -> ir.Body:
         if not isinstance(statement, ir.Atomic) or statement.operation != "add":
@@ -98,7 +110,7 @@ def with_overflow_checks(body: ir.Body, checked: Mapping[ir.Location, ir.Value])
             places = [statement.location]
             # A block's copy starts from zero, and the block does not count as far as 2**31.
             is_copy = ir.pointer_type(base).space is ir.Space.SHARED
-            if is_copy and isinstance(operand, ir.Const) and abs(operand.value) <= 1:
+            if is_copy and is_short and (step := constant(operand)) and abs(step.value) <= 1:
                 return (statement,)
         if not places or old.type not in (ir.I32, ir.I64):
             return (statement,)

@@ -286,7 +286,7 @@ class Planner:
             is_left = host.apply("and", is_left, host.apply("not", suits))
             for stage in launched:
                 grid = [host.apply("select", is_chosen, stage.grid[0], 0), *stage.grid[1:]]
-                body = (*self._waiting, *with_overflow_checks(stage.body, loop.checked))
+                body = (*self._waiting, *with_overflow_checks(stage.body, loop.nest, loop.checked))
                 stages.append(replace(stage, body=clone(body, {}), grid=grid))
             if loop.reductions:
                 count = reduce(lambda a, b: host.apply("mul", a, b), stages[-1].grid)

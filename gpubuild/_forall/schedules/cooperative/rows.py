@@ -266,7 +266,7 @@ def rows(work: Worksharing, target: Target) -> list[Strategy]:
     ):
         return []
     if not target.is_gpu:
-        return [Rows(work, "lanes", Layout(1, is_masked=False), widths=widths)]
+        return [Rows(work, "lanes", Layout(1, is_masked=False, overlaps=True), widths=widths)]
     varying = {v for nest in nests for v in ForwardSlice(nest.body, nest.indices).values}
     fixed = [v for v in dataflow.free_temps(work.nest.body) if v not in work.nest.indices]
     bodies = [(nest.indices[0], nest.body) for nest in nests]

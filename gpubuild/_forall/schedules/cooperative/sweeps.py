@@ -6,11 +6,13 @@ group apart, and each chunk is a run of adjacent iterations.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from gpubuild import ir
+from gpubuild.analysis.alias import changes
 
 from ...arrays import KernelArrays
 from ...reductions.kinds import State
@@ -38,6 +40,8 @@ class Layout:
     """
     is_masked: bool = True
     """Whether the last pass is like the others. If not, what is left over goes one at a time."""
+    overlaps: bool = False
+    """Whether what is left over may be a whole pass, if that only stores some elements again."""
     peels: bool = False
     """Whether the first pass stands ahead of the loop, where later loops can reuse its loads."""
     later_chunks: Mapping[SharedLoop, int] = field(default_factory=dict)
@@ -107,7 +111,26 @@ class Sweep:
             self._pass(self._op("add", self._op("mul", step, self._span), first))
         if not is_masked:
             with b.when(b.apply("eq", b.apply("rem", passes, stride), number)):
-                self._remainder(self._op("mul", passes, self._span))
+                self._last_pass(self._op("mul", passes, self._span))
+
+    def _last_pass(self, start: ir.Value) -> None:
+        b, body = self._b, self._loop.nest.body
+        pairs = itertools.product(changes(body), ir.accesses(body))
+        if (
+            not self._layout.overlaps
+            or self._loop.reductions
+            or any(
+                not isinstance(other, ir.Store) and self._memory.may_alias(change, other)
+                for change, other in pairs
+            )
+        ):
+            self._remainder(start)
+            return
+        with b.when(b.apply("lt", start, self._count)):
+            with b.when(b.apply("gt", start, 0)):
+                self._pass(self._op("sub", self._count, self._span))
+            with b.otherwise():
+                self._remainder(start)
 
     def _passes(self, count: ir.Value) -> ir.Value:
         """Most rows take one, and are spared a division that costs as much as a few elements."""
