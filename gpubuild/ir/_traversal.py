@@ -7,12 +7,16 @@ from dataclasses import replace
 
 from . import _nodes as n
 
+_WITH_BODY = n.Block, n.Loop, n.Forall
+_COMPOUND = frozenset({n.If, *_WITH_BODY})
+"""Every pass comes by here for every statement, and this is the quickest test."""
+
 
 def bodies(statement: n.Statement) -> tuple[n.Body, ...]:
     """The bodies directly inside a statement."""
     if isinstance(statement, n.If):
         return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, n.Block | n.Loop | n.Forall) else ()
+    return (statement.body,) if isinstance(statement, _WITH_BODY) else ()
 
 
 def walk(body: n.Body) -> Iterator[n.Statement]:
@@ -21,8 +25,9 @@ def walk(body: n.Body) -> Iterator[n.Statement]:
     while pending:
         statement = pending.pop()
         yield statement
-        for inner in reversed(bodies(statement)):
-            pending.extend(reversed(inner))
+        if type(statement) in _COMPOUND:
+            for inner in reversed(bodies(statement)):
+                pending.extend(reversed(inner))
 
 
 def operands(statement: n.Statement) -> tuple[n.Value, ...]:
@@ -92,7 +97,7 @@ def map_bodies(statement: n.Statement, change: Callable[[n.Body], n.Body]) -> n.
     if isinstance(statement, n.If):
         then, otherwise = change(statement.then), change(statement.otherwise)
         return n.If(statement.condition, then, otherwise, statement.location)
-    if isinstance(statement, n.Block | n.Loop | n.Forall):
+    if isinstance(statement, _WITH_BODY):
         return replace(statement, body=change(statement.body))
     return statement
 
@@ -101,7 +106,9 @@ def rewrite(body: n.Body, change: Callable[[n.Statement], Iterable[n.Statement]]
     """Replace every statement by those that `change` gives for it, innermost first."""
     changed: list[n.Statement] = []
     for statement in body:
-        changed.extend(change(map_bodies(statement, lambda inner: rewrite(inner, change))))
+        if type(statement) in _COMPOUND:
+            statement = map_bodies(statement, lambda inner: rewrite(inner, change))
+        changed.extend(change(statement))
     return tuple(changed)
 
 

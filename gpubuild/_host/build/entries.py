@@ -38,7 +38,7 @@ class Translated:
     def of(
         cls, kernel: ir.Kernel, frontend: Registered[Plugin] | str, verified: Collection[str] = ()
     ) -> Translated:
-        """Verify a kernel, unless the digest of its IR is among `verified`."""
+        """Verify a kernel, unless its `code_digest` is among `verified`."""
         encoded, too_deep = b"", None
         with contextlib.suppress(Exception):  # The verifier says better what is wrong.
             if (too_deep := _too_deep(kernel.body)) is None:
@@ -47,7 +47,7 @@ class Translated:
             message = f"branches and loops are nested more than {DEEPEST_NESTING} deep here"
             remedy = "Flatten them, as with an early `return` in place of an `if` around the rest."
             raise Failure(Diagnostic("error", message, too_deep.location, remedy))
-        if digests.of_bytes(encoded) not in verified:
+        if code_digest(encoded) not in verified:
             lowering.verify(kernel, frontend)
         with blaming(frontend, f"making {kernel.name}", kernel.location):
             origin = json.loads(json.dumps(dict(kernel.origin)))
@@ -134,3 +134,8 @@ def _merge(by_backend: Mapping[str, Lowered]) -> Overload:
     fallbacks = {name: Lowered(each.fallback) for name, each in built.items() if each.fallback}
     fallback = _merge(fallbacks) if fallbacks else None
     return replace(first, stages=tuple(stages), plans=plans, omitted=omitted, fallback=fallback)
+
+
+def code_digest(encoded: bytes) -> str:
+    """The same for a kernel wherever it is in its file, since its places follow its code."""
+    return digests.of_bytes(encoded.partition(b', "places": [')[0])

@@ -148,7 +148,7 @@ class Build:
         ]
         encoded = (kernel.encoded for unit in units.values() for kernel in unit.kernels)
         self.memory.inputs = self.inputs
-        self.memory.verified = frozenset(map(digests.of_bytes, encoded))
+        self.memory.verified = frozenset(map(entries.code_digest, encoded))
 
     def lower(self, in_place: bool) -> dict[str, Output]:
         """Each package's output, by its name."""
