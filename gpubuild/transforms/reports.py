@@ -57,10 +57,13 @@ def number_reports(
     ]
 
 
+def place_text(at: ir.Location) -> str:
+    """A place as a message gives it."""
+    return f"{at} in {at.function}" if at.function else str(at)
+
+
 def _message(report: ir.Check | ir.Print) -> Message:
-    places = (
-        f"{at} in {at.function}" if at.function else str(at) for at in report.location.chain()
-    )
+    places = map(place_text, report.location.chain())
     types = tuple(map(ir.scalar_type, report.values))
     return Message(isinstance(report, ir.Check), report.message, types, tuple(places))
 

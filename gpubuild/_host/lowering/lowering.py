@@ -28,7 +28,7 @@ from ..plugins.registry import Registered
 from ..project.toolchain import Toolchain
 from . import describing, path_remapping, precompiled, refusals, relocation, tuning_keys
 from .artifacts import checked_artifacts, from_records, to_records
-from .versions import CachedVersions, make_versions
+from .versions import cached_versions, make_versions
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,13 @@ class Lowered:
     """Whether the backend compiled any of it just now."""
 
 
-class _Split(NamedTuple):
+class _Staged(NamedTuple):
+    """One version of a kernel, ready for the backend."""
+
     stages: Sequence[ir.Kernel]
+    messages: Sequence[tuple[manifest.Message, ...]]
+    """The texts of each stage's checks and prints."""
     plan: Any
-    gated: Sequence[int]
-    """The stages that must not run once a check has failed."""
 
 
 def encode(kernel: ir.Kernel) -> bytes:
@@ -143,7 +145,7 @@ class Lowering:
         """The IR that the backend is given for a kernel, in launches that meet its guard."""
         with deep_recursion():
             kernel = make_versions(self.prepared(encoded)).usual
-            return [stage for stage, _ in self._reporting(self._split(kernel, []))]
+            return list(self._staged(kernel, []).stages)
 
     def key(self, encoded: bytes) -> str:
         """The cache key of the result for this IR."""
@@ -152,27 +154,19 @@ class Lowering:
         return digests.of_json("lowered", content, *tools)
 
     def _lower(self, kernel: ir.Kernel) -> Lowered:
+        if self.context.may_be_slow and (draft := self._draft(kernel)):
+            return draft
         warnings: list[Diagnostic] = []
         prepared = self._prepare(kernel, warnings)
-        checked = prepared.checked and self.toolchain.config.checked
-        blank = manifest.Overload(
-            describing.parameters(prepared), kernel.index, (), checked=checked
-        )
-        cached = CachedVersions(self.toolchain, prepared)
-        versions = cached.recall()
-        if versions is None and self.context.may_be_slow:
-            # One version with all its checks, unless they keep a loop from running in parallel.
-            draft = self._compile(prepared, blank, [], prepared)
-            if not (draft.warnings or draft.refusals):
-                return replace(draft, warnings=tuple(warnings))
-        usual, guard, general = versions or cached.make()
+        usual, guard, general = cached_versions(self.toolchain, prepared)
         # Once no index may count from the end, more outputs are seen to be filled.
-        blank = replace(blank, parameters=describing.parameters(general or usual))
-        first = self._compile(usual, replace(blank, guard=guard), warnings, prepared)
+        blank = self._blank(general or usual)
+        staged = self._staged(usual, warnings)
+        first = self._compile(staged, replace(blank, guard=guard), warnings, prepared)
         if first.refusals or general is None or not self._with_fallbacks:
             return first
         # Its warnings are about launches that most programs never make.
-        second = self._compile(general, blank, [], None)
+        second = self._compile(self._staged(general, []), blank, [], None)
         if second.refusals:
             return replace(second, warnings=first.warnings)
         overload, files = (
@@ -181,21 +175,45 @@ class Lowering:
         )
         return replace(first, overload=overload, files=files, is_new=first.is_new or second.is_new)
 
+    def _draft(self, kernel: ir.Kernel) -> Lowered | None:
+        """One version with all its checks. None if they may keep a loop from running in parallel.
+
+        In a watch, one new line moves all the kernels below it, so its stages are cached.
+        """
+        cached = relocation.Derived(self.toolchain, kernel, "draft", self.identity)
+        warnings: list[Diagnostic] = []
+        if not self.toolchain.passes and (found := cached.recall()):  # A pass may read places.
+            stages, (stored, texts, plan) = found
+            messages = [tuple(map(manifest.Message.from_json, each)) for each in texts]
+            blank, staged = manifest.Overload.from_json(stored), _Staged(stages, messages, plan)
+        else:
+            prepared = self._prepare(kernel, warnings)
+            blank, staged = self._blank(prepared), self._staged(prepared, warnings)
+            if warnings:
+                return None
+            texts = [[message.to_json() for message in each] for each in staged.messages]
+            if not self.toolchain.passes:
+                cached.keep(staged.stages, [blank.to_json(), texts, staged.plan])
+        draft = self._compile(staged, blank, [], None)
+        return None if draft.refusals else draft
+
+    def _blank(self, kernel: ir.Kernel) -> manifest.Overload:
+        checked = kernel.checked and self.toolchain.config.checked
+        return manifest.Overload(describing.parameters(kernel), kernel.index, (), checked=checked)
+
     def _compile(
         self,
-        kernel: ir.Kernel,
+        staged: _Staged,
         overload: manifest.Overload,
         warnings: list[Diagnostic],
         tuned_as: ir.Kernel | None,
     ) -> Lowered:
         """One version of a kernel: its stages and their code, in an overload that has none yet."""
-        split = self._split(kernel, warnings)
-        reporting, plan = self._reporting(split), split.plan
-        plugin = self.backend.plugin
-        if lacks := [each for piece, _ in reporting for each in refusals.beyond(plugin, piece)]:
+        plugin, plan = self.backend.plugin, staged.plan
+        if lacks := [each for piece in staged.stages for each in refusals.beyond(plugin, piece)]:
             return Lowered(overload, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
         stages, files, any_new = [], dict[str, bytes](), False
-        for piece, messages in reporting:
+        for piece, messages in zip(staged.stages, staged.messages, strict=True):
             try:
                 artifacts, is_new = self.code(piece)
             except Failure as failure:
@@ -206,7 +224,7 @@ class Lowering:
                 artifacts, is_newly_tuned = self._tuned(tuned_as, piece, artifacts)
                 is_new |= is_newly_tuned
             any_new |= is_new
-            code = tuple(describing.code_file(kernel.name, artifact) for artifact in artifacts)
+            code = tuple(describing.code_file(piece.name, artifact) for artifact in artifacts)
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
             stages.append(describing.stage(piece, {self.backend.name: code}, messages))
         plans = {} if plan is None else {self.backend.name: json.loads(json.dumps(plan))}
@@ -226,39 +244,34 @@ class Lowering:
         verify(changed, found)
         return changed
 
-    def _split(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> _Split:
+    def _split(
+        self, kernel: ir.Kernel, warnings: list[Diagnostic]
+    ) -> tuple[Sequence[ir.Kernel], Any]:
         has_loops = any(isinstance(s, ir.Forall) for s in ir.walk(kernel.body))
         if not (has_loops or kernel.results or ir.reservations(kernel.body)):
             is_marked = any(map(is_mark, ir.walk(kernel.body)))
             plain = simplify(on_body(without_marks)(kernel)) if is_marked else kernel
-            return _Split([with_strides(plain)], None, ())
-        # In a watch, one new line moves all the kernels below it.
-        cached = self.context.may_be_slow and relocation.Derived(
-            self.toolchain, kernel, "stages", self.identity
-        )
-        if cached and (found := cached.recall()):
-            return _Split(found[0], *found[1])
+            return [with_strides(plain)], None
         from gpubuild._forall import lower
 
         lowered = lower(kernel, self.backend.plugin.target(self.context))
         _report(lowered.diagnostics, warnings)
         for stage in lowered.stages:
             verify(stage, "gpubuild's lowering of forall loops")
-        gated = sorted(dependent_stages(kernel, lowered.stages))
-        if cached and not lowered.diagnostics:
-            cached.keep(lowered.stages, [lowered.plan, gated])
-        return _Split(lowered.stages, lowered.plan, gated)
+        return lowered.stages, lowered.plan
 
-    def _reporting(self, split: _Split) -> list[tuple[ir.Kernel, tuple[manifest.Message, ...]]]:
-        """Each stage with its checks and prints as the backend takes them, and their texts."""
-        plugin, stages = self.backend.plugin, split.stages
+    def _staged(self, kernel: ir.Kernel, warnings: list[Diagnostic]) -> _Staged:
+        """A version's stages, with their checks and prints as the backend takes them."""
+        plugin, (stages, plan) = self.backend.plugin, self._split(kernel, warnings)
         atomics = ir.Capability.ATOMICS in plugin.capabilities
         own = stages if plugin.keeps_approximations else map(without_approximations, stages)
         widened = [widen_narrow_floats(stage, plugin.keeps_conversions) for stage in own]
-        return [
-            (stage if plugin.keeps_checks else lower_checks(stage, atomics), messages)
-            for stage, messages in number_reports(widened, split.gated)
-        ]
+        numbered = number_reports(widened, dependent_stages(kernel, stages))
+        return _Staged(
+            [s if plugin.keeps_checks else lower_checks(s, atomics) for s, _ in numbered],
+            [messages for _, messages in numbered],
+            plan,
+        )
 
     def _tuned(
         self, prepared: ir.Kernel, kernel: ir.Kernel, artifacts: Sequence[Artifact]

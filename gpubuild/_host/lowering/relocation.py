@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpubuild import ir
+from gpubuild.transforms.reports import place_text
 
 from .. import diagnostics
 from ..cache import digests, identity
@@ -30,14 +31,19 @@ class Derived:
         if entry is None or (found := moves(entry.record[0], self._kernel)) is None:
             return None
         _, kernels, rest = entry.record
-        return [_moved(ir.kernel_from_json(stored), found) for stored in kernels], rest
+        if (texts := _moved_texts(found)) is None:
+            return None
+        moved = [_moved(ir.kernel_from_json(stored), found) for stored in kernels]
+        return moved, _replaced(rest, texts)
 
     def keep(self, kernels: Sequence[ir.Kernel], rest: Any) -> None:
         """Keep them, unless they name a place that could not be followed."""
         places = set(_places(self._kernel))
         is_traceable = all(places.issuperset(_places(kernel)) for kernel in kernels)
-        text, paths = json.dumps(rest), {json.dumps(place.path)[1:-1] for place in places}
-        if is_traceable and not any(path in text for path in paths):
+        whole = {place_text(at): "" for place in places for at in place.chain()}
+        paths = {json.dumps(at.path)[1:-1] for place in places for at in place.chain()}
+        others = json.dumps(_replaced(rest, whole))
+        if is_traceable and not any(path in others for path in paths):
             record = [stored_places(self._kernel), [*map(ir.kernel_to_json, kernels)], rest]
             self._toolchain.remember(self._key, Entry(record, []))
 
@@ -61,6 +67,22 @@ def moves(stored: Sequence[Any], kernel: ir.Kernel) -> Moves | None:
 
 def is_still(moves: Moves) -> bool:
     return all(old == new for old, new in moves.items())
+
+
+def _moved_texts(moves: Moves) -> dict[str, str] | None:
+    """The same for places as messages give them. None if lines have been split or joined."""
+    chains = (zip(old.chain(), new.chain(), strict=False) for old, new in moves.items())
+    pairs = {(place_text(old), place_text(new)) for chain in chains for old, new in chain}
+    texts = dict(pairs)
+    return texts if len(pairs) == len(texts) == len(set(texts.values())) else None
+
+
+def _replaced(data: Any, texts: Mapping[str, str]) -> Any:
+    if isinstance(data, dict):
+        return {key: _replaced(value, texts) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_replaced(item, texts) for item in data]
+    return texts.get(data, data) if isinstance(data, str) else data
 
 
 def _moved(kernel: ir.Kernel, moves: Moves) -> ir.Kernel:

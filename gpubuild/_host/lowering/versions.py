@@ -34,19 +34,12 @@ def make_versions(prepared: ir.Kernel) -> Versions:
     return Versions(traced("hoist-checks", hoisted[0]), guards.stored(hoisted[1]), fallback)
 
 
-class CachedVersions:
-    """`make_versions` for one kernel, through the cache."""
-
-    def __init__(self, toolchain: Toolchain, prepared: ir.Kernel) -> None:
-        self._kernel, self._cached = prepared, Derived(toolchain, prepared, "versions")
-
-    def recall(self) -> Versions | None:
-        if (found := self._cached.recall()) is None:
-            return None
-        (usual, *fallback), guard = found
-        return Versions(usual, guard, *fallback)
-
-    def make(self) -> Versions:
-        made = usual, guard, fallback = make_versions(self._kernel)
-        self._cached.keep([usual, fallback] if fallback else [usual], guard)
-        return made
+def cached_versions(toolchain: Toolchain, prepared: ir.Kernel) -> Versions:
+    """`make_versions`, through the cache."""
+    cached = Derived(toolchain, prepared, "versions")
+    if found := cached.recall():
+        (usual, *others), guard = found
+        return Versions(usual, guard, *others)
+    made = usual, guard, fallback = make_versions(prepared)
+    cached.keep([usual, fallback] if fallback else [usual], guard)
+    return made
