@@ -1,4 +1,4 @@
-"""Ranges with more values than their bounds' type can count."""
+"""Ranges with negative bounds, or with more values than their bounds' type can count."""
 
 import numpy as np
 import pytest
@@ -67,3 +67,27 @@ def test_loops_in_order_reach_the_end_of_any_range(monkeypatch):
     for start, stop in ((-3, 7), (-5, MOST - 1)):
         found = built(in_order, False)(start, stop)
         np.testing.assert_array_equal(found, (stop - 1, stop - 1, stop - 1 + start))
+
+
+def down_to_zero(a: gb.Array[gb.i32], n: int):
+    for i in gb.forall(range(n - 1, -1, -1)):
+        a[a[i] & 7] ^= i
+
+
+def from_below_zero(a: gb.Array[gb.i32], n: int):
+    for i in gb.forall(range(-3, n)):
+        a[a[i + 3] & 7] ^= i
+
+
+def down_in_steps(a: gb.Array[gb.i32], n: int):
+    for i in gb.forall(range(n, -2, -3)):
+        a[i + 1] = a[i + 4] + 1
+
+
+@pytest.mark.parametrize("checked", [True, False])
+@pytest.mark.parametrize("function", [down_to_zero, from_below_zero, down_in_steps])
+def test_a_negative_bound_hides_no_conflict(cpu, function, checked):
+    a = np.random.default_rng(0).integers(-9, 10, 99, np.int32)
+    function(expected := a.copy(), 64)
+    built(function, False, checked=checked)(a, 64)
+    np.testing.assert_array_equal(a, expected)

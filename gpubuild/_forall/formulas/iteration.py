@@ -130,6 +130,7 @@ class Iteration:
         self._limits: dict[int, Term] = {}
         """An upper bound of each index."""
         self._depth, self._is_count = 0, False
+        self._has_signed_bounds = True
         self._mask = at_least(self.symbols.new(Kind.MASK), 0)
         self.indices = [
             self._terms.setdefault(i, self.symbols.new(Kind.DEFINED)) for i in loop.indices
@@ -139,6 +140,7 @@ class Iteration:
         self._is_count = True  # Frontends count a range's values exactly, in unsigned arithmetic.
         self.domain: Formula = ()
         for index, extent in zip(self.indices, loop.extents, strict=True):
+            self._has_signed_bounds = True
             self.domain += at_least(index, 0) + self._within(index, extent)
         self._is_count = False
         self.paths: dict[int, Formula] = {}
@@ -176,6 +178,8 @@ class Iteration:
             case ir.Apply(_, "convert", (a,)) if _is_word(a):
                 return self._within(index, a)
             case ir.Apply(_, "select", (condition, a, ir.Const(value=0))):
+                if isinstance(test := self.definitions.get(condition), ir.Apply):
+                    self._has_signed_bounds = test.operands[0].type not in (ir.U32, ir.U64)
                 return as_hints(self.outcomes(condition).true) + self._within(index, a)
         self.extents.append(self.term(extent))
         self._limits[min(index.symbols)] = self.extents[-1]
@@ -447,8 +451,15 @@ class Iteration:
                 self.flips.append((self.exact(a), self.exact(b), self.atom(value)))
         return None
 
+    def _operand(self, value: ir.Value) -> Term:
+        """In a count, a negative bound such as that of `range(n, -1, -1)` has become unsigned."""
+        if self._is_count and self._has_signed_bounds and isinstance(value, ir.Const):
+            half = 1 << _bits(value) - 1
+            return Term.of((int(value.value) + half) % (2 * half) - half)
+        return self.term(value)
+
     def _polynomial(self, step: ir.Apply, value: ir.Value) -> Term | None:
-        name, terms = step.operation, [self.term(operand) for operand in step.operands]
+        name, terms = step.operation, [self._operand(operand) for operand in step.operands]
         fits = ir.scalar_type(value).is_signed
         match name.removesuffix("_nowrap"), terms:
             case "add", (a, b):
