@@ -29,7 +29,7 @@ from ..project.toolchain import Toolchain
 from . import entries, publishing, translation
 from .claims import Claim, claim
 from .entries import Translated
-from .publishing import Output
+from .publishing import Output, Published
 from .stamp import BuildStamp
 from .translation import TranslatedUnit
 
@@ -58,8 +58,11 @@ class LastBuild:
     inputs: Mapping[str, str] = field(default_factory=dict)
     verified: frozenset[str] = frozenset()
     """The digests of the kernels' IR."""
+    recalled: Mapping[str, TranslatedUnit] = field(default_factory=dict)
+    """The translations that came from the cache, by their keys."""
     lowered: Mapping[str, Lowered] = field(default_factory=dict)
     """By cache key."""
+    published: Mapping[Path, Published] = field(default_factory=dict)
     pool: Pool | None = None
 
 
@@ -106,13 +109,14 @@ class Build:
         environment = translation.environment()
         units: dict[int, TranslatedUnit] = {}
         jobs: dict[int, translation.Job] = {}
+        earlier, recalled = self.memory.recalled, dict[str, TranslatedUnit]()
         for number, each in enumerate(self.claims):
             self.inputs.update((str(path), digest(str(path))) for path in each.unit.files)
             with self._collecting():
                 name = each.frontend.name
                 job = translation.Job.of(self.toolchain, name, each.unit, environment, digest)
-                if recalled := job.recall(digest):
-                    units[number] = recalled
+                if found := job.recall(digest, earlier.get(job.key)):
+                    units[number] = recalled[job.key] = found
                 else:
                     jobs[number] = replace(
                         job, known=before | job.known, verified=self.memory.verified
@@ -147,7 +151,7 @@ class Build:
             )
         ]
         encoded = (kernel.encoded for unit in units.values() for kernel in unit.kernels)
-        self.memory.inputs = self.inputs
+        self.memory.inputs, self.memory.recalled = self.inputs, recalled
         self.memory.verified = frozenset(map(entries.code_digest, encoded))
 
     def lower(self, in_place: bool) -> dict[str, Output]:
@@ -234,8 +238,9 @@ class Build:
         warnings: Sequence[Diagnostic],
     ) -> BuildStamp:
         project = self.toolchain.config if in_place else None
-        done = {
-            str(folders[name]): publishing.publish(folders[name], output, project)
+        last = self.memory.published
+        self.memory.published = done = {
+            (folder := folders[name]): publishing.publish(folder, output, project, last.get(folder))
             for name, output in outputs.items()
         }
         overloads = [(k.name, v) for o in outputs.values() for k in o.kernels for v in k.overloads]
@@ -243,8 +248,8 @@ class Build:
             files for _, v in overloads for stage in v.all_stages for files in stage.code.values()
         ]
         return BuildStamp(
-            {folder: names for folder, (names, _) in done.items()},
-            {folder: stamps for folder, (_, stamps) in done.items()},
+            {str(folder): [*each.files] for folder, each in done.items()},
+            {str(folder): each.stamps for folder, each in done.items()},
             sorted(
                 {(name, backend) for name, overload in overloads for backend in overload.omitted}
             ),

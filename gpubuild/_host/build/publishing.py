@@ -43,11 +43,22 @@ class Output:
     generated: Mapping[str, str] = field(default_factory=dict)
 
 
-def publish(folder: Path, output: Output, project: Config | None) -> tuple[list[str], Stamps]:
+@dataclass(frozen=True)
+class Published:
+    """What a build put into a folder, and the state in which it left that."""
+
+    files: Mapping[str, bytes]
+    ours: _Ours
+    stamps: Stamps
+
+
+def publish(
+    folder: Path, output: Output, project: Config | None, last: Published | None
+) -> Published:
     """Make a folder hold this output, touching no file that is right.
 
-    `project` is given for a build in place. Gives the output's file names, and the state in which
-    the folder was left.
+    `project` is given for a build in place. While the folder is as `last` left it, none of its
+    files has to be read.
     """
     folder.mkdir(parents=True, exist_ok=True)
     generated = {name: text.encode() for name, text in sorted(output.generated.items())}
@@ -57,12 +68,18 @@ def publish(folder: Path, output: Output, project: Config | None) -> tuple[list[
         document["settings"] = project.digest
         if (real := _way(folder.resolve(), project.root.resolve())) != document["project"]:
             document["real_project"] = real
-    if generated:
-        document["generated"] = {name: digests.of_bytes(data) for name, data in generated.items()}
+    written = {name: digests.of_bytes(data) for name, data in generated.items()}
+    if written:
+        document["generated"] = {**written}
+    written |= {each["file"]: each["sha256"] for each in _code_files(kernels)}
     files = {**code, **generated, FILE_NAME: sealed(document)}
     with _locked(folder):
-        changed = {name: data for name, data in files.items() if _read(folder / name) != data}
-        ours = _ours(folder, _old_manifest(folder))
+        if last and _JOURNAL not in last.stamps and last.stamps == stamps(folder):
+            old, ours = {name: last.files.get(name) for name in files}, last.ours
+        else:
+            old = {name: _read(folder / name) for name in files}
+            ours = _ours(folder, _old_manifest(folder))
+        changed = {name: data for name, data in files.items() if old[name] != data}
         for name in changed.keys() & generated.keys():
             is_ours = name in ours or folder.name.endswith(FOLDER)
             if not is_ours and os.path.lexists(folder / name):
@@ -70,7 +87,7 @@ def publish(folder: Path, output: Output, project: Config | None) -> tuple[list[
         if changed:
             _replace(folder, changed, ours)
         _sweep(folder, ours, files)
-        return list(files), stamps(folder)
+        return Published(files, {name: [each] for name, each in written.items()}, stamps(folder))
 
 
 def stamps(folder: Path) -> Stamps:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import stat
 import sys
@@ -87,8 +86,12 @@ class Job:
         first, *others = (os.path.relpath(p, self.toolchain.config.root) for p in self.unit.files)
         return f"translating {first}" + (f" and {len(others)} more" if others else "")
 
-    def recall(self, digest: Callable[[str], str]) -> TranslatedUnit | None:
-        """The cached result, if all that it read is as it was."""
+    def recall(
+        self, digest: Callable[[str], str], earlier: TranslatedUnit | None
+    ) -> TranslatedUnit | None:
+        """The cached result, if all that it read is as it was. `earlier` is what this last gave."""
+        if earlier and all(digest(path) == was for path, was in earlier.inputs.items()):
+            return earlier
         for entry in self.toolchain.recall_all(self.key):
             kernels, reported, inputs, variables, generated = entry.record
             if self.toolchain.is_final and any(path.endswith(".py") for path in inputs):
@@ -115,7 +118,6 @@ class Job:
         context = toolchain.context(frontend)
         started = time.time_ns()
         os.chdir(context.root)
-        gc.set_threshold(50_000)  # IR is many small objects that all stay alive.
         tracker = InputTracker([*map(str, context.import_roots)], toolchain.tool_files())
         unbuilt.stand_in_for(context)
         tracker.start()

@@ -51,6 +51,8 @@ class _Staged(NamedTuple):
     messages: Sequence[tuple[manifest.Message, ...]]
     """The texts of each stage's checks and prints."""
     plan: Any
+    refusals: tuple[Diagnostic, ...] = ()
+    """What the stages need and the backend lacks."""
 
 
 def encode(kernel: ir.Kernel) -> bytes:
@@ -189,7 +191,7 @@ class Lowering:
         else:
             prepared = self._prepare(kernel, warnings)
             blank, staged = self._blank(prepared), self._staged(prepared, warnings)
-            if warnings:
+            if warnings or staged.refusals:
                 return None
             texts = [[message.to_json() for message in each] for each in staged.messages]
             if not self.toolchain.passes:
@@ -209,9 +211,8 @@ class Lowering:
         tuned_as: ir.Kernel | None,
     ) -> Lowered:
         """One version of a kernel: its stages and their code, in an overload that has none yet."""
-        plugin, plan = self.backend.plugin, staged.plan
-        if lacks := [each for piece in staged.stages for each in refusals.beyond(plugin, piece)]:
-            return Lowered(overload, {}, tuple(warnings), tuple(dict.fromkeys(lacks)))
+        if staged.refusals:
+            return Lowered(overload, {}, tuple(warnings), staged.refusals)
         stages, files, any_new = [], dict[str, bytes](), False
         for piece, messages in zip(staged.stages, staged.messages, strict=True):
             try:
@@ -227,7 +228,8 @@ class Lowering:
             code = tuple(describing.code_file(piece.name, artifact) for artifact in artifacts)
             files.update((f.file, a.data) for f, a in zip(code, artifacts, strict=True))
             stages.append(describing.stage(piece, {self.backend.name: code}, messages))
-        plans = {} if plan is None else {self.backend.name: json.loads(json.dumps(plan))}
+        plan = json.loads(json.dumps(staged.plan))
+        plans = {} if plan is None else {self.backend.name: plan}
         overload = replace(overload, stages=tuple(stages), plans=plans)
         return Lowered(overload, files, tuple(warnings), is_new=any_new)
 
@@ -267,11 +269,9 @@ class Lowering:
         own = stages if plugin.keeps_approximations else map(without_approximations, stages)
         widened = [widen_narrow_floats(stage, plugin.keeps_conversions) for stage in own]
         numbered = number_reports(widened, dependent_stages(kernel, stages))
-        return _Staged(
-            [s if plugin.keeps_checks else lower_checks(s, atomics) for s, _ in numbered],
-            [messages for _, messages in numbered],
-            plan,
-        )
+        ready = [s if plugin.keeps_checks else lower_checks(s, atomics) for s, _ in numbered]
+        lacks = dict.fromkeys(each for stage in ready for each in refusals.beyond(plugin, stage))
+        return _Staged(ready, [messages for _, messages in numbered], plan, tuple(lacks))
 
     def _tuned(
         self, prepared: ir.Kernel, kernel: ir.Kernel, artifacts: Sequence[Artifact]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from gpubuild import ir
@@ -23,29 +22,42 @@ class Derived:
 
     def __init__(self, toolchain: Toolchain, kernel: ir.Kernel, *step: object) -> None:
         self._toolchain, self._kernel = toolchain, kernel
-        self._key = digests.of_json(*step, unplaced(kernel), identity.code_digest())
+        self._source = source = ir.kernel_to_json(kernel)
+        # With these equal, each place of the source has the number that it had.
+        numbering = source["order"], [caller for *_, caller in source["places"]]
+        self._key = digests.of_json(*step, source["code"], numbering, identity.code_digest())
 
     def recall(self) -> tuple[list[ir.Kernel], Any] | None:
         """What was kept, at the places where the kernel now is."""
         entry = self._toolchain.recall(self._key)
-        if entry is None or (found := moves(entry.record[0], self._kernel)) is None:
+        if entry is None:
             return None
-        _, kernels, rest = entry.record
-        if (texts := _moved_texts(found)) is None:
-            return None
-        moved = [_moved(ir.kernel_from_json(stored), found) for stored in kernels]
+        old, kernels, rest = entry.record
+        pairs = set(zip(old, self._texts(), strict=True))
+        texts = dict(pairs)
+        if not len(pairs) == len(texts) == len(set(texts.values())):
+            return None  # Lines have been split or joined.
+        moved = [ir.kernel_from_json(k | {"places": self._source["places"]}) for k in kernels]
         return moved, _replaced(rest, texts)
 
     def keep(self, kernels: Sequence[ir.Kernel], rest: Any) -> None:
         """Keep them, unless they name a place that could not be followed."""
-        places = set(_places(self._kernel))
-        is_traceable = all(places.issuperset(_places(kernel)) for kernel in kernels)
-        whole = {place_text(at): "" for place in places for at in place.chain()}
-        paths = {json.dumps(at.path)[1:-1] for place in places for at in place.chain()}
-        others = json.dumps(_replaced(rest, whole))
-        if is_traceable and not any(path in others for path in paths):
-            record = [stored_places(self._kernel), [*map(ir.kernel_to_json, kernels)], rest]
-            self._toolchain.remember(self._key, Entry(record, []))
+        numbers = dict(zip(_places(self._kernel), self._source["order"], strict=True))
+        orders = [[numbers.get(place) for place in _places(kernel)] for kernel in kernels]
+        texts = self._texts()
+        others = json.dumps(_replaced(rest, dict.fromkeys(texts, "")))
+        paths = {json.dumps(path)[1:-1] for path, *_ in self._source["places"]}
+        if any(None in order for order in orders) or any(path in others for path in paths):
+            return
+        stored = [
+            ir.kernel_to_json(kernel) | {"places": [], "order": order}
+            for kernel, order in zip(kernels, orders, strict=True)
+        ]
+        self._toolchain.remember(self._key, Entry([texts, stored, rest], []))
+
+    def _texts(self) -> list[str]:
+        """Each place of the source, as messages give it."""
+        return [place_text(ir.Location(*fields)) for *fields, _ in self._source["places"]]
 
 
 def unplaced(kernel: ir.Kernel) -> Any:
@@ -69,27 +81,12 @@ def is_still(moves: Moves) -> bool:
     return all(old == new for old, new in moves.items())
 
 
-def _moved_texts(moves: Moves) -> dict[str, str] | None:
-    """The same for places as messages give them. None if lines have been split or joined."""
-    chains = (zip(old.chain(), new.chain(), strict=False) for old, new in moves.items())
-    pairs = {(place_text(old), place_text(new)) for chain in chains for old, new in chain}
-    texts = dict(pairs)
-    return texts if len(pairs) == len(texts) == len(set(texts.values())) else None
-
-
 def _replaced(data: Any, texts: Mapping[str, str]) -> Any:
     if isinstance(data, dict):
         return {key: _replaced(value, texts) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return [_replaced(item, texts) for item in data]
     return texts.get(data, data) if isinstance(data, str) else data
-
-
-def _moved(kernel: ir.Kernel, moves: Moves) -> ir.Kernel:
-    if is_still(moves):
-        return kernel
-    body = ir.rewrite(kernel.body, lambda s: (replace(s, location=moves[s.location]),))
-    return replace(kernel, body=body, location=moves[kernel.location])
 
 
 def _places(kernel: ir.Kernel) -> list[ir.Location]:

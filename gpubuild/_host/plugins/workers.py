@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import multiprocessing
 import os
 import signal
@@ -48,7 +49,7 @@ class Pool:
         with _signals_held():
             while self.killed:
                 self.killed.pop().release()
-            self.fresh = self.fresh or [_Worker()]
+            self.fresh = self.fresh or [_Worker(is_early=True)]
 
     def close(self) -> None:
         workers = [*self.warm, *self.fresh]
@@ -127,13 +128,14 @@ def _signals_held() -> Iterator[None]:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, is_early: bool = False) -> None:
         context: Any = multiprocessing.get_context(START_METHOD)
         self.connection, theirs = context.Pipe()
         descriptor, self.log_path = tempfile.mkstemp(prefix="gpubuild-", suffix=".log")
         self.log = open(descriptor, "rb", buffering=0)  # noqa: SIM115
         self.deadline, self.jobs = 0.0, 0
-        self.process = context.Process(target=_serve, args=(theirs, self.log_path), daemon=True)
+        arguments = theirs, self.log_path, is_early
+        self.process = context.Process(target=_serve, args=arguments, daemon=True)
         with warnings.catch_warnings():
             # The other threads are the file watcher's, whose locks no worker takes.
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -185,7 +187,7 @@ class _Worker:
             os.unlink(self.log_path)
 
 
-def _serve(connection: Connection[Any, Any], log_path: str) -> None:
+def _serve(connection: Connection[Any, Any], log_path: str, is_early: bool) -> None:
     """A worker's life. What it prints goes to a file, so that `--json` stays clean."""
     multiprocessing.current_process().daemon = False  # Or a plugin could start no workers itself.
     log = os.open(log_path, os.O_WRONLY | os.O_APPEND)
@@ -207,7 +209,10 @@ def _serve(connection: Connection[Any, Any], log_path: str) -> None:
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         faulthandler.register(signal.SIGTERM, 2, all_threads=False, chain=True)
+    gc.set_threshold(50_000)  # IR is many small objects, with few cycles.
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    if is_early:
+        _copy_inherited_pages()
     while True:
         try:
             job = connection.recv()
@@ -217,6 +222,13 @@ def _serve(connection: Connection[Any, Any], log_path: str) -> None:
         with contextlib.suppress(ValueError):
             stream.flush()
         connection.send(result)
+
+
+def _copy_inherited_pages() -> None:
+    """Touch every object, so that a job does not have to take the fork's copy-on-write faults."""
+    gc.unfreeze()
+    gc.get_referents(*gc.get_objects())
+    gc.freeze()
 
 
 def _end_with_parent() -> None:

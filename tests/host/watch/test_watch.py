@@ -182,6 +182,19 @@ def test_files_and_folders_that_appear_and_vanish(project, watch):
         watcher.until(f"e{value}")
 
 
+def test_a_build_mends_what_was_done_to_the_last_ones_files(project, watch):
+    project.write("src/pkg/k.toy", "a 1\nb 2\nc 3")
+    watcher = watch()
+    for value in (4, 5):
+        save(project, "src/pkg/k.toy", f"a 1\nb 2\nc {value}")
+        assert watcher.next()["compiled"] == ["c"]
+        values = {"a": 1, "b": 2, "c": value}
+        assert project.code() == {name: f"{name} [{v}.0] draft" for name, v in values.items()}
+        assert len(project.published()) == 4
+        next(project.output.glob("a-*")).unlink()
+        next(project.output.glob("b-*")).write_text("b [7.0] draft")
+
+
 def test_errors_keep_the_last_good_artifacts_and_the_watch(project, watch):
     watcher = watch()
     good = project.published()
