@@ -4,5 +4,6 @@ It is a library and no plugin. What it writes suits both current LLVM and libNVV
 """
 
 from ._arithmetic import Arithmetic, constant, llvm_type, width_of
+from ._loops import loop_metadata
 
-__all__ = ["Arithmetic", "constant", "llvm_type", "width_of"]
+__all__ = ["Arithmetic", "constant", "llvm_type", "loop_metadata", "width_of"]

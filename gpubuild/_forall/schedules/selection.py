@@ -44,7 +44,7 @@ def choose(loop: ParallelLoop, memory: KernelArrays, target: Target) -> list[Str
     if not target.cooperates:
         return [Tiles(Schedule(traits.axes, GPU_BLOCK if target.is_gpu else target.warp_size))]
     *special, general = tile_schedules(traits, target)
-    work = find_worksharing(loop, memory, target) if traits.can_copy else None
+    work = find_worksharing(loop, memory) if traits.can_copy else None
     others = _cooperative(work, traits, target) if work else _others(traits, target)
     if work and others:
         copies_arrays = not (work.column_updates and target.is_gpu)
@@ -82,7 +82,7 @@ def _cooperative(work: Worksharing, traits: Traits, target: Target) -> list[Stra
 
     found = sharing(work)
     if found and target.is_gpu and not can_split(work):
-        apart = with_distinct_arrays(traits.loop, work.memory, target)
+        apart = with_distinct_arrays(traits.loop, work.memory)
         splits = [each for each in (sharing(apart) if apart else ()) if _splits(each.strategy)]
         return [*splits, *found]
     return [*found]

@@ -14,14 +14,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from gpubuild import ir
+from gpubuild.analysis import dataflow
 from gpubuild.analysis.ranges.idioms import Idioms
 from gpubuild.transforms.reports import is_failure_exit
-from gpubuild_llvm import llvm_type
+from gpubuild_llvm import llvm_type, loop_metadata
 
 from .._passes.survey import Survey, always_returns, fails, usual_path
 from .atomics import update_atomically
 from .flow import Flow, Place, Region
-from .gang import I1, Cell, Gang, Holder, Lanes, Value, held_as
+from .gang import I1, I32, Cell, Gang, Holder, Lanes, Value, held_as
 from .memory import GangMemory, Spot
 from .operations import apply, compare_run
 from .speculation import Speculation
@@ -31,6 +32,8 @@ from .warps import apply_to_warp
 _SPECULATED = 12
 # A loop of up to this many statements gets a second copy, without masks.
 _COPIED = 120
+# A scalar loop of a few instructions takes up to twice as long if it straddles two cache lines.
+_LOOP_ALIGNMENT = 64
 
 
 class Surroundings(Protocol):
@@ -68,6 +71,8 @@ class _Join:
     entered: Value
     is_loop_exit: bool = False
     edges: int = 0
+    metadata: Any = None
+    """For the head of a loop, its hints."""
 
 
 class BodyEmitter:
@@ -84,7 +89,8 @@ class BodyEmitter:
         self._gang, self._builder, self._memory = gang, gang.builder, memory
         self._surroundings, self._survey, self._uniformity = surroundings, survey, uniformity
         self._idioms = Idioms(ir.definitions(survey.kernel.body))
-        self._speculation = Speculation(gang, self._idioms)
+        is_plain = gang.arithmetic.is_scalar and survey.has_checks and not survey.suspends
+        self._speculation = Speculation(gang, self._idioms, self._value if is_plain else None)
         self._flow = Flow(survey.kernel, uniformity)
         self._temps: dict[ir.Value, Lanes] = {}
         self._saved: dict[ir.Value, tuple[int, Holder]] = {}
@@ -159,12 +165,25 @@ class BodyEmitter:
             self._define(result, apply_to_warp(gang, operation, operands))
         elif self._only_branches(result) and (passed := compare_run(gang, operation, operands)):
             self._define(result, passed)
+        elif self._is_running_sum(statement) and self._survey.users[result]:
+            # Fused with its product, each step would wait for a multiplication too.
+            add = self._builder.fadd if operation == "add" else self._builder.fsub
+            self._define(result, Lanes(operands[0].scalar, add(*(x.first for x in operands))))
         elif operands:
             stride = self._uniformity.of(result).x
             usual = self._speculation.shortcut(statement, operands, stride)
             self._define(result, usual or apply(gang, statement, operands, stride))
         else:
             self._define(result, self._surroundings.position(operation))
+
+    def _is_running_sum(self, statement: ir.Apply) -> bool:
+        """Whether it adds to a float that a loop carries, in code without vectors."""
+        return (
+            self._gang.arithmetic.is_scalar
+            and statement.operation in ("add", "sub")
+            and statement.operands[0].type in (ir.F32, ir.F64)
+            and not self._survey.carried.isdisjoint(statement.operands)
+        )
 
     def _only_branches(self, temp: ir.Temp) -> bool:
         return all(isinstance(user, ir.If) for user in self._survey.users[temp])
@@ -286,7 +305,9 @@ class BodyEmitter:
         is_first = not join.edges and not any(inner.is_loop_exit for inner in crossed)
         self._deposit(join, join.mixes and not is_first)
         join.edges += 1
-        self._builder.branch(self._next_waiting() if join.waits else join.landing)
+        edge = self._builder.branch(self._next_waiting() if join.waits else join.landing)
+        if join.metadata:
+            edge.set_metadata("llvm.loop", join.metadata)
 
     def _branch(self, branch: ir.If, end: _Join) -> None:
         gang = self._gang
@@ -360,6 +381,9 @@ class BodyEmitter:
         waits = place in self._flow.waiting_places
         mixes = loop.label in self._uniformity.divergent_continues
         head = self._open(place, region, _leading_reads(loop.body, 0), waits, mixes)
+        if gang.arithmetic.is_scalar and not dataflow.holds(loop.body, ir.Loop):
+            hint = "llvm.loop.align", I32(_LOOP_ALIGNMENT)
+            head.metadata = loop_metadata(self._builder.module, hint)
         self._deposit(head, masked=False)
         self._builder.branch(head.landing)
         self._phase += region.has_barrier

@@ -1,13 +1,13 @@
 """Branches past the operations that nearly always give back their operand.
 
 An index is seldom negative, so `i + n if i < 0 else i` is a branch that is predicted, and not three
-instructions on the way to every address. And `i % n`, for a periodic edge, is mostly `i`,
-or else `i - n`.
+instructions on the way to every address. In scalar code that branch also makes the bounds check.
+And `i % n`, for a periodic edge, is mostly `i`, or else `i - n`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir as ll
 
@@ -23,8 +23,11 @@ _ODDS = 2000
 class Speculation:
     """Emits the operations of one kernel that have a usual case."""
 
-    def __init__(self, gang: Gang, idioms: Idioms) -> None:
-        self._gang, self._idioms = gang, idioms
+    def __init__(
+        self, gang: Gang, idioms: Idioms, at_hand: Callable[[ir.Value], Lanes] | None
+    ) -> None:
+        """`at_hand` gives any earlier value, in scalar code with checks that never suspends."""
+        self._gang, self._idioms, self._at_hand = gang, idioms, at_hand
 
     def shortcut(
         self, statement: ir.Apply, operands: Sequence[Lanes], stride: int | None
@@ -39,6 +42,13 @@ class Speculation:
             gang.arithmetic.call("llvm.sideeffect", ll.VoidType())  # Or LLVM makes a select again.
             return operands[1].first
 
+        def wrapped() -> Value:
+            return gang.builder.select(first.first, moved(), last.first)
+
+        if stride == 0 and (is_inside := self._passes_as_given(statement)):
+            return Lanes(ir.BOOL, gang.builder.or_(is_inside, general().first))
+        if stride == 0 and statement.result and (is_inside := self._is_inside(statement.result)):
+            return Lanes(last.scalar, gang.choose(is_inside, lambda: last.first, wrapped, _ODDS))
         if stride == 0 and self._counts_from_end(statement):
             is_plain = gang.builder.not_(first.first)
             return Lanes(last.scalar, gang.choose(is_plain, lambda: last.first, moved, _ODDS))
@@ -64,6 +74,31 @@ class Speculation:
     def _positive(self, limit: Lanes) -> Value:
         zero = Lanes.of(limit.scalar, 0).first
         return self._gang.arithmetic.op_max(limit.scalar, limit.first, zero)
+
+    def _wrapping(self, value: ir.Value) -> tuple[ir.Value, ir.Value] | None:
+        """The `i` and the `n` of `i + n if i < 0 else i`."""
+        match self._idioms.parts(value, "select"):
+            case test, moved, index if self._idioms.sign_taken(test) is index:
+                match self._idioms.parts(moved, "add_nowrap"):
+                    case same, length if same is index:
+                        return index, length
+        return None
+
+    def _is_inside(self, value: ir.Value) -> Value | None:
+        """For an index that may count from the end, whether it is in range as it is."""
+        if not (self._at_hand and (found := self._wrapping(value))):
+            return None
+        index, length = map(self._at_hand, found)
+        return self._gang.builder.icmp_unsigned("<", index.first, self._positive(length))
+
+    def _passes_as_given(self, statement: ir.Apply) -> Value | None:
+        """The same for the bounds check of such an index, so that LLVM joins the two branches."""
+        parts = (self._idioms.parts(each, "convert") for each in statement.operands)
+        match statement.operation, [*parts]:
+            case "lt", [(place,), (limit,)] if found := self._wrapping(place):
+                is_alike = ir.scalar_type(statement.operands[0]).bits == ir.scalar_type(place).bits
+                return self._is_inside(place) if is_alike and found[1] is limit else None
+        return None
 
     def _counts_from_end(self, statement: ir.Apply) -> bool:
         """Whether it is an index, or a slice's bound, that is moved if it is negative."""

@@ -128,6 +128,9 @@ class Survey:
             if isinstance(access, ir.Load) and is_global(access) and not access.volatile
         }
         """The loads of grid-stride loops, which make more streams than the hardware follows."""
+        self.carried = {s.result for loop in loops for s in loop.body if isinstance(s, ir.Read)}
+        """The values that pass from one iteration of a loop to the next."""
+        self.has_checks = any(fails(arm) for s in statements for arm in ir.bodies(s))
         self._may_spin = any(map(may_spin, loops))
         self._length = sum(1 for _ in usual_path(kernel.body))
         self.cost = None if loops else self._length

@@ -17,6 +17,7 @@ from llvmlite import ir as ll
 from gpubuild import ir
 from gpubuild.analysis.alignment import Alignments, allocation_alignment
 from gpubuild.transforms.reports import REPORTS, lower_checks
+from gpubuild_llvm import loop_metadata
 
 from .._entry import Entry
 from .._optimise.no_wrap import is_never_subnormal
@@ -270,10 +271,7 @@ class _Function:
         builder.position_at_end(latch)
         back = builder.branch(top)
         if unroll := 1 if loop.label in self._entry.rolled else loop.unroll:
-            hint = llvm.add_metadata(_unrolling(unroll))
-            node = ll.MDValue(llvm, [], name=str(len(llvm.metadata)))
-            node.operands = (node, hint)
-            back.set_metadata("llvm.loop", node)
+            back.set_metadata("llvm.loop", loop_metadata(llvm, _unrolling(unroll)))
         builder.position_at_end(end)
 
     def _advance(self, base: ir.Value, index: ir.Value) -> Any:

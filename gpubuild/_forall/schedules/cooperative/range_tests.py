@@ -10,7 +10,7 @@ A row that `leaves` its array must run the loop as it was.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gpubuild import ir
@@ -21,23 +21,34 @@ from gpubuild.transforms.dead_code import eliminate_dead_code
 
 from ...arrays import KernelArrays, unwrapped
 from ...dependence.inner_loops import as_forall
-from ...nests import ordinary
+from ...nests import ordinary, with_signed_indices
 
 
-def _leaves(b: ir.Builder, start: ir.Value, count: ir.Value, length: ir.Value) -> ir.Value:
-    is_narrow = all(ir.scalar_type(value).bits == 32 for value in (start, count, length))
+def _leaves(
+    b: ir.Builder, start: ir.Value, count: ir.Value, lengths: Sequence[ir.Value]
+) -> ir.Value:
+    is_narrow = all(ir.scalar_type(value).bits == 32 for value in (start, count, *lengths))
     scalar, unsigned = (ir.I32, ir.U32) if is_narrow else (ir.I64, ir.U64)
-    first, end = b.convert(start, scalar), b.convert(length, scalar)
-    end = b.apply("min", end, ir.scalar_type(start).maximum)  # No index may wrap on the way.
-    room = b.convert(b.apply("sub", end, first), unsigned)
-    outside = b.apply("or", b.apply("lt", first, 0), b.apply("gt", first, end))
-    return b.apply("or", outside, b.apply("gt", b.convert(count, unsigned), room))
+    # No index may wrap on the way, and a count of 32 bits must also fit a signed counter.
+    end: ir.Value = ir.const(scalar, ir.scalar_type(start).maximum)
+    end = b.apply("min", end, ir.I32.maximum) if count.type is ir.U32 else end
+    for length in lengths:
+        end = b.apply("min", end, b.convert(length, scalar))
+    # As an unsigned number, a negative start is past every end.
+    first, end = (
+        b.convert(n, unsigned) for n in (b.convert(start, scalar), b.apply("max", end, 0))
+    )
+    is_longer = b.apply("gt", b.convert(count, unsigned), b.apply("sub", end, first))
+    return b.apply("or", b.apply("gt", first, end), is_longer)
 
 
 def with_range_test(
-    b: ir.Builder, loop: ir.Forall, outer: Mapping[ir.Value, ir.Statement]
+    b: ir.Builder, loop: ir.Forall, outer: Mapping[ir.Value, ir.Statement], marks_sums: bool = False
 ) -> tuple[ir.Forall, ir.Value]:
-    """The loop without such checks, and whether any of them would fail or count from the end."""
+    """The loop without such checks, and whether any of them would fail or count from the end.
+
+    With `marks_sums` its indices get the no-wrap flag, so none past its end may be computed.
+    """
     inner, (index,), (extent,) = ir.definitions(loop.body), loop.indices, loop.extents
     made = {**outer, **inner}
 
@@ -54,7 +65,7 @@ def with_range_test(
                 return start if source(step) is index and start not in inner else None
         return None
 
-    leaves: ir.Value = ir.FALSE
+    lengths: dict[ir.Value, list[ir.Value]] = {}
     proved, plain = set[int](), dict[ir.Value, ir.Value]()
     for check in loop.body:
         match made.get(check.condition) if isinstance(check, ir.Check) else None:
@@ -65,13 +76,21 @@ def with_range_test(
                     continue
                 if not (start := start_of(position)):
                     continue
-                outside = _leaves(b, start, extent, length)
-                leaves = b.apply("or", leaves, outside)
+                lengths.setdefault(start, []).append(length)
                 proved.add(id(check))
                 plain[wrapped] = position
     if not proved or extent.type not in (ir.I32, ir.U32, ir.I64):
         return loop, ir.FALSE
-    body = substitute(tuple(s for s in loop.body if id(s) not in proved), plain)
+    leaves: ir.Value = ir.FALSE
+    for start, ends in lengths.items():
+        leaves = b.apply("or", leaves, _leaves(b, start, extent, ends))
+    sums = {source(position) for position in plain.values()} if marks_sums else set()
+    kept = (
+        replace(s, operation="add_nowrap") if isinstance(s, ir.Apply) and s.result in sums else s
+        for s in loop.body
+        if id(s) not in proved
+    )
+    body = substitute(tuple(kept), plain)
     body = eliminate_dead_code(body, dataflow.writes(body))
     return replace(loop, body=body), b.apply("and", leaves, b.apply("gt", extent, 0))
 
@@ -87,13 +106,15 @@ def with_range_tests(nest: ir.Forall, memory: KernelArrays) -> ir.Forall:
         b.emit(*clone(found[0], copies := dict[ir.Value, ir.Value]()))
         (inner,) = clone(found[1:], copies)
         assert isinstance(inner, ir.Forall)
-        plain, leaves = with_range_test(b, inner, outer | ir.definitions(b.finish()))
+        known = outer | ir.definitions(b.finish())
+        plain, leaves = with_range_test(b, inner, known, marks_sums=True)
         if leaves == ir.FALSE:
             return (loop,)
         with b.when(leaves):
             b.emit(loop)
         with b.otherwise():
-            b.emit(*ordinary(plain))
+            fitting, signed = with_signed_indices(plain)
+            b.emit(*fitting, *ordinary(signed))
             b.write(counted.variable, b.apply("max", counted.bound, b.read(counted.variable)))
         return b.finish()
 

@@ -33,7 +33,7 @@ from .worksharing import Worksharing
 _COPIES = 16
 """The elements of a row that a thread takes at once."""
 _SHORTEST = 12
-_SHORTEST_ON_CPU = {"stores": 32, "sums": 64, "positions": 128}
+_SHORTEST_ON_CPU = {"stores": 32, "sums": 64, "positions": 128, "scans": 256}
 """A shorter row is left to one thread."""
 _LANES_BLOCK = 128
 _USUAL_BLOCK = 256
@@ -199,8 +199,11 @@ class Rows(Strategy):
 
 
 def _kind(work: Worksharing) -> str:
-    """SIMD saves most on stores and slow functions, and pays most to join positions."""
-    statements = (statement for body in work.bodies for statement in ir.walk(body))
+    """SIMD saves most on stores and slow functions, and pays most for positions and plain scans."""
+    statements = [statement for body in work.bodies for statement in ir.walk(body)]
+    is_plain = not any(isinstance(s, ir.If) or dataflow.is_slow(s) for s in statements)
+    if is_plain and any(loop.scan for loop in work.loops):
+        return "scans"
     if any(isinstance(s, ir.Store) or dataflow.is_slow(s) for s in statements):
         return "stores"
     return "positions" if any(loop.needs_order for loop in work.loops) else "sums"

@@ -80,11 +80,11 @@ class SharedLoop:
 
 
 class Finder:
-    """Examines the inner loops of one parallel loop. Scans are shared only `with_scans`."""
+    """Examines the inner loops of one parallel loop."""
 
-    def __init__(self, outer: ParallelLoop, memory: KernelArrays, with_scans: bool) -> None:
+    def __init__(self, outer: ParallelLoop, memory: KernelArrays) -> None:
         self._outer, self._is_exact = outer.nest, outer.is_exact
-        self._memory, self._with_scans = memory, with_scans
+        self._memory = memory
         self._kept = {variable for each in outer.reductions for variable in each.variables}
 
     def shared(self, loop: ir.Loop) -> SharedLoop | None:
@@ -201,7 +201,7 @@ class Finder:
         self, loop: SharedLoop, read_outside: Collection[ir.Variable]
     ) -> SharedLoop | None:
         # A thread holds only its own share of the parallel loop's reductions.
-        if not (self._with_scans and self._kept.isdisjoint(dataflow.writes(loop.nest.body))):
+        if not self._kept.isdisjoint(dataflow.writes(loop.nest.body)):
             return None
         if not (scan := find_scan(loop.nest, read_outside, self._memory, self._is_exact)):
             return None

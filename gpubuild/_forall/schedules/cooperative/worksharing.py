@@ -17,7 +17,6 @@ from gpubuild.analysis.affine import Polynomial, Subscripts
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.loops import bounds
 from gpubuild.analysis.slices import ForwardSlice
-from gpubuild.plugin import Target
 from gpubuild.transforms.cloning import clone
 
 from ...arrays import KernelArrays, is_blind, is_owned
@@ -43,11 +42,10 @@ class Worksharing:
         self,
         loop: ParallelLoop,
         memory: KernelArrays,
-        target: Target,
         distinct: Sequence[tuple[ir.Value, ir.Value]] = (),
     ) -> None:
         self.nest, self.memory, self._distinct = loop.nest, memory, distinct
-        self._finder = Finder(loop, memory, with_scans=target.is_gpu)
+        self._finder = Finder(loop, memory)
         memory.definitions |= ir.definitions((loop.nest,))
         self.kept = {variable for each in loop.reductions for variable in each.variables}
         """The variables of the parallel loop's own reductions."""
@@ -222,9 +220,7 @@ def _sees_own_values(loop: ir.Forall, memory: KernelArrays) -> bool:
     )
 
 
-def find_worksharing(
-    loop: ParallelLoop, memory: KernelArrays, target: Target
-) -> Worksharing | None:
+def find_worksharing(loop: ParallelLoop, memory: KernelArrays) -> Worksharing | None:
     """It is None unless all of a loop's long inner loops can be shared, and there is one."""
     nest = loop.nest
     if loop.is_minor or not dataflow.holds(nest.body, ir.Loop):
@@ -232,20 +228,18 @@ def find_worksharing(
     if nest.independent and not _sees_own_values(nest, memory):
         return None
     with suppress(_Unsuitable):
-        if (found := Worksharing(loop, memory, target)).loops:
+        if (found := Worksharing(loop, memory)).loops:
             return found
-    return with_distinct_arrays(loop, memory, target)
+    return with_distinct_arrays(loop, memory)
 
 
-def with_distinct_arrays(
-    loop: ParallelLoop, memory: KernelArrays, target: Target
-) -> Worksharing | None:
+def with_distinct_arrays(loop: ParallelLoop, memory: KernelArrays) -> Worksharing | None:
     """For launches that give no array twice, in which fewer accesses need to keep their order."""
     if not memory.same:
         return None
     twins = [pair for pair in itertools.combinations(memory.shapes, 2) if memory.may_overlap(*pair)]
     (apart := copy.copy(memory)).forbid_same()
     with suppress(_Unsuitable):
-        if (found := Worksharing(loop, apart, target, twins)).loops:
+        if (found := Worksharing(loop, apart, twins)).loops:
             return found
     return None

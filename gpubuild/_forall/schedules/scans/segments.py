@@ -44,7 +44,8 @@ class _Shape:
 
 
 _GPU = _Shape(lanes=ir.WARP_SIZE, run=4, shortest=512, max_segments=4096)
-_CPU = _Shape(lanes=1, run=0, shortest=16384, max_segments=64)
+_CPU = _Shape(lanes=ir.WARP_SIZE, run=1, shortest=16384, max_segments=1024)
+_WITHOUT_WARPS = _Shape(lanes=1, run=0, shortest=16384, max_segments=64)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Segments(Strategy):
 
     def plan(self, site: Site) -> Launches:
         sequence = Sequence(site, self.scan)
-        writer = _Writer(site, sequence, _GPU if site.target.is_gpu else _CPU)
+        shape = _GPU if site.target.is_gpu else _CPU if site.target.cooperates else _WITHOUT_WARPS
+        writer = _Writer(site, sequence, shape)
         return Launches(ir.TRUE, writer.stages(), sequence.load_results())
 
 
@@ -77,8 +79,8 @@ class _Writer:
         # Nothing needs the last segment's total.
         earlier = host.apply("max", host.apply("sub", segments, 1), 0)
         to_join = host.apply("select", host.apply("gt", earlier, 1), earlier, 0)
-        stages, lanes = list[Stage](), self._shape.lanes
-        in_lanes = lanes == 1 and self._site.target.cooperates and self._sequence.scan.commutes
+        stages, block = list[Stage](), ir.const(ir.I32, self._shape.lanes)
+        in_lanes = self._shape is _CPU and self._sequence.scan.commutes
         for blocks, write in (
             (earlier, self._reduce_in_lanes if in_lanes else self._reduce),
             (divide_up(host, to_join, self._shape.group), lambda group: self._join(group, earlier)),
@@ -86,7 +88,6 @@ class _Writer:
         ):
             self._b = ir.Builder(location)
             write(self._b.apply("block_idx.x"))
-            block = ir.const(ir.I32, ir.WARP_SIZE if in_lanes and not stages else lanes)
             stages.append(Stage(self._b.finish(), location, block, [blocks]))
         return stages
 
@@ -162,7 +163,7 @@ class _Writer:
             self._store(segment, self._states.read(b, carry))
 
     def _reduce_in_lanes(self, segment: ir.Value) -> None:
-        """On a CPU, with SIMD. Only the last segment could end in part of a vector."""
+        """Each lane has its own total. Only the last segment could end in part of a vector."""
         b, states, scalar = self._b, self._states, self._sequence.scalar
         lanes = Lanes(b, ir.const(ir.I32, ir.WARP_SIZE), ir.WARP_SIZE)
         start = b.apply("mul_nowrap", b.convert(segment, scalar), self._length)
