@@ -126,9 +126,9 @@ class Analysis:
     def _with_all_indices(
         self, loop: ir.Forall, constants: Mapping[ir.Variable, ir.Const]
     ) -> ir.Body | None:
-        """A GPU deals out any number of indices, if the loop only maps elements to elements."""
+        """A device deals out any number of indices, if the loop only maps elements to elements."""
         has_many = nests.with_few_indices(loop) is not loop
-        if has_many and self._target.is_gpu and not dataflow.holds(loop.body, (ir.Loop, ir.Forall)):
+        if has_many and not dataflow.holds(loop.body, (ir.Loop, ir.Forall)):
             with suppress(_InOrder):
                 made = self._parallel(loop, constants)
                 found = self.loops[loop.label]

@@ -6,7 +6,8 @@ whole rows, `j` can simply count on through all of them, with `i` at 0.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from gpubuild import ir
@@ -103,6 +104,21 @@ def _only_addresses(body: ir.Body, indices: set[ir.Value]) -> set[ir.Value] | No
             return None
         moving.add(temp)
     return moving
+
+
+def with_three_indices(loop: ir.Forall, kept: Collection[int]) -> Flattened:
+    """A loop that has two of the indices, and before them one that gives the rest by division."""
+    pairs = list(zip(loop.indices, loop.extents, strict=True))
+    indices, extents = zip(*(each for k, each in enumerate(pairs) if k not in kept), strict=True)
+    setup, start = ir.Builder(loop.location), ir.Builder(loop.location)
+    counts = [setup.apply("max", setup.convert(extent, ir.I32), 1) for extent in extents]
+    total = functools.reduce(lambda p, q: setup.apply("mul", p, q), counts)
+    number = ir.Temp(ir.I32, "plane")
+    places = zip(indices[::-1], unravel(start, number, counts[::-1], setup), strict=True)
+    found = {index: start.convert(place, ir.scalar_type(index)) for index, place in places}
+    indices, extents = zip((number, total), *(pairs[k] for k in sorted(kept)), strict=True)
+    body = start.finish() + substitute(loop.body, found)
+    return Flattened(replace(loop, indices=indices, extents=extents, body=body), setup.finish())
 
 
 def linearised(given: Flattened) -> Flattened:

@@ -114,3 +114,9 @@ def replicate_apart(body: ir.Body, places: Sequence[Place], aliases: Aliases) ->
         own = Cloner({**copy.values, **state}).body(late)
         made += own if copy.is_real == ir.TRUE else [ir.If(copy.is_real, own, (), own[0].location)]
     return _with_joined_masks(tuple(made), masks)
+
+
+def is_idempotent(body: ir.Body, memory: Aliases) -> bool:
+    """Whether running an iteration twice leaves memory as running it once does."""
+    readers = [access for access in ir.accesses(body) if not isinstance(access, ir.Store)]
+    return not any(memory.may_alias(change, other) for change in changes(body) for other in readers)

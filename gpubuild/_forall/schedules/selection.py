@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpubuild import ir
@@ -20,7 +22,7 @@ from .cooperative.range_tests import with_range_tests
 from .cooperative.rows import Rows, rows
 from .cooperative.splitting import can_split
 from .cooperative.worksharing import Worksharing, find_worksharing, with_distinct_arrays
-from .flattening import fused
+from .flattening import Flattened, fused, with_three_indices
 from .scans.segments import Segments
 from .scans.single_pass import SinglePass, can_look_back
 from .strategy import Restricted, Strategy
@@ -100,18 +102,29 @@ def _with_many_indices(loop: ParallelLoop, memory: KernelArrays, target: Target)
     last, traits = Restricted(plain, (), lambda _: ir.TRUE, few), Traits(loop, memory)
     if loop.reductions or not (target.cooperates and traits.can_copy):
         return [last]
-    flat = fused(loop.nest, {}, memory)
 
-    def holds(host: ir.Builder) -> ir.Value:
-        host.emit(*flat.setup)
-        equal = [host.apply("eq", *pair) for pair in flat.equal]
-        return all_of(host, [product(host, loop.nest.extents)[1], *equal])
+    def flattened(
+        flat: Flattened, strategies: Callable[[ParallelLoop], list[Strategy]]
+    ) -> list[Strategy]:
+        @functools.cache
+        def holds(host: ir.Builder) -> ir.Value:
+            host.emit(*flat.setup)
+            equal = [host.apply("eq", *pair) for pair in flat.equal]
+            return all_of(host, [product(host, loop.nest.extents)[1], *equal])
 
-    found: list[Strategy] = []
-    if traits.is_short and collapse(loop.nest):
-        found += (Tiles(each) for each in tile_schedules(traits, target) if each.aligned)
-    else:
         inputs = [value for pair in flat.equal for value in pair]
-        others = _others(Traits(replace(loop, nest=flat.nest), memory), target)
-        found += (Restricted(each, inputs, holds, flat.nest) for each in others)
+        found = strategies(replace(loop, nest=flat.nest))
+        return [Restricted(each, inputs, holds, flat.nest) for each in found]
+
+    flat = fused(loop.nest, {}, memory)
+    if not target.is_gpu:
+        general = functools.partial(choose, memory=memory, target=target)
+        found = flattened(flat, general) if with_few_indices(flat.nest) is flat.nest else []
+        if flat.equal or not found:
+            found += flattened(with_three_indices(loop.nest, traits.axes[:2]), general)
+        return [*found, last]
+    if traits.is_short and collapse(loop.nest):
+        found = [Tiles(each) for each in tile_schedules(traits, target) if each.aligned]
+    else:
+        found = flattened(flat, lambda fewer: _others(Traits(fewer, memory), target))
     return [*found, Numbered(traits.axes, 4 if traits.is_short else 1), last]

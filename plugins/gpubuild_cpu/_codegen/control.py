@@ -32,6 +32,8 @@ from .warps import apply_to_warp
 _SPECULATED = 12
 # A loop of up to this many statements gets a second copy, without masks.
 _COPIED = 120
+# So many levels of an index's arithmetic are done in 64 bits.
+_WIDENED = 6
 # A scalar loop of a few instructions takes up to twice as long if it straddles two cache lines.
 _LOOP_ALIGNMENT = 64
 
@@ -89,8 +91,9 @@ class BodyEmitter:
         self._gang, self._builder, self._memory = gang, gang.builder, memory
         self._surroundings, self._survey, self._uniformity = surroundings, survey, uniformity
         self._idioms = Idioms(ir.definitions(survey.kernel.body))
-        is_plain = gang.arithmetic.is_scalar and survey.has_checks and not survey.suspends
-        self._speculation = Speculation(gang, self._idioms, self._value if is_plain else None)
+        self._is_plain = gang.arithmetic.is_scalar and not survey.suspends
+        at_hand = self._value if self._is_plain and survey.has_checks else None
+        self._speculation = Speculation(gang, self._idioms, at_hand)
         self._flow = Flow(survey.kernel, uniformity)
         self._temps: dict[ir.Value, Lanes] = {}
         self._saved: dict[ir.Value, tuple[int, Holder]] = {}
@@ -198,9 +201,29 @@ class BodyEmitter:
                     return ir.Address(address.base, index, offset)
         return address
 
+    def _index(self, address: ir.Address) -> Lanes:
+        """In scalar code it is computed in 64 bits, where LLVM sees how it moves in a loop."""
+        index, space = self._value(address.index), ir.pointer_type(address.base).space
+        if (
+            self._is_plain
+            and index.is_uniform
+            and (index.scalar, space) == (ir.I32, ir.Space.GLOBAL)
+        ):
+            return Lanes(ir.I64, self._widened(address.index, _WIDENED))
+        return index
+
+    def _widened(self, value: ir.Value, depth: int) -> Value:
+        arithmetic = self._gang.arithmetic
+        for operation in ("flat_index", "add_nowrap", "sub_nowrap", "mul_nowrap") if depth else ():
+            parts = self._idioms.parts(value, operation)
+            if parts and all(self._value(part).is_uniform for part in parts):
+                wide = [self._widened(part, depth - 1) for part in parts]
+                return arithmetic.apply(operation, wide, [ir.I64] * len(wide), ir.I64)
+        return arithmetic.convert(self._value(value).first, ir.I32, ir.I64)
+
     def _spot(self, statement: ir.Load | ir.Store | ir.Atomic) -> Spot:
         address = self._displaced(statement.address)
-        base, index = self._value(address.base), self._value(address.index)
+        base, index = self._value(address.base), self._index(address)
         volatile = not isinstance(statement, ir.Atomic) and statement.volatile
         spot = self._memory.locate(address, base, index, ir.accessed_type(statement), volatile)
         if spot.space is ir.Space.GLOBAL and address.base not in self._survey.loaded:

@@ -12,12 +12,13 @@ from gpubuild import ir
 from gpubuild.ir import Scalar
 from gpubuild_llvm import llvm_type, width_of
 
-from .gang import I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
+from .gang import I1, I8, I32, I64, POINTER, Cell, Gang, Lanes, Value, held_as
 from .layout import Layout
 from .operations import add_scaled, convert
 
 # Up to this many elements apart, lanes are cheaper to pick out of one long vector than to fetch.
 _NEAR = 8
+_NEAR_FOR_STORES = 4
 # Only so many accesses are spelled out lane by lane, which is fast to run and slow to compile.
 _UNROLLINGS = 16
 _LINE_BYTES = 64
@@ -128,6 +129,12 @@ class GangMemory:
                 return gang.blend(new, self._read(spot, pointer, gang.width))
 
             self._write(spot, pointer, gang.choose(gang.is_whole(), lambda: new, merged))
+        elif gang.level.free_masks and 1 < (step := _step(spot) or 0) <= _NEAR_FOR_STORES:
+            gang.choose(
+                gang.is_whole(),
+                lambda: self._write_spaced(spot, step, gang.vector(lanes)),
+                lambda: self._scatter(spot, lanes),
+            )
         else:
             self._access(
                 spot,
@@ -263,8 +270,16 @@ class GangMemory:
         fills_lines = builder.and_(spot.is_vast, builder.icmp_unsigned("==", offset, I64(0)))
         gang.choose(fills_lines, lambda: write(True), lambda: write(False))
 
-    def _masked_name(self, kind: str, spot: Spot, pointer: Value) -> str:
-        lanes = f"v{self._gang.width}"
+    def _write_spaced(self, spot: Spot, step: int, vector: Value) -> None:
+        """Write one long vector, with a mask that leaves what lies between the lanes' scalars."""
+        gang, places = self._gang, range(step * self._gang.width)
+        pointer, span = self.pointer(spot, spot.index.first), (k // step for k in places)
+        mask = ll.Constant(ll.VectorType(I1, len(places)), [k % step == 0 for k in places])
+        name = self._masked_name("store", spot, pointer, step)
+        gang.arithmetic.call(name, ll.VoidType(), gang.permute(vector, span), pointer, I32(1), mask)
+
+    def _masked_name(self, kind: str, spot: Spot, pointer: Value, step: int = 1) -> str:
+        lanes = f"v{self._gang.width * step}"
         element = llvm_type(spot.scalar).intrinsic_name
         return f"llvm.masked.{kind}.{lanes}{element}.{lanes if width_of(pointer) else ''}p0"
 

@@ -6,18 +6,16 @@ group apart, and each chunk is a run of adjacent iterations.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from gpubuild import ir
-from gpubuild.analysis.alias import changes
 
 from ...arrays import KernelArrays
 from ...reductions.kinds import State
 from ..arithmetic import divide_up
-from ..replication import Place, replicate, replicate_apart
+from ..replication import Place, is_idempotent, replicate, replicate_apart
 from .groups import Group, Own, Strided
 from .shared_loops import SharedLoop
 from .worksharing import Worksharing
@@ -115,14 +113,8 @@ class Sweep:
 
     def _last_pass(self, start: ir.Value) -> None:
         b, body = self._b, self._loop.nest.body
-        pairs = itertools.product(changes(body), ir.accesses(body))
-        if (
-            not self._layout.overlaps
-            or self._loop.reductions
-            or any(
-                not isinstance(other, ir.Store) and self._memory.may_alias(change, other)
-                for change, other in pairs
-            )
+        if self._loop.reductions or not (
+            self._layout.overlaps and is_idempotent(body, self._memory)
         ):
             self._remainder(start)
             return

@@ -47,6 +47,8 @@ class Schedule:
     """It is used only if these arrays fit in their copies, and are far smaller than the loop."""
     outputs: Outputs | None = None
     """With `strides`, the arrays to write past the caches if they step out to be large."""
+    overlaps: bool = False
+    """Whether a row's last tile is moved back to be whole, and so stores some elements again."""
     strides: bool = False
     """Whether a block takes many tiles even if the loop has no reductions or private arrays."""
 

@@ -9,6 +9,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.plugin import Target
 
 from ...reductions.partials import GPU_BLOCK
+from ..replication import is_idempotent
 from .collapse import collapse
 from .one_core import break_even_cores
 from .privatisation import find_private_arrays
@@ -54,6 +55,8 @@ def _for_cpu(traits: Traits, target: Target) -> list[Schedule]:
         several = replace(single, run=min(4, traits.room), at_least=((length, _LONG_ROW),))
         is_fixed = length in dataflow.free_temps(traits.loop.nest.body)
         return [several, single] if traits.can_copy and is_fixed else [single]
+    if traits.only_scatters:
+        return [Schedule(traits.axes, 1, 1, strides=True)]
     plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE)
     # Then only the last tile of a row needs a mask, which would cost as much as a short body.
     plain = replace(plain, strides=traits.is_short)
@@ -62,10 +65,13 @@ def _for_cpu(traits: Traits, target: Target) -> list[Schedule]:
     along_rows = _along_rows(plain, traits, target)
     # Tiles that move with an address would change the order of a sum.
     if traits.is_short and traits.can_copy and not traits.loop.reductions:
-        plain = replace(plain, outputs=traits.outputs())
+        overlaps = len(traits.axes) > 1 and is_idempotent(traits.loop.nest.body, traits.memory)
+        plain = replace(plain, outputs=traits.outputs(), overlaps=overlaps)
     if len(traits.axes) == 1:
         return [*along_rows, plain]
-    folded = replace(plain, axes=traits.axes[1:], folded=traits.axes[0], rows=1, outputs=None)
+    folded = replace(
+        plain, axes=traits.axes[1:], folded=traits.axes[0], rows=1, outputs=None, overlaps=False
+    )
     return [folded, *along_rows, plain]
 
 

@@ -51,6 +51,8 @@ class Tiling:
                 corners[0] = builder.apply(
                     "sub", corners[0], builder.convert(lead, ir.scalar_type(corners[0]))
                 )
+            if schedule.overlaps:
+                corners[0] = self._moved_back(builder, corners[0])
             self._tile(builder, corners, sets, memory, partials)
         if loop.reductions:
             states = [partials.read(builder, own) for own in sets]
@@ -59,6 +61,15 @@ class Tiling:
                 states = [partials.join(builder, a, b) for a, b in pairs]
             partials.publish(builder, states[0], self._grid.block)
         return builder.finish()
+
+    def _moved_back(self, builder: ir.Builder, corner: ir.Value) -> ir.Value:
+        """A tile's first index along x, such that it ends within a row that is long enough."""
+        axis = self._axes[0]
+        moves = builder.apply("ge", axis.extent, axis.span)
+        if self._grid.streams:
+            moves = builder.apply("and", moves, builder.apply("not", self._grid.streams[0]))
+        last = builder.apply("sub", axis.extent, axis.span)
+        return builder.apply("select", moves, builder.apply("min", corner, last), corner)
 
     @contextmanager
     def _each_tile(self, builder: ir.Builder, position: int) -> Iterator[ir.Value]:

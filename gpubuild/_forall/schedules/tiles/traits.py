@@ -130,6 +130,21 @@ class Traits:
         return next((w.extents[0] for w in walks if walks_own_rows(w, nest, self.memory)), None)
 
     @property
+    def only_scatters(self) -> bool:
+        """Whether it does little but store into rows of its own, whose length is not a constant."""
+        stores = [
+            s for s in ir.accesses(self._body) if isinstance(s, ir.Store) and not is_private(s)
+        ]
+        strides = [self._stride(store.address, 0) for store in stores]
+        operations = (s for s in ir.walk(self._body) if isinstance(s, ir.Apply))
+        return (
+            len(self.axes) == 1
+            and bool(strides)
+            and all(stride.atoms for stride in strides)
+            and not (any(map(dataflow.is_slow, operations)) or _is_dense(self._body))
+        )
+
+    @property
     def is_ragged(self) -> bool:
         """Whether an inner loop that does little but load runs for as long as some data says."""
         loaded = [s.result for s in ir.accesses(self._body) if isinstance(s, ir.Load)]
