@@ -12,7 +12,8 @@ from gpubuild.transforms import recursion
 from gpubuild_cpu._codegen import layout
 from gpubuild_cuda._clang import compiling
 from gpubuild_cuda._llvm import refusals
-from gpubuild_cuda._lowering import members, parameters, printing, storage
+from gpubuild_cuda._lowering import parameters, printing
+from gpubuild_cuda._lowering.memory import members, storage
 from gpubuild_msil import _limits as csharp
 from gpubuild_python import _limits as python
 from gpubuild_runtime._device import array

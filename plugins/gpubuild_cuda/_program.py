@@ -18,9 +18,9 @@ from ._llvm.refusals import EXCLUDE_IT, Pruned, Unsupported
 from ._llvm.syntax import Module, demangled, symbol_name
 from ._llvm.types import size_of
 from ._lowering.kernels import read_kernel
-from ._lowering.pools import Pools
+from ._lowering.memory.pools import Pools
+from ._lowering.memory.storage import Globals
 from ._lowering.scalarise import Numbering
-from ._lowering.storage import Globals
 
 MANAGED = 'section "gb_managed"'
 """What marks a `__managed__` variable in LLVM's text."""

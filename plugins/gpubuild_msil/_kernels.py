@@ -20,7 +20,7 @@ from ._discovery import CUSHARP, OURS, Request
 from ._interlocked import with_fences
 from ._limits import MAX_STEPS
 from ._machine import layout
-from ._machine.flow import PathEnded
+from ._machine.control.flow import PathEnded
 from ._machine.machine import Machine
 from ._machine.program import Program
 from ._machine.recovery import Recovery

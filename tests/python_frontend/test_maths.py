@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpubuild as gb
-from gpubuild_python._library.intrinsics import INTRINSICS
+from gpubuild_python._library.builtin.intrinsics import INTRINSICS
 from python_frontend.oracle import compare, pairs, run
 
 SPECIAL = [0.0, -0.0, 0.5, -0.5, 1.0, -1.5, 2.5, 3.0, -7.25, 1e-40, 1e30, math.inf, math.nan]

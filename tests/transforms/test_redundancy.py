@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from gpubuild.analysis.alias import Aliases
 from gpubuild.transforms.cse import share_loads
-from gpubuild.transforms.licm import hoist_invariants
-from gpubuild.transforms.scalar_replacement import keep_in_registers
+from gpubuild.transforms.loops.licm import hoist_invariants
+from gpubuild.transforms.loops.scalar_replacement import keep_in_registers
 from ir.text import Parsed, assert_ir
 
 

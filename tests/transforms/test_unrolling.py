@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gpubuild.transforms.full_unroll import unroll_fully
-from gpubuild.transforms.unroll_and_jam import Copy, jam
+from gpubuild.transforms.loops.full_unroll import unroll_fully
+from gpubuild.transforms.loops.unroll_and_jam import Copy, jam
 from ir.text import Parsed, assert_ir
 
 

@@ -18,7 +18,7 @@ from gpubuild.analysis.loops import counted_loop
 from gpubuild.analysis.slices import ForwardSlice, backward_slice
 from gpubuild.transforms.cloning import Cloner, substitute
 from gpubuild.transforms.dead_code import eliminate_dead_code
-from gpubuild.transforms.licm import with_reads_first
+from gpubuild.transforms.loops.licm import with_reads_first
 
 from .. import nests
 from ..arrays import KernelArrays, is_blind, is_owned, is_private

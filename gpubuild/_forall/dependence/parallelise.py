@@ -18,8 +18,8 @@ from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.plugin import Diagnostic, Target
 from gpubuild.transforms.cse import share_loads
 from gpubuild.transforms.dead_code import eliminate_dead_code
-from gpubuild.transforms.licm import with_reads_first
-from gpubuild.transforms.scalar_replacement import keep_in_registers
+from gpubuild.transforms.loops.licm import with_reads_first
+from gpubuild.transforms.loops.scalar_replacement import keep_in_registers
 
 from .. import nests
 from ..arrays import KernelArrays

@@ -18,7 +18,7 @@ from gpubuild.plugin import Target
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import Cloner
 from gpubuild.transforms.cse import share_loads
-from gpubuild.transforms.unroll_and_jam import Copy, jam
+from gpubuild.transforms.loops.unroll_and_jam import Copy, jam
 
 _MAX_STATEMENTS = 768
 Place: TypeAlias = tuple[Mapping[ir.Value, ir.Value], ir.Value, Mapping[ir.Variable, ir.Variable]]

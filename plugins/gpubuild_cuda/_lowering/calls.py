@@ -16,7 +16,7 @@ from .._llvm.refusals import MAX_INSTRUCTIONS, Pruned, Unsupported
 from .._llvm.syntax import Instruction, demangled
 from .._passes.reconvergence import mask_marker
 from .arithmetic import register_type
-from .pointers import PointerAccess
+from .memory.pointers import PointerAccess
 from .printing import Address, emit_printf, literal
 
 _OURS = re.compile(r"__gb_(\w+?)(?:_([iuf]\d+))?")

@@ -16,7 +16,7 @@ from .._llvm.syntax import NAME, Instruction, Module, Operand
 from .._llvm.types import Wide
 from . import arithmetic
 from .instructions import Instructions
-from .pools import Pools
+from .memory.pools import Pools
 from .recursion import Expansion, Instance
 from .scalarise import Scalarised
 

@@ -13,16 +13,16 @@ from .._llvm.refusals import Unsupported
 from .._llvm.syntax import CASTS, Instruction, Module, Operand
 from .._llvm.types import Array, Plain, Struct, Type, Wide, parts
 from . import arithmetic, wide
-from .addresses import Addresses
 from .calls import TAKE_TEXT, Calls
-from .members import member_root
-from .pointers import IN_MEMORY, NO_ADDRESS, NULL, Mixed, Pointer, PointerAccess, steps
-from .pools import Pools
+from .memory.addresses import Addresses
+from .memory.members import member_root
+from .memory.pointers import IN_MEMORY, NO_ADDRESS, NULL, Mixed, Pointer, PointerAccess, steps
+from .memory.pools import Pools
+from .memory.provenance import ANYWHERE, LOST, UNKNOWN, Contents, Provenances, Span
+from .memory.recover_pointers import recover_pointers
+from .memory.storage import Globals, allocation
 from .printing import MAX_CASES, Address, Case
-from .provenance import ANYWHERE, LOST, UNKNOWN, Contents, Provenances, Span
-from .recover_pointers import recover_pointers
 from .scalarise import Numbering, Scalarised, Scalariser
-from .storage import Globals, allocation
 
 
 class Instructions:

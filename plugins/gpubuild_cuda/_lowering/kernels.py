@@ -17,8 +17,8 @@ from .._passes.bounds import check_bounds
 from .._passes.reconvergence import reconverge
 from .._passes.warp_synchronous import synchronise_warps
 from .function import Function
+from .memory.pools import Pools
 from .parameters import kernel_parameters
-from .pools import Pools
 
 _MISREADINGS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """How the reading fails when the text is not what any clang that it knows would write."""

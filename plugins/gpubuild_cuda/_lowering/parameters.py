@@ -10,8 +10,8 @@ from gpubuild import ir
 from .._llvm.debug import CType, DebugInformation
 from .._llvm.refusals import Unsupported
 from .._llvm.syntax import NAME, Module
-from .members import MAX_POINTERS, member_root, members_of, pointer_parameter
-from .pools import Pools
+from .memory.members import MAX_POINTERS, member_root, members_of, pointer_parameter
+from .memory.pools import Pools
 
 _MAX_BYTES = 32764
 """CUDA's limit for all of a kernel's arguments."""

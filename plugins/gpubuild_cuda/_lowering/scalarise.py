@@ -11,9 +11,9 @@ from gpubuild import ir
 
 from .._llvm.refusals import Unsupported
 from .._llvm.types import Plain, Type, Wide, parts
-from .addresses import Addresses
-from .pointers import IN_MEMORY, NULL, Mixed, Pointer, PointerAccess, index_type
-from .provenance import UNKNOWN, Provenance
+from .memory.addresses import Addresses
+from .memory.pointers import IN_MEMORY, NULL, Mixed, Pointer, PointerAccess, index_type
+from .memory.provenance import UNKNOWN, Provenance
 
 _OFFSET_BITS = 52
 """In memory, a pointer is its root's number above these bits, plus its offset. Null is 0.

@@ -11,7 +11,7 @@ from .._llvm.refusals import Unsupported
 from .._llvm.syntax import Instruction
 from .._llvm.types import Type, Wide
 from . import arithmetic
-from .pointers import Pointer, PointerAccess
+from .memory.pointers import Pointer, PointerAccess
 
 Pair: TypeAlias = tuple[ir.Value, ir.Value]
 """The low and the high 64 bits, each a U64. Those above the type's width are zeros."""

@@ -9,19 +9,15 @@ from . import (  # noqa: F401
     collections,
     combining,
     comparing,
-    complexes,
     gpu,
     linq,
-    maths,
-    numbers,
     parallel,
     references,
     spans,
     system,
     text,
-    transforms,
-    vectors,
 )
+from .numerics import complexes, maths, numbers, transforms, vectors  # noqa: F401
 from .registry import call, refusal
 from .system import static_field
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 
 from .._machine import arithmetic, layout
-from .._machine.flow import Edge
+from .._machine.control.flow import Edge
 from .._machine.layout import SPANS
 from .._machine.values import NULL, Array, MemoryRef, Refusal, Value, number
 from .._metadata.types import BYTE, INT32, ArrayType, Type, name_of

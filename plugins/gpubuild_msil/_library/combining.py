@@ -12,7 +12,7 @@ from .._machine.values import Refusal, Struct, Value
 from .._metadata.types import VOID
 from .algorithms import count_up
 from .gpu import GPU
-from .numbers import promote
+from .numerics.numbers import promote
 from .registry import Call, provides
 
 

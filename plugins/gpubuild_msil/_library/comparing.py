@@ -22,11 +22,11 @@ from .._metadata.types import (
     definition_of,
     name_of,
 )
-from .complexes import COMPLEX
-from .numbers import PRIMITIVES, promote
+from .numerics.complexes import COMPLEX
+from .numerics.numbers import PRIMITIVES, promote
+from .numerics.vectors import MATRICES, QUATERNION, VECTORS
 from .registry import Call, provides
 from .system import NULLABLE, TUPLES
-from .vectors import MATRICES, QUATERNION, VECTORS
 
 if TYPE_CHECKING:
     from .._machine.machine import Machine

@@ -20,7 +20,7 @@ from .._machine.values import (
     number,
 )
 from .._metadata.types import VOID, Named, name_of
-from .numbers import BITS, promote
+from .numerics.numbers import BITS, promote
 from .registry import Call, provides, scalar_type, static_method
 
 GPU = "GpuBuild.Gpu"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 
 from .._machine import arithmetic, layout
-from .._machine.flow import Edge
+from .._machine.control.flow import Edge
 from .._machine.values import (
     NULL,
     Array,
@@ -25,7 +25,7 @@ from .._machine.values import (
 )
 from .._metadata.types import BOOLEAN, DOUBLE, INT32, INT64, Named, Type, arguments_of, name_of
 from .comparing import equal, order
-from .numbers import promote
+from .numerics.numbers import promote
 from .registry import Call, provides, refusal, scalar_type
 from .spans import item, require_natural
 from .system import NULLABLE

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpubuild import ir
 
 from .._machine import layout
-from .._machine.flow import Edge
+from .._machine.control.flow import Edge
 from .._machine.values import (
     NULL,
     Alternatives,

@@ -9,7 +9,7 @@ from gpubuild import ir
 from .._machine import arithmetic, layout
 from .._machine.values import NULL, Array, Value, number
 from .._metadata.types import BYTE, PointerType, Type
-from .numbers import BITS
+from .numerics.numbers import BITS
 from .registry import Call, provides, scalar_type
 from .spans import MARSHAL, ZERO, flat, item, part, sliced
 

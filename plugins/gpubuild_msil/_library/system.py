@@ -26,7 +26,7 @@ from .._metadata.types import (
     definition_of,
     name_of,
 )
-from . import complexes
+from .numerics import complexes
 from .registry import Call, provides
 
 NULLABLE = "System.Nullable`1"

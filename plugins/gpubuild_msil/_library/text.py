@@ -14,7 +14,7 @@ from .._machine import layout
 from .._machine.memory import table
 from .._machine.values import NULL, Array, Boxed, Struct, Text, Value, misuse, number
 from .._metadata.types import BOOLEAN, OBJECT, STRING, ArrayType, Named, Type
-from .numbers import PRIMITIVES
+from .numerics.numbers import PRIMITIVES
 from .registry import Call, provides, static_method
 from .spans import EXTENSIONS, part
 

@@ -17,11 +17,11 @@ from .._metadata.code import Block, Instruction
 from .._metadata.definitions import MethodDefinition
 from .._metadata.types import VOID, Field, Method, PointerType, Type, is_larger
 from . import arithmetic, calls, instructions, layout
-from .flow import Edge, Loop, PathEnded
+from .control.flow import Edge, Loop, PathEnded
+from .control.schedule import Cycle
 from .frame import Frame, Local
 from .memory import References
 from .recursion import Given, Recursion
-from .schedule import Cycle
 from .values import (
     NULL,
     POISON,

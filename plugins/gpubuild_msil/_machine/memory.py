@@ -14,7 +14,7 @@ from gpubuild import ir
 from .._limits import LARGEST_LOCAL
 from .._metadata.types import ArrayType, PointerType, Type
 from . import layout
-from .flow import Flow
+from .control.flow import Flow
 from .values import (
     NULL,
     Alternatives,

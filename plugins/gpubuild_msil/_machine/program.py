@@ -13,8 +13,8 @@ from .._metadata.code import Block
 from .._metadata.definitions import FieldDefinition, MethodDefinition
 from .._metadata.pdb import SequencePoint
 from .._metadata.types import Field, Method, Type
+from .control.schedule import Cycle, schedule
 from .machine import Machine
-from .schedule import Cycle, schedule
 from .statics import StaticInitialiser
 from .values import Array, MemoryRef, Opaque, Refusal, Value, inside
 

@@ -12,7 +12,7 @@ from gpubuild import ir
 from gpubuild.plugin import Diagnostic
 
 from .._metadata.code import Instruction, stack_effect
-from .flow import Edge, PathEnded
+from .control.flow import Edge, PathEnded
 from .frame import Frame
 from .machine import Machine
 from .values import POISON, CellRef, Refusal, Value

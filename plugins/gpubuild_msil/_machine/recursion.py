@@ -15,8 +15,8 @@ from gpubuild import ir
 from gpubuild.transforms import recursion
 
 from .._metadata.types import Method
-from .flow import PathEnded
-from .joins import transform
+from .control.flow import PathEnded
+from .control.joins import transform
 from .values import (
     Alternatives,
     Cell,

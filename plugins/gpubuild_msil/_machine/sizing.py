@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from gpubuild import ir
 
 from .._metadata.types import Method
-from .flow import Edge, Loop
+from .control.flow import Edge, Loop
 from .machine import Machine
 from .values import NULL, Alternatives, Cell, CellRef, Compound, Held, Roots, Value, inside
 

@@ -29,9 +29,9 @@ from .._metadata.types import (
     name_of,
 )
 from . import layout
-from .flow import Edge, Loop
+from .control.flow import Edge, Loop
+from .control.joins import transform
 from .frame import Frame
-from .joins import transform
 from .machine import Machine
 from .memory import byte_position, table
 from .values import (

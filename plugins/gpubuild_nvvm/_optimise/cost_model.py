@@ -16,7 +16,7 @@ from gpubuild.analysis.control_flow import exit_test
 from gpubuild.analysis.loops import bounds
 from gpubuild.analysis.slices import data_dependents
 from gpubuild.transforms import simplify
-from gpubuild.transforms.licm import hoist_invariants
+from gpubuild.transforms.loops.licm import hoist_invariants
 
 from .assumptions import Counts, Stride
 from .block_invariance import AXES

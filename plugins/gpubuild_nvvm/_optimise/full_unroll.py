@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from gpubuild import ir
 from gpubuild.analysis.alias import is_global
-from gpubuild.transforms.full_unroll import unroll_fully
+from gpubuild.transforms.loops.full_unroll import unroll_fully
 
 from .unroll import short_length
 

@@ -14,9 +14,9 @@ from gpubuild.analysis.control_flow import collective_effects
 from gpubuild.transforms import simplify
 from gpubuild.transforms.check_elimination import remove_checks
 from gpubuild.transforms.jumps import narrow_block
-from gpubuild.transforms.licm import hoist_invariants
+from gpubuild.transforms.loops.licm import hoist_invariants
+from gpubuild.transforms.loops.scalar_replacement import keep_in_registers
 from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
-from gpubuild.transforms.scalar_replacement import keep_in_registers
 
 from .._entry import Entry
 from .assumptions import Stride, arrays_apart, least_lengths, orders_memory, useful_multiples

@@ -11,7 +11,7 @@ from gpubuild import ir
 
 from .._library import arrays
 from .._library.attributes import suggestion
-from .._library.intrinsics import allocate
+from .._library.builtin.intrinsics import allocate
 from .._values import memory, prelude
 from .._values.captures import field_types
 from .._values.emitter import Emitter

@@ -13,8 +13,8 @@ import numpy as np
 from gpubuild import ir
 
 from .._library import arrays
+from .._library.builtin.intrinsics import INTRINSICS
 from .._library.comparisons import compare
-from .._library.intrinsics import INTRINSICS
 from .._library.operators import binary
 from .._library.series import forall, make_range
 from .._values import complexes

@@ -12,7 +12,7 @@ import numpy as np
 from gpubuild import ir
 
 from .._library import arrays
-from .._library.intrinsics import INTRINSICS
+from .._library.builtin.intrinsics import INTRINSICS
 from .._library.operators import binary
 from .._values import prelude
 from .._values.conversions import convert

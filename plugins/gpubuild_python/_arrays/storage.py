@@ -15,7 +15,7 @@ from gpubuild import ir
 
 from .._library.annotations import datatype
 from .._library.arrays import extent_value
-from .._library.intrinsics import allocate
+from .._library.builtin.intrinsics import allocate
 from .._limits import DEFAULT_ROOM, MAX_RANK, MAX_ROOM
 from .._values import integers
 from .._values.emitter import Emitter

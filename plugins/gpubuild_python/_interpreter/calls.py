@@ -23,9 +23,9 @@ from .._arrays.functions import FUNCTIONS, SCIPY
 from .._arrays.indexing import combined
 from .._library.annotations import datatype
 from .._library.attributes import suggestion
-from .._library.complex_maths import OF_ELEMENTS
+from .._library.builtin.complex_maths import OF_ELEMENTS
+from .._library.builtin.intrinsics import INTRINSICS
 from .._library.functions import OWN_MODULES, Function
-from .._library.intrinsics import INTRINSICS
 from .._library.records import construct
 from .._library.series import forall, make_range
 from .._values.captures import capture, scalar_of

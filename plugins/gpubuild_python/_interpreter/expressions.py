@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._arrays.syntax import attribute, binary, set_attribute, set_subscript, subscript
+from .._library.builtin.introspection import match_class
 from .._library.comparisons import compare
-from .._library.introspection import match_class
 from .._library.operators import unary
 from .._library.series import all_items, generated_items, iterate, series_of
 from .._library.text import concatenate, text_of

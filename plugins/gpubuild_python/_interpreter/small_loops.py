@@ -17,7 +17,7 @@ from gpubuild import ir
 from gpubuild.analysis import dataflow
 from gpubuild.analysis.slices import ForwardSlice
 from gpubuild.transforms.cloning import Cloner
-from gpubuild.transforms.sequential import in_order
+from gpubuild.transforms.loops.sequential import in_order
 
 _SMALL = 256
 

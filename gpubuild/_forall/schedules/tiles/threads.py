@@ -8,7 +8,7 @@ from functools import partial
 
 from gpubuild import ir
 from gpubuild.transforms.cse import share_loads
-from gpubuild.transforms.unroll_and_jam import Copy, jam
+from gpubuild.transforms.loops.unroll_and_jam import Copy, jam
 
 from ...arrays import KernelArrays
 from ...reductions.partials import Partials

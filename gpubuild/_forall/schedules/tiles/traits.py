@@ -9,7 +9,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.affine import Polynomial
 from gpubuild.analysis.loops import counted_loop
 from gpubuild.analysis.slices import ForwardSlice
-from gpubuild.transforms.unroll_and_jam import variation
+from gpubuild.transforms.loops.unroll_and_jam import variation
 
 from ... import words as _words
 from ...arrays import KernelArrays, is_private

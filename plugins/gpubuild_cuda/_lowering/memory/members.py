@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from gpubuild import ir
 
-from .._llvm.debug import CType, DebugInformation
-from .._llvm.refusals import Unsupported
+from ..._llvm.debug import CType, DebugInformation
+from ..._llvm.refusals import Unsupported
 
 MAX_POINTERS = 64
 """In one struct or variable. Each becomes an argument."""

@@ -12,14 +12,14 @@ import numpy as np
 import gpubuild as gb
 from gpubuild import ir
 
-from .._limits import LARGEST_LOCAL, MAX_RANK
-from .._values import complexes, memory, prelude
-from .._values.captures import as_record
-from .._values.conversions import storable
-from .._values.emitter import Emitter
-from .._values.enums import as_member, enum_of
-from .._values.joins import like
-from .._values.kinds import (
+from ..._limits import LARGEST_LOCAL, MAX_RANK
+from ..._values import complexes, memory, prelude
+from ..._values.captures import as_record
+from ..._values.conversions import storable
+from ..._values.emitter import Emitter
+from ..._values.enums import as_member, enum_of
+from ..._values.joins import like
+from ..._values.kinds import (
     Array,
     Lazy,
     List,
@@ -32,8 +32,8 @@ from .._values.kinds import (
     components,
     describe,
 )
-from .._values.methods import special_method
-from .._values.numbers import (
+from ..._values.methods import special_method
+from ..._values.numbers import (
     BOOL,
     Kind,
     arithmetic_kind,
@@ -51,18 +51,18 @@ from .._values.numbers import (
     widen,
     wrap,
 )
-from . import series
-from .annotations import datatype, make_record
-from .arrays import address_of, as_array, extent_value
+from .. import series
+from ..annotations import datatype, make_record
+from ..arrays import address_of, as_array, extent_value
+from ..operators import on_integers
+from ..records import RECORDS
+from ..text import print_, text_of
 from .combining import collective, combine
 from .complex_maths import COMPLEX_MATHS
 from .folds import FOLDS
 from .introspection import INTROSPECTION
 from .iterators import ITERATORS
 from .maths import MATHS, Handler
-from .operators import on_integers
-from .records import RECORDS
-from .text import print_, text_of
 
 
 def _len(out: Emitter, value: Value, /) -> Value:

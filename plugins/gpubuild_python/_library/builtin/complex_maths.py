@@ -13,16 +13,16 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._values import complex_prelude, complexes
-from .._values.captures import capture
-from .._values.emitter import Emitter
-from .._values.joins import pick
-from .._values.kinds import Complex, Refusal, Value
-from .._values.numbers import truth
-from .annotations import datatype
-from .comparisons import compare
+from ..._values import complex_prelude, complexes
+from ..._values.captures import capture
+from ..._values.emitter import Emitter
+from ..._values.joins import pick
+from ..._values.kinds import Complex, Refusal, Value
+from ..._values.numbers import truth
+from ..annotations import datatype
+from ..comparisons import compare
+from ..operators import binary, unary
 from .maths import MATHS, Handler
-from .operators import binary, unary
 
 
 def _complex(out: Emitter, real: Value = 0.0, imag: Value = None) -> Value:

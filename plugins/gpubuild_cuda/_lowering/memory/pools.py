@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gpubuild import ir
 
-from .._llvm.debug import CType, DebugInformation
+from ..._llvm.debug import CType, DebugInformation
 from .members import MAX_POINTERS, member_root, pointee, pointer_parameter
 from .provenance import ANYWHERE, Provenance
 

@@ -9,11 +9,11 @@ from functools import partial, reduce
 
 from gpubuild import ir
 
-from .._machine import layout
-from .._machine.values import NULL, Struct, Value
-from .._metadata.types import SINGLE, Type, name_of
+from ..._machine import layout
+from ..._machine.values import NULL, Struct, Value
+from ..._metadata.types import SINGLE, Type, name_of
+from ..registry import Call, provides, static_method
 from .reals import Real, pack, reals
-from .registry import Call, provides, static_method
 
 VECTORS = [f"System.Numerics.Vector{size}" for size in (2, 3, 4)]
 QUATERNION = "System.Numerics.Quaternion"

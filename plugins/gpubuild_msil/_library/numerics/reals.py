@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from gpubuild import ir
 
-from .._machine.emitter import Emitter
-from .._machine.values import Struct, inside, number
-from .._metadata.types import Type
-from .registry import Call
+from ..._machine.emitter import Emitter
+from ..._machine.values import Struct, inside, number
+from ..._metadata.types import Type
+from ..registry import Call
 
 
 @dataclass(frozen=True)

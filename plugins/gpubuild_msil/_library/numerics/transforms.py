@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TypeAlias
 
-from .._machine.values import Struct, Value, number
-from .._metadata.types import SINGLE, Type, name_of
+from ..._machine.values import Struct, Value, number
+from ..._metadata.types import SINGLE, Type, name_of
+from ..registry import Call, provides, static_method
 from .reals import Real, pack, reals
-from .registry import Call, provides, static_method
 from .vectors import MATRICES, QUATERNION, VECTORS, by_component, cross, dot, normalised, size_of
 
 _MATRIX_2D, _MATRIX_3D = MATRICES

@@ -9,9 +9,8 @@ from typing import NamedTuple, NoReturn
 from gpubuild import ir
 from gpubuild.transforms import recursion
 
-from .emitter import Emitter, Node
-from .joins import Joiner, transform
-from .values import (
+from ..emitter import Emitter, Node
+from ..values import (
     NULL,
     Alternatives,
     Cell,
@@ -26,6 +25,7 @@ from .values import (
     misuse,
     number,
 )
+from .joins import Joiner, transform
 
 State = dict[Cell, Value]
 _NEVER_IN_VARIABLES = (ir.Temp, ir.Const, CellRef)

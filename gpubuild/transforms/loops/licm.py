@@ -11,7 +11,7 @@ from gpubuild import ir
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.dataflow import writes
 
-from .cloning import substitute
+from ..cloning import substitute
 
 
 def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:

@@ -12,11 +12,11 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._machine import arithmetic, layout
-from .._machine.emitter import Emitter
-from .._machine.values import Struct, Value
-from .._metadata.types import name_of
-from .registry import Call, provides, scalar_type
+from ..._machine import arithmetic, layout
+from ..._machine.emitter import Emitter
+from ..._machine.values import Struct, Value
+from ..._metadata.types import name_of
+from ..registry import Call, provides, scalar_type
 
 PRIMITIVES = (*layout.PRIMITIVES, *(f"enum {scalar}" for scalar in ir.Scalar))
 MATH = (*PRIMITIVES, "System.Math", "System.MathF", "GpuBuild.Gpu")

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from gpubuild import ir
 from gpubuild.plugin.collectives import Collective, Numbers
 
-from .._values import prelude
-from .._values.emitter import Emitter
-from .._values.joins import like
-from .._values.kinds import (
+from ..._values import prelude
+from ..._values.emitter import Emitter
+from ..._values.joins import like
+from ..._values.kinds import (
     POISON,
     Complex,
     Intrinsic,
@@ -20,7 +20,7 @@ from .._values.kinds import (
     describe,
     items_of,
 )
-from .._values.numbers import Numeric, cast, is_numeric, keep_width, meeting, numeric, typed, wrap
+from ..._values.numbers import Numeric, cast, is_numeric, keep_width, meeting, numeric, typed, wrap
 
 
 def _numbers(value: Value) -> list[Numeric]:

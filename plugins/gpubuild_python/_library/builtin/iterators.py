@@ -13,15 +13,15 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._limits import MAX_UNROLLED
-from .._values import integers, prelude
-from .._values.emitter import Emitter
-from .._values.joins import pick
-from .._values.kinds import POISON, Array, List, Number, Refusal, Value, items_of, require_items
-from .._values.numbers import Numeric, integer, kind_of, known, own_value, truth, wrap
-from .comparisons import compare, extreme
-from .operators import binary
-from .series import Series, all_items, make_range, series_of
+from ..._limits import MAX_UNROLLED
+from ..._values import integers, prelude
+from ..._values.emitter import Emitter
+from ..._values.joins import pick
+from ..._values.kinds import POISON, Array, List, Number, Refusal, Value, items_of, require_items
+from ..._values.numbers import Numeric, integer, kind_of, known, own_value, truth, wrap
+from ..comparisons import compare, extreme
+from ..operators import binary
+from ..series import Series, all_items, make_range, series_of
 
 _STEPS_OF_AN_EXCHANGE = 10
 

@@ -6,11 +6,11 @@ import math
 
 from gpubuild import ir
 
-from .._machine import layout
-from .._machine.values import Struct, Value
-from .._metadata.types import DOUBLE, Named
+from ..._machine import layout
+from ..._machine.values import Struct, Value
+from ..._metadata.types import DOUBLE, Named
+from ..registry import Call, provides
 from .reals import Real, pack, reals
-from .registry import Call, provides
 
 COMPLEX = "System.Numerics.Complex"
 _CONSTANTS = {

@@ -13,12 +13,12 @@ import numpy as np
 import gpubuild as gb
 from gpubuild import ir
 
-from .._values import integers, prelude
-from .._values.conversions import convert, to_int
-from .._values.emitter import Emitter
-from .._values.joins import pick
-from .._values.kinds import Array, Number, Refusal, Value
-from .._values.numbers import (
+from ..._values import integers, prelude
+from ..._values.conversions import convert, to_int
+from ..._values.emitter import Emitter
+from ..._values.joins import pick
+from ..._values.kinds import Array, Number, Refusal, Value
+from ..._values.numbers import (
     Numeric,
     arithmetic_kind,
     cast,
@@ -39,9 +39,9 @@ from .._values.numbers import (
     widen,
     wrap,
 )
-from .comparisons import compare, extreme
-from .operators import binary, fold, on_integers, power, require_bits, unary
-from .series import all_items
+from ..comparisons import compare, extreme
+from ..operators import binary, fold, on_integers, power, require_bits, unary
+from ..series import all_items
 
 Handler = Callable[..., Value]
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from gpubuild import ir
 
-from .values import NULL, Alternatives, Cell, Compound, Held, Opaque, Roots, Struct, Value
+from ..values import NULL, Alternatives, Cell, Compound, Held, Opaque, Roots, Struct, Value
 
 _Path = tuple[int, ...]
 _LEAVES = (ir.Temp, ir.Const, ir.Allocation, ir.Variable)

@@ -10,7 +10,7 @@ from typing import Any
 from gpubuild import ir
 from gpubuild.analysis.slices import ForwardSlice
 
-from .coarsening import Coarsener
+from ..coarsening import Coarsener
 
 
 @dataclass

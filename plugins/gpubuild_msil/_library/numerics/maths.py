@@ -6,11 +6,11 @@ import math
 
 from gpubuild import ir
 
-from .._machine.emitter import Emitter
-from .._machine.values import known_integer
-from .._metadata.types import name_of
+from ..._machine.emitter import Emitter
+from ..._machine.values import known_integer
+from ..._metadata.types import name_of
+from ..registry import Call
 from .numbers import BITS, formula, own_type, sign_bit
-from .registry import Call
 
 # fmt: off
 _UNARY = {

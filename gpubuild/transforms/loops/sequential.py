@@ -7,8 +7,8 @@ from dataclasses import replace
 from gpubuild import ir
 from gpubuild.analysis.control_flow import Destination, exits
 
-from .cloning import substitute
-from .jumps import retarget
+from ..cloning import substitute
+from ..jumps import retarget
 
 
 def in_order(body: ir.Body) -> ir.Body:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gpubuild import ir
 
-from .._llvm.syntax import Instruction, Operand
-from .._llvm.types import Plain, size_of
+from ..._llvm.syntax import Instruction, Operand
+from ..._llvm.types import Plain, size_of
 from .pointers import steps
 
 UNKNOWN = "?"

@@ -10,10 +10,10 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._values import complexes
-from .._values.emitter import Emitter
-from .._values.enums import enum_of
-from .._values.kinds import (
+from ..._values import complexes
+from ..._values.emitter import Emitter
+from ..._values.enums import enum_of
+from ..._values.kinds import (
     Array,
     Complex,
     Dict,
@@ -34,11 +34,11 @@ from .._values.kinds import (
     plural,
     usable,
 )
-from .._values.numbers import BOOL, kind_of
-from .._values.reads import read
-from .annotations import datatype
-from .attributes import attribute
-from .functions import Function
+from ..._values.numbers import BOOL, kind_of
+from ..._values.reads import read
+from ..annotations import datatype
+from ..attributes import attribute
+from ..functions import Function
 
 _PYTHON_TYPES: dict[type, type] = {
     **dict.fromkeys((Array, Lazy, Selection, Vector), np.ndarray),

@@ -9,14 +9,14 @@ import numpy as np
 
 from gpubuild import ir
 
-from .._llvm.debug import CType, DebugInformation
-from .._llvm.refusals import Unsupported
-from .._llvm.syntax import Global, Module, Operand, demangled, symbol_name
-from .._llvm.types import Array, Plain, Struct, Type, Wide, alignment_of, parts, size_of
+from ..._llvm.debug import CType, DebugInformation
+from ..._llvm.refusals import Unsupported
+from ..._llvm.syntax import Global, Module, Operand, demangled, symbol_name
+from ..._llvm.types import Array, Plain, Struct, Type, Wide, alignment_of, parts, size_of
+from ..scalarise import Numbering
 from .members import MAX_POINTERS, member_root, members_of
 from .pools import Pools
 from .provenance import Contents, Provenances
-from .scalarise import Numbering
 
 _SHARED = 3
 _UNSIGNED = {1: ir.U8, 2: ir.U16, 4: ir.U32, 8: ir.U64}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._metadata.code import Block
+from ..._metadata.code import Block
 
 
 @dataclass(frozen=True)

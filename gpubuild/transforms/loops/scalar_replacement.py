@@ -18,7 +18,7 @@ from gpubuild.analysis.alias import Aliases
 from gpubuild.analysis.control_flow import exit_test
 from gpubuild.analysis.slices import backward_slice, data_dependents
 
-from .cloning import Cloner
+from ..cloning import Cloner
 
 
 def keep_in_registers(body: ir.Body, aliases: Aliases) -> ir.Body:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._llvm.syntax import Instruction, Operand
-from .._llvm.types import Plain
+from ..._llvm.syntax import Instruction, Operand
+from ..._llvm.types import Plain
 
 _ARITHMETIC = ("add", "sub", "and", "or", "xor", "mul", "udiv", "sdiv", "shl", "lshr", "ashr")
 _MAX_STEPS = 200

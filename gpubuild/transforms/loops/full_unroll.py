@@ -13,9 +13,9 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.control_flow import Destination
 from gpubuild.analysis.loops import bounds
 
-from .cleanup import simplify
-from .cloning import Cloner
-from .jumps import retarget
+from ..cleanup import simplify
+from ..cloning import Cloner
+from ..jumps import retarget
 
 _DEEPEST = 3
 

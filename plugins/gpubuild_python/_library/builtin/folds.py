@@ -10,15 +10,15 @@ from typing import Any
 
 from gpubuild import ir
 
-from .._values import prelude
-from .._values.emitter import Emitter
-from .._values.joins import pick
-from .._values.kinds import POISON, Fold, Generator, Intrinsic, Refusal, Value, usable
-from .._values.numbers import known, truth, wrap
-from .comparisons import compare, extreme
+from ..._values import prelude
+from ..._values.emitter import Emitter
+from ..._values.joins import pick
+from ..._values.kinds import POISON, Fold, Generator, Intrinsic, Refusal, Value, usable
+from ..._values.numbers import known, truth, wrap
+from ..comparisons import compare, extreme
+from ..operators import binary, unary
+from ..series import Series, all_items, series_of
 from .iterators import zip_
-from .operators import binary, unary
-from .series import Series, all_items, series_of
 
 
 def fold(out: Emitter, items: Value, how: Fold) -> Value:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from gpubuild import ir
 
-from .._llvm.refusals import Unsupported
-from .._llvm.syntax import Instruction, Operand
-from .._llvm.types import Array, Struct, Type, parts, size_of
-from .arithmetic import register_type
+from ..._llvm.refusals import Unsupported
+from ..._llvm.syntax import Instruction, Operand
+from ..._llvm.types import Array, Struct, Type, parts, size_of
+from ..arithmetic import register_type
 
 IN_MEMORY = (
     "a pointer that it stores in global memory, finds by way of two others, or makes of an integer",

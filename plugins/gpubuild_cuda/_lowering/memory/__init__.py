@@ -1,0 +1,1 @@
+"""C's pointers and storage, as the IR's arrays and offsets."""

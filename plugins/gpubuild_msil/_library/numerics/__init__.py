@@ -1,0 +1,1 @@
+"""The numeric types, `Math` and `System.Numerics`."""
