@@ -176,8 +176,8 @@ class KernelTranslator:
             arguments = {formal.name: values.of(formal) for formal in signature.formals}
             result = Inliner(out, self._file_of).run_kernel(self._function, arguments, bindings)
             findings.row_loops |= row_loops(out)
-            if out.wants_launches and not (out.has_no_grid or self._kernel.block):
-                findings.has_no_grid = not _tells_threads_apart(out)
+            if out.wants_launches and not (out.is_parallel or self._kernel.block):
+                findings.has_no_grid |= out.has_forall or not _tells_threads_apart(out)
             if findings.placements != placements:
                 findings.samples.clear()
             elif more := out.demands.sites() - findings.widened:

@@ -481,3 +481,18 @@ def test_a_cpu_repeats_part_of_a_row_only_where_that_changes_nothing(cpu):
     for n in (33, 64, 100):
         x, y = whole((2, 3, 4, n), np.int32), np.zeros((2, 4, 3, n + 1), np.int32)
         assert_as_in_python(lambda f: built(f, False), heads_first, x, y, y + 1)
+
+
+def sorted_rows(x: Matrix) -> None:
+    for i in gb.forall(len(x)):
+        x[i].sort()
+
+
+def test_any_index_into_a_view_of_a_row_stays_in_that_row(build):
+    assert_as_in_python(build, sorted_rows, whole((70, 45), np.int32))
+    assert [stage.block for stage in main_stages(sorted_rows, checked=True)] == [None]
+
+
+def test_rows_of_two_arguments_need_no_test_of_their_own_for_overlap():
+    for stage in main_stages(loops.rms_norm_of_rows.function, checked=True):
+        assert not any(isinstance(s, ir.Check) for s in ir.walk(stage.body))

@@ -144,3 +144,24 @@ def test_data_may_decide_the_size_and_which_array_is_used(device):
         found, wanted = np.zeros((2, 3))
         assert padded(x, found) == padded.definition(x, wanted)
         assert (found == wanted).all()
+
+
+def fill(y, value):
+    for i, j in gb.forall(y.shape):
+        y[i, j] += value
+
+
+@gb.kernel
+def along_axes(x: Grid, sums: Grid, ordered: Grid):
+    sums[:] = np.cumsum(x, axis=0)
+    ordered[:] = x
+    ordered.sort()
+    fill(sums, 1.0)  # The first sign that it needs no grid.
+
+
+def test_scans_and_sorts_along_an_axis_are_launches(device):
+    x = np.random.default_rng(0).integers(99, size=(9, 70)).astype(float)
+    along_axes(x, sums := x * 0, ordered := x * 0)
+    np.testing.assert_array_equal(sums, x.cumsum(axis=0) + 1)
+    np.testing.assert_array_equal(ordered, np.sort(x))
+    assert launches(body_of(along_axes.function)) == 6

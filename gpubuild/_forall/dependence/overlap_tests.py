@@ -7,7 +7,7 @@ same. The launch has tested the whole arguments already, and takes another plan 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpubuild import ir
@@ -38,20 +38,27 @@ def without_overlap_tests(kernel: ir.Kernel) -> ir.Kernel:
             else:
                 yield made
 
-    def place(address: ir.Value) -> tuple[ir.Value | None, Polynomial]:
-        """The argument that an address is in, and its offset."""
-        whole = subscripts.of(address)
-        start = next((atom for atom in whole.atoms if atom in starts), None)
-        return (starts[start], whole - Polynomial.of(start)) if start else (None, whole)
+    def argument_at(address: ir.Value) -> ir.Value | None:
+        return next((starts[atom] for atom in subscripts.of(address).atoms if atom in starts), None)
+
+    def are_alike(a: ir.Value, b: ir.Value, addresses: Sequence[ir.Value]) -> bool:
+        """Whether two addresses have one offset if their arguments are one view, with one shape."""
+        sizes = zip(memory.shapes[a], memory.shapes[b], strict=False)
+        equal = {m: n for m, n in sizes if m is not n and not isinstance(m, ir.Const)}
+        first, second = (
+            whole - Polynomial.of(next(atom for atom in whole.atoms if atom in starts))
+            for whole in map(Subscripts(definitions, widening=True, equal=equal).of, addresses)
+        )
+        return first == second
 
     def holds(test: ir.Value) -> bool:
         ordered, alike = set(), set()
         for each in alternatives(test):
             if each.operation in ("le", "eq") and each.operands[0].type is ir.I64:
-                (a, a_offset), (b, b_offset) = map(place, each.operands)
+                a, b = map(argument_at, each.operands)
                 if a and b and a is not b and each.operation == "le":
                     ordered.add((a, b))
-                elif a_offset == b_offset:
+                elif a and b and are_alike(a, b, each.operands):
                     alike |= {(a, b), (b, a)}
         return any(
             (b, a) in ordered and ((a, b) in alike or not memory.may_overlap(a, b))

@@ -307,25 +307,15 @@ class Iteration:
 
     def subscripts(self, index: ir.Value) -> tuple[list[Term], list[Term]]:
         """A flat index as a subscript for each axis, and the extents that join them."""
-        if parts := self._row_and_column(index):
-            row, extent, column = parts
+        if (
+            isinstance(made := self.definitions.get(index), ir.Apply)
+            and made.operation == "flat_index"
+        ):
+            row, extent, column = made.operands
             if not any(map(self.symbols.varies, self.term(extent).symbols)):
                 subscripts, extents = self.subscripts(row)
                 return [*subscripts, self.term(column)], [*extents, self.term(extent)]
         return [self.term(index)], []
-
-    def _row_and_column(self, index: ir.Value) -> tuple[ir.Value, ...] | None:
-        """The operands of a `flat_index`, or the same for a loop along a view of one row."""
-        match self.definitions.get(index):
-            case ir.Apply(_, "flat_index", operands):
-                return operands
-            case ir.Apply(_, "add_nowrap", (offset, column)):
-                match self.definitions.get(offset), self.counters.get(self.term(column)):
-                    case ir.Apply(_, "mul_nowrap", (row, extent)), (ir.Const(value=0), end) if (
-                        end is extent
-                    ):
-                        return row, extent, column
-        return None
 
     def _resolved(self, value: ir.Value) -> ir.Value:
         while (source := self._copies.get(value, value)) is not value:

@@ -9,8 +9,8 @@ import numpy as np
 from .arranging import refuse
 
 
-def positions(count: Any) -> Any:
-    """A `forall` outside parallel loops, and else a `range`."""
+def positions(count: Any, independent: bool = False) -> Any:
+    """A `forall` outside parallel loops, and else a `range`, or for a shape an `np.ndindex`."""
     raise NotImplementedError
 
 

@@ -14,6 +14,7 @@ from gpubuild import ir
 
 from .._library import arrays
 from .._library.builtin.intrinsics import INTRINSICS
+from .._library.builtin.iterators import ndindex
 from .._library.comparisons import compare
 from .._library.operators import binary
 from .._library.series import forall, make_range
@@ -112,6 +113,13 @@ def _running(
     over(emitter, (length,), int(symbol == "*"), step)
     note_store(emitter, place.array)
     return out
+
+
+def _positions(out: Emitter, count: Value, independent: Value = False) -> Value:
+    out.wants_launches = True
+    if out.is_outside_threads:
+        return forall(out, count, independent=independent)
+    return (ndindex if isinstance(count, tuple) else make_range)(out, count)
 
 
 def _for_each(
@@ -288,7 +296,7 @@ FUNCTIONS: dict[Any, _Handler] = {
         getattr(np, name): _written(getattr(counting, name))
         for name in ("flatnonzero", "nonzero", "argwhere", "unique", "bincount", "histogram")
     },
-    counting.positions: lambda out, n: (forall if out.is_outside_threads else make_range)(out, n),
+    counting.positions: _positions,
     arranging.refuse: _refuse,
     arranging.tabulate: functools.partial(_for_each, is_costly=True),
     np.vdot: _vdot,

@@ -9,7 +9,7 @@ import numpy as np
 
 import gpubuild as gb
 
-from .counting import packed
+from .counting import packed, positions
 
 _select: Any = np.where
 
@@ -232,14 +232,14 @@ def sort(a: Any, precedes: Any = _precedes) -> None:
 
 def sort_along(a: Any, axis: Any) -> None:
     lines = np.moveaxis(a, axis, -1)
-    for index in np.ndindex(lines.shape[:-1]):
+    for index in positions(lines.shape[:-1], independent=True):
         lines[index].sort()
 
 
 def running_along(running: Any, a: Any, axis: Any, out: Any) -> Any:
     assert a.shape == out.shape, "`out` must have the array's shape"
     lines, results = np.moveaxis(a, axis, -1), np.moveaxis(out, axis, -1)
-    for index in np.ndindex(lines.shape[:-1]):
+    for index in positions(lines.shape[:-1]):
         running(lines[index], out=results[index])
     return out
 

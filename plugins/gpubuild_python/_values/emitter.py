@@ -293,8 +293,8 @@ class Emitter(ir.Builder):
 
     def element(self, view: ir.View, indices: Sequence[ir.Value]) -> ir.Address:
         row, shape = self.rows.get(view.offset, (None, ()))
-        if self.overlaps and row and shape == view.shape:
-            # With its indices kept apart, finding it in a view takes no division.
+        if row and shape == view.shape:
+            # Kept apart, the indices show that rows never meet, and a view needs no division.
             view = ir.View(view.base, ir.const(self.integer, 0), (row, *shape))
             indices = row, *indices
         return super().element(view, indices)

@@ -157,7 +157,7 @@ def _product(out: Emitter, *iterables: Value, repeat: Value = 1) -> Series:
     return Series(total, item, is_unrolled, copied=copied)
 
 
-def _ndindex(out: Emitter, *shape: Value) -> Series:
+def ndindex(out: Emitter, *shape: Value) -> Series:
     extents = items_of(shape[0]) if len(shape) == 1 else None
     return _product(out, *(make_range(out, n) for n in (shape if extents is None else extents)))
 
@@ -169,5 +169,5 @@ ITERATORS: dict[Any, Callable[..., Value]] = {
     map: _map,
     sorted: _sorted,
     itertools.product: _product,
-    np.ndindex: _ndindex,
+    np.ndindex: ndindex,
 }
