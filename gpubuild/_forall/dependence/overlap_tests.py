@@ -44,7 +44,7 @@ def without_overlap_tests(kernel: ir.Kernel) -> ir.Kernel:
     def are_alike(a: ir.Value, b: ir.Value, addresses: Sequence[ir.Value]) -> bool:
         """Whether two addresses have one offset if their arguments are one view, with one shape."""
         sizes = zip(memory.shapes[a], memory.shapes[b], strict=False)
-        equal = {m: n for m, n in sizes if m is not n and not isinstance(m, ir.Const)}
+        equal = dict(pair for pair in sizes if not isinstance(pair[0], ir.Const))
         first, second = (
             whole - Polynomial.of(next(atom for atom in whole.atoms if atom in starts))
             for whole in map(Subscripts(definitions, widening=True, equal=equal).of, addresses)
