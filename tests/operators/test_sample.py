@@ -64,6 +64,13 @@ def test_each_operator_and_its_backward(name, place):
         assert_near(results(ours, inputs)[0], results(getattr(reference, name), exact)[0])
 
 
+@pytest.mark.parametrize("tokens", [(), (5,), (1, 5), (2, 1), (2, 5)])
+def test_the_angles_of_a_rotation_are_broadcast(tokens, place):
+    x, angles = inputs_for("rotary", 5, 16, place)[0], 9 * torch.rand(*tokens, 8, device=place)
+    found = results(transformer.operators("ours").rotary, (x, angles.cos(), angles.sin()))
+    assert_near(found[0], results(reference.rotary, (x.float(), angles.cos(), angles.sin()))[0])
+
+
 @pytest.mark.parametrize("name", transformer.NAMES)
 def test_the_same_in_jax(name, place):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -1,5 +1,6 @@
 """The operators for JAX."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -23,9 +24,11 @@ def rms_norm(x: Any, w: Any, eps: float = 1e-6) -> Any:
 
 def rotary(x: Any, cos: Any, sin: Any) -> Any:
     """Rotate `x`, of shape (..., heads, 2k). `cos` and `sin` are f32, and broadcast to (..., k)."""
-    *tokens, heads, size = x.shape
-    cos, sin = (jnp.broadcast_to(each, (*tokens, size // 2)) for each in (cos, sin))
-    return _rotary(x.reshape(*tokens, heads, 2, size // 2), cos, sin).reshape(x.shape)
+    shared = x.ndim - 1 - max(cos.ndim, sin.ndim)  # The leading axes that the angles lack.
+    (*tokens, heads, size), count = x.shape[shared:], math.prod(x.shape[shared:-2])
+    angles = (jnp.broadcast_to(each, (*tokens, size // 2)) for each in (cos, sin))
+    halves = x.reshape(*x.shape[:shared], count, heads, 2, size // 2)
+    return _rotary(halves, *(each.reshape(count, size // 2) for each in angles)).reshape(x.shape)
 
 
 def cross_entropy(logits: Any, labels: Any) -> Any:

@@ -7,7 +7,7 @@ import gpubuild as gb
 
 Vector = gb.Array[gb.bf16]
 Matrix = gb.Array2D[gb.bf16]
-Heads = gb.Array4D[gb.bf16]
+Heads = gb.Array5D[gb.bf16]
 Floats = gb.Array[gb.f32]
 Angles = gb.Array2D[gb.f32]
 Label = TypeVar("Label", gb.i32, gb.i64)
@@ -46,19 +46,20 @@ def rms_norm_backward(
 
 
 def rotate(x: Heads, cos: Angles, sin: Angles, y: Heads, direction: int) -> None:
-    """Turn each pair of a head's two halves by its token's angle."""
-    tokens, heads, _, k = x.shape
-    for t, h, half, j in gb.forall(tokens, heads, 2, k):
+    """Turn each pair of a head's two halves by its token's angle, which all sequences share."""
+    sequences, tokens, heads, _, k = x.shape
+    for s, t, h, half, j in gb.forall(sequences, tokens, heads, 2, k):
         sign = gb.f32(direction * (2 * half - 1))
-        y[t, h, half, j] = x[t, h, half, j] * cos[t, j] + sign * x[t, h, 1 - half, j] * sin[t, j]
+        own, other = x[s, t, h, half, j], x[s, t, h, 1 - half, j]
+        y[s, t, h, half, j] = own * cos[t, j] + sign * other * sin[t, j]
 
 
-@gb.kernel(shapes="(...,h,2,k),(...,k),(...,k)->(...,h,2,k)")
+@gb.kernel(shapes="(...,t,h,2,k),(t,k),(t,k)->(...,t,h,2,k)")
 def rotary(x: Heads, cos: Angles, sin: Angles, y: Heads) -> None:
     rotate(x, cos, sin, y, 1)
 
 
-@gb.kernel(shapes="(...,h,2,k),(...,h,2,k),(...,k),(...,k)->(...,h,2,k)")
+@gb.kernel(shapes="(...,t,h,2,k),(...,t,h,2,k),(t,k),(t,k)->(...,t,h,2,k)")
 def rotary_backward(dy: Heads, x: Heads, cos: Angles, sin: Angles, dx: Heads) -> None:
     rotate(dy, cos, sin, dx, -1)
 

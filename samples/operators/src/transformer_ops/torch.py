@@ -1,5 +1,6 @@
 """The operators for PyTorch."""
 
+import math
 from typing import Any
 
 from gpubuild.torch import op
@@ -34,9 +35,11 @@ def rms_norm(x: Any, w: Any, eps: float = 1e-6) -> Any:
 
 def rotary(x: Any, cos: Any, sin: Any) -> Any:
     """Rotate `x`, of shape (..., heads, 2k). `cos` and `sin` are f32, and broadcast to (..., k)."""
-    halves = x.unflatten(-1, (2, -1))
-    cos, sin = (each.expand(*x.shape[:-2], -1) for each in (cos, sin))
-    return _rotary(halves, cos, sin).flatten(-2)
+    shared = x.ndim - 1 - max(cos.ndim, sin.ndim)  # The leading axes that the angles lack.
+    (*tokens, heads, size), count = x.shape[shared:], math.prod(x.shape[shared:-2])
+    cos, sin = (each.expand(*tokens, size // 2).reshape(count, size // 2) for each in (cos, sin))
+    halves = x.reshape(*x.shape[:shared], count, heads, 2, size // 2)
+    return _rotary(halves, cos, sin).reshape(x.shape)
 
 
 def cross_entropy(logits: Any, labels: Any) -> Any:
