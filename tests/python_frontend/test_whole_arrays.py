@@ -1,6 +1,7 @@
 """Views and whole-array expressions, beside the same functions in NumPy."""
 
 import collections
+import itertools
 import math
 import re
 
@@ -153,6 +154,27 @@ def matrices(a, n, out):
     out[7, :2] = np.linalg.det(square), np.linalg.det(np.ones((2, 2)))
 
 
+def spectra(a, n, out):
+    square = a[:3, n : n + 3]
+    out[0, :3], out[0, 3:7] = np.linalg.eigvalsh(square), np.linalg.eigvalsh(a[:4, :4], "U")
+    out[1, :3], out[1, 3:5] = np.linalg.eigvalsh(np.ones((3, 3))), np.linalg.slogdet(square)
+    out[2, :2] = np.linalg.norm(a, 1), np.linalg.norm(a, -np.inf)
+    out[2, 2:4] = np.linalg.slogdet(np.ones((2, 2)))
+    out[3:6, :3], out[3:6, 3:6] = np.linalg.matrix_power(square, n + 1), np.cov(a[:3])
+    out[6:, :2], out[6:, 2:4] = np.corrcoef(a[0], a[n]), np.cov(a[:, :2], rowvar=False, bias=True)
+    out[7, 4] = np.cov(a[n], ddof=0)
+
+
+def patterns(a, n, out):
+    out[:4, :6], out[4:7, :2] = np.kron(a[:2, :3], a[n : n + 2, :2]), np.rot90(a[:2, :3], -1)
+    out[4, 2:7], out[5, 2 : n + 4], out[6, 2:3] = np.hanning(5), np.hamming(n + 2), np.blackman(1)
+    out[6, 3:], out[7, :5] = np.blackman(5), np.ediff1d(a[:2, :3])
+    np.fill_diagonal(out[:2, 6:], n)
+    np.fill_diagonal(out[2:4, 6:], a[0, :2])
+    for p, q in itertools.combinations(range(4), 2):
+        out[7, 7] += a[0, p] * a[1, q]
+
+
 def aliases(a, n, out):
     """Each result is used after its operand has changed, or is changed through another name."""
     out[:5, :7] = a
@@ -254,7 +276,7 @@ def counts(a, n, out):
 
 
 FUNCTIONS = [views, updates, vectors, reductions, indexing, shapes, statistics, matrices, aliases]
-FUNCTIONS += [overlaps, rebinding, axes, joining, selections, counts]
+FUNCTIONS += [overlaps, rebinding, axes, joining, selections, counts, spectra, patterns]
 
 
 @pytest.mark.parametrize("where", [pytest.param("compiled", marks=pytest.mark.long), "simulated"])
@@ -429,6 +451,7 @@ REFUSED = {
     "p[0] = np.einsum('ij,j', p, p)": "a letter for each axis",
     "p[0] = np.delete(p[1], 0)": "with a mask",
     "f = 0.0\n for row in p: f += row[:2] * np.ones(2)": "not from a number",
+    "p[0, 0] = np.polynomial.chebyshev.chebval(1, p[0])": "`np.polynomial.chebyshev.chebval`",
     "p[0, 0] = sp.j0(1.0)": "cannot call `scipy.special.j0`",
     "p[0, 0] = sp.log_softmax(p[0])[0]": "cannot call `scipy.special.log_softmax`",
     "p[0, 0] = p.sum(where=p > 0)": "takes no argument `where`",

@@ -76,6 +76,12 @@ def fliplr(m: Any) -> Any:
     return m[:, ::-1]
 
 
+def rot90(m: Any, k: Any = 1) -> Any:
+    for _ in tuple(range(k % 4)):
+        m = swapaxes(m[:, ::-1], 0, 1)
+    return m
+
+
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if np.ndim(repeats):
         return refuse("a kernel repeats every element the same number of times")
@@ -161,6 +167,11 @@ def diagonal(a: Any, offset: Any = 0) -> Any:
     return a[k + down, k + across]
 
 
+def fill_diagonal(a: Any, val: Any) -> None:
+    k = np.arange(min(a.shape))
+    a[k, k] = np.ravel(val)[k % np.size(val)] if np.ndim(val) else val
+
+
 def trace(a: Any, offset: Any = 0) -> Any:
     return diagonal(a, offset).sum()
 
@@ -189,6 +200,10 @@ def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
         later, earlier = _along(a, axis, slice(1, None)), _along(a, axis, slice(None, -1))
         a = later != earlier if a.dtype == np.bool_ else later - earlier
     return a
+
+
+def ediff1d(ary: Any) -> Any:
+    return diff(ary.ravel())
 
 
 def _slopes(f: Any, spacing: Any, axis: Any) -> Any:

@@ -248,11 +248,13 @@ METHODS: dict[str, _Handler] = {
     "item": _item,
 }
 _ROUTINES = (
-    "outer inner linspace logspace eye identity ndenumerate array_equal allclose average trapezoid"
+    "outer inner linspace logspace eye identity ndenumerate array_equal allclose average trapezoid "
+    "cov corrcoef kron hanning hamming blackman"
 )
 _ARRANGING = (
     "moveaxis expand_dims roll flip flipud fliplr tile pad stack hstack vstack column_stack append "
-    "meshgrid diag tril triu diff gradient convolve correlate select ravel_multi_index"
+    "meshgrid diag tril triu diff gradient convolve correlate select ravel_multi_index rot90 "
+    "fill_diagonal ediff1d"
 )
 _REDUCED = {
     np.add: np.sum,
@@ -279,7 +281,7 @@ FUNCTIONS: dict[Any, _Handler] = {
     },
     **{
         getattr(np.linalg, name): _written(getattr(linear_algebra, name))
-        for name in ("det", "solve", "inv", "cholesky")
+        for name in ("det", "slogdet", "solve", "inv", "cholesky", "matrix_power", "eigvalsh")
     },
     **{
         ufunc.at: functools.partial(indexing.update_at, INTRINSICS[ufunc])

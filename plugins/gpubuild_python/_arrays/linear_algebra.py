@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+
+from .arranging import refuse
+
+_MAX_SWEEPS = 60
+"""Jacobi's method converges quadratically, so only a NaN takes so many."""
 
 
 def _square(a: Any) -> Any:
@@ -14,20 +20,19 @@ def _square(a: Any) -> Any:
 
 
 def _eliminate(a: Any, b: Any) -> Any:
-    """Gaussian elimination with partial pivoting, on `b` too. Gives the determinant."""
-    product = a.dtype.type(1)
+    """Gaussian elimination with partial pivoting, on `b` too. Gives the sign of its exchanges."""
+    sign = 1
     for k in range(len(a)):
         pivot = k
         for i in range(k + 1, len(a)):
             pivot = i if abs(a[i, k]) > abs(a[pivot, k]) else pivot
         if pivot != k:
-            product = -product
+            sign = -sign
             for j in range(len(a)):
                 a[k, j], a[pivot, j] = a[pivot, j], a[k, j]
             if b is not None:
                 for j in range(b.shape[1]):
                     b[k, j], b[pivot, j] = b[pivot, j], b[k, j]
-        product *= a[k, k]
         for i in range(k + 1, len(a)):
             factor = a[i, k] / a[k, k] if a[k, k] != 0 else a[k, k]
             for j in range(k + 1, len(a)):
@@ -35,11 +40,15 @@ def _eliminate(a: Any, b: Any) -> Any:
             if b is not None:
                 for j in range(b.shape[1]):
                     b[i, j] -= factor * b[k, j]
-    return product
+    return sign
 
 
 def det(a: Any) -> Any:
-    return _eliminate(_square(a), None)
+    lu = _square(a)
+    product = lu.dtype.type(_eliminate(lu, None))
+    for k in range(len(lu)):
+        product *= lu[k, k]
+    return product
 
 
 def solve(a: Any, b: Any) -> Any:
@@ -76,3 +85,55 @@ def cholesky(a: Any) -> Any:
         for j in range(i + 1, len(low)):
             low[i, j] = 0
     return low
+
+
+def slogdet(a: Any) -> Any:
+    lu = _square(a)
+    sign, size = lu.dtype.type(_eliminate(lu, None)), abs(lu.dtype.type(0))
+    for k in range(len(lu)):
+        sign *= np.sign(lu[k, k])
+        size += np.log(abs(lu[k, k]))
+    return sign, size
+
+
+def matrix_power(a: Any, n: Any) -> Any:
+    assert a.shape[0] == a.shape[1], "the matrix must be square"
+    assert n >= 0, "in a kernel, write a negative power as that of the inverse"
+    power = np.array(np.eye(len(a), dtype=a.dtype))
+    for _ in range(n):
+        power[:] = np.array(power @ a)
+    return power
+
+
+def _rotate(a: Any, p: Any, q: Any) -> None:
+    """A Jacobi rotation, after which `a[p, q]` is zero."""
+    ratio = (a[q, q] - a[p, p]) / (2 * a[p, q])
+    tangent = math.copysign(1, ratio) / (abs(ratio) + math.hypot(ratio, 1))
+    cosine, shift = 1 / math.hypot(tangent, 1), tangent * a[p, q]
+    sine, first, second = tangent * cosine, a[p, p] - shift, a[q, q] + shift
+    for k in range(len(a)):
+        u, v = cosine * a[k, p] - sine * a[k, q], sine * a[k, p] + cosine * a[k, q]
+        if k != p and k != q:
+            a[k, p] = a[p, k] = u
+            a[k, q] = a[q, k] = v
+    a[p, p], a[q, q], a[p, q], a[q, p] = first, second, 0, 0
+
+
+def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
+    if np.iscomplexobj(a) or UPLO not in ("L", "U"):
+        return refuse("in a kernel, `eigvalsh` takes a real matrix, and 'L' or 'U'")
+    m = _square(a if UPLO == "L" else a.T)
+    for i in range(len(m)):
+        for j in range(i):
+            m[j, i] = m[i, j]
+    for _ in range(_MAX_SWEEPS):
+        is_diagonal = True
+        for q in range(len(m)):
+            for p in range(q):
+                least = min(abs(m[p, p]), abs(m[q, q]))
+                if least + abs(m[p, q]) != least:
+                    _rotate(m, p, q)
+                    is_diagonal = False
+        if is_diagonal:
+            break
+    return np.sort(np.diagonal(m))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -131,9 +132,11 @@ def _deviation(out: Emitter, source: Lazy, *, ddof: Value = 0) -> Value:
 def _length(out: Emitter, source: Lazy, *, ord: Value = None) -> Value:
     if ord is None or ord == "fro" or (known(ord) == 2 and len(source.shape) == 1):
         return INTRINSICS[np.sqrt](out, _squares(out, source))
+    if len(source.shape) == 2 and abs(known(ord) or 0) in (1, math.inf):
+        return out.inline(routines.matrix_norm, source, known(ord))
     if len(source.shape) != 1 or known(ord) is None:
         raise Refusal(
-            "`ord` must be a constant, and a matrix has only the Frobenius norm in a kernel",
+            "`ord` must be a constant, and for a matrix 1, infinity or 'fro'",
             "Write the norm with `abs`, `sum` and `max`.",
         )
     return out.inline(routines.norm, source, known(ord))

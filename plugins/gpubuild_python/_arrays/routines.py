@@ -9,6 +9,7 @@ import numpy as np
 
 import gpubuild as gb
 
+from .arranging import refuse
 from .counting import packed, positions
 
 _select: Any = np.where
@@ -126,6 +127,54 @@ def norm(a: Any, order: Any) -> Any:
     if math.isinf(order):
         return sizes.max() if order > 0 else sizes.min()
     return (sizes != 0).sum() * 1.0 if order == 0 else (sizes**order).sum() ** (1 / order)
+
+
+def matrix_norm(a: Any, order: Any) -> Any:
+    sums = abs(a * 1.0).sum(int(math.isinf(order)))
+    return sums.max() if order > 0 else sums.min()
+
+
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+    given = (m,) if y is None else (m, y)
+    rows = np.vstack([x if rowvar or x.ndim == 1 else x.T for x in given]) * np.float64(1)
+    gaps = rows - np.array(rows.mean(1))[:, None]
+    count = max(rows.shape[1] - (1 - bias if ddof is None else ddof), 0)
+    whole = np.array(gaps @ np.conj(gaps.T)) / count
+    return whole[0, 0] if y is None and m.ndim == 1 else whole
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+    if np.iscomplexobj(x):
+        return refuse("in a kernel, `corrcoef` takes real numbers")
+    whole = cov(x, y, rowvar)
+    if not np.ndim(whole):
+        return whole / whole
+    deviations = np.sqrt(np.diagonal(whole))
+    return np.clip(whole / deviations[:, None] / deviations, -1, 1)
+
+
+def kron(a: Any, b: Any) -> Any:
+    if a.ndim != b.ndim:
+        return refuse("in a kernel, `kron` takes two arrays of one rank")
+    left, right = a[(slice(None), None) * a.ndim], b[(None, slice(None)) * a.ndim]
+    return (left * right).reshape([a.shape[k] * b.shape[k] for k in tuple(range(a.ndim))])
+
+
+def _cosine_window(count: Any, *weights: Any) -> Any:
+    angles = np.pi * (2 * np.arange(max(count, 0)) + 1 - count) / max(count - 1, 1)
+    return weights[0] + weights[1] * np.cos(angles) + weights[2] * np.cos(2 * angles)
+
+
+def hanning(M: Any) -> Any:
+    return _cosine_window(M, 0.5, 0.5, 0.0)
+
+
+def hamming(M: Any) -> Any:
+    return _cosine_window(M, 0.54, 0.46, 0.0)
+
+
+def blackman(M: Any) -> Any:
+    return _cosine_window(M, 0.42, 0.5, 0.08)
 
 
 def peak_to_peak(a: Any) -> Any:

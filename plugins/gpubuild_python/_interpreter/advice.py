@@ -8,7 +8,7 @@ _BY_NAMES = {
         "Start the counts at zero, and write `counts[j, k] += 1` in a `gb.forall` loop, which "
         "becomes atomic."
     ),
-    "np.tensordot np.kron np.vecdot": "Write it with `np.einsum`.",
+    "np.tensordot np.vecdot": "Write it with `np.einsum`.",
     "np.indices np.ix_": "Loop over the indices, or broadcast `x[:, None]` with `y`.",
     "np.nditer": "Loop over `a.flat`.",
     "np.partition np.argpartition": "Write `np.sort` or `np.argsort`.",

@@ -217,6 +217,8 @@ def _name(callee: Any) -> str:
         return f"{_name(ufunc)}.{name}"
     if module.startswith("numba.cuda"):
         return f"cuda.{name}"
+    if module.startswith("numpy.polynomial"):
+        return f"np{module.removeprefix('numpy')}.{name}"
     if isinstance(callee, np.ufunc) or module.startswith("numpy"):
         return ".".join(
             ("np", *[p for p in module.split(".") if p in ("random", "linalg", "fft")], name)

@@ -13,7 +13,7 @@ from .arrays import Array, Picked, is_array
 _Function = Callable[..., Any]
 _VIEWS = {np.asarray, np.ascontiguousarray, np.ravel, np.reshape, np.broadcast_to}
 _VIEWS |= {np.flip, np.flipud, np.fliplr, np.transpose, np.swapaxes, np.moveaxis}
-_VIEWS |= {np.expand_dims, np.squeeze}
+_VIEWS |= {np.expand_dims, np.squeeze, np.rot90}
 
 
 def elementwise(function: _Function, *operands: Any, out: Any = None, **options: Any) -> Any:
@@ -72,6 +72,12 @@ def by_numpy(function: _Function, *arguments: Any, out: Any = None, **options: A
             return array.viewing(data)
     ready = [_widened(np.asarray(each)) if is_array(each) else each for each in arguments]
     result = function(*ready, **options)
+    if (
+        result is None and type(arguments[0]) is Array
+    ):  # It works in place, as `fill_diagonal` does.
+        for index in np.argwhere(ready[0] != arguments[0].data):
+            arguments[0][tuple(map(int, index))] = ready[0][tuple(index)]
+    result = tuple(result) if isinstance(result, tuple) else result
     result = result[()] if isinstance(result, np.ndarray) and not result.ndim else result
     takes_longs = any(getattr(each, "dtype", None) == np.int64 for each in ready)
     if type(result) is np.int64 and not takes_longs:  # A position, a count or a sum.

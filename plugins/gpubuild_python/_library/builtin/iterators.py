@@ -157,6 +157,17 @@ def _product(out: Emitter, *iterables: Value, repeat: Value = 1) -> Series:
     return Series(total, item, is_unrolled, copied=copied)
 
 
+def _combinations(out: Emitter, iterable: Value, r: Value) -> tuple[Value, ...]:
+    items, size = all_items(out, iterable), known(integer(out, r, "`r`"))
+    if items is None or size is None or size < 0:
+        raise Refusal(
+            "`combinations` needs to know the number of items, and `r`, at build time",
+            "Write `for i in range(n)`, and inside it `for j in range(i + 1, n)`.",
+        )
+    require_items(math.comb(len(items), int(size)))
+    return tuple(itertools.combinations(items, int(size)))
+
+
 def ndindex(out: Emitter, *shape: Value) -> Series:
     extents = items_of(shape[0]) if len(shape) == 1 else None
     return _product(out, *(make_range(out, n) for n in (shape if extents is None else extents)))
@@ -169,5 +180,6 @@ ITERATORS: dict[Any, Callable[..., Value]] = {
     map: _map,
     sorted: _sorted,
     itertools.product: _product,
+    itertools.combinations: _combinations,
     np.ndindex: ndindex,
 }
