@@ -146,6 +146,19 @@ class Grid:
             conditions.append(host.apply("ge", iterations, host.apply("mul", size, _PRIVATE_GRAIN)))
         return conditions
 
+    def _blocks_worth_copies(self, host: ir.Builder) -> ir.Value:
+        """On a CPU. Each clears its copies, and ends with a locked update of each element."""
+        most = host.convert(host.apply("mul", self.device.units, _BLOCKS_TO_BALANCE), ir.I64)
+        iterations = host.convert(self.axes[0].extent, ir.I64)
+        if self.axes[1:]:
+            iterations = capped_product(host, [axis.extent for axis in self.axes])
+        for private in self.schedule.private_arrays:
+            size = host.apply("max", host.convert(private.size(host), ir.I64), 1)
+            most = host.apply(
+                "min", most, host.apply("quot", iterations, host.apply("mul", size, _PRIVATE_GRAIN))
+            )
+        return host.convert(host.apply("max", most, 1), ir.I32)
+
     def _bounded_grid(self, host: ir.Builder) -> list[ir.Value]:
         """At least one block, and so few that one more can join their results."""
         schedule, grid = self.schedule, dict[int, ir.Value]()
@@ -165,6 +178,8 @@ class Grid:
                 tiles = capped_product(host, [axis.tiles for axis in self.axes])
                 worth = host.apply("min", host.apply("quot", tiles, _CPU_GRAIN), MAX_BLOCKS // 8)
                 room = host.apply("max", host.convert(worth, ir.I32), 1)
+        if schedule.private_arrays and not (self.target.is_gpu or self.loop.reductions):
+            room = host.apply("min", room, self._blocks_worth_copies(host))
         order = list(enumerate(self.axes))
         for position, axis in order if self.target.is_gpu else reversed(order):
             most = host.convert(room, ir.scalar_type(axis.tiles))
