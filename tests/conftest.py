@@ -13,6 +13,15 @@ def pytest_addoption(parser):
     parser.addoption("--emulated-gpu", action="store_true", help="interpret PTX, as device `cuda`")
 
 
+class WithoutFrameworks:
+    """Hides the libraries that need a real GPU. SciPy would trip over None in `sys.modules`."""
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name in ("torch", "cupy", "jax"):
+            raise ModuleNotFoundError(f"{name} cannot use the emulated GPU", name=name)
+
+
 def pytest_configure(config):
     """tests/vendors covers the other devices, unless `--gpubuild-device` asks for them."""
     # Hundreds of processes are started, and each would compile all the modules that it imports.
@@ -24,7 +33,7 @@ def pytest_configure(config):
         import emulator
 
         emulator.install()
-        sys.modules.update(dict.fromkeys(("torch", "cupy", "jax")))  # They need a real one.
+        sys.meta_path.insert(0, WithoutFrameworks)
         config.option.gpubuild_device = config.option.gpubuild_device or ["cuda"]
     if not config.option.gpubuild_device:
         config.option.gpubuild_device = ["cpu"]
