@@ -175,6 +175,16 @@ def patterns(a, n, out):
         out[7, 7] += a[0, p] * a[1, q]
 
 
+def other_ranks(a, n, out):
+    cube = a[:2, :4].reshape(2, 2, 2)
+    np.fill_diagonal(out[0].reshape(2, 2, 2), n)
+    np.fill_diagonal(out[1].reshape(2, 2, 2), a[0, :2])
+    np.fill_diagonal(out[2:4], a[0, : n - 2])
+    out[4:6] = np.column_stack((cube, cube + 1)).reshape(2, 8)
+    across, down = np.meshgrid(a[:2, :2], a[n, :2])
+    out[6:, :4], out[6:, 4:] = across, down
+
+
 def aliases(a, n, out):
     """Each result is used after its operand has changed, or is changed through another name."""
     out[:5, :7] = a
@@ -277,6 +287,7 @@ def counts(a, n, out):
 
 FUNCTIONS = [views, updates, vectors, reductions, indexing, shapes, statistics, matrices, aliases]
 FUNCTIONS += [overlaps, rebinding, axes, joining, selections, counts, spectra, patterns]
+FUNCTIONS += [other_ranks]
 
 
 @pytest.mark.parametrize("where", [pytest.param("compiled", marks=pytest.mark.long), "simulated"])
@@ -404,13 +415,14 @@ def test_what_numpy_would_answer_otherwise_is_a_failure(device):
             y[:] = x[1:] + 1
         elif case == 3:
             y[x > 0] = x[x < 3]
+        elif case == 4:
+            np.fill_diagonal(y.reshape(1, 2, 2), 7)
         else:
             y[0], y[1] = x
 
     x = np.arange(4, dtype=np.int32)
-    for case, message in enumerate(
-        ["overlaps it", "may have been written", "lengths 4 and 3", "equal masks", "4 items cannot"]
-    ):
+    messages = ["overlaps it", "may have been written", "lengths 4 and 3", "equal masks"]
+    for case, message in enumerate([*messages, "of equal length", "4 items cannot"]):
         with pytest.raises(gb.KernelError, match=re.escape(message)):
             attempt[1, 1](case, x, x)
     attempt[1, 1](0, x := np.arange(4, dtype=np.int32), y := np.zeros_like(x))
@@ -447,6 +459,9 @@ REFUSED = {
     "t = np.empty(len(p))": "needs a bound",
     "v = p[0]\n for k in range(3): v[0] = 1; v = np.ones(2) * v": "might or might not change",
     "p[0] = np.pad(p[0], 1, 'mean')": "a kernel pads as",
+    "np.fill_diagonal(p[0], 1)": "two axes or more",
+    "p[:] = np.cov(p[None])": "vectors or matrices",
+    "p[:2, :2] = np.corrcoef(p[0], p[1] * 1j)": "takes real numbers",
     "p[0] = p.sum((1, -1))": "be given once",
     "p[0] = np.einsum('ij,j', p, p)": "a letter for each axis",
     "p[0] = np.delete(p[1], 0)": "with a mask",

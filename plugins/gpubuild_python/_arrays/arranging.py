@@ -143,7 +143,7 @@ def vstack(tup: Any) -> Any:
 
 
 def column_stack(tup: Any) -> Any:
-    return np.concatenate([a if a.ndim == 2 else a[:, None] for a in tup], 1)
+    return np.concatenate([a if a.ndim > 1 else a[:, None] for a in tup], 1)
 
 
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
@@ -155,8 +155,9 @@ def meshgrid(*xi: Any, indexing: Any = "xy") -> Any:
         return refuse("`indexing` must be 'xy' or 'ij'")
     rank = len(xi)
     axes = (1, 0, *range(2, rank)) if indexing == "xy" and rank > 1 else tuple(range(rank))
-    shape = [len(xi[axis]) for axis in axes]
-    spread = [x[(slice(None),) + (None,) * (rank - 1 - axes[k])] for k, x in enumerate(xi)]
+    lines = [np.ravel(x) for x in xi]
+    shape = [len(lines[axis]) for axis in axes]
+    spread = [x[(slice(None),) + (None,) * (rank - 1 - axes[k])] for k, x in enumerate(lines)]
     return tuple(np.broadcast_to(x, shape).astype(x.dtype) for x in spread)
 
 
@@ -168,8 +169,11 @@ def diagonal(a: Any, offset: Any = 0) -> Any:
 
 
 def fill_diagonal(a: Any, val: Any) -> None:
-    k = np.arange(min(a.shape))
-    a[k, k] = np.ravel(val)[k % np.size(val)] if np.ndim(val) else val
+    if a.ndim < 2:
+        refuse("a diagonal needs two axes or more")
+    assert a.ndim == 2 or min(a.shape) == max(a.shape), "the axes must be of equal length"
+    k = np.arange(min(a.shape) if np.size(val) else 0)
+    a[(k,) * a.ndim] = np.ravel(val)[k % np.size(val)] if np.ndim(val) else val
 
 
 def trace(a: Any, offset: Any = 0) -> Any:

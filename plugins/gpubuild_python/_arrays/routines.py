@@ -136,6 +136,8 @@ def matrix_norm(a: Any, order: Any) -> Any:
 
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
     given = (m,) if y is None else (m, y)
+    if max([x.ndim for x in given]) > 2:
+        return refuse("a covariance is of vectors or matrices")
     rows = np.vstack([x if rowvar or x.ndim == 1 else x.T for x in given]) * np.float64(1)
     gaps = rows - np.array(rows.mean(1))[:, None]
     count = max(rows.shape[1] - (1 - bias if ddof is None else ddof), 0)
@@ -144,7 +146,7 @@ def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any 
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
-    if np.iscomplexobj(x):
+    if np.iscomplexobj(x) or (y is not None and np.iscomplexobj(y)):
         return refuse("in a kernel, `corrcoef` takes real numbers")
     whole = cov(x, y, rowvar)
     if not np.ndim(whole):
