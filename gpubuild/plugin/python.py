@@ -6,14 +6,13 @@ the same types from it.
 
 from gpubuild.plugin._diagnostics import NEVER_MADE
 from gpubuild_runtime._kernels.python_kernel import held_kernels
-from gpubuild_runtime._language.names import (
-    RANKS,
-    Position,
+from gpubuild_runtime._language.layouts import (
     datatype_of,
     field_names,
     is_record_class,
     is_structured,
 )
+from gpubuild_runtime._language.names import RANKS, Position
 from gpubuild_runtime._language.signatures import (
     Bindings,
     Formal,

@@ -22,7 +22,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from .._language.names import is_record_class
+from .._language.layouts import is_record_class
 from .._loading.source import file_lines
 
 if TYPE_CHECKING:

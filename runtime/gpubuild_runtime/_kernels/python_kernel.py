@@ -17,12 +17,8 @@ from .._errors import ArgumentError, ArtifactError, LaunchError
 from .._format.datatypes import Scalar
 from .._format.manifest import Overload
 from .._format.shapes import parse
-from .._language.names import (
-    DEFAULT_RECURSION_DEPTH,
-    MAX_RECURSION_DEPTH,
-    datatype_of,
-    is_record_class,
-)
+from .._language.layouts import datatype_of, is_record_class
+from .._language.names import DEFAULT_RECURSION_DEPTH, MAX_RECURSION_DEPTH
 from .._launch.shape import Shape, dim3
 from .._loading.bundle import Bundle, Folder, folder_of_module
 from .._loading.compilers import WHEEL_WITHOUT_ARTIFACTS, compilers, is_installed, may_compile

@@ -23,7 +23,8 @@ import numpy as np
 from .._format.datatypes import DataType, Record, Scalar, leaves
 from .._format.passing import Passing, Step
 from .._format.shapes import Shapes
-from .names import RANKS, field_names
+from .layouts import field_names
+from .names import RANKS
 
 MAX_OVERLOADS = 256
 _MAX_DEPTH = 16

@@ -19,7 +19,7 @@ from .._errors import ArgumentError, LaunchError
 from .._format.datatypes import Complex, DataType, Field, Record, Scalar
 from .._format.manifest import Parameter
 from .._format.passing import decoded
-from .._language.names import field_names
+from .._language.layouts import field_names
 
 WIDER_INDEX = "use @gb.kernel(index=gb.i64)"
 

@@ -25,7 +25,7 @@ from .._format.datatypes import DataType, Scalar
 from .._format.guards import Verdicts
 from .._format.manifest import Parameter
 from .._format.passing import Step, decoded
-from .._language.names import field_names
+from .._language.layouts import field_names
 from .arguments import FLOAT_LIMITS, described
 from .general import Call, observed_into
 from .members import member

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import ArgumentError
 from .._format.passing import Step
-from .._language.names import field_names
+from .._language.layouts import field_names
 
 
 def member(bundle: Any, step: Step) -> Any:

@@ -22,7 +22,8 @@ from typing import Any
 import numpy as np
 
 from .._format.datatypes import datatype_to_json
-from .._language.names import Position, datatype_of, field_names, is_record_class, is_structured
+from .._language.layouts import datatype_of, field_names, is_record_class, is_structured
+from .._language.names import Position
 from .reads import UNDEFINED, digest, is_library, is_library_module
 from .rounding import Floats
 

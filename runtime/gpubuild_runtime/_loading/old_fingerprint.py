@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from .._format.datatypes import Scalar
-from .._language.names import datatype_of, is_named_tuple
+from .._language.layouts import datatype_of, is_named_tuple
 from .reads import digest, is_library
 from .source import annotations_of, enclosed, file_lines, segment, source_of
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import ArgumentError
-from .._language.names import field_names, is_record_class, is_structured
+from .._language.layouts import field_names, is_record_class, is_structured
 from .numbers import KINDS, integer, is_float, is_number, number, settled, stored
 from .races import READ, WRITE, Shadow
 from .threads import Fault, current

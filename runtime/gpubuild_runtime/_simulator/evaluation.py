@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._language.names import Position, field_names, is_record_class
+from .._language.layouts import field_names, is_record_class
+from .._language.names import Position
 from .._language.signatures import plain
 from .._loading.reads import is_library
 from .._loading.source import enclosed, evaluate

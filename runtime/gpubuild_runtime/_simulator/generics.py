@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._language.names import RANKS, is_record_class
+from .._language.layouts import is_record_class
+from .._language.names import RANKS
 from .._language.signatures import field_hints, parameter_names, plain
 from .._loading.reads import is_library
 from .._loading.source import annotations_of

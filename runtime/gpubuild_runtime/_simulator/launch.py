@@ -17,7 +17,7 @@ from .._device.streams import Stream, as_stream, recorder
 from .._errors import ArgumentError, Error, KernelError, LaunchError
 from .._format import datatypes
 from .._format.manifest import Parameter
-from .._language.names import field_names
+from .._language.layouts import field_names
 from .._language.signatures import Formal
 from .._launch import arguments as checks
 from .._launch.outputs import Outputs

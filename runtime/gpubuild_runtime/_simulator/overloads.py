@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .._errors import CompileError
 from .._format.manifest import Overload, Parameter
 from .._format.passing import NOTHING
-from .._language.names import datatype_of
+from .._language.layouts import datatype_of
 from .._language.signatures import (
     Formal,
     Signature,
