@@ -21,6 +21,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.plugin import Diagnostic, Target
 from gpubuild.transforms import simplify
 from gpubuild.transforms.cloning import clone
+from gpubuild.transforms.loops.sequential import in_order, ordinary
 from gpubuild.transforms.marks import without_marks
 from gpubuild.transforms.pipeline import Passes, on_body, run_passes, traced
 from gpubuild.transforms.strides import is_strided
@@ -30,7 +31,6 @@ from gpubuild_runtime._launch.plan import VERSION
 from .arrays import KernelArrays
 from .dependence.overlap_tests import without_overlap_tests
 from .dependence.parallelise import Analysis
-from .nests import in_order, ordinary
 from .plan.buffers import with_buffers
 from .plan.outlining import UnpassablePointer
 from .plan.planning import Planner

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from gpubuild import ir
 from gpubuild.analysis.alias import Aliases, changes, fields_overlap
+from gpubuild.analysis.ranges.idioms import Idioms
 from gpubuild.analysis.shapes import known_shapes
 from gpubuild.analysis.slices import backward_slice
 from gpubuild.transforms.cloning import substitute
@@ -143,15 +144,8 @@ class KernelArrays(Aliases):
 
 def unwrapped(value: ir.Value, definitions: Mapping[ir.Value, ir.Statement]) -> ir.Value | None:
     """For an index that counts from the end if it is negative, the index as it was written."""
-    match definitions.get(value):
-        case ir.Apply(_, "select", (test, from_end, index)):
-            match definitions.get(test), definitions.get(from_end):
-                case (
-                    ir.Apply(_, "lt", (tested, ir.Const(value=0))),
-                    ir.Apply(_, "add_nowrap", (moved, _)),
-                ) if tested is moved is index:
-                    return index
-    return None
+    found = Idioms(definitions).subscript(value)
+    return found[0] if found else None
 
 
 def without_wraps(body: ir.Body, which: Callable[[ir.Value], bool] = lambda _: True) -> ir.Body:

@@ -10,9 +10,7 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.alias import changes
 from gpubuild.analysis.slices import ForwardSlice, backward_slice
 from gpubuild.transforms.cloning import clone, drop_no_wrap, substitute
-from gpubuild.transforms.loops.sequential import in_order as in_order
-from gpubuild.transforms.loops.sequential import iteration as iteration
-from gpubuild.transforms.loops.sequential import ordinary as ordinary
+from gpubuild.transforms.loops.sequential import in_order, iteration
 
 from .arrays import KernelArrays
 

@@ -20,6 +20,7 @@ from gpubuild.transforms.cse import share_loads
 from gpubuild.transforms.dead_code import eliminate_dead_code
 from gpubuild.transforms.loops.licm import with_reads_first
 from gpubuild.transforms.loops.scalar_replacement import keep_in_registers
+from gpubuild.transforms.loops.sequential import in_order, iteration, ordinary
 
 from .. import nests
 from ..arrays import KernelArrays
@@ -117,7 +118,7 @@ class Analysis:
             made, warning = self._parallel(loop, constants), inner_warning
         except _InOrder as reason:
             self.loops.pop(loop.label, None)
-            made = nests.ordinary(replace(loop, body=self._body(loop.body)))
+            made = ordinary(replace(loop, body=self._body(loop.body)))
             warning = reason.warning
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
@@ -144,7 +145,7 @@ class Analysis:
         setting = _Setting(read_outside, counts, constants)
         fitting, loop = nests.with_signed_indices(source)
         memory.definitions |= ir.definitions((*fitting, loop))
-        body = nests.in_order(nests.iteration(loop))
+        body = in_order(iteration(loop))
         if jumps := ir.escapes(body):
             raise _InOrder(warnings.leaves_early(jumps[0], body))
         fixed, body = with_reads_first(body)
@@ -165,7 +166,7 @@ class Analysis:
         builder = ir.Builder(source.location)
         count = nests.capped_product(builder, source.extents)
         self.tests[passed] = builder.apply("ge", count, _WORTH_A_WARNING)
-        builder.emit(ir.If(passed, made, nests.in_order((nests.fresh(source),)), source.location))
+        builder.emit(ir.If(passed, made, in_order((nests.fresh(source),)), source.location))
         return builder.finish()
 
     def _tested(self, loop: ir.Forall, setting: _Setting) -> tuple[ir.Body, ir.Value, ir.Body]:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpubuild import ir
+from gpubuild.transforms.loops.sequential import in_order
 
-from ..nests import fresh, in_order
+from ..nests import fresh
 from .kinds import Accumulation, Reduction, widened
 
 

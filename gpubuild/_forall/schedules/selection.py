@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from gpubuild import ir
 from gpubuild.plugin import Target
+from gpubuild.transforms.loops.sequential import in_order
 
 from ..arrays import KernelArrays
 from ..dependence.inner_loops import walks_own_rows
 from ..dependence.parallelise import ParallelLoop
-from ..nests import in_order, with_few_indices
+from ..nests import with_few_indices
 from ..reductions.partials import GPU_BLOCK
 from .arithmetic import all_of, product
 from .contractions.selection import contractions

@@ -60,9 +60,16 @@ class Idioms:
 
     def wrapped_index(self, value: ir.Value) -> tuple[ir.Value, ir.Value] | None:
         """The `i` and `n` of `i + n if i < 0 else i`."""
+        return self._wrapped(value, "add", "add_nowrap")
+
+    def subscript(self, value: ir.Value) -> tuple[ir.Value, ir.Value] | None:
+        """The same, only as a frontend spells it for a subscript that may count from the end."""
+        return self._wrapped(value, "add_nowrap")
+
+    def _wrapped(self, value: ir.Value, *additions: str) -> tuple[ir.Value, ir.Value] | None:
         match self.parts(value, "select"):
             case test, moved, index if self._below_zero(test) is index:
-                match self.parts(moved, "add", "add_nowrap"):
+                match self.parts(moved, *additions):
                     case first, extent if first is index:
                         return index, extent
         return None

@@ -228,7 +228,7 @@ class BodyEmitter:
         spot = self._memory.locate(address, base, index, ir.accessed_type(statement), volatile)
         if spot.space is ir.Space.GLOBAL and address.base not in self._survey.loaded:
             spot = replace(spot, is_output=True)
-        if ir.result(statement) in self._survey.leaping:
+        if ir.result(statement) in self._survey.large_stride_loads:
             return replace(spot, is_vast=I1(1))
         streaming = self._survey.streaming if self._gang.level.streams else None
         if streaming and (isinstance(statement, ir.Load) or address.base in self._survey.streamed):

@@ -75,18 +75,9 @@ class Speculation:
         zero = Lanes.of(limit.scalar, 0).first
         return self._gang.arithmetic.op_max(limit.scalar, limit.first, zero)
 
-    def _wrapping(self, value: ir.Value) -> tuple[ir.Value, ir.Value] | None:
-        """The `i` and the `n` of `i + n if i < 0 else i`."""
-        match self._idioms.parts(value, "select"):
-            case test, moved, index if self._idioms.sign_taken(test) is index:
-                match self._idioms.parts(moved, "add_nowrap"):
-                    case same, length if same is index:
-                        return index, length
-        return None
-
     def _is_inside(self, value: ir.Value) -> Value | None:
         """For an index that may count from the end, whether it is in range as it is."""
-        if not (self._at_hand and (found := self._wrapping(value))):
+        if not (self._at_hand and (found := self._idioms.subscript(value))):
             return None
         index, length = map(self._at_hand, found)
         return self._gang.builder.icmp_unsigned("<", index.first, self._positive(length))
@@ -95,7 +86,7 @@ class Speculation:
         """The same for the bounds check of such an index, so that LLVM joins the two branches."""
         parts = (self._idioms.parts(each, "convert") for each in statement.operands)
         match statement.operation, [*parts]:
-            case "lt", [(place,), (limit,)] if found := self._wrapping(place):
+            case "lt", [(place,), (limit,)] if found := self._idioms.subscript(place):
                 is_alike = ir.scalar_type(statement.operands[0]).bits == ir.scalar_type(place).bits
                 return self._is_inside(place) if is_alike and found[1] is limit else None
         return None

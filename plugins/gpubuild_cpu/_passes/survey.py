@@ -120,10 +120,10 @@ class Survey:
         """Whether a gang may have to give way to another before it has finished."""
         self.needs_warps = any(map(needs_warp, statements))
         loops = [s for s in statements if isinstance(s, ir.Loop)]
-        self.leaping = {
+        self.large_stride_loads = {
             access.result
             for loop in loops
-            if any(getattr(statement, "operation", "") == "yield" for statement in loop.body)
+            if any(map(is_yield, loop.body))
             for access in ir.accesses(loop.body)
             if isinstance(access, ir.Load) and is_global(access) and not access.volatile
         }

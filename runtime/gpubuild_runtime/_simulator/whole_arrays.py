@@ -72,9 +72,7 @@ def by_numpy(function: _Function, *arguments: Any, out: Any = None, **options: A
             return array.viewing(data)
     ready = [_widened(np.asarray(each)) if is_array(each) else each for each in arguments]
     result = function(*ready, **options)
-    if (
-        result is None and type(arguments[0]) is Array
-    ):  # It works in place, as `fill_diagonal` does.
+    if result is None and type(arguments[0]) is Array:  # In place, as `fill_diagonal` is.
         for index in np.argwhere(ready[0] != arguments[0].data):
             arguments[0][tuple(map(int, index))] = ready[0][tuple(index)]
     result = tuple(result) if isinstance(result, tuple) else result

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from gpubuild import ir
 from gpubuild.transforms.cloning import Cloner
+from gpubuild.transforms.loops.sequential import ordinary
 
-from ...nests import ordinary
 from ...reductions.partials import MAX_BLOCKS
 from ...reductions.totals import gather_totals
 from ..arithmetic import clamp, divide_up, unravel

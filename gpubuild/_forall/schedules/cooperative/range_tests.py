@@ -18,10 +18,11 @@ from gpubuild.analysis import dataflow
 from gpubuild.analysis.loops import counted_loop
 from gpubuild.transforms.cloning import clone, substitute
 from gpubuild.transforms.dead_code import eliminate_dead_code
+from gpubuild.transforms.loops.sequential import ordinary
 
 from ...arrays import KernelArrays, unwrapped
 from ...dependence.inner_loops import as_forall
-from ...nests import ordinary, with_signed_indices
+from ...nests import with_signed_indices
 
 
 def _leaves(

@@ -47,16 +47,16 @@ def _spare_bytes(target: Target) -> int:
 
 
 def _for_cpu(traits: Traits, target: Target) -> list[Schedule]:
+    single = Schedule(traits.axes, 1, 1, strides=True)
     if traits.is_ragged:  # Lanes would gather from rows far apart, and wait for the longest.
-        return [Schedule(traits.axes, 1, 1, strides=True)]
+        return [single]
     if length := traits.own_row_length():
         # Several long rows at once hide the latency of their sums. Short ones overlap anyway.
-        single = Schedule(traits.axes, 1, 1, strides=True)
         several = replace(single, run=min(4, traits.room), at_least=((length, _LONG_ROW),))
         is_fixed = length in dataflow.free_temps(traits.loop.nest.body)
         return [several, single] if traits.can_copy and is_fixed else [single]
     if traits.only_scatters:
-        return [Schedule(traits.axes, 1, 1, strides=True)]
+        return [single]
     plain = Schedule(traits.axes, ir.WARP_SIZE, ir.WARP_SIZE)
     # Then only the last tile of a row needs a mask, which would cost as much as a short body.
     plain = replace(plain, strides=traits.is_short)
